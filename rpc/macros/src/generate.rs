@@ -1,0 +1,156 @@
+//! Writes the trait, the server and the client.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{Ident, ItemTrait, parse_quote};
+
+use crate::parse::{Method, Service};
+
+pub fn service(service: &Service) -> TokenStream {
+    [service_trait(service), server(service), client(service)].into_iter().collect()
+}
+
+/// The trait as written, but promising futures that can move between threads.
+fn service_trait(service: &Service) -> TokenStream {
+    let mut item = service.item.clone();
+    item.supertraits.extend::<[syn::TypeParamBound; 3]>([
+        parse_quote!(::core::marker::Send),
+        parse_quote!(::core::marker::Sync),
+        parse_quote!('static),
+    ]);
+    item.items = (service.methods.iter())
+        .map(|Method { item, output, .. }| {
+            let mut item = item.clone();
+            item.sig.asyncness = None;
+            item.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
+            item.into()
+        })
+        .collect();
+    quote!(#item)
+}
+
+fn server(service: &Service) -> TokenStream {
+    let ItemTrait { vis, ident, .. } = &service.item;
+    let server = format_ident!("{ident}Server");
+    let summary =
+        format!("Serves an implementation of [`{ident}`]; pass it to `ServerBuilder::add`.");
+    let names: Vec<_> = service.methods.iter().map(|method| &method.wire_name).collect();
+    // Hygienic, so that no argument's name can shadow them.
+    let [handler, context, request] =
+        ["handler", "context", "request"].map(|name| Ident::new(name, Span::mixed_site()));
+    let arms = service.methods.iter().enumerate().map(|(index, method)| {
+        let name = &method.item.sig.ident;
+        let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
+        let (binding, passed) = if method.takes_context {
+            (quote!(#context), quote!(&#context,))
+        } else {
+            (quote!(_), quote!())
+        };
+        quote! {
+            #index => #request.run(move |#binding, (#(#arguments,)*): (#(#types,)*)| async move {
+                <Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
+            }),
+        }
+    });
+    quote! {
+        #[doc = #summary]
+        #[allow(dead_code)]
+        #vis struct #server<Handler>(::std::sync::Arc<Handler>);
+
+        #[allow(dead_code)]
+        impl<Handler: #ident> #server<Handler> {
+            /// Wraps `handler`.
+            pub fn new(handler: Handler) -> Self {
+                Self(::std::sync::Arc::new(handler))
+            }
+
+            /// Wraps a handler that other code holds too.
+            pub fn from_arc(handler: ::std::sync::Arc<Handler>) -> Self {
+                Self(handler)
+            }
+        }
+
+        #(const _: () = ::core::assert!(
+            #names.len() <= ::verbline_rpc::__private::MAX_METHOD_NAME,
+            "the names of a service and its method must fit in 255 bytes"
+        );)*
+
+        impl<Handler: #ident> ::verbline_rpc::Service for #server<Handler> {
+            fn methods(&self) -> &'static [&'static str] {
+                &[#(#names),*]
+            }
+
+            fn dispatch(&self, method: usize, #request: ::verbline_rpc::__private::Request) {
+                let #handler = ::std::sync::Arc::clone(&self.0);
+                match method {
+                    #(#arms)*
+                    _ => ::core::unreachable!("a route is made from `methods`"),
+                }
+            }
+        }
+    }
+}
+
+fn client_method(method: &Method) -> TokenStream {
+    let Method { item, wire_name, output, .. } = method;
+    let (attributes, name) = (&item.attrs, &item.sig.ident);
+    let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
+    let call = quote!(::verbline_rpc::__private::call::<_, #output>(&self.0, #wire_name, (#(#arguments,)*)).await);
+    let (result, body) = if method.is_fallible {
+        let parts = quote!(<#output as ::verbline_rpc::__private::Fallible>);
+        (
+            quote!(#parts::Ok, ::verbline_rpc::CallError<#parts::Err>),
+            quote!(#call?.map_err(::verbline_rpc::CallError::Service)),
+        )
+    } else {
+        (quote!(#output, ::verbline_rpc::Error), call)
+    };
+    quote! {
+        #(#attributes)*
+        pub async fn #name(&self, #(#arguments: #types),*) -> ::core::result::Result<#result> {
+            #body
+        }
+    }
+}
+
+fn client(service: &Service) -> TokenStream {
+    let ItemTrait { vis, ident, .. } = &service.item;
+    let client = format_ident!("{ident}Client");
+    let summary = format!(
+        "Calls a [`{ident}`] server. Clones share the connection; dropping a call's future cancels it."
+    );
+    let methods = service.methods.iter().map(client_method);
+    quote! {
+        #[doc = #summary]
+        #[derive(Debug, Clone)]
+        #[allow(dead_code)]
+        #vis struct #client(::verbline_rpc::Connection);
+
+        #[allow(dead_code)]
+        impl #client {
+            /// Wraps `connection`, which other clients may share.
+            pub fn new(connection: ::verbline_rpc::Connection) -> Self {
+                Self(connection)
+            }
+
+            /// The connection underneath.
+            pub fn connection(&self) -> &::verbline_rpc::Connection {
+                &self.0
+            }
+
+            /// A client whose calls have this deadline.
+            #[must_use]
+            pub fn with_timeout(&self, timeout: ::std::time::Duration) -> Self {
+                Self(self.0.with_timeout(timeout))
+            }
+
+            /// A client whose calls carry this pair, for `Context::metadata`.
+            #[must_use]
+            pub fn with_metadata(&self, key: &str, value: &str) -> Self {
+                Self(self.0.with_metadata(key, value))
+            }
+
+            #(#methods)*
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The `#[service]` attribute. Use it through `verbline-rpc`, which re-exports it.
+
+mod generate;
+mod parse;
+
+use proc_macro::TokenStream;
+
+/// Turns a trait into a service.
+///
+/// For a trait `Store`, it generates:
+///
+/// - `StoreServer<T>`, which wraps an implementation for `ServerBuilder::add`;
+/// - `StoreClient`, a cheap-to-clone handle with the same methods, and with `new`,
+///   `connection`, `with_timeout` and `with_metadata`.
+///
+/// Each method is `async fn name(&self, …)`, optionally with `&Context` as its first argument.
+/// Arguments and replies are owned types that implement serde's `Serialize` and `Deserialize`.
+/// If the return type's name ends in `Result`, the client returns `Result<T, CallError<E>>`;
+/// otherwise it returns `Result<T, Error>`. Dropping a client's future cancels its call.
+///
+/// # Names and compatibility
+///
+/// A method is known by its service's name and its own, which default to those in the source.
+/// `#[service(name = "store")]` on the trait and `#[rpc(name = "get")]` on a method pin them.
+///
+/// The encoding has no field names, so a released method's types are frozen, and a change is a
+/// new method. Missing or trailing bytes and unknown variants fail the call. Reordering fields or
+/// variants, or swapping a type for one with a like encoding, goes undetected.
+#[proc_macro_attribute]
+pub fn service(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let service = parse::service(arguments.into(), item.into());
+    service
+        .map_or_else(syn::Error::into_compile_error, |service| generate::service(&service))
+        .into()
+}

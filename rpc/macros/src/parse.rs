@@ -1,0 +1,249 @@
+//! Reads the trait, and refuses what cannot be a service, pointing at the cause.
+
+use proc_macro2::TokenStream;
+use syn::ext::IdentExt;
+use syn::meta::ParseNestedMeta;
+use syn::parse::Parser;
+use syn::{
+    Error, FnArg, Ident, ItemTrait, LitStr, Pat, Result, ReturnType, TraitItem, TraitItemFn, Type,
+    parse_quote,
+};
+
+/// The generated client's own methods.
+const RESERVED: [&str; 4] = ["new", "connection", "with_timeout", "with_metadata"];
+
+pub struct Service {
+    pub item: ItemTrait,
+    pub methods: Vec<Method>,
+}
+
+pub struct Method {
+    /// Without its `#[rpc]` attributes.
+    pub item: TraitItemFn,
+    /// "service.method".
+    pub wire_name: String,
+    pub takes_context: bool,
+    pub arguments: Vec<(Ident, Type)>,
+    pub output: Type,
+    pub is_fallible: bool,
+}
+
+fn name_option(meta: &ParseNestedMeta<'_>, name: &mut String) -> Result<()> {
+    if !meta.path.is_ident("name") {
+        return Err(meta.error("the only option is `name = \"…\"`"));
+    }
+    let literal: LitStr = meta.value()?.parse()?;
+    *name = literal.value();
+    if name.is_empty()
+        || name.contains(|letter: char| letter.is_whitespace() || letter.is_control())
+    {
+        return Err(Error::new(literal.span(), "a name must not be empty or have blanks"));
+    }
+    Ok(())
+}
+
+pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
+    let item: ItemTrait = syn::parse2(item.clone())
+        .map_err(|_| Error::new_spanned(item, "`#[service]` goes on a trait"))?;
+    let mut name = item.ident.unraw().to_string();
+    syn::meta::parser(|meta| name_option(&meta, &mut name)).parse2(arguments)?;
+    if !item.generics.params.is_empty() {
+        return Err(Error::new_spanned(
+            &item.generics,
+            "a service cannot be generic: its types are its wire format",
+        ));
+    }
+    let mut methods: Vec<Method> = Vec::new();
+    for member in &item.items {
+        let TraitItem::Fn(function) = member else {
+            return Err(Error::new_spanned(member, "a service has only methods"));
+        };
+        let method = method(&name, function.clone())?;
+        if methods.iter().any(|earlier| earlier.wire_name == method.wire_name) {
+            return Err(Error::new_spanned(
+                &function.sig.ident,
+                format!("two methods are called `{}`", method.wire_name),
+            ));
+        }
+        methods.push(method);
+    }
+    Ok(Service { item, methods })
+}
+
+fn last_segment(of: &Type) -> Option<String> {
+    match of {
+        Type::Path(path) => path.path.segments.last().map(|segment| segment.ident.to_string()),
+        Type::Group(group) => last_segment(&group.elem),
+        _ => None,
+    }
+}
+
+fn owned(of: &Type) -> Result<Type> {
+    match of {
+        Type::Reference(_) | Type::ImplTrait(_) => Err(Error::new_spanned(
+            of,
+            "this crosses the network, so it must be an owned type such as `String` or `Bulk`; only the first argument may be `&Context`",
+        )),
+        _ => Ok(of.clone()),
+    }
+}
+
+fn check_signature(item: &TraitItemFn) -> Result<()> {
+    let signature = &item.sig;
+    let refuse = |why: &str| Err(Error::new_spanned(signature, why));
+    if signature.asyncness.is_none() {
+        refuse("a service's method must be `async`")
+    } else if !signature
+        .receiver()
+        .is_some_and(|own| own.reference.is_some() && own.mutability.is_none())
+    {
+        refuse("a service's method must take `&self`, because calls run at the same time")
+    } else if !signature.generics.params.is_empty() {
+        refuse("a service's method cannot be generic: its types are its wire format")
+    } else if item.default.is_some() {
+        refuse("a service's method cannot have a default body")
+    } else if RESERVED.iter().any(|reserved| signature.ident == reserved) {
+        refuse(
+            "the generated client has a method of this name; rename this one, and keep its wire name with `#[rpc(name = \"…\")]`",
+        )
+    } else {
+        Ok(())
+    }
+}
+
+fn method(service: &str, mut item: TraitItemFn) -> Result<Method> {
+    check_signature(&item)?;
+    let mut name = item.sig.ident.unraw().to_string();
+    for attribute in item.attrs.extract_if(.., |attribute| attribute.path().is_ident("rpc")) {
+        attribute.parse_nested_meta(|meta| name_option(&meta, &mut name))?;
+    }
+    let mut inputs = item
+        .sig
+        .inputs
+        .iter()
+        .filter_map(|input| if let FnArg::Typed(typed) = input { Some(typed) } else { None })
+        .peekable();
+    let is_context = |of: &Type| matches!(of, Type::Reference(to) if last_segment(&to.elem).as_deref() == Some("Context"));
+    let takes_context = inputs.next_if(|first| is_context(&first.ty)).is_some();
+    let arguments = inputs.map(|input| match &*input.pat {
+        Pat::Ident(pattern) => Ok((pattern.ident.clone(), owned(&input.ty)?)),
+        other => Err(Error::new_spanned(other, "an argument needs a plain name")),
+    });
+    let arguments = arguments.collect::<Result<_>>()?;
+    let output = match &item.sig.output {
+        ReturnType::Default => parse_quote!(()),
+        ReturnType::Type(_, output) => owned(output)?,
+    };
+    let is_fallible = last_segment(&output).is_some_and(|name| name.ends_with("Result"));
+    Ok(Method {
+        item,
+        wire_name: format!("{service}.{name}"),
+        takes_context,
+        arguments,
+        output,
+        is_fallible,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use quote::quote;
+
+    use super::*;
+
+    #[test]
+    fn misuse_is_refused_with_its_cause() {
+        for (item, cause) in [
+            (
+                quote!(
+                    struct S;
+                ),
+                "goes on a trait",
+            ),
+            (
+                quote!(
+                    trait S<T> {}
+                ),
+                "cannot be generic",
+            ),
+            (
+                quote!(
+                    trait S {
+                        const N: u8;
+                    }
+                ),
+                "only methods",
+            ),
+            (
+                quote!(
+                    trait S {
+                        fn a(&self);
+                    }
+                ),
+                "must be `async`",
+            ),
+            (
+                quote!(
+                    trait S {
+                        async fn a(&mut self);
+                    }
+                ),
+                "`&self`",
+            ),
+            (
+                quote!(
+                    trait S {
+                        async fn a(&self) {}
+                    }
+                ),
+                "default body",
+            ),
+            (
+                quote!(
+                    trait S {
+                        async fn a(&self, key: &str);
+                    }
+                ),
+                "owned type",
+            ),
+            (
+                quote!(
+                    trait S {
+                        async fn a(&self, n: u8, cx: &Context);
+                    }
+                ),
+                "first argument",
+            ),
+            (
+                quote!(
+                    trait S {
+                        async fn new(&self);
+                    }
+                ),
+                "generated client",
+            ),
+            (
+                quote!(
+                    trait S {
+                        #[rpc(nom = "b")]
+                        async fn a(&self);
+                    }
+                ),
+                "only option",
+            ),
+            (
+                quote!(
+                    trait S {
+                        async fn a(&self);
+                        #[rpc(name = "a")]
+                        async fn b(&self);
+                    }
+                ),
+                "called `S.a`",
+            ),
+        ] {
+            let error = service(quote!(), item).err().unwrap().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Byte buffers that travel beside a message instead of inside it.
+
+use std::fmt;
+use std::ops::{Bound, Deref, DerefMut, Range, RangeBounds};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::memory::{Lease, POOL_BUFFER_SIZE, Pool};
+
+/// From this many bytes, a value is worth the extra round trip of the bulk path.
+pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
+
+/// An immutable, cheap-to-clone byte buffer that may stand anywhere in arguments or replies.
+///
+/// Over RDMA, a value of 32 KiB or more moves between registered buffers on a queue pair of its
+/// own. One of up to 1 MiB that came from [`Endpoint::buffer`](crate::Endpoint::buffer) or from
+/// the network is not copied at all, so it can be passed on for free. Outside a call, a `Bulk`
+/// serialises as plain bytes.
+#[derive(Clone)]
+pub struct Bulk(Storage);
+
+#[derive(Clone)]
+enum Storage {
+    Heap(Bytes),
+    Registered(Arc<Lease>, Range<usize>),
+}
+
+impl Bulk {
+    /// An empty value.
+    pub const fn new() -> Self {
+        Self(Storage::Heap(Bytes::new()))
+    }
+
+    /// A copy of `bytes`, on the heap.
+    pub fn copy_from_slice(bytes: &[u8]) -> Self {
+        Bytes::copy_from_slice(bytes).into()
+    }
+
+    /// Part of this value, without copying.
+    ///
+    /// # Panics
+    /// If `range` is out of bounds.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
+        let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
+        match &self.0 {
+            Storage::Heap(bytes) => bytes.slice(bounds).into(),
+            Storage::Registered(lease, whole) => {
+                let length = self[bounds].len();
+                let start = whole.start
+                    + match bounds.0 {
+                        Bound::Included(start) => start,
+                        Bound::Excluded(start) => start + 1,
+                        Bound::Unbounded => 0,
+                    };
+                Self(Storage::Registered(Arc::clone(lease), start..start + length))
+            }
+        }
+    }
+
+    /// Whether the bytes are in registered memory.
+    pub fn is_registered(&self) -> bool {
+        self.registered().is_some()
+    }
+
+    pub(crate) fn from_lease(lease: Lease, length: usize) -> Self {
+        Self(Storage::Registered(Arc::new(lease), 0..length))
+    }
+
+    pub(crate) fn registered(&self) -> Option<(&Arc<Lease>, Range<usize>)> {
+        match &self.0 {
+            Storage::Heap(_) => None,
+            Storage::Registered(lease, range) => Some((lease, range.clone())),
+        }
+    }
+}
+
+impl Deref for Bulk {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Storage::Heap(bytes) => bytes,
+            Storage::Registered(lease, range) => &Lease::as_ref(lease)[range.clone()],
+        }
+    }
+}
+
+impl AsRef<[u8]> for Bulk {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Default for Bulk {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl PartialEq for Bulk {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Bulk {}
+
+impl fmt::Debug for Bulk {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "Bulk({} bytes)", self.len())
+    }
+}
+
+impl From<Bytes> for Bulk {
+    fn from(bytes: Bytes) -> Self {
+        Self(Storage::Heap(bytes))
+    }
+}
+
+impl From<Vec<u8>> for Bulk {
+    fn from(bytes: Vec<u8>) -> Self {
+        Bytes::from(bytes).into()
+    }
+}
+
+impl From<&'static [u8]> for Bulk {
+    fn from(bytes: &'static [u8]) -> Self {
+        Bytes::from_static(bytes).into()
+    }
+}
+
+impl From<Bulk> for Bytes {
+    /// Does not copy. Converting back gives a value that counts as heap memory.
+    fn from(bulk: Bulk) -> Self {
+        match bulk.0 {
+            Storage::Heap(bytes) => bytes,
+            Storage::Registered(..) => Bytes::from_owner(bulk),
+        }
+    }
+}
+
+/// A unique, growable buffer that becomes a [`Bulk`]; see [`Endpoint::buffer`](crate::Endpoint::buffer).
+///
+/// Only the bytes written to it can be read. If it outgrows registered memory, it moves to the heap.
+pub struct BulkMut(StorageMut);
+
+enum StorageMut {
+    Heap(Vec<u8>),
+    Registered(Lease, usize),
+}
+
+impl BulkMut {
+    pub(crate) fn with_capacity(capacity: usize, pool: Option<Arc<Pool>>) -> Self {
+        let pool = pool.filter(|_| (BULK_THRESHOLD..=POOL_BUFFER_SIZE).contains(&capacity));
+        let lease = pool.and_then(|pool| {
+            pool.hand_over(pool.take()?).map_err(|buffer| pool.give_back(buffer)).ok()
+        });
+        Self(lease.map_or_else(
+            || StorageMut::Heap(Vec::with_capacity(capacity)),
+            |lease| StorageMut::Registered(lease, 0),
+        ))
+    }
+
+    /// Appends `bytes`.
+    pub fn extend_from_slice(&mut self, bytes: &[u8]) {
+        self.make_room(self.len() + bytes.len());
+        match &mut self.0 {
+            StorageMut::Heap(heap) => heap.extend_from_slice(bytes),
+            StorageMut::Registered(lease, length) => {
+                lease.as_mut()[*length..][..bytes.len()].copy_from_slice(bytes);
+                *length += bytes.len();
+            }
+        }
+    }
+
+    /// Sets the length, filling any new bytes with `value`.
+    pub fn resize(&mut self, new_length: usize, value: u8) {
+        self.make_room(new_length);
+        match &mut self.0 {
+            StorageMut::Heap(heap) => heap.resize(new_length, value),
+            StorageMut::Registered(lease, length) => {
+                lease.as_mut()[new_length.min(*length)..new_length].fill(value);
+                *length = new_length;
+            }
+        }
+    }
+
+    /// Makes the buffer immutable, without copying.
+    pub fn freeze(self) -> Bulk {
+        match self.0 {
+            StorageMut::Heap(heap) => heap.into(),
+            StorageMut::Registered(lease, length) => Bulk::from_lease(lease, length),
+        }
+    }
+
+    fn make_room(&mut self, length: usize) {
+        if matches!(self.0, StorageMut::Registered(..)) && length > POOL_BUFFER_SIZE {
+            let mut heap = Vec::with_capacity(length);
+            heap.extend_from_slice(self);
+            self.0 = StorageMut::Heap(heap);
+        }
+    }
+}
+
+impl Deref for BulkMut {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            StorageMut::Heap(heap) => heap,
+            StorageMut::Registered(lease, length) => &lease.as_ref()[..*length],
+        }
+    }
+}
+
+impl DerefMut for BulkMut {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match &mut self.0 {
+            StorageMut::Heap(heap) => heap,
+            StorageMut::Registered(lease, length) => &mut lease.as_mut()[..*length],
+        }
+    }
+}
+
+impl fmt::Debug for BulkMut {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "BulkMut({} bytes)", self.len())
+    }
+}

@@ -1,0 +1,218 @@
+//! Errors: a stable kind for programs, and a diagnosis for people.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use crate::wire::{Malformed, Reader, put_text};
+
+macro_rules! error_kinds {
+    ($($(#[$doc:meta])* $name:ident = $code:literal,)*) => {
+        /// What went wrong. Each kind travels between peers as a fixed code.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorKind {
+            $($(#[$doc])* $name = $code,)*
+        }
+
+        impl ErrorKind {
+            pub(crate) fn from_code(code: u16) -> Self {
+                match code {
+                    $($code => Self::$name,)*
+                    _ => Self::Other,
+                }
+            }
+        }
+    };
+}
+
+error_kinds! {
+    /// A failure of the operating system, or a kind that only a newer peer knows.
+    Other = 0,
+    /// A setting or an address is not valid.
+    InvalidSetting = 1,
+    /// The address cannot be listened on.
+    CannotListen = 2,
+
+    /// The server's name does not resolve.
+    UnknownHost = 10,
+    /// Nothing listens at the address, or TCP cannot reach it.
+    Unreachable = 11,
+    /// The peer is some other program.
+    NotVerbline = 12,
+    /// The peers have no protocol version in common.
+    VersionMismatch = 13,
+    /// The peers do not hold the same secret.
+    AuthenticationFailed = 14,
+    /// The peer did not finish the handshake in time.
+    HandshakeTimedOut = 15,
+    /// The peer sent something that the protocol does not allow.
+    ProtocolViolation = 16,
+    /// The peer closed the connection, or its process ended.
+    ConnectionLost = 17,
+    /// The peer stopped answering, although nothing was closed.
+    PeerSilent = 18,
+
+    /// libibverbs cannot be loaded.
+    LibraryMissing = 30,
+    /// libibverbs has no provider for the device.
+    ProviderMissing = 31,
+    /// The kernel offers no verbs to programs.
+    KernelUnsupported = 32,
+    /// The files in `/dev/infiniband` are hidden or cannot be opened.
+    DeviceFilesUnusable = 33,
+    /// The host has no RDMA device.
+    NoDevice = 34,
+    /// The named device or port does not exist.
+    NoSuchPort = 35,
+    /// The port has no link.
+    PortDown = 36,
+    /// The port cannot carry a connection for another reason, such as a missing GID.
+    PortUnusable = 37,
+    /// RDMA is required, but the other end cannot or will not use it.
+    PeerWithoutRdma = 38,
+    /// No port at one end matches a port at the other.
+    FabricMismatch = 39,
+    /// The queue pair cannot be addressed to the peer: the move to RTR failed.
+    NoRoute = 40,
+    /// TCP reaches the peer, but RDMA packets do not.
+    PathBlocked = 41,
+    /// Small RDMA packets reach the peer, but full-size ones do not.
+    LargePacketsDropped = 42,
+    /// Too little memory may be locked.
+    LockedMemory = 43,
+    /// The RDMA device refused an operation.
+    DeviceFailed = 44,
+    /// A working RDMA path failed.
+    PathFailed = 45,
+
+    /// The call's deadline passed.
+    DeadlineExceeded = 60,
+    /// The server has no such method.
+    UnknownMethod = 61,
+    /// The arguments or the reply cannot be encoded, or are not what the method expects.
+    BadMessage = 62,
+    /// The message is over the size limit.
+    TooLarge = 63,
+    /// The server is at one of its limits.
+    Overloaded = 64,
+    /// The server is shutting down.
+    ShuttingDown = 65,
+    /// The method's handler panicked.
+    HandlerPanicked = 66,
+}
+
+/// A failure of the library or of the network, as opposed to a service's own error.
+///
+/// The text is a diagnosis and may have several lines: what failed, the facts, what to try.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    may_have_run: bool,
+    text: Arc<str>,
+}
+
+impl Error {
+    /// Room for a diagnosis that lists many ports, within one frame.
+    const MAX_WIRE_TEXT: usize = 3000;
+
+    pub(crate) fn new(kind: ErrorKind, text: impl Display) -> Self {
+        Self { kind, may_have_run: false, text: text.to_string().into() }
+    }
+
+    pub(crate) fn violation(what: impl Display) -> Self {
+        Self::new(ErrorKind::ProtocolViolation, format_args!("the peer broke the protocol: {what}"))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the server may have started the call's handler. If not, the call certainly had
+    /// no effect and is safe to repeat.
+    pub fn may_have_run(&self) -> bool {
+        self.may_have_run
+    }
+
+    pub(crate) fn with_may_have_run(self, may_have_run: bool) -> Self {
+        Self { may_have_run, ..self }
+    }
+
+    /// Puts `context` in front of the first line.
+    pub(crate) fn within(self, context: impl Display) -> Self {
+        Self { text: format!("{context}: {}", self.text).into(), ..self }
+    }
+
+    /// Adds an indented line.
+    pub(crate) fn fact(self, line: impl Display) -> Self {
+        Self { text: format!("{}\n  {line}", self.text).into(), ..self }
+    }
+
+    /// Adds the next thing to try.
+    pub(crate) fn advice(self, advice: impl Display) -> Self {
+        self.fact(format_args!("try: {advice}"))
+    }
+
+    pub(crate) fn headline(&self) -> &str {
+        self.text.lines().next().unwrap_or_default()
+    }
+
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend((self.kind as u16).to_le_bytes());
+        out.push(self.may_have_run.into());
+        put_text(out, &self.text, Self::MAX_WIRE_TEXT);
+    }
+
+    pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let kind = ErrorKind::from_code(reader.u16()?);
+        Ok(Self { kind, may_have_run: reader.u8()? != 0, text: reader.paragraph()?.into() })
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.text)
+    }
+}
+
+impl fmt::Debug for Error {
+    /// Keeps the diagnosis readable when `main` returns it or a test unwraps it.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:?}: {}", self.kind, self.text)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Malformed> for Error {
+    fn from(malformed: Malformed) -> Self {
+        Self::violation(malformed)
+    }
+}
+
+/// Why a call failed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallError<E> {
+    /// The handler ran and returned this error.
+    Service(E),
+    /// The call did not get through, or its reply did not; see [`Error::may_have_run`].
+    Rpc(Error),
+}
+
+impl<E> From<Error> for CallError<E> {
+    fn from(error: Error) -> Self {
+        Self::Rpc(error)
+    }
+}
+
+impl<E: Display> Display for CallError<E> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Service(error) => error.fmt(out),
+            Self::Rpc(error) => Display::fmt(error, out),
+        }
+    }
+}
+
+impl<E: Display + fmt::Debug> std::error::Error for CallError<E> {}

@@ -1,0 +1,96 @@
+//! The user's list of devices.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::Port;
+use crate::Error;
+use crate::settings::invalid;
+
+/// Which RDMA ports to use, in order of preference.
+///
+/// It parses from a comma-separated list of devices (`mlx5_0`), ports (`mlx5_0:1`) and network
+/// interfaces (`ens1f0`), each matched exactly. A leading `^` excludes. With nothing named,
+/// every active port that is not excluded is a candidate.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct DeviceFilter {
+    pub(super) named: Vec<Name>,
+    pub(super) excluded: Vec<Name>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) struct Name {
+    pub text: String,
+    pub port: Option<u8>,
+}
+
+impl DeviceFilter {
+    pub(crate) fn names_a_device(&self) -> bool {
+        !self.named.is_empty()
+    }
+}
+
+impl Name {
+    /// Whether this names the whole of a port. `port` is `None` for a device that cannot be queried.
+    pub fn matches(&self, device: &str, port: Option<&Port>) -> bool {
+        match (self.port, port) {
+            (Some(number), Some(port)) => self.text == device && number == port.number,
+            _ => {
+                self.text == device
+                    || self.is_interface(port.and_then(|port| port.interface.as_deref()))
+            }
+        }
+    }
+
+    pub fn is_interface(&self, interface: Option<&str>) -> bool {
+        self.port.is_none() && interface == Some(&self.text)
+    }
+
+    fn parse(entry: &str) -> Result<Self, Error> {
+        let (text, port) =
+            entry.split_once(':').map_or((entry, None), |(text, port)| (text, Some(port)));
+        if text.is_empty()
+            || text.contains(|letter: char| letter.is_whitespace() || letter.is_control())
+        {
+            return Err(invalid(format_args!(
+                "{entry:?} is not a device: write mlx5_0, mlx5_0:1 or an interface's name, with commas between"
+            )));
+        }
+        let port = match port.map(str::parse) {
+            None => None,
+            Some(Ok(0)) => {
+                return Err(invalid(format_args!("there is no port {entry}: ports count from 1"))
+                    .advice(format_args!("{text}:1")));
+            }
+            Some(Ok(number)) => Some(number),
+            Some(Err(_)) => {
+                return Err(invalid(format_args!(
+                    "{entry:?} needs a port number from 1 to 255 after the colon"
+                )));
+            }
+        };
+        Ok(Self { text: text.into(), port })
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.text)?;
+        self.port.map_or(Ok(()), |port| write!(out, ":{port}"))
+    }
+}
+
+impl FromStr for DeviceFilter {
+    type Err = Error;
+
+    fn from_str(list: &str) -> Result<Self, Error> {
+        let mut filter = Self::default();
+        for entry in list.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty()) {
+            match entry.strip_prefix('^') {
+                Some(entry) => filter.excluded.push(Name::parse(entry)?),
+                None => filter.named.push(Name::parse(entry)?),
+            }
+        }
+        Ok(filter)
+    }
+}

@@ -1,0 +1,160 @@
+//! What a host's RDMA devices look like at one moment.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
+
+use serde::Serialize;
+
+/// The packet sizes that RDMA knows.
+pub(crate) const MTUS: [u16; 5] = [256, 512, 1024, 2048, 4096];
+
+#[derive(Debug, Clone)]
+pub(crate) struct Device {
+    pub name: String,
+    pub family: DeviceFamily,
+    /// The ports, or why the device cannot be opened or queried.
+    pub ports: Result<Vec<Port>, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum DeviceFamily {
+    InfiniBandOrRoce,
+    IWarp,
+    Efa,
+    Other,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Port {
+    pub number: u8,
+    pub state: PortState,
+    pub link_layer: LinkLayer,
+    pub interface: Option<String>,
+    pub mtu: u16,
+    /// Some RoCE cards report one too, so it says nothing about the link layer.
+    pub lid: u16,
+    pub needs_global_route: bool,
+    /// By index; InfiniBand only.
+    pub partition_keys: Vec<u16>,
+    /// Without the table's holes.
+    pub gids: Vec<Gid>,
+}
+
+/// A port's logical state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum PortState {
+    /// There is no link.
+    Down,
+    /// There is a link, but no subnet manager has configured it.
+    Init,
+    /// The subnet manager is configuring it.
+    Armed,
+    /// It can carry traffic.
+    Active,
+}
+
+impl fmt::Display for PortState {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Down => "DOWN",
+            Self::Init => "INIT",
+            Self::Armed => "ARMED",
+            Self::Active => "ACTIVE",
+        })
+    }
+}
+
+/// The kind of network on a port.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum LinkLayer {
+    /// InfiniBand.
+    InfiniBand,
+    /// Ethernet, with RoCE.
+    Ethernet,
+}
+
+impl fmt::Display for LinkLayer {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::InfiniBand => "InfiniBand",
+            Self::Ethernet => "Ethernet",
+        })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Gid {
+    pub index: u8,
+    pub value: Ipv6Addr,
+    pub kind: GidKind,
+    /// Differs from the port's for a VLAN.
+    pub interface: Option<String>,
+    /// The length of the subnet's prefix within the 128 bits, if it is known.
+    pub prefix_length: Option<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum GidKind {
+    InfiniBand,
+    RoceV1,
+    RoceV2,
+}
+
+impl fmt::Display for GidKind {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::InfiniBand => "InfiniBand",
+            Self::RoceV1 => "RoCE v1",
+            Self::RoceV2 => "RoCE v2",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Family {
+    Ipv4,
+    Ipv6,
+    LinkLocal,
+}
+
+impl Gid {
+    pub fn address(&self) -> IpAddr {
+        self.value.to_canonical()
+    }
+
+    pub(super) fn family(&self) -> Family {
+        match self.address() {
+            IpAddr::V4(_) => Family::Ipv4,
+            IpAddr::V6(address) if address.is_unicast_link_local() => Family::LinkLocal,
+            IpAddr::V6(_) => Family::Ipv6,
+        }
+    }
+
+    /// Link-local and v1 GIDs cannot cross a router, and often miss the fabric's lossless class.
+    pub(super) fn is_last_resort(&self) -> bool {
+        match self.kind {
+            GidKind::InfiniBand => false,
+            GidKind::RoceV2 => self.family() == Family::LinkLocal,
+            GidKind::RoceV1 => true,
+        }
+    }
+
+    pub(super) fn shares_subnet_with(&self, other: &Self) -> bool {
+        let common_bits = (self.value.to_bits() ^ other.value.to_bits()).leading_zeros();
+        let length = if self.kind == GidKind::InfiniBand {
+            Some(64)
+        } else {
+            self.prefix_length.max(other.prefix_length)
+        };
+        length.is_some_and(|length| common_bits >= length.into())
+    }
+}
+
+impl fmt::Display for Gid {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}, GID {} {}", self.kind, self.index, self.address())
+    }
+}

@@ -1,0 +1,144 @@
+//! The first exchange: protocol version, features, and proof of the shared secret.
+
+use std::ops::RangeInclusive;
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+use super::channel::Channel;
+use super::message::{Hello, Message};
+use super::{Step, Trail};
+use crate::fabric::Side;
+use crate::{Error, ErrorKind, Secret};
+
+const VERSIONS: RangeInclusive<u16> = 1..=1;
+/// Large values may move by offer, accept and SEND on a second queue pair.
+const BULK_BY_OFFER: u32 = 1;
+
+/// Returns whether both ends have the bulk mechanism.
+pub(super) async fn greet(
+    channel: &mut Channel,
+    secret: Option<&Secret>,
+    trail: &mut Trail,
+) -> Result<bool, Error> {
+    trail.begin(Step::Version);
+    let mut nonce = [0; 32];
+    getrandom::fill(&mut nonce).map_err(|error| {
+        Error::new(ErrorKind::Other, format_args!("the system gives no random bytes: {error}"))
+    })?;
+    let own =
+        Hello { versions: VERSIONS, features: BULK_BY_OFFER, has_secret: secret.is_some(), nonce };
+    let greeting = Message::Hello(own.clone());
+
+    if channel.side == Side::Client {
+        channel.send(&greeting).await?;
+    }
+    let (peer, peer_bytes) = match channel.receive_with_bytes().await? {
+        (Message::Hello(peer), bytes) => (peer, bytes),
+        (other, _) => return Err(other.unexpected()),
+    };
+    let ((client, server), hellos) = match channel.side {
+        Side::Client => ((&own, &peer), [greeting.encode(), peer_bytes]),
+        Side::Server => {
+            channel.send(&greeting).await?;
+            ((&peer, &own), [peer_bytes, greeting.encode()])
+        }
+    };
+    trail.pass(format_args!(
+        "protocol version {}",
+        common_version(&client.versions, &server.versions)?
+    ));
+
+    trail.begin(Step::Secret);
+    match secret {
+        Some(secret) if peer.has_secret => {
+            authenticate(channel, secret, &hellos).await?;
+            trail.pass("both ends hold the same secret");
+        }
+        None if !peer.has_secret => trail.pass("neither end asks for a secret"),
+        _ => {
+            return Err(only_one_has_a_secret(if client.has_secret {
+                Side::Client
+            } else {
+                Side::Server
+            }));
+        }
+    }
+    Ok(peer.features & BULK_BY_OFFER != 0)
+}
+
+fn common_version(
+    client: &RangeInclusive<u16>,
+    server: &RangeInclusive<u16>,
+) -> Result<u16, Error> {
+    let newest = *client.end().min(server.end());
+    if client.contains(&newest) && server.contains(&newest) {
+        return Ok(newest);
+    }
+    let text = format!(
+        "the protocol versions differ: the client speaks {} to {} and the server {} to {}",
+        client.start(),
+        client.end(),
+        server.start(),
+        server.end()
+    );
+    let older = if client.end() < server.end() { Side::Client } else { Side::Server };
+    Err(Error::new(ErrorKind::VersionMismatch, text).advice(format_args!("upgrade the {older}")))
+}
+
+fn only_one_has_a_secret(holder: Side) -> Error {
+    let other = holder.other();
+    Error::new(ErrorKind::AuthenticationFailed, format_args!("the {holder} requires the shared secret, but the {other} has none"))
+        .advice(format_args!("give the {other} the same secret (ipc.auth=secret and ipc.secret.file), or set ipc.auth=none at both ends"))
+}
+
+fn keyed(key: &[u8]) -> Hmac<Sha256> {
+    Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
+}
+
+/// An HMAC over a purpose and both hellos, which hold both nonces.
+fn derive(secret: &Secret, purpose: &str, hellos: &[Vec<u8>; 2]) -> Hmac<Sha256> {
+    let parts = [purpose.as_bytes(), &hellos[0], &hellos[1]];
+    parts.iter().fold(keyed(secret.bytes()), |mac, part| {
+        mac.chain_update((part.len() as u32).to_le_bytes()).chain_update(part)
+    })
+}
+
+/// The client goes first, so that a stranger gets nothing from a server to guess against.
+async fn authenticate(
+    channel: &mut Channel,
+    secret: &Secret,
+    hellos: &[Vec<u8>; 2],
+) -> Result<(), Error> {
+    let proof_by = |side: Side| derive(secret, &format!("verbline {side} proof"), hellos);
+    let own = Message::Proof(proof_by(channel.side).finalize().into_bytes().into());
+    if channel.side == Side::Client {
+        channel.send(&own).await?;
+    }
+    let proof = match channel.receive().await? {
+        Message::Proof(proof) => proof,
+        other => return Err(other.unexpected()),
+    };
+    if proof_by(channel.side.other()).verify_slice(&proof).is_err() {
+        let error = Error::new(
+            ErrorKind::AuthenticationFailed,
+            format_args!(
+                "the secrets differ: the {} could not prove that it holds the {}'s",
+                channel.side.other(),
+                channel.side
+            ),
+        );
+        return Err(channel
+            .refuse(
+                error
+                    .advice("copy the file named by ipc.secret.file from the server to the client"),
+            )
+            .await);
+    }
+    if channel.side == Side::Server {
+        channel.send(&own).await?;
+    }
+    channel
+        .protect(keyed(&derive(secret, "verbline handshake key", hellos).finalize().into_bytes()));
+    Ok(())
+}

@@ -1,0 +1,99 @@
+//! Typed RPC over RDMA (InfiniBand and RoCE) or TCP, on tokio.
+//!
+//! A service is a trait. [`#[service]`](service) generates its client and its server, and an
+//! [`Endpoint`] connects them: it picks a live port, proves the path, and otherwise says what
+//! is wrong. libibverbs is loaded at run time, so one binary runs with or without RDMA.
+//!
+//! ```
+//! use verbline_rpc::{Bulk, Endpoint};
+//!
+//! #[verbline_rpc::service(name = "echo")]
+//! trait Echo {
+//!     async fn echo(&self, value: Bulk) -> Bulk;
+//! }
+//!
+//! struct Mirror;
+//!
+//! impl Echo for Mirror {
+//!     async fn echo(&self, value: Bulk) -> Bulk {
+//!         value
+//!     }
+//! }
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let endpoint = Endpoint::builder().build()?;
+//! let server = endpoint.server().add(EchoServer::new(Mirror)).bind("127.0.0.1:0").await?;
+//!
+//! let echo = EchoClient::new(endpoint.connect(server.local_addr()).await?);
+//! assert_eq!(*echo.echo(b"hello".to_vec().into()).await?, *b"hello");
+//! server.shutdown().await;
+//! # Ok(())
+//! # }
+//! ```
+
+mod bulk;
+mod client;
+mod codec;
+mod doctor;
+mod endpoint;
+mod error;
+mod fabric;
+mod handshake;
+mod host;
+mod info;
+mod memory;
+mod metadata;
+mod notices;
+mod secret;
+mod server;
+mod settings;
+mod stats;
+mod transport;
+mod verbs;
+mod wire;
+
+pub use bulk::{Bulk, BulkMut};
+pub use client::Connection;
+pub use doctor::{Check, CheckStatus, Checkup};
+pub use endpoint::{Endpoint, EndpointBuilder};
+pub use error::{CallError, Error, ErrorKind};
+pub use fabric::{DeviceFilter, LinkLayer, PortReport, PortState};
+pub use info::{ConnectionInfo, Path, RdmaPath};
+pub use secret::Secret;
+pub use server::{Context, Server, ServerBuilder, Service};
+pub use settings::{Limits, Transport};
+pub use stats::{ConnectionState, ConnectionStats, Stats, Traffic};
+pub use verbline_rpc_macros::service;
+
+/// What generated code needs. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    use serde::Serialize;
+    use serde::de::DeserializeOwned;
+
+    pub use crate::server::Request;
+    use crate::{Connection, Error};
+
+    /// Splits a `Result`, however it is spelt, into its two types.
+    #[diagnostic::on_unimplemented(message = "`{Self}` is named like a `Result`, but is not one")]
+    pub trait Fallible {
+        type Ok;
+        type Err;
+    }
+
+    impl<T, E> Fallible for Result<T, E> {
+        type Ok = T;
+        type Err = E;
+    }
+
+    pub const MAX_METHOD_NAME: usize = crate::transport::frame::MAX_METHOD_NAME;
+
+    pub fn call<A: Serialize, R: DeserializeOwned>(
+        connection: &Connection,
+        method: &'static str,
+        arguments: A,
+    ) -> impl Future<Output = Result<R, Error>> {
+        connection.call(method, arguments)
+    }
+}

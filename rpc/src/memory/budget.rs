@@ -1,0 +1,183 @@
+//! Counts locked memory against the endpoint's setting and the process's limit, so that
+//! running out is a refusal with figures instead of an errno.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+use rustix::thread::{CapabilitySet, capabilities};
+
+use super::{Pool, Size};
+use crate::{Error, ErrorKind};
+
+/// The budget where nothing else sets one.
+const DEFAULT_LIMIT: usize = 512 << 20;
+
+/// What all endpoints together have locked: `RLIMIT_MEMLOCK` is per process.
+static LOCKED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Connection,
+    Pool,
+}
+
+pub(crate) struct Budget {
+    setting: Option<usize>,
+    /// `None` if the process may lock any amount.
+    process_limit: Option<usize>,
+    used: AtomicUsize,
+    used_by_pools: AtomicUsize,
+    /// Pool buffers that the application holds.
+    pub(super) held_buffers: AtomicUsize,
+    pub(super) pools: Mutex<Vec<Weak<Pool>>>,
+}
+
+/// Gives its bytes back to the budget when dropped.
+pub(crate) struct Receipt {
+    budget: Arc<Budget>,
+    bytes: usize,
+    purpose: Purpose,
+}
+
+fn process_limit() -> Option<usize> {
+    let exempt =
+        capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
+    let limit = getrlimit(Resource::Memlock).current.filter(|_| !exempt)?;
+    limit.try_into().ok()
+}
+
+fn add_within(counter: &AtomicUsize, bytes: usize, limit: usize) -> bool {
+    let add = |used: usize| used.checked_add(bytes).filter(|&total| total <= limit);
+    counter.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
+}
+
+impl Budget {
+    pub fn new(setting: Option<usize>) -> Arc<Self> {
+        Arc::new(Self {
+            setting,
+            process_limit: process_limit(),
+            used: 0.into(),
+            used_by_pools: 0.into(),
+            held_buffers: 0.into(),
+            pools: Mutex::default(),
+        })
+    }
+
+    /// The limit if the process could lock any amount.
+    pub fn wanted(&self) -> usize {
+        self.setting.unwrap_or(DEFAULT_LIMIT)
+    }
+
+    pub fn limit(&self) -> usize {
+        self.wanted().min(self.process_limit.unwrap_or(usize::MAX))
+    }
+
+    pub fn pool_limit(&self) -> usize {
+        self.limit() / 2
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Ordering::Relaxed)
+    }
+
+    pub fn used_by_pools(&self) -> usize {
+        self.used_by_pools.load(Ordering::Relaxed)
+    }
+
+    /// Takes `bytes` from the budget, giving up idle pool buffers if that makes room.
+    pub fn charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
+        loop {
+            if let Some(receipt) = self.try_charge(bytes, purpose) {
+                return Some(receipt);
+            }
+            if !self.give_up_idle_buffer() {
+                return None;
+            }
+        }
+    }
+
+    pub fn give_up_idle_buffer(&self) -> bool {
+        let pools: Vec<_> = self.pools.lock().iter().filter_map(Weak::upgrade).collect();
+        pools.iter().any(|pool| pool.shrink())
+    }
+
+    fn counters(&self, purpose: Purpose) -> impl Iterator<Item = (&AtomicUsize, usize)> {
+        let all = [
+            (&self.used, self.limit()),
+            (&LOCKED_BY_PROCESS, self.process_limit.unwrap_or(usize::MAX)),
+            (&self.used_by_pools, self.pool_limit()),
+        ];
+        all.into_iter().take(if purpose == Purpose::Pool { 3 } else { 2 })
+    }
+
+    fn try_charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
+        if let Some(full) =
+            self.counters(purpose).position(|(counter, limit)| !add_within(counter, bytes, limit))
+        {
+            for (counter, _) in self.counters(purpose).take(full) {
+                counter.fetch_sub(bytes, Ordering::Relaxed);
+            }
+            return None;
+        }
+        Some(Receipt { budget: Arc::clone(self), bytes, purpose })
+    }
+
+    /// The diagnosis for a connection that needs `needed` bytes and cannot have them.
+    pub fn shortfall(&self, needed: usize) -> Error {
+        let by_setting = self.limit() < self.process_limit.unwrap_or(usize::MAX)
+            && self.used() + needed > self.limit();
+        // A process that looks exempt may not be, in a user namespace; the kernel has the last word.
+        let kernel_limit =
+            getrlimit(Resource::Memlock).current.and_then(|limit| limit.try_into().ok());
+        let (used, allowed) = match kernel_limit {
+            Some(limit) if !by_setting => (LOCKED_BY_PROCESS.load(Ordering::Relaxed), limit),
+            _ => (self.used(), self.limit()),
+        };
+        let error = Error::new(
+            ErrorKind::LockedMemory,
+            format_args!(
+                "an RDMA connection needs {} of locked memory, but {} are allowed and {} are in use",
+                Size(needed),
+                Size(allowed),
+                Size(used)
+            ),
+        );
+        if by_setting {
+            error.advice("raise ipc.rdma.memory")
+        } else {
+            error.advice("raise the limit: `ulimit -l unlimited` (memlock in /etc/security/limits.conf), or LimitMEMLOCK=infinity under systemd")
+        }
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        for (counter, _) in self.budget.counters(self.purpose) {
+            counter.fetch_sub(self.bytes, Ordering::Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pool_gets_half_and_a_refusal_charges_nothing() {
+        let budget = Budget::new(Some(4096));
+        let pool = budget.charge(2048, Purpose::Pool).unwrap();
+        assert!(budget.charge(1, Purpose::Pool).is_none());
+        assert_eq!(budget.used(), 2048);
+
+        let _connection = budget.charge(2048, Purpose::Connection).unwrap();
+        assert!(budget.charge(1024, Purpose::Connection).is_none());
+        assert_eq!(
+            budget.shortfall(1024).to_string(),
+            "an RDMA connection needs 1 KiB of locked memory, but 4 KiB are allowed and 4 KiB are in use\n  try: raise ipc.rdma.memory"
+        );
+        drop(pool);
+        assert_eq!((budget.used(), budget.used_by_pools()), (2048, 0));
+    }
+}

@@ -1,0 +1,176 @@
+//! The serving side: listening, admitting calls, running handlers, shutting down.
+
+mod context;
+mod listener;
+mod request;
+mod routes;
+mod session;
+
+use std::fmt::{self, Display};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use context::Context;
+pub use request::{Request, Service};
+pub(crate) use routes::PING;
+
+use self::routes::Routes;
+use crate::{Endpoint, Error, ErrorKind};
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: u32 = 4096;
+
+/// The services of a server that is not yet listening; see [`Endpoint::server`].
+#[must_use]
+pub struct ServerBuilder {
+    endpoint: Endpoint,
+    services: Vec<Arc<dyn Service>>,
+    grace: Duration,
+}
+
+/// What a server's tasks share.
+struct State {
+    endpoint: Endpoint,
+    routes: Routes,
+    connections: Arc<Semaphore>,
+    buffered_bytes: Arc<Semaphore>,
+    stopping: CancellationToken,
+    grace: Duration,
+    /// The listener, the handshakes and the connections.
+    tasks: TaskTracker,
+    /// Counts connections until their last handler has ended, which may be after they close.
+    handlers: TaskTracker,
+}
+
+impl ServerBuilder {
+    pub(crate) fn new(endpoint: Endpoint) -> Self {
+        Self { endpoint, services: Vec::new(), grace: Duration::from_secs(30) }
+    }
+
+    /// Adds a service, such as `StoreServer::new(store)`.
+    #[expect(clippy::should_implement_trait, reason = "a builder's verb, not a sum")]
+    pub fn add(mut self, service: impl Service) -> Self {
+        self.services.push(Arc::new(service));
+        self
+    }
+
+    /// How long [`Server::shutdown`] waits for calls in flight, instead of 30 s.
+    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
+        self.grace = grace;
+        self
+    }
+
+    /// Listens on `address`, a host and a port, and starts serving. Port 0 picks a free one.
+    /// Cancel-safe.
+    ///
+    /// # Errors
+    /// If the address cannot be listened on, if two services share a method's name, or if the
+    /// transport is [`Rdma`](crate::Transport::Rdma) and no port is usable.
+    pub async fn bind(self, address: impl Display) -> Result<Server, Error> {
+        let address = address.to_string();
+        let routes = Routes::new(self.services)?;
+        self.endpoint.0.announce_transport().await?;
+        let cannot_listen = |error| {
+            Error::new(ErrorKind::CannotListen, format_args!("cannot listen on {address}: {error}"))
+        };
+        let listener = listen(&address).await.map_err(cannot_listen)?;
+        let local_addr = listener.local_addr().map_err(cannot_listen)?;
+
+        let limits = self.endpoint.limits();
+        let state = Arc::new(State {
+            routes,
+            connections: Arc::new(Semaphore::new(limits.connections)),
+            buffered_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),
+            endpoint: self.endpoint,
+            stopping: CancellationToken::new(),
+            grace: self.grace,
+            tasks: TaskTracker::new(),
+            handlers: TaskTracker::new(),
+        });
+        state.tasks.spawn(listener::run(Arc::clone(&state), listener));
+        Ok(Server { local_addr, state })
+    }
+}
+
+async fn listen(address: &str) -> std::io::Result<TcpListener> {
+    // A name with both kinds of address gets IPv4, which every client can reach.
+    let address = lookup_host(address)
+        .await?
+        .min_by_key(SocketAddr::is_ipv6)
+        .ok_or(std::io::ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// A running server. Dropping it begins a shutdown without waiting for the end.
+#[must_use = "dropping a server stops it"]
+pub struct Server {
+    local_addr: SocketAddr,
+    state: Arc<State>,
+}
+
+impl Server {
+    /// The address that the server listens on, with the real port.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.local_addr
+    }
+
+    /// Stops listening, refuses new calls as not run, and waits for those in flight.
+    ///
+    /// After the [grace](ServerBuilder::shutdown_grace), the remaining calls are cancelled and
+    /// their connections closed. If this future is dropped, the shutdown goes on regardless.
+    pub async fn shutdown(self) {
+        let State { stopping, tasks, handlers, grace, .. } = &*self.state;
+        stopping.cancel();
+        tasks.close();
+        handlers.close();
+        let ((), handlers_ended) =
+            tokio::join!(tasks.wait(), tokio::time::timeout(*grace, handlers.wait()));
+        if handlers_ended.is_err() {
+            tracing::warn!(
+                "the server on {} stopped with calls still running after {grace:?}",
+                self.local_addr
+            );
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.state.stopping.cancel();
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Server").field("local_addr", &self.local_addr).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ServerBuilder {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("ServerBuilder")
+            .field("services", &self.services.len())
+            .finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn shutting_down() -> Error {
+    Error::new(ErrorKind::ShuttingDown, "the server is shutting down")
+}
+
+fn at_limit(key: &str, value: impl Display) -> Error {
+    Error::new(
+        ErrorKind::Overloaded,
+        format_args!("the server is at its limit: ipc.limits.{key} is {value}"),
+    )
+    .advice("again later, or raise the limit at the server")
+}

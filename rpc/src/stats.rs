@@ -1,0 +1,176 @@
+//! Counters, for one connection and for an endpoint.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::{ConnectionInfo, ErrorKind};
+
+/// A counter that only its connection's task writes, so adding needs no locked instruction.
+#[derive(Default)]
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, amount: usize) {
+        self.0.store(self.get() + amount as u64, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+macro_rules! traffic {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// What has passed through one connection, or through all of an endpoint's.
+        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+        #[non_exhaustive]
+        pub struct Traffic {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        #[derive(Default)]
+        pub(crate) struct Counters {
+            $(pub $name: Counter,)*
+        }
+
+        impl Traffic {
+            fn plus(self, counters: &Counters) -> Self {
+                Self { $($name: self.$name + counters.$name.get(),)* }
+            }
+        }
+    };
+}
+
+traffic! {
+    /// Calls made or received.
+    calls,
+    /// Bytes sent as frames, headers included; not those on the bulk path.
+    frame_bytes_sent,
+    /// Bytes received as frames.
+    frame_bytes_received,
+    /// Bytes sent on the bulk queue pair.
+    bulk_bytes_sent,
+    /// Bytes received on the bulk queue pair.
+    bulk_bytes_received,
+    /// Bytes on the bulk path that had to be copied into or out of registered memory.
+    bulk_bytes_copied,
+    /// Pieces of large values that went as frames, because one end had no pool buffer.
+    bulk_declines,
+    /// Send work requests posted, or writes to the socket.
+    sends,
+    /// Sends that carried nothing but credits.
+    credit_messages,
+    /// Times that sending had to wait for credits from the peer.
+    credit_stalls,
+}
+
+/// Where a connection is in its life.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConnectionState {
+    /// It takes new calls.
+    Open,
+    /// It is finishing its calls before it closes.
+    Draining,
+}
+
+/// One connection at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ConnectionStats {
+    /// Its ends, its transport and why.
+    pub info: ConnectionInfo,
+    /// Whether it takes new calls.
+    pub state: ConnectionState,
+    /// What it has carried.
+    pub traffic: Traffic,
+    /// The memory that it keeps locked, with an estimate for the card's own queues.
+    pub registered_bytes: usize,
+}
+
+/// An endpoint at one moment.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Stats {
+    /// The sum over all connections, closed ones too.
+    pub traffic: Traffic,
+    /// The connections that are open, made and accepted, oldest first.
+    pub connections: Vec<ConnectionStats>,
+    /// How many connections have fallen back to TCP, by cause.
+    pub fallbacks: HashMap<ErrorKind, u64>,
+    /// Memory locked for connections and for the pool.
+    pub registered_bytes: usize,
+    /// The part of that in the pool of bulk buffers.
+    pub pool_bytes: usize,
+    /// The most that the endpoint may lock.
+    pub registered_limit: usize,
+    /// Queue pairs that exist.
+    pub queue_pairs: usize,
+    /// Memory regions that exist.
+    pub regions: usize,
+}
+
+/// The live side of [`ConnectionStats`].
+pub(crate) struct Monitor {
+    pub info: ConnectionInfo,
+    pub counters: Counters,
+    pub draining: AtomicBool,
+    pub registered_bytes: usize,
+}
+
+impl Monitor {
+    pub fn snapshot(&self) -> ConnectionStats {
+        let draining = self.draining.load(Ordering::Relaxed);
+        ConnectionStats {
+            info: self.info.clone(),
+            state: if draining { ConnectionState::Draining } else { ConnectionState::Open },
+            traffic: Traffic::default().plus(&self.counters),
+            registered_bytes: self.registered_bytes,
+        }
+    }
+}
+
+/// An endpoint's open connections, and the sum of its closed ones.
+#[derive(Default)]
+pub(crate) struct Registry {
+    open: BTreeMap<u64, Arc<Monitor>>,
+    closed: Traffic,
+    next_key: u64,
+}
+
+impl Registry {
+    pub fn snapshot(&self) -> (Traffic, Vec<ConnectionStats>) {
+        let total =
+            self.open.values().fold(self.closed, |total, monitor| total.plus(&monitor.counters));
+        (total, self.open.values().map(|monitor| monitor.snapshot()).collect())
+    }
+}
+
+/// Keeps a connection in the registry until dropped.
+pub(crate) struct Registration {
+    registry: Arc<Mutex<Registry>>,
+    key: u64,
+}
+
+impl Registration {
+    pub fn new(registry: &Arc<Mutex<Registry>>, monitor: Arc<Monitor>) -> Self {
+        let mut locked = registry.lock();
+        let key = locked.next_key;
+        locked.next_key += 1;
+        locked.open.insert(key, monitor);
+        Self { registry: Arc::clone(registry), key }
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut registry = self.registry.lock();
+        if let Some(monitor) = registry.open.remove(&self.key) {
+            registry.closed = registry.closed.plus(&monitor.counters);
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Takes a connection's queues from nothing to a proven path.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::flow::MIN_CREDITS;
+use super::sizing::{Sizing, TRANSFERS};
+use crate::fabric::Candidate;
+use crate::host::{DeviceInUse, RdmaHost, device_error};
+use crate::memory::{POOL_BUFFER_SIZE, Purpose};
+use crate::verbs::{
+    Buffer, Completion, Destination, Lane, Queues, SendData, VerbError, WatchedQueues,
+};
+use crate::wire::{Malformed, Reader};
+use crate::{Error, ErrorKind};
+
+/// Queue pair numbers and packet sequence numbers have 24 bits.
+const NUMBER_BITS: u32 = 0xff_ffff;
+
+/// What the peer must know of one end's queues.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct QueueParameters {
+    /// By lane.
+    pub numbers: [u32; 2],
+    pub first_sequence: u32,
+    /// The peer's credits.
+    pub receives: u16,
+    pub buffer_size: u32,
+    /// Bulk transfers that the peer may have in flight.
+    pub transfers: u16,
+    pub bulk_buffer_size: u32,
+}
+
+impl QueueParameters {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        for field in [
+            self.numbers[0],
+            self.numbers[1],
+            self.first_sequence,
+            self.buffer_size,
+            self.bulk_buffer_size,
+        ] {
+            out.extend(field.to_le_bytes());
+        }
+        out.extend(self.receives.to_le_bytes());
+        out.extend(self.transfers.to_le_bytes());
+    }
+
+    pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let parameters = Self {
+            numbers: [reader.u32()?, reader.u32()?],
+            first_sequence: reader.u32()?,
+            buffer_size: reader.u32()?,
+            bulk_buffer_size: reader.u32()?,
+            receives: reader.u16()?,
+            transfers: reader.u16()?,
+        };
+        let Self { numbers: [messages, bulk], first_sequence, .. } = parameters;
+        let valid = (messages | bulk | first_sequence) <= NUMBER_BITS
+            && parameters.buffer_size.min(parameters.bulk_buffer_size) as usize
+                >= Sizing::MIN_BUFFER_SIZE
+            && parameters.receives >= MIN_CREDITS
+            && parameters.transfers > 0;
+        if valid {
+            Ok(parameters)
+        } else {
+            Err(Malformed("its queue pair parameters are out of range"))
+        }
+    }
+}
+
+/// One end's queues and buffers. `Q` is [`Queues`] until they are connected.
+pub(crate) struct Setup<Q> {
+    pub(super) queues: Q,
+    pub(super) send_buffers: Vec<Buffer>,
+    pub(super) device: Arc<DeviceInUse>,
+    pub(super) sizing: Sizing,
+    pub parameters: QueueParameters,
+    /// What the peer has sent while the path is being proven.
+    arrived: Vec<Vec<u8>>,
+}
+
+impl Setup<Queues> {
+    /// Registers buffers, creates the queues in the INIT state and posts the receives. This blocks.
+    pub fn allocate(host: &Arc<RdmaHost>, port: &Candidate) -> Result<Self, Error> {
+        let device = host.use_device(&port.device)?;
+        let sizing = Sizing::choose(&host.budget);
+        loop {
+            let receipt = host.budget.charge(sizing.locked_bytes(), Purpose::Connection);
+            let receipt = receipt.ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?;
+            match Self::create(&device, port, sizing, receipt) {
+                Ok(setup) => return Ok(setup),
+                // Other code in this process may have locked memory too.
+                Err(error) if matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) => {
+                    if !host.budget.give_up_idle_buffer() {
+                        return Err(host.budget.shortfall(sizing.locked_bytes()).fact(error));
+                    }
+                }
+                Err(error) => return Err(device_error(&port.device, &error)),
+            }
+        }
+    }
+
+    fn create(
+        device: &Arc<DeviceInUse>,
+        port: &Candidate,
+        sizing: Sizing,
+        receipt: impl Send + Sync + 'static,
+    ) -> Result<Self, VerbError> {
+        let mut send_buffers =
+            device.domain.register(sizing.buffer_count(), sizing.buffer_size, receipt)?;
+        let mut queues =
+            Queues::new(&device.domain, sizing.depths(), port.port, port.partition_index)?;
+        for buffer in send_buffers.split_off(sizing.sends.into()) {
+            queues.stage_receive(Lane::Messages, buffer);
+        }
+        queues.post()?;
+        let parameters = QueueParameters {
+            numbers: queues.numbers(),
+            // Random, so that late packets of an earlier pair with the same number are dropped.
+            first_sequence: getrandom::u32().unwrap_or_else(|_| fastrand::u32(..)) & NUMBER_BITS,
+            receives: sizing.receives,
+            buffer_size: sizing.buffer_size as u32,
+            transfers: TRANSFERS,
+            bulk_buffer_size: POOL_BUFFER_SIZE as u32,
+        };
+        Ok(Self {
+            queues,
+            send_buffers,
+            device: Arc::clone(device),
+            sizing,
+            parameters,
+            arrived: Vec::new(),
+        })
+    }
+
+    /// Moves the queue pairs to RTR and RTS. This blocks, and needs a tokio runtime.
+    pub fn connect(
+        self,
+        destination: &Destination,
+        peer: &QueueParameters,
+        timeout: u8,
+    ) -> Result<Setup<WatchedQueues>, VerbError> {
+        let Self { mut queues, send_buffers, device, sizing, parameters, arrived } = self;
+        queues.connect(
+            destination,
+            peer.numbers,
+            peer.first_sequence,
+            parameters.first_sequence,
+            timeout,
+        )?;
+        Ok(Setup {
+            queues: WatchedQueues::new(queues)?,
+            send_buffers,
+            device,
+            sizing,
+            parameters,
+            arrived,
+        })
+    }
+}
+
+/// The bytes of a proving message, which depend on its sender's random sequence number.
+fn pattern(sender: &QueueParameters, length: usize) -> impl Iterator<Item = u8> {
+    let seed = sender.first_sequence.to_le_bytes();
+    (0..length).map(move |index| seed[index % 3].wrapping_add(index as u8))
+}
+
+impl Setup<WatchedQueues> {
+    /// Sends `length` bytes, and waits until the peer's card has acknowledged them.
+    pub async fn send_proof(&mut self, length: usize) -> Result<(), Error> {
+        let mut buffer = self
+            .send_buffers
+            .pop()
+            .ok_or_else(|| Error::new(ErrorKind::Other, "no send buffer is free"))?;
+        buffer
+            .iter_mut()
+            .zip(pattern(&self.parameters, length))
+            .for_each(|(byte, value)| *byte = value);
+        self.queues.get().stage_send(Lane::Messages, SendData::Owned(buffer, length), true);
+        self.wait_until(|setup| setup.send_buffers.len() == usize::from(setup.sizing.sends)).await
+    }
+
+    /// Waits for the peer's proving messages, and checks them byte by byte.
+    pub async fn check_proofs(
+        &mut self,
+        peer: &QueueParameters,
+        lengths: [usize; 2],
+    ) -> Result<(), Error> {
+        self.wait_until(|setup| setup.arrived.len() >= lengths.len()).await?;
+        let expected = lengths.map(|length| pattern(peer, length).collect::<Vec<_>>());
+        if self.arrived == expected {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::PathFailed, "a test message arrived with the wrong bytes"))
+        }
+    }
+
+    async fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), Error> {
+        let mut completions = VecDeque::new();
+        poll_fn(|context| {
+            let failed = |error| device_error(&self.device.name, &error);
+            self.queues.drain_and_watch(context, &mut completions).map_err(failed)?;
+            for completion in completions.drain(..) {
+                match completion {
+                    Completion::Sent(SendData::Owned(buffer, _)) => self.send_buffers.push(buffer),
+                    Completion::Sent(..) => {}
+                    Completion::Received(..) if self.arrived.len() == 2 => {
+                        return Poll::Ready(Err(Error::violation(
+                            "it sent before the path was proven",
+                        )));
+                    }
+                    Completion::Received(lane, buffer, length) => {
+                        self.arrived.push(buffer[..length].to_vec());
+                        self.queues.get().stage_receive(lane, buffer);
+                    }
+                    Completion::Failed(work) => {
+                        return Poll::Ready(Err(Error::new(ErrorKind::PathFailed, work)));
+                    }
+                }
+            }
+            self.queues.get().post().map_err(failed)?;
+            if done(self) { Poll::Ready(Ok(())) } else { Poll::Pending }
+        })
+        .await
+    }
+}

@@ -1,0 +1,134 @@
+//! A completion queue with the channel that wakes its reader.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::bindings::*;
+use super::{Context, VerbError, check, created, destroyed, set_nonblocking};
+
+struct Channel {
+    context: Arc<Context>,
+    raw: NonNull<ibv_comp_channel>,
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        // SAFETY: the channel is destroyed once; while a queue still uses it, the verb refuses.
+        destroyed("ibv_destroy_comp_channel", unsafe {
+            (self.context.library.ibv_destroy_comp_channel)(self.raw.as_ptr())
+        });
+    }
+}
+
+pub(super) struct CompletionQueue {
+    pub raw: NonNull<ibv_cq>,
+    channel: Channel,
+}
+
+// SAFETY: completion queues and channels may be used from any thread, concurrently.
+unsafe impl Send for CompletionQueue {}
+// SAFETY: as above.
+unsafe impl Sync for CompletionQueue {}
+
+impl CompletionQueue {
+    pub fn new(context: &Arc<Context>, entries: u16) -> Result<Self, VerbError> {
+        let library = context.library;
+        // SAFETY: the context is open.
+        let raw = created("ibv_create_comp_channel", unsafe {
+            (library.ibv_create_comp_channel)(context.raw.as_ptr())
+        })?;
+        let channel = Channel { context: Arc::clone(context), raw };
+        // SAFETY: the channel is live, and its descriptor with it.
+        set_nonblocking(unsafe { BorrowedFd::borrow_raw(raw.as_ref().fd) })?;
+
+        // SAFETY: the context is open and this field never changes.
+        let vectors = unsafe { (*context.raw.as_ptr()).num_comp_vectors };
+        // Spreads the connections' interrupts over the processors.
+        let vector = fastrand::i32(0..vectors.max(1));
+        // SAFETY: the context and the channel are live, and the queue holds both.
+        let raw = created("ibv_create_cq", unsafe {
+            (library.ibv_create_cq)(
+                context.raw.as_ptr(),
+                entries.into(),
+                ptr::null_mut(),
+                raw.as_ptr(),
+                vector,
+            )
+        })?;
+        Ok(Self { raw, channel })
+    }
+
+    /// Fills the front of `entries`, which must have been zeroed once, and returns that part.
+    pub fn poll<'a>(&self, entries: &'a mut [ibv_wc]) -> Result<&'a [ibv_wc], VerbError> {
+        let poll =
+            self.channel.context.operations().poll_cq.ok_or_else(|| missing("ibv_poll_cq"))?;
+        let capacity = entries.len().try_into().unwrap_or(i32::MAX);
+        // SAFETY: the queue is live and `entries` has at least `capacity` places.
+        let count = unsafe { poll(self.raw.as_ptr(), capacity, entries.as_mut_ptr()) };
+        let filled = usize::try_from(count).ok().and_then(|count| entries.get(..count));
+        filled.ok_or_else(|| VerbError {
+            verb: "ibv_poll_cq",
+            cause: io::Error::other(format!("status {count}")),
+        })
+    }
+
+    /// Asks for one event, at the next completion.
+    pub fn arm(&self) -> Result<(), VerbError> {
+        let arm = self
+            .channel
+            .context
+            .operations()
+            .req_notify_cq
+            .ok_or_else(|| missing("ibv_req_notify_cq"))?;
+        // SAFETY: the queue is live.
+        check("ibv_req_notify_cq", unsafe { arm(self.raw.as_ptr(), 0) })
+    }
+
+    /// Reads and acknowledges one event, if there is one.
+    pub fn take_event(&self) -> Result<bool, VerbError> {
+        let library = self.channel.context.library;
+        let (mut queue, mut user_data) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        // SAFETY: the channel is live and both places are valid for writing.
+        let status = unsafe {
+            (library.ibv_get_cq_event)(
+                self.channel.raw.as_ptr(),
+                queue.as_mut_ptr(),
+                user_data.as_mut_ptr(),
+            )
+        };
+        match check("ibv_get_cq_event", status) {
+            Ok(()) => {
+                // SAFETY: this is the channel's only queue, so the event was its own.
+                unsafe { (library.ibv_ack_cq_events)(self.raw.as_ptr(), 1) };
+                Ok(true)
+            }
+            Err(error) if error.cause.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl AsRawFd for CompletionQueue {
+    fn as_raw_fd(&self) -> RawFd {
+        // SAFETY: the channel is live and this field never changes.
+        unsafe { (*self.channel.raw.as_ptr()).fd }
+    }
+}
+
+impl Drop for CompletionQueue {
+    fn drop(&mut self) {
+        // SAFETY: queue pairs hold the queue, so none is left; and `take_event` leaves no
+        // event unacknowledged, so this does not block.
+        destroyed("ibv_destroy_cq", unsafe {
+            (self.channel.context.library.ibv_destroy_cq)(self.raw.as_ptr())
+        });
+    }
+}
+
+/// The error for a data-path function that the provider left out of its table.
+pub(super) fn missing(verb: &'static str) -> VerbError {
+    VerbError { verb, cause: io::ErrorKind::Unsupported.into() }
+}

@@ -1,0 +1,254 @@
+//! A connection's two queue pairs and their shared completion queue, as one owner, so that a
+//! completion can hand back the buffer that it frees.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::bindings::{IBV_WC_SUCCESS, ibv_wc};
+use super::completion_queue::CompletionQueue;
+use super::queue_pair::{QueuePair, State};
+use super::{Buffer, Depths, Destination, ProtectionDomain, SendData, VerbError, WorkStatus};
+
+/// Completions fetched by one poll.
+const POLL_BATCH: usize = 16;
+
+/// Which of the two queue pairs. Bulk values have their own, so that they land in their own
+/// buffers and never hold up small messages.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lane {
+    Messages = 0,
+    Bulk = 1,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Send = 0,
+    Receive = 1,
+}
+
+/// A `wr_id`. It names the operation, because a failed completion's opcode is not valid.
+pub(super) struct WorkId {
+    pub lane: Lane,
+    pub operation: Operation,
+    pub sequence: u32,
+}
+
+impl From<WorkId> for u64 {
+    fn from(id: WorkId) -> Self {
+        (id.lane as u64) << 33 | (id.operation as u64) << 32 | u64::from(id.sequence)
+    }
+}
+
+impl From<u64> for WorkId {
+    fn from(bits: u64) -> Self {
+        Self {
+            lane: if bits >> 33 & 1 == 0 { Lane::Messages } else { Lane::Bulk },
+            operation: if bits >> 32 & 1 == 0 { Operation::Send } else { Operation::Receive },
+            sequence: bits as u32,
+        }
+    }
+}
+
+pub(crate) enum Completion {
+    /// One for each send, signalled or not.
+    Sent(SendData),
+    Received(Lane, Buffer, usize),
+    Failed(FailedWork),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct FailedWork {
+    pub lane: Lane,
+    pub operation: Operation,
+    pub status: WorkStatus,
+    pub vendor_code: u32,
+}
+
+impl std::fmt::Display for FailedWork {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let lane = if self.lane == Lane::Bulk { "bulk " } else { "" };
+        let operation = if self.operation == Operation::Send { "send" } else { "receive" };
+        write!(out, "a {lane}{operation} failed: {}", self.status)?;
+        match self.vendor_code {
+            0 => Ok(()),
+            code => write!(out, ", vendor code {code:#x}"),
+        }
+    }
+}
+
+pub(crate) struct Queues {
+    pairs: [QueuePair; 2],
+    completions: Arc<CompletionQueue>,
+    entries: [ibv_wc; POLL_BATCH],
+}
+
+impl Queues {
+    /// Creates the queue pairs, by [`Lane`], in the INIT state.
+    pub fn new(
+        domain: &Arc<ProtectionDomain>,
+        depths: [Depths; 2],
+        port: u8,
+        partition_index: u16,
+    ) -> Result<Self, VerbError> {
+        // Room for every request at once, since an error flushes unsignalled ones too.
+        let entries = depths.iter().map(|depths| depths.sends + depths.receives).sum();
+        let completions = Arc::new(CompletionQueue::new(&domain.context, entries)?);
+        let pair = |lane| {
+            let mut pair = QueuePair::new(domain, &completions, lane, depths[lane as usize])?;
+            pair.move_to_init(port, partition_index).map(|()| pair)
+        };
+        let pairs = [pair(Lane::Messages)?, pair(Lane::Bulk)?];
+        Ok(Self { pairs, completions, entries: [ibv_wc::default(); POLL_BATCH] })
+    }
+
+    pub fn numbers(&self) -> [u32; 2] {
+        self.pairs.each_ref().map(QueuePair::number)
+    }
+
+    /// Moves to RTR and RTS. This blocks, for seconds if the peer's address does not resolve.
+    pub fn connect(
+        &mut self,
+        destination: &Destination,
+        peer_numbers: [u32; 2],
+        peer_sequence: u32,
+        own_sequence: u32,
+        timeout: u8,
+    ) -> Result<(), VerbError> {
+        for (pair, peer_number) in self.pairs.iter_mut().zip(peer_numbers) {
+            pair.move_to_ready_to_receive(destination, peer_number, peer_sequence)?;
+            pair.move_to_ready_to_send(own_sequence, timeout)?;
+        }
+        Ok(())
+    }
+
+    /// Records that only a graceful close is left to do.
+    pub fn begin_draining(&mut self) {
+        self.pairs.iter_mut().for_each(|pair| pair.note_state(State::Draining));
+    }
+
+    pub fn stage_send(&mut self, lane: Lane, data: SendData, signalled: bool) {
+        self.pairs[lane as usize].stage_send(data, signalled);
+    }
+
+    pub fn stage_receive(&mut self, lane: Lane, buffer: Buffer) {
+        self.pairs[lane as usize].stage_receive(buffer);
+    }
+
+    /// Posts what is staged: all receives first, because a send may announce them.
+    pub fn post(&mut self) -> Result<(), VerbError> {
+        self.pairs.iter_mut().try_for_each(QueuePair::post_receives)?;
+        self.pairs.iter_mut().try_for_each(QueuePair::post_sends)
+    }
+
+    /// Empties the completion queue into `out`. A failed request keeps its buffer until the
+    /// queue pair is destroyed.
+    pub fn drain(&mut self, out: &mut VecDeque<Completion>) -> Result<(), VerbError> {
+        loop {
+            let entries = self.completions.poll(&mut self.entries)?;
+            for entry in entries {
+                let WorkId { lane, operation, sequence } = entry.wr_id.into();
+                let pair = &mut self.pairs[lane as usize];
+                if entry.status != IBV_WC_SUCCESS {
+                    pair.note_state(State::Error);
+                    let (status, vendor_code) = (WorkStatus(entry.status), entry.vendor_err);
+                    out.push_back(Completion::Failed(FailedWork {
+                        lane,
+                        operation,
+                        status,
+                        vendor_code,
+                    }));
+                } else if operation == Operation::Send {
+                    out.extend(
+                        std::iter::from_fn(|| pair.release_send(sequence)).map(Completion::Sent),
+                    );
+                } else if let Some(buffer) = pair.release_receive(sequence) {
+                    let length = buffer.len().min(entry.byte_len as usize);
+                    out.push_back(Completion::Received(lane, buffer, length));
+                }
+            }
+            if entries.len() < POLL_BATCH {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl AsRawFd for Queues {
+    fn as_raw_fd(&self) -> RawFd {
+        self.completions.as_raw_fd()
+    }
+}
+
+impl Drop for Queues {
+    /// Stops and drains the pairs. The fields then go in order: each pair with its buffers,
+    /// the completion queue, its channel.
+    fn drop(&mut self) {
+        let stopped = self.pairs.iter_mut().try_for_each(QueuePair::move_to_error);
+        if let Err(error) = stopped.and_then(|()| self.drain(&mut VecDeque::new())) {
+            tracing::debug!("{error}; destroying the queue pairs all the same");
+        }
+    }
+}
+
+/// [`Queues`] whose completions wake a task.
+pub(crate) struct WatchedQueues {
+    queues: AsyncFd<Queues>,
+    armed: bool,
+}
+
+impl WatchedQueues {
+    /// Needs a tokio runtime.
+    pub fn new(queues: Queues) -> Result<Self, VerbError> {
+        // SAFETY: the queues own their channel's descriptor, and are never swapped for others.
+        let queues = unsafe { AsyncFd::register_with_interest(queues, Interest::READABLE) };
+        let queues =
+            queues.map_err(|error| VerbError { verb: "epoll_ctl", cause: error.into() })?;
+        Ok(Self { queues, armed: false })
+    }
+
+    pub fn get(&mut self) -> &mut Queues {
+        self.queues.get_mut()
+    }
+
+    /// Moves completions into `out`, and arranges a wake-up for the next one. An armed queue is
+    /// not polled until its event comes, so no other wake-up can hide a lost one.
+    pub fn drain_and_watch(
+        &mut self,
+        context: &mut Context<'_>,
+        out: &mut VecDeque<Completion>,
+    ) -> Result<(), VerbError> {
+        while !self.armed || self.poll_event(context)?.is_ready() {
+            // Before arming, because some cards raise an event for entries still in the queue.
+            self.get().drain(out)?;
+            self.queues.get_ref().completions.arm()?;
+            self.armed = true;
+            // After arming, so that a completion is either seen here or raises the event.
+            self.get().drain(out)?;
+        }
+        Ok(())
+    }
+
+    fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Result<(), VerbError>> {
+        loop {
+            let mut readiness = ready!(self.queues.poll_read_ready(context))
+                .map_err(|cause| VerbError { verb: "epoll_wait", cause })?;
+            let hung_up = readiness.ready().is_read_closed();
+            let taken = readiness.get_inner().completions.take_event()?;
+            // One arming gives one event, so the channel is empty now in either case.
+            readiness.clear_ready();
+            if taken {
+                return Poll::Ready(Ok(()));
+            } else if hung_up {
+                return Poll::Ready(Err(VerbError {
+                    verb: "ibv_get_cq_event",
+                    cause: rustix::io::Errno::IO.into(),
+                }));
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Calls that succeed: sizes, numbers and order.
+
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use verbline_rpc::ErrorKind;
+
+use crate::fixture::*;
+use crate::lifecycle::RemoteServer;
+
+pub async fn every_size_around_each_threshold_comes_back_unchanged(setup: Setup) {
+    let pair = setup.start().await;
+    // Headers shift the limits of an inline send and of a buffer, so those are swept.
+    let swept = (0..=260).chain(3940..=4100).chain(8140..=8200);
+    // The bulk threshold, a TCP frame, a pool buffer, and more pieces than are in flight.
+    let exact = [32 << 10, 64 << 10, MIB].into_iter().flat_map(|size| [size - 1, size, size + 1]);
+    for size in swept.chain(exact).chain([5 * MIB + 1]) {
+        let value = random_bulk(size);
+        assert_eq!(pair.client.echo(value.clone()).await.unwrap(), value, "{size} bytes");
+    }
+    for size in [70_000, MIB + 9] {
+        let text: String = ('a'..='w').cycle().take(size).collect();
+        assert!(pair.client.echo_text(text.clone()).await.unwrap() == text, "{size} letters");
+    }
+}
+
+pub async fn sixty_four_mebibytes_come_back_unchanged(setup: Setup) {
+    let pair = setup.start().await;
+    let value = random_bulk(64 * MIB);
+    assert_eq!(pair.client.echo(value.clone()).await.unwrap(), value);
+    let traffic = pair.calling.stats().traffic;
+    let has_bulk_path = setup.transport == verbline_rpc::Transport::Rdma && setup.pool != Some(0);
+    assert_eq!(
+        traffic.bulk_bytes_sent,
+        if has_bulk_path { value.len() as u64 } else { 0 },
+        "{traffic:?}"
+    );
+}
+
+pub async fn bulk_values_may_stand_anywhere_in_a_message(setup: Setup) {
+    let pair = setup.start().await;
+    let values = [0, 40_000, 9, 300_000, 33_000].map(|size| Some(Nested::Value(random_bulk(size))));
+    let nested = Nested::Named([("a".into(), values.to_vec()), ("b".into(), vec![None])].into());
+    let first = random_bulk(50_000);
+    assert_eq!(
+        pair.client.echo_nested(first.clone(), nested.clone()).await.unwrap(),
+        (nested, first)
+    );
+}
+
+fn hold_many(pair: &Pair, count: u32) -> JoinSet<()> {
+    let calls = (0..count).map(|tag| {
+        let client = pair.client.clone();
+        async move { assert_eq!(client.hold(tag).await.unwrap(), tag) }
+    });
+    calls.collect()
+}
+
+pub async fn a_thousand_calls_run_at_once(setup: Setup) {
+    let pair = setup.start().await;
+    let calls = hold_many(&pair, 1000);
+    until(|| pair.handler.started() == 1000).await;
+    assert_eq!(pair.handler.ended(), 0);
+    pair.handler.gate.add_permits(1000);
+    calls.join_all().await;
+    pair.assert_unharmed().await;
+}
+
+pub async fn a_slow_handler_does_not_hold_up_fast_ones(setup: Setup) {
+    let pair = setup.start().await;
+    let slow = hold_many(&pair, 1);
+    until(|| pair.handler.started() == 1).await;
+    for number in 0..50 {
+        assert_eq!(pair.client.halve(2 * number).await, Ok(number));
+    }
+    assert_eq!(pair.handler.ended(), 0);
+    pair.handler.gate.add_permits(1);
+    slow.join_all().await;
+}
+
+pub async fn a_small_call_passes_a_large_one(setup: Setup) {
+    let remote = RemoteServer::start(setup).await;
+    let (calling, client) = remote.connect(setup).await;
+    // The server reads nothing until both calls are queued, the large one first.
+    let thaw = remote.freeze().await;
+    let release = async {
+        until(|| calling.stats().traffic.calls == 2).await;
+        drop(thaw);
+    };
+    let large = async {
+        client.keep(vec![0; 100 * MIB].into()).await.unwrap();
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        () = large => {}
+        (kept, ()) = async { tokio::join!(client.count_kept(), release) } => assert_eq!(kept, Ok(0)),
+    }
+}
+
+pub async fn a_fast_sender_never_overruns_a_slow_receiver(setup: Setup) {
+    let remote = RemoteServer::start(setup).await;
+    let (calling, client) = remote.connect(setup).await;
+    // The server's only thread stops, so that nothing there reposts a receive.
+    let thaw = remote.freeze().await;
+    let calls = (0..200).map(|index| {
+        let (client, value) = (client.clone(), random_bulk(3000 + index));
+        async move { assert_eq!(client.echo(value.clone()).await.unwrap(), value) }
+    });
+    let calls: JoinSet<_> = calls.collect();
+    let over_tcp = setup.transport == verbline_rpc::Transport::Tcp;
+    until(|| {
+        if over_tcp {
+            calling.stats().traffic.calls == 200
+        } else {
+            calling.stats().traffic.credit_stalls > 0
+        }
+    })
+    .await;
+    drop(thaw);
+    calls.join_all().await;
+}
+
+pub async fn callers_wait_for_a_full_window(setup: Setup) {
+    let pair = setup.start_with(|limits| limits.calls_in_flight = 3).await;
+    let calls = hold_many(&pair, 10);
+    until(|| pair.handler.started() == 3).await;
+    let late = pair.client.with_timeout(Duration::from_millis(50)).hold(99).await;
+    assert_fails(late, ErrorKind::DeadlineExceeded, false, &["test.hold", "no room"]);
+    assert_eq!(pair.handler.started(), 3);
+    pair.handler.gate.add_permits(10);
+    calls.join_all().await;
+    pair.assert_unharmed().await;
+}
+
+pub async fn a_handler_sees_its_peer_deadline_and_metadata(setup: Setup) {
+    let pair = setup.start().await;
+    let client = pair
+        .client
+        .with_timeout(Duration::from_secs(1000))
+        .with_metadata("trace", "old")
+        .with_metadata("trace", "é1");
+    let (peer, time_left, trace) = client.describe().await.unwrap();
+    assert_eq!(peer, client.connection().info().await.unwrap().local_addr.to_string());
+    assert!(
+        (Duration::from_secs(900)..=Duration::from_secs(1000)).contains(&time_left),
+        "{time_left:?}"
+    );
+    assert_eq!(trace.as_deref(), Some("é1"));
+    assert_eq!(pair.client.with_timeout(Duration::MAX).describe().await.unwrap().2, None);
+    assert_fails(
+        client.with_metadata("big", &"x".repeat(1024)).describe().await,
+        ErrorKind::TooLarge,
+        false,
+        &["metadata"],
+    );
+}
