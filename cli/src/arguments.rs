@@ -1,0 +1,149 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+
+/// An HDFS-like file system over RDMA.
+#[derive(Debug, Parser)]
+#[command(name = "verbline", version)]
+pub struct Arguments {
+    /// Change a setting; this may also stand right after the command's name
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Start a throw-away cluster, store a file in it and read it back
+    Demo {
+        /// The file to store, instead of random bytes
+        file: Option<PathBuf>,
+    },
+    /// List the RDMA ports, and why each is chosen or skipped
+    Devices {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check this host, and the path to a server, step by step
+    Doctor {
+        /// A Verbline server, as HOST:PORT
+        address: Option<String>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Connect to any Verbline server, and time some calls
+    Ping {
+        /// The server, as HOST:PORT
+        address: String,
+        /// How many calls to make
+        #[arg(short, default_value_t = 4, value_parser = value_parser!(u32).range(1..))]
+        count: u32,
+    },
+    /// Run the namenode in the foreground, or format its folder
+    Namenode {
+        /// -format [-force]
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Run a datanode in the foreground
+    Datanode,
+    /// Work with files; see `verbline dfs -help`
+    #[command(disable_help_flag = true)]
+    Dfs {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Look at the cluster, or wait for it
+    Dfsadmin {
+        /// -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit
+        #[arg(allow_hyphen_values = true, required = true)]
+        arguments: Vec<String>,
+    },
+    /// Measure RPC latency and throughput
+    #[command(subcommand)]
+    Bench(Bench),
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Bench {
+    /// Run the server for `bench rpc`
+    Serve {
+        /// Where to listen, as HOST:PORT
+        address: String,
+    },
+    /// Make calls to `bench serve`
+    Rpc(Load),
+}
+
+#[derive(Debug, Args)]
+pub struct Load {
+    /// The server, as HOST:PORT
+    pub address: String,
+    /// Bytes in each call
+    #[arg(long, default_value_t = 64, value_parser = value_parser!(u32).range(..=1 << 30))]
+    pub size: u32,
+    /// Calls in flight at once
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=65536))]
+    pub callers: u32,
+    /// Calls in all
+    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
+    pub calls: u32,
+    /// Send the bytes one way, from registered memory, instead of echoing them
+    #[arg(long)]
+    pub bulk: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
+    pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+impl Arguments {
+    pub fn from_command_line() -> Self {
+        Self::parse_from(settings_first(std::env::args_os()))
+    }
+}
+
+/// Moves `-D` options from after the command's name to before it. Hadoop's commands have words
+/// for options, so a parser could not tell `-Dkey=value` from one of theirs.
+fn settings_first(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+    let mut rest = arguments.into_iter().peekable();
+    let (mut front, mut names): (Vec<_>, Vec<OsString>) =
+        (rest.next().into_iter().collect(), Vec::new());
+    loop {
+        while let Some(option) =
+            rest.next_if(|argument| argument.as_encoded_bytes().starts_with(b"-D"))
+        {
+            let value = (option == "-D").then(|| rest.next()).flatten();
+            front.extend([option].into_iter().chain(value));
+        }
+        let expects_name = names.is_empty() || names == ["bench"];
+        match rest.next_if(|_| expects_name) {
+            Some(name) => names.push(name),
+            None => return front.into_iter().chain(names).chain(rest).collect(),
+        }
+    }
+}
+
+#[test]
+fn settings_may_stand_before_or_right_after_the_command() {
+    let parse = |line: &str| Arguments::parse_from(settings_first(line.split(' ').map(Into::into)));
+    let parsed = parse("verbline -D a=1 dfs -Db=2=3 -D c= -ls -Dfile");
+    assert_eq!(
+        parsed.settings,
+        [("a", "1"), ("b", "2=3"), ("c", "")]
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+    );
+    assert!(matches!(parsed.command, Command::Dfs { arguments } if arguments == ["-ls", "-Dfile"]));
+    assert_eq!(parse("verbline bench -Da=1 serve -Db=2 host:1").settings.len(), 2);
+}

@@ -1,0 +1,116 @@
+//! `demo`: a namenode and three datanodes in this process and a temporary folder.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use verbline_client::{Client, CreateOptions};
+use verbline_conf::{Config, keys};
+use verbline_datanode::Datanode;
+use verbline_namenode::Namenode;
+
+use crate::dfsadmin::wait_for_datanodes;
+use crate::output::mebibytes_per_second;
+use crate::process::StopSignals;
+use crate::shell::upload;
+
+const DATANODES: usize = 3;
+const BLOCK_SIZE: u64 = 8 << 20;
+const SAMPLE_MEBIBYTES: usize = 32;
+const STORED: &str = "/demo";
+
+pub async fn run(config: Config, file: Option<PathBuf>) -> Result<()> {
+    let mut signals = StopSignals::catch()?;
+    let folder = tempfile::Builder::new()
+        .prefix("verbline-demo-")
+        .tempdir()
+        .context("cannot make a temporary folder")?;
+    let file = file.map_or_else(|| write_sample(folder.path()), Ok)?;
+    ensure!(file.is_file(), "{} is not a regular file", file.display());
+    signals
+        .unless_received(run_cluster(config, folder.path(), &file))
+        .await
+        .context("interrupted")??;
+    folder.close().context("cannot remove the temporary folder")
+}
+
+fn write_sample(folder: &Path) -> Result<PathBuf> {
+    let path = folder.join("sample");
+    let (mut file, mut bytes) = (std::fs::File::create(&path)?, vec![0; 1 << 20]);
+    for _ in 0..SAMPLE_MEBIBYTES {
+        fastrand::fill(&mut bytes);
+        file.write_all(&bytes).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(path)
+}
+
+async fn run_cluster(mut config: Config, folder: &Path, file: &Path) -> Result<()> {
+    // These override the user's settings, so that the demo never touches a real cluster.
+    config
+        .set(keys::NAMENODE_ADDRESS.name(), "127.0.0.1:0")
+        .set(keys::NAMENODE_BIND_HOST.name(), "127.0.0.1")
+        .set(keys::DATANODE_ADDRESS.name(), "127.0.0.1:0")
+        .set(keys::DATANODE_HOST.name(), "127.0.0.1")
+        .set(keys::NAME_FOLDER.name(), folder.join("name").display())
+        .set(keys::SECRET_FILE.name(), folder.join("secret").display());
+    config.create_secret_if_absent()?;
+    verbline_namenode::format(&config, false)?;
+
+    let endpoint = config.endpoint()?;
+    let namenode = Namenode::start(&config, &endpoint).await?;
+    config.set(keys::NAMENODE_ADDRESS.name(), namenode.local_addr());
+    let mut datanodes = Vec::new();
+    for number in 1..=DATANODES {
+        config.set(keys::DATA_FOLDER.name(), folder.join(format!("data{number}")).display());
+        datanodes.push(Datanode::start(&config, &endpoint).await?);
+    }
+    let client = wait_for_datanodes(&config, &endpoint, DATANODES).await?;
+    say!("Started a namenode and {DATANODES} datanodes in {}", folder.display())?;
+    say!("Transport: {}", client.connection_info().await?.path)?;
+
+    store_and_compare(&client, file).await?;
+    let traffic = endpoint.stats().traffic;
+    if traffic.bulk_bytes_sent > 0 {
+        say!("{} MiB moved on the RDMA bulk path", traffic.bulk_bytes_sent >> 20)?;
+    }
+    for datanode in datanodes {
+        datanode.shutdown().await;
+    }
+    namenode.shutdown().await;
+    Ok(())
+}
+
+async fn store_and_compare(client: &Client, file: &Path) -> Result<()> {
+    let open = async || {
+        tokio::fs::File::open(file).await.with_context(|| format!("cannot open {}", file.display()))
+    };
+    let start = Instant::now();
+    let options = CreateOptions::new().block_size(BLOCK_SIZE).replication(DATANODES as u16);
+    let length = upload(open().await?, client.create(STORED, options).await?).await?;
+    let (blocks, speed) =
+        (length.div_ceil(BLOCK_SIZE), mebibytes_per_second(length, start.elapsed()));
+    say!("Stored {length} bytes in {blocks} blocks of {DATANODES} replicas, at {speed:.0} MiB/s")?;
+
+    let start = Instant::now();
+    let (mut stored, mut original, mut expected) =
+        (client.open(STORED).await?, open().await?, Vec::new());
+    ensure!(
+        stored.status().length == length,
+        "the stored file has {} bytes",
+        stored.status().length
+    );
+    while let found = stored.fill_buf().await?
+        && !found.is_empty()
+    {
+        expected.resize(found.len(), 0);
+        original.read_exact(&mut expected).await?;
+        ensure!(found == expected, "the bytes read back differ from {}", file.display());
+        stored.consume(expected.len());
+    }
+    Ok(say!(
+        "Read them back, identical, at {:.0} MiB/s",
+        mebibytes_per_second(length, start.elapsed())
+    )?)
+}

@@ -1,0 +1,157 @@
+//! `dfsadmin`: the cluster's report, safe mode, and waiting for the cluster.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use verbline_client::{Client, ClusterReport, DatanodeReport, ErrorKind, Health, SafeModeAction};
+use verbline_conf::{Config, keys};
+use verbline_rpc::Endpoint;
+
+use crate::output::{say_json, say_table, short_size};
+
+const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit";
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
+    let connect = || Client::from_config(config);
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["-report"] => print_report(&connect().await?.cluster_report().await?),
+        ["-report", "--json"] => say_json(&connect().await?.cluster_report().await?),
+        ["-wait", count] => {
+            let count = count.parse().ok().context("-wait needs a number of datanodes")?;
+            wait_for_datanodes(config, &config.endpoint()?, count).await?;
+            Ok(say!("At least {count} datanodes are live")?)
+        }
+        ["-safemode", "wait"] => {
+            wait_until(config, &config.endpoint()?, |report| {
+                report.safe_mode.as_ref().map(|reason| format!("safe mode is on: {reason}"))
+            })
+            .await?;
+            print_safe_mode(None)
+        }
+        ["-safemode", action] => {
+            let action = match action {
+                "get" => SafeModeAction::Get,
+                "enter" => SafeModeAction::Enter,
+                "leave" => SafeModeAction::Leave,
+                "forceExit" => SafeModeAction::ForceExit,
+                _ => bail!(USAGE),
+            };
+            print_safe_mode(connect().await?.safe_mode(action).await?.as_deref())
+        }
+        _ => bail!(USAGE),
+    }
+}
+
+fn count_live(report: &ClusterReport) -> usize {
+    report.datanodes.iter().filter(|datanode| datanode.health == Health::Live).count()
+}
+
+pub async fn wait_for_datanodes(
+    config: &Config,
+    endpoint: &Endpoint,
+    count: usize,
+) -> Result<Client> {
+    wait_until(config, endpoint, |report| {
+        Some(count_live(report))
+            .filter(|&live| live < count)
+            .map(|live| format!("{live} of {count} datanodes are live"))
+    })
+    .await
+}
+
+/// Waits, for the namenode too, until `obstacle` finds none.
+async fn wait_until(
+    config: &Config,
+    endpoint: &Endpoint,
+    obstacle: impl Fn(&ClusterReport) -> Option<String>,
+) -> Result<Client> {
+    let (limit, start) = (config.get(&keys::RETRY_TIME)?, Instant::now());
+    let mut connected = None;
+    loop {
+        let attempt = match connected.take() {
+            Some(client) => Ok(client),
+            None => Client::with_endpoint(config, endpoint.clone()).await,
+        };
+        let obstacle = match attempt {
+            Ok(client) => match obstacle(&client.cluster_report().await?) {
+                Some(obstacle) => {
+                    connected = Some(client);
+                    obstacle
+                }
+                None => return Ok(client),
+            },
+            Err(error) if error.kind() == ErrorKind::Unavailable => error.to_string(),
+            Err(error) => return Err(error.into()),
+        };
+        if start.elapsed() >= limit {
+            bail!("gave up after {limit:?} (dfs.client.retry.time): {obstacle}");
+        }
+        tokio::time::sleep(POLL_INTERVAL + start.elapsed() / 50).await;
+    }
+}
+
+fn print_safe_mode(reason: Option<&str>) -> Result<()> {
+    match reason {
+        None => say!("Safe mode is OFF")?,
+        Some(reason) => {
+            say!("Safe mode is ON")?;
+            complain!("{reason}");
+        }
+    }
+    Ok(())
+}
+
+fn print_report(report: &ClusterReport) -> Result<()> {
+    let on_rdma = report
+        .datanodes
+        .iter()
+        .filter(|datanode| datanode.health == Health::Live && datanode.rdma_port.is_some())
+        .count();
+    say!("Cluster:   {}", report.cluster_id)?;
+    say!("Safe mode: {}", report.safe_mode.as_deref().unwrap_or("off"))?;
+    say!("Holds:     {} files and directories, {} blocks", report.inodes, report.blocks)?;
+    say!(
+        "Datanodes: {} of {} live, {on_rdma} of those on RDMA\n",
+        count_live(report),
+        report.datanodes.len()
+    )?;
+    let row = |datanode: &DatanodeReport| {
+        [
+            datanode.address.clone(),
+            datanode.host_name.clone(),
+            format!("{:?}", datanode.health).to_lowercase(),
+            datanode.transport.clone(),
+            datanode.rdma_port.clone().unwrap_or_else(|| "-".into()),
+            datanode.replicas.to_string(),
+            short_size(datanode.usage.used),
+            short_size(datanode.usage.remaining),
+            format!("{} s ago", datanode.last_contact_ms / 1000),
+        ]
+    };
+    say_table(
+        [
+            "ADDRESS",
+            "HOST",
+            "STATE",
+            "TRANSPORT",
+            "PORT",
+            "REPLICAS",
+            "USED",
+            "FREE",
+            "LAST CONTACT",
+        ],
+        report.datanodes.iter().map(row),
+    )?;
+
+    let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for datanode in &report.datanodes {
+        if let Some(cause) = &datanode.fallback {
+            by_cause.entry(cause).or_default().push(datanode.address.as_str());
+        }
+    }
+    for (cause, addresses) in by_cause {
+        say!("\nThe namenode fell back to TCP with {}: {cause}", addresses.join(", "))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Writing to the user. Unlike `println!`, none of this panics when a pipe closes.
+
+use std::io;
+
+/// Writes a line of results to standard output, and gives an `io::Result`.
+macro_rules! say {
+    ($($format:tt)*) => {{
+        use std::io::Write as _;
+        writeln!(std::io::stdout(), $($format)*)
+    }};
+}
+
+/// Writes a line to standard error, where a failure has nowhere to be reported.
+macro_rules! complain {
+    ($($format:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), $($format)*);
+    }};
+}
+
+/// Whether the reader of standard output has gone, as `head` does.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(say!("{}", serde_json::to_string_pretty(value)?)?)
+}
+
+/// Prints rows with their columns aligned.
+pub fn say_table<const COLUMNS: usize>(
+    heading: [&str; COLUMNS],
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+) -> io::Result<()> {
+    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    let widths: [_; COLUMNS] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    rows.iter().try_for_each(|row| {
+        let line: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        say!("{}", line.trim_end())
+    })
+}
+
+/// A size as Hadoop abbreviates it: `6`, `1 K`, `2.6 M`.
+pub fn short_size(bytes: u64) -> String {
+    let mut units = ["K", "M", "G", "T", "P", "E"]
+        .into_iter()
+        .zip(1..)
+        .map(|(unit, power)| (unit, 1_u64 << (10 * power)));
+    match units.find(|&(_, scale)| (bytes as f64 / scale as f64) < 1023.95) {
+        Some((unit, scale)) if bytes >= 1024 && bytes.is_multiple_of(scale) => {
+            format!("{} {unit}", bytes / scale)
+        }
+        Some((unit, scale)) if bytes >= 1024 => {
+            format!("{:.1} {unit}", bytes as f64 / scale as f64)
+        }
+        _ => bytes.to_string(),
+    }
+}
+
+pub fn mebibytes_per_second(bytes: u64, time: std::time::Duration) -> f64 {
+    bytes as f64 / f64::from(1 << 20) / time.as_secs_f64()
+}
+
+#[test]
+fn sizes_are_abbreviated_as_in_hadoop() {
+    assert_eq!(
+        [0, 1023, 1024, 2_688_895, (1 << 20) - 1, u64::MAX].map(short_size),
+        ["0", "1023", "1 K", "2.6 M", "1.0 M", "16.0 E"]
+    );
+}

@@ -1,0 +1,321 @@
+//! The handle to a cluster, and the operations that need only the namenode.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use uuid::Uuid;
+use verbline_conf::{Config, keys};
+use verbline_protocol::{
+    AdminClient, Change, FilesClient, FsPath, Lease, NewFile, Peers, RequestId, check_name,
+};
+use verbline_rpc::{ConnectionInfo, Endpoint};
+
+use crate::fetch::Source;
+use crate::retry::Patience;
+use crate::{
+    ClusterReport, CreateOptions, Error, ErrorKind, FileReader, FileStatus, FileWriter, Result,
+    SafeModeAction,
+};
+
+const FILE_MODE: u16 = 0o644;
+const DIRECTORY_MODE: u16 = 0o755;
+
+/// A connection to a cluster. Clones share it.
+///
+/// Paths are absolute. A change is on the namenode's disk when its method returns. If the
+/// namenode is away, methods keep trying for `dfs.client.retry.time`, and a change still takes
+/// effect only once. If a method's future is dropped, its change may or may not have been made.
+#[derive(Clone)]
+pub struct Client(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub endpoint: Endpoint,
+    pub files: FilesClient,
+    pub datanodes: Peers,
+    pub user: String,
+    retry_time: Duration,
+    replication: u16,
+    block_size: u64,
+    id: Uuid,
+    changes: AtomicU64,
+}
+
+impl Shared {
+    pub fn patience(&self) -> Patience {
+        Patience::new(self.retry_time)
+    }
+
+    fn change(&self) -> Change {
+        Change {
+            user: self.user.clone(),
+            request: RequestId {
+                client: self.id,
+                call: self.changes.fetch_add(1, Ordering::Relaxed),
+            },
+        }
+    }
+}
+
+fn bad_setting(error: verbline_conf::Error) -> Error {
+    ErrorKind::InvalidArgument.because(error)
+}
+
+impl Client {
+    /// Connects to the namenode that `config` names, as the user in `HADOOP_USER_NAME` or else
+    /// the login name.
+    ///
+    /// # Errors
+    /// If a setting is bad, or at once if the namenode cannot be reached.
+    pub async fn from_config(config: &Config) -> Result<Self> {
+        Self::with_endpoint(config, config.endpoint().map_err(bad_setting)?).await
+    }
+
+    /// As [`Self::from_config`], but on an endpoint that the program has already.
+    ///
+    /// # Errors
+    /// As [`Self::from_config`].
+    pub async fn with_endpoint(config: &Config, endpoint: Endpoint) -> Result<Self> {
+        let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
+        Ok(Self(Arc::new(Shared {
+            retry_time: config.get(&keys::RETRY_TIME).map_err(bad_setting)?,
+            replication: config.get(&keys::REPLICATION).map_err(bad_setting)?,
+            block_size: config.get(&keys::BLOCK_SIZE).map_err(bad_setting)?,
+            files: FilesClient::new(
+                endpoint.connect(config.namenode_address().map_err(bad_setting)?).await?,
+            ),
+            datanodes: Peers::new(endpoint.clone()),
+            endpoint,
+            user: user.unwrap_or_else(verbline_conf::login_name),
+            id: Uuid::new_v4(),
+            changes: 0.into(),
+        })))
+    }
+
+    /// The user who owns what this client makes.
+    pub fn user(&self) -> &str {
+        &self.0.user
+    }
+
+    /// The connection to the namenode, with its transport.
+    ///
+    /// # Errors
+    /// If the namenode cannot be reached.
+    pub async fn connection_info(&self) -> Result<ConnectionInfo> {
+        Ok(self.0.files.connection().info().await?)
+    }
+
+    /// Describes a file or directory.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`], among others.
+    pub async fn status(&self, path: &str) -> Result<FileStatus> {
+        let (shared, path) = (&self.0, FsPath::new(path)?);
+        let status = shared
+            .patience()
+            .call(&[], || shared.files.status(shared.user.clone(), path.clone()))
+            .await?;
+        Ok(FileStatus { name: path.names().next_back().unwrap_or_default().to_owned(), ..status })
+    }
+
+    /// A directory's entries by name, fetched a page at a time.
+    ///
+    /// # Errors
+    /// [`ErrorKind::BadName`]; other errors come from [`Entries::next`].
+    pub fn list(&self, path: &str) -> Result<Entries> {
+        Ok(Entries {
+            client: self.clone(),
+            path: FsPath::new(path)?,
+            page: Vec::new().into_iter(),
+            after: Some(String::new()),
+        })
+    }
+
+    /// Makes a directory whose parent exists.
+    ///
+    /// # Errors
+    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among others.
+    pub async fn create_dir(&self, path: &str) -> Result<()> {
+        self.make_directory(path, false).await
+    }
+
+    /// Makes a directory and its parents, unless it exists.
+    ///
+    /// # Errors
+    /// If a file is in the way, among others.
+    pub async fn create_dir_all(&self, path: &str) -> Result<()> {
+        self.make_directory(path, true).await
+    }
+
+    async fn make_directory(&self, path: &str, parents: bool) -> Result<()> {
+        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        shared
+            .patience()
+            .call(&[], || {
+                shared.files.make_directory(change.clone(), path.clone(), DIRECTORY_MODE, parents)
+            })
+            .await
+    }
+
+    /// Moves a file or directory, atomically, to a name that is free.
+    ///
+    /// # Errors
+    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::OwnSubtree`], among others.
+    pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.move_to(from, to, false).await
+    }
+
+    /// As [`Self::rename`], but a file may replace a closed file, and a directory an empty one.
+    ///
+    /// # Errors
+    /// If `to` is of the other kind, is not empty or is being written, among others.
+    pub async fn replace(&self, from: &str, to: &str) -> Result<()> {
+        self.move_to(from, to, true).await
+    }
+
+    async fn move_to(&self, from: &str, to: &str, overwrite: bool) -> Result<()> {
+        let (shared, from, to, change) =
+            (&self.0, FsPath::new(from)?, FsPath::new(to)?, self.0.change());
+        shared
+            .patience()
+            .call(&[], || shared.files.rename(change.clone(), from.clone(), to.clone(), overwrite))
+            .await
+    }
+
+    /// Deletes a file or an empty directory.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`] or [`ErrorKind::NotEmpty`], among others.
+    pub async fn remove(&self, path: &str) -> Result<()> {
+        self.delete(path, false).await
+    }
+
+    /// Deletes a file, or a directory with all that is in it, atomically.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`], among others.
+    pub async fn remove_all(&self, path: &str) -> Result<()> {
+        self.delete(path, true).await
+    }
+
+    async fn delete(&self, path: &str, recursive: bool) -> Result<()> {
+        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        shared
+            .patience()
+            .call(&[], || shared.files.delete(change.clone(), path.clone(), recursive))
+            .await
+    }
+
+    /// Makes a file and opens it for writing.
+    ///
+    /// # Errors
+    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
+    pub async fn create(&self, path: &str, options: CreateOptions) -> Result<FileWriter> {
+        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        let new = NewFile {
+            holder: format!(
+                "process {} on {} ({}-{})",
+                std::process::id(),
+                verbline_conf::host_name(),
+                shared.id.simple(),
+                change.request.call
+            ),
+            mode: options.mode.unwrap_or(FILE_MODE),
+            replication: options.replication.unwrap_or(shared.replication),
+            block_size: options.block_size.unwrap_or(shared.block_size),
+            overwrite: options.overwrite,
+            parents: options.parents,
+        };
+        let file = shared
+            .patience()
+            .call(&[], || shared.files.create(change.clone(), path.clone(), new.clone()))
+            .await?;
+        Ok(FileWriter::start(
+            Arc::clone(shared),
+            Lease { file, holder: new.holder },
+            new.block_size,
+        ))
+    }
+
+    /// Opens a file for reading. Of a file that is being written, the finished blocks are read.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`] or [`ErrorKind::IsDirectory`], among others.
+    pub async fn open(&self, path: &str) -> Result<FileReader> {
+        Source::open(Arc::clone(&self.0), FsPath::new(path)?).await.map(FileReader::new)
+    }
+
+    /// Describes the cluster and each datanode.
+    ///
+    /// # Errors
+    /// If the namenode cannot be reached.
+    pub async fn cluster_report(&self) -> Result<ClusterReport> {
+        let admin = AdminClient::new(self.0.files.connection().clone());
+        self.0.patience().call(&[], || admin.report(self.0.user.clone())).await
+    }
+
+    /// Acts on safe mode, and returns why it is on afterwards, if it is.
+    ///
+    /// # Errors
+    /// [`ErrorKind::SafeMode`] if only [`SafeModeAction::ForceExit`] can end it.
+    pub async fn safe_mode(&self, action: SafeModeAction) -> Result<Option<String>> {
+        let admin = AdminClient::new(self.0.files.connection().clone());
+        self.0.patience().call(&[], || admin.safe_mode(self.0.user.clone(), action)).await
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("Client")
+            .field("namenode", &self.0.files.connection().address())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The entries of a directory; see [`Client::list`].
+#[derive(Debug)]
+pub struct Entries {
+    client: Client,
+    path: FsPath,
+    page: std::vec::IntoIter<FileStatus>,
+    /// The name after which the next page starts, if there is one.
+    after: Option<String>,
+}
+
+impl Entries {
+    /// The next entry. Its name is safe to use as one component of a local path. Cancel-safe.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among others.
+    pub async fn next(&mut self) -> Result<Option<FileStatus>> {
+        if self.page.len() == 0
+            && let Some(after) = &self.after
+        {
+            let shared = &self.client.0;
+            let page = shared
+                .patience()
+                .call(&[], || {
+                    shared.files.list(shared.user.clone(), self.path.clone(), after.clone())
+                })
+                .await?;
+            page.entries.iter().try_for_each(|entry| check_name(&entry.name))?;
+            self.after =
+                page.entries.last().filter(|_| page.has_more).map(|last| last.name.clone());
+            self.page = page.entries.into_iter();
+        }
+        Ok(self.page.next())
+    }
+
+    /// All the remaining entries.
+    ///
+    /// # Errors
+    /// As [`Self::next`].
+    pub async fn collect(mut self) -> Result<Vec<FileStatus>> {
+        let mut all = Vec::new();
+        while let Some(entry) = self.next().await? {
+            all.push(entry);
+        }
+        Ok(all)
+    }
+}

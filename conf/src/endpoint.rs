@@ -1,0 +1,78 @@
+//! The `ipc.*` keys, as an RPC endpoint.
+
+use verbline_rpc::{Endpoint, EndpointBuilder, Limits};
+
+use crate::{Config, Error, keys, secret};
+
+impl Config {
+    /// An endpoint with these settings, and with the secret unless `ipc.auth` is `none`.
+    ///
+    /// # Errors
+    /// If a value is bad, or the secret cannot be read.
+    pub fn endpoint(&self) -> Result<Endpoint, Error> {
+        let mut builder = self.endpoint_builder()?;
+        if self.get(&keys::AUTHENTICATE)? {
+            builder = builder.secret(secret::read(&self.get(&keys::SECRET_FILE)?)?);
+        }
+        Ok(builder.build()?)
+    }
+
+    /// A builder with every `ipc.*` setting but the secret.
+    ///
+    /// # Errors
+    /// If a value is bad.
+    pub fn endpoint_builder(&self) -> Result<EndpointBuilder, Error> {
+        let mut builder = Endpoint::builder()
+            .limits(self.limits()?)
+            .device(self.get(&keys::RDMA_DEVICE)?)
+            .service_level(self.get(&keys::RDMA_SERVICE_LEVEL)?)
+            .traffic_class(self.get(&keys::RDMA_TRAFFIC_CLASS)?)
+            .ack_timeout(self.get(&keys::RDMA_TIMEOUT)?)
+            .memory(self.get(&keys::RDMA_MEMORY)?)
+            .spin(self.get(&keys::RDMA_SPIN)?);
+        if let Some(transport) = self.get(&keys::TRANSPORT)? {
+            builder = builder.transport(transport);
+        }
+        if let Some(index) = self.get(&keys::RDMA_GID_INDEX)? {
+            builder = builder.gid_index(index);
+        }
+        if let Some(key) = self.get(&keys::RDMA_PARTITION_KEY)? {
+            builder = builder.partition_key(key);
+        }
+        if let Some(mtu) = self.get(&keys::RDMA_MTU)? {
+            builder = builder.mtu(mtu);
+        }
+        Ok(builder)
+    }
+
+    /// Writes a random secret to `ipc.secret.file`, unless there is one or `ipc.auth` is `none`.
+    ///
+    /// # Errors
+    /// If a value is bad, or the file cannot be made.
+    pub fn create_secret_if_absent(&self) -> Result<(), Error> {
+        if self.get(&keys::AUTHENTICATE)? {
+            secret::create_if_absent(&self.get(&keys::SECRET_FILE)?)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn limits(&self) -> Result<Limits, Error> {
+        let mut limits = Limits::default();
+        limits.handshake_size = self.get(&keys::HANDSHAKE_SIZE)?;
+        limits.handshake_time = self.get(&keys::HANDSHAKE_TIME)?;
+        limits.pending_handshakes = self.get(&keys::PENDING_HANDSHAKES)?;
+        limits.connections = self.get(&keys::CONNECTIONS)?;
+        limits.message_size = self.get(&keys::MESSAGE_SIZE)?;
+        limits.nesting = self.get(&keys::NESTING)?;
+        limits.calls_in_flight = self.get(&keys::CALLS_IN_FLIGHT)?;
+        limits.buffered_bytes = self.get(&keys::BUFFERED_BYTES)?;
+        limits.peer_silence = self.get(&keys::PEER_SILENCE)?;
+        Ok(limits)
+    }
+}
+
+#[test]
+fn the_default_limits_are_the_librarys() {
+    assert_eq!(Config::new().limits().unwrap(), Limits::default());
+}

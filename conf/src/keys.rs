@@ -1,0 +1,170 @@
+//! Every key, with its type, default and description. docs/configuration.md lists them from here.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use verbline_rpc::{DeviceFilter, Transport};
+
+use crate::Address;
+use crate::parse::{self, Parsed, optional};
+
+/// A setting whose value is a `T`.
+#[derive(Debug)]
+pub struct Key<T> {
+    name: &'static str,
+    parse: fn(&str) -> Parsed<T>,
+}
+
+impl<T> Key<T> {
+    /// Such as `dfs.replication`.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub(crate) fn parse(&self, text: &str) -> Parsed<T> {
+        (self.parse)(text)
+    }
+}
+
+macro_rules! keys {
+    ($($(#[doc = $doc:literal])+ $constant:ident: $type:ty = $name:literal, $default:literal, $parse:expr;)*) => {
+        $(
+            $(#[doc = $doc])+
+            #[doc = concat!("\n\nThe key is `", $name, "`.")]
+            pub const $constant: Key<$type> = Key { name: $name, parse: $parse };
+        )*
+
+        /// Name, default and description.
+        const ALL: &[(&str, &str, &str)] = &[$(($name, $default, concat!($($doc),+))),*];
+
+        #[test]
+        fn every_default_is_valid() {
+            let mut config = crate::Config::new();
+            config.set("user.home", "/home/user");
+            $(config.get(&$constant).unwrap();)*
+        }
+    };
+}
+
+keys! {
+    /// The namenode's address.
+    DEFAULT_FS: Address = "fs.defaultFS", "hdfs://localhost:8020", parse::file_system;
+    /// The folder under which the daemons keep their state by default.
+    STATE_FOLDER: PathBuf = "hadoop.tmp.dir", "${user.home}/.verbline/${host.name}", parse::folder;
+
+    /// Replicas of each block of a new file.
+    REPLICATION: u16 = "dfs.replication", "3", |text| parse::number(text, 1..=512);
+    /// The block size of a new file; a multiple of 512.
+    BLOCK_SIZE: u64 = "dfs.blocksize", "128m", parse::size;
+    /// How long a client keeps trying while the namenode is away or the datanodes are busy.
+    RETRY_TIME: Duration = "dfs.client.retry.time", "60s", |text| {
+        // The namenode remembers replies for ten minutes.
+        Some(parse::time(text, "s")?).filter(|time| time.as_secs() <= 300).ok_or_else(|| "must be at most 5m".into())
+    };
+
+    /// The namenode's address, if it is not that of `fs.defaultFS`.
+    NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
+    /// The host part that the namenode listens on instead, such as `0.0.0.0`.
+    NAMENODE_BIND_HOST: Option<String> = "dfs.namenode.rpc-bind-host", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
+    /// The namenode's folder.
+    NAME_FOLDER: PathBuf = "dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name", parse::folder;
+    /// The fewest replicas with which a block may be written.
+    MIN_REPLICATION: u16 = "dfs.namenode.replication.min", "1", |text| parse::number(text, 1..=512);
+    /// The smallest block size that a file may have.
+    MIN_BLOCK_SIZE: u64 = "dfs.namenode.fs-limits.min-block-size", "1m", parse::size;
+    /// The share of blocks that must be reported before a starting namenode leaves safe mode.
+    SAFE_MODE_THRESHOLD: f64 = "dfs.namenode.safemode.threshold-pct", "0.999", parse::fraction;
+    /// After this long without a heartbeat, a datanode gets no new blocks and is read from last.
+    STALE_INTERVAL: Duration = "dfs.namenode.stale.datanode.interval", "30s", |text| parse::interval(text, "ms");
+    /// A datanode is dead after twice this time plus ten heartbeats.
+    RECHECK_INTERVAL: Duration = "dfs.namenode.heartbeat.recheck-interval", "5m", |text| parse::interval(text, "ms");
+    /// The group of the root folder, set by the format.
+    SUPERGROUP: String = "dfs.permissions.superusergroup", "supergroup", |text| Ok(text.into());
+
+    /// Where a datanode listens. Unset: port 9866, on loopback if the namenode is there, else on
+    /// every address.
+    DATANODE_ADDRESS: Option<Address> = "dfs.datanode.address", "", |text| optional(text, |text| parse::address(text, 9866));
+    /// The host that a datanode tells others to use. Unset: the address by which it reaches the namenode.
+    DATANODE_HOST: Option<String> = "dfs.datanode.hostname", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
+    /// The datanode's folder.
+    DATA_FOLDER: PathBuf = "dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data", parse::folder;
+    /// Whether a replica is synced to disk before it is acknowledged as finished. With `false`, a
+    /// power cut can lose closed files.
+    SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", |text| parse::either(text, "true", "false");
+    /// The time between a datanode's heartbeats.
+    HEARTBEAT_INTERVAL: Duration = "dfs.heartbeat.interval", "3s", |text| parse::interval(text, "s");
+
+    /// `rdma`, `tcp` or `auto`. Unset: `auto`, or `rdma` if `ipc.rdma.device` names a device.
+    TRANSPORT: Option<Transport> = "ipc.transport", "", |text| optional(text, parse::via_from_str);
+    /// `secret`: both ends prove that they hold the shared secret. `none`: anyone may connect.
+    AUTHENTICATE: bool = "ipc.auth", "secret", |text| parse::either(text, "secret", "none");
+    /// The file with the shared secret.
+    SECRET_FILE: PathBuf = "ipc.secret.file", "${user.home}/.verbline/secret", |text| Ok(text.into());
+
+    /// Devices (`mlx5_0`), ports (`mlx5_0:1`) or interfaces, in order of preference; `^name`
+    /// excludes. Unset: every active port.
+    RDMA_DEVICE: DeviceFilter = "ipc.rdma.device", "", parse::via_from_str;
+    /// The only GID to use. Unset: one is chosen for each connection.
+    RDMA_GID_INDEX: Option<u8> = "ipc.rdma.gid-index", "", |text| optional(text, |text| parse::number(text, 0..=255));
+    /// The InfiniBand partition key. Unset: the first in the port's table.
+    RDMA_PARTITION_KEY: Option<u16> = "ipc.rdma.pkey", "", |text| optional(text, |text| parse::number(text, 1..=0xffff));
+    /// The service level, from 0 to 15.
+    RDMA_SERVICE_LEVEL: u8 = "ipc.rdma.service-level", "0", |text| parse::number(text, 0..=15);
+    /// The traffic class: on RoCE, four times the DSCP plus the ECN bits.
+    RDMA_TRAFFIC_CLASS: u8 = "ipc.rdma.traffic-class", "0", |text| parse::number(text, 0..=255);
+    /// A cap on the packet size: 256, 512, 1024, 2048 or 4096. Unset: the port's own.
+    RDMA_MTU: Option<u16> = "ipc.rdma.mtu", "", |text| optional(text, |text| parse::number(text, 256..=4096));
+    /// A packet is sent again after 4.096 µs × 2 to this power, six times at most.
+    RDMA_TIMEOUT: u8 = "ipc.rdma.timeout", "16", |text| parse::number(text, 1..=31);
+    /// The most memory to lock, half of it for bulk buffers. `ulimit -l` lowers it.
+    RDMA_MEMORY: usize = "ipc.rdma.memory", "512m", parse::size;
+    /// How long to poll for completions before sleeping.
+    RDMA_SPIN: Duration = "ipc.rdma.spin", "0us", |text| parse::time(text, "us");
+
+    /// The longest handshake message.
+    HANDSHAKE_SIZE: usize = "ipc.limits.handshake-size", "16k", parse::size;
+    /// The time to connect, authenticate and prove the RDMA path.
+    HANDSHAKE_TIME: Duration = "ipc.limits.handshake-time", "5s", |text| parse::time(text, "s");
+    /// Handshakes that a server runs at once.
+    PENDING_HANDSHAKES: usize = "ipc.limits.pending-handshakes", "256", parse::count;
+    /// Connections that a server holds.
+    CONNECTIONS: usize = "ipc.limits.connections", "4096", parse::count;
+    /// The largest request or reply, and the most request bytes in flight on one connection.
+    MESSAGE_SIZE: usize = "ipc.limits.message-size", "128m", parse::size;
+    /// How deeply values in a message may nest.
+    NESTING: usize = "ipc.limits.nesting", "64", parse::count;
+    /// Calls in flight on one connection; further callers wait.
+    CALLS_IN_FLIGHT: usize = "ipc.limits.calls-in-flight", "1024", parse::count;
+    /// Bytes of large requests that a server holds for all its peers. It also sets how many
+    /// blocks a datanode writes at once: one for each 4.1 MiB.
+    BUFFERED_BYTES: usize = "ipc.limits.buffered-bytes", "1g", parse::size;
+    /// After this long, a peer that answers no probe loses its connection.
+    PEER_SILENCE: Duration = "ipc.limits.peer-silence", "60s", |text| parse::time(text, "s");
+}
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|(name, ..)| *name)
+}
+
+pub(crate) fn default_of(key: &str) -> Option<&'static str> {
+    ALL.iter().find(|(name, ..)| *name == key).map(|(_, default, _)| *default)
+}
+
+/// With `UPDATE_DOCS=1` set, this rewrites the page instead.
+#[test]
+fn the_reference_page_is_current() {
+    const HEADING: &str = "| Key | Default | Meaning |\n|---|---|---|\n";
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md");
+    let page = std::fs::read_to_string(path).unwrap();
+    let rows = ALL.iter().map(|(name, default, description)| {
+        let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
+        format!("| `{name}` | {default} |{description} |\n")
+    });
+    let current =
+        format!("{}{HEADING}{}", page.split_once(HEADING).unwrap().0, rows.collect::<String>());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, &current).unwrap();
+    } else {
+        assert!(page == current, "run: UPDATE_DOCS=1 cargo test -p verbline-conf");
+    }
+}

@@ -1,0 +1,27 @@
+//! Verbline's settings. Those that Hadoop has keep Hadoop's keys.
+//!
+//! Each key is declared once, in [`keys`], with its type, default and description.
+//!
+//! ```
+//! use verbline_conf::{Config, keys};
+//!
+//! let mut config = Config::new();
+//! config.set("dfs.blocksize", "64m");
+//! assert_eq!(config.get(&keys::BLOCK_SIZE)?, 64 << 20);
+//! assert_eq!(config.get(&keys::REPLICATION)?, 3);
+//! # Ok::<(), verbline_conf::Error>(())
+//! ```
+
+mod config;
+mod endpoint;
+mod error;
+mod host;
+pub mod keys;
+mod parse;
+mod secret;
+
+pub use config::Config;
+pub use error::Error;
+pub use host::{host_name, login_name};
+pub use keys::Key;
+pub use parse::Address;

@@ -1,0 +1,148 @@
+//! The datanode: stores replicas, passes writes down their chains, and reports to the namenode.
+//! This crate promises no stable API.
+
+mod identity;
+mod member;
+mod replica_file;
+mod service;
+mod store;
+mod write;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use verbline_conf::{Config, keys};
+use verbline_disk::DiskError;
+use verbline_protocol::{BlocksServer, ErrorKind, FsError, FsResult, MembershipClient};
+use verbline_rpc::{Endpoint, Server};
+
+use crate::member::Member;
+use crate::service::Service;
+use crate::store::Store;
+
+const DEFAULT_PORT: u16 = 9866;
+
+/// Why the datanode cannot start or go on.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] verbline_conf::Error),
+    #[error(transparent)]
+    Rpc(#[from] verbline_rpc::Error),
+    #[error(transparent)]
+    Fs(#[from] FsError),
+}
+
+/// A running datanode.
+pub struct Datanode {
+    server: Server,
+    service: Arc<Service>,
+    member: Option<JoinHandle<Option<FsError>>>,
+    leave: DropGuard,
+    disk_work: TaskTracker,
+}
+
+impl Datanode {
+    /// Opens the data folder and starts serving. It registers with the namenode in the
+    /// background, and keeps trying for as long as that is away.
+    pub async fn start(config: &Config, endpoint: &Endpoint) -> Result<Self, Error> {
+        let namenode = config.namenode_address()?.to_string();
+        let (folder, sync_on_close) =
+            (config.get(&keys::DATA_FOLDER)?, config.get(&keys::SYNC_ON_CLOSE)?);
+        let (advertised_host, interval) =
+            (config.get(&keys::DATANODE_HOST)?, config.get(&keys::HEARTBEAT_INTERVAL)?);
+        let address = match config.get(&keys::DATANODE_ADDRESS)? {
+            Some(address) => address.to_string(),
+            None => format!("{}:{DEFAULT_PORT}", default_host(&namenode).await),
+        };
+
+        let store = Arc::new(
+            on_disk(move || Store::open(&folder, sync_on_close).map_err(disk_failure)).await?,
+        );
+        let service = Arc::new(Service::new(Arc::clone(&store), endpoint.clone()));
+        let server = endpoint
+            .server()
+            .add(BlocksServer::from_arc(Arc::clone(&service)))
+            .bind(address)
+            .await?;
+        tracing::info!("datanode {} listens on {}", store.identity.id, server.local_addr());
+
+        let disk_work = TaskTracker::new();
+        let namenode = MembershipClient::new(endpoint.connect_lazy(namenode));
+        let member = Member {
+            store,
+            namenode,
+            endpoint: endpoint.clone(),
+            listening: server.local_addr(),
+            advertised_host,
+            interval,
+            disk_work: disk_work.clone(),
+        };
+        let leave = CancellationToken::new();
+        let member = tokio::spawn(leave.clone().run_until_cancelled_owned(member.run()));
+        Ok(Self { server, service, member: Some(member), leave: leave.drop_guard(), disk_work })
+    }
+
+    /// The address that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.server.local_addr()
+    }
+
+    /// Waits until the namenode refuses this datanode for good. Cancel-safe.
+    pub async fn failed(&mut self) -> Error {
+        let Some(member) = &mut self.member else { return std::future::pending().await };
+        let cause = member.await.unwrap_or_else(|panic| Some(ErrorKind::Other.because(panic)));
+        self.member = None;
+        cause
+            .unwrap_or_else(|| ErrorKind::Other.because("the datanode has left the cluster"))
+            .into()
+    }
+
+    /// Finishes the calls in flight, ends unfinished writes, and releases the folder.
+    pub async fn shutdown(self) {
+        self.server.shutdown().await;
+        self.service.end_writes().await;
+        drop(self.leave);
+        if let Some(member) = self.member {
+            // Whatever it ended with no longer matters.
+            let _ = member.await;
+        }
+        self.disk_work.close();
+        self.disk_work.wait().await;
+    }
+}
+
+/// A cluster whose namenode is on loopback has no other hosts to serve.
+async fn default_host(namenode: &str) -> &'static str {
+    match tokio::net::lookup_host(namenode)
+        .await
+        .ok()
+        .and_then(|found| found.min_by_key(SocketAddr::is_ipv6))
+    {
+        Some(address) if address.ip().is_loopback() => "127.0.0.1",
+        Some(address) if address.is_ipv6() => "[::]",
+        _ => "0.0.0.0",
+    }
+}
+
+/// Runs file I/O off the runtime's workers.
+async fn on_disk<T: Send + 'static>(
+    work: impl FnOnce() -> FsResult<T> + Send + 'static,
+) -> FsResult<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| Err(ErrorKind::Other.because(error)))
+}
+
+fn disk_failure(error: DiskError) -> FsError {
+    match error {
+        DiskError::Damaged { .. } => ErrorKind::Corrupt,
+        _ if error.is_out_of_space() => ErrorKind::NoSpace,
+        _ => ErrorKind::Unavailable,
+    }
+    .because(error)
+}

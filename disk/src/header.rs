@@ -1,0 +1,127 @@
+//! The start of every file: a magic, a format version, and one checksummed message.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use prost::Message;
+
+use crate::{DiskError, During, sync_folder};
+
+/// Magic, version, the message's length and its CRC32C.
+const FIXED: usize = 20;
+const MAX_MESSAGE: usize = 4096 - FIXED;
+
+/// One kind of file.
+#[derive(Debug, Clone, Copy)]
+pub struct FileFormat {
+    /// The first eight bytes.
+    pub magic: [u8; 8],
+    /// The version that is written, and the newest that is read.
+    pub version: u32,
+}
+
+impl FileFormat {
+    /// The header that holds `message`.
+    pub fn encode(self, message: &impl Message) -> Vec<u8> {
+        let body = message.encode_to_vec();
+        let fields = [self.version, body.len() as u32, crc32c::crc32c(&body)].map(u32::to_le_bytes);
+        [&self.magic[..], fields.as_flattened(), &body].concat()
+    }
+
+    /// Reads a header from the start of the file at `path`, and returns its message and length.
+    pub fn decode<M: Message + Default>(
+        self,
+        input: &mut impl Read,
+        path: &Path,
+    ) -> Result<(M, u64), DiskError> {
+        let mut read = |length: usize| {
+            let mut bytes = vec![0; length];
+            match input.read_exact(&mut bytes) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                    Err(DiskError::damaged(path, 0, "its header is cut short"))
+                }
+                result => result.during("read", path).map(|()| bytes),
+            }
+        };
+        let fixed = read(FIXED)?;
+        if !fixed.starts_with(&self.magic) {
+            return Err(DiskError::damaged(
+                path,
+                0,
+                format_args!("it does not start with {}", self.magic.escape_ascii()),
+            ));
+        }
+        let field = |index: usize| u32::from_le_bytes(fixed.as_chunks().0[index]);
+        let (version, length, checksum) = (field(2), field(3) as usize, field(4));
+        if version > self.version {
+            return Err(DiskError::TooNew {
+                path: path.to_owned(),
+                found: version,
+                known: self.version,
+            });
+        }
+        let body = read(length.min(MAX_MESSAGE))?;
+        let message = (version > 0 && crc32c::crc32c(&body) == checksum)
+            .then(|| M::decode(&body[..]).ok())
+            .flatten();
+        let message =
+            message.ok_or_else(|| DiskError::damaged(path, 8, "its header fails its checksum"))?;
+        Ok((message, (FIXED + length) as u64))
+    }
+
+    /// Reads a file that is only a header; `None` if it does not exist.
+    pub fn load<M: Message + Default>(self, path: &Path) -> Result<Option<M>, DiskError> {
+        match File::open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            file => {
+                self.decode(&mut file.during("open", path)?, path).map(|(message, _)| Some(message))
+            }
+        }
+    }
+
+    /// Replaces the file at `path` with a header and `rest`, durably and all at once. A crash may
+    /// leave the same name with `.new` behind it.
+    pub fn store(self, path: &Path, message: &impl Message, rest: &[u8]) -> Result<(), DiskError> {
+        let mut staged = path.as_os_str().to_owned();
+        staged.push(".new");
+        let staged = Path::new(&staged);
+        let mut file = File::create(staged).during("create", staged)?;
+        file.write_all(&self.encode(message))
+            .and_then(|()| file.write_all(rest))
+            .during("write", staged)?;
+        file.sync_all().during("sync", staged)?;
+        fs::rename(staged, path).during("rename", staged)?;
+        path.parent().map_or(Ok(()), sync_folder)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT: FileFormat = FileFormat { magic: *b"VRBLTEST", version: 1 };
+
+    #[test]
+    fn every_flipped_or_missing_byte_of_a_header_is_refused() {
+        let bytes = FORMAT.encode(&"value".to_owned());
+        let decode = |mut bytes: &[u8]| FORMAT.decode::<String>(&mut bytes, Path::new("file"));
+        assert_eq!(decode(&bytes).unwrap(), ("value".into(), bytes.len() as u64));
+        for index in 0..bytes.len() {
+            let mut flipped = bytes.clone();
+            flipped[index] ^= 1;
+            assert!(decode(&flipped).is_err() && decode(&bytes[..index]).is_err(), "byte {index}");
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_refused_with_both_numbers() {
+        let bytes = FileFormat { version: 7, ..FORMAT }.encode(&());
+        let error = FORMAT.decode::<()>(&mut &bytes[..], Path::new("file")).unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .starts_with("file has format version 7, but this release knows only up to 1")
+        );
+    }
+}

@@ -1,0 +1,53 @@
+//! Durable files and folders, as both daemons keep them. This crate promises no stable API.
+
+mod folder;
+mod header;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use folder::{Folder, Space, sync_folder};
+pub use header::FileFormat;
+
+/// A file or folder that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum DiskError {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{} is damaged at offset {offset}: {problem}", path.display())]
+    Damaged { path: PathBuf, offset: u64, problem: String },
+    #[error("{} has format version {found}, but this release knows only up to {known}\n  try: the newer release that wrote it", path.display())]
+    TooNew { path: PathBuf, found: u32, known: u32 },
+    #[error("{} holds {entry:?}, which does not belong to a Verbline {owner}; nothing was touched\n  try: set {key} to a new or empty folder", path.display())]
+    Foreign { path: PathBuf, entry: String, owner: &'static str, key: &'static str },
+    #[error("{} is in use by another process\n  try: stop that one, or set {key} to another folder", path.display())]
+    Locked { path: PathBuf, key: &'static str },
+}
+
+impl DiskError {
+    /// The error for bytes that are not what was written.
+    pub fn damaged(path: &Path, offset: u64, problem: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), offset, problem: problem.to_string() }
+    }
+
+    /// Whether the disk, or the user's quota, is full.
+    pub fn is_out_of_space(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    }
+}
+
+/// Names the action and the file in an I/O error.
+pub trait During<T> {
+    /// `action` is a verb, such as "write".
+    ///
+    /// # Errors
+    /// If `self` is one.
+    fn during(self, action: &'static str, path: &Path) -> Result<T, DiskError>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, action: &'static str, path: &Path) -> Result<T, DiskError> {
+        self.map_err(|cause| DiskError::Io { action, path: path.to_owned(), cause })
+    }
+}

@@ -1,0 +1,104 @@
+//! One datanode, as the namenode knows it.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Instant;
+
+use rustc_hash::FxHashSet;
+use verbline_protocol::{
+    BlockId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction, RPC_PORT,
+    Stamp, Usage,
+};
+use verbline_rpc::{ConnectionInfo, Transport};
+
+use crate::settings::ClusterSettings;
+
+/// The longest DNS name.
+const MAX_HOST: usize = 253;
+
+/// When and how a datanode last called.
+pub(crate) struct Contact {
+    pub time: Instant,
+    pub source: IpAddr,
+    pub transport: Transport,
+    pub rdma_port: Option<String>,
+    pub fallback: Option<String>,
+}
+
+impl Contact {
+    pub fn now(peer: &ConnectionInfo) -> Self {
+        Self {
+            time: Instant::now(),
+            source: peer.peer_addr.ip(),
+            transport: peer.path.transport(),
+            rdma_port: peer.path.rdma().map(|path| path.peer_port.clone()),
+            fallback: peer.path.fallback().map(ToString::to_string),
+        }
+    }
+}
+
+pub(super) struct Datanode {
+    pub address: DatanodeAddress,
+    pub host: String,
+    host_name: String,
+    pub token: u64,
+    pub contact: Contact,
+    pub usage: Usage,
+    pub blocks: FxHashSet<BlockId>,
+    /// Until the full report ends: blocks from an earlier registration that it has not mentioned.
+    pub unconfirmed: Option<FxHashSet<BlockId>>,
+    pub last_sequence: u64,
+    pub to_delete: BTreeMap<BlockId, Stamp>,
+}
+
+impl Datanode {
+    pub fn new(introduction: &Introduction, contact: Contact) -> FsResult<Self> {
+        let Introduction { id, host, host_name, ports, usage, .. } = introduction;
+        if [host, host_name]
+            .iter()
+            .any(|name| name.len() > MAX_HOST || name.contains(char::is_control))
+        {
+            return Err(ErrorKind::InvalidArgument
+                .because("the datanode's host name is too long or has control characters"));
+        }
+        let port = ports.iter().find(|(name, _)| name == RPC_PORT);
+        let (_, port) = port
+            .ok_or_else(|| ErrorKind::InvalidArgument.because("the datanode names no RPC port"))?;
+        Ok(Self {
+            address: DatanodeAddress { id: *id, address: format!("{host}:{port}") },
+            host: host.clone(),
+            host_name: host_name.clone(),
+            token: fastrand::u64(..),
+            contact,
+            usage: *usage,
+            blocks: FxHashSet::default(),
+            unconfirmed: Some(FxHashSet::default()),
+            last_sequence: 0,
+            to_delete: BTreeMap::new(),
+        })
+    }
+
+    pub fn health(&self, settings: &ClusterSettings, now: Instant) -> Health {
+        match now.saturating_duration_since(self.contact.time) {
+            silence if silence >= settings.dead_after => Health::Dead,
+            silence if silence >= settings.stale_after => Health::Stale,
+            _ if self.unconfirmed.is_some() => Health::Joining,
+            _ => Health::Live,
+        }
+    }
+
+    pub fn describe(&self, settings: &ClusterSettings, now: Instant) -> DatanodeReport {
+        DatanodeReport {
+            id: self.address.id,
+            address: self.address.address.clone(),
+            host_name: self.host_name.clone(),
+            health: self.health(settings, now),
+            last_contact_ms: now.saturating_duration_since(self.contact.time).as_millis() as u64,
+            replicas: self.blocks.len() as u64,
+            transport: self.contact.transport.to_string(),
+            rdma_port: self.contact.rdma_port.clone(),
+            fallback: self.contact.fallback.clone(),
+            usage: self.usage,
+        }
+    }
+}

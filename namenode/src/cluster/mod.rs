@@ -1,0 +1,175 @@
+//! What the datanodes have told the namenode since it started. None of it is stored, and none
+//! of it does I/O or reads the clock.
+
+mod datanode;
+mod placement;
+mod reports;
+mod safe_mode;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Instant;
+
+use rustc_hash::FxHashMap;
+use verbline_protocol::{
+    Block, BlockId, DatanodeId, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
+    LocatedBlock, Orders, Registration, Replica, ReplicaState, Usage,
+};
+
+pub(crate) use self::datanode::Contact;
+use self::datanode::Datanode;
+use self::safe_mode::SafeMode;
+use crate::namespace::{History, Namespace};
+use crate::settings::ClusterSettings;
+
+/// The most deletions in one heartbeat's answer.
+const DELETIONS_PER_HEARTBEAT: usize = 10_000;
+
+pub(crate) struct Cluster {
+    settings: ClusterSettings,
+    datanodes: BTreeMap<DatanodeId, Datanode>,
+    /// Replicas of blocks that a file has; those awaiting deletion are not here.
+    replicas: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
+    pub safe_mode: SafeMode,
+}
+
+impl Cluster {
+    pub fn new(settings: ClusterSettings, namespace: &Namespace) -> Self {
+        let safe_mode =
+            SafeMode::at_start(namespace.finished_blocks().collect(), settings.safe_mode_threshold);
+        Self { settings, datanodes: BTreeMap::new(), replicas: FxHashMap::default(), safe_mode }
+    }
+
+    pub fn register(
+        &mut self,
+        introduction: &Introduction,
+        contact: Contact,
+        history: &History,
+    ) -> FsResult<Registration> {
+        let mut datanode = Datanode::new(introduction, contact)?;
+        let id = introduction.id;
+        // A datanode with a new folder has taken over the address.
+        let displaced = self.datanodes.values().find(|other| {
+            other.address.address == datanode.address.address && other.address.id != id
+        });
+        if let Some(displaced) =
+            displaced.map(|other| other.address.id).and_then(|other| self.datanodes.remove(&other))
+        {
+            tracing::warn!(
+                "datanode {id} replaces {} at {}",
+                displaced.address.id,
+                displaced.address.address
+            );
+            displaced.blocks.iter().for_each(|&block| self.unlist(displaced.address.id, block));
+        }
+        if let Some(earlier) = self.datanodes.remove(&id) {
+            datanode.unconfirmed = Some(earlier.blocks.clone());
+            datanode.blocks = earlier.blocks;
+        }
+        if !history.covers(introduction.position) {
+            self.safe_mode.hold_for(&datanode.address.address, introduction.position, None);
+        }
+        tracing::info!(
+            "datanode {} registered, over {}",
+            datanode.address.address,
+            datanode.contact.transport
+        );
+        let registration = Registration { datanode: id, token: datanode.token };
+        self.datanodes.insert(id, datanode);
+        Ok(registration)
+    }
+
+    fn registered(&mut self, registration: Registration) -> FsResult<&mut Datanode> {
+        let datanode = self
+            .datanodes
+            .get_mut(&registration.datanode)
+            .filter(|datanode| datanode.token == registration.token);
+        datanode.ok_or_else(|| {
+            ErrorKind::NotRegistered.because("the namenode does not know this registration")
+        })
+    }
+
+    /// The caller must hold the orders back until `history` is durable.
+    pub fn heartbeat(
+        &mut self,
+        registration: Registration,
+        usage: Usage,
+        contact: Contact,
+        history: &History,
+    ) -> FsResult<Orders> {
+        let (is_behind, is_safe) = (self.safe_mode.is_behind(), self.safe_mode.is_on());
+        let datanode = self.registered(registration)?;
+        (datanode.usage, datanode.contact) = (usage, contact);
+        // Until its full report is in, the datanode may yet turn out to be ahead.
+        if is_behind || datanode.unconfirmed.is_some() {
+            return Ok(Orders::default());
+        }
+        let count = if is_safe { 0 } else { DELETIONS_PER_HEARTBEAT };
+        Ok(Orders {
+            position: history.last(),
+            delete: std::iter::from_fn(|| datanode.to_delete.pop_first()).take(count).collect(),
+        })
+    }
+
+    /// Dooms the replicas of blocks that no file has any more.
+    pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
+        for block in blocks {
+            for (holder, replica) in self.replicas.remove(block).unwrap_or_default() {
+                if let Some(datanode) = self.datanodes.get_mut(&holder) {
+                    datanode.blocks.remove(block);
+                    datanode.to_delete.insert(*block, replica.block.stamp);
+                }
+            }
+        }
+    }
+
+    fn unlist(&mut self, holder: DatanodeId, block: BlockId) {
+        if let Some(replicas) = self.replicas.get_mut(&block) {
+            replicas.retain(|(other, _)| *other != holder);
+            if replicas.is_empty() {
+                self.replicas.remove(&block);
+            }
+        }
+    }
+
+    /// The datanodes whose replica is whole and has the block's stamp and length.
+    fn holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
+        let good = Replica { block, state: ReplicaState::Finalized };
+        let replicas = self.replicas.get(&block.id).into_iter().flatten();
+        replicas
+            .filter(move |(_, replica)| *replica == good)
+            .filter_map(|(holder, _)| self.datanodes.get(holder))
+    }
+
+    pub fn has_enough_replicas(&self, block: Block) -> bool {
+        self.holders(block).count() >= self.settings.min_replication
+    }
+
+    /// Live holders first, the reader's own host first among those, and the rest at random.
+    pub fn locate(&self, block: Block, reader: IpAddr, now: Instant) -> LocatedBlock {
+        let mut holders: Vec<_> = self.holders(block).collect();
+        fastrand::shuffle(&mut holders);
+        holders.sort_by_key(|datanode| {
+            (
+                datanode.health(&self.settings, now).max(Health::Joining),
+                datanode.contact.source != reader,
+            )
+        });
+        LocatedBlock {
+            block,
+            holders: holders.into_iter().map(|datanode| datanode.address.clone()).collect(),
+        }
+    }
+
+    pub fn describe(&self, now: Instant) -> Vec<DatanodeReport> {
+        let mut reports: Vec<_> = self
+            .datanodes
+            .values()
+            .map(|datanode| datanode.describe(&self.settings, now))
+            .collect();
+        reports.sort_by(|left, right| left.address.cmp(&right.address));
+        reports
+    }
+}

@@ -1,0 +1,70 @@
+//! Chooses the chain for a new block.
+
+use std::net::IpAddr;
+use std::time::Instant;
+
+use verbline_protocol::{DatanodeAddress, DatanodeId, ErrorKind, FsResult, Health};
+
+use super::{Cluster, Datanode};
+
+/// Datanodes named in the error for a block that cannot be placed.
+const MAX_REASONS: usize = 20;
+
+impl Cluster {
+    /// Up to `replication` datanodes: one on the writer's host first, then others at random, on
+    /// as many hosts as there are.
+    pub fn place(
+        &self,
+        replication: u16,
+        block_size: u64,
+        writer: IpAddr,
+        excluded: &[DatanodeId],
+        now: Instant,
+    ) -> FsResult<Vec<DatanodeAddress>> {
+        let objection = |datanode: &Datanode| match datanode.health(&self.settings, now) {
+            _ if excluded.contains(&datanode.address.id) => {
+                Some("the writer could not use it".to_owned())
+            }
+            Health::Live if datanode.usage.remaining >= block_size => None,
+            Health::Live => Some(format!(
+                "it has {} bytes free, and a block needs {block_size}",
+                datanode.usage.remaining
+            )),
+            Health::Joining => Some("it is still reporting its replicas".to_owned()),
+            Health::Stale | Health::Dead => Some(format!(
+                "it has been silent for {} s",
+                (now - datanode.contact.time).as_secs()
+            )),
+        };
+        let mut usable: Vec<_> =
+            self.datanodes.values().filter(|datanode| objection(datanode).is_none()).collect();
+        if usable.len() < self.settings.min_replication {
+            let mut text = format!(
+                "a block needs at least {} of the {} registered datanodes, but {} can take it",
+                self.settings.min_replication,
+                self.datanodes.len(),
+                usable.len()
+            );
+            let reasons = self.datanodes.values().filter_map(|datanode| {
+                Some(format!("\n  {}: {}", datanode.address.address, objection(datanode)?))
+            });
+            text.extend(reasons.take(MAX_REASONS));
+            return Err(ErrorKind::NoSpace.because(text));
+        }
+
+        fastrand::shuffle(&mut usable);
+        let mut chain: Vec<&Datanode> = Vec::new();
+        while chain.len() < replication.into() && !usable.is_empty() {
+            let preferred = usable.iter().position(|datanode| match chain.as_slice() {
+                [] => datanode.contact.source == writer,
+                chosen => chosen.iter().all(|other| other.host != datanode.host),
+            });
+            chain.push(usable.swap_remove(preferred.unwrap_or(0)));
+        }
+        Ok(chain.into_iter().map(|datanode| datanode.address.clone()).collect())
+    }
+
+    pub fn min_replication(&self) -> usize {
+        self.settings.min_replication
+    }
+}

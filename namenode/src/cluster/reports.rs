@@ -1,0 +1,71 @@
+//! Takes in datanodes' reports of their replicas.
+
+use verbline_protocol::{
+    BlockId, DatanodeId, ErrorKind, FsResult, Position, REPORT_PAGE, Registration, Replica, Report,
+};
+
+use super::Cluster;
+use crate::namespace::Namespace;
+
+impl Cluster {
+    pub fn take_report(
+        &mut self,
+        registration: Registration,
+        report: &Report,
+        namespace: &Namespace,
+    ) -> FsResult<()> {
+        if report.present.len() + report.removed.len() > REPORT_PAGE {
+            return Err(ErrorKind::InvalidArgument
+                .because(format_args!("a report may name {REPORT_PAGE} replicas at most")));
+        }
+        let (holder, datanode) = (registration.datanode, self.registered(registration)?);
+        if report.sequence <= datanode.last_sequence {
+            return Ok(());
+        }
+        // Absence from a full report means something only if no page of it is missing.
+        if report.sequence != datanode.last_sequence + 1 {
+            return Err(ErrorKind::NotRegistered.because("an earlier report is missing"));
+        }
+        datanode.last_sequence = report.sequence;
+
+        report.present.iter().for_each(|&replica| self.add_replica(holder, replica, namespace));
+        report.removed.iter().for_each(|&block| self.remove_replica(holder, block));
+        if report.ends_full_report {
+            let gone = self.registered(registration)?.unconfirmed.take().unwrap_or_default();
+            gone.into_iter().for_each(|block| self.remove_replica(holder, block));
+        }
+        Ok(())
+    }
+
+    fn add_replica(&mut self, holder: DatanodeId, replica: Replica, namespace: &Namespace) {
+        let block = replica.block;
+        self.unlist(holder, block.id);
+        let Some(datanode) = self.datanodes.get_mut(&holder) else { return };
+        if let Some(unconfirmed) = &mut datanode.unconfirmed {
+            unconfirmed.remove(&block.id);
+        }
+        if !namespace.has_issued(block.id, block.stamp) {
+            self.safe_mode.hold_for(&datanode.address.address, Position::default(), Some(block));
+        }
+        if !namespace.has_block(block.id) {
+            datanode.to_delete.insert(block.id, block.stamp);
+            return;
+        }
+        datanode.blocks.insert(block.id);
+        self.replicas.entry(block.id).or_default().push((holder, replica));
+        if self.safe_mode.awaits(block.id)
+            && namespace
+                .finished_block(block.id)
+                .is_some_and(|block| self.has_enough_replicas(block))
+        {
+            self.safe_mode.found(block.id);
+        }
+    }
+
+    fn remove_replica(&mut self, holder: DatanodeId, block: BlockId) {
+        self.unlist(holder, block);
+        if let Some(datanode) = self.datanodes.get_mut(&holder) {
+            datanode.blocks.remove(&block);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The reasons for which the namenode refuses changes and orders no deletions.
+
+use rustc_hash::FxHashSet;
+use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, Position};
+
+use crate::edit::Disown;
+
+pub(crate) struct SafeMode {
+    starting: Option<Starting>,
+    by_operator: bool,
+    behind: Option<Behind>,
+}
+
+/// Blocks are still to be reported.
+struct Starting {
+    missing: FxHashSet<BlockId>,
+    total: usize,
+    tolerated: usize,
+}
+
+/// A datanode knows of edits that the journal lacks, so the journal is an old copy. Every block
+/// written since would look like rubbish.
+struct Behind {
+    witness: String,
+    /// The highest values that any datanode has reported.
+    highest: Disown,
+}
+
+impl SafeMode {
+    pub(super) fn at_start(blocks: FxHashSet<BlockId>, threshold: f64) -> Self {
+        let total = blocks.len();
+        let tolerated = total - total.min((total as f64 * threshold).ceil() as usize);
+        let starting =
+            (total > tolerated).then_some(Starting { missing: blocks, total, tolerated });
+        Self { starting, by_operator: false, behind: None }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.starting.is_some() || self.by_operator || self.is_behind()
+    }
+
+    pub(super) fn is_behind(&self) -> bool {
+        self.behind.is_some()
+    }
+
+    /// Why it is on, and what would end it.
+    pub fn reason(&self) -> Option<String> {
+        if let Some(Behind { witness, .. }) = &self.behind {
+            Some(format!(
+                "datanode {witness} knows of changes that the journal lacks, so the name folder is an old copy; restore the current one, \
+                 or run `dfsadmin -safemode forceExit` to delete the blocks that were written since"
+            ))
+        } else if self.by_operator {
+            Some("an operator turned it on; `dfsadmin -safemode leave` ends it".into())
+        } else {
+            self.starting.as_ref().map(|Starting { missing, total, tolerated }| {
+                format!(
+                    "{} of {total} blocks have not been reported; it ends when datanodes report {} more, or with `dfsadmin -safemode leave`",
+                    missing.len(),
+                    missing.len() - tolerated
+                )
+            })
+        }
+    }
+
+    pub fn check_off(&self) -> FsResult<()> {
+        self.reason().map_or(Ok(()), |reason| {
+            Err(ErrorKind::SafeMode.because(format_args!("the namenode is in safe mode: {reason}")))
+        })
+    }
+
+    pub(super) fn awaits(&self, block: BlockId) -> bool {
+        self.starting.as_ref().is_some_and(|starting| starting.missing.contains(&block))
+    }
+
+    pub(super) fn found(&mut self, block: BlockId) {
+        let done = self.starting.take_if(|starting| {
+            starting.missing.remove(&block) && starting.missing.len() <= starting.tolerated
+        });
+        if done.is_some() {
+            tracing::info!("enough blocks have been reported to take changes");
+        }
+    }
+
+    /// Notes that `witness` has seen a `position` or a `block` from beyond the journal.
+    pub(super) fn hold_for(&mut self, witness: &str, position: Position, block: Option<Block>) {
+        let is_new = self.behind.is_none();
+        let highest = &mut self
+            .behind
+            .get_or_insert_with(|| Behind {
+                witness: witness.to_owned(),
+                highest: Disown::default(),
+            })
+            .highest;
+        (highest.term, highest.index) =
+            (highest.term, highest.index).max((position.term, position.index));
+        if let Some(block) = block {
+            (highest.block, highest.stamp) =
+                (highest.block.max(block.id.0), highest.stamp.max(block.stamp.0));
+        }
+        if is_new {
+            tracing::error!("entering safe mode: {}", self.reason().unwrap_or_default());
+        }
+    }
+
+    pub fn enter(&mut self) {
+        self.by_operator = true;
+    }
+
+    /// Ends safe mode, unless the namenode is behind a datanode.
+    pub fn leave(&mut self) -> FsResult<()> {
+        if !self.is_behind() {
+            self.force_exit();
+        }
+        self.check_off()
+    }
+
+    /// What must be journalled before [`Self::force_exit`].
+    pub fn to_disown(&self) -> Option<Disown> {
+        self.behind.as_ref().map(|behind| behind.highest)
+    }
+
+    pub fn force_exit(&mut self) {
+        *self = Self { starting: None, by_operator: false, behind: None };
+    }
+}

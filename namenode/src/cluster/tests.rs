@@ -1,0 +1,210 @@
+use std::time::Duration;
+
+use uuid::Uuid;
+use verbline_protocol::{Position, RPC_PORT, Report, Stamp};
+use verbline_rpc::Transport;
+
+use super::*;
+use crate::edit::{self, Action, Edit};
+
+const SETTINGS: ClusterSettings = ClusterSettings {
+    min_replication: 1,
+    safe_mode_threshold: 0.999,
+    stale_after: Duration::from_secs(30),
+    dead_after: Duration::from_secs(630),
+};
+const USAGE: Usage = Usage {
+    capacity: 0,
+    used: 0,
+    remaining: 1000,
+    bulk_bytes_received: 0,
+    bulk_bytes_sent: 0,
+    frame_bytes_received: 0,
+    frame_bytes_sent: 0,
+};
+
+fn block(id: u64) -> Block {
+    Block { id: BlockId(id), stamp: Stamp(id), length: 100 }
+}
+
+fn host(number: u8) -> IpAddr {
+    [192, 0, 2, number].into()
+}
+
+/// A namenode that has just started, with one file of blocks 2 and 3. Block 1 was abandoned.
+struct Started {
+    namespace: Namespace,
+    cluster: Cluster,
+    now: Instant,
+}
+
+impl Started {
+    fn new() -> Self {
+        let file = Some(edit::NewFile { replication: 3, block_size: 100, holder: "w".into() });
+        let add = |block| {
+            Action::AddBlock(edit::AddBlock { file: 2, previous_length: 100, block, stamp: block })
+        };
+        let actions = [
+            Action::MakeRoot(edit::MakeRoot::default()),
+            Action::Create(edit::Create {
+                parent: 1,
+                names: vec!["f".into()],
+                first_inode: 2,
+                file,
+                ..Default::default()
+            }),
+            add(1),
+            Action::AbandonBlock(edit::AbandonBlock { file: 2 }),
+            add(2),
+            add(3),
+            Action::Complete(edit::Complete { file: 2, last_length: 100 }),
+        ];
+        let mut namespace = Namespace::default();
+        for (index, action) in (1..).zip(actions) {
+            namespace.apply(Position { term: 10, index }, &Edit::new(None, action)).unwrap();
+        }
+        Self { cluster: Cluster::new(SETTINGS, &namespace), namespace, now: Instant::now() }
+    }
+
+    fn contact(&self, number: u8) -> Contact {
+        Contact {
+            time: self.now,
+            source: host(number),
+            transport: Transport::Tcp,
+            rdma_port: None,
+            fallback: None,
+        }
+    }
+
+    fn register(&mut self, number: u8, port: u16, position: Position) -> Registration {
+        let introduction = Introduction {
+            id: DatanodeId(Uuid::from_u64_pair(number.into(), port.into())),
+            cluster: None,
+            position,
+            host_name: String::new(),
+            host: host(number).to_string(),
+            ports: vec![(RPC_PORT.into(), port)],
+            usage: USAGE,
+        };
+        self.cluster.register(&introduction, self.contact(number), &self.namespace.history).unwrap()
+    }
+
+    fn report(
+        &mut self,
+        registration: Registration,
+        sequence: u64,
+        blocks: &[Block],
+        ends_full_report: bool,
+    ) -> FsResult<()> {
+        let present =
+            blocks.iter().map(|&block| Replica { block, state: ReplicaState::Finalized }).collect();
+        self.cluster.take_report(
+            registration,
+            &Report { sequence, present, removed: Vec::new(), ends_full_report },
+            &self.namespace,
+        )
+    }
+
+    fn join(&mut self, number: u8, port: u16, blocks: &[Block]) -> Registration {
+        let registration = self.register(number, port, Position::default());
+        self.report(registration, 1, blocks, true).unwrap();
+        registration
+    }
+
+    fn orders(&mut self, registration: Registration) -> Orders {
+        self.cluster
+            .heartbeat(registration, USAGE, self.contact(1), &self.namespace.history)
+            .unwrap()
+    }
+
+    fn holders(&self, id: u64) -> usize {
+        self.cluster.locate(block(id), host(9), self.now).holders.len()
+    }
+}
+
+#[test]
+fn safe_mode_lasts_until_the_blocks_are_reported_and_nothing_is_deleted_meanwhile() {
+    let mut started = Started::new();
+    let first = started.join(1, 1, &[block(1), block(2), Block { length: 99, ..block(3) }]);
+    assert!(
+        started
+            .cluster
+            .safe_mode
+            .reason()
+            .unwrap()
+            .starts_with("1 of 2 blocks have not been reported")
+    );
+    assert_eq!((started.holders(3), started.orders(first).delete), (0, vec![]));
+    started.join(2, 1, &[block(3)]);
+    assert_eq!(started.cluster.safe_mode.reason(), None);
+    assert_eq!(
+        started.orders(first),
+        Orders { position: Position { term: 10, index: 7 }, delete: vec![(BlockId(1), Stamp(1))] }
+    );
+}
+
+#[test]
+fn absence_counts_only_after_the_last_page_and_late_news_changes_nothing() {
+    let mut started = Started::new();
+    let earlier = started.join(1, 1, &[block(2), block(3)]);
+    let current = started.register(1, 1, Position::default());
+    started.report(current, 1, &[block(2)], false).unwrap();
+    assert_eq!(started.report(current, 3, &[], true).unwrap_err().kind(), ErrorKind::NotRegistered);
+    assert_eq!(started.holders(3), 1);
+    started.report(current, 2, &[], true).unwrap();
+    started.report(current, 1, &[block(3)], false).unwrap();
+    assert_eq!(
+        started.report(earlier, 2, &[block(3)], false).unwrap_err().kind(),
+        ErrorKind::NotRegistered
+    );
+    assert_eq!([started.holders(2), started.holders(3)], [1, 0]);
+}
+
+#[test]
+fn a_datanode_that_is_ahead_holds_the_namenode_in_safe_mode() {
+    let later_edit = (Position { term: 10, index: 8 }, block(1));
+    let forgotten_term = (Position { term: 9, index: 1 }, block(1));
+    let unknown_block = (Position { term: 10, index: 7 }, block(4));
+    for (position, extra) in [later_edit, forgotten_term, unknown_block] {
+        let mut started = Started::new();
+        let registration = started.register(1, 1, position);
+        started.report(registration, 1, &[block(2), block(3), extra], true).unwrap();
+        assert!(started.cluster.safe_mode.leave().unwrap_err().to_string().contains("forceExit"));
+        assert_eq!(started.orders(registration), Orders::default());
+    }
+}
+
+#[test]
+fn a_chain_starts_at_the_writer_and_spreads_over_hosts() {
+    fastrand::seed(1);
+    let mut started = Started::new();
+    for (number, port) in [(1, 1), (1, 2), (2, 1), (2, 2), (3, 1)] {
+        started.join(number, port, &[]);
+    }
+    for _ in 0..50 {
+        let chain = started.cluster.place(3, 100, host(2), &[], started.now).unwrap();
+        let mut hosts: Vec<_> = chain.iter().map(|node| &node.address[..9]).collect();
+        assert_eq!(hosts[0], "192.0.2.2");
+        hosts.sort_unstable();
+        assert_eq!(hosts, ["192.0.2.1", "192.0.2.2", "192.0.2.3"]);
+    }
+    assert_eq!(started.cluster.place(9, 100, host(9), &[], started.now).unwrap().len(), 5);
+}
+
+#[test]
+fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
+    let mut started = Started::new();
+    started.join(1, 1, &[]);
+    started.now += Duration::from_secs(40);
+    let excluded = started.join(2, 1, &[]).datanode;
+    started.join(3, 1, &[]);
+    started.register(4, 1, Position::default());
+    assert_eq!(
+        started.cluster.place(3, 2000, host(9), &[excluded], started.now).unwrap_err().to_string(),
+        "a block needs at least 1 of the 4 registered datanodes, but 0 can take it\n  \
+         192.0.2.1:1: it has been silent for 40 s\n  \
+         192.0.2.2:1: the writer could not use it\n  \
+         192.0.2.3:1: it has 1000 bytes free, and a block needs 2000\n  \
+         192.0.2.4:1: it is still reporting its replicas"
+    );
+}

@@ -1,0 +1,41 @@
+//! Calls from operators.
+
+use std::time::Instant;
+
+use verbline_protocol::{Admin, ClusterReport, FsResult, SafeModeAction};
+
+use crate::core::{Core, State};
+use crate::edit::Action;
+
+impl Admin for Core {
+    async fn report(&self, _user: String) -> FsResult<ClusterReport> {
+        self.read(|State { namespace, cluster }| {
+            Ok(ClusterReport {
+                cluster_id: self.cluster_id,
+                safe_mode: cluster.safe_mode.reason(),
+                inodes: namespace.inode_count() as u64,
+                blocks: namespace.block_count() as u64,
+                datanodes: cluster.describe(Instant::now()),
+            })
+        })
+        .await
+    }
+
+    async fn safe_mode(&self, _user: String, action: SafeModeAction) -> FsResult<Option<String>> {
+        self.write(|transaction| {
+            match action {
+                SafeModeAction::Get => {}
+                SafeModeAction::Enter => transaction.state.cluster.safe_mode.enter(),
+                SafeModeAction::Leave => transaction.state.cluster.safe_mode.leave()?,
+                SafeModeAction::ForceExit => {
+                    if let Some(lost) = transaction.state.cluster.safe_mode.to_disown() {
+                        transaction.begin_term(lost.term, Action::Disown(lost))?;
+                    }
+                    transaction.state.cluster.safe_mode.force_exit();
+                }
+            }
+            Ok(transaction.state.cluster.safe_mode.reason())
+        })
+        .await
+    }
+}

@@ -1,0 +1,5 @@
+//! The namenode's three services, each a thin layer over [`Core`](crate::core::Core).
+
+mod admin;
+mod files;
+mod membership;

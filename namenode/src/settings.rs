@@ -1,0 +1,44 @@
+//! The namenode's part of the configuration.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use verbline_conf::{Address, Config, Error, keys};
+
+pub(crate) struct Settings {
+    pub address: Address,
+    pub folder: PathBuf,
+    pub min_block_size: u64,
+    pub cluster: ClusterSettings,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ClusterSettings {
+    pub min_replication: usize,
+    pub safe_mode_threshold: f64,
+    pub stale_after: Duration,
+    pub dead_after: Duration,
+}
+
+impl Settings {
+    pub fn from_config(config: &Config) -> Result<Self, Error> {
+        let mut address = config.namenode_address()?;
+        if let Some(host) = config.get(&keys::NAMENODE_BIND_HOST)? {
+            address.host = host;
+        }
+        let heartbeat = config.get(&keys::HEARTBEAT_INTERVAL)?;
+        let cluster = ClusterSettings {
+            min_replication: config.get(&keys::MIN_REPLICATION)?.into(),
+            safe_mode_threshold: config.get(&keys::SAFE_MODE_THRESHOLD)?,
+            // Less would make a healthy datanode stale between two heartbeats.
+            stale_after: config.get(&keys::STALE_INTERVAL)?.max(3 * heartbeat),
+            dead_after: 2 * config.get(&keys::RECHECK_INTERVAL)? + 10 * heartbeat,
+        };
+        Ok(Self {
+            address,
+            folder: config.get(&keys::NAME_FOLDER)?,
+            min_block_size: config.get(&keys::MIN_BLOCK_SIZE)?,
+            cluster,
+        })
+    }
+}

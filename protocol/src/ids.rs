@@ -1,0 +1,77 @@
+//! The names of things.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident($inner:ty) = $shown:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub $inner);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(out, $shown, self.0)
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// A file or directory, for as long as it exists and wherever it is moved.
+    InodeId(u64) = "inode {}";
+    /// A block; never used again.
+    BlockId(u64) = "blk_{}";
+    /// A block's generation stamp, which tells an outdated replica from a current one.
+    Stamp(u64) = "{}";
+    /// A datanode, by the UUID stored in its folder.
+    DatanodeId(Uuid) = "{}";
+    /// One format of a namenode.
+    ClusterId(Uuid) = "{}";
+}
+
+/// One version of a block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    /// Which block.
+    pub id: BlockId,
+    /// Which generation.
+    pub stamp: Stamp,
+    /// Its own length, which may be under the file's block size anywhere in the file.
+    pub length: u64,
+}
+
+/// A place in the namenode's journal.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// Grows with each start of the namenode.
+    pub term: u64,
+    /// Counts edits from 1, across terms.
+    pub index: u64,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "edit {} of term {}", self.index, self.term)
+    }
+}
+
+/// Identifies a change, so that a retry of it takes effect once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RequestId {
+    /// Random for each client.
+    pub client: Uuid,
+    /// Counts that client's changes.
+    pub call: u64,
+}
+
+/// A datanode, and how to reach it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DatanodeAddress {
+    /// Which datanode.
+    pub id: DatanodeId,
+    /// Its RPC port, as `host:port`.
+    pub address: String,
+}

@@ -1,0 +1,123 @@
+//! The namenode's service for datanodes.
+
+use serde::{Deserialize, Serialize};
+use verbline_rpc::Context;
+
+use crate::{Block, BlockId, ClusterId, DatanodeId, FsResult, Position, Stamp};
+
+/// The name of the port that serves [`Blocks`](crate::Blocks).
+pub const RPC_PORT: &str = "rpc";
+/// The most replicas in one report.
+pub const REPORT_PAGE: usize = 10_000;
+
+/// Registration, heartbeats and block reports. After any failure, a datanode registers again.
+#[verbline_rpc::service(name = "membership")]
+pub trait Membership {
+    /// Joins the cluster, replacing an earlier registration.
+    async fn register(
+        &self,
+        context: &Context,
+        datanode: Introduction,
+    ) -> FsResult<(ClusterId, Registration)>;
+
+    /// Says that the datanode is alive, and fetches its orders.
+    async fn heartbeat(
+        &self,
+        context: &Context,
+        registration: Registration,
+        usage: Usage,
+    ) -> FsResult<Orders>;
+
+    /// Says which replicas the datanode has.
+    async fn report(&self, registration: Registration, report: Report) -> FsResult<()>;
+}
+
+/// What a datanode says of itself.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Introduction {
+    /// Its stored UUID.
+    pub id: DatanodeId,
+    /// The cluster that its folder belongs to, unless the folder is new.
+    pub cluster: Option<ClusterId>,
+    /// The highest position of the journal that it has seen.
+    pub position: Position,
+    /// Its own name for its host, for people only.
+    pub host_name: String,
+    /// The host by which others reach it.
+    pub host: String,
+    /// Its ports by name, among them [`RPC_PORT`].
+    pub ports: Vec<(String, u16)>,
+    /// Its space.
+    pub usage: Usage,
+}
+
+/// One registration of one datanode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Registration {
+    /// The datanode.
+    pub datanode: DatanodeId,
+    /// Random, so that calls from an earlier registration are refused.
+    pub token: u64,
+}
+
+/// A datanode's space and traffic, in bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    /// The size of its file system.
+    pub capacity: u64,
+    /// What its replicas hold.
+    pub used: u64,
+    /// What it can still write.
+    pub remaining: u64,
+    /// Received on the RDMA bulk path since it started.
+    pub bulk_bytes_received: u64,
+    /// Sent on the RDMA bulk path.
+    pub bulk_bytes_sent: u64,
+    /// Received in frames, over either transport.
+    pub frame_bytes_received: u64,
+    /// Sent in frames.
+    pub frame_bytes_sent: u64,
+}
+
+/// The answer to a heartbeat.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Orders {
+    /// The journal's durable position, to store before obeying. It is withheld from a datanode
+    /// that is ahead, which must keep its evidence.
+    pub position: Position,
+    /// Replicas to delete, each only if its stamp matches.
+    pub delete: Vec<(BlockId, Stamp)>,
+}
+
+/// A replica's state.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ReplicaState {
+    /// Its write began since the datanode started, and has not finished.
+    Writing,
+    /// It was found unfinished when the datanode started.
+    RecoveredAtStart,
+    /// It is whole.
+    Finalized,
+}
+
+/// One datanode's copy of a block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replica {
+    /// With the stamp and length of this copy.
+    pub block: Block,
+    /// Its state.
+    pub state: ReplicaState,
+}
+
+/// News of replicas: a page of a full report, or recent changes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Report {
+    /// Counts a registration's reports of both kinds from 1. A late one is ignored.
+    pub sequence: u64,
+    /// Replicas that the datanode has.
+    pub present: Vec<Replica>,
+    /// Replicas that it has deleted.
+    pub removed: Vec<BlockId>,
+    /// Whether this ends the full report, so that whatever it has not mentioned is gone.
+    pub ends_full_report: bool,
+}
