@@ -120,7 +120,7 @@ impl Endpoint {
 
     async fn check_host(&self, checks: &mut Checks) -> Option<()> {
         let facts = blocking(|| {
-            Ok(HostFacts { library_failure: Library::load().err(), ..crate::host::host_facts() })
+            Ok(HostFacts { library_failure: Library::load().err(), ..crate::host::host_facts()? })
         })
         .await;
         let facts = facts.map_err(|error| checks.next_on_host(Err::<&str, _>(error))).ok()?;

@@ -39,6 +39,9 @@ mod doctor;
 mod endpoint;
 mod error;
 mod fabric;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod handshake;
 mod host;
 mod info;

@@ -62,7 +62,8 @@ pub struct Limits {
     /// Calls in flight on one connection; further callers wait. Default 1,024.
     pub calls_in_flight: usize,
     /// Bytes of large requests that one server holds for all its peers together; further ones
-    /// are refused as [`ErrorKind::Overloaded`]. Default 1 GiB.
+    /// are refused as [`ErrorKind::Overloaded`]. As much again may be queued in replies, beyond
+    /// one [`Self::message_size`] for each connection. Default 1 GiB.
     pub buffered_bytes: usize,
     /// The time after which a peer that answers no probe loses its connection. Default 60 s.
     pub peer_silence: Duration,

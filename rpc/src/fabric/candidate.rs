@@ -25,6 +25,10 @@ impl Candidate {
         format!("{}:{}", self.device, self.port)
     }
 
+    pub fn is_on_port_of(&self, other: &Self) -> bool {
+        (&self.device, self.port) == (&other.device, other.port)
+    }
+
     pub fn link_layer(&self) -> LinkLayer {
         match self.gid.kind {
             GidKind::InfiniBand => LinkLayer::InfiniBand,

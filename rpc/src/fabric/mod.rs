@@ -13,7 +13,7 @@ mod tests;
 pub(crate) use absence::{HostFacts, KernelDevice};
 pub(crate) use candidate::Candidate;
 pub use filter::DeviceFilter;
-pub(crate) use pairing::{Pair, Side, pairs};
+pub(crate) use pairing::{MAX_ATTEMPTS, Pair, Side, pairs};
 pub use select::PortReport;
 pub(crate) use select::{PortPreferences, candidates, report};
 pub(crate) use table::{Device, DeviceFamily, Gid, GidKind, MTUS, Port};

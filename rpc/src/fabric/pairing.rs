@@ -7,6 +7,9 @@ use super::{Candidate, GidKind, LinkLayer};
 use crate::verbs::{Destination, GlobalRoute};
 use crate::{Error, ErrorKind};
 
+/// Pairs of ports tried for one connection, time allowing.
+pub(crate) const MAX_ATTEMPTS: usize = 4;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
     Client,
@@ -57,7 +60,7 @@ fn mismatch(client: &Candidate, server: &Candidate) -> Option<Mismatch> {
     }
 }
 
-/// The indexes of the candidates that can talk, best first and never empty; or the diagnosis.
+/// The indexes of the candidates to try, best first and never empty; or the diagnosis.
 pub(crate) fn pairs(
     client: &[Candidate],
     server: &[Candidate],
@@ -66,10 +69,25 @@ pub(crate) fn pairs(
         || (0..client.len()).flat_map(|left| (0..server.len()).map(move |right| (left, right)));
     let mut found: Vec<_> =
         all().filter(|&(left, right)| mismatch(&client[left], &server[right]).is_none()).collect();
-    found.sort_by_key(|&(left, right)| {
-        let (left, right) = (&client[left].gid, &server[right].gid);
-        (left.is_last_resort(), !left.shares_subnet_with(right))
-    });
+    // Among equals, a later try avoids the ports that have failed: there is time for few.
+    for next in 0..found.len().min(MAX_ATTEMPTS) {
+        let (tried, rest) = found.split_at_mut(next);
+        let cost = |&(left, right): &(usize, usize)| {
+            let (left, right) = (&client[left], &server[right]);
+            let reuse = |&(old_left, old_right): &(usize, usize)| {
+                usize::from(left.is_on_port_of(&client[old_left]))
+                    + usize::from(right.is_on_port_of(&server[old_right]))
+            };
+            (
+                left.gid.is_last_resort(),
+                !left.gid.shares_subnet_with(&right.gid),
+                tried.iter().map(reuse).sum::<usize>(),
+            )
+        };
+        let best = (0..rest.len()).min_by_key(|&index| cost(&rest[index])).unwrap_or(0);
+        rest[..=best].rotate_right(1);
+    }
+    found.truncate(MAX_ATTEMPTS);
     if !found.is_empty() {
         return Ok(found);
     }

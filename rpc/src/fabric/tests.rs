@@ -287,6 +287,14 @@ fn rails_are_paired_by_subnet_and_use_the_smaller_mtu() {
 }
 
 #[test]
+fn the_second_try_shares_no_port_with_the_first() {
+    let host =
+        |first, second| choose(&[device("a", roce(first)), device("b", roce(second))], "").unwrap();
+    let (client, server) = (host("192.0.2.1", "192.0.2.2"), host("192.0.2.3", "192.0.2.4"));
+    assert_eq!(pairs(&client, &server), Ok(vec![(0, 0), (1, 1), (0, 1), (1, 0)]));
+}
+
+#[test]
 fn infiniband_takes_a_global_route_only_across_subnets_or_on_demand() {
     let destination = |server| {
         best_pair(&offered(infiniband(7)), &offered(server)).unwrap().destination(

@@ -18,9 +18,6 @@ use crate::fabric::{self, Device, Pair, Side};
 use crate::settings::invalid;
 use crate::{Error, ErrorKind};
 
-/// Pairs of ports tried for one connection, time allowing.
-pub(super) const MAX_ATTEMPTS: usize = 4;
-
 pub(crate) async fn connect(
     endpoint: &Shared,
     address: &str,
@@ -133,7 +130,7 @@ async fn try_rdma(
         listed().inspect_err(|cause| trail.fail(cause)).map_err(Failure::Attempt)?;
 
     let mut diagnosis: Option<Error> = None;
-    for (client, server) in pairs.into_iter().take(MAX_ATTEMPTS) {
+    for (client, server) in pairs {
         let pair = Pair::new(clients[client].clone(), servers[server].clone())?;
         let names = format!("{} to {}", pair.client, pair.server);
         trail.begin(Step::Pairing);

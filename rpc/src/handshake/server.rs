@@ -7,7 +7,6 @@ use tokio::time::{Instant, timeout_at};
 
 use super::attempt::{Attempt, Failure, Proven};
 use super::channel::{Channel, framed};
-use super::client::MAX_ATTEMPTS;
 use super::greeting::greet;
 use super::message::{Message, Terms};
 use super::{
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::Error;
 use crate::endpoint::Shared;
-use crate::fabric::{Pair, Side};
+use crate::fabric::{MAX_ATTEMPTS, Pair, Side};
 use crate::transport::rdma::QueueParameters;
 
 /// Runs the handshake. `admit` is asked once the client has proven itself, and what it returns

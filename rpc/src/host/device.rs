@@ -1,46 +1,60 @@
 //! A device that carries connections: its protection domain, its pool, and the task that reads
 //! its events.
 
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::RdmaHost;
 use crate::memory::Pool;
-use crate::verbs::{Context, DeviceEvent, EventStream, ProtectionDomain, VerbError};
+use crate::verbs::{Context, DeviceEvent, EventStream, ListedDevice, ProtectionDomain, VerbError};
 use crate::{Error, ErrorKind, PortState};
+
+/// Some drivers, Soft-RoCE among them, raise no event when a device is removed: they take away
+/// its entry in sysfs and wait for every program to close it. So that entry is looked at this often.
+const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct DeviceInUse {
     pub name: String,
     pub domain: Arc<ProtectionDomain>,
     pub pool: Arc<Pool>,
-    context: Arc<Context>,
-    _events: AbortOnDropHandle<()>,
+    /// Cancelled when the device fails or is removed. A card then reports no completions at all.
+    pub lost: CancellationToken,
+    pub(super) context: Arc<Context>,
+    _watcher: AbortOnDropHandle<()>,
 }
 
 impl DeviceInUse {
     pub(super) fn start(
         host: &Arc<RdmaHost>,
-        name: &str,
-        context: &Arc<Context>,
-    ) -> Result<Arc<Self>, Error> {
-        let failed = |error| device_error(name, &error);
-        let domain = ProtectionDomain::new(Arc::clone(context)).map_err(failed)?;
-        let events = EventStream::new(Arc::clone(context)).map_err(failed)?;
-        let task =
-            tokio::spawn(watch(events, name.to_owned(), Arc::clone(context), Arc::downgrade(host)));
+        listed: &ListedDevice<'_>,
+    ) -> Result<Arc<Self>, VerbError> {
+        let (name, context, lost) = (listed.name(), listed.open()?, CancellationToken::new());
+        let domain = ProtectionDomain::new(Arc::clone(&context))?;
+        let watcher = Watcher {
+            device: name.clone(),
+            entry: listed.sysfs_entry(),
+            events: EventStream::new(Arc::clone(&context))?,
+            lost: lost.clone(),
+            host: Arc::downgrade(host),
+        };
+        let pool = Pool::new(Arc::clone(&domain), &host.budget);
         Ok(Arc::new(Self {
-            name: name.to_owned(),
-            pool: Pool::new(Arc::clone(&domain), &host.budget),
+            name,
             domain,
-            context: Arc::clone(context),
-            _events: AbortOnDropHandle::new(task),
+            pool,
+            lost,
+            context,
+            _watcher: AbortOnDropHandle::new(tokio::spawn(watcher.run())),
         }))
     }
 
-    /// The port's state at this moment, or `None` if the device no longer answers.
+    /// The port's state at this moment, or `None` if the device is gone.
     pub fn port_state(&self, port: u8) -> Option<PortState> {
-        self.context.port(port).ok().map(|port| port.state)
+        self.context.port(port).ok().filter(|_| !self.lost.is_cancelled()).map(|port| port.state)
     }
 }
 
@@ -52,34 +66,65 @@ pub(crate) fn device_error(device: &str, error: &VerbError) -> Error {
     .advice("look for the driver's reason in dmesg")
 }
 
-/// Logs events until the device goes. Connections need no telling: new ones look at the ports
-/// themselves, and those that exist learn of a failure from their own completions.
-async fn watch(events: EventStream, device: String, context: Arc<Context>, host: Weak<RdmaHost>) {
-    loop {
-        match events.next().await {
-            Ok(DeviceEvent::PortUp(port)) => tracing::info!("RDMA port {device}:{port} is ACTIVE"),
-            Ok(DeviceEvent::PortDown(port)) => tracing::warn!(
-                "RDMA port {device}:{port} went DOWN; it takes no new connections until it returns"
-            ),
-            Ok(DeviceEvent::PortReconfigured(port)) => {
-                tracing::debug!("the addresses of RDMA port {device}:{port} changed")
-            }
-            Ok(DeviceEvent::QueuePairFailed { number }) => {
-                tracing::debug!("RDMA device {device} stopped queue pair {number}")
-            }
-            Ok(DeviceEvent::CompletionQueueOverrun) => {
-                tracing::error!("a completion queue of RDMA device {device} overran")
-            }
-            Ok(DeviceEvent::Other(code)) => {
-                tracing::trace!("RDMA device {device} raised event {code}")
-            }
-            Ok(DeviceEvent::DeviceFailed) | Err(_) => break,
+struct Watcher {
+    device: String,
+    entry: PathBuf,
+    events: EventStream,
+    lost: CancellationToken,
+    host: Weak<RdmaHost>,
+}
+
+impl Watcher {
+    async fn run(self) {
+        tokio::select! {
+            () = self.log_events() => {}
+            () = self.wait_for_removal() => {}
+        }
+        tracing::warn!(
+            "RDMA device {} failed or was removed; new connections use other ports until it returns",
+            self.device
+        );
+        self.lost.cancel();
+        let device = self.host.upgrade().and_then(|host| host.remove_if_lost(&self.device));
+        tokio::task::spawn_blocking(move || drop(device));
+    }
+
+    async fn wait_for_removal(&self) {
+        let was_present = self.entry.exists();
+        while !was_present || self.entry.try_exists().unwrap_or(true) {
+            tokio::time::sleep(PRESENCE_INTERVAL).await;
         }
     }
-    tracing::warn!(
-        "RDMA device {device} failed or was removed; new connections use other ports until it returns"
-    );
-    if let Some(host) = host.upgrade() {
-        host.close_unless(|_, other| !Arc::ptr_eq(other, &context));
+
+    /// Returns when the device fails. A port's events need no action: new connections look at
+    /// the ports themselves, and those that exist ride out a short flap or fail by their own sends.
+    async fn log_events(&self) {
+        let device = &self.device;
+        loop {
+            match self.events.next().await {
+                Ok(DeviceEvent::PortUp(port)) => {
+                    tracing::info!("RDMA port {device}:{port} is ACTIVE")
+                }
+                Ok(DeviceEvent::PortDown(port)) => tracing::warn!(
+                    "RDMA port {device}:{port} went DOWN; it takes no new connections until it returns"
+                ),
+                Ok(DeviceEvent::PortReconfigured(port)) => {
+                    tracing::debug!("the addresses of RDMA port {device}:{port} changed")
+                }
+                Ok(DeviceEvent::QueuePairFailed { number }) => {
+                    tracing::debug!("RDMA device {device} stopped queue pair {number}")
+                }
+                Ok(DeviceEvent::CompletionQueueOverrun) => {
+                    tracing::error!("a completion queue of RDMA device {device} overran")
+                }
+                Ok(DeviceEvent::Other(code)) => {
+                    tracing::trace!("RDMA device {device} raised event {code}")
+                }
+                Ok(DeviceEvent::DeviceFailed) => return,
+                // The runtime is shutting down, which says nothing about the device.
+                Err(error) if error.raw_os_error().is_none() => std::future::pending().await,
+                Err(_) => return,
+            }
+        }
     }
 }

@@ -1,10 +1,10 @@
 //! What the kernel says about RDMA devices beyond what libibverbs passes on.
 
-use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::fabric::{HostFacts, KernelDevice};
+use crate::{Error, ErrorKind};
 
 const DEVICES: &str = "/sys/class/infiniband";
 const USER_VERBS: &str = "/sys/class/infiniband_verbs";
@@ -13,34 +13,51 @@ fn read(path: impl AsRef<Path>) -> Option<String> {
     fs::read_to_string(path).ok().map(|text| text.trim().to_owned())
 }
 
-fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let mut names: Vec<_> =
-        entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+/// A missing folder is empty. Any other failure must not pass for "no device".
+fn names_in(folder: impl AsRef<Path>) -> io::Result<Vec<String>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?,
+    };
+    let mut names = entries
+        .map(|entry| Ok(entry?.file_name().to_string_lossy().into()))
+        .collect::<io::Result<Vec<_>>>()?;
     names.sort();
-    names
+    Ok(names)
 }
 
-pub(crate) fn host_facts() -> HostFacts {
-    let files: Vec<_> = (names_in(USER_VERBS).into_iter())
+pub(crate) fn host_facts() -> Result<HostFacts, Error> {
+    let list = |folder| {
+        names_in(folder).map_err(|error| {
+            Error::new(
+                ErrorKind::Other,
+                format_args!("cannot list the RDMA devices in {folder}: {error}"),
+            )
+        })
+    };
+    let files: Vec<_> = (list(USER_VERBS)?.into_iter())
         .filter_map(|file| Some((read(format!("{USER_VERBS}/{file}/ibdev"))?, file)))
         .collect();
-    let devices = names_in(DEVICES).into_iter().map(|name| {
+    let devices = list(DEVICES)?.into_iter().map(|name| {
         let file = files.iter().find(|(device, _)| *device == name);
-        KernelDevice { file_failure: file.and_then(|(_, file)| file_failure(file)), name }
+        let missing = || Some("it has no file in /dev/infiniband, and may be being removed".into());
+        KernelDevice {
+            file_failure: file.map_or_else(missing, |(_, file)| file_failure(file)),
+            name,
+        }
     });
-    HostFacts {
+    Ok(HostFacts {
         library_failure: None,
         has_user_verbs: Path::new(USER_VERBS).exists(),
         devices: devices.collect(),
-    }
+    })
 }
 
 fn file_failure(file: &str) -> Option<String> {
     let path = format!("/dev/infiniband/{file}");
     let error = fs::File::options().read(true).write(true).open(&path).err()?;
     Some(match error.kind() {
-        ErrorKind::NotFound => format!("{path} is missing or hidden"),
+        io::ErrorKind::NotFound => format!("{path} is missing or hidden"),
         _ => format!("{path} cannot be opened: {error}"),
     })
 }
@@ -64,5 +81,6 @@ pub(super) fn port_interface(device: &str, port: u8) -> Option<String> {
     let on_this_port = |name: &String| {
         read(interfaces.join(name).join("dev_port")) == Some(port.saturating_sub(1).to_string())
     };
-    read(device.join("parent")).or_else(|| names_in(&interfaces).into_iter().find(on_this_port))
+    read(device.join("parent"))
+        .or_else(|| names_in(&interfaces).ok()?.into_iter().find(on_this_port))
 }

@@ -1,10 +1,9 @@
 //! Counts locked memory against the endpoint's setting and the process's limit, so that
 //! running out is a refusal with figures instead of an errno.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
@@ -16,6 +15,7 @@ const DEFAULT_LIMIT: usize = 512 << 20;
 
 /// What all endpoints together have locked: `RLIMIT_MEMLOCK` is per process.
 static LOCKED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
+static POOLED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -31,7 +31,6 @@ pub(crate) struct Budget {
     used_by_pools: AtomicUsize,
     /// Pool buffers that the application holds.
     pub(super) held_buffers: AtomicUsize,
-    pub(super) pools: Mutex<Vec<Weak<Pool>>>,
 }
 
 /// Gives its bytes back to the budget when dropped.
@@ -61,7 +60,6 @@ impl Budget {
             used: 0.into(),
             used_by_pools: 0.into(),
             held_buffers: 0.into(),
-            pools: Mutex::default(),
         })
     }
 
@@ -89,39 +87,35 @@ impl Budget {
     /// Takes `bytes` from the budget, giving up idle pool buffers if that makes room.
     pub fn charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
         loop {
-            if let Some(receipt) = self.try_charge(bytes, purpose) {
-                return Some(receipt);
+            let Some(full) = self
+                .counters(purpose)
+                .position(|(counter, limit, _)| !add_within(counter, bytes, limit))
+            else {
+                return Some(Receipt { budget: Arc::clone(self), bytes, purpose });
+            };
+            for (counter, ..) in self.counters(purpose).take(full) {
+                counter.fetch_sub(bytes, Ordering::Relaxed);
             }
-            if !self.give_up_idle_buffer() {
+            let (_, _, owner) = self.counters(purpose).nth(full)?;
+            if !Pool::give_up_idle_buffer(owner) {
                 return None;
             }
         }
     }
 
-    pub fn give_up_idle_buffer(&self) -> bool {
-        let pools: Vec<_> = self.pools.lock().iter().filter_map(Weak::upgrade).collect();
-        pools.iter().any(|pool| pool.shrink())
-    }
-
-    fn counters(&self, purpose: Purpose) -> impl Iterator<Item = (&AtomicUsize, usize)> {
+    /// Each counter with its limit, and the budget that it belongs to unless it is the process's.
+    fn counters(
+        &self,
+        purpose: Purpose,
+    ) -> impl Iterator<Item = (&AtomicUsize, usize, Option<&Self>)> {
+        let process_limit = self.process_limit.unwrap_or(usize::MAX);
         let all = [
-            (&self.used, self.limit()),
-            (&LOCKED_BY_PROCESS, self.process_limit.unwrap_or(usize::MAX)),
-            (&self.used_by_pools, self.pool_limit()),
+            (&self.used, self.limit(), Some(self)),
+            (&LOCKED_BY_PROCESS, process_limit, None),
+            (&self.used_by_pools, self.pool_limit(), Some(self)),
+            (&POOLED_BY_PROCESS, process_limit / 2, None),
         ];
-        all.into_iter().take(if purpose == Purpose::Pool { 3 } else { 2 })
-    }
-
-    fn try_charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
-        if let Some(full) =
-            self.counters(purpose).position(|(counter, limit)| !add_within(counter, bytes, limit))
-        {
-            for (counter, _) in self.counters(purpose).take(full) {
-                counter.fetch_sub(bytes, Ordering::Relaxed);
-            }
-            return None;
-        }
-        Some(Receipt { budget: Arc::clone(self), bytes, purpose })
+        all.into_iter().take(if purpose == Purpose::Pool { 4 } else { 2 })
     }
 
     /// The diagnosis for a connection that needs `needed` bytes and cannot have them.
@@ -154,7 +148,7 @@ impl Budget {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        for (counter, _) in self.budget.counters(self.purpose) {
+        for (counter, ..) in self.budget.counters(self.purpose) {
             counter.fetch_sub(self.bytes, Ordering::Relaxed);
         }
     }

@@ -1,7 +1,7 @@
 //! One device's registered buffers for bulk values. Nothing ever waits for one.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,6 +12,9 @@ use crate::verbs::{Buffer, ProtectionDomain};
 pub(crate) const POOL_BUFFER_SIZE: usize = 1 << 20;
 /// How long the pool counts as used up after the kernel refuses to lock more.
 const REST_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+
+/// Every endpoint's pools, since they all draw on the process's one limit.
+static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
 
 pub(crate) struct Pool {
     domain: Arc<ProtectionDomain>,
@@ -30,7 +33,7 @@ impl Pool {
             refused_at: Mutex::default(),
             warned: false.into(),
         });
-        let mut pools = budget.pools.lock();
+        let mut pools = POOLS.lock();
         pools.retain(|pool| pool.strong_count() > 0);
         pools.push(Arc::downgrade(&pool));
         drop(pools);
@@ -74,10 +77,13 @@ impl Pool {
         self.idle.lock().push(buffer);
     }
 
-    /// Unregisters one idle buffer, if there is one.
-    pub(super) fn shrink(&self) -> bool {
-        let buffer = self.idle.lock().pop();
-        buffer.is_some()
+    /// Unregisters one idle buffer of a pool under `budget`, or else of any; false if there is none.
+    pub fn give_up_idle_buffer(budget: Option<&Budget>) -> bool {
+        let pools: Vec<_> = POOLS.lock().iter().filter_map(Weak::upgrade).collect();
+        let mut pools = pools
+            .iter()
+            .filter(|pool| budget.is_none_or(|budget| std::ptr::eq(budget, &*pool.budget)));
+        pools.find_map(|pool| pool.idle.lock().pop()).is_some()
     }
 
     /// Wraps a buffer that the library holds for one transfer.

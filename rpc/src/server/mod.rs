@@ -40,6 +40,8 @@ struct State {
     routes: Routes,
     connections: Arc<Semaphore>,
     buffered_bytes: Arc<Semaphore>,
+    /// For the replies that connections queue beyond their own allowance.
+    spare_reply_bytes: Arc<Semaphore>,
     stopping: CancellationToken,
     grace: Duration,
     /// The listener, the handshakes and the connections.
@@ -87,6 +89,7 @@ impl ServerBuilder {
             routes,
             connections: Arc::new(Semaphore::new(limits.connections)),
             buffered_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),
+            spare_reply_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),
             endpoint: self.endpoint,
             stopping: CancellationToken::new(),
             grace: self.grace,

@@ -59,6 +59,8 @@ pub(super) struct Session {
     charged_bytes: usize,
     /// Calls that wait until the client has read more of its replies.
     deferred: VecDeque<(Route, Request)>,
+    /// Each reply beyond the connection's allowance, by its share of the server's spare bytes.
+    borrowed: VecDeque<OwnedSemaphorePermit>,
     phase: Phase,
 }
 
@@ -87,6 +89,7 @@ impl Session {
             calls: FxHashMap::default(),
             charged_bytes: 0,
             deferred: VecDeque::new(),
+            borrowed: VecDeque::new(),
             phase: Phase::Serving,
         }
     }
@@ -121,12 +124,13 @@ impl Session {
                 .try_acquire_many_owned(charge as u32)
             {
                 Ok(permit) => Ok((route, Some(permit))),
-                Err(_) => Err(at_limit(
-                    "buffered-bytes",
-                    Size(self.server.endpoint.limits().buffered_bytes),
-                )),
+                Err(_) => Err(self.out_of_buffers()),
             },
         }
+    }
+
+    fn out_of_buffers(&self) -> Error {
+        at_limit("buffered-bytes", Size(self.server.endpoint.limits().buffered_bytes))
     }
 
     fn forget(&mut self, id: CallId) -> Option<Call> {
@@ -137,10 +141,37 @@ impl Session {
         outbox.queued_bytes() < self.agreement.message_size
     }
 
+    /// Handlers that were already running can reply faster than the client reads. What that
+    /// adds comes from a budget apart from the requests', so it never keeps another client out.
+    fn make_room_for_reply(&mut self, length: usize, outbox: &Outbox) -> bool {
+        if window_charge(length) == 0 || self.has_room_for_replies(outbox) {
+            return true;
+        }
+        let share =
+            Arc::clone(&self.server.spare_reply_bytes).try_acquire_many_owned(length as u32);
+        share.map(|share| self.borrowed.push_back(share)).is_ok()
+    }
+
+    fn repay(&mut self, outbox: &Outbox) {
+        let mut owed: usize = self.borrowed.iter().map(OwnedSemaphorePermit::num_permits).sum();
+        while owed > 0
+            && owed > outbox.queued_bytes()
+            && let Some(share) = self.borrowed.pop_front()
+        {
+            owed -= share.num_permits();
+        }
+    }
+
     fn answer(&mut self, (id, answer): Answer, outbox: &mut Outbox) {
         match (self.forget(id), answer) {
             (None, _) => {}
             (Some(call), _) if call.cancellation.is_cancelled() => outbox.cancel(id),
+            (Some(_), Ok(payload)) if !self.make_room_for_reply(payload.length(), outbox) => {
+                let cause = self
+                    .out_of_buffers()
+                    .within("its reply was dropped, behind too many unread ones");
+                outbox.fail(id, cause.with_may_have_run(true));
+            }
             (Some(_), Ok(payload)) => outbox.send(Message { id, heading: Heading::Reply, payload }),
             (Some(_), Err(error)) => outbox.fail(id, error),
         }
@@ -260,6 +291,7 @@ impl Role for Session {
     }
 
     fn poll_work(&mut self, context: &mut task::Context<'_>, outbox: &mut Outbox) -> Activity {
+        self.repay(outbox);
         let mut batch = std::mem::take(&mut self.batch);
         while let Poll::Ready(1..) = self.answers.poll_recv_many(context, &mut batch, BATCH) {
             batch.drain(..).for_each(|answer| self.answer(answer, outbox));
@@ -268,7 +300,7 @@ impl Role for Session {
         if self.wants_poll(outbox)
             && let Some((route, request)) = self.deferred.pop_front()
         {
-            // One at a time, so that its reply can count before the next starts.
+            // One at a time, so that a quick handler's reply counts before many more start.
             self.server.routes.dispatch(route, request);
             context.waker().wake_by_ref();
         }

@@ -73,7 +73,13 @@ impl<R: Role> Exchange<R> {
         }
     }
 
-    pub(super) fn on_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
+    /// Notes a sign of life. While a message is unfinished only its progress counts, so that a
+    /// peer cannot hold its room for ever by answering probes.
+    pub(super) fn hear(&mut self) {
+        self.heard |= self.inbox.is_empty();
+    }
+
+    pub fn on_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
         match frame {
             Frame::Head(head) => self.on_head(&head)?,
             Frame::Fragment(place, data) => self.on_piece(place, Data::Borrowed(data))?,
@@ -117,6 +123,7 @@ impl<R: Role> Exchange<R> {
     }
 
     pub(super) fn on_piece(&mut self, place: Place, data: Data<'_>) -> Result<(), Error> {
+        self.heard |= self.inbox.part_length(place).is_some();
         if let Some((ticket, payload)) = self.inbox.add(place, data)? {
             self.role.deliver(&mut self.outbox, place.id, ticket, payload);
         }

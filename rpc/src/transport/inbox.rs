@@ -1,11 +1,19 @@
 //! Joins the pieces of large messages, in whatever order they come. No I/O.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::frame::{CallId, Head, Place};
 use crate::codec::{Arena, Payload};
 use crate::wire::Malformed;
 use crate::{Bulk, Error, ErrorKind};
+
+/// A part's buffer is at most this many times what has arrived. It is generous so that a
+/// megabyte is allocated once, at its first TCP fragment.
+const GROWTH: usize = 32;
+/// No sender's pieces are this small on average.
+const SMALLEST_PIECE: usize = 128;
 
 /// Each message carries a ticket of type `T`, given by the role that admitted it.
 pub(super) struct Inbox<T> {
@@ -21,8 +29,10 @@ struct Partial<T> {
 struct Part {
     length: usize,
     missing: usize,
-    /// Allocated when the first bytes arrive, not when the peer announces them.
+    /// The start of the part, without gaps.
     bytes: Vec<u8>,
+    /// Pieces that have overtaken others, by offset.
+    early: BTreeMap<usize, Box<[u8]>>,
     /// Set instead if the part arrived in one buffer that can be kept.
     whole: Option<Bulk>,
 }
@@ -35,7 +45,13 @@ pub(super) enum Data<'a> {
 
 impl Part {
     fn new(length: u32) -> Self {
-        Self { length: length as usize, missing: length as usize, bytes: Vec::new(), whole: None }
+        Self {
+            length: length as usize,
+            missing: length as usize,
+            bytes: Vec::new(),
+            early: BTreeMap::new(),
+            whole: None,
+        }
     }
 
     fn has_room(&self, offset: usize, length: usize) -> bool {
@@ -43,18 +59,33 @@ impl Part {
     }
 
     fn write(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
-        self.bytes.try_reserve_exact(self.length - self.bytes.len()).map_err(|_| {
-            Error::new(
-                ErrorKind::Other,
-                format_args!("there is no memory for a message of {} bytes", self.length),
-            )
-        })?;
-        if self.bytes.len() < offset {
-            self.bytes.resize(offset, 0);
+        if offset != self.bytes.len() {
+            if self.early.len() > self.length / SMALLEST_PIECE + 1 {
+                return Err(Malformed("a message comes in slivers").into());
+            }
+            self.early.insert(offset, data.into());
+            return Ok(());
         }
-        let (inside, beyond) = data.split_at(data.len().min(self.bytes.len() - offset));
-        self.bytes[offset..][..inside.len()].copy_from_slice(inside);
-        self.bytes.extend_from_slice(beyond);
+        self.append(data)?;
+        while let Some(next) = self.early.remove(&self.bytes.len()) {
+            self.append(&next)?;
+        }
+        Ok(())
+    }
+
+    /// Memory follows the bytes that have come, not the length that the peer has announced.
+    fn append(&mut self, data: &[u8]) -> Result<(), Error> {
+        let needed = self.bytes.len() + data.len();
+        if needed > self.bytes.capacity() {
+            let capacity = (needed * GROWTH).min(self.length).max(needed);
+            self.bytes.try_reserve_exact(capacity - self.bytes.len()).map_err(|_| {
+                Error::new(
+                    ErrorKind::Other,
+                    format_args!("there is no memory for a message of {} bytes", self.length),
+                )
+            })?;
+        }
+        self.bytes.extend_from_slice(data);
         Ok(())
     }
 
@@ -71,6 +102,10 @@ impl Part {
 impl<T> Inbox<T> {
     pub fn new() -> Self {
         Self { partial: FxHashMap::default(), arena: Arena::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.partial.is_empty()
     }
 
     /// Starts on an admitted message, and returns it if the head holds all of it.

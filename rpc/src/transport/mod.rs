@@ -4,6 +4,8 @@
 //! A [`Link`] carries the frames, over RDMA or TCP. The [`Driver`] is the one task that runs
 //! all three for a [`Role`]: a client's session or a server's.
 
+#[cfg(any(test, fuzzing))]
+mod collector;
 mod driver;
 mod exchange;
 pub(crate) mod frame;
@@ -18,6 +20,8 @@ mod tests;
 
 use std::task::{Context, Poll};
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use collector::Collector;
 pub(crate) use driver::{Driver, Ending};
 pub(crate) use exchange::{Activity, Role};
 pub(crate) use frame::{CallId, Heading};

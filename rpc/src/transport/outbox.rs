@@ -119,14 +119,19 @@ impl Outbox {
         self.probe_answer = self.probe_answer && !Frame::ProbeAnswer.write(out);
     }
 
-    /// Packs as many frames as fit. With [`MIN_ROOM`] bytes of room, it always makes progress.
-    pub(super) fn fill(&mut self, out: &mut impl BufMut) {
+    pub(super) fn fill_with_control(&mut self, out: &mut impl BufMut) {
         self.fill_with_probes(out);
-        while let Some(frame) = self.control.front() {
-            if !frame.write(out) {
-                return;
-            }
+        while self.control.front().is_some_and(|frame| frame.write(out)) {
             self.control.pop_front();
+        }
+    }
+
+    /// Packs one send with as many frames as fit. With [`MIN_ROOM`] bytes of room, it always
+    /// makes progress.
+    pub(super) fn fill(&mut self, out: &mut impl BufMut) {
+        self.fill_with_control(out);
+        if !self.control.is_empty() {
+            return;
         }
         // Taking turns keeps a stream of small calls from starving a large one.
         self.fragments_first = !self.fragments_first;

@@ -51,7 +51,7 @@ impl TcpLink {
         counters: &Counters,
     ) -> Result<Input, Error> {
         self.read_frames(context, |frame, length| {
-            exchange.heard = true;
+            exchange.hear();
             counters.frame_bytes_received.add(length);
             exchange.on_frame(frame)
         })

@@ -1,6 +1,5 @@
 //! The outbox and the inbox against each other, and the frame layout, without a link.
 
-use std::task::Context;
 use std::time::Duration;
 
 use bytes::BufMut;
@@ -8,39 +7,9 @@ use bytes::BufMut;
 use super::exchange::Exchange;
 use super::frame::{Frame, MIN_ROOM, Place};
 use super::*;
+use crate::Bulk;
 use crate::codec::Payload;
 use crate::metadata::Metadata;
-use crate::{Bulk, Error};
-
-/// Admits everything, and keeps what arrives.
-#[derive(Default)]
-pub(super) struct Collector(Vec<(CallId, Payload)>);
-
-impl Role for Collector {
-    type Ticket = ();
-
-    fn admit(
-        &mut self,
-        _: &mut Outbox,
-        _: CallId,
-        _: &Heading<'_>,
-        _: u64,
-    ) -> Result<Option<()>, Error> {
-        Ok(Some(()))
-    }
-
-    fn deliver(&mut self, _: &mut Outbox, id: CallId, (): (), payload: Payload) {
-        self.0.push((id, payload));
-    }
-
-    fn ended_by_peer(&mut self, _: &mut Outbox, _: CallId, _: Option<()>, _: Option<Error>) {}
-
-    fn peer_said_goodbye(&mut self) {}
-
-    fn poll_work(&mut self, _: &mut Context<'_>, _: &mut Outbox) -> Activity {
-        Activity::Finished
-    }
-}
 
 fn random_bytes(random: &mut fastrand::Rng, length: usize) -> Vec<u8> {
     let mut bytes = vec![0; length];
@@ -78,7 +47,7 @@ fn pump(outbox: &mut Outbox, receiver: &mut Exchange<Collector>) -> bool {
 }
 
 fn ends(has_bulk_path: bool) -> (Outbox, Exchange<Collector>) {
-    (Outbox::new(has_bulk_path), Exchange::new(Collector::default(), false))
+    (Outbox::new(has_bulk_path), Collector::exchange())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Listing, opening and querying devices.
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 use std::marker::PhantomData;
 use std::net::Ipv6Addr;
 use std::ptr::NonNull;
@@ -59,9 +59,12 @@ impl ListedDevice<'_> {
     }
 
     pub fn name(&self) -> String {
-        let name = self.fields().name.iter().take_while(|&&letter| letter != 0);
-        String::from_utf8_lossy(&name.map(|letter| letter.to_ne_bytes()[0]).collect::<Vec<_>>())
-            .into()
+        text(&self.fields().name)
+    }
+
+    /// Such as `/sys/class/infiniband_verbs/uverbs0`.
+    pub fn sysfs_entry(&self) -> std::path::PathBuf {
+        text(&self.fields().dev_path).into()
     }
 
     pub fn family(&self) -> DeviceFamily {
@@ -201,6 +204,11 @@ impl Context {
 
 /// `IBV_QPF_GRH_REQUIRED`, which the header defines through a kernel enum that bindgen skips.
 pub(super) const GLOBAL_ROUTE_REQUIRED: u8 = 1;
+
+fn text(letters: &[c_char]) -> String {
+    let bytes = letters.iter().map(|letter| letter.to_ne_bytes()[0]).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into()
+}
 
 fn gid_value(gid: ibv_gid) -> Ipv6Addr {
     // SAFETY: both views of the union are 16 plain bytes.

@@ -25,6 +25,9 @@ pub(crate) enum DeviceEvent {
     Other(u32),
 }
 
+/// The descriptor of a removed device reports an error, and never becomes readable again.
+const INTEREST: Interest = Interest::READABLE.add(Interest::ERROR);
+
 struct EventSource(Arc<Context>);
 
 impl AsRawFd for EventSource {
@@ -43,13 +46,13 @@ impl EventStream {
         // SAFETY: the descriptor is open for as long as the context is.
         set_nonblocking(unsafe { BorrowedFd::borrow_raw(source.as_raw_fd()) })?;
         // SAFETY: the source holds the context, which keeps this one descriptor open.
-        let watched = unsafe { AsyncFd::register_with_interest(source, Interest::READABLE) };
+        let watched = unsafe { AsyncFd::register_with_interest(source, INTEREST) };
         watched.map(Self).map_err(|error| VerbError { verb: "epoll_ctl", cause: error.into() })
     }
 
     /// The next event, already acknowledged. An error means that the device is gone.
     pub async fn next(&self) -> io::Result<DeviceEvent> {
-        self.0.async_io(Interest::READABLE, |source| read(&source.0)).await
+        self.0.async_io(INTEREST, |source| read(&source.0)).await
     }
 }
 

@@ -33,7 +33,7 @@ fn compiles(facts: &[(String, usize)]) -> Result<(), String> {
 #[ignore = "needs a C compiler and libibverbs-dev: run integration/test"]
 fn the_bindings_match_the_system_header() {
     let mut facts = layouts! {
-        ibv_device { transport_type, name }
+        ibv_device { transport_type, name, dev_path }
         ibv_context { ops, async_fd, num_comp_vectors }
         ibv_context_ops { poll_cq, req_notify_cq, post_send, post_recv }
         ibv_device_attr { phys_port_cnt }

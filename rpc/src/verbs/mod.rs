@@ -23,7 +23,7 @@ mod status;
 use std::io;
 use std::ptr::NonNull;
 
-pub(crate) use context::{Context, DeviceList, GidEntry, PortAttributes};
+pub(crate) use context::{Context, DeviceList, GidEntry, ListedDevice, PortAttributes};
 pub(crate) use events::{DeviceEvent, EventStream};
 pub(crate) use library::Library;
 pub(crate) use queue_pair::{Depths, Destination, GlobalRoute, SendData};

@@ -158,12 +158,18 @@ impl Setup {
         let (serving, calling) =
             (self.builder().limits(limits).build().unwrap(), self.builder().build().unwrap());
         let handler = Handler::new();
-        let server = serve(&serving, &handler, "127.0.0.1:0").await;
+        let server = serve(&serving, &handler, own_address()).await;
         let client = SubjectClient::new(calling.connect(server.local_addr()).await.unwrap())
             .with_timeout(PATIENCE);
         assert_eq!(client.connection().info().await.unwrap().path.transport(), self.transport);
         Pair { serving, calling, handler, server, client }
     }
+}
+
+/// A loopback address that no other test uses, so that a port stays free after its server stops.
+fn own_address() -> std::net::SocketAddr {
+    static COUNT: AtomicUsize = AtomicUsize::new(2);
+    ([127, 0, 0, COUNT.fetch_add(1, Ordering::Relaxed) as u8], 0).into()
 }
 
 pub async fn serve(

@@ -2,6 +2,7 @@
 //!
 //! The RDMA variants are ignored unless asked for. They use this host's first usable port, or
 //! the one in `VERBLINE_TEST_DEVICE`.
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
 mod bulk;
 mod failures;

@@ -79,13 +79,27 @@ pub async fn a_slow_handler_does_not_hold_up_fast_ones(setup: Setup) {
 }
 
 pub async fn a_small_call_passes_a_large_one(setup: Setup) {
+    // Sends take turns between fragments and new calls, so both orders are tried.
+    for earlier_calls in 0..2 {
+        race_small_call_against_large(setup, earlier_calls).await;
+    }
+}
+
+async fn race_small_call_against_large(setup: Setup, earlier_calls: u64) {
     let remote = RemoteServer::start(setup).await;
     let (calling, client) = remote.connect(setup).await;
+    for _ in 0..earlier_calls {
+        client.count_kept().await.unwrap();
+    }
     // The server reads nothing until both calls are queued, the large one first.
     let thaw = remote.freeze().await;
     let release = async {
-        until(|| calling.stats().traffic.calls == 2).await;
+        until(|| calling.stats().traffic.calls == earlier_calls + 2).await;
         drop(thaw);
+    };
+    let small = async {
+        until(|| calling.stats().traffic.calls > earlier_calls).await;
+        client.count_kept().await
     };
     let large = async {
         client.keep(vec![0; 100 * MIB].into()).await.unwrap();
@@ -94,7 +108,7 @@ pub async fn a_small_call_passes_a_large_one(setup: Setup) {
     tokio::select! {
         biased;
         () = large => {}
-        (kept, ()) = async { tokio::join!(client.count_kept(), release) } => assert_eq!(kept, Ok(0)),
+        (kept, ()) = async { tokio::join!(small, release) } => assert_eq!(kept, Ok(0)),
     }
 }
 

@@ -6,9 +6,12 @@ mod sizing;
 mod transfers;
 
 use std::collections::VecDeque;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
+
+use tokio_util::sync::WaitForCancellationFutureOwned;
 
 pub(crate) use setup::{QueueParameters, Setup};
 pub(crate) use sizing::Sizing;
@@ -22,7 +25,7 @@ use super::{Input, TcpLink};
 use crate::fabric::{Pair, Side};
 use crate::host::DeviceInUse;
 use crate::stats::Counters;
-use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError, WatchedQueues};
+use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, WatchedQueues};
 use crate::{Error, ErrorKind, PortState};
 
 /// Each send starts with the credits that it grants, as 16 bits. A bare credit message ends there.
@@ -40,9 +43,11 @@ pub(crate) struct RdmaLink {
     transfers: Transfers,
     /// The handshake's socket. It carries nothing more, but closes at once if the peer's process ends.
     socket: TcpLink,
+    peer_gave_cause: bool,
     spin: Duration,
     last_active: Instant,
     device: Arc<DeviceInUse>,
+    device_lost: Pin<Box<WaitForCancellationFutureOwned>>,
     sizing: Sizing,
     pair: Pair,
     side: Side,
@@ -67,8 +72,10 @@ impl RdmaLink {
             stalled: false,
             transfers: Transfers::new(Arc::clone(&device), peer),
             socket,
+            peer_gave_cause: false,
             spin,
             last_active: Instant::now(),
+            device_lost: Box::pin(device.lost.child_token().cancelled_owned()),
             device,
             sizing,
             pair,
@@ -87,7 +94,10 @@ impl RdmaLink {
         counters: &Counters,
     ) -> Result<Input, Error> {
         let socket = self.socket.read_frames(context, |frame, _| match frame {
-            Frame::Abort(cause) => Err(aborted(cause)),
+            Frame::Abort(cause) => {
+                self.peer_gave_cause = true;
+                Err(aborted(cause))
+            }
             Frame::Unknown => Ok(()),
             _ => Err(Error::violation("it used the TCP socket of an RDMA connection")),
         });
@@ -108,6 +118,9 @@ impl RdmaLink {
         }
         handled?;
         drained.map_err(device_failed)?;
+        if self.device_lost.as_mut().poll(context).is_ready() {
+            return Err(device_failed("it failed or was removed"));
+        }
         if spinning { Ok(Input::Unfinished) } else { socket }
     }
 
@@ -131,12 +144,12 @@ impl RdmaLink {
                 }
                 Completion::Sent(..) => self.transfers.on_sent(),
                 Completion::Received(Lane::Messages, buffer, length) => {
-                    exchange.heard = true;
+                    exchange.hear();
                     self.on_message(&buffer[..length], exchange, counters)?;
                     self.queues.get().stage_receive(Lane::Messages, buffer);
                 }
                 Completion::Received(Lane::Bulk, buffer, length) => {
-                    exchange.heard = true;
+                    exchange.hear();
                     self.transfers.on_received(buffer, length, exchange, counters)?;
                 }
                 // Flushes may be reported before the failure that caused them.
@@ -191,6 +204,10 @@ impl RdmaLink {
     ) -> Poll<Result<(), Error>> {
         if closing {
             self.queues.get().begin_draining();
+            // Only the completion of a later send can show that unsignalled ones have arrived.
+            if outbox.is_empty() && self.flow.ends_unsignalled() {
+                outbox.probe();
+            }
         }
         self.transfers.make_offers(outbox, counters);
         while self.stage_send(outbox, counters, closing) {}
@@ -222,9 +239,7 @@ impl RdmaLink {
             outbox.fill(&mut room);
             // The messages just begun may have pieces to offer, in the same send.
             self.transfers.make_offers(outbox, counters);
-            if outbox.has_frames() {
-                outbox.fill(&mut room);
-            }
+            outbox.fill_with_control(&mut room);
         } else if has_frames {
             outbox.fill_with_probes(&mut room);
         }
@@ -249,7 +264,7 @@ impl RdmaLink {
             return error;
         }
         let own = self.pair.at(self.side);
-        let error = self.pair.describe(error);
+        let error = if self.peer_gave_cause { error } else { self.pair.describe(error) };
         match self.device.port_state(own.port) {
             Some(PortState::Active) => error,
             Some(state) => {
@@ -274,6 +289,6 @@ impl RdmaLink {
     }
 }
 
-fn device_failed(error: VerbError) -> Error {
+fn device_failed(error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::PathFailed, format_args!("the RDMA device stopped working: {error}"))
 }

@@ -9,7 +9,7 @@ use super::flow::MIN_CREDITS;
 use super::sizing::{Sizing, TRANSFERS};
 use crate::fabric::Candidate;
 use crate::host::{DeviceInUse, RdmaHost, device_error};
-use crate::memory::{POOL_BUFFER_SIZE, Purpose};
+use crate::memory::{POOL_BUFFER_SIZE, Pool, Purpose};
 use crate::verbs::{
     Buffer, Completion, Destination, Lane, Queues, SendData, VerbError, WatchedQueues,
 };
@@ -94,7 +94,7 @@ impl Setup<Queues> {
                 Ok(setup) => return Ok(setup),
                 // Other code in this process may have locked memory too.
                 Err(error) if matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) => {
-                    if !host.budget.give_up_idle_buffer() {
+                    if !Pool::give_up_idle_buffer(None) {
                         return Err(host.budget.shortfall(sizing.locked_bytes()).fact(error));
                     }
                 }

@@ -1,0 +1,8 @@
+//! Wrong ports, wrong secrets, limits and misbehaving peers, on loopback.
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
+
+mod fixture;
+mod limits;
+mod misbehaviour;
+mod secrets;
+mod strangers;

@@ -1,0 +1,93 @@
+//! Both ends prove that they hold the secret.
+
+use std::net::SocketAddr;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use verbline_rpc::{EndpointBuilder, ErrorKind, Secret};
+
+use crate::fixture::*;
+
+const SECRET: &str = "correct horse battery staple";
+
+fn holding(secret: &str) -> EndpointBuilder {
+    builder().secret(Secret::new(secret).unwrap())
+}
+
+/// Relays one connection, flipping the client's byte at `flip`, and gives what the client sent.
+async fn relay(server: SocketAddr, flip: usize) -> (SocketAddr, oneshot::Receiver<Vec<u8>>) {
+    let (record, recorded) = oneshot::channel();
+    let address = fake_server(async move |mut client| {
+        let mut server = TcpStream::connect(server).await.unwrap();
+        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
+            (client.split(), server.split());
+        let mut sent = Vec::new();
+        let upstream = async {
+            while let Ok(byte) = from_client.read_u8().await
+                && to_server.write_u8(byte ^ u8::from(sent.len() == flip)).await.is_ok()
+            {
+                sent.push(byte);
+            }
+        };
+        tokio::select! {
+            () = upstream => {}
+            _ = tokio::io::copy(&mut from_server, &mut to_client) => {}
+        }
+        let _ = record.send(sent);
+    });
+    (address.await, recorded)
+}
+
+#[tokio::test]
+async fn secrets_that_differ_or_are_missing_are_named_at_both_ends() {
+    let ((_, guarded), (_, open)) = (serve(holding(SECRET)).await, serve(builder()).await);
+    ping(holding(SECRET), guarded.local_addr()).await.unwrap();
+    for (client, server, cause) in [
+        (holding("another sixteen bytes"), &guarded, "the secrets differ"),
+        (builder(), &guarded, "the server requires the shared secret, but the client has none"),
+        (holding(SECRET), &open, "the client requires the shared secret, but the server has none"),
+    ] {
+        assert_fails(
+            ping(client, server.local_addr()).await,
+            ErrorKind::AuthenticationFailed,
+            &[cause, "ipc.secret.file"],
+        );
+        logged(&format!("could not connect: {cause}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_only_reflects_the_clients_proof_is_refused() {
+    let impostor = fake_server(async |mut stream| {
+        stream.read_exact(&mut hello(1, 1, true)).await.unwrap();
+        stream.write_all(&hello(1, 1, true)).await.unwrap();
+        let mut proof = [0; 4 + 33];
+        stream.read_exact(&mut proof).await.unwrap();
+        stream.write_all(&proof).await.unwrap();
+        last_words(stream).await;
+    });
+    assert_fails(
+        ping(holding(SECRET), impostor.await).await,
+        ErrorKind::AuthenticationFailed,
+        &["the server could not prove"],
+    );
+}
+
+#[tokio::test]
+async fn a_recorded_handshake_holds_no_secret_and_cannot_be_replayed_or_altered() {
+    let (endpoint, server) = serve(holding(SECRET)).await;
+    let (address, recorded) = relay(server.local_addr(), usize::MAX).await;
+    ping(holding(SECRET), address).await.unwrap();
+    let recorded = recorded.await.unwrap();
+    assert!(!String::from_utf8_lossy(&recorded).contains("horse"));
+    assert!(last_words(send(&server, &recorded).await).await.contains("the secrets differ"));
+
+    // The hello's features, and a limit in the message after the proof.
+    let terms = hello(1, 1, true).len() + 4 + 33 + 4;
+    for flip in [MAGIC.len() + 4 + 5, terms + 2] {
+        ping(holding(SECRET), relay(server.local_addr(), flip).await.0).await.unwrap_err();
+    }
+    logged("a handshake message was altered on its way").await;
+    assert_eq!(endpoint.stats().traffic.calls, 1);
+}
