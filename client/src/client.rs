@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use uuid::Uuid;
@@ -35,6 +35,7 @@ pub(crate) struct Shared {
     pub files: FilesClient,
     pub datanodes: Peers,
     pub user: String,
+    pub warned_of_short_chain: AtomicBool,
     retry_time: Duration,
     replication: u16,
     block_size: u64,
@@ -90,6 +91,7 @@ impl Client {
             user: user.unwrap_or_else(verbline_conf::login_name),
             id: Uuid::new_v4(),
             changes: 0.into(),
+            warned_of_short_chain: false.into(),
         })))
     }
 
@@ -235,6 +237,7 @@ impl Client {
             Arc::clone(shared),
             Lease { file, holder: new.holder },
             new.block_size,
+            new.replication,
         ))
     }
 

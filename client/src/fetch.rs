@@ -120,7 +120,10 @@ impl Source {
                         .await
                         .map_err(|error| error.within(format_args!("cannot read {}", self.path)))?;
                     for (placed, located) in self.blocks[stretch.index..].iter().zip(page) {
-                        *placed.holders.lock() = located.holders;
+                        // A namenode that has just started may know less than this reader.
+                        if !located.holders.is_empty() {
+                            *placed.holders.lock() = located.holders;
+                        }
                     }
                 }
             }

@@ -1,7 +1,9 @@
 //! The task behind a writer: gets each block from the namenode and sends it down its chain.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -14,6 +16,9 @@ use verbline_rpc::Bulk;
 use crate::client::Shared;
 use crate::{ErrorKind, Result};
 
+/// How long a writer avoids a datanode that has failed it.
+const EXCLUSION_TIME: Duration = Duration::from_secs(30);
+
 /// One packet's data, which never crosses a block's end.
 pub(crate) struct Segment {
     pub data: Bulk,
@@ -24,13 +29,14 @@ pub(crate) struct Pipeline {
     pub client: Arc<Shared>,
     pub lease: Lease,
     pub block_size: u64,
+    pub replication: u16,
 }
 
 impl Pipeline {
     /// Writes the file and closes it. If the writer is dropped first, the file stays open.
     pub async fn run(self, mut segments: mpsc::Receiver<Segment>) -> Result<()> {
         let abandoned = || ErrorKind::Other.because("the writer was dropped");
-        let (mut previous, mut excluded) = (None, Vec::new());
+        let (mut previous, mut excluded) = (None, HashMap::new());
         loop {
             let first = segments.recv().await.ok_or_else(abandoned)?;
             if first.data.is_empty() {
@@ -58,13 +64,14 @@ impl Pipeline {
             .await
     }
 
-    /// Adds a block and opens its chain. A datanode that fails is left out of the rest of the
-    /// file; one that is only busy is asked again.
+    /// Adds a block and opens its chain. A datanode that fails is left out for a while;
+    /// one that is only busy is asked again.
     async fn open_block(
         &self,
         previous: Option<Block>,
-        excluded: &mut Vec<DatanodeId>,
+        excluded: &mut HashMap<DatanodeId, Instant>,
     ) -> Result<Chain> {
+        excluded.retain(|_, since| since.elapsed() < EXCLUSION_TIME);
         let (files, lease) = (&self.client.files, &self.lease);
         let (mut patience, mut last_failure) = (self.client.patience(), None::<ChainError>);
         loop {
@@ -72,7 +79,7 @@ impl Pipeline {
                 .client
                 .patience()
                 .call(&[ErrorKind::SafeMode], || {
-                    files.add_block(lease.clone(), previous, excluded.clone())
+                    files.add_block(lease.clone(), previous, excluded.keys().copied().collect())
                 })
                 .await;
             let grant = grant.map_err(|error| match &last_failure {
@@ -85,19 +92,30 @@ impl Pipeline {
                 ErrorKind::Other.because("the namenode granted a block with no datanode")
             })?;
             let failure = match Chain::open(&self.client, head, &grant, self.block_size).await {
-                Ok(chain) => return Ok(chain),
+                Ok(chain) => {
+                    let (replicas, wanted) = (grant.chain.len(), self.replication);
+                    if replicas < wanted.into()
+                        && !self.client.warned_of_short_chain.swap(true, Ordering::Relaxed)
+                    {
+                        tracing::warn!(
+                            "writing {replicas} of {wanted} replicas, because no more datanodes can take a block"
+                        );
+                    }
+                    return Ok(chain);
+                }
                 Err(failure) => failure,
             };
             self.client
                 .patience()
                 .call(&[ErrorKind::SafeMode], || files.abandon_block(lease.clone(), grant.block.id))
                 .await?;
-            if failure.cause.kind() == ErrorKind::RetryLater || excluded.contains(&failure.node.id)
+            if failure.cause.kind() == ErrorKind::RetryLater
+                || excluded.contains_key(&failure.node.id)
             {
                 patience.pause_or(failure.into()).await?;
             } else {
                 tracing::warn!("writing without {failure}");
-                excluded.push(failure.node.id);
+                excluded.insert(failure.node.id, Instant::now());
                 last_failure = Some(failure);
             }
         }

@@ -39,7 +39,12 @@ enum State {
 }
 
 impl FileWriter {
-    pub(crate) fn start(client: Arc<Shared>, lease: Lease, block_size: u64) -> Self {
+    pub(crate) fn start(
+        client: Arc<Shared>,
+        lease: Lease,
+        block_size: u64,
+        replication: u16,
+    ) -> Self {
         let (segments, receiver) = tokio::sync::mpsc::channel(1);
         Self {
             endpoint: client.endpoint.clone(),
@@ -48,7 +53,7 @@ impl FileWriter {
             buffer: None,
             segments: PollSender::new(segments),
             state: State::Writing(tokio::spawn(
-                Pipeline { client, lease, block_size }.run(receiver),
+                Pipeline { client, lease, block_size, replication }.run(receiver),
             )),
         }
     }

@@ -66,8 +66,7 @@ impl Config {
     }
 
     fn raw(&self, key: &str) -> Option<&str> {
-        let set = self.values.get(key).map(String::as_str).filter(|value| !value.trim().is_empty());
-        set.or_else(|| keys::default_of(key))
+        self.values.get(key).map(String::as_str).or_else(|| keys::default_of(key))
     }
 
     fn variable(&self, name: &str) -> Option<String> {
@@ -77,7 +76,8 @@ impl Config {
             "host.name" => Some(host_name()),
             _ => std::env::var(name.strip_prefix("env.")?).ok(),
         };
-        self.raw(name).map(Into::into).or_else(built_in)
+        // A blank in a path would move it to the root.
+        self.raw(name).map(String::from).or_else(built_in).filter(|value| !value.trim().is_empty())
     }
 
     fn expand(&self, text: &str) -> Result<String, String> {
@@ -126,6 +126,13 @@ mod tests {
         assert!(
             config.get(&keys::NAME_FOLDER).unwrap_err().to_string().contains("20 substitutions")
         );
+    }
+
+    #[test]
+    fn a_blank_folder_is_an_error_rather_than_the_default() {
+        for key in ["dfs.namenode.name.dir", "hadoop.tmp.dir"] {
+            assert!(Config::new().set(key, " ").get(&keys::NAME_FOLDER).is_err());
+        }
     }
 
     #[test]

@@ -146,6 +146,9 @@ pub(crate) fn fraction(text: &str) -> Parsed<f64> {
 }
 
 pub(crate) fn folder(text: &str) -> Parsed<PathBuf> {
+    if matches!(text, "" | "file:") {
+        return Err("must name a folder".into());
+    }
     if text.contains([',', '\n']) {
         return Err("must be one folder: a list is not supported".into());
     }

@@ -6,7 +6,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::mpsc;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio_util::task::TaskTracker;
 use verbline_protocol::{
     ErrorKind, FsError, FsResult, Introduction, MembershipClient, Orders, REPORT_PAGE, RPC_PORT,
@@ -28,6 +29,27 @@ pub(crate) struct Member {
     pub interval: Duration,
     /// Disk work that may outlast this task.
     pub disk_work: TaskTracker,
+}
+
+/// Orders that the disk has not got to. Each deletion is of a replica here, which bounds them.
+#[derive(Default)]
+struct Backlog {
+    orders: Mutex<Orders>,
+    added: Notify,
+}
+
+impl Backlog {
+    fn add(&self, new: Orders) {
+        let mut orders = self.orders.lock();
+        orders.position = orders.position.max(new.position);
+        orders.delete.extend(new.delete);
+        self.added.notify_one();
+    }
+
+    async fn take(&self) -> Orders {
+        self.added.notified().await;
+        std::mem::take(&mut self.orders.lock())
+    }
 }
 
 impl Member {
@@ -112,31 +134,28 @@ impl Member {
 
     /// Three loops side by side, so that neither a long report nor a slow disk delays a heartbeat.
     async fn take_part(&self, registration: Registration) -> FsResult<Infallible> {
-        let (orders, received) = mpsc::channel(4);
+        let backlog = Backlog::default();
         tokio::select! {
-            failure = self.send_heartbeats(registration, orders) => failure,
+            failure = self.send_heartbeats(registration, &backlog) => failure,
             failure = self.send_reports(registration) => failure,
-            failure = self.obey(received) => failure,
+            failure = self.obey(&backlog) => failure,
         }
     }
 
     async fn send_heartbeats(
         &self,
         registration: Registration,
-        orders: mpsc::Sender<Orders>,
+        backlog: &Backlog,
     ) -> FsResult<Infallible> {
         loop {
             tokio::time::sleep(self.interval).await;
-            let new = self.namenode.heartbeat(registration, self.usage().await?).await?;
-            // With the queue full, only deletions are worth delaying the next heartbeat for.
-            if orders.capacity() > 0 || !new.delete.is_empty() {
-                let _ = orders.send(new).await;
-            }
+            backlog.add(self.namenode.heartbeat(registration, self.usage().await?).await?);
         }
     }
 
-    async fn obey(&self, mut orders: mpsc::Receiver<Orders>) -> FsResult<Infallible> {
-        while let Some(Orders { position, delete }) = orders.recv().await {
+    async fn obey(&self, backlog: &Backlog) -> FsResult<Infallible> {
+        loop {
+            let Orders { position, delete } = backlog.take().await;
             self.with_store(move |store| {
                 // On a full disk the position cannot be stored, and deleting is the way out.
                 let deletions = delete.into_iter().map(|(id, stamp)| store.delete(id, stamp));
@@ -150,7 +169,6 @@ impl Member {
             })
             .await?;
         }
-        std::future::pending().await
     }
 
     /// One report at a time, each read just before it is sent, so none is older than the last.

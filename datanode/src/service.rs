@@ -97,6 +97,14 @@ impl Service {
                 self.store.identity.id, here.id
             )));
         }
+        if !(open.position.is_possible()
+            && Block { id: open.block, stamp: open.stamp, length: 0 }.is_possible())
+        {
+            return Err(invalid(format_args!(
+                "no namenode can have granted {} at {}",
+                open.block, open.position
+            )));
+        }
         if open.chain.len() > MAX_REPLICATION.into() {
             return Err(invalid("the chain is too long"));
         }

@@ -32,6 +32,15 @@ pub fn sync_folder(path: &Path) -> Result<(), DiskError> {
     File::open(path).and_then(|folder| folder.sync_all()).during("sync", path)
 }
 
+/// Makes a file durable, and has later reads come from the disk. The cache may hold bytes that
+/// a crashed process never synced, or bytes whose sync failed and that will never be written.
+pub fn settle_file(file: &File, path: &Path) -> Result<(), DiskError> {
+    file.sync_all().during("sync", path)?;
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)
+        .map_err(io::Error::from)
+        .during("drop the cache of", path)
+}
+
 fn create_durably(path: &Path) -> Result<(), DiskError> {
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
     create_durably(parent)?;

@@ -6,7 +6,7 @@ mod header;
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use folder::{Folder, Space, sync_folder};
+pub use folder::{Folder, Space, settle_file, sync_folder};
 pub use header::FileFormat;
 
 /// A file or folder that cannot be used.

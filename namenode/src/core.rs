@@ -56,7 +56,10 @@ impl Core {
 
         let cluster_id = replayed.cluster_id;
         let journal = Journal::resume(replayed, folder)?;
-        let mut state = State { cluster: Cluster::new(settings.cluster, &namespace), namespace };
+        let mut state = State {
+            cluster: Cluster::new(settings.cluster, &namespace, std::time::Instant::now()),
+            namespace,
+        };
         Transaction { state: &mut state, journal: &journal }
             .begin_term(0, Action::BeginTerm(edit::BeginTerm {}))?;
         Ok(Self {

@@ -16,6 +16,8 @@ pub(crate) struct Settings {
 pub(crate) struct ClusterSettings {
     pub min_replication: usize,
     pub safe_mode_threshold: f64,
+    /// How long after the start datanodes may still be on their way back.
+    pub return_time: Duration,
     pub stale_after: Duration,
     pub dead_after: Duration,
 }
@@ -30,6 +32,7 @@ impl Settings {
         let cluster = ClusterSettings {
             min_replication: config.get(&keys::MIN_REPLICATION)?.into(),
             safe_mode_threshold: config.get(&keys::SAFE_MODE_THRESHOLD)?,
+            return_time: 2 * heartbeat + Duration::from_secs(1),
             // Less would make a healthy datanode stale between two heartbeats.
             stale_after: config.get(&keys::STALE_INTERVAL)?.max(3 * heartbeat),
             dead_after: 2 * config.get(&keys::RECHECK_INTERVAL)? + 10 * heartbeat,

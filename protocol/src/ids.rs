@@ -43,6 +43,14 @@ pub struct Block {
     pub length: u64,
 }
 
+impl Block {
+    /// Whether a namenode could have issued it. The limits leave its counters room to go on
+    /// from any value that they are moved past.
+    pub fn is_possible(&self) -> bool {
+        [self.id.0, self.stamp.0].iter().all(|value| (1..1 << 62).contains(value))
+    }
+}
+
 /// A place in the namenode's journal.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
@@ -50,6 +58,13 @@ pub struct Position {
     pub term: u64,
     /// Counts edits from 1, across terms.
     pub index: u64,
+}
+
+impl Position {
+    /// As [`Block::is_possible`].
+    pub fn is_possible(&self) -> bool {
+        self.term < 1 << 51
+    }
 }
 
 impl fmt::Display for Position {

@@ -20,10 +20,13 @@ struct Lane {
     writes: AtomicUsize,
 }
 
+/// A datanode's connections, and when one was last asked for.
+type Peer = (Vec<Arc<Lane>>, Instant);
+
 /// Connections by address.
 pub struct Peers {
     endpoint: Endpoint,
-    lanes: Mutex<HashMap<String, (Vec<Arc<Lane>>, Instant)>>,
+    lanes: Mutex<HashMap<String, Peer>>,
 }
 
 /// Room for one write's whole window on a connection. A packet may wait at a datanode for an

@@ -74,7 +74,8 @@ impl Shell<'_> {
         target: &Path,
     ) -> Result<Vec<FileStatus>> {
         let (failed, replace) = (|error| local_error(target, error), self.invocation.has("-f"));
-        match (status.is_directory, target.metadata().ok()) {
+        let existing = target.metadata().ok();
+        match (status.is_directory, &existing) {
             (true, Some(existing)) if !existing.is_dir() => {
                 return Err(about(target.display(), NOT_DIRECTORY));
             }
@@ -84,13 +85,10 @@ impl Shell<'_> {
                 return self.entries(source).await;
             }
             (false, Some(_)) if !replace => return Err(about(target.display(), EXISTS)),
-            // A rename would put a plain file in the place of a device or a pipe.
-            (false, Some(existing)) if !existing.is_file() => {
-                self.download(
-                    source,
-                    tokio::fs::File::options().write(true).open(target).await.map_err(failed)?,
-                )
-                .await?;
+            // A rename would put a plain file in the place of a link, a device or a pipe.
+            (false, Some(existing)) if !existing.is_file() || target.is_symlink() => {
+                self.download(source, tokio::fs::File::create(target).await.map_err(failed)?)
+                    .await?;
                 return Ok(Vec::new());
             }
             (false, _) => {}
@@ -102,7 +100,15 @@ impl Shell<'_> {
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder);
         let (file, unfinished) = unfinished.map_err(failed)?.into_parts();
-        self.download(source, tokio::fs::File::from_std(file)).await?;
+        let mut file = tokio::fs::File::from_std(file);
+        if let Some(existing) = &existing {
+            file.set_permissions(existing.permissions()).await.map_err(failed)?;
+        }
+        self.download(source, &mut file).await?;
+        if existing.is_some() {
+            // The old file goes only once the new one would survive a power cut.
+            file.sync_all().await.map_err(failed)?;
+        }
         let renamed =
             if replace { unfinished.persist(target) } else { unfinished.persist_noclobber(target) };
         renamed.map(|()| Vec::new()).map_err(|failure| failed(failure.error))

@@ -1,5 +1,6 @@
 //! `-put`. A file is written under another name and renamed once whole.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -41,6 +42,11 @@ fn name_of(path: &Path) -> Result<String> {
     name.map(Into::into).ok_or_else(|| {
         about(path.display(), "its name is not UTF-8, which names in the cluster must be")
     })
+}
+
+fn is_own_ancestor(directory: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    directory.ancestors().skip(1).any(|ancestor| identity(ancestor) == identity(directory))
 }
 
 impl Shell<'_> {
@@ -88,6 +94,9 @@ impl Shell<'_> {
                 .put_file(file.map_err(failed)?, target, signals)
                 .await
                 .map(|()| Vec::new());
+        }
+        if source.is_symlink() && is_own_ancestor(source) {
+            return Err(about(source.display(), "it links to a directory that it is in"));
         }
         match self.look_up(target).await? {
             Some(status) if status.is_directory => {}

@@ -61,6 +61,10 @@ impl Datanode {
             return Err(ErrorKind::InvalidArgument
                 .because("the datanode's host name is too long or has control characters"));
         }
+        if !introduction.position.is_possible() {
+            return Err(ErrorKind::InvalidArgument
+                .because(format_args!("no journal reaches {}", introduction.position)));
+        }
         let port = ports.iter().find(|(name, _)| name == RPC_PORT);
         let (_, port) = port
             .ok_or_else(|| ErrorKind::InvalidArgument.because("the datanode names no RPC port"))?;

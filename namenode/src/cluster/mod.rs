@@ -15,7 +15,7 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
     Block, BlockId, DatanodeId, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
-    LocatedBlock, Orders, Registration, Replica, ReplicaState, Usage,
+    LocatedBlock, Orders, Registration, Replica, ReplicaState, Stamp, Usage,
 };
 
 pub(crate) use self::datanode::Contact;
@@ -33,13 +33,32 @@ pub(crate) struct Cluster {
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
     replicas: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
     pub safe_mode: SafeMode,
+    started: Instant,
+    /// Whether datanodes have ever been given a block.
+    has_history: bool,
 }
 
 impl Cluster {
-    pub fn new(settings: ClusterSettings, namespace: &Namespace) -> Self {
+    pub fn new(settings: ClusterSettings, namespace: &Namespace, started: Instant) -> Self {
         let safe_mode =
             SafeMode::at_start(namespace.finished_blocks().collect(), settings.safe_mode_threshold);
-        Self { settings, datanodes: BTreeMap::new(), replicas: FxHashMap::default(), safe_mode }
+        Self {
+            settings,
+            datanodes: BTreeMap::new(),
+            replicas: FxHashMap::default(),
+            safe_mode,
+            started,
+            has_history: namespace.has_issued(BlockId(1), Stamp(1)),
+        }
+    }
+
+    /// Whether a lack of datanodes or replicas may well be over in a moment.
+    pub fn is_gathering(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.started) < self.settings.return_time
+            || self
+                .datanodes
+                .values()
+                .any(|datanode| datanode.health(&self.settings, now) == Health::Joining)
     }
 
     pub fn register(

@@ -38,10 +38,14 @@ impl Cluster {
         };
         let mut usable: Vec<_> =
             self.datanodes.values().filter(|datanode| objection(datanode).is_none()).collect();
-        if usable.len() < self.settings.min_replication {
+        // Just after a restart, a short chain would leave a block with fewer replicas for nothing.
+        let wanted =
+            if self.has_history { replication.into() } else { self.settings.min_replication };
+        let must_wait = usable.len() < wanted && self.is_gathering(now);
+        if must_wait || usable.len() < self.settings.min_replication {
             let mut text = format!(
                 "a block needs at least {} of the {} registered datanodes, but {} can take it",
-                self.settings.min_replication,
+                if must_wait { wanted } else { self.settings.min_replication },
                 self.datanodes.len(),
                 usable.len()
             );
@@ -49,7 +53,9 @@ impl Cluster {
                 Some(format!("\n  {}: {}", datanode.address.address, objection(datanode)?))
             });
             text.extend(reasons.take(MAX_REASONS));
-            return Err(ErrorKind::NoSpace.because(text));
+            return Err(
+                if must_wait { ErrorKind::RetryLater } else { ErrorKind::NoSpace }.because(text)
+            );
         }
 
         fastrand::shuffle(&mut usable);

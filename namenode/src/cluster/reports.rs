@@ -28,7 +28,11 @@ impl Cluster {
         }
         datanode.last_sequence = report.sequence;
 
-        report.present.iter().for_each(|&replica| self.add_replica(holder, replica, namespace));
+        report
+            .present
+            .iter()
+            .filter(|replica| replica.block.is_possible())
+            .for_each(|&replica| self.add_replica(holder, replica, namespace));
         report.removed.iter().for_each(|&block| self.remove_replica(holder, block));
         if report.ends_full_report {
             let gone = self.registered(registration)?.unconfirmed.take().unwrap_or_default();

@@ -10,6 +10,7 @@ use crate::edit::{self, Action, Edit};
 const SETTINGS: ClusterSettings = ClusterSettings {
     min_replication: 1,
     safe_mode_threshold: 0.999,
+    return_time: Duration::from_secs(7),
     stale_after: Duration::from_secs(30),
     dead_after: Duration::from_secs(630),
 };
@@ -63,7 +64,8 @@ impl Started {
         for (index, action) in (1..).zip(actions) {
             namespace.apply(Position { term: 10, index }, &Edit::new(None, action)).unwrap();
         }
-        Self { cluster: Cluster::new(SETTINGS, &namespace), namespace, now: Instant::now() }
+        let now = Instant::now();
+        Self { cluster: Cluster::new(SETTINGS, &namespace, now), namespace, now }
     }
 
     fn contact(&self, number: u8) -> Contact {
@@ -175,6 +177,13 @@ fn a_datanode_that_is_ahead_holds_the_namenode_in_safe_mode() {
 }
 
 #[test]
+fn a_replica_with_an_impossible_id_cannot_exhaust_the_counters() {
+    let mut started = Started::new();
+    started.join(1, 1, &[block(2), block(3), block(u64::MAX)]);
+    assert_eq!(started.cluster.safe_mode.reason(), None);
+}
+
+#[test]
 fn a_chain_starts_at_the_writer_and_spreads_over_hosts() {
     fastrand::seed(1);
     let mut started = Started::new();
@@ -188,6 +197,13 @@ fn a_chain_starts_at_the_writer_and_spreads_over_hosts() {
         hosts.sort_unstable();
         assert_eq!(hosts, ["192.0.2.1", "192.0.2.2", "192.0.2.3"]);
     }
+    let place_nine = || started.cluster.place(9, 100, host(9), &[], started.now);
+    assert_eq!(
+        place_nine().unwrap_err().kind(),
+        ErrorKind::RetryLater,
+        "more may be on their way back"
+    );
+    started.now += SETTINGS.return_time;
     assert_eq!(started.cluster.place(9, 100, host(9), &[], started.now).unwrap().len(), 5);
 }
 
@@ -201,7 +217,7 @@ fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
     started.register(4, 1, Position::default());
     assert_eq!(
         started.cluster.place(3, 2000, host(9), &[excluded], started.now).unwrap_err().to_string(),
-        "a block needs at least 1 of the 4 registered datanodes, but 0 can take it\n  \
+        "a block needs at least 3 of the 4 registered datanodes, but 0 can take it\n  \
          192.0.2.1:1: it has been silent for 40 s\n  \
          192.0.2.2:1: the writer could not use it\n  \
          192.0.2.3:1: it has 1000 bytes free, and a block needs 2000\n  \

@@ -6,7 +6,7 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use uuid::Uuid;
-use verbline_disk::{DiskError, During, FileFormat};
+use verbline_disk::{DiskError, During, FileFormat, settle_file};
 use verbline_protocol::{ClusterId, Position};
 
 use super::batch::{self, BatchHeader};
@@ -31,6 +31,7 @@ pub(crate) fn replay<E: Display>(
     mut apply: impl FnMut(Position, &Edit) -> Result<(), E>,
 ) -> Result<Replayed, DiskError> {
     let file = File::options().read(true).write(true).open(path).during("open", path)?;
+    settle_file(&file, path)?;
     let mut input = BufReader::with_capacity(1 << 16, &file);
     let (header, mut end) = FORMAT.decode::<Header>(&mut input, path)?;
     let cluster_id = Uuid::from_slice(&header.cluster_id)
@@ -67,8 +68,6 @@ pub(crate) fn replay<E: Display>(
         .during("read", path)?;
     let allocated =
         end + if drop_if_torn(&file, path, end, last, &tail)? { 0 } else { tail.len() as u64 };
-    // After a mere crash of the process, the last edits may be in the page cache only.
-    file.sync_all().during("sync", path)?;
     Ok(Replayed {
         cluster_id: ClusterId(cluster_id),
         last,
@@ -111,7 +110,7 @@ fn drop_if_torn(
     }
     let aside = path.with_extension(format!("torn-{}", now_ms()));
     TORN_TAIL.store(&aside, &end, &tail[..=last_written])?;
-    file.set_len(end).during("cut", path)?;
+    file.set_len(end).and_then(|()| file.sync_all()).during("cut", path)?;
     tracing::warn!(
         "{} ends in a write that was never acknowledged; its {} bytes are kept in {}",
         path.display(),

@@ -107,7 +107,7 @@ async fn a_full_disk_refuses_an_edit_before_it_is_applied() {
     let journal = Journal::resume(Replayed { file: full, ..read(&path).unwrap().0 }, ()).unwrap();
     let refusal =
         journal.append(Position { term: 1, index: 2 }, &edit(2), || panic!("it was applied"));
-    assert_eq!(refusal.map(|()| ()).unwrap_err().kind(), ErrorKind::NoSpace);
+    assert_eq!(refusal.unwrap_err().kind(), ErrorKind::NoSpace);
 }
 
 #[tokio::test]

@@ -40,10 +40,20 @@ fn check_new(user: &str, mode: u16) -> FsResult<()> {
     )
 }
 
-fn page_of_blocks(state: &State, file: &File, first: u64, context: &Context) -> Vec<LocatedBlock> {
+fn page_of_blocks(
+    state: &State,
+    file: &File,
+    first: u64,
+    context: &Context,
+) -> FsResult<Vec<LocatedBlock>> {
     let (reader, now) = (context.peer().peer_addr.ip(), Instant::now());
     let blocks = file.blocks.iter().skip(first.try_into().unwrap_or(usize::MAX)).take(PAGE);
-    blocks.map(|&block| state.cluster.locate(block, reader, now)).collect()
+    let page: Vec<_> = blocks.map(|&block| state.cluster.locate(block, reader, now)).collect();
+    match page.iter().find(|located| located.holders.is_empty()) {
+        Some(located) if state.cluster.is_gathering(now) => Err(ErrorKind::RetryLater
+            .because(format_args!("no datanode has reported {} yet", located.block.id))),
+        _ => Ok(page),
+    }
 }
 
 impl Core {
@@ -200,7 +210,7 @@ impl Files for Core {
             state
                 .namespace
                 .open(&path)
-                .map(|(status, file)| (status, page_of_blocks(state, file, 0, context)))
+                .and_then(|(status, file)| Ok((status, page_of_blocks(state, file, 0, context)?)))
         })
         .await
     }
@@ -213,7 +223,7 @@ impl Files for Core {
         first: u64,
     ) -> FsResult<Vec<LocatedBlock>> {
         self.read(|state| {
-            state.namespace.file(file).map(|file| page_of_blocks(state, file, first, context))
+            state.namespace.file(file).and_then(|file| page_of_blocks(state, file, first, context))
         })
         .await
     }
