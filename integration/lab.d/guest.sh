@@ -6,6 +6,9 @@ state=$LAB_SHARED/.lab
 mkdir -p /run/bin "$HOME" /dev/shm
 mkdir -m 1777 "$TMPDIR"
 ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin
+ln -s fd/1 /dev/stdout
+ln -s fd/2 /dev/stderr
 
 cat >/run/bin/barrier <<'BARRIER'
 #!/bin/bash

@@ -1,0 +1,31 @@
+//! Runs on every guest of the lab and takes commands from the tests. On the first guest it also
+//! runs its arguments, the test program; all guests end when that does.
+
+use std::process::{Command, ExitCode};
+
+use verbline_integration::agent::{AgentServer, Processes, control_address};
+use verbline_rpc::{Endpoint, Transport};
+
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+    let guest =
+        std::env::var("LAB_HOST").map_err(|_| "this runs only inside integration/lab")?.parse()?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let services = Endpoint::builder()
+        .transport(Transport::Tcp)
+        .build()?
+        .server()
+        .add(AgentServer::new(Processes::default()));
+    let _server = runtime.block_on(services.bind(control_address(guest)))?;
+
+    let mut arguments = std::env::args_os().skip(1);
+    let tests = arguments
+        .next()
+        .filter(|_| guest == 1)
+        .map(|program| Command::new(program).args(arguments).status());
+    Command::new("barrier").arg("tests-ended").status()?;
+    Ok(if tests.transpose()?.is_none_or(|status| status.success()) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}

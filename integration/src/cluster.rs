@@ -1,0 +1,103 @@
+//! A namenode and datanodes, as real processes. They end with their hosts.
+
+use verbline_client::Client;
+use verbline_conf::Config;
+
+use crate::{Host, Process};
+
+pub struct Cluster {
+    pub namenode: Process,
+    pub datanodes: Vec<Process>,
+    /// Such as `-D a=1 -D b=2`, with the namenode's address.
+    options: String,
+}
+
+impl Cluster {
+    /// All on this machine, over TCP.
+    pub async fn local(datanodes: usize, options: &str) -> Self {
+        let host = Host::local();
+        Self::start(
+            &host,
+            &vec![host.clone(); datanodes],
+            &format!("-D ipc.transport=tcp {options}"),
+        )
+        .await
+    }
+
+    /// Formats, starts, and waits for the datanodes.
+    pub async fn start(master: &Host, workers: &[Host], options: &str) -> Self {
+        let options = format!("-D dfs.heartbeat.interval=200ms -D dfs.blocksize=2m {options}");
+        master.run(format!("verbline {options} namenode -format")).await;
+        let namenode = master
+            .serve(format!("verbline {options} -D fs.defaultFS={}:0 namenode", master.address))
+            .await;
+        let options = format!("{options} -D fs.defaultFS=hdfs://{}", namenode.address().await);
+        let mut cluster = Self { namenode, datanodes: Vec::new(), options };
+        for (index, worker) in workers.iter().enumerate() {
+            cluster.datanodes.push(worker.serve(cluster.datanode_command(index, worker)).await);
+        }
+        cluster.wait_for_datanodes().await;
+        cluster
+    }
+
+    pub fn host(&self) -> &Host {
+        &self.namenode.host
+    }
+
+    /// The binary with this cluster's settings, to start a command line with.
+    pub fn verbline(&self) -> String {
+        format!("verbline {}", self.options)
+    }
+
+    pub fn datanode_command(&self, index: usize, host: &Host) -> String {
+        format!(
+            "{} -D dfs.datanode.data.dir=data{index} -D dfs.datanode.address={}:0 datanode",
+            self.verbline(),
+            host.address
+        )
+    }
+
+    pub async fn wait_for_datanodes(&self) {
+        self.host()
+            .run(format!("{} dfsadmin -wait {}", self.verbline(), self.datanodes.len()))
+            .await;
+    }
+
+    /// Starts a namenode that has ended, at the same address.
+    pub async fn revive_namenode(&mut self) {
+        self.namenode = self.host().serve(format!("{} namenode", self.verbline())).await;
+    }
+
+    pub async fn revive_datanode(&mut self, index: usize) {
+        let host = self.datanodes[index].host.clone();
+        self.datanodes[index] = host.serve(self.datanode_command(index, &host)).await;
+    }
+
+    /// Kills every daemon without warning, starts them again, and waits until they serve.
+    pub async fn restart(&mut self) {
+        for daemon in self.datanodes.iter().chain([&self.namenode]) {
+            daemon.kill().await;
+        }
+        for index in 0..self.datanodes.len() {
+            self.revive_datanode(index).await;
+        }
+        self.revive_namenode().await;
+        self.wait_for_datanodes().await;
+        self.host().run(format!("{} dfsadmin -safemode wait", self.verbline())).await;
+    }
+
+    /// For a client in this process, which must share the namenode's files.
+    pub fn config(&self) -> Config {
+        let mut config = Config::new();
+        config.set("user.home", self.host().home.display());
+        for (key, value) in self.options.split_whitespace().filter_map(|word| word.split_once('='))
+        {
+            config.set(key, value);
+        }
+        config
+    }
+
+    pub async fn client(&self) -> Client {
+        Client::from_config(&self.config()).await.unwrap()
+    }
+}

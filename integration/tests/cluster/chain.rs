@@ -1,0 +1,159 @@
+//! The write rules, against real datanodes through their own protocol.
+
+use tokio::task::JoinSet;
+use verbline_integration::{Cluster, MIB, assert_mentions, eventually, random_bytes};
+use verbline_protocol::{
+    BlockId, BlocksClient, ChainError, Chunks, DatanodeAddress, ErrorKind, FilesClient, Lease,
+    OpenWrite, Packet, Stamp, checksum,
+};
+use verbline_rpc::CallError;
+
+use crate::namenode::{change, new_file, path};
+use crate::{read, write};
+
+/// One block's open chain.
+struct Opened {
+    write: OpenWrite,
+    nodes: Vec<BlocksClient>,
+}
+
+impl Opened {
+    async fn try_new(cluster: &Cluster, call: u64) -> Result<Self, ChainError> {
+        let (config, name) = (cluster.config(), format!("/{call}"));
+        let endpoint = config.endpoint().unwrap();
+        let files = FilesClient::new(endpoint.connect_lazy(config.namenode_address().unwrap()));
+        let file = files.create(change(call), path(&name), new_file()).await.unwrap();
+        let grant = files
+            .add_block(Lease { file, holder: new_file().holder }, None, Vec::new())
+            .await
+            .unwrap();
+        let nodes: Vec<_> = grant
+            .chain
+            .iter()
+            .map(|node| BlocksClient::new(endpoint.connect_lazy(&node.address)))
+            .collect();
+        let write = OpenWrite {
+            block: grant.block.id,
+            stamp: grant.block.stamp,
+            block_size: MIB as u64,
+            position: grant.position,
+            chain: grant.chain,
+        };
+        nodes[0]
+            .open_write(write.clone())
+            .await
+            .map_err(|error| ChainError::from_call(&write.chain[0], error))?;
+        Ok(Self { write, nodes })
+    }
+
+    fn packet(&self, offset: usize, data: &[u8], last: bool) -> Packet {
+        let chunks =
+            Chunks { data: data.to_vec().into(), checksums: checksum::compute(data).into() };
+        Packet {
+            block: self.write.block,
+            stamp: self.write.stamp,
+            offset: offset as u64,
+            chunks,
+            sync: !last,
+            last,
+        }
+    }
+
+    async fn refusal(&self, packet: Packet) -> (ErrorKind, DatanodeAddress) {
+        match self.nodes[0].write_packet(packet).await {
+            Err(CallError::Service(ChainError { cause, node })) => (cause.kind(), node),
+            other => panic!("{other:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+async fn reordered_repeated_and_bad_packets_change_nothing() {
+    let cluster = Cluster::local(3, "").await;
+    let (chain, bytes) = (Opened::try_new(&cluster, 1).await.unwrap(), random_bytes(2100));
+    let (head, first) = (&chain.nodes[0], chain.write.chain[0].clone());
+
+    let mut damaged = chain.packet(0, &bytes[..512], false);
+    damaged.chunks.data = vec![0; 512].into();
+    assert_eq!(chain.refusal(damaged).await, (ErrorKind::Corrupt, first.clone()));
+    assert_eq!(
+        chain.refusal(Packet { stamp: Stamp(1), ..chain.packet(0, &[0; 512], false) }).await,
+        (ErrorKind::NotFound, first.clone())
+    );
+    for (offset, length) in [(1, 512), (0, 100), (MIB, 512), (usize::MAX - 511, 512)] {
+        assert_eq!(
+            chain.refusal(chain.packet(offset, &vec![0; length], false)).await,
+            (ErrorKind::InvalidArgument, first.clone())
+        );
+    }
+
+    // The later packets get no acknowledgement while the start is missing.
+    let later = async {
+        tokio::try_join!(
+            head.write_packet(chain.packet(2048, &bytes[2048..], true)),
+            head.write_packet(chain.packet(1024, &bytes[1024..2048], false))
+        )
+    };
+    let mut later = std::pin::pin!(later);
+    for _ in 0..2 {
+        tokio::select! {
+            biased;
+            _ = &mut later => panic!("packets were acknowledged before an earlier one"),
+            written = head.write_packet(chain.packet(0, &bytes[..512], false)) => written.unwrap(),
+        }
+    }
+    head.write_packet(chain.packet(0, &bytes[..1024], false)).await.unwrap();
+    later.await.unwrap();
+
+    for node in &chain.nodes {
+        let stored = node.read(chain.write.block, chain.write.stamp, 0, 2100).await.unwrap();
+        assert_eq!(
+            (&*stored.data, &*stored.checksums),
+            (&bytes[..], &checksum::compute(&bytes)[..])
+        );
+        for (block, offset, length) in [
+            (chain.write.block, 0, 2560),
+            (chain.write.block, u64::MAX, u32::MAX),
+            (BlockId(99), 0, 512),
+        ] {
+            assert!(matches!(
+                node.read(block, chain.write.stamp, offset, length).await,
+                Err(CallError::Service(_))
+            ));
+        }
+    }
+}
+
+const ROOM_FOR_ONE_WRITE: &str =
+    "-D ipc.limits.message-size=5m -D ipc.limits.buffered-bytes=5m -D ipc.limits.calls-in-flight=8";
+
+#[tokio::test]
+async fn a_full_datanode_refuses_a_write_at_once_as_busy() {
+    let cluster = Cluster::local(2, ROOM_FOR_ONE_WRITE).await;
+    let first = Opened::try_new(&cluster, 1).await.unwrap();
+    let refusal = Opened::try_new(&cluster, 2).await.err().unwrap();
+    assert_eq!(refusal.cause.kind(), ErrorKind::RetryLater);
+    assert_mentions(refusal, &["ipc.limits.buffered-bytes"]);
+
+    first.nodes[0].abort_write(first.write.block, first.write.stamp).await.unwrap();
+    let mut call = 2;
+    eventually(async || {
+        call += 1;
+        Opened::try_new(&cluster, call).await
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn crossing_chains_at_the_smallest_limits_all_finish() {
+    let cluster = Cluster::local(3, &format!("{ROOM_FOR_ONE_WRITE} -D dfs.blocksize=6m")).await;
+    let client = cluster.client().await;
+    let writers = (0..6).map(|number| {
+        let (client, bytes) = (client.clone(), random_bytes(7 * MIB + number));
+        async move {
+            write(&client, &format!("/{number}"), &bytes).await;
+            assert!(read(&client, &format!("/{number}")).await.unwrap() == bytes);
+        }
+    });
+    writers.collect::<JoinSet<_>>().join_all().await;
+}

@@ -1,0 +1,39 @@
+//! Clusters of real processes on this host, over TCP.
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
+
+mod chain;
+mod commands;
+mod files;
+mod namenode;
+mod shell;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use verbline_client::{Client, CreateOptions};
+
+async fn write(client: &Client, path: &str, bytes: &[u8]) {
+    let mut writer = client.create(path, CreateOptions::new().parents(true)).await.unwrap();
+    writer.write_all(bytes).await.unwrap();
+    writer.close().await.unwrap();
+}
+
+async fn read(client: &Client, path: &str) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    client.open(path).await?.read_to_end(&mut bytes).await?;
+    Ok(bytes)
+}
+
+/// The replicas that each datanode has reported.
+async fn replicas(client: &Client) -> Vec<u64> {
+    client
+        .cluster_report()
+        .await
+        .unwrap()
+        .datanodes
+        .iter()
+        .map(|datanode| datanode.replicas)
+        .collect()
+}
+
+async fn replica_files(cluster: &verbline_integration::Cluster) -> usize {
+    cluster.host().run("find data* -name 'blk_*' || true").await.lines().count()
+}

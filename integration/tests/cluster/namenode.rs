@@ -1,0 +1,159 @@
+//! The namenode across restarts, formats and restores.
+
+use uuid::Uuid;
+use verbline_client::{ErrorKind, SafeModeAction};
+use verbline_integration::{Cluster, Host, assert_mentions, eventually, until_equal};
+use verbline_protocol::{Change, FilesClient, FsPath, NewFile, RequestId};
+
+use crate::{read, replica_files, write};
+
+pub fn change(call: u64) -> Change {
+    Change { user: "alice".into(), request: RequestId { client: Uuid::max(), call } }
+}
+
+pub fn path(text: &str) -> FsPath {
+    FsPath::new(text).unwrap()
+}
+
+pub fn new_file() -> NewFile {
+    NewFile {
+        holder: "test".into(),
+        mode: 0o644,
+        replication: 3,
+        block_size: 1 << 20,
+        overwrite: false,
+        parents: false,
+    }
+}
+
+#[tokio::test]
+async fn a_retried_change_takes_effect_once_across_a_restart() {
+    let mut cluster = Cluster::local(0, "").await;
+    let config = cluster.config();
+    let connect = || {
+        FilesClient::new(
+            config.endpoint().unwrap().connect_lazy(config.namenode_address().unwrap()),
+        )
+    };
+    let first = connect().create(change(1), path("/f"), new_file()).await.unwrap();
+    connect().delete(change(2), path("/f"), false).await.unwrap();
+    let second = connect().create(change(3), path("/f"), new_file()).await.unwrap();
+    cluster.restart().await;
+
+    assert_eq!(connect().create(change(1), path("/f"), new_file()).await, Ok(first));
+    connect().delete(change(2), path("/f"), false).await.unwrap();
+    assert_eq!(connect().status("alice".into(), path("/f")).await.unwrap().inode, second);
+}
+
+#[tokio::test]
+async fn safe_mode_says_what_is_missing_and_ends_when_a_datanode_reports_it() {
+    let mut cluster = Cluster::local(1, "").await;
+    let client = cluster.client().await;
+    write(&client, "/f", b"bytes").await;
+    cluster.datanodes[0].stop().await;
+    cluster.namenode.stop().await;
+    cluster.revive_namenode().await;
+    let refusal = client.create_dir("/d").await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::SafeMode);
+    assert_mentions(refusal, &["1 of 1 blocks have not been reported"]);
+    assert_mentions(read(&client, "/f").await.unwrap_err(), &["no datanode has reported"]);
+    let wait = format!("{} -D dfs.client.retry.time=0 dfsadmin -safemode wait", cluster.verbline());
+    assert_mentions(cluster.host().refused(wait).await, &["gave up", "1 of 1 blocks"]);
+
+    cluster.revive_datanode(0).await;
+    until_equal(async || client.safe_mode(SafeModeAction::Get).await.unwrap(), None).await;
+    assert_eq!(read(&client, "/f").await.unwrap(), b"bytes");
+}
+
+#[tokio::test]
+async fn right_after_a_restart_reads_succeed_and_writes_get_all_their_replicas() {
+    let mut cluster = Cluster::local(3, "-D dfs.heartbeat.interval=2s").await;
+    let client = cluster.client().await;
+    write(&client, "/before", b"before").await;
+    cluster.namenode.kill().await;
+    cluster.revive_namenode().await;
+    assert_eq!(read(&client, "/before").await.unwrap(), b"before");
+    write(&client, "/after", b"after").await;
+    assert_eq!(replica_files(&cluster).await, 6);
+}
+
+#[tokio::test]
+async fn a_namenode_restored_from_an_old_copy_deletes_nothing_until_forced() {
+    let mut cluster = Cluster::local(1, "-D dfs.namenode.name.dir=name").await;
+    let client = cluster.client().await;
+    write(&client, "/old", b"old").await;
+    cluster.host().run("cp -r name copy").await;
+    write(&client, "/new", b"new").await;
+    cluster.namenode.kill().await;
+    cluster.host().run("rm -r name; mv copy name").await;
+
+    // A restart must not make it forget that it is behind.
+    for _ in 0..2 {
+        cluster.namenode.kill().await;
+        cluster.revive_namenode().await;
+        cluster.wait_for_datanodes().await;
+        let registered = std::time::Instant::now();
+        let heartbeat = async || {
+            client.cluster_report().await.unwrap().datanodes[0].last_contact_ms + 400
+                < registered.elapsed().as_millis() as u64
+        };
+        until_equal(heartbeat, true).await;
+        assert_mentions(
+            client.safe_mode(SafeModeAction::Leave).await.unwrap_err(),
+            &["old copy", "forceExit"],
+        );
+        assert_eq!(replica_files(&cluster).await, 2);
+    }
+    assert_eq!(client.safe_mode(SafeModeAction::ForceExit).await, Ok(None));
+    until_equal(async || replica_files(&cluster).await, 1).await;
+    cluster.restart().await;
+    write(&client, "/newer", b"newer").await;
+    assert_eq!(
+        [read(&client, "/old").await.unwrap(), read(&client, "/newer").await.unwrap()],
+        [&b"old"[..], b"newer"]
+    );
+}
+
+#[tokio::test]
+async fn after_a_new_format_a_datanode_shows_both_clusters_and_keeps_its_replicas() {
+    let mut cluster = Cluster::local(1, "").await;
+    let client = cluster.client().await;
+    write(&client, "/f", b"bytes").await;
+    let old = client.cluster_report().await.unwrap().cluster_id.to_string();
+    assert_mentions(
+        cluster.host().refused("verbline namenode -format -force").await,
+        &["in use by another process"],
+    );
+    cluster.namenode.stop().await;
+    assert_mentions(
+        cluster.host().refused("verbline namenode -format").await,
+        &["already holds a file system", "-force"],
+    );
+    cluster.host().run("verbline namenode -format -force").await;
+    cluster.revive_namenode().await;
+
+    let new = eventually(async || client.cluster_report().await).await.cluster_id.to_string();
+    assert_mentions(
+        cluster.datanodes[0].expect_status(1).await.stderr,
+        &[&old, &new, "nothing was deleted"],
+    );
+    assert_eq!(replica_files(&cluster).await, 1);
+}
+
+#[tokio::test]
+async fn a_folder_with_hadoops_data_is_refused_untouched_even_with_force() {
+    let host = Host::local();
+    host.run("mkdir -p hdfs/current; echo layoutVersion=-63 >hdfs/current/VERSION").await;
+    for (key, command) in [
+        ("dfs.namenode.name.dir", "namenode -format -force"),
+        ("dfs.datanode.data.dir", "datanode"),
+    ] {
+        let refusal = host.refused(format!("verbline -D ipc.auth=none -D dfs.datanode.address=127.0.0.1:0 -D {key}=hdfs {command}")).await;
+        assert_mentions(refusal, &["\"current\"", "nothing was touched", key]);
+    }
+    assert_eq!(host.run("find hdfs").await, "hdfs\nhdfs/current\nhdfs/current/VERSION\n");
+    assert_mentions(
+        host.refused("verbline -D ipc.auth=none namenode").await,
+        &["is not formatted", "-format"],
+    );
+}

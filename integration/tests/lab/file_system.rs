@@ -1,0 +1,81 @@
+//! The file system over RDMA.
+
+use verbline_integration::{Cluster, Host, Lab, assert_mentions, eventually};
+
+/// Counts the bytes that reach a guest's live port, by kind.
+const COUNT_PACKETS: &str = "nft -f - <<<'table inet count {
+    counter roce {}
+    counter tcp_bytes {}
+    chain input {
+        type filter hook input priority 0
+        iifname eth0 udp dport 4791 counter name roce
+        iifname eth0 meta l4proto tcp counter name tcp_bytes
+    }
+}'";
+
+async fn bytes_in(guest: &Host, counter: &str) -> u64 {
+    guest
+        .run(format!("nft list counter inet count {counter} | awk '/packets/ {{print $4}}'"))
+        .await
+        .trim()
+        .parse()
+        .unwrap()
+}
+
+lab_tests! {
+    async fn a_real_file_crosses_three_guests_as_roce_and_survives_a_restart(lab) {
+        let [first, second, third] = &lab.guests;
+        for guest in &lab.guests {
+            Lab::tamper(guest, COUNT_PACKETS).await;
+        }
+        let mut cluster = Cluster::start(first, &lab.guests, "-D ipc.transport=rdma -D dfs.blocksize=8m -D dfs.heartbeat.interval=1s").await;
+        let (verbline, client) = (cluster.verbline(), cluster.client().await);
+        assert_mentions(first.run(format!("{verbline} dfsadmin -report")).await, &["3 of 3 live, 3 of those on RDMA", "rdma       rxe0:1"]);
+
+        // Two real binaries, which every guest has.
+        let file = "original";
+        for guest in &lab.guests {
+            guest.run(format!("cat bin/verbline /usr/bin/qemu-system-x86_64 >{file}")).await;
+        }
+        let size = first.home.join(file).metadata().unwrap().len();
+        assert!(size >= 20 << 20, "the file has only {size} bytes");
+        first.run(format!("{verbline} dfs -put '{file}' /file")).await;
+        eventually(async || {
+            let datanodes = client.cluster_report().await.unwrap().datanodes;
+            // Only a last packet of under 32 KiB does not take the bulk path.
+            let stored = datanodes.iter().all(|node| node.replicas == size.div_ceil(8 << 20) && node.usage.used == size && node.usage.bulk_bytes_received + (32 << 10) > size);
+            assert!(datanodes.iter().all(|node| node.usage.frame_bytes_received < size / 50), "{datanodes:?}");
+            if stored { Ok(()) } else { Err(format!("{datanodes:?}")) }
+        })
+        .await;
+        for guest in [second, third] {
+            let (roce, tcp) = (bytes_in(guest, "roce").await, bytes_in(guest, "tcp_bytes").await);
+            println!("{}: {roce} bytes of RoCE, {tcp} of TCP", guest.address);
+            assert!(roce > size && tcp < 50_000, "{roce} bytes of RoCE and {tcp} of TCP for a file of {size}");
+        }
+        println!("{size} bytes stored");
+        third.run(format!("{verbline} dfs -get /file copy; cmp copy '{file}'")).await;
+
+        cluster.restart().await;
+        // With its own datanode gone, the second guest must read across the network.
+        cluster.datanodes[1].stop().await;
+        let before = bytes_in(second, "roce").await;
+        second.run(format!("{verbline} dfs -cat /file | cmp - '{file}'")).await;
+        assert!(bytes_in(second, "roce").await > before + size && bytes_in(second, "tcp_bytes").await < 100_000);
+    }
+
+    async fn the_demo_runs_over_rdma_as_an_ordinary_user_under_eight_mebibytes(lab) {
+        let demo = format!("head -c 5M bin/verbline >sample; {} verbline demo -D ipc.transport=rdma sample", Lab::as_user_with_limit(8 << 20));
+        assert_mentions(lab.guests[1].run(demo).await, &["Transport: rdma, rxe0:1", "identical"]);
+    }
+
+    async fn a_datanode_that_falls_back_is_a_warning_and_shows_in_the_report(lab) {
+        let [first, second, _] = &lab.guests;
+        Lab::tamper(second, "rdma link delete rxe0").await;
+        let cluster = Cluster::start(first, &lab.guests[1..], "-D dfs.heartbeat.interval=1s").await;
+        let report = first.run(format!("{} dfsadmin -report", cluster.verbline())).await;
+        assert_mentions(report, &["2 of 2 live, 1 of those on RDMA", "fell back to TCP with 192.0.2.2:", "rxe1:1 cannot be used: it is DOWN"]);
+        cluster.namenode.logged("WARN using TCP instead of RDMA with 192.0.2.2").await;
+        cluster.datanodes[0].logged("WARN using TCP until RDMA works on this host").await;
+    }
+}
