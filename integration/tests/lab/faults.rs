@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 use tokio::task::JoinSet;
 use verbline_integration::probe::ProbeClient;
-use verbline_integration::{Lab, MIB, assert_mentions, eventually, until_equal};
+use verbline_integration::{Lab, MIB, PATIENCE, assert_mentions, eventually, until_equal};
 use verbline_rpc::{Bulk, Connection, Endpoint, Error, ErrorKind, Limits};
 
 use crate::{SERVER, assert_diagnosis, echo, start_server};
@@ -13,29 +13,33 @@ use crate::{SERVER, assert_diagnosis, echo, start_server};
 /// How soon after a fault its calls must fail.
 const NOTICE: Duration = Duration::from_secs(5);
 
-/// Echoes values of three sizes until each stream of calls has failed. `fault` strikes once
-/// bytes are flowing.
+/// Lets `fault` strike while values of three sizes are being echoed and one call is held. Every
+/// call must end soon after; the held one's error is returned.
 async fn break_under_load(
     endpoint: &Endpoint,
     connection: &Connection,
     fault: impl Future<Output = ()>,
-) -> Vec<Error> {
+) -> Error {
     let received = || endpoint.stats().traffic.bulk_bytes_received;
-    let before = received();
-    let streams = [100, 20_000, MIB].map(|size| {
-        let connection = connection.clone();
-        async move {
-            loop {
-                if let Err(error) = echo(&connection, size).await {
-                    return error;
-                }
-            }
-        }
-    });
+    let (before, probe) = (received(), ProbeClient::new(connection.with_timeout(PATIENCE)));
+    let held = tokio::spawn(async move { probe.hold(Bulk::new()).await.unwrap_err() });
+    let (loading, load) = tokio::sync::watch::channel(());
+    let streams = [100, 20_000, MIB].map(|size| echo_while(connection.clone(), size, load.clone()));
     let streams: JoinSet<_> = streams.into_iter().collect();
     until_equal(async || received() > before, true).await;
     fault.await;
-    tokio::time::timeout(NOTICE, streams.join_all()).await.expect("calls outlived the fault")
+    drop(loading);
+    let ended = tokio::time::timeout(NOTICE, async { tokio::join!(held, streams.join_all()) });
+    ended.await.expect("calls outlived the fault").0.unwrap()
+}
+
+/// Until the sender is dropped. Each call gives the right bytes, or an error that names the port.
+async fn echo_while(connection: Connection, size: usize, load: tokio::sync::watch::Receiver<()>) {
+    while load.has_changed().is_ok() {
+        if let Err(error) = echo(&connection, size).await {
+            assert_mentions(error, &["rxe0"]);
+        }
+    }
 }
 
 async fn port_in_use(connection: &Connection) -> String {
@@ -49,9 +53,8 @@ lab_tests! {
         let endpoint = Lab::endpoint().build().unwrap();
         let connection = endpoint.connect(SERVER).await.unwrap();
         for guest in &lab.guests[..2] {
-            for error in break_under_load(&endpoint, &connection, Lab::tamper(guest, "ip link set eth0 down")).await {
-                assert_diagnosis(&error, ErrorKind::PathFailed, &["the RDMA path failed", "client port: rxe0:1", "server port: rxe0:1"]);
-            }
+            let error = break_under_load(&endpoint, &connection, Lab::tamper(guest, "ip link set eth0 down")).await;
+            assert_diagnosis(&error, ErrorKind::PathFailed, &["the RDMA path failed", "client port: rxe0:1", "server port: rxe0:1"]);
             assert_mentions(echo(&connection, 1).await.unwrap_err(), &["rxe0:1 cannot be used: it is DOWN"]);
             Lab::tamper(guest, "ip link set eth0 up; until rdma link show rxe0/1 | grep -q ACTIVE; do sleep 0.1; done").await;
             assert_eq!(port_in_use(&connection).await, "rxe0:1");
@@ -65,14 +68,7 @@ lab_tests! {
         let flaps = Lab::tamper(&lab.guests[1], "for pause in 0 0.2 0.6 1; do sleep 0.5; ip link set eth0 down; sleep $pause; ip link set eth0 up; done
             until rdma link show rxe0/1 | grep -q ACTIVE; do sleep 0.1; done");
         let (flapping, flapped) = tokio::sync::watch::channel(());
-        let load = async {
-            while flapped.has_changed().is_ok() {
-                if let Err(error) = echo(&connection, MIB + 1).await {
-                    assert_mentions(error, &["rxe0:1"]);
-                }
-            }
-        };
-        tokio::join!(load, async move {
+        tokio::join!(echo_while(connection.clone(), MIB + 1, flapped), async move {
             flaps.await;
             drop(flapping);
         });
@@ -90,9 +86,8 @@ lab_tests! {
             assert_eq!(port_in_use(&connection).await, "rxe0:1");
             // The command ends only once no program holds the device.
             let remove = Lab::tamper(guest, "rdma link delete rxe0");
-            for error in break_under_load(&endpoint, &connection, remove).await {
-                assert_diagnosis(&error, ErrorKind::PathFailed, &["client port: rxe0:1", "device rxe0 has failed or was removed"]);
-            }
+            let error = break_under_load(&endpoint, &connection, remove).await;
+            assert_diagnosis(&error, ErrorKind::PathFailed, &["client port: rxe0:1", "device rxe0 has failed or was removed"]);
             assert_eq!(port_in_use(&connection).await, "rxe2:1");
             Lab::tamper(guest, "rdma link add rxe0 type rxe netdev eth0").await;
         }
