@@ -14,7 +14,13 @@ cat >/run/bin/barrier <<'BARRIER'
 #!/bin/bash
 : >"$LAB_SHARED/.lab/barrier-$1-$LAB_HOST"
 for ((host = 1; host <= LAB_HOSTS; host++)); do
-    until [ -e "$LAB_SHARED/.lab/barrier-$1-$host" ]; do sleep 0.3; done
+    while :; do
+        # Looked at first, so that a guest which passes the barrier and then ends is not blamed.
+        ended=$([[ $1 != .* && -e $LAB_SHARED/.lab/status-$host ]] && echo yes)
+        [ ! -e "$LAB_SHARED/.lab/barrier-$1-$host" ] || break
+        [ -z "$ended" ] || { echo "barrier: guest $host ended without reaching $1" >&2; exit 1; }
+        sleep 0.3
+    done
 done
 BARRIER
 chmod +x /run/bin/barrier

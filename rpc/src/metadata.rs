@@ -34,7 +34,7 @@ impl Metadata {
         if bytes.len() > Self::MAX_BYTES {
             return Err(Malformed("a call's metadata is too long"));
         }
-        Ok(Self(Some(bytes.into())))
+        Ok(Self((!bytes.is_empty()).then(|| bytes.into())))
     }
 
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
@@ -44,4 +44,9 @@ impl Metadata {
             Some((text()?, text()?))
         })
     }
+}
+
+#[test]
+fn an_empty_extension_is_no_metadata() {
+    assert_eq!(Metadata::decode(&[]), Ok(Metadata::default()));
 }
