@@ -66,6 +66,12 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },
+    /// Check that every block under a path has good replicas
+    Fsck {
+        /// A path, then any of -files, -blocks and -locations
+        #[arg(allow_hyphen_values = true, required = true)]
+        arguments: Vec<String>,
+    },
     /// Measure RPC latency and throughput
     #[command(subcommand)]
     Bench(Bench),

@@ -9,6 +9,7 @@ mod daemons;
 mod demo;
 mod dfsadmin;
 mod diagnostics;
+mod fsck;
 mod process;
 mod shell;
 
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
 async fn run(command: Command, config: Config) -> Result<ExitCode> {
     match command {
         Command::Dfs { arguments } => return shell::run(&config, &arguments).await,
+        Command::Fsck { arguments } => return fsck::run(&config, &arguments).await,
         Command::Doctor { address, json } => {
             return diagnostics::doctor(&config, address.as_deref(), json).await;
         }

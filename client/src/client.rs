@@ -8,7 +8,8 @@ use std::time::Duration;
 use uuid::Uuid;
 use verbline_conf::{Config, keys};
 use verbline_protocol::{
-    AdminClient, Change, FilesClient, FsPath, Lease, NewFile, Peers, RequestId, check_name,
+    AdminClient, Change, FilesClient, FsPath, InodeId, Lease, LocatedBlock, NewFile, Peers,
+    RequestId, check_name,
 };
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
@@ -46,6 +47,30 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn patience(&self) -> Patience {
         Patience::new(self.retry_time)
+    }
+
+    pub async fn locate(&self, file: InodeId, first: usize) -> Result<Vec<LocatedBlock>> {
+        self.patience().call(&[], || self.files.locate(self.user.clone(), file, first as u64)).await
+    }
+
+    pub async fn blocks(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
+        let (status, mut page) =
+            self.patience().call(&[], || self.files.open(self.user.clone(), path.clone())).await?;
+        let (mut blocks, mut missing) = (Vec::new(), status.length);
+        loop {
+            if page.is_empty() && missing > 0 {
+                return Err(ErrorKind::Corrupt
+                    .because(format_args!("the blocks of {path} end before the file does")));
+            }
+            missing = page
+                .iter()
+                .fold(missing, |missing, located| missing.saturating_sub(located.block.length));
+            blocks.append(&mut page);
+            if missing == 0 {
+                return Ok((status, blocks));
+            }
+            page = self.locate(status.inode, blocks.len()).await?;
+        }
     }
 
     fn change(&self) -> Change {
@@ -247,6 +272,27 @@ impl Client {
     /// [`ErrorKind::NotFound`] or [`ErrorKind::IsDirectory`], among others.
     pub async fn open(&self, path: &str) -> Result<FileReader> {
         Source::open(Arc::clone(&self.0), FsPath::new(path)?).await.map(FileReader::new)
+    }
+
+    /// A file's finished blocks, and which datanodes have them.
+    ///
+    /// # Errors
+    /// As [`Self::open`].
+    pub async fn blocks(&self, path: &str) -> Result<Vec<LocatedBlock>> {
+        Ok(self.0.blocks(&FsPath::new(path)?).await?.1)
+    }
+
+    /// Changes how many replicas a file's blocks should have. The datanodes copy or delete
+    /// replicas afterwards, in their own time.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`], [`ErrorKind::IsDirectory`] or [`ErrorKind::InvalidArgument`], among others.
+    pub async fn set_replication(&self, path: &str, replication: u16) -> Result<()> {
+        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        shared
+            .patience()
+            .call(&[], || shared.files.set_replication(change.clone(), path.clone(), replication))
+            .await
     }
 
     /// Describes the cluster and each datanode.

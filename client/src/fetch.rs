@@ -5,11 +5,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use verbline_protocol::checksum::{self, CHUNK};
-use verbline_protocol::{Block, DatanodeAddress, DatanodeId, FsPath, LocatedBlock, PACKET_SIZE};
+use verbline_protocol::{Block, DatanodeAddress, DatanodeId, FsPath, PACKET_SIZE};
 use verbline_rpc::Bulk;
 
 use crate::client::Shared;
 use crate::{ErrorKind, FileStatus, Result};
+
+/// How long a read may be held up by telling a datanode of its bad replica.
+const SUSPECT_TIME: std::time::Duration = std::time::Duration::from_secs(2);
 
 /// A file as it was when it was opened.
 pub(crate) struct Source {
@@ -38,37 +41,18 @@ pub(crate) struct Stretch {
 
 impl Source {
     pub async fn open(client: Arc<Shared>, path: FsPath) -> Result<Self> {
-        let (status, mut page) = client
-            .patience()
-            .call(&[], || client.files.open(client.user.clone(), path.clone()))
-            .await?;
-        let mut source =
-            Self { client, path, status, blocks: Vec::new(), suspects: Mutex::default() };
-        let mut start = 0_u64;
-        loop {
-            if page.is_empty() && start < source.status.length {
-                return Err(ErrorKind::Corrupt.because(format_args!(
-                    "the blocks of {} end before the file does",
-                    source.path
-                )));
+        let (status, located) = client.blocks(&path).await?;
+        let mut end = 0_u64;
+        let blocks = located.iter().map(|located| {
+            let start = end;
+            end = end.saturating_add(located.block.length);
+            Placed {
+                start,
+                block: located.block,
+                holders: Mutex::new(located.sources().cloned().collect()),
             }
-            for LocatedBlock { block, holders } in page {
-                source.blocks.push(Placed { start, block, holders: Mutex::new(holders) });
-                start = start.saturating_add(block.length);
-            }
-            if start >= source.status.length {
-                return Ok(source);
-            }
-            page = source.locate(source.blocks.len()).await?;
-        }
-    }
-
-    async fn locate(&self, first: usize) -> Result<Vec<LocatedBlock>> {
-        let client = &self.client;
-        client
-            .patience()
-            .call(&[], || client.files.locate(client.user.clone(), self.status.inode, first as u64))
-            .await
+        });
+        Ok(Self { blocks: blocks.collect(), client, path, status, suspects: Mutex::default() })
     }
 
     /// The stretch of up to `limit` bytes that starts at `position`, unless the file ends there.
@@ -115,14 +99,14 @@ impl Source {
                 None if refreshed => return Err(self.unreadable(*block, &failures)),
                 None => {
                     refreshed = true;
-                    let page = self
-                        .locate(stretch.index)
-                        .await
-                        .map_err(|error| error.within(format_args!("cannot read {}", self.path)))?;
+                    let page =
+                        self.client.locate(self.status.inode, stretch.index).await.map_err(
+                            |error| error.within(format_args!("cannot read {}", self.path)),
+                        )?;
                     for (placed, located) in self.blocks[stretch.index..].iter().zip(page) {
                         // A namenode that has just started may know less than this reader.
-                        if !located.holders.is_empty() {
-                            *placed.holders.lock() = located.holders;
+                        if located.sources().next().is_some() {
+                            *placed.holders.lock() = located.sources().cloned().collect();
                         }
                     }
                 }
@@ -141,17 +125,17 @@ impl Source {
             .next_multiple_of(CHUNK as u64)
             .min(block.length)
             - start;
-        let chunks = self
-            .client
-            .datanodes
-            .reader(&holder.address)
-            .read(block.id, block.stamp, start, length as u32)
-            .await?;
+        let datanode = self.client.datanodes.reader(&holder.address);
+        let chunks = datanode.read(block.id, block.stamp, start, length as u32).await?;
         if chunks.data.len() as u64 != length {
             return Err(ErrorKind::Corrupt
                 .because(format_args!("it sent {} bytes instead of {length}", chunks.data.len())));
         }
-        checksum::verify(block.id, start, &chunks.data, &chunks.checksums)?;
+        if let Err(corrupt) = checksum::verify(block.id, start, &chunks.data, &chunks.checksums) {
+            // If this does not get through, the datanode's own scanner will find it.
+            let _ = datanode.with_timeout(SUSPECT_TIME).suspect(block.id, block.stamp).await;
+            return Err(corrupt);
+        }
         let skipped = (stretch.offset - start) as usize;
         Ok(chunks.data.slice(skipped..skipped + stretch.length))
     }

@@ -30,8 +30,8 @@ pub use client::{Client, Entries};
 pub use options::CreateOptions;
 pub use reader::FileReader;
 pub use verbline_protocol::{
-    ClusterReport, DatanodeReport, ErrorKind, FileStatus, FsError as Error, Health, SafeModeAction,
-    Usage,
+    Block, ClusterReport, DatanodeAddress, DatanodeReport, ErrorKind, FileStatus, FsError as Error,
+    Health, LocatedBlock, SafeModeAction, Usage,
 };
 pub use writer::FileWriter;
 

@@ -149,7 +149,14 @@ impl Chain {
             .map_err(|cause| ChainError { node: head.clone(), cause })?;
         let client = lane.client().with_timeout(chain_timeout(grant.chain.len()));
         let Grant { block, chain, position } = grant.clone();
-        let open = OpenWrite { block: block.id, stamp: block.stamp, block_size, position, chain };
+        let open = OpenWrite {
+            block: block.id,
+            stamp: block.stamp,
+            block_size,
+            is_copy: false,
+            position,
+            chain,
+        };
         client.open_write(open).await.map_err(|error| ChainError::from_call(head, error))?;
         Ok(Self {
             block,

@@ -91,6 +91,12 @@ keys! {
     /// Whether a replica is synced to disk before it is acknowledged as finished. With `false`, a
     /// power cut can lose closed files.
     SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", |text| parse::either(text, "true", "false");
+    /// Replicas that a datanode copies to others at once.
+    COPY_STREAMS: usize = "dfs.namenode.replication.max-streams", "2", |text| parse::number(text, 1..=16);
+    /// The bytes that a datanode's scanner checks each second; 0 turns it off.
+    SCAN_RATE: u64 = "dfs.block.scanner.volume.bytes.per.second", "1m", parse::size;
+    /// The least time between the starts of two scans of all replicas. A bare number is in hours.
+    SCAN_PERIOD: Duration = "dfs.datanode.scan.period.hours", "504", |text| parse::interval(text, "h");
     /// The time between a datanode's heartbeats.
     HEARTBEAT_INTERVAL: Duration = "dfs.heartbeat.interval", "3s", |text| parse::interval(text, "s");
 

@@ -1,27 +1,36 @@
 //! The datanode: stores replicas, passes writes down their chains, and reports to the namenode.
 //! This crate promises no stable API.
 
+mod copier;
 mod identity;
 mod member;
+mod read;
 mod replica_file;
+mod scanner;
 mod service;
 mod store;
+mod worker;
 mod write;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use verbline_conf::{Config, keys};
 use verbline_disk::DiskError;
-use verbline_protocol::{BlocksServer, ErrorKind, FsError, FsResult, MembershipClient};
+use verbline_protocol::{BlocksServer, ErrorKind, FsError, FsResult, MembershipClient, Peers};
 use verbline_rpc::{Endpoint, Server};
 
+use crate::copier::Copier;
 use crate::member::Member;
+use crate::scanner::{Scanner, Suspects};
 use crate::service::Service;
 use crate::store::Store;
+use crate::worker::Worker;
 
 const DEFAULT_PORT: u16 = 9866;
 
@@ -55,6 +64,9 @@ impl Datanode {
             (config.get(&keys::DATA_FOLDER)?, config.get(&keys::SYNC_ON_CLOSE)?);
         let (advertised_host, interval) =
             (config.get(&keys::DATANODE_HOST)?, config.get(&keys::HEARTBEAT_INTERVAL)?);
+        let (bytes_per_second, period) =
+            (config.get(&keys::SCAN_RATE)?, config.get(&keys::SCAN_PERIOD)?);
+        let streams = Semaphore::new(config.get(&keys::COPY_STREAMS)?);
         let address = match config.get(&keys::DATANODE_ADDRESS)? {
             Some(address) => address.to_string(),
             None => format!("{}:{DEFAULT_PORT}", default_host(&namenode).await),
@@ -63,7 +75,14 @@ impl Datanode {
         let store = Arc::new(
             on_disk(move || Store::open(&folder, sync_on_close).map_err(disk_failure)).await?,
         );
-        let service = Arc::new(Service::new(Arc::clone(&store), endpoint.clone()));
+        let (peers, suspects) =
+            (Arc::new(Peers::new(endpoint.clone())), Arc::<Suspects>::default());
+        let service = Arc::new(Service::new(
+            Arc::clone(&store),
+            endpoint.clone(),
+            Arc::clone(&peers),
+            Arc::clone(&suspects),
+        ));
         let server = endpoint
             .server()
             .add(BlocksServer::from_arc(Arc::clone(&service)))
@@ -71,18 +90,32 @@ impl Datanode {
             .await?;
         tracing::info!("datanode {} listens on {}", store.identity.id, server.local_addr());
 
-        let disk_work = TaskTracker::new();
-        let namenode = MembershipClient::new(endpoint.connect_lazy(namenode));
+        let (disk_work, leave) = (TaskTracker::new(), CancellationToken::new());
+        let worker = Worker { store, running: disk_work.clone() };
+        let scanner = Scanner {
+            worker: worker.clone(),
+            endpoint: endpoint.clone(),
+            suspects: Arc::clone(&suspects),
+            bytes_per_second,
+            period,
+        };
         let member = Member {
-            store,
-            namenode,
+            copier: Arc::new(Copier {
+                worker: worker.clone(),
+                endpoint: endpoint.clone(),
+                peers,
+                suspects,
+                streams,
+            }),
+            worker,
+            namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
             endpoint: endpoint.clone(),
             listening: server.local_addr(),
             advertised_host,
             interval,
-            disk_work: disk_work.clone(),
+            deleting: Arc::default(),
         };
-        let leave = CancellationToken::new();
+        disk_work.spawn(leave.clone().run_until_cancelled_owned(scanner.run()));
         let member = tokio::spawn(leave.clone().run_until_cancelled_owned(member.run()));
         Ok(Self { server, service, member: Some(member), leave: leave.drop_guard(), disk_work })
     }
@@ -136,6 +169,21 @@ async fn on_disk<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|error| Err(ErrorKind::Other.because(error)))
+}
+
+/// As [`disk_failure`], for a replica's file: one that is gone or short, or that the disk cannot
+/// read, is as good as corrupt. Running out of descriptors or memory is not.
+fn unreadable(error: DiskError) -> FsError {
+    const EIO: i32 = 5;
+    match &error {
+        DiskError::Io { cause, .. }
+            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof)
+                || cause.raw_os_error() == Some(EIO) =>
+        {
+            ErrorKind::Corrupt.because(error)
+        }
+        _ => disk_failure(error),
+    }
 }
 
 fn disk_failure(error: DiskError) -> FsError {

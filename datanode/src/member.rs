@@ -8,47 +8,53 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-use tokio_util::task::TaskTracker;
+use tokio::task::JoinSet;
 use verbline_protocol::{
-    ErrorKind, FsError, FsResult, Introduction, MembershipClient, Orders, REPORT_PAGE, RPC_PORT,
-    Registration, Report, Usage,
+    BlockId, ErrorKind, FsError, FsResult, Introduction, MembershipClient, Orders, Position,
+    REPORT_PAGE, RPC_PORT, Registration, Report, Stamp, Usage,
 };
 use verbline_rpc::Endpoint;
 
+use crate::copier::Copier;
+use crate::disk_failure;
 use crate::store::Store;
-use crate::{disk_failure, on_disk};
+use crate::worker::Worker;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Member {
-    pub store: Arc<Store>,
+    pub worker: Worker,
+    pub copier: Arc<Copier>,
     pub namenode: MembershipClient,
     pub endpoint: Endpoint,
     pub listening: SocketAddr,
     pub advertised_host: Option<String>,
     pub interval: Duration,
-    /// Disk work that may outlast this task.
-    pub disk_work: TaskTracker,
+    /// Held while replicas are being deleted.
+    pub deleting: Arc<tokio::sync::Mutex<()>>,
 }
 
-/// Orders that the disk has not got to. Each deletion is of a replica here, which bounds them.
+type Deletions = Vec<(BlockId, Stamp)>;
+
+/// One registration's unfinished business. Each deletion is of a replica here, which bounds them.
 #[derive(Default)]
 struct Backlog {
-    orders: Mutex<Orders>,
+    deletions: Mutex<(Position, Deletions)>,
     added: Notify,
+    failed_copies: Arc<Mutex<Vec<BlockId>>>,
 }
 
 impl Backlog {
-    fn add(&self, new: Orders) {
-        let mut orders = self.orders.lock();
-        orders.position = orders.position.max(new.position);
-        orders.delete.extend(new.delete);
+    fn add(&self, position: Position, more: Deletions) {
+        let (highest, deletions) = &mut *self.deletions.lock();
+        *highest = position.max(*highest);
+        deletions.extend(more);
         self.added.notify_one();
     }
 
-    async fn take(&self) -> Orders {
+    async fn take(&self) -> (Position, Deletions) {
         self.added.notified().await;
-        std::mem::take(&mut self.orders.lock())
+        std::mem::take(&mut self.deletions.lock())
     }
 }
 
@@ -81,21 +87,8 @@ impl Member {
         }
     }
 
-    async fn with_store<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Store) -> FsResult<T> + Send + 'static,
-    ) -> FsResult<T> {
-        // A tuple drops in order, so the store is let go before the work counts as done.
-        let held = (Arc::clone(&self.store), self.disk_work.token());
-        on_disk(move || {
-            let held = held;
-            work(&held.0)
-        })
-        .await
-    }
-
     async fn usage(&self) -> FsResult<Usage> {
-        let (space, used) = self.with_store(Store::space).await?;
+        let (space, used) = self.worker.run(Store::space).await?;
         let traffic = self.endpoint.stats().traffic;
         Ok(Usage {
             capacity: space.capacity,
@@ -109,6 +102,9 @@ impl Member {
     }
 
     async fn register(&self) -> FsResult<Registration> {
+        // A replica that is about to go must not be reported: the namenode could then delete
+        // another as the excess, and both would be gone.
+        drop(self.deleting.lock().await);
         let towards_namenode = self.namenode.connection().info().await?.local_addr.ip();
         let own_address = match Some(self.listening.ip())
             .filter(|ip| !ip.is_unspecified())
@@ -117,9 +113,9 @@ impl Member {
             IpAddr::V4(ip) => ip.to_string(),
             IpAddr::V6(ip) => format!("[{ip}]"),
         };
-        let knowledge = self.with_store(|store| Ok(store.identity.knowledge())).await?;
+        let knowledge = self.worker.run(|store| Ok(store.identity.knowledge())).await?;
         let introduction = Introduction {
-            id: self.store.identity.id,
+            id: self.worker.store.identity.id,
             cluster: knowledge.cluster,
             position: knowledge.position,
             host_name: verbline_conf::host_name(),
@@ -128,35 +124,53 @@ impl Member {
             usage: self.usage().await?,
         };
         let (cluster, registration) = self.namenode.register(introduction).await?;
-        self.with_store(move |store| store.identity.join(cluster).map_err(disk_failure)).await?;
+        self.worker.run(move |store| store.identity.join(cluster).map_err(disk_failure)).await?;
         Ok(registration)
     }
 
-    /// Three loops side by side, so that neither a long report nor a slow disk delays a heartbeat.
+    /// Loops side by side, so that no long report, slow disk or copy delays a heartbeat.
     async fn take_part(&self, registration: Registration) -> FsResult<Infallible> {
         let backlog = Backlog::default();
         tokio::select! {
             failure = self.send_heartbeats(registration, &backlog) => failure,
-            failure = self.send_reports(registration) => failure,
-            failure = self.obey(&backlog) => failure,
+            failure = self.send_reports(registration, &backlog) => failure,
+            failure = self.delete(&backlog) => failure,
         }
     }
 
+    /// Also owns the copies, which thus end with their registration. The namenode bounds them.
     async fn send_heartbeats(
         &self,
         registration: Registration,
         backlog: &Backlog,
     ) -> FsResult<Infallible> {
+        let mut copies = JoinSet::new();
         loop {
             tokio::time::sleep(self.interval).await;
-            backlog.add(self.namenode.heartbeat(registration, self.usage().await?).await?);
+            let Orders { position, delete, copy } =
+                self.namenode.heartbeat(registration, self.usage().await?).await?;
+            backlog.add(position, delete);
+            while copies.try_join_next().is_some() {}
+            for (block, chain) in copy {
+                let (copier, failed) =
+                    (Arc::clone(&self.copier), Arc::clone(&backlog.failed_copies));
+                copies.spawn(async move {
+                    if let Err(cause) = copier.copy(block, chain, position).await {
+                        tracing::warn!("cannot copy {}: {cause}", block.id);
+                        failed.lock().push(block.id);
+                        copier.worker.store.changed.notify_one();
+                    }
+                });
+            }
         }
     }
 
-    async fn obey(&self, backlog: &Backlog) -> FsResult<Infallible> {
+    async fn delete(&self, backlog: &Backlog) -> FsResult<Infallible> {
         loop {
-            let Orders { position, delete } = backlog.take().await;
-            self.with_store(move |store| {
+            let (position, delete) = backlog.take().await;
+            let deleting = Arc::clone(&self.deleting).lock_owned().await;
+            let work = move |store: &Store| {
+                let _deleting = deleting;
                 // On a full disk the position cannot be stored, and deleting is the way out.
                 let deletions = delete.into_iter().map(|(id, stamp)| store.delete(id, stamp));
                 for error in std::iter::once(store.identity.witness(position))
@@ -166,25 +180,35 @@ impl Member {
                     tracing::warn!("{error}");
                 }
                 Ok(())
-            })
-            .await?;
+            };
+            self.worker.run(work).await?;
         }
     }
 
     /// One report at a time, each read just before it is sent, so none is older than the last.
-    async fn send_reports(&self, registration: Registration) -> FsResult<Infallible> {
+    async fn send_reports(
+        &self,
+        registration: Registration,
+        backlog: &Backlog,
+    ) -> FsResult<Infallible> {
+        let store = &self.worker.store;
         let (mut full_report_at, mut full_report_done) = (None, false);
         let mut sequence = 0;
         loop {
             let mut report = Report::default();
             if full_report_done {
-                (report.present, report.removed) = self.store.take_changes();
-                if report.present.is_empty() && report.removed.is_empty() {
-                    self.store.changed.notified().await;
+                report.failed_copies = std::mem::take(&mut backlog.failed_copies.lock());
+                (report.present, report.removed) =
+                    store.take_changes(REPORT_PAGE.saturating_sub(report.failed_copies.len()));
+                if report.present.is_empty()
+                    && report.removed.is_empty()
+                    && report.failed_copies.is_empty()
+                {
+                    store.changed.notified().await;
                     continue;
                 }
             } else {
-                report.present = self.store.page(full_report_at);
+                report.present = store.page(full_report_at);
                 full_report_at = report.present.last().map(|replica| replica.block.id);
                 full_report_done = report.present.len() < REPORT_PAGE;
                 report.ends_full_report = full_report_done;

@@ -17,9 +17,11 @@ use verbline_protocol::{
 };
 use verbline_rpc::{Context, Endpoint};
 
+use crate::on_disk;
+use crate::read::Reader;
+use crate::scanner::Suspects;
 use crate::store::Store;
 use crate::write::{self, Delivery, Owner};
-use crate::{disk_failure, on_disk};
 
 /// Reads that may be at the disk at once; others wait their turn.
 const MAX_READS: usize = 64;
@@ -29,7 +31,8 @@ const ABORT_TIME: Duration = Duration::from_secs(1);
 pub(crate) struct Service {
     store: Arc<Store>,
     endpoint: Endpoint,
-    peers: Peers,
+    peers: Arc<Peers>,
+    suspects: Arc<Suspects>,
     /// One for each window that the server's buffered bytes can hold.
     windows: Arc<Semaphore>,
     reads: Semaphore,
@@ -62,10 +65,16 @@ fn invalid(problem: impl std::fmt::Display) -> FsError {
 }
 
 impl Service {
-    pub fn new(store: Arc<Store>, endpoint: Endpoint) -> Self {
+    pub fn new(
+        store: Arc<Store>,
+        endpoint: Endpoint,
+        peers: Arc<Peers>,
+        suspects: Arc<Suspects>,
+    ) -> Self {
         Self {
             store,
-            peers: Peers::new(endpoint.clone()),
+            peers,
+            suspects,
             windows: Arc::new(Semaphore::new(endpoint.limits().buffered_bytes / WINDOW_BYTES)),
             endpoint,
             reads: Semaphore::new(MAX_READS),
@@ -175,7 +184,7 @@ impl Downstream {
 
 impl Blocks for Service {
     async fn open_write(&self, open: OpenWrite) -> Result<(), ChainError> {
-        let OpenWrite { block: id, stamp, block_size, position, .. } = open;
+        let OpenWrite { block: id, stamp, block_size, position, is_copy, .. } = open;
         let here = open.chain.first().cloned().ok_or_else(|| ChainError {
             node: self.here(""),
             cause: invalid("the chain is empty"),
@@ -184,7 +193,14 @@ impl Blocks for Service {
         let reservation = self.reserve(&open, &here).map_err(failed_here)?;
         let next = self.open_downstream(&open).await?;
         let store = Arc::clone(&self.store);
-        let file = match on_disk(move || store.create(id, stamp)).await {
+        let create = move || {
+            if is_copy {
+                store.create_copy(Block { id, stamp, length: block_size })
+            } else {
+                store.create(id, stamp)
+            }
+        };
+        let file = match on_disk(create).await {
             Ok(file) => Arc::new(file),
             Err(cause) => {
                 if let Some(next) = next {
@@ -213,6 +229,7 @@ impl Blocks for Service {
             file,
             block: Block { id, stamp, length: 0 },
             position,
+            copy_length: is_copy.then_some(block_size),
         };
         let writes = Arc::clone(&self.writes);
         self.owners.spawn(async move {
@@ -253,6 +270,10 @@ impl Blocks for Service {
         }
     }
 
+    async fn suspect(&self, block: BlockId, stamp: Stamp) {
+        self.suspects.add(block, stamp);
+    }
+
     async fn read(
         &self,
         block: BlockId,
@@ -262,18 +283,14 @@ impl Blocks for Service {
     ) -> FsResult<Chunks> {
         let _turn = self.reads.acquire().await;
         let (store, endpoint) = (Arc::clone(&self.store), self.endpoint.clone());
-        on_disk(move || {
-            let (file, replica_length) = store.open_for_reading(block, stamp)?;
-            let (end, length) = (offset.saturating_add(length.into()), length as usize);
-            let whole_chunks = offset.is_multiple_of(CHUNK as u64) && (length.is_multiple_of(CHUNK) || end == replica_length);
-            if !whole_chunks || length > PACKET_SIZE || end > replica_length {
-                return Err(invalid(format_args!("cannot read {length} bytes at offset {offset} of {block}, which has {replica_length}")));
-            }
-            let (mut data, mut checksums) = (endpoint.buffer(length), vec![0; checksum::size_for(length)]);
-            data.resize(length, 0);
-            file.read(offset, &mut data, &mut checksums).map_err(disk_failure)?;
-            Ok(Chunks { data: data.freeze(), checksums: checksums.into() })
+        let read = on_disk(move || {
+            Reader::open(&store, block, stamp)?.read(&endpoint, offset, length as usize)
         })
-        .await
+        .await;
+        read.inspect_err(|error| {
+            if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidArgument) {
+                self.suspects.add(block, stamp);
+            }
+        })
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Owner {
     pub block: Block,
     /// From the namenode's grant.
     pub position: Position,
+    /// The length that a copy must have; `None` for a new block.
+    pub copy_length: Option<u64>,
 }
 
 impl Owner {
@@ -38,7 +40,17 @@ impl Owner {
         let mut early = BTreeMap::new();
         let outcome = self.apply_packets(&mut packets, &mut early, &stop).await;
         let state = if outcome.is_ok() { ReplicaState::Finalized } else { ReplicaState::Writing };
-        self.store.release(Replica { block: self.block, state });
+        if outcome.is_ok() || self.copy_length.is_none() {
+            self.store.release(Replica { block: self.block, state });
+        } else {
+            let (store, file, id) =
+                (Arc::clone(&self.store), Arc::clone(&self.file), self.block.id);
+            if let Err(error) =
+                on_disk(move || store.discard_copy(&file, id).map_err(disk_failure)).await
+            {
+                tracing::warn!("{error}");
+            }
+        }
 
         let cause = match outcome {
             Ok(last) => {
@@ -99,7 +111,7 @@ impl Owner {
     async fn apply(&mut self, packet: &Packet) -> FsResult<()> {
         let (offset, chunks) = (self.block.length, packet.chunks.clone());
         let end = packet.offset + chunks.data.len() as u64;
-        if packet.last && end < offset {
+        if packet.last && (end < offset || self.copy_length.is_some_and(|length| length != end)) {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
                 "{} cannot end at {end}: it has {offset} bytes",
                 self.block.id
@@ -111,19 +123,21 @@ impl Owner {
         let (store, file, position) =
             (Arc::clone(&self.store), Arc::clone(&self.file), self.position);
         let (sync, last) = (packet.sync, packet.last);
+        // A copy lets the namenode delete another replica, so it is always synced.
+        let sync_last = store.sync_on_close || self.copy_length.is_some();
         let work = move || {
             file.write(
                 offset,
                 &chunks.data[known..],
                 &chunks.checksums[checksum::size_for(known)..],
             )?;
-            if sync || (last && store.sync_on_close) {
+            if sync || (last && sync_last) {
                 store.identity.witness(position)?;
             }
             if sync {
                 store.sync(&file)?;
             }
-            if last { store.finalize(&file, block) } else { Ok(()) }
+            if last { store.finalize(&file, block, sync_last) } else { Ok(()) }
         };
         on_disk(move || work().map_err(disk_failure)).await?;
         self.block = block;

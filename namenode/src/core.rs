@@ -1,7 +1,9 @@
 //! The namespace, the cluster and the journal under one lock, and the rule that ties them: no
 //! answer leaves until everything that it could reflect is on disk.
 
+use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -13,6 +15,9 @@ use crate::journal::{self, Journal};
 use crate::namespace::Namespace;
 use crate::settings::Settings;
 use crate::{Error, storage};
+
+/// Leaves the lock to calls between two rounds of a long backlog of blocks to examine.
+const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Core {
     pub cluster_id: ClusterId,
@@ -57,7 +62,7 @@ impl Core {
         let cluster_id = replayed.cluster_id;
         let journal = Journal::resume(replayed, folder)?;
         let mut state = State {
-            cluster: Cluster::new(settings.cluster, &namespace, std::time::Instant::now()),
+            cluster: Cluster::new(settings.cluster, &namespace, Instant::now()),
             namespace,
         };
         Transaction { state: &mut state, journal: &journal }
@@ -69,6 +74,17 @@ impl Core {
             reported: Notify::new(),
             state: RwLock::new(state),
         })
+    }
+
+    /// Plans repairs, for ever. Their orders leave with the heartbeats.
+    pub async fn repair_every(&self, interval: Duration) -> Infallible {
+        loop {
+            let is_backed_up = {
+                let State { namespace, cluster } = &mut *self.state.write();
+                cluster.plan_repairs(namespace, Instant::now())
+            };
+            tokio::time::sleep(if is_backed_up { BACKLOG_PAUSE } else { interval }).await;
+        }
     }
 
     pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {
@@ -138,6 +154,7 @@ impl Transaction<'_> {
             }
         })?;
         cluster.forget_blocks(&applied.freed);
+        cluster.repairs.examine(applied.settled);
         Ok(applied.inode)
     }
 }

@@ -14,7 +14,7 @@ pub(crate) struct Edit {
     pub time_ms: u64,
     #[prost(message, optional, tag = 2)]
     pub request: Option<Request>,
-    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
     pub action: Option<Action>,
 }
 
@@ -48,6 +48,8 @@ pub(crate) enum Action {
     Delete(Delete),
     #[prost(message, tag = 11)]
     Disown(Disown),
+    #[prost(message, tag = 12)]
+    SetReplication(SetReplication),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -138,6 +140,14 @@ pub(crate) struct Delete {
     pub parent: u64,
     #[prost(string, tag = 2)]
     pub name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct SetReplication {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint32, tag = 2)]
+    pub replication: u32,
 }
 
 /// The operator accepts that edits up to a position are lost. The counters move past the

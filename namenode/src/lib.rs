@@ -10,10 +10,12 @@ mod services;
 mod settings;
 mod storage;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio_util::task::AbortOnDropHandle;
 use verbline_conf::Config;
 use verbline_disk::DiskError;
 use verbline_protocol::{AdminServer, FilesServer, FsError, MembershipServer};
@@ -46,13 +48,14 @@ pub enum Error {
 pub struct Namenode {
     core: Arc<Core>,
     server: Server,
+    _repairs: AbortOnDropHandle<Infallible>,
 }
 
 impl Namenode {
     /// Replays the journal and starts serving.
     pub async fn start(config: &Config, endpoint: &Endpoint) -> Result<Self, Error> {
         let settings = Settings::from_config(config)?;
-        let address = settings.address.clone();
+        let (address, heartbeat) = (settings.address.clone(), settings.heartbeat);
         let core = match tokio::task::spawn_blocking(|| Core::open(settings)).await {
             Ok(core) => Arc::new(core?),
             Err(failure) => std::panic::resume_unwind(failure.into_panic()),
@@ -68,7 +71,9 @@ impl Namenode {
             core.cluster_id,
             server.local_addr()
         );
-        Ok(Self { core, server })
+        let planner = Arc::clone(&core);
+        let repairs = tokio::spawn(async move { planner.repair_every(heartbeat).await });
+        Ok(Self { core, server, _repairs: AbortOnDropHandle::new(repairs) })
     }
 
     /// The address that it listens on.

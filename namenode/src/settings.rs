@@ -9,6 +9,7 @@ pub(crate) struct Settings {
     pub address: Address,
     pub folder: PathBuf,
     pub min_block_size: u64,
+    pub heartbeat: Duration,
     pub cluster: ClusterSettings,
 }
 
@@ -39,6 +40,7 @@ impl Settings {
         };
         Ok(Self {
             address,
+            heartbeat,
             folder: config.get(&keys::NAME_FOLDER)?,
             min_block_size: config.get(&keys::MIN_BLOCK_SIZE)?,
             cluster,

@@ -38,6 +38,10 @@ pub trait Blocks {
     /// Ends an unfinished write here and down the chain. The replicas keep what they have.
     async fn abort_write(&self, block: BlockId, stamp: Stamp);
 
+    /// Says that a replica has failed a reader's check. The datanode checks it again, soon, before
+    /// it is condemned.
+    async fn suspect(&self, block: BlockId, stamp: Stamp);
+
     /// Reads up to [`PACKET_SIZE`] bytes of a finished replica, from a chunk's start to a chunk's
     /// end or the replica's.
     async fn read(
@@ -58,6 +62,9 @@ pub struct OpenWrite {
     pub stamp: Stamp,
     /// The most bytes that it may get.
     pub block_size: u64,
+    /// Whether this copies a finished block of exactly `block_size` bytes. A copy replaces a bad
+    /// replica once it is whole, and leaves nothing behind if it fails.
+    pub is_copy: bool,
     /// From the namenode's grant.
     pub position: Position,
     /// The node that is called, then those after it.

@@ -39,6 +39,10 @@ pub trait Files {
     /// Deletes a file, or a directory that is empty unless `recursive`.
     async fn delete(&self, change: Change, path: FsPath, recursive: bool) -> FsResult<()>;
 
+    /// Changes how many replicas a file's blocks should have. The datanodes follow in their own time.
+    async fn set_replication(&self, change: Change, path: FsPath, replication: u16)
+    -> FsResult<()>;
+
     /// Makes an empty file, open for writing by `file.holder`.
     async fn create(&self, change: Change, path: FsPath, file: NewFile) -> FsResult<InodeId>;
 
@@ -127,8 +131,19 @@ pub struct Grant {
 pub struct LocatedBlock {
     /// The block.
     pub block: Block,
-    /// Best first.
+    /// Those with a good replica, best first.
     pub holders: Vec<DatanodeAddress>,
+    /// Those that had a good replica, but are dead.
+    pub dead: Vec<DatanodeAddress>,
+    /// Those whose replica has failed its checksums somewhere.
+    pub corrupt: Vec<DatanodeAddress>,
+}
+
+impl LocatedBlock {
+    /// Every datanode that is worth asking for the block, best first.
+    pub fn sources(&self) -> impl Iterator<Item = &DatanodeAddress> {
+        self.holders.iter().chain(&self.corrupt).chain(&self.dead)
+    }
 }
 
 /// A file or a directory.

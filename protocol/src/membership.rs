@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
-use crate::{Block, BlockId, ClusterId, DatanodeId, FsResult, Position, Stamp};
+use crate::{Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, Position, Stamp};
 
 /// The name of the port that serves [`Blocks`](crate::Blocks).
 pub const RPC_PORT: &str = "rpc";
@@ -87,6 +87,8 @@ pub struct Orders {
     pub position: Position,
     /// Replicas to delete, each only if its stamp matches.
     pub delete: Vec<(BlockId, Stamp)>,
+    /// Replicas to copy, each down its chain.
+    pub copy: Vec<(Block, Vec<DatanodeAddress>)>,
 }
 
 /// A replica's state.
@@ -98,6 +100,8 @@ pub enum ReplicaState {
     RecoveredAtStart,
     /// It is whole.
     Finalized,
+    /// It was whole, but has failed a check of its checksums. Its other chunks can still be read.
+    Corrupt,
 }
 
 /// One datanode's copy of a block.
@@ -116,8 +120,10 @@ pub struct Report {
     pub sequence: u64,
     /// Replicas that the datanode has.
     pub present: Vec<Replica>,
-    /// Replicas that it has deleted.
+    /// Deletions that it has dealt with. If it has the block all the same, that is also in `present`.
     pub removed: Vec<BlockId>,
+    /// Blocks that it was ordered to copy and could not.
+    pub failed_copies: Vec<BlockId>,
     /// Whether this ends the full report, so that whatever it has not mentioned is gone.
     pub ends_full_report: bool,
 }

@@ -36,6 +36,7 @@ impl Opened {
             block: grant.block.id,
             stamp: grant.block.stamp,
             block_size: MIB as u64,
+            is_copy: false,
             position: grant.position,
             chain: grant.chain,
         };

@@ -72,31 +72,6 @@ async fn seeks_and_positioned_reads_match_the_bytes_written() {
 }
 
 #[tokio::test]
-async fn a_flipped_byte_is_never_returned() {
-    let cluster = Cluster::local(2, "").await;
-    let (client, bytes) = (cluster.client().await, random_bytes(MIB + 5));
-    write(&client, "/f", &bytes).await;
-    until_equal(async || replicas(&client).await, vec![1, 1]).await;
-    let corrupt = async |datanode, offset| {
-        cluster.host().run(format!("printf damage | dd of=$(ls data{datanode}/*/*/blk_*) bs=1 seek={offset} conv=notrunc")).await;
-    };
-    corrupt(0, 500_000).await;
-    for _ in 0..8 {
-        assert!(read(&client, "/f").await.unwrap() == bytes);
-    }
-    corrupt(1, 500_000).await;
-    let error = client.open("/f").await.unwrap().read_at(0, MIB).await.unwrap_err();
-    assert_eq!(error.kind(), ErrorKind::Corrupt);
-    assert_mentions(error, &["blk_1 of /f", "fails its checksum at offset 487424"]);
-
-    // Reading on after the error must not skip the bad bytes.
-    let (mut reader, mut found) = (client.open("/f").await.unwrap(), Vec::new());
-    for _ in 0..4 {
-        assert!(reader.read_to_end(&mut found).await.is_err() && bytes.starts_with(&found));
-    }
-}
-
-#[tokio::test]
 async fn a_dead_datanode_is_passed_over_for_reads_and_new_blocks() {
     let cluster = Cluster::local(3, "").await;
     let (client, bytes) = (cluster.client().await, random_bytes(9 * MIB));

@@ -5,6 +5,7 @@ mod chain;
 mod commands;
 mod files;
 mod namenode;
+mod repair;
 mod shell;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

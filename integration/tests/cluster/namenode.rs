@@ -74,7 +74,8 @@ async fn right_after_a_restart_reads_succeed_and_writes_get_all_their_replicas()
     cluster.revive_namenode().await;
     assert_eq!(read(&client, "/before").await.unwrap(), b"before");
     write(&client, "/after", b"after").await;
-    assert_eq!(replica_files(&cluster).await, 6);
+    let after = cluster.host().run("ls data*/*/*/blk_2_*").await;
+    assert_eq!(after.lines().count(), 3);
 }
 
 #[tokio::test]

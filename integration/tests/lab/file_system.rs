@@ -1,6 +1,6 @@
 //! The file system over RDMA.
 
-use verbline_integration::{Cluster, Host, Lab, assert_mentions, eventually};
+use verbline_integration::{Cluster, Host, Lab, assert_mentions, eventually, until_equal};
 
 /// Counts the bytes that reach a guest's live port, by kind.
 const COUNT_PACKETS: &str = "nft -f - <<<'table inet count {
@@ -62,6 +62,17 @@ lab_tests! {
         let before = bytes_in(second, "roce").await;
         second.run(format!("{verbline} dfs -cat /file | cmp - '{file}'")).await;
         assert!(bytes_in(second, "roce").await > before + size && bytes_in(second, "tcp_bytes").await < 100_000);
+    }
+
+    async fn a_repair_copy_crosses_on_the_bulk_path(lab) {
+        let cluster = Cluster::start(&lab.guests[0], &lab.guests[1..], "-D ipc.transport=rdma -D dfs.heartbeat.interval=1s").await;
+        let (verbline, client) = (cluster.verbline(), cluster.client().await);
+        lab.guests[0].run(format!("head -c 3M bin/verbline >file; {verbline} dfs -D dfs.replication=1 -put file /")).await;
+        client.set_replication("/file", 2).await.unwrap();
+        let received = async || client.cluster_report().await.unwrap().datanodes.iter().map(|node| (node.replicas, node.usage.bulk_bytes_received)).collect::<Vec<_>>();
+        until_equal(received, vec![(2, 3 << 20); 2]).await;
+        cluster.datanodes[0].stop().await;
+        lab.guests[0].run(format!("{verbline} dfs -cat /file | cmp - file")).await;
     }
 
     async fn the_demo_runs_over_rdma_as_an_ordinary_user_under_eight_mebibytes(lab) {

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 use verbline_protocol::{
-    BlockId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction, RPC_PORT,
-    Stamp, Usage,
+    Block, BlockId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
+    RPC_PORT, Stamp, Usage,
 };
 use verbline_rpc::{ConnectionInfo, Transport};
 
@@ -49,6 +49,13 @@ pub(super) struct Datanode {
     pub unconfirmed: Option<FxHashSet<BlockId>>,
     pub last_sequence: u64,
     pub to_delete: BTreeMap<BlockId, Stamp>,
+    /// Replicas that look needless, and since when.
+    pub proposed_trims: BTreeMap<BlockId, Instant>,
+    /// Replicas of live blocks that it has been told to delete, until it says that it has.
+    pub doomed: FxHashSet<BlockId>,
+    pub to_copy: Vec<(Block, Vec<DatanodeAddress>)>,
+    /// As repairs were last planned for.
+    pub planned_health: Health,
 }
 
 impl Datanode {
@@ -79,6 +86,10 @@ impl Datanode {
             unconfirmed: Some(FxHashSet::default()),
             last_sequence: 0,
             to_delete: BTreeMap::new(),
+            proposed_trims: BTreeMap::new(),
+            doomed: FxHashSet::default(),
+            to_copy: Vec::new(),
+            planned_health: Health::Joining,
         })
     }
 

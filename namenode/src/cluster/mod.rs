@@ -3,10 +3,12 @@
 
 mod datanode;
 mod placement;
+mod repair;
 mod reports;
 mod safe_mode;
 #[cfg(test)]
 mod tests;
+mod trim;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -20,6 +22,7 @@ use verbline_protocol::{
 
 pub(crate) use self::datanode::Contact;
 use self::datanode::Datanode;
+use self::repair::Repairs;
 use self::safe_mode::SafeMode;
 use crate::namespace::{History, Namespace};
 use crate::settings::ClusterSettings;
@@ -33,6 +36,7 @@ pub(crate) struct Cluster {
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
     replicas: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
     pub safe_mode: SafeMode,
+    pub repairs: Repairs,
     started: Instant,
     /// Whether datanodes have ever been given a block.
     has_history: bool,
@@ -47,6 +51,7 @@ impl Cluster {
             datanodes: BTreeMap::new(),
             replicas: FxHashMap::default(),
             safe_mode,
+            repairs: Repairs::default(),
             started,
             has_history: namespace.has_issued(BlockId(1), Stamp(1)),
         }
@@ -81,8 +86,11 @@ impl Cluster {
                 displaced.address.id,
                 displaced.address.address
             );
+            self.repairs.cancel_copies_involving(displaced.address.id);
             displaced.blocks.iter().for_each(|&block| self.unlist(displaced.address.id, block));
         }
+        // A datanode forgets its orders when it registers.
+        self.repairs.cancel_copies_involving(id);
         if let Some(earlier) = self.datanodes.remove(&id) {
             datanode.unconfirmed = Some(earlier.blocks.clone());
             datanode.blocks = earlier.blocks;
@@ -110,30 +118,38 @@ impl Cluster {
         })
     }
 
-    /// The caller must hold the orders back until `history` is durable.
+    /// The caller must hold the orders back until the namespace is durable.
     pub fn heartbeat(
         &mut self,
         registration: Registration,
         usage: Usage,
         contact: Contact,
-        history: &History,
+        namespace: &Namespace,
     ) -> FsResult<Orders> {
-        let (is_behind, is_safe) = (self.safe_mode.is_behind(), self.safe_mode.is_on());
+        let (is_behind, is_safe, now) =
+            (self.safe_mode.is_behind(), self.safe_mode.is_on(), contact.time);
         let datanode = self.registered(registration)?;
         (datanode.usage, datanode.contact) = (usage, contact);
         // Until its full report is in, the datanode may yet turn out to be ahead.
         if is_behind || datanode.unconfirmed.is_some() {
             return Ok(Orders::default());
         }
-        let count = if is_safe { 0 } else { DELETIONS_PER_HEARTBEAT };
-        Ok(Orders {
-            position: history.last(),
-            delete: std::iter::from_fn(|| datanode.to_delete.pop_first()).take(count).collect(),
-        })
+        let mut orders = Orders { position: namespace.history.last(), ..Orders::default() };
+        if !is_safe {
+            orders.copy = std::mem::take(&mut datanode.to_copy);
+            orders.delete.extend(
+                std::iter::from_fn(|| datanode.to_delete.pop_first()).take(DELETIONS_PER_HEARTBEAT),
+            );
+            let room = DELETIONS_PER_HEARTBEAT - orders.delete.len();
+            orders.delete.extend(self.decide_trims(registration.datanode, room, namespace, now));
+        }
+        Ok(orders)
     }
 
     /// Dooms the replicas of blocks that no file has any more.
     pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
+        self.repairs
+            .examine(blocks.iter().copied().filter(|block| self.replicas.contains_key(block)));
         for block in blocks {
             for (holder, replica) in self.replicas.remove(block).unwrap_or_default() {
                 if let Some(datanode) = self.datanodes.get_mut(&holder) {
@@ -145,6 +161,7 @@ impl Cluster {
     }
 
     fn unlist(&mut self, holder: DatanodeId, block: BlockId) {
+        self.repairs.examine([block]);
         if let Some(replicas) = self.replicas.get_mut(&block) {
             replicas.retain(|(other, _)| *other != holder);
             if replicas.is_empty() {
@@ -155,10 +172,14 @@ impl Cluster {
 
     /// The datanodes whose replica is whole and has the block's stamp and length.
     fn holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
-        let good = Replica { block, state: ReplicaState::Finalized };
+        self.holders_in(block, ReplicaState::Finalized)
+    }
+
+    fn holders_in(&self, block: Block, state: ReplicaState) -> impl Iterator<Item = &Datanode> {
+        let wanted = Replica { block, state };
         let replicas = self.replicas.get(&block.id).into_iter().flatten();
         replicas
-            .filter(move |(_, replica)| *replica == good)
+            .filter(move |(_, replica)| *replica == wanted)
             .filter_map(|(holder, _)| self.datanodes.get(holder))
     }
 
@@ -176,10 +197,14 @@ impl Cluster {
                 datanode.contact.source != reader,
             )
         });
-        LocatedBlock {
-            block,
-            holders: holders.into_iter().map(|datanode| datanode.address.clone()).collect(),
-        }
+        let (dead, holders): (Vec<_>, _) = holders
+            .into_iter()
+            .partition(|datanode| datanode.health(&self.settings, now) == Health::Dead);
+        let addresses = |datanodes: Vec<&Datanode>| {
+            datanodes.iter().map(|datanode| datanode.address.clone()).collect()
+        };
+        let corrupt = addresses(self.holders_in(block, ReplicaState::Corrupt).collect());
+        LocatedBlock { block, holders: addresses(holders), dead: addresses(dead), corrupt }
     }
 
     pub fn describe(&self, now: Instant) -> Vec<DatanodeReport> {

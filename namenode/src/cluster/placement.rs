@@ -10,9 +10,34 @@ use super::{Cluster, Datanode};
 /// Datanodes named in the error for a block that cannot be placed.
 const MAX_REASONS: usize = 20;
 
+/// Picks up to `count` of `usable`: one that `is_home` if there are no `holders` yet, and then
+/// on hosts that have no replica. The chance of each goes by its free space.
+pub(super) fn spread(
+    usable: Vec<&Datanode>,
+    count: usize,
+    holders: &[&Datanode],
+    is_home: impl Fn(&Datanode) -> bool,
+) -> Vec<DatanodeAddress> {
+    let draw = |datanode: &Datanode| {
+        -(1.0 - fastrand::f64()).ln() / datanode.usage.remaining.max(1) as f64
+    };
+    let mut usable: Vec<_> =
+        usable.into_iter().map(|datanode| (draw(datanode), datanode)).collect();
+    usable.sort_by(|left, right| left.0.total_cmp(&right.0));
+    let mut chosen = holders.to_vec();
+    while chosen.len() < holders.len() + count && !usable.is_empty() {
+        let preferred = usable.iter().position(|(_, datanode)| match chosen.as_slice() {
+            [] => is_home(datanode),
+            chosen => chosen.iter().all(|other| other.host != datanode.host),
+        });
+        chosen.push(usable.remove(preferred.unwrap_or(0)).1);
+    }
+    chosen[holders.len()..].iter().map(|datanode| datanode.address.clone()).collect()
+}
+
 impl Cluster {
-    /// Up to `replication` datanodes: one on the writer's host first, then others at random, on
-    /// as many hosts as there are.
+    /// Up to `replication` datanodes: one on the writer's host first, then on as many hosts as
+    /// there are.
     pub fn place(
         &self,
         replication: u16,
@@ -36,7 +61,7 @@ impl Cluster {
                 (now - datanode.contact.time).as_secs()
             )),
         };
-        let mut usable: Vec<_> =
+        let usable: Vec<_> =
             self.datanodes.values().filter(|datanode| objection(datanode).is_none()).collect();
         // Just after a restart, a short chain would leave a block with fewer replicas for nothing.
         let wanted =
@@ -58,16 +83,8 @@ impl Cluster {
             );
         }
 
-        fastrand::shuffle(&mut usable);
-        let mut chain: Vec<&Datanode> = Vec::new();
-        while chain.len() < replication.into() && !usable.is_empty() {
-            let preferred = usable.iter().position(|datanode| match chain.as_slice() {
-                [] => datanode.contact.source == writer,
-                chosen => chosen.iter().all(|other| other.host != datanode.host),
-            });
-            chain.push(usable.swap_remove(preferred.unwrap_or(0)));
-        }
-        Ok(chain.into_iter().map(|datanode| datanode.address.clone()).collect())
+        let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;
+        Ok(spread(usable, replication.into(), &[], is_at_writer))
     }
 
     pub fn min_replication(&self) -> usize {

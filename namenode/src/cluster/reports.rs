@@ -14,7 +14,7 @@ impl Cluster {
         report: &Report,
         namespace: &Namespace,
     ) -> FsResult<()> {
-        if report.present.len() + report.removed.len() > REPORT_PAGE {
+        if report.present.len() + report.removed.len() + report.failed_copies.len() > REPORT_PAGE {
             return Err(ErrorKind::InvalidArgument
                 .because(format_args!("a report may name {REPORT_PAGE} replicas at most")));
         }
@@ -27,13 +27,18 @@ impl Cluster {
             return Err(ErrorKind::NotRegistered.because("an earlier report is missing"));
         }
         datanode.last_sequence = report.sequence;
+        let last_heard = datanode.contact.time;
 
+        report.removed.iter().for_each(|&block| self.remove_replica(holder, block));
         report
             .present
             .iter()
             .filter(|replica| replica.block.is_possible())
             .for_each(|&replica| self.add_replica(holder, replica, namespace));
-        report.removed.iter().for_each(|&block| self.remove_replica(holder, block));
+        report
+            .failed_copies
+            .iter()
+            .for_each(|&block| self.repairs.copy_failed(block, holder, last_heard));
         if report.ends_full_report {
             let gone = self.registered(registration)?.unconfirmed.take().unwrap_or_default();
             gone.into_iter().for_each(|block| self.remove_replica(holder, block));
@@ -55,12 +60,16 @@ impl Cluster {
             datanode.to_delete.insert(block.id, block.stamp);
             return;
         }
+        if datanode.doomed.contains(&block.id) {
+            return;
+        }
         datanode.blocks.insert(block.id);
+        self.repairs.copy_arrived(holder, replica);
         self.replicas.entry(block.id).or_default().push((holder, replica));
         if self.safe_mode.awaits(block.id)
             && namespace
                 .finished_block(block.id)
-                .is_some_and(|block| self.has_enough_replicas(block))
+                .is_some_and(|(block, _)| self.has_enough_replicas(block))
         {
             self.safe_mode.found(block.id);
         }
@@ -70,6 +79,7 @@ impl Cluster {
         self.unlist(holder, block);
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
             datanode.blocks.remove(&block);
+            datanode.doomed.remove(&block);
         }
     }
 }

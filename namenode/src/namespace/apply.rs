@@ -20,6 +20,8 @@ pub(crate) struct Applied {
     pub inode: InodeId,
     /// Blocks that no file has any more.
     pub freed: Vec<BlockId>,
+    /// Blocks whose length or wanted number of replicas has been set.
+    pub settled: Vec<BlockId>,
 }
 
 impl Namespace {
@@ -66,6 +68,15 @@ impl Namespace {
                     self.destroy(id, &mut freed);
                     id
                 }
+                Action::SetReplication(change) => {
+                    let id = InodeId(change.file);
+                    let Some(Inode { content: Content::File(file), .. }) = self.inodes.get_mut(&id)
+                    else {
+                        return Err(Inconsistent("a file does not exist"));
+                    };
+                    file.replication = change.replication as u16;
+                    id
+                }
                 Action::Disown(lost) => {
                     self.history.disown(Position { term: lost.term, index: lost.index });
                     self.last_block = self.last_block.max(lost.block);
@@ -77,7 +88,17 @@ impl Namespace {
             self.replies.remember(time_ms, request.into(), inode);
         }
         self.history.record(position);
-        Ok(Applied { inode, freed })
+        let newest_first = self.file(inode).into_iter().flat_map(|file| file.blocks.iter().rev());
+        let count = match edit.action {
+            Some(Action::AddBlock(_) | Action::Complete(_)) => 1,
+            Some(Action::SetReplication(_)) => usize::MAX,
+            _ => 0,
+        };
+        Ok(Applied {
+            inode,
+            freed,
+            settled: newest_first.take(count).map(|block| block.id).collect(),
+        })
     }
 
     fn principal(&mut self, name: &str) -> Arc<str> {

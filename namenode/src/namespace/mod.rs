@@ -180,10 +180,11 @@ impl Namespace {
         self.blocks.contains_key(&id)
     }
 
-    /// The block, if its length is fixed.
-    pub fn finished_block(&self, id: BlockId) -> Option<Block> {
+    /// The block and its file, if its length is fixed.
+    pub fn finished_block(&self, id: BlockId) -> Option<(Block, &File)> {
         let &(file, index) = self.blocks.get(&id)?;
-        self.file(file).ok()?.blocks.get(index).copied()
+        let file = self.file(file).ok()?;
+        Some((*file.blocks.get(index)?, file))
     }
 
     pub fn finished_blocks(&self) -> impl Iterator<Item = BlockId> {

@@ -164,6 +164,14 @@ impl Namespace {
         Ok(Some(Action::Delete(edit::Delete { parent: parent.0, name: name.to_owned() })))
     }
 
+    pub fn plan_replication(&self, path: &FsPath, replication: u16) -> Plan {
+        let file = self.open(path)?.0.inode.0;
+        Ok(Some(Action::SetReplication(edit::SetReplication {
+            file,
+            replication: replication.into(),
+        })))
+    }
+
     /// The file that `lease` is writing.
     pub fn leased(&self, lease: &Lease) -> FsResult<&File> {
         let lost = |why| {

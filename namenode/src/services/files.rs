@@ -40,6 +40,16 @@ fn check_new(user: &str, mode: u16) -> FsResult<()> {
     )
 }
 
+fn check_replication(state: &State, replication: u16) -> FsResult<()> {
+    let fewest = state.cluster.min_replication();
+    require(
+        (fewest..=MAX_REPLICATION.into()).contains(&replication.into()),
+        format_args!(
+            "the replication is {replication}, but must be from {fewest} (dfs.namenode.replication.min) to {MAX_REPLICATION}"
+        ),
+    )
+}
+
 fn page_of_blocks(
     state: &State,
     file: &File,
@@ -58,15 +68,9 @@ fn page_of_blocks(
 
 impl Core {
     fn check_file(&self, state: &State, file: &NewFile) -> FsResult<()> {
-        let NewFile { replication, block_size, .. } = *file;
-        let (fewest, smallest) = (state.cluster.min_replication(), self.min_block_size.max(1));
+        let (block_size, smallest) = (file.block_size, self.min_block_size.max(1));
         check_label("a lease's holder", &file.holder)?;
-        require(
-            (fewest..=MAX_REPLICATION.into()).contains(&replication.into()),
-            format_args!(
-                "the replication is {replication}, but must be from {fewest} (dfs.namenode.replication.min) to {MAX_REPLICATION}"
-            ),
-        )?;
+        check_replication(state, file.replication)?;
         require(
             (smallest..=MAX_BLOCK_SIZE).contains(&block_size)
                 && block_size.is_multiple_of(checksum::CHUNK as u64),
@@ -125,6 +129,19 @@ impl Files for Core {
 
     async fn delete(&self, change: Change, path: FsPath, recursive: bool) -> FsResult<()> {
         let plan = |state: &State| state.namespace.plan_delete(&path, recursive);
+        self.write(|transaction| transaction.change(Some(change.request), plan).map(drop)).await
+    }
+
+    async fn set_replication(
+        &self,
+        change: Change,
+        path: FsPath,
+        replication: u16,
+    ) -> FsResult<()> {
+        let plan = |state: &State| {
+            check_replication(state, replication)
+                .and_then(|()| state.namespace.plan_replication(&path, replication))
+        };
         self.write(|transaction| transaction.change(Some(change.request), plan).map(drop)).await
     }
 

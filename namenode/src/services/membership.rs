@@ -41,7 +41,7 @@ impl Membership for Core {
     ) -> FsResult<Orders> {
         self.write(|transaction| {
             let State { namespace, cluster } = transaction.state;
-            cluster.heartbeat(registration, usage, Contact::now(context.peer()), &namespace.history)
+            cluster.heartbeat(registration, usage, Contact::now(context.peer()), namespace)
         })
         .await
     }

@@ -1,9 +1,12 @@
+mod repair;
+
 use std::time::Duration;
 
 use uuid::Uuid;
 use verbline_protocol::{Position, RPC_PORT, Report, Stamp};
 use verbline_rpc::Transport;
 
+use self::repair::deletions;
 use super::*;
 use crate::edit::{self, Action, Edit};
 
@@ -102,7 +105,7 @@ impl Started {
             blocks.iter().map(|&block| Replica { block, state: ReplicaState::Finalized }).collect();
         self.cluster.take_report(
             registration,
-            &Report { sequence, present, removed: Vec::new(), ends_full_report },
+            &Report { sequence, present, ends_full_report, ..Report::default() },
             &self.namespace,
         )
     }
@@ -114,9 +117,35 @@ impl Started {
     }
 
     fn orders(&mut self, registration: Registration) -> Orders {
-        self.cluster
-            .heartbeat(registration, USAGE, self.contact(1), &self.namespace.history)
-            .unwrap()
+        self.cluster.heartbeat(registration, USAGE, self.contact(1), &self.namespace).unwrap()
+    }
+
+    /// Lets time pass, with heartbeats from `alive` only, and returns their orders.
+    fn repair_after(&mut self, seconds: u64, alive: &[Registration]) -> Vec<Orders> {
+        self.now += Duration::from_secs(seconds);
+        for &registration in alive {
+            self.cluster.registered(registration).unwrap().contact.time = self.now;
+        }
+        self.cluster.plan_repairs(&self.namespace, self.now);
+        alive.iter().map(|&registration| self.orders(registration)).collect()
+    }
+
+    /// The deletions of two rounds, since the first only proposes them.
+    fn trims_after(&mut self, seconds: u64, alive: &[Registration]) -> Vec<Vec<u64>> {
+        assert_eq!(deletions(&self.repair_after(seconds, alive)).concat(), []);
+        deletions(&self.repair_after(3, alive))
+    }
+
+    fn report_as(
+        &mut self,
+        registration: Registration,
+        sequence: u64,
+        block: Block,
+        state: ReplicaState,
+    ) {
+        let report =
+            Report { sequence, present: vec![Replica { block, state }], ..Report::default() };
+        self.cluster.take_report(registration, &report, &self.namespace).unwrap();
     }
 
     fn holders(&self, id: u64) -> usize {
@@ -141,7 +170,11 @@ fn safe_mode_lasts_until_the_blocks_are_reported_and_nothing_is_deleted_meanwhil
     assert_eq!(started.cluster.safe_mode.reason(), None);
     assert_eq!(
         started.orders(first),
-        Orders { position: Position { term: 10, index: 7 }, delete: vec![(BlockId(1), Stamp(1))] }
+        Orders {
+            position: Position { term: 10, index: 7 },
+            delete: vec![(BlockId(1), Stamp(1))],
+            copy: Vec::new()
+        }
     );
 }
 
@@ -223,4 +256,15 @@ fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
          192.0.2.3:1: it has 1000 bytes free, and a block needs 2000\n  \
          192.0.2.4:1: it is still reporting its replicas"
     );
+}
+
+#[test]
+fn emptier_datanodes_get_more_blocks() {
+    fastrand::seed(1);
+    let mut started = Started::new();
+    let [roomy, _] = [1, 2].map(|number| started.join(number, 1, &[]));
+    started.cluster.registered(roomy).unwrap().usage.remaining = 9 * USAGE.remaining;
+    let placed =
+        (0..1000).map(|_| started.cluster.place(1, 100, host(9), &[], started.now).unwrap()[0].id);
+    assert!((850..950).contains(&placed.filter(|&id| id == roomy.datanode).count()));
 }

@@ -1,0 +1,136 @@
+//! Checks replicas against their checksums: suspects at once, and all of them slowly.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
+use verbline_protocol::{
+    Block, BlockId, ErrorKind, FsError, FsResult, PACKET_SIZE, Replica, ReplicaState, Stamp,
+};
+use verbline_rpc::Endpoint;
+
+use crate::disk_failure;
+use crate::read::Reader;
+use crate::worker::Worker;
+
+/// Further suspects are left to the next reader that meets them, or to the slow scan.
+const MAX_SUSPECTS: usize = 1000;
+
+/// Replicas that have failed someone's check.
+#[derive(Default)]
+pub(crate) struct Suspects {
+    waiting: Mutex<BTreeMap<BlockId, Stamp>>,
+    added: Notify,
+}
+
+impl Suspects {
+    pub fn add(&self, block: BlockId, stamp: Stamp) {
+        let mut waiting = self.waiting.lock();
+        if waiting.len() < MAX_SUSPECTS {
+            waiting.insert(block, stamp);
+            self.added.notify_one();
+        }
+    }
+
+    async fn next(&self) -> (BlockId, Stamp) {
+        loop {
+            if let Some(suspect) = self.waiting.lock().pop_first() {
+                return suspect;
+            }
+            self.added.notified().await;
+        }
+    }
+}
+
+pub(crate) struct Scanner {
+    pub worker: Worker,
+    pub endpoint: Endpoint,
+    pub suspects: Arc<Suspects>,
+    pub bytes_per_second: u64,
+    pub period: Duration,
+}
+
+impl Scanner {
+    pub async fn run(self) -> Infallible {
+        tokio::select! {
+            never = self.check_suspects() => never,
+            never = self.scan_for_ever(), if self.bytes_per_second > 0 => never,
+        }
+    }
+
+    /// The only place that condemns, so a replica is not replaced while it is being judged.
+    async fn check_suspects(&self) -> Infallible {
+        loop {
+            let (id, stamp) = self.suspects.next().await;
+            if let Some(replica) =
+                self.worker.store.replica(id).filter(|replica| replica.block.stamp == stamp)
+                && let Some(cause) = self.find_damage(replica, Duration::ZERO).await
+            {
+                tracing::error!(
+                    "a replica is corrupt, and will be replaced if a good one exists: {cause}"
+                );
+                if let Err(error) = self
+                    .worker
+                    .run(move |store| store.condemn(replica.block).map_err(disk_failure))
+                    .await
+                {
+                    tracing::warn!("{error}");
+                }
+            }
+        }
+    }
+
+    async fn scan_for_ever(&self) -> Infallible {
+        let pause = Duration::from_secs_f64(PACKET_SIZE as f64 / self.bytes_per_second as f64);
+        // From a random place, so that a datanode that restarts often still gets to every replica.
+        let mut after = self.worker.store.random_block();
+        let mut is_whole_pass = after.is_none();
+        loop {
+            let next_pass = Instant::now() + self.period;
+            while let page = self.worker.store.page(after)
+                && let Some(last) = page.last()
+            {
+                after = Some(last.block.id);
+                for replica in page {
+                    if self.find_damage(replica, pause).await.is_some() {
+                        self.suspects.add(replica.block.id, replica.block.stamp);
+                    }
+                }
+            }
+            after = None;
+            if std::mem::replace(&mut is_whole_pass, true) {
+                sleep_until(next_pass).await;
+            }
+        }
+    }
+
+    /// What is wrong with a finalised replica's bytes; not that they merely cannot be read just now.
+    async fn find_damage(&self, replica: Replica, pause_per_packet: Duration) -> Option<FsError> {
+        let block = Some(replica).filter(|replica| replica.state == ReplicaState::Finalized)?.block;
+        let cause = self.read_through(block, pause_per_packet).await.err()?;
+        // A deletion may be all that happened.
+        Some(cause).filter(|cause| {
+            cause.kind() == ErrorKind::Corrupt
+                && self.worker.store.replica(block.id) == Some(replica)
+        })
+    }
+
+    async fn read_through(&self, block: Block, pause_per_packet: Duration) -> FsResult<()> {
+        let reader = Arc::new(
+            self.worker.run(move |store| Reader::open(store, block.id, block.stamp)).await?,
+        );
+        for offset in (0..reader.block.length).step_by(PACKET_SIZE) {
+            let (reader, endpoint) = (Arc::clone(&reader), self.endpoint.clone());
+            let length =
+                self.worker.run(move |_| reader.read_checked(&endpoint, offset)).await?.data.len();
+            if !pause_per_packet.is_zero() {
+                sleep(pause_per_packet.mul_f64(length as f64 / PACKET_SIZE as f64)).await;
+            }
+        }
+        Ok(())
+    }
+}

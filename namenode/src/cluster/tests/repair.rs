@@ -1,0 +1,102 @@
+//! Copies and trims, on a virtual clock.
+
+use super::*;
+
+fn copies(orders: &[Orders]) -> Vec<(u64, usize)> {
+    orders
+        .iter()
+        .flat_map(|orders| &orders.copy)
+        .map(|(block, chain)| (block.id.0, chain.len()))
+        .collect()
+}
+
+pub(super) fn deletions(orders: &[Orders]) -> Vec<Vec<u64>> {
+    orders.iter().map(|orders| orders.delete.iter().map(|(block, _)| block.0).collect()).collect()
+}
+
+#[test]
+fn the_most_endangered_block_is_copied_first_and_only_once() {
+    let mut started = Started::new();
+    let source = started.join(1, 1, &[block(2), block(3)]);
+    started.join(2, 1, &[block(2)]);
+    let alive = [source, started.join(3, 1, &[]), started.join(4, 1, &[])];
+    assert_eq!(
+        copies(&started.repair_after(1, &alive)),
+        [],
+        "more datanodes may be on their way back"
+    );
+    assert_eq!(copies(&started.repair_after(60, &alive)), [(3, 2), (2, 1)]);
+    assert_eq!(copies(&started.repair_after(3, &alive)), []);
+
+    let failure = Report { sequence: 2, failed_copies: vec![BlockId(3)], ..Report::default() };
+    started.cluster.take_report(source, &failure, &started.namespace).unwrap();
+    assert_eq!(
+        copies(&started.repair_after(3, &alive)),
+        [(3, 1)],
+        "one bad target must not hold up another"
+    );
+}
+
+#[test]
+fn a_stale_datanode_is_waited_for_a_dead_one_replaced_and_the_excess_trimmed_once() {
+    let mut started = Started::new();
+    let all = [1, 2, 3, 4].map(|number| {
+        started.join(number, 1, &[block(2), block(3)][..if number == 1 { 0 } else { 2 }])
+    });
+    assert_eq!(copies(&started.repair_after(100, &all[..3])), []);
+    assert_eq!(copies(&started.repair_after(600, &all[..3])).len(), 2);
+    started.report(all[0], 2, &[block(2), block(3)], false).unwrap();
+    assert_eq!(started.trims_after(3, &all[..3]).concat(), []);
+
+    let trimmed = started.trims_after(3, &all);
+    assert_eq!((trimmed.concat().len(), started.holders(2), started.holders(3)), (2, 3, 3));
+    // News of a replica that awaits deletion must not make another look needless.
+    let loser = trimmed.iter().position(|blocks| blocks.contains(&2)).unwrap();
+    started.report(all[loser], if loser == 0 { 3 } else { 2 }, &[block(2)], false).unwrap();
+    assert_eq!(started.trims_after(3, &all).concat(), []);
+}
+
+#[test]
+fn a_trim_is_not_sent_if_a_kept_replica_has_since_fallen_silent_or_gone_bad() {
+    for goes_bad in [false, true] {
+        let mut started = Started::new();
+        let all = [1, 2, 3, 4].map(|number| started.join(number, 1, &[block(2), block(3)]));
+        started.repair_after(10, &all);
+        let is_kept = |registration: &Registration| {
+            started.cluster.datanodes[&registration.datanode].proposed_trims.is_empty()
+        };
+        let kept = all.into_iter().find(is_kept).unwrap();
+        if goes_bad {
+            started.report_as(kept, 2, block(2), ReplicaState::Corrupt);
+            started.report_as(kept, 3, block(3), ReplicaState::Corrupt);
+        }
+        let others: Vec<_> = all.into_iter().filter(|&other| other != kept).collect();
+        for seconds in [3, 3, 60, 3] {
+            assert_eq!(deletions(&started.repair_after(seconds, &others)).concat(), []);
+        }
+    }
+}
+
+#[test]
+fn replicas_of_a_datanode_that_has_not_reported_again_justify_no_deletion() {
+    let mut started = Started::new();
+    let mut all = [1, 2, 3, 4].map(|number| started.join(number, 1, &[block(2), block(3)]));
+    all[0] = started.register(1, 1, Position::default());
+    assert_eq!(started.trims_after(10, &all).concat(), []);
+}
+
+#[test]
+fn a_bad_replica_goes_only_once_enough_good_ones_exist_and_the_last_never() {
+    let mut started = Started::new();
+    let mut all = [1, 2, 3].map(|number| started.join(number, 1, &[block(2), block(3)])).to_vec();
+    for &registration in &all {
+        started.report_as(registration, 2, block(3), ReplicaState::Corrupt);
+    }
+    started.report_as(all[0], 3, Block { length: 99, ..block(2) }, ReplicaState::Finalized);
+    let orders = started.repair_after(10, &all);
+    assert_eq!((copies(&orders), deletions(&orders).concat()), (vec![(2, 1)], vec![]));
+
+    all.push(started.join(4, 1, &[block(2)]));
+    assert_eq!(started.trims_after(600, &all), [vec![2], vec![], vec![], vec![]]);
+    assert_eq!(started.cluster.locate(block(3), host(9), started.now).corrupt.len(), 3);
+}
