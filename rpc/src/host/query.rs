@@ -112,18 +112,21 @@ mod tests {
     #[ignore = "needs an RDMA device: run integration/test"]
     fn both_ways_of_listing_gids_agree() {
         let list = DeviceList::get(Library::load().unwrap()).unwrap();
-        let listed = list.iter().next().unwrap();
-        let context = listed.open().unwrap();
-        let attributes = context.port(1).unwrap();
         let facts = |entries: Vec<GidEntry>| -> Vec<_> {
-            entries
-                .iter()
-                .filter(|entry| entry.port == 1)
-                .map(|entry| (entry.index, entry.value, entry.kind))
-                .collect()
+            let of_first_port = entries.iter().filter(|entry| entry.port == 1);
+            of_first_port.map(|entry| (entry.index, entry.value, entry.kind)).collect()
         };
-        let at_once = facts(context.gid_table(4096).unwrap());
-        assert!(!at_once.is_empty());
-        assert_eq!(facts(gids_one_by_one(&listed.name(), &context, 1, &attributes)), at_once);
+        let mut compared = 0;
+        for listed in list.iter() {
+            let context = listed.open().unwrap();
+            // As many places as a card with several ports asks for.
+            let at_once = facts(context.gid_table(4096).unwrap());
+            assert_eq!(
+                facts(gids_one_by_one(&listed.name(), &context, 1, &context.port(1).unwrap())),
+                at_once
+            );
+            compared += at_once.len();
+        }
+        assert!(compared > 0);
     }
 }

@@ -154,6 +154,8 @@ impl Context {
     /// `capacity` is the sum of the ports' table lengths.
     pub fn gid_table(&self, capacity: usize) -> Option<Vec<GidEntry>> {
         let query = self.library.query_gid_table?;
+        // The kernel's interface has 16 bits for the size; only entries in use need a place.
+        let capacity = capacity.min(usize::from(u16::MAX) / size_of::<ibv_gid_entry>());
         let mut entries = vec![ibv_gid_entry::default(); capacity];
         // SAFETY: the context is open, and `entries` has `capacity` places of the stated size.
         let count = unsafe {
