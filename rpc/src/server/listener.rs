@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
-use super::session::Session;
+use super::session::{LINGER, Session};
 use super::{State, at_limit, shutting_down};
 use crate::ErrorKind;
 use crate::handshake::{self, Established};
@@ -56,7 +56,15 @@ async fn serve(state: Arc<State>, stream: TcpStream, peer: SocketAddr, turn: Own
     };
     // Boxed, so that an open connection does not keep the handshake's large state.
     let handshake = Box::pin(handshake::accept(&state.endpoint.0, stream, admit));
-    let outcome = state.stopping.run_until_cancelled(handshake).await;
+    // A client may count as connected a moment before this end does, and deserves a goodbye.
+    let cut_off = async {
+        state.stopping.cancelled().await;
+        tokio::time::sleep(LINGER).await;
+    };
+    let outcome = tokio::select! {
+        outcome = handshake => Some(outcome),
+        () = cut_off => None,
+    };
     drop(turn);
     match outcome {
         Some(Ok((established, slot))) => run_calls(&state, established, slot).await,

@@ -28,7 +28,7 @@ use crate::transport::{
 const BATCH: usize = 256;
 /// How long a draining server waits for the client's goodbye, so that calls which crossed its
 /// own goodbye are refused as not run instead of being lost.
-const LINGER: Duration = Duration::from_secs(1);
+pub(super) const LINGER: Duration = Duration::from_secs(1);
 
 struct Call {
     cancellation: CancellationToken,

@@ -110,3 +110,14 @@ async fn a_silent_client_is_dropped_at_the_deadline() {
     assert_eq!(last_words(send(&server, b"").await).await, "");
     logged("could not connect: the peer sent no hello within 500ms").await;
 }
+
+#[tokio::test]
+async fn a_handshake_that_ends_during_a_shutdown_gets_a_goodbye() {
+    let (_, server) = serve(builder()).await;
+    let mut stream = send(&server, &opening()).await;
+    stream.readable().await.unwrap();
+    drop(server);
+    tokio::task::yield_now().await;
+    stream.write_all(&client_handshake()[opening().len()..]).await.unwrap();
+    assert!(last_words(stream).await.as_bytes().ends_with(&frame(8, &[])));
+}
