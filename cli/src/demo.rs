@@ -63,7 +63,7 @@ async fn run_cluster(mut config: Config, folder: &Path, file: &Path) -> Result<(
     config.set(keys::NAMENODE_ADDRESS.name(), namenode.local_addr());
     let mut datanodes = Vec::new();
     for number in 1..=DATANODES {
-        config.set(keys::DATA_FOLDER.name(), folder.join(format!("data{number}")).display());
+        config.set(keys::DATA_FOLDERS.name(), folder.join(format!("data{number}")).display());
         datanodes.push(Datanode::start(&config, &endpoint).await?);
     }
     let client = wait_for_datanodes(&config, &endpoint, DATANODES).await?;

@@ -1,4 +1,4 @@
-//! `dfsadmin`: the cluster's report, safe mode, and waiting for the cluster.
+//! `dfsadmin`: the cluster's report, safe mode, images, leases, and waiting for the cluster.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ use verbline_rpc::Endpoint;
 
 use crate::output::{say_json, say_table, short_size};
 
-const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit";
+const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
@@ -21,6 +21,14 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
             let count = count.parse().ok().context("-wait needs a number of datanodes")?;
             wait_for_datanodes(config, &config.endpoint()?, count).await?;
             Ok(say!("At least {count} datanodes are live")?)
+        }
+        ["-saveNamespace"] => {
+            connect().await?.save_namespace().await?;
+            Ok(say!("Save namespace successful")?)
+        }
+        ["-recoverLease", path] => {
+            connect().await?.recover_lease(path).await?;
+            Ok(say!("{path} is closed")?)
         }
         ["-safemode", "wait"] => {
             wait_until(config, &config.endpoint()?, |report| {
@@ -110,7 +118,12 @@ fn print_report(report: &ClusterReport) -> Result<()> {
         .count();
     say!("Cluster:   {}", report.cluster_id)?;
     say!("Safe mode: {}", report.safe_mode.as_deref().unwrap_or("off"))?;
-    say!("Holds:     {} files and directories, {} blocks", report.inodes, report.blocks)?;
+    say!(
+        "Holds:     {} files and directories, {} blocks; {} files are open",
+        report.inodes,
+        report.blocks,
+        report.open_files
+    )?;
     say!(
         "Datanodes: {} of {} live, {on_rdma} of those on RDMA\n",
         count_live(report),
@@ -144,6 +157,13 @@ fn print_report(report: &ClusterReport) -> Result<()> {
         report.datanodes.iter().map(row),
     )?;
 
+    for datanode in report.datanodes.iter().filter(|datanode| datanode.usage.failed_volumes > 0) {
+        say!(
+            "\n{} has {} failed volumes; its log has the causes",
+            datanode.address,
+            datanode.usage.failed_volumes
+        )?;
+    }
     let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
     for datanode in &report.datanodes {
         if let Some(cause) = &datanode.fallback {

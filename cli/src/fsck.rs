@@ -50,7 +50,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
                     .rev()
                     .map(|entry| (format!("{}/{}", path.trim_end_matches('/'), entry.name), entry)),
             );
-        } else if status.length == 0 {
+        } else if status.length == 0 && !status.is_being_written {
             check.file(&path, &status, &[])?;
         } else if let Some(blocks) = unless_deleted(client.blocks(&path).await)? {
             check.file(&path, &status, &blocks)?;
@@ -86,7 +86,7 @@ impl Check {
     }
 
     fn block(&mut self, path: &str, wanted: usize, located: &LocatedBlock) -> Result<()> {
-        let LocatedBlock { block, holders, dead, corrupt } = located;
+        let LocatedBlock { block, is_being_written, holders, dead, corrupt } = located;
         if self.lists_blocks {
             let marked = |nodes: &[DatanodeAddress], mark: &str| {
                 nodes.iter().map(|node| format!(" {}{mark}", node.address)).collect::<String>()
@@ -104,6 +104,8 @@ impl Check {
             )?;
         }
         let (count, problem) = match holders.len() {
+            // Its replicas count only once it is finished.
+            _ if *is_being_written => return Ok(()),
             0 if corrupt.is_empty() => (&mut self.missing, "is MISSING".into()),
             0 => (&mut self.corrupt, "is CORRUPT in every replica".into()),
             good if good < wanted => {

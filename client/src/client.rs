@@ -1,5 +1,6 @@
 //! The handle to a cluster, and the operations that need only the namenode.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -8,20 +9,18 @@ use std::time::Duration;
 use uuid::Uuid;
 use verbline_conf::{Config, keys};
 use verbline_protocol::{
-    AdminClient, Change, FilesClient, FsPath, InodeId, Lease, LocatedBlock, NewFile, Peers,
-    RequestId, check_name,
+    BlocksClient, Change, FilesClient, FsPath, Lease, LocatedBlock, NewFile, Peers, RequestId,
+    check_name,
 };
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
 use crate::fetch::Source;
 use crate::retry::Patience;
+use crate::write::Target;
 use crate::{
-    ClusterReport, CreateOptions, Error, ErrorKind, FileReader, FileStatus, FileWriter, Result,
-    SafeModeAction,
+    CreateOptions, DatanodeAddress, Error, ErrorKind, FileReader, FileStatus, FileWriter, Result,
+    Summary,
 };
-
-const FILE_MODE: u16 = 0o644;
-const DIRECTORY_MODE: u16 = 0o755;
 
 /// A connection to a cluster. Clones share it.
 ///
@@ -31,17 +30,22 @@ const DIRECTORY_MODE: u16 = 0o755;
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Shared>);
 
+#[derive(Clone)]
 pub(crate) struct Shared {
     pub endpoint: Endpoint,
     pub files: FilesClient,
-    pub datanodes: Peers,
+    /// A connection of their own, which other calls cannot fill. It is made when first needed.
+    pub renewals: FilesClient,
+    pub datanodes: Arc<Peers>,
+    pub datanode_timeout: Duration,
     pub user: String,
-    pub warned_of_short_chain: AtomicBool,
+    pub warned_of_short_chain: Arc<AtomicBool>,
     retry_time: Duration,
     replication: u16,
     block_size: u64,
+    umask: u16,
     id: Uuid,
-    changes: AtomicU64,
+    changes: Arc<AtomicU64>,
 }
 
 impl Shared {
@@ -49,31 +53,11 @@ impl Shared {
         Patience::new(self.retry_time)
     }
 
-    pub async fn locate(&self, file: InodeId, first: usize) -> Result<Vec<LocatedBlock>> {
-        self.patience().call(&[], || self.files.locate(self.user.clone(), file, first as u64)).await
+    pub fn datanode(&self, node: &DatanodeAddress) -> BlocksClient {
+        self.datanodes.reader(&node.address).with_timeout(self.datanode_timeout)
     }
 
-    pub async fn blocks(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
-        let (status, mut page) =
-            self.patience().call(&[], || self.files.open(self.user.clone(), path.clone())).await?;
-        let (mut blocks, mut missing) = (Vec::new(), status.length);
-        loop {
-            if page.is_empty() && missing > 0 {
-                return Err(ErrorKind::Corrupt
-                    .because(format_args!("the blocks of {path} end before the file does")));
-            }
-            missing = page
-                .iter()
-                .fold(missing, |missing, located| missing.saturating_sub(located.block.length));
-            blocks.append(&mut page);
-            if missing == 0 {
-                return Ok((status, blocks));
-            }
-            page = self.locate(status.inode, blocks.len()).await?;
-        }
-    }
-
-    fn change(&self) -> Change {
+    pub fn change(&self) -> Change {
         Change {
             user: self.user.clone(),
             request: RequestId {
@@ -81,6 +65,17 @@ impl Shared {
                 call: self.changes.fetch_add(1, Ordering::Relaxed),
             },
         }
+    }
+
+    /// Stands for the writer that `change` opens, and no other.
+    fn holder(&self, change: &Change) -> String {
+        format!(
+            "process {} on {} ({}-{})",
+            std::process::id(),
+            verbline_conf::host_name(),
+            self.id.simple(),
+            change.request.call
+        )
     }
 }
 
@@ -104,20 +99,28 @@ impl Client {
     /// As [`Self::from_config`].
     pub async fn with_endpoint(config: &Config, endpoint: Endpoint) -> Result<Self> {
         let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
+        let namenode = config.namenode_address().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
             retry_time: config.get(&keys::RETRY_TIME).map_err(bad_setting)?,
             replication: config.get(&keys::REPLICATION).map_err(bad_setting)?,
             block_size: config.get(&keys::BLOCK_SIZE).map_err(bad_setting)?,
-            files: FilesClient::new(
-                endpoint.connect(config.namenode_address().map_err(bad_setting)?).await?,
-            ),
-            datanodes: Peers::new(endpoint.clone()),
+            umask: config.get(&keys::UMASK).map_err(bad_setting)?,
+            datanode_timeout: config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?,
+            files: FilesClient::new(endpoint.connect(&namenode).await?),
+            renewals: FilesClient::new(endpoint.connect_lazy(&namenode)),
+            datanodes: Arc::new(Peers::new(endpoint.clone())),
             endpoint,
             user: user.unwrap_or_else(verbline_conf::login_name),
             id: Uuid::new_v4(),
-            changes: 0.into(),
-            warned_of_short_chain: false.into(),
+            changes: Arc::default(),
+            warned_of_short_chain: Arc::default(),
         })))
+    }
+
+    /// The same connections, acting as another user. The cluster takes any name on trust.
+    #[must_use]
+    pub fn as_user(&self, user: &str) -> Self {
+        Self(Arc::new(Shared { user: user.to_owned(), ..Shared::clone(&self.0) }))
     }
 
     /// The user who owns what this client makes.
@@ -180,7 +183,12 @@ impl Client {
         shared
             .patience()
             .call(&[], || {
-                shared.files.make_directory(change.clone(), path.clone(), DIRECTORY_MODE, parents)
+                shared.files.make_directory(
+                    change.clone(),
+                    path.clone(),
+                    0o777 & !shared.umask,
+                    parents,
+                )
             })
             .await
     }
@@ -241,32 +249,65 @@ impl Client {
     pub async fn create(&self, path: &str, options: CreateOptions) -> Result<FileWriter> {
         let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
         let new = NewFile {
-            holder: format!(
-                "process {} on {} ({}-{})",
-                std::process::id(),
-                verbline_conf::host_name(),
-                shared.id.simple(),
-                change.request.call
-            ),
-            mode: options.mode.unwrap_or(FILE_MODE),
+            holder: shared.holder(&change),
+            mode: options.mode.unwrap_or(0o666 & !shared.umask),
             replication: options.replication.unwrap_or(shared.replication),
             block_size: options.block_size.unwrap_or(shared.block_size),
             overwrite: options.overwrite,
             parents: options.parents,
         };
-        let file = shared
+        let opened = shared
             .patience()
             .call(&[], || shared.files.create(change.clone(), path.clone(), new.clone()))
             .await?;
-        Ok(FileWriter::start(
-            Arc::clone(shared),
-            Lease { file, holder: new.holder },
-            new.block_size,
-            new.replication,
-        ))
+        let lease = Lease { file: opened.file, holder: new.holder };
+        let target = Target {
+            client: Arc::clone(shared),
+            lease,
+            block_size: new.block_size,
+            replication: new.replication,
+            failed: HashMap::new(),
+        };
+        Ok(FileWriter::start(target, None, opened.lease_time))
     }
 
-    /// Opens a file for reading. Of a file that is being written, the finished blocks are read.
+    /// Opens a file for writing at its end. If its last writer has been silent for a minute, this
+    /// first has the file recovered.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
+    pub async fn append(&self, path: &str) -> Result<FileWriter> {
+        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        let holder = shared.holder(&change);
+        let (opened, status, last) = shared
+            .patience()
+            .call(&[], || shared.files.append(change.clone(), path.clone(), holder.clone()))
+            .await?;
+        let lease = Lease { file: opened.file, holder };
+        let target = Target {
+            client: Arc::clone(shared),
+            lease,
+            block_size: status.block_size.max(1),
+            replication: status.replication,
+            failed: HashMap::new(),
+        };
+        Ok(FileWriter::start(target, last, opened.lease_time))
+    }
+
+    /// Takes a file from its writer, alive or not, and closes it with every byte that was flushed. A
+    /// closed file is left as it is.
+    ///
+    /// # Errors
+    /// [`ErrorKind::RetryLater`] if its datanodes stay out of reach; the namenode keeps trying.
+    pub async fn recover_lease(&self, path: &str) -> Result<()> {
+        let (shared, path) = (&self.0, FsPath::new(path)?);
+        shared
+            .patience()
+            .call(&[], || shared.files.recover_lease(shared.user.clone(), path.clone()))
+            .await
+    }
+
+    /// Opens a file for reading. Of a file that is being written, all that had been flushed is read.
     ///
     /// # Errors
     /// [`ErrorKind::NotFound`] or [`ErrorKind::IsDirectory`], among others.
@@ -274,7 +315,7 @@ impl Client {
         Source::open(Arc::clone(&self.0), FsPath::new(path)?).await.map(FileReader::new)
     }
 
-    /// A file's finished blocks, and which datanodes have them.
+    /// A file's blocks, and which datanodes have them.
     ///
     /// # Errors
     /// As [`Self::open`].
@@ -282,35 +323,16 @@ impl Client {
         Ok(self.0.blocks(&FsPath::new(path)?).await?.1)
     }
 
-    /// Changes how many replicas a file's blocks should have. The datanodes copy or delete
-    /// replicas afterwards, in their own time.
+    /// Adds up a file, or a directory and all below it.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`], [`ErrorKind::IsDirectory`] or [`ErrorKind::InvalidArgument`], among others.
-    pub async fn set_replication(&self, path: &str, replication: u16) -> Result<()> {
-        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+    /// [`ErrorKind::NotFound`] or [`ErrorKind::PermissionDenied`], among others.
+    pub async fn summarize(&self, path: &str) -> Result<Summary> {
+        let (shared, path) = (&self.0, FsPath::new(path)?);
         shared
             .patience()
-            .call(&[], || shared.files.set_replication(change.clone(), path.clone(), replication))
+            .call(&[], || shared.files.summarize(shared.user.clone(), path.clone()))
             .await
-    }
-
-    /// Describes the cluster and each datanode.
-    ///
-    /// # Errors
-    /// If the namenode cannot be reached.
-    pub async fn cluster_report(&self) -> Result<ClusterReport> {
-        let admin = AdminClient::new(self.0.files.connection().clone());
-        self.0.patience().call(&[], || admin.report(self.0.user.clone())).await
-    }
-
-    /// Acts on safe mode, and returns why it is on afterwards, if it is.
-    ///
-    /// # Errors
-    /// [`ErrorKind::SafeMode`] if only [`SafeModeAction::ForceExit`] can end it.
-    pub async fn safe_mode(&self, action: SafeModeAction) -> Result<Option<String>> {
-        let admin = AdminClient::new(self.0.files.connection().clone());
-        self.0.patience().call(&[], || admin.safe_mode(self.0.user.clone(), action)).await
     }
 }
 
@@ -348,10 +370,9 @@ impl Entries {
                     shared.files.list(shared.user.clone(), self.path.clone(), after.clone())
                 })
                 .await?;
-            page.entries.iter().try_for_each(|entry| check_name(&entry.name))?;
-            self.after =
-                page.entries.last().filter(|_| page.has_more).map(|last| last.name.clone());
-            self.page = page.entries.into_iter();
+            page.items.iter().try_for_each(|entry| check_name(&entry.name))?;
+            self.after = page.items.last().filter(|_| page.has_more).map(|last| last.name.clone());
+            self.page = page.items.into_iter();
         }
         Ok(self.page.next())
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use verbline_protocol::checksum::{self, CHUNK};
+use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{Block, DatanodeAddress, DatanodeId, FsPath, PACKET_SIZE};
 use verbline_rpc::Bulk;
 
@@ -41,7 +41,13 @@ pub(crate) struct Stretch {
 
 impl Source {
     pub async fn open(client: Arc<Shared>, path: FsPath) -> Result<Self> {
-        let (status, located) = client.blocks(&path).await?;
+        let (status, mut located) = client.blocks(&path).await?;
+        if let Some(last) = located.last_mut().filter(|last| last.is_being_written) {
+            client
+                .measure(last)
+                .await
+                .map_err(|error| error.within(format_args!("cannot read {path}")))?;
+        }
         let mut end = 0_u64;
         let blocks = located.iter().map(|located| {
             let start = end;
@@ -52,7 +58,14 @@ impl Source {
                 holders: Mutex::new(located.sources().cloned().collect()),
             }
         });
-        Ok(Self { blocks: blocks.collect(), client, path, status, suspects: Mutex::default() })
+        let blocks = blocks.collect();
+        Ok(Self {
+            blocks,
+            client,
+            path,
+            status: FileStatus { length: end, ..status },
+            suspects: Mutex::default(),
+        })
     }
 
     /// The stretch of up to `limit` bytes that starts at `position`, unless the file ends there.
@@ -103,9 +116,10 @@ impl Source {
                         self.client.locate(self.status.inode, stretch.index).await.map_err(
                             |error| error.within(format_args!("cannot read {}", self.path)),
                         )?;
-                    for (placed, located) in self.blocks[stretch.index..].iter().zip(page) {
+                    for (placed, located) in self.blocks[stretch.index..].iter().zip(page.items) {
                         // A namenode that has just started may know less than this reader.
-                        if located.sources().next().is_some() {
+                        if located.block.id == placed.block.id && located.sources().next().is_some()
+                        {
                             *placed.holders.lock() = located.sources().cloned().collect();
                         }
                     }
@@ -120,18 +134,16 @@ impl Source {
         block: Block,
         stretch: Stretch,
     ) -> Result<Bulk> {
-        let start = stretch.offset - stretch.offset % CHUNK as u64;
-        let length = (stretch.offset + stretch.length as u64)
-            .next_multiple_of(CHUNK as u64)
-            .min(block.length)
-            - start;
-        let datanode = self.client.datanodes.reader(&holder.address);
+        let before = Prefix::before_chunk_of(stretch.offset);
+        let (start, length) =
+            (before.length, stretch.offset + stretch.length as u64 - before.length);
+        let datanode = self.client.datanode(holder);
         let chunks = datanode.read(block.id, block.stamp, start, length as u32).await?;
-        if chunks.data.len() as u64 != length {
+        if (chunks.data.len() as u64) < length {
             return Err(ErrorKind::Corrupt
                 .because(format_args!("it sent {} bytes instead of {length}", chunks.data.len())));
         }
-        if let Err(corrupt) = checksum::verify(block.id, start, &chunks.data, &chunks.checksums) {
+        if let Err(corrupt) = before.verify(block.id, &chunks.data, &chunks.checksums) {
             // If this does not get through, the datanode's own scanner will find it.
             let _ = datanode.with_timeout(SUSPECT_TIME).suspect(block.id, block.stamp).await;
             return Err(corrupt);

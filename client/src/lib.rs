@@ -18,22 +18,24 @@
 //! # }
 //! ```
 
+mod admin;
+mod attributes;
 mod client;
 mod fetch;
+mod layout;
 mod options;
-mod pipeline;
 mod reader;
 mod retry;
-mod writer;
+mod write;
 
 pub use client::{Client, Entries};
 pub use options::CreateOptions;
 pub use reader::FileReader;
 pub use verbline_protocol::{
     Block, ClusterReport, DatanodeAddress, DatanodeReport, ErrorKind, FileStatus, FsError as Error,
-    Health, LocatedBlock, SafeModeAction, Usage,
+    Health, LocatedBlock, SafeModeAction, Summary, Usage,
 };
-pub use writer::FileWriter;
+pub use write::FileWriter;
 
 /// The result of a file system operation.
 pub type Result<T> = std::result::Result<T, Error>;

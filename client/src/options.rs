@@ -12,7 +12,7 @@ pub struct CreateOptions {
 }
 
 impl CreateOptions {
-    /// A file with mode 644 that must not exist yet, in a directory that must.
+    /// A file that must not exist yet, in a directory that must.
     pub fn new() -> Self {
         Self::default()
     }
@@ -28,7 +28,7 @@ impl CreateOptions {
         Self { parents, ..self }
     }
 
-    /// The permission bits.
+    /// The permission bits, instead of 666 less `fs.permissions.umask-mode`.
     pub fn mode(self, mode: u16) -> Self {
         Self { mode: Some(mode), ..self }
     }

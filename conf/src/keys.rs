@@ -1,5 +1,6 @@
 //! Every key, with its type, default and description. docs/configuration.md lists them from here.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -61,6 +62,10 @@ keys! {
         // The namenode remembers replies for ten minutes.
         Some(parse::time(text, "s")?).filter(|time| time.as_secs() <= 300).ok_or_else(|| "must be at most 5m".into())
     };
+    /// How long to wait for one datanode before going on without it.
+    DATANODE_TIMEOUT: Duration = "dfs.client.socket-timeout", "60s", |text| parse::interval(text, "ms");
+    /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
+    UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
 
     /// The namenode's address, if it is not that of `fs.defaultFS`.
     NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
@@ -78,7 +83,20 @@ keys! {
     STALE_INTERVAL: Duration = "dfs.namenode.stale.datanode.interval", "30s", |text| parse::interval(text, "ms");
     /// A datanode is dead after twice this time plus ten heartbeats.
     RECHECK_INTERVAL: Duration = "dfs.namenode.heartbeat.recheck-interval", "5m", |text| parse::interval(text, "ms");
-    /// The group of the root folder, set by the format.
+    /// After this long without a renewal, a writer loses its file. Another writer can take it
+    /// after 60 s, or after this time if that is shorter. A bare number is in seconds.
+    LEASE_LIMIT: Duration = "dfs.namenode.lease-hard-limit-sec", "20m", |text| parse::interval(text, "s");
+    /// The namenode writes an image after this many edits.
+    CHECKPOINT_EDITS: u64 = "dfs.namenode.checkpoint.txns", "1000000", |text| parse::number(text, 10..=u64::MAX);
+    /// It also writes one after this long, if there were edits. A bare number is in seconds.
+    CHECKPOINT_PERIOD: Duration = "dfs.namenode.checkpoint.period", "1h", |text| parse::interval(text, "s");
+    /// Whether owners, groups and modes are checked.
+    CHECK_PERMISSIONS: bool = "dfs.permissions.enabled", "true", |text| parse::either(text, "true", "false");
+    /// Users' groups, as in `alice=staff,ops;bob=`. Other users have the groups that the
+    /// namenode's host gives them.
+    STATIC_GROUPS: BTreeMap<String, Vec<String>> = "hadoop.user.group.static.mapping.overrides", "dr.who=", parse::groups;
+    /// Its members are superusers, as is the user who runs the namenode. The format gives it the
+    /// root directory.
     SUPERGROUP: String = "dfs.permissions.superusergroup", "supergroup", |text| Ok(text.into());
 
     /// Where a datanode listens. Unset: port 9866, on loopback if the namenode is there, else on
@@ -86,8 +104,12 @@ keys! {
     DATANODE_ADDRESS: Option<Address> = "dfs.datanode.address", "", |text| optional(text, |text| parse::address(text, 9866));
     /// The host that a datanode tells others to use. Unset: the address by which it reaches the namenode.
     DATANODE_HOST: Option<String> = "dfs.datanode.hostname", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
-    /// The datanode's folder.
-    DATA_FOLDER: PathBuf = "dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data", parse::folder;
+    /// The datanode's volumes: one folder on each disk, with commas between them.
+    DATA_FOLDERS: Vec<PathBuf> = "dfs.datanode.data.dir", "${hadoop.tmp.dir}/dfs/data", parse::folders;
+    /// The bytes that replicas leave free on each volume.
+    RESERVED_SPACE: u64 = "dfs.datanode.du.reserved", "0", parse::size;
+    /// The volumes that may fail before the datanode stops; -1 means all but one.
+    TOLERATED_VOLUMES: Option<usize> = "dfs.datanode.failed.volumes.tolerated", "-1", |text| (text != "-1").then(|| parse::count(text)).transpose();
     /// Whether a replica is synced to disk before it is acknowledged as finished. With `false`, a
     /// power cut can lose closed files.
     SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", |text| parse::either(text, "true", "false");

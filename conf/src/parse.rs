@@ -1,5 +1,6 @@
 //! The forms that values take. Each error completes the sentence "KEY is VALUE, but …".
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -145,6 +146,59 @@ pub(crate) fn fraction(text: &str) -> Parsed<f64> {
     number.ok_or_else(|| "must be a number from 0 to 1".into())
 }
 
+pub(crate) fn umask(text: &str) -> Parsed<u16> {
+    let allowed_by = |part: &str| {
+        let (who, rights) = part.trim().split_once('=')?;
+        let classes =
+            who.chars().map(|class| Some([0o100, 0o010, 0o001, 0o111]["ugoa".find(class)?]));
+        let rights = rights.chars().map(|right| Some(4 >> "rwx".find(right)?));
+        let union = |sum: u16, bits: Option<u16>| Some(sum | bits?);
+        Some(classes.into_iter().try_fold(0, union)? * rights.into_iter().try_fold(0, union)?)
+    };
+    let symbolic = || text.split(',').try_fold(0o777, |mask, part| Some(mask & !allowed_by(part)?));
+    let mask = u16::from_str_radix(text, 8).ok().or_else(symbolic).filter(|&mask| mask <= 0o777);
+    mask.ok_or_else(|| "must be octal, such as 022, or of the form u=rwx,g=rx,o=".into())
+}
+
+fn items(text: &str) -> impl Iterator<Item = &str> {
+    text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty())
+}
+
+pub(crate) fn groups(text: &str) -> Parsed<BTreeMap<String, Vec<String>>> {
+    let users = text.split(';').map(str::trim).filter(|entry| !entry.is_empty()).map(|entry| {
+        let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
+        (!user.is_empty() && !groups.contains('='))
+            .then(|| (user.trim().to_owned(), items(groups).map(String::from).collect()))
+    });
+    users.collect::<Option<_>>().ok_or_else(|| "must be of the form alice=staff,ops;bob=".into())
+}
+
+/// Hadoop's storage types are accepted, and mean nothing here.
+pub(crate) fn folders(text: &str) -> Parsed<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for item in items(text) {
+        let untagged = match item.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            Some((tag, rest))
+                if ["DISK", "SSD", "ARCHIVE", "RAM_DISK"]
+                    .iter()
+                    .any(|known| tag.eq_ignore_ascii_case(known)) =>
+            {
+                rest.trim()
+            }
+            Some((tag, _)) => {
+                return Err(format!("[{tag}] is none of [DISK], [SSD], [ARCHIVE] and [RAM_DISK]"));
+            }
+            None => item,
+        };
+        let path = folder(untagged)?;
+        if found.contains(&path) {
+            return Err(format!("names {} twice", path.display()));
+        }
+        found.push(path);
+    }
+    if found.is_empty() { Err("must name a folder".into()) } else { Ok(found) }
+}
+
 pub(crate) fn folder(text: &str) -> Parsed<PathBuf> {
     if matches!(text, "" | "file:") {
         return Err("must name a folder".into());
@@ -197,6 +251,28 @@ mod tests {
         }
         for text in ["file:///", "hdfs://", "hdfs://nn:70000", "hdfs://nn/path", "::1"] {
             assert!(file_system(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_list_of_folders_may_have_blanks_and_storage_types() {
+        assert_eq!(
+            folders("[SSD]/a, [disk] file:///b,\n /c,"),
+            Ok(["/a", "/b", "/c"].map(Into::into).into())
+        );
+        for text in [",", "[TAPE]/a", "/a,/a/"] {
+            assert!(folders(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_umask_is_octal_or_says_what_is_allowed() {
+        assert_eq!(
+            ["027", "27", "u=rwx,g=rx,o=", "ug=rx,u=w"].map(umask),
+            [0; 4].map(|_| Ok(0o027))
+        );
+        for text in ["", "8", "1000", "u+x", "z=r"] {
+            assert!(umask(text).is_err(), "{text}");
         }
     }
 

@@ -2,17 +2,16 @@
 //! This crate promises no stable API.
 
 mod copier;
-mod identity;
 mod member;
+mod owner;
 mod read;
-mod replica_file;
 mod scanner;
 mod service;
 mod store;
 mod worker;
 mod write;
+mod writes;
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use verbline_conf::{Config, keys};
-use verbline_disk::DiskError;
+use verbline_disk::Disk;
 use verbline_protocol::{BlocksServer, ErrorKind, FsError, FsResult, MembershipClient, Peers};
 use verbline_rpc::{Endpoint, Server};
 
@@ -29,7 +28,7 @@ use crate::copier::Copier;
 use crate::member::Member;
 use crate::scanner::{Scanner, Suspects};
 use crate::service::Service;
-use crate::store::Store;
+use crate::store::{Store, StoreSettings};
 use crate::worker::Worker;
 
 const DEFAULT_PORT: u16 = 9866;
@@ -56,29 +55,36 @@ pub struct Datanode {
 }
 
 impl Datanode {
-    /// Opens the data folder and starts serving. It registers with the namenode in the
+    /// Opens the volumes and starts serving. It registers with the namenode in the
     /// background, and keeps trying for as long as that is away.
     pub async fn start(config: &Config, endpoint: &Endpoint) -> Result<Self, Error> {
         let namenode = config.namenode_address()?.to_string();
-        let (folder, sync_on_close) =
-            (config.get(&keys::DATA_FOLDER)?, config.get(&keys::SYNC_ON_CLOSE)?);
+        let settings = StoreSettings {
+            folders: config.get(&keys::DATA_FOLDERS)?,
+            reserved_space: config.get(&keys::RESERVED_SPACE)?,
+            tolerated_failures: config.get(&keys::TOLERATED_VOLUMES)?,
+            sync_on_close: config.get(&keys::SYNC_ON_CLOSE)?,
+        };
         let (advertised_host, interval) =
             (config.get(&keys::DATANODE_HOST)?, config.get(&keys::HEARTBEAT_INTERVAL)?);
         let (bytes_per_second, period) =
             (config.get(&keys::SCAN_RATE)?, config.get(&keys::SCAN_PERIOD)?);
-        let streams = Semaphore::new(config.get(&keys::COPY_STREAMS)?);
+        let (streams, timeout) = (
+            Semaphore::new(config.get(&keys::COPY_STREAMS)?),
+            config.get(&keys::DATANODE_TIMEOUT)?,
+        );
         let address = match config.get(&keys::DATANODE_ADDRESS)? {
             Some(address) => address.to_string(),
             None => format!("{}:{DEFAULT_PORT}", default_host(&namenode).await),
         };
 
-        let store = Arc::new(
-            on_disk(move || Store::open(&folder, sync_on_close).map_err(disk_failure)).await?,
-        );
+        let store = Arc::new(on_disk(move || Store::open(&Disk::local(), settings)).await?);
+        let (disk_work, leave) = (TaskTracker::new(), CancellationToken::new());
+        let worker = Worker { store, running: disk_work.clone() };
         let (peers, suspects) =
             (Arc::new(Peers::new(endpoint.clone())), Arc::<Suspects>::default());
         let service = Arc::new(Service::new(
-            Arc::clone(&store),
+            worker.clone(),
             endpoint.clone(),
             Arc::clone(&peers),
             Arc::clone(&suspects),
@@ -88,10 +94,8 @@ impl Datanode {
             .add(BlocksServer::from_arc(Arc::clone(&service)))
             .bind(address)
             .await?;
-        tracing::info!("datanode {} listens on {}", store.identity.id, server.local_addr());
+        tracing::info!("datanode {} listens on {}", worker.store.id, server.local_addr());
 
-        let (disk_work, leave) = (TaskTracker::new(), CancellationToken::new());
-        let worker = Worker { store, running: disk_work.clone() };
         let scanner = Scanner {
             worker: worker.clone(),
             endpoint: endpoint.clone(),
@@ -106,6 +110,7 @@ impl Datanode {
                 peers,
                 suspects,
                 streams,
+                timeout,
             }),
             worker,
             namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
@@ -125,7 +130,8 @@ impl Datanode {
         self.server.local_addr()
     }
 
-    /// Waits until the namenode refuses this datanode for good. Cancel-safe.
+    /// Waits until the namenode refuses this datanode for good, or too many volumes have failed.
+    /// Cancel-safe.
     pub async fn failed(&mut self) -> Error {
         let Some(member) = &mut self.member else { return std::future::pending().await };
         let cause = member.await.unwrap_or_else(|panic| Some(ErrorKind::Other.because(panic)));
@@ -135,10 +141,10 @@ impl Datanode {
             .into()
     }
 
-    /// Finishes the calls in flight, ends unfinished writes, and releases the folder.
+    /// Finishes the calls in flight, ends unfinished writes, and releases the volumes.
     pub async fn shutdown(self) {
         self.server.shutdown().await;
-        self.service.end_writes().await;
+        self.service.end_writes();
         drop(self.leave);
         if let Some(member) = self.member {
             // Whatever it ended with no longer matters.
@@ -169,28 +175,4 @@ async fn on_disk<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|error| Err(ErrorKind::Other.because(error)))
-}
-
-/// As [`disk_failure`], for a replica's file: one that is gone or short, or that the disk cannot
-/// read, is as good as corrupt. Running out of descriptors or memory is not.
-fn unreadable(error: DiskError) -> FsError {
-    const EIO: i32 = 5;
-    match &error {
-        DiskError::Io { cause, .. }
-            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::UnexpectedEof)
-                || cause.raw_os_error() == Some(EIO) =>
-        {
-            ErrorKind::Corrupt.because(error)
-        }
-        _ => disk_failure(error),
-    }
-}
-
-fn disk_failure(error: DiskError) -> FsError {
-    match error {
-        DiskError::Damaged { .. } => ErrorKind::Corrupt,
-        _ if error.is_out_of_space() => ErrorKind::NoSpace,
-        _ => ErrorKind::Unavailable,
-    }
-    .because(error)
 }

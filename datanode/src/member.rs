@@ -16,7 +16,6 @@ use verbline_protocol::{
 use verbline_rpc::Endpoint;
 
 use crate::copier::Copier;
-use crate::disk_failure;
 use crate::store::Store;
 use crate::worker::Worker;
 
@@ -59,8 +58,16 @@ impl Backlog {
 }
 
 impl Member {
-    /// Returns only if the namenode is of another cluster.
+    /// Returns only if the namenode is of another cluster, or too many volumes have failed.
     pub async fn run(self) -> FsError {
+        let store = &self.worker.store;
+        let refusal = store.broken.run_until_cancelled(self.stay_registered()).await;
+        refusal
+            .or_else(|| store.check_enough_volumes().err())
+            .unwrap_or_else(|| ErrorKind::Other.because("the volumes have failed"))
+    }
+
+    async fn stay_registered(&self) -> FsError {
         let (mut pause, mut last_complaint) = (FIRST_PAUSE, None);
         loop {
             let cause = match self.register().await {
@@ -88,16 +95,14 @@ impl Member {
     }
 
     async fn usage(&self) -> FsResult<Usage> {
-        let (space, used) = self.worker.run(Store::space).await?;
+        let space = self.worker.run(|store| Ok(store.usage())).await?;
         let traffic = self.endpoint.stats().traffic;
         Ok(Usage {
-            capacity: space.capacity,
-            used,
-            remaining: space.available,
             bulk_bytes_received: traffic.bulk_bytes_received,
             bulk_bytes_sent: traffic.bulk_bytes_sent,
             frame_bytes_received: traffic.frame_bytes_received,
             frame_bytes_sent: traffic.frame_bytes_sent,
+            ..space
         })
     }
 
@@ -113,18 +118,18 @@ impl Member {
             IpAddr::V4(ip) => ip.to_string(),
             IpAddr::V6(ip) => format!("[{ip}]"),
         };
-        let knowledge = self.worker.run(|store| Ok(store.identity.knowledge())).await?;
+        let identity = self.worker.run(|store| Ok(store.identity())).await?;
         let introduction = Introduction {
-            id: self.worker.store.identity.id,
-            cluster: knowledge.cluster,
-            position: knowledge.position,
+            id: identity.id,
+            cluster: identity.cluster,
+            position: identity.position,
             host_name: verbline_conf::host_name(),
             host: self.advertised_host.clone().unwrap_or(own_address),
             ports: vec![(RPC_PORT.into(), self.listening.port())],
             usage: self.usage().await?,
         };
         let (cluster, registration) = self.namenode.register(introduction).await?;
-        self.worker.run(move |store| store.identity.join(cluster).map_err(disk_failure)).await?;
+        self.worker.run(move |store| store.learn(Some(cluster), Position::default())).await?;
         Ok(registration)
     }
 
@@ -169,11 +174,11 @@ impl Member {
         loop {
             let (position, delete) = backlog.take().await;
             let deleting = Arc::clone(&self.deleting).lock_owned().await;
-            let work = move |store: &Store| {
+            let work = move |store: &Arc<Store>| {
                 let _deleting = deleting;
                 // On a full disk the position cannot be stored, and deleting is the way out.
                 let deletions = delete.into_iter().map(|(id, stamp)| store.delete(id, stamp));
-                for error in std::iter::once(store.identity.witness(position))
+                for error in std::iter::once(store.learn(None, position))
                     .chain(deletions)
                     .filter_map(Result::err)
                 {

@@ -1,40 +1,44 @@
 //! Reads one replica, for a client, a copy or the scanner. All methods block.
 
-use verbline_protocol::checksum::{self, CHUNK};
+use verbline_protocol::checksum::{self, CHUNK, Prefix};
 use verbline_protocol::{Block, BlockId, Chunks, ErrorKind, FsResult, PACKET_SIZE, Stamp};
 use verbline_rpc::Endpoint;
 
-use crate::replica_file::ReplicaFile;
-use crate::store::Store;
-use crate::unreadable;
+use crate::store::{ReplicaFile, Store, unreadable};
 
+/// A replica as it was when it was opened.
 pub(crate) struct Reader {
     file: ReplicaFile,
     pub block: Block,
+    last_checksum: u32,
 }
 
 impl Reader {
+    /// Opens the replica if it has this stamp or a later one.
     pub fn open(store: &Store, id: BlockId, stamp: Stamp) -> FsResult<Self> {
-        store
-            .open_for_reading(id, stamp)
-            .map(|(file, length)| Self { file, block: Block { id, stamp, length } })
+        let (file, stamp, Prefix { length, tail }) = store.open_for_reading(id, stamp)?;
+        Ok(Self { file, block: Block { id, stamp, length }, last_checksum: tail })
     }
 
-    /// Reads into registered memory, if `endpoint` has some.
+    /// Reads on to the end of the last chunk, into registered memory if `endpoint` has some.
     pub fn read(&self, endpoint: &Endpoint, offset: u64, length: usize) -> FsResult<Chunks> {
         let Block { id, length: whole, .. } = self.block;
-        let end = offset.saturating_add(length as u64);
-        let whole_chunks =
-            offset.is_multiple_of(CHUNK as u64) && (length.is_multiple_of(CHUNK) || end == whole);
-        if !whole_chunks || length > PACKET_SIZE || end > whole {
+        if !offset.is_multiple_of(CHUNK as u64)
+            || length > PACKET_SIZE
+            || offset.saturating_add(length as u64) > whole
+        {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
                 "cannot read {length} bytes at offset {offset} of {id}, which has {whole}"
             )));
         }
+        let length = (length.next_multiple_of(CHUNK) as u64).min(whole - offset) as usize;
         let (mut data, mut checksums) =
             (endpoint.buffer(length), vec![0; checksum::size_for(length)]);
         data.resize(length, 0);
         self.file.read(offset, &mut data, &mut checksums).map_err(unreadable)?;
+        if let Some(last) = checksums.last_chunk_mut().filter(|_| !length.is_multiple_of(CHUNK)) {
+            *last = self.last_checksum.to_be_bytes();
+        }
         Ok(Chunks { data: data.freeze(), checksums: checksums.into() })
     }
 
@@ -45,6 +49,8 @@ impl Reader {
             offset,
             self.block.length.saturating_sub(offset).min(PACKET_SIZE as u64) as usize,
         )?;
-        checksum::verify(self.block.id, offset, &chunks.data, &chunks.checksums).map(|()| chunks)
+        Prefix::before_chunk_of(offset)
+            .verify(self.block.id, &chunks.data, &chunks.checksums)
+            .map(|()| chunks)
     }
 }

@@ -13,7 +13,6 @@ use verbline_protocol::{
 };
 use verbline_rpc::Endpoint;
 
-use crate::disk_failure;
 use crate::read::Reader;
 use crate::worker::Worker;
 
@@ -66,8 +65,7 @@ impl Scanner {
     async fn check_suspects(&self) -> Infallible {
         loop {
             let (id, stamp) = self.suspects.next().await;
-            if let Some(replica) =
-                self.worker.store.replica(id).filter(|replica| replica.block.stamp == stamp)
+            if let Some(replica) = self.worker.store.replica(id, stamp)
                 && let Some(cause) = self.find_damage(replica, Duration::ZERO).await
             {
                 tracing::error!(
@@ -75,7 +73,10 @@ impl Scanner {
                 );
                 if let Err(error) = self
                     .worker
-                    .run(move |store| store.condemn(replica.block).map_err(disk_failure))
+                    .run(move |store| {
+                        store.condemn(replica.block);
+                        Ok(())
+                    })
                     .await
                 {
                     tracing::warn!("{error}");
@@ -112,10 +113,10 @@ impl Scanner {
     async fn find_damage(&self, replica: Replica, pause_per_packet: Duration) -> Option<FsError> {
         let block = Some(replica).filter(|replica| replica.state == ReplicaState::Finalized)?.block;
         let cause = self.read_through(block, pause_per_packet).await.err()?;
-        // A deletion may be all that happened.
+        // A deletion or an append may be all that happened.
         Some(cause).filter(|cause| {
             cause.kind() == ErrorKind::Corrupt
-                && self.worker.store.replica(block.id) == Some(replica)
+                && self.worker.store.replica(block.id, block.stamp) == Some(replica)
         })
     }
 

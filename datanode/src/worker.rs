@@ -1,4 +1,4 @@
-//! Runs the background tasks' disk work, so that a shutdown can wait for all of it.
+//! Runs disk work, so that a shutdown can wait for all of it.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ impl Worker {
     /// If this future is dropped, the work goes on.
     pub async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Store) -> FsResult<T> + Send + 'static,
+        work: impl FnOnce(&Arc<Store>) -> FsResult<T> + Send + 'static,
     ) -> FsResult<T> {
         // A tuple drops in order, so the store is let go before the work counts as done.
         let held = (Arc::clone(&self.store), self.running.token());

@@ -1,150 +1,167 @@
-//! One replica's owner: the task that applies its packets in offset order.
+//! One open write: stores each packet here, and passes it down the chain.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use verbline_protocol::{
-    Block, ErrorKind, FsError, FsResult, Packet, Position, Replica, ReplicaState, WRITE_IDLE_LIMIT,
-    checksum,
+    Chain, ChainError, Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite,
+    OpenedWrite, PACKET_SIZE, PACKET_WINDOW, Packet, Peers, WriteKind,
 };
 
-use crate::replica_file::ReplicaFile;
-use crate::store::Store;
-use crate::{disk_failure, on_disk};
+use crate::on_disk;
+use crate::owner::{Delivery, Owner, ended};
+use crate::store::{OpenReplica, Store};
+use crate::writes::Turn;
 
-/// A checked packet, and where to say that it and everything before it is written.
-pub(crate) type Delivery = (Packet, oneshot::Sender<FsResult<()>>);
-
-pub(crate) struct Owner {
-    pub store: Arc<Store>,
-    pub file: Arc<ReplicaFile>,
-    /// With the length written so far.
-    pub block: Block,
-    /// From the namenode's grant.
-    pub position: Position,
-    /// The length that a copy must have; `None` for a new block.
-    pub copy_length: Option<u64>,
+pub(crate) struct Write {
+    store: Arc<Store>,
+    /// This datanode, as its writer knows it.
+    here: DatanodeAddress,
+    block_size: u64,
+    is_copy: bool,
+    window: Semaphore,
+    owner: mpsc::Sender<Delivery>,
+    next: Option<Chain>,
+    stop: CancellationToken,
+    /// Why it ended unfinished.
+    cause: OnceLock<FsError>,
+    _reservation: OwnedSemaphorePermit,
 }
 
-impl Owner {
-    /// Runs until the last packet, a failure, `stop`, or the writer's silence. Returns whether
-    /// the replica is finalised.
-    pub async fn run(
-        mut self,
-        mut packets: mpsc::Receiver<Delivery>,
-        stop: CancellationToken,
-    ) -> bool {
-        // By offset, then arrival. The window bounds it.
-        let mut early = BTreeMap::new();
-        let outcome = self.apply_packets(&mut packets, &mut early, &stop).await;
-        let state = if outcome.is_ok() { ReplicaState::Finalized } else { ReplicaState::Writing };
-        if outcome.is_ok() || self.copy_length.is_none() {
-            self.store.release(Replica { block: self.block, state });
-        } else {
-            let (store, file, id) =
-                (Arc::clone(&self.store), Arc::clone(&self.file), self.block.id);
-            if let Err(error) =
-                on_disk(move || store.discard_copy(&file, id).map_err(disk_failure)).await
-            {
-                tracing::warn!("{error}");
-            }
-        }
+/// A write that has been admitted.
+pub(crate) struct Opening {
+    pub store: Arc<Store>,
+    pub peers: Arc<Peers>,
+    pub here: DatanodeAddress,
+    pub open: OpenWrite,
+    pub turn: Turn,
+    pub reservation: OwnedSemaphorePermit,
+}
 
-        let cause = match outcome {
-            Ok(last) => {
-                // Only now can the replica be read, so only now is it acknowledged.
-                let _ = last.send(Ok(()));
-                ErrorKind::InvalidArgument
-                    .because(format_args!("{} ended before this packet", self.block.id))
-            }
-            Err(cause) => {
-                tracing::warn!(
-                    "the write of {} ended unfinished at {} bytes: {cause}",
-                    self.block.id,
-                    self.block.length
-                );
-                cause
+impl Opening {
+    /// Opens the replica and the rest of the chain, tells `opened`, and sees the write to its end.
+    pub async fn run(self, opened: oneshot::Sender<Result<OpenedWrite, ChainError>>) {
+        let (replica, next) = match self.open_all().await {
+            Ok(both) => both,
+            Err(error) => {
+                // The writer may try again at once.
+                drop(self);
+                let _ = opened.send(Err(error));
+                return;
             }
         };
-        packets.close();
-        for (_, reply) in early.into_values().chain(std::iter::from_fn(|| packets.try_recv().ok()))
+        let Self { store, here, open, turn, reservation, .. } = self;
+        let syncs_at_end =
+            replica.must_sync_at_end() && next.as_ref().is_none_or(|next| next.opened.syncs_at_end);
+        let ((sender, packets), stop) = (mpsc::channel(PACKET_WINDOW), turn.slot.stop.clone());
+        let write = Write {
+            store,
+            here,
+            block_size: open.block_size,
+            is_copy: open.kind == WriteKind::Copy,
+            window: Semaphore::new(PACKET_WINDOW),
+            owner: sender,
+            next,
+            stop: stop.clone(),
+            cause: OnceLock::new(),
+            _reservation: reservation,
+        };
+        let write = Arc::clone(turn.slot.write.get_or_init(|| Arc::new(write)));
+        if opened.send(Ok(OpenedWrite { stored: replica.stored(), syncs_at_end })).is_err() {
+            stop.cancel();
+        }
+        let mut owner = Owner::new(packets);
+        let Err(cause) = owner.run(replica, &stop).await else { return };
+        tracing::warn!("the write of {} ended unfinished: {cause}", open.block);
+        write.cause.get_or_init(|| cause);
+        stop.cancel();
+        drop((owner, turn));
+        if let Some(next) = &write.next {
+            next.abort().await;
+        }
+    }
+
+    /// This datanode comes first, so that a refusal anywhere leaves no new replica behind.
+    async fn open_all(&self) -> Result<(OpenReplica, Option<Chain>), ChainError> {
+        let failed_here = |cause| ChainError { node: self.here.clone(), cause };
+        let (store, open) = (Arc::clone(&self.store), self.open.clone());
+        let replica = on_disk(move || store.open_for_writing(&open)).await.map_err(failed_here)?;
+        let rest =
+            OpenWrite { chain: self.open.chain.iter().skip(1).cloned().collect(), ..self.open };
+        let next = self.turn.slot.stop.run_until_cancelled(Chain::open(&self.peers, rest)).await;
+        match next.unwrap_or_else(|| Err(failed_here(ended("it was stopped")))) {
+            Ok(next) => Ok((replica, next)),
+            Err(error) => on_disk(move || {
+                replica.withdraw();
+                Ok(())
+            })
+            .await
+            .map_err(failed_here)
+            .and(Err(error)),
+        }
+    }
+}
+
+impl Write {
+    fn check(&self, packet: &Packet) -> FsResult<()> {
+        let Packet { block, after, chunks: Chunks { data, checksums }, last, .. } = packet;
+        let end = after.length.saturating_add(data.len() as u64);
+        if data.len() > PACKET_SIZE
+            || end > self.block_size
+            || self.is_copy && *last && end < self.block_size
         {
-            // Its caller may have given up.
-            let _ = reply.send(Err(cause.clone()));
-        }
-        state == ReplicaState::Finalized
-    }
-
-    /// Returns where to acknowledge the last packet.
-    async fn apply_packets(
-        &mut self,
-        packets: &mut mpsc::Receiver<Delivery>,
-        early: &mut BTreeMap<(u64, u64), Delivery>,
-        stop: &CancellationToken,
-    ) -> FsResult<oneshot::Sender<FsResult<()>>> {
-        for arrival in 0.. {
-            let Some(Ok(Some(delivery))) = stop
-                .run_until_cancelled(tokio::time::timeout(WRITE_IDLE_LIMIT, packets.recv()))
-                .await
-            else {
-                break;
-            };
-            early.insert((delivery.0.offset, arrival), delivery);
-            while let Some(next) =
-                early.first_entry().filter(|next| next.key().0 <= self.block.length)
-            {
-                let (packet, reply) = next.remove();
-                match self.apply(&packet).await {
-                    Ok(()) if packet.last => return Ok(reply),
-                    result => {
-                        let _ = reply.send(result.clone());
-                        result?;
-                    }
-                }
-            }
-        }
-        Err(ended(if stop.is_cancelled() { "it was stopped" } else { "its writer fell silent" }))
-    }
-
-    async fn apply(&mut self, packet: &Packet) -> FsResult<()> {
-        let (offset, chunks) = (self.block.length, packet.chunks.clone());
-        let end = packet.offset + chunks.data.len() as u64;
-        if packet.last && (end < offset || self.copy_length.is_some_and(|length| length != end)) {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
-                "{} cannot end at {end}: it has {offset} bytes",
-                self.block.id
+                "a packet of {} bytes at offset {} does not fit {block}",
+                data.len(),
+                after.length
             )));
         }
-        // A repeated packet brings bytes that are here already.
-        let known = chunks.data.len().min((offset - packet.offset) as usize);
-        let block = Block { length: end.max(offset), ..self.block };
-        let (store, file, position) =
-            (Arc::clone(&self.store), Arc::clone(&self.file), self.position);
-        let (sync, last) = (packet.sync, packet.last);
-        // A copy lets the namenode delete another replica, so it is always synced.
-        let sync_last = store.sync_on_close || self.copy_length.is_some();
-        let work = move || {
-            file.write(
-                offset,
-                &chunks.data[known..],
-                &chunks.checksums[checksum::size_for(known)..],
-            )?;
-            if sync || (last && sync_last) {
-                store.identity.witness(position)?;
-            }
-            if sync {
-                store.sync(&file)?;
-            }
-            if last { store.finalize(&file, block, sync_last) } else { Ok(()) }
+        after.verify(*block, data, checksums)
+    }
+
+    fn failed_here(&self, cause: FsError) -> ChainError {
+        ChainError { node: self.here.clone(), cause }
+    }
+
+    fn has_ended(&self) -> ChainError {
+        self.failed_here(
+            self.cause.get().cloned().unwrap_or_else(|| ended("its replica is closed")),
+        )
+    }
+
+    pub async fn take(&self, packet: Packet) -> Result<(), ChainError> {
+        let overrun = |_| {
+            self.failed_here(
+                ErrorKind::InvalidArgument
+                    .because("the writer has more packets in flight than its window"),
+            )
         };
-        on_disk(move || work().map_err(disk_failure)).await?;
-        self.block = block;
+        let _in_window = self.window.try_acquire().map_err(overrun)?;
+        self.check(&packet).map_err(|cause| self.failed_here(cause))?;
+        let (block, stamp, end) = (
+            packet.block,
+            packet.stamp,
+            packet.after.extended(packet.chunks.data.len(), &packet.chunks.checksums),
+        );
+        // Both take the same buffer, and forwarding does not wait for earlier packets.
+        tokio::try_join!(self.store(packet.clone()), self.forward(packet))?;
+        self.store.reveal(block, stamp, end);
         Ok(())
     }
-}
 
-pub(crate) fn ended(why: &str) -> FsError {
-    ErrorKind::Unavailable.because(format_args!("the write has ended: {why}"))
+    async fn store(&self, packet: Packet) -> Result<(), ChainError> {
+        let (reply, written) = oneshot::channel();
+        // If the owner has ended, this drops `reply`, which says so.
+        let _ = self.owner.send((packet, reply)).await;
+        written.await.map_err(|_| self.has_ended())
+    }
+
+    async fn forward(&self, packet: Packet) -> Result<(), ChainError> {
+        let Some(next) = &self.next else { return Ok(()) };
+        self.stop
+            .run_until_cancelled(next.send(packet))
+            .await
+            .unwrap_or_else(|| Err(self.has_ended()))
+    }
 }

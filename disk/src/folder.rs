@@ -1,122 +1,195 @@
 //! A daemon's folder: locked against a second daemon, and checked to be its own.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use crate::{DiskError, During};
+use crate::backend::{Access, Backend, Lock, Space};
+use crate::local::Local;
+use crate::{DiskError, DiskFile, During};
 
-/// What `statfs` calls NFS.
-const NFS: i128 = 0x6969;
+/// Ends the name of a file that is not yet in its place. A crash may leave one behind.
+pub const STAGED: &str = ".new";
 
-/// An existing folder that this process alone uses, until this is dropped.
-#[derive(Debug)]
+/// Where folders are kept.
+#[derive(Clone)]
+pub struct Disk(pub(crate) Arc<dyn Backend>);
+
+/// A folder that this process alone uses, until this is dropped. Names are relative to it, and
+/// may lead into a folder inside it. All methods block.
 pub struct Folder {
+    disk: Disk,
     path: PathBuf,
-    /// The folder itself carries the lock, so taking it leaves no trace.
-    handle: File,
+    _lock: Option<Lock>,
 }
 
-/// The size of a folder's file system, in bytes.
-#[derive(Debug, Clone, Copy)]
-pub struct Space {
-    /// All of it.
-    pub capacity: u64,
-    /// What this user may still write.
-    pub available: u64,
-}
+impl Disk {
+    /// The host's own file systems.
+    pub fn local() -> Self {
+        Self(Arc::new(Local))
+    }
 
-/// Makes a folder's entries durable.
-pub fn sync_folder(path: &Path) -> Result<(), DiskError> {
-    File::open(path).and_then(|folder| folder.sync_all()).during("sync", path)
-}
+    /// Whether there is such a folder.
+    pub fn has_folder(&self, path: &Path) -> bool {
+        self.0.is_folder(path)
+    }
 
-/// Makes a file durable, and has later reads come from the disk. The cache may hold bytes that
-/// a crashed process never synced, or bytes whose sync failed and that will never be written.
-pub fn settle_file(file: &File, path: &Path) -> Result<(), DiskError> {
-    file.sync_all().during("sync", path)?;
-    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)
-        .map_err(io::Error::from)
-        .during("drop the cache of", path)
-}
+    fn create_durably(&self, path: &Path) -> Result<(), DiskError> {
+        let Some(parent) = path.parent().filter(|_| !self.0.is_folder(path)) else { return Ok(()) };
+        self.create_durably(parent)?;
+        match self.0.create_folder(path) {
+            // Another daemon may be making the same parent.
+            Err(_) if self.0.is_folder(path) => {}
+            made => made.during("create", path)?,
+        }
+        self.0.sync_folder(parent).during("sync", parent)
+    }
 
-fn create_durably(path: &Path) -> Result<(), DiskError> {
-    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
-    create_durably(parent)?;
-    DirBuilder::new().recursive(true).mode(0o700).create(path).during("create", path)?;
-    sync_folder(parent)
-}
-
-impl Folder {
     /// Opens the folder that `key` names, making it if need be, for a daemon of the kind `owner`.
     /// It is refused untouched if `is_own` denies any entry's name.
-    pub fn open(
+    pub fn open_folder(
+        &self,
         path: &Path,
         owner: &'static str,
         key: &'static str,
         is_own: impl Fn(&str) -> bool,
-    ) -> Result<Self, DiskError> {
+    ) -> Result<Folder, DiskError> {
         let path = std::path::absolute(path).during("find", path)?;
-        create_durably(&path)?;
-        let folder = Self { handle: File::open(&path).during("open", &path)?, path };
+        self.create_durably(&path)?;
+        let names = self.0.names_in(&path).during("list", &path)?;
         // A disk's own root has lost+found.
         if let Some(entry) =
-            folder.names_in("")?.into_iter().find(|name| name != "lost+found" && !is_own(name))
+            names.into_iter().filter(|name| name != "lost+found" && !is_own(name)).min()
         {
-            return Err(DiskError::Foreign { path: folder.path, entry, owner, key });
+            return Err(DiskError::Foreign { path, entry, owner, key });
         }
-        match folder.handle.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => {
-                return Err(DiskError::Locked { path: folder.path, key });
+        let lock = match self.0.lock(&path) {
+            Ok(lock) => Some(lock),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                return Err(DiskError::Locked { path, key });
             }
-            Err(TryLockError::Error(error)) => tracing::warn!(
-                "cannot lock {}: {error}; make sure that no other daemon uses it",
-                folder.path.display()
-            ),
-        }
-        if rustix::fs::fstatfs(&folder.handle).is_ok_and(|system| i128::from(system.f_type) == NFS)
-        {
+            Err(error) => {
+                tracing::warn!(
+                    "cannot lock {}: {error}; make sure that no other daemon uses it",
+                    path.display()
+                );
+                None
+            }
+        };
+        let folder = Folder { disk: self.clone(), path, _lock: lock };
+        if folder.space()?.is_remote {
             tracing::warn!(
                 "{} is on NFS, which is slow and no safer than its one server; set {key} to a local disk",
                 folder.path.display()
             );
         }
+        // A process that was killed may have left names that are visible but not durable.
+        folder.sync("")?;
+        for above in folder.path.ancestors().skip(1) {
+            // One that cannot be synced, or even read, was not made by this daemon.
+            let _ = self.0.sync_folder(above);
+        }
         Ok(folder)
     }
+}
 
+impl Folder {
     /// The absolute path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Makes a folder inside this one, durably, unless it exists.
-    pub fn create_inside(&self, relative: impl AsRef<Path>) -> Result<PathBuf, DiskError> {
-        let path = self.path.join(relative);
-        create_durably(&path).map(|()| path)
+    fn path_of(&self, name: &str) -> PathBuf {
+        if name.is_empty() { self.path.clone() } else { self.path.join(name) }
     }
 
-    /// The names in a folder inside this one, sorted.
-    pub fn names_in(&self, relative: impl AsRef<Path>) -> Result<Vec<String>, DiskError> {
-        let path = self.path.join(relative);
-        let names = fs::read_dir(&path).and_then(|entries| {
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-        });
-        let mut names: Vec<_> = names.during("list", &path)?;
+    /// Makes a folder inside this one, durably, unless it exists.
+    pub fn create_inside(&self, name: &str) -> Result<(), DiskError> {
+        self.disk.create_durably(&self.path_of(name))
+    }
+
+    /// The names in this folder, or in one inside it, sorted.
+    pub fn names_in(&self, name: &str) -> Result<Vec<String>, DiskError> {
+        let path = self.path_of(name);
+        let mut names = self.disk.0.names_in(&path).during("list", &path)?;
         names.sort();
         Ok(names)
     }
 
+    /// Makes the names in this folder, or in one inside it, durable.
+    pub fn sync(&self, name: &str) -> Result<(), DiskError> {
+        let path = self.path_of(name);
+        self.disk.0.sync_folder(&path).during("sync", &path)
+    }
+
+    /// Opens or creates a file.
+    pub fn open_file(&self, name: &str, access: Access) -> Result<DiskFile, DiskError> {
+        let path = self.path_of(name);
+        let action = if access == Access::Create { "create" } else { "open" };
+        Ok(DiskFile { handle: self.disk.0.open(&path, access).during(action, &path)?, path })
+    }
+
+    /// A file's size in bytes.
+    pub fn length(&self, name: &str) -> Result<u64, DiskError> {
+        let path = self.path_of(name);
+        self.disk.0.length(&path).during("examine", &path)
+    }
+
+    /// Gives a file another name beside its present one, replacing any file of that name.
+    pub fn rename(&self, from: &str, to: &str) -> Result<(), DiskError> {
+        let from = self.path_of(from);
+        self.disk.0.rename(&from, &self.path_of(to)).during("rename", &from)
+    }
+
+    /// As [`Self::rename`], for a file that stays open.
+    pub fn rename_open(&self, file: &mut DiskFile, to: &str) -> Result<(), DiskError> {
+        let to = self.path_of(to);
+        self.disk.0.rename(&file.path, &to).during("rename", &file.path)?;
+        file.path = to;
+        Ok(())
+    }
+
+    /// Deletes a file, if it exists.
+    pub fn remove(&self, name: &str) -> Result<(), DiskError> {
+        let path = self.path_of(name);
+        match self.disk.0.remove(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.during("delete", &path),
+        }
+    }
+
+    /// Makes a synced file whose name is `name` and [`STAGED`]. A failure gives its space back.
+    pub fn stage(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&DiskFile) -> Result<(), DiskError>,
+    ) -> Result<DiskFile, DiskError> {
+        let staged = format!("{name}{STAGED}");
+        self.remove(&staged)?;
+        let file = self.open_file(&staged, Access::Create)?;
+        match fill(&file).and_then(|()| file.sync()) {
+            Ok(()) => Ok(file),
+            Err(error) => {
+                // If this fails too, the next try removes it.
+                let _ = self.remove(&staged);
+                Err(error)
+            }
+        }
+    }
+
+    /// Replaces a file in this folder with what `fill` writes, durably and all at once.
+    pub fn replace(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&DiskFile) -> Result<(), DiskError>,
+    ) -> Result<(), DiskError> {
+        self.rename_open(&mut self.stage(name, fill)?, name)?;
+        self.sync("")
+    }
+
     /// The size of the file system.
     pub fn space(&self) -> Result<Space, DiskError> {
-        let system = rustix::fs::fstatvfs(&self.handle)
-            .map_err(io::Error::from)
-            .during("measure", &self.path)?;
-        Ok(Space {
-            capacity: system.f_blocks.saturating_mul(system.f_frsize),
-            available: system.f_bavail.saturating_mul(system.f_frsize),
-        })
+        self.disk.0.space(&self.path).during("measure", &self.path)
     }
 }
 
@@ -128,13 +201,14 @@ mod tests {
     fn a_folder_in_use_or_with_foreign_files_is_refused() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("a/b");
-        let open = || Folder::open(&path, "namenode", "the.key", |name| name == "mine");
+        let open =
+            || Disk::local().open_folder(&path, "namenode", "the.key", |name| name == "mine");
         let first = open().unwrap();
         assert!(matches!(open(), Err(DiskError::Locked { .. })));
         first.create_inside("mine").unwrap();
         drop(first);
         open().unwrap().create_inside("current").unwrap();
-        let error = open().unwrap_err().to_string();
+        let error = open().err().unwrap().to_string();
         assert!(error.contains("\"current\"") && error.contains("the.key"), "{error}");
     }
 }

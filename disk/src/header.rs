@@ -1,12 +1,11 @@
 //! The start of every file: a magic, a format version, and one checksummed message.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use prost::Message;
 
-use crate::{DiskError, During, sync_folder};
+use crate::{Access, DiskError, During, Folder};
 
 /// Magic, version, the message's length and its CRC32C.
 const FIXED: usize = 20;
@@ -71,28 +70,29 @@ impl FileFormat {
     }
 
     /// Reads a file that is only a header; `None` if it does not exist.
-    pub fn load<M: Message + Default>(self, path: &Path) -> Result<Option<M>, DiskError> {
-        match File::open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            file => {
-                self.decode(&mut file.during("open", path)?, path).map(|(message, _)| Some(message))
+    pub fn load<M: Message + Default>(
+        self,
+        folder: &Folder,
+        name: &str,
+    ) -> Result<Option<M>, DiskError> {
+        match folder.open_file(name, Access::Read) {
+            Err(error) if error.is_not_found() => Ok(None),
+            Err(error) => Err(error),
+            Ok(file) => {
+                self.decode(&mut file.cursor(0), file.path()).map(|(message, _)| Some(message))
             }
         }
     }
 
-    /// Replaces the file at `path` with a header and `rest`, durably and all at once. A crash may
-    /// leave the same name with `.new` behind it.
-    pub fn store(self, path: &Path, message: &impl Message, rest: &[u8]) -> Result<(), DiskError> {
-        let mut staged = path.as_os_str().to_owned();
-        staged.push(".new");
-        let staged = Path::new(&staged);
-        let mut file = File::create(staged).during("create", staged)?;
-        file.write_all(&self.encode(message))
-            .and_then(|()| file.write_all(rest))
-            .during("write", staged)?;
-        file.sync_all().during("sync", staged)?;
-        fs::rename(staged, path).during("rename", staged)?;
-        path.parent().map_or(Ok(()), sync_folder)
+    /// Replaces a file with a header and `rest`; see [`Folder::replace`].
+    pub fn store(
+        self,
+        folder: &Folder,
+        name: &str,
+        message: &impl Message,
+        rest: &[u8],
+    ) -> Result<(), DiskError> {
+        folder.replace(name, |file| file.write_at(0, &[&self.encode(message), rest].concat()))
     }
 }
 

@@ -1,12 +1,19 @@
 //! Durable files and folders, as both daemons keep them. This crate promises no stable API.
 
+mod backend;
+mod file;
 mod folder;
 mod header;
+mod local;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub use folder::{Folder, Space, settle_file, sync_folder};
+pub use backend::{Access, Space};
+pub use file::{DiskFile, FileCursor};
+pub use folder::{Disk, Folder, STAGED};
 pub use header::FileFormat;
 
 /// A file or folder that cannot be used.
@@ -31,9 +38,24 @@ impl DiskError {
         Self::Damaged { path: path.to_owned(), offset, problem: problem.to_string() }
     }
 
+    fn io_kind(&self) -> Option<io::ErrorKind> {
+        if let Self::Io { cause, .. } = self { Some(cause.kind()) } else { None }
+    }
+
     /// Whether the disk, or the user's quota, is full.
     pub fn is_out_of_space(&self) -> bool {
-        matches!(self, Self::Io { cause, .. } if matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+        matches!(self.io_kind(), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    }
+
+    /// Whether the file does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.io_kind() == Some(io::ErrorKind::NotFound)
+    }
+
+    /// Whether this process has run out of descriptors or memory, which is no fault of the disk.
+    pub fn is_out_of_resources(&self) -> bool {
+        use rustix::io::Errno;
+        matches!(self, Self::Io { cause, .. } if matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM)))
     }
 }
 

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, missing_docs, reason = "test support: a failure is a panic")]
 
 pub mod agent;
+pub mod chaos;
 mod cluster;
 mod host;
 mod lab;

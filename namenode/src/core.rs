@@ -1,28 +1,31 @@
 //! The namespace, the cluster and the journal under one lock, and the rule that ties them: no
 //! answer leaves until everything that it could reflect is on disk.
 
-use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use parking_lot::RwLock;
 use tokio::sync::Notify;
-use verbline_protocol::{ClusterId, FsResult, InodeId, Position, RequestId};
+use verbline_disk::Disk;
+use verbline_protocol::{ErrorKind, FsResult, InodeId, Position, RequestId};
 
+use crate::Error;
 use crate::cluster::Cluster;
 use crate::edit::{self, Action, Edit};
-use crate::journal::{self, Journal};
-use crate::namespace::Namespace;
+use crate::leases::Leases;
+use crate::namespace::{Namespace, Plan};
 use crate::settings::Settings;
-use crate::{Error, storage};
+use crate::storage::{Journal, Storage};
+use crate::users::{UserSettings, Users};
 
-/// Leaves the lock to calls between two rounds of a long backlog of blocks to examine.
-const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
+/// How long one call waits for datanodes, before it tells its caller to try again.
+pub(crate) const CALL_WAIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Core {
-    pub cluster_id: ClusterId,
-    pub journal: Journal,
-    pub min_block_size: u64,
+    pub settings: Settings,
+    pub storage: Storage,
+    pub leases: Leases,
+    pub users: Users,
     /// Wakes the calls that wait for replicas.
     pub reported: Notify,
     state: RwLock<State>,
@@ -41,58 +44,65 @@ pub(crate) struct Transaction<'a> {
 
 impl Core {
     /// This blocks.
-    pub fn open(settings: Settings) -> Result<Self, Error> {
-        let not_formatted = || Error::NotFormatted(settings.folder.clone());
-        let folder = storage::open_folder(
-            Some(&settings.folder).filter(|path| path.exists()).ok_or_else(not_formatted)?,
-        )?;
-        let path = Some(storage::journal_path(&folder))
-            .filter(|path| path.exists())
-            .ok_or_else(not_formatted)?;
-        let mut namespace = Namespace::default();
-        let replayed =
-            journal::replay(&path, |position, edit| namespace.apply(position, edit).map(drop))?;
-        tracing::info!(
-            "replayed {} edits: {} files and directories, {} blocks",
-            replayed.last.index,
-            namespace.inode_count(),
-            namespace.block_count()
-        );
-
-        let cluster_id = replayed.cluster_id;
-        let journal = Journal::resume(replayed, folder)?;
+    pub fn open(disk: &Disk, settings: Settings, users: UserSettings) -> Result<Self, Error> {
+        let (storage, namespace) = Storage::open(disk, &settings.folder)?;
         let mut state = State {
             cluster: Cluster::new(settings.cluster, &namespace, Instant::now()),
             namespace,
         };
-        Transaction { state: &mut state, journal: &journal }
+        Transaction { state: &mut state, journal: &storage.journal }
             .begin_term(0, Action::BeginTerm(edit::BeginTerm {}))?;
         Ok(Self {
-            cluster_id,
-            journal,
-            min_block_size: settings.min_block_size,
+            leases: Leases::new(settings.lease_limit),
+            settings,
+            storage,
+            users: Users::new(users),
             reported: Notify::new(),
             state: RwLock::new(state),
         })
     }
 
-    /// Plans repairs, for ever. Their orders leave with the heartbeats.
-    pub async fn repair_every(&self, interval: Duration) -> Infallible {
+    /// One round. Returns whether blocks are still waiting to be examined.
+    pub fn plan_repairs(&self) -> bool {
+        let State { namespace, cluster } = &mut *self.state.write();
+        cluster.plan_repairs(namespace, Instant::now())
+    }
+
+    pub async fn checkpoint(&self) -> FsResult<()> {
+        self.storage.checkpoint(|| self.peek(|state| state.namespace.snapshot())).await
+    }
+
+    /// For the namenode's own use: what this shows may not be on disk yet.
+    pub fn peek<T>(&self, query: impl FnOnce(&State) -> T) -> T {
+        query(&self.state.read())
+    }
+
+    /// As [`Self::write`], but a change that must wait is tried again after each block report.
+    pub async fn write_when_reported<T>(
+        &self,
+        change: impl Fn(&mut Transaction<'_>) -> FsResult<T>,
+    ) -> FsResult<T> {
+        let deadline = tokio::time::Instant::now() + CALL_WAIT;
         loop {
-            let is_backed_up = {
-                let State { namespace, cluster } = &mut *self.state.write();
-                cluster.plan_repairs(namespace, Instant::now())
-            };
-            tokio::time::sleep(if is_backed_up { BACKLOG_PAUSE } else { interval }).await;
+            let reported = self.reported.notified();
+            let result = self.write(&change).await;
+            let must_wait =
+                result.as_ref().is_err_and(|error| error.kind() == ErrorKind::RetryLater);
+            if !must_wait
+                || tokio::time::Instant::now() >= deadline
+                || tokio::time::timeout_at(deadline, reported).await.is_err()
+            {
+                return result;
+            }
         }
     }
 
     pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {
         let (result, seen) = {
             let state = self.state.read();
-            (query(&state), state.namespace.history.last())
+            (query(&state), state.namespace.history().last())
         };
-        self.journal.wait_for(seen.index).await?;
+        self.storage.journal.wait_for(seen.index).await?;
         result
     }
 
@@ -103,11 +113,11 @@ impl Core {
         let (result, seen) = {
             let mut state = self.state.write();
             (
-                change(&mut Transaction { state: &mut state, journal: &self.journal }),
-                state.namespace.history.last(),
+                change(&mut Transaction { state: &mut state, journal: &self.storage.journal }),
+                state.namespace.history().last(),
             )
         };
-        self.journal.wait_for(seen.index).await?;
+        self.storage.journal.wait_for(seen.index).await?;
         result
     }
 }
@@ -117,27 +127,32 @@ impl Transaction<'_> {
     pub fn change(
         &mut self,
         request: Option<RequestId>,
-        plan: impl FnOnce(&State) -> FsResult<Option<Action>>,
+        plan: impl FnOnce(&State) -> Plan,
     ) -> FsResult<Option<InodeId>> {
-        if let Some(inode) = request.and_then(|request| self.state.namespace.replies.get(request)) {
+        if let Some(inode) = request.and_then(|request| self.state.namespace.replies().get(request))
+        {
             return Ok(Some(inode));
         }
-        self.state.cluster.safe_mode.check_off()?;
-        let term = self.state.namespace.history.last().term;
+        self.state.cluster.check_changeable(Instant::now())?;
+        if request.is_some() && self.state.namespace.replies().is_full() {
+            return Err(ErrorKind::RetryLater
+                .because("the namenode cannot remember any more recent changes"));
+        }
+        let term = self.state.namespace.history().last().term;
         plan(self.state)?.map(|action| self.commit(term, &Edit::new(request, action))).transpose()
     }
 
     /// Commits `action` as the first edit of a term that is later than `after` and all of its own.
     pub fn begin_term(&mut self, after: u64, action: Action) -> FsResult<()> {
         let term = edit::now_ms()
-            .max(self.state.namespace.history.last().term.max(after).saturating_add(1));
+            .max(self.state.namespace.history().last().term.max(after).saturating_add(1));
         self.commit(term, &Edit::new(None, action)).map(drop)
     }
 
     fn commit(&mut self, term: u64, edit: &Edit) -> FsResult<InodeId> {
         let State { namespace, cluster } = &mut *self.state;
-        let position = Position { term, index: namespace.history.last().index + 1 };
-        let applied = self.journal.append(position, edit, || {
+        let position = Position { term, index: namespace.history().last().index + 1 };
+        let (inode, effects) = self.journal.append(position, edit, || {
             match catch_unwind(AssertUnwindSafe(|| namespace.apply(position, edit))) {
                 Ok(Ok(applied)) => applied,
                 // Half an edit may be in memory. The journal is sound, so a restart recovers.
@@ -153,8 +168,8 @@ impl Transaction<'_> {
                 }
             }
         })?;
-        cluster.forget_blocks(&applied.freed);
-        cluster.repairs.examine(applied.settled);
-        Ok(applied.inode)
+        cluster.forget_blocks(&effects.freed);
+        cluster.repairs.examine(effects.settled);
+        Ok(inode)
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use prost::{Message, Oneof};
 use uuid::Uuid;
-use verbline_protocol::RequestId;
+use verbline_protocol::{DatanodeId, RequestId};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Edit {
@@ -14,18 +14,24 @@ pub(crate) struct Edit {
     pub time_ms: u64,
     #[prost(message, optional, tag = 2)]
     pub request: Option<Request>,
-    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12")]
+    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
     pub action: Option<Action>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Request {
-    #[prost(fixed64, tag = 1)]
-    client_high: u64,
-    #[prost(fixed64, tag = 2)]
-    client_low: u64,
-    #[prost(uint64, tag = 3)]
+    #[prost(message, required, tag = 1)]
+    client: StoredUuid,
+    #[prost(uint64, tag = 2)]
     call: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct StoredUuid {
+    #[prost(fixed64, tag = 1)]
+    high: u64,
+    #[prost(fixed64, tag = 2)]
+    low: u64,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
@@ -49,7 +55,19 @@ pub(crate) enum Action {
     #[prost(message, tag = 11)]
     Disown(Disown),
     #[prost(message, tag = 12)]
-    SetReplication(SetReplication),
+    SetAttributes(SetAttributes),
+    #[prost(message, tag = 13)]
+    Append(Append),
+    #[prost(message, tag = 14)]
+    ReopenBlock(ReopenBlock),
+    #[prost(message, tag = 15)]
+    IssueStamp(IssueStamp),
+    #[prost(message, tag = 16)]
+    CommitChain(CommitChain),
+    #[prost(message, tag = 17)]
+    CommitLength(CommitLength),
+    #[prost(message, tag = 18)]
+    PassTime(PassTime),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -81,6 +99,9 @@ pub(crate) struct Create {
     /// Without this, the last name is a directory too.
     #[prost(message, optional, tag = 6)]
     pub file: Option<NewFile>,
+    /// The mode of all names but the last.
+    #[prost(uint32, tag = 7)]
+    pub parents_mode: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -93,7 +114,7 @@ pub(crate) struct NewFile {
     pub holder: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub(crate) struct AddBlock {
     #[prost(uint64, tag = 1)]
     pub file: u64,
@@ -104,6 +125,8 @@ pub(crate) struct AddBlock {
     pub block: u64,
     #[prost(uint64, tag = 4)]
     pub stamp: u64,
+    #[prost(message, repeated, tag = 5)]
+    pub chain: Vec<StoredUuid>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -116,10 +139,64 @@ pub(crate) struct AbandonBlock {
 pub(crate) struct Complete {
     #[prost(uint64, tag = 1)]
     pub file: u64,
-    /// The length of the block that was being written, if one was.
+    /// The length of the block that was being written, if one was. With 0, that block is dropped.
     #[prost(uint64, tag = 2)]
     pub last_length: u64,
+    #[prost(uint64, tag = 3)]
+    pub last_stamp: u64,
 }
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Append {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(string, tag = 2)]
+    pub holder: String,
+}
+
+/// Makes a file's last block the one being written.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct ReopenBlock {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(message, repeated, tag = 2)]
+    pub chain: Vec<StoredUuid>,
+}
+
+/// Uses up a stamp, before any replica may take it.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct IssueStamp {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint64, tag = 2)]
+    pub stamp: u64,
+    /// Whether it is for a recovery of the lease, which the writer thereby loses.
+    #[prost(bool, tag = 3)]
+    pub recovers: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct CommitChain {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint64, tag = 2)]
+    pub stamp: u64,
+    #[prost(message, repeated, tag = 3)]
+    pub chain: Vec<StoredUuid>,
+}
+
+/// So much of the block being written is durable.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct CommitLength {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint64, tag = 2)]
+    pub length: u64,
+}
+
+/// Lets old replies expire when no other edit comes.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct PassTime {}
 
 /// Replaces whatever has the new name.
 #[derive(Clone, PartialEq, Message)]
@@ -142,12 +219,22 @@ pub(crate) struct Delete {
     pub name: String,
 }
 
-#[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct SetReplication {
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct SetAttributes {
     #[prost(uint64, tag = 1)]
-    pub file: u64,
-    #[prost(uint32, tag = 2)]
-    pub replication: u32,
+    pub inode: u64,
+    #[prost(string, optional, tag = 2)]
+    pub owner: Option<String>,
+    #[prost(string, optional, tag = 3)]
+    pub group: Option<String>,
+    #[prost(uint32, optional, tag = 4)]
+    pub mode: Option<u32>,
+    #[prost(uint64, optional, tag = 5)]
+    pub modified_ms: Option<u64>,
+    #[prost(uint64, optional, tag = 6)]
+    pub accessed_ms: Option<u64>,
+    #[prost(uint32, optional, tag = 7)]
+    pub replication: Option<u32>,
 }
 
 /// The operator accepts that edits up to a position are lost. The counters move past the
@@ -170,19 +257,35 @@ pub(crate) fn now_ms() -> u64 {
 
 impl Edit {
     pub fn new(request: Option<RequestId>, action: Action) -> Self {
-        let request = request.map(|RequestId { client, call }| {
-            let (client_high, client_low) = client.as_u64_pair();
-            Request { client_high, client_low, call }
-        });
+        let request =
+            request.map(|RequestId { client, call }| Request { client: client.into(), call });
         Self { time_ms: now_ms(), request, action: Some(action) }
     }
 }
 
 impl From<Request> for RequestId {
     fn from(request: Request) -> Self {
-        Self {
-            client: Uuid::from_u64_pair(request.client_high, request.client_low),
-            call: request.call,
-        }
+        Self { client: request.client.into(), call: request.call }
     }
+}
+
+impl From<Uuid> for StoredUuid {
+    fn from(uuid: Uuid) -> Self {
+        let (high, low) = uuid.as_u64_pair();
+        Self { high, low }
+    }
+}
+
+impl From<StoredUuid> for Uuid {
+    fn from(stored: StoredUuid) -> Self {
+        Self::from_u64_pair(stored.high, stored.low)
+    }
+}
+
+pub(crate) fn store_chain(chain: &[DatanodeId]) -> Vec<StoredUuid> {
+    chain.iter().map(|datanode| datanode.0.into()).collect()
+}
+
+pub(crate) fn load_chain(chain: &[StoredUuid]) -> Vec<DatanodeId> {
+    chain.iter().map(|&datanode| DatanodeId(datanode.into())).collect()
 }

@@ -4,27 +4,28 @@
 mod cluster;
 mod core;
 mod edit;
-mod journal;
+mod leases;
 mod namespace;
 mod services;
 mod settings;
 mod storage;
+mod upkeep;
+mod users;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio_util::task::AbortOnDropHandle;
-use verbline_conf::Config;
-use verbline_disk::DiskError;
-use verbline_protocol::{AdminServer, FilesServer, FsError, MembershipServer};
+use tokio::task::{JoinError, JoinSet};
+use verbline_conf::{Config, keys, login_name};
+use verbline_disk::{Disk, DiskError};
+use verbline_protocol::{AdminServer, ClusterId, FilesServer, FsError, MembershipServer, Peers};
 use verbline_rpc::{Endpoint, Server};
-
-pub use storage::format;
 
 use crate::core::Core;
 use crate::settings::Settings;
+use crate::users::UserSettings;
 
 /// Why the namenode cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -44,22 +45,36 @@ pub enum Error {
     AlreadyFormatted(PathBuf),
 }
 
+/// Makes an empty file system in the name folder, all at once. An existing one is replaced
+/// only with `force`; a folder with anything else in it, never.
+pub fn format(config: &Config, force: bool) -> Result<ClusterId, Error> {
+    let root = edit::MakeRoot { owner: login_name(), group: config.get(&keys::SUPERGROUP)? };
+    storage::format(&Disk::local(), &config.get(&keys::NAME_FOLDER)?, root, force)
+}
+
+/// Runs `work` on a thread that may block.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is stopping, and is about to drop the caller.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
 /// A running namenode.
 pub struct Namenode {
     core: Arc<Core>,
     server: Server,
-    _repairs: AbortOnDropHandle<Infallible>,
+    upkeep: JoinSet<Infallible>,
 }
 
 impl Namenode {
-    /// Replays the journal and starts serving.
+    /// Loads the namespace and starts serving.
     pub async fn start(config: &Config, endpoint: &Endpoint) -> Result<Self, Error> {
         let settings = Settings::from_config(config)?;
-        let (address, heartbeat) = (settings.address.clone(), settings.heartbeat);
-        let core = match tokio::task::spawn_blocking(|| Core::open(settings)).await {
-            Ok(core) => Arc::new(core?),
-            Err(failure) => std::panic::resume_unwind(failure.into_panic()),
-        };
+        let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
+        let core = Arc::new(blocking(|| Core::open(&Disk::local(), settings, users)).await?);
         let server = (endpoint.server())
             .add(FilesServer::from_arc(Arc::clone(&core)))
             .add(MembershipServer::from_arc(Arc::clone(&core)))
@@ -68,12 +83,15 @@ impl Namenode {
             .await?;
         tracing::info!(
             "the namenode of cluster {} listens on {}",
-            core.cluster_id,
+            core.storage.cluster_id,
             server.local_addr()
         );
-        let planner = Arc::clone(&core);
-        let repairs = tokio::spawn(async move { planner.repair_every(heartbeat).await });
-        Ok(Self { core, server, _repairs: AbortOnDropHandle::new(repairs) })
+        let mut upkeep = JoinSet::new();
+        upkeep.spawn(upkeep::plan_repairs(Arc::clone(&core)));
+        upkeep.spawn(upkeep::save_images(Arc::clone(&core)));
+        upkeep.spawn(upkeep::expire_replies(Arc::clone(&core)));
+        upkeep.spawn(leases::watch_leases(Arc::clone(&core), Peers::new(endpoint.clone())));
+        Ok(Self { core, server, upkeep })
     }
 
     /// The address that it listens on.
@@ -83,12 +101,13 @@ impl Namenode {
 
     /// Waits until the journal cannot be written any more, after which every call fails.
     pub async fn failed(&self) -> Error {
-        self.core.journal.failed().await.into()
+        self.core.storage.journal.failed().await.into()
     }
 
     /// Finishes the calls in flight, and releases the folder.
-    pub async fn shutdown(self) {
+    pub async fn shutdown(mut self) {
         self.server.shutdown().await;
-        self.core.journal.close().await;
+        self.upkeep.shutdown().await;
+        self.core.storage.close().await;
     }
 }

@@ -3,13 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use verbline_conf::{Address, Config, Error, keys};
+use verbline_conf::{Address, Config, Error, keys, login_name};
+
+use crate::users::UserSettings;
 
 pub(crate) struct Settings {
     pub address: Address,
     pub folder: PathBuf,
     pub min_block_size: u64,
     pub heartbeat: Duration,
+    pub lease_limit: Duration,
+    pub datanode_timeout: Duration,
+    pub checkpoint_edits: u64,
+    pub checkpoint_period: Duration,
     pub cluster: ClusterSettings,
 }
 
@@ -43,7 +49,22 @@ impl Settings {
             heartbeat,
             folder: config.get(&keys::NAME_FOLDER)?,
             min_block_size: config.get(&keys::MIN_BLOCK_SIZE)?,
+            lease_limit: config.get(&keys::LEASE_LIMIT)?,
+            datanode_timeout: config.get(&keys::DATANODE_TIMEOUT)?,
+            checkpoint_edits: config.get(&keys::CHECKPOINT_EDITS)?,
+            checkpoint_period: config.get(&keys::CHECKPOINT_PERIOD)?,
             cluster,
+        })
+    }
+}
+
+impl UserSettings {
+    pub fn from_config(config: &Config) -> Result<Self, Error> {
+        Ok(Self {
+            are_checked: config.get(&keys::CHECK_PERMISSIONS)?,
+            superuser: login_name(),
+            supergroup: config.get(&keys::SUPERGROUP)?,
+            static_groups: config.get(&keys::STATIC_GROUPS)?,
         })
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ClusterId, DatanodeId, FsResult, Usage};
 
-/// The state of the cluster.
+/// The state of the cluster. Anyone may ask; only the superuser may change it.
 #[verbline_rpc::service(name = "admin")]
 pub trait Admin {
     /// Describes the cluster and each datanode.
@@ -12,6 +12,9 @@ pub trait Admin {
 
     /// Acts on safe mode, and returns why it is on afterwards, if it is.
     async fn safe_mode(&self, user: String, action: SafeModeAction) -> FsResult<Option<String>>;
+
+    /// Writes an image of the namespace as it is now, and trims the journal.
+    async fn save_namespace(&self, user: String) -> FsResult<()>;
 }
 
 /// What to do about safe mode.
@@ -39,6 +42,8 @@ pub struct ClusterReport {
     pub inodes: u64,
     /// Blocks in all files.
     pub blocks: u64,
+    /// Files that are open for writing.
+    pub open_files: u64,
     /// Every datanode that has registered since the namenode started, by address.
     pub datanodes: Vec<DatanodeReport>,
 }

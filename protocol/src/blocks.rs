@@ -5,7 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use verbline_rpc::{Bulk, CallError, Context};
 
-use crate::{BlockId, DatanodeAddress, ErrorKind, FsError, FsResult, Position, Stamp, checksum};
+use crate::checksum::{self, Prefix};
+use crate::{
+    Block, BlockId, DatanodeAddress, ErrorKind, FsError, FsResult, Position, Replica, Stamp,
+};
 
 /// The most data in one packet or one read: one buffer of the bulk path.
 pub const PACKET_SIZE: usize = 1 << 20;
@@ -18,19 +21,16 @@ pub const WINDOW_BYTES: usize =
 pub const WRITE_IDLE_LIMIT: Duration = Duration::from_secs(90);
 /// The most replicas that a block can have.
 pub const MAX_REPLICATION: u16 = 512;
-
-/// How long to wait for the first of a chain of `length` datanodes. It shrinks down the chain,
-/// so the node next to a stalled one gives up first, and names it.
-pub fn chain_timeout(length: usize) -> Duration {
-    Duration::from_secs(55 + 5 * length as u64)
-}
+/// Keeps a file's length, and offsets in a replica's file, far from overflow.
+pub const MAX_BLOCK_SIZE: u64 = 1 << 40;
 
 /// Replicas.
 #[verbline_rpc::service(name = "datanode")]
 pub trait Blocks {
-    /// Starts a replica here and down the chain. Each node reserves a whole window of packets or
-    /// refuses at once with [`ErrorKind::RetryLater`], so chains that cross cannot deadlock.
-    async fn open_write(&self, write: OpenWrite) -> Result<(), ChainError>;
+    /// Starts or resumes a replica here and down the chain, ending any write of it with an older
+    /// stamp. Each node reserves a whole window of packets or refuses at once with
+    /// [`ErrorKind::RetryLater`], so chains that cross cannot deadlock.
+    async fn open_write(&self, write: OpenWrite) -> Result<OpenedWrite, ChainError>;
 
     /// Returns once every node from here on has every byte up to the packet's end.
     async fn write_packet(&self, context: &Context, packet: Packet) -> Result<(), ChainError>;
@@ -42,8 +42,8 @@ pub trait Blocks {
     /// it is condemned.
     async fn suspect(&self, block: BlockId, stamp: Stamp);
 
-    /// Reads up to [`PACKET_SIZE`] bytes of a finished replica, from a chunk's start to a chunk's
-    /// end or the replica's.
+    /// Reads up to [`PACKET_SIZE`] bytes, from a chunk's start, of a replica with this stamp or a
+    /// later one. The reply goes on to the end of their last chunk, or of the replica.
     async fn read(
         &self,
         block: BlockId,
@@ -51,6 +51,43 @@ pub trait Blocks {
         offset: u64,
         length: u32,
     ) -> FsResult<Chunks>;
+
+    /// The replica, with the length that readers may see. `None` says that the block's write never
+    /// came here; a replica from before this stamp, or one that may have been lost, is an error.
+    async fn examine(&self, block: BlockId, stamp: Stamp) -> FsResult<Option<Replica>>;
+
+    /// Makes a finished replica durable.
+    async fn sync_replica(&self, block: BlockId, stamp: Stamp) -> FsResult<()>;
+
+    /// The first step of a lease's recovery: ends any write with a stamp before `recovery`, waits
+    /// for its I/O, and then answers as [`Self::examine`].
+    async fn stop_write(&self, block: BlockId, recovery: Stamp) -> FsResult<Option<Replica>>;
+
+    /// The second: gives a replica with at least the `committed` stamp the stamp and length of
+    /// `block`, and finalises it durably.
+    async fn finish_replica(
+        &self,
+        block: Block,
+        committed: Stamp,
+        position: Position,
+    ) -> FsResult<()>;
+}
+
+/// What a write starts from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WriteKind {
+    /// Nothing.
+    New,
+    /// Nothing, and it copies a finished block of exactly the block size. A copy replaces a bad
+    /// replica once it is whole, and leaves nothing behind if it fails.
+    Copy,
+    /// An existing replica, which takes the write's stamp.
+    Resume {
+        /// The oldest stamp that the replica may have.
+        committed: Stamp,
+        /// The bytes that it must have.
+        length: u64,
+    },
 }
 
 /// The start of a block's write.
@@ -62,19 +99,29 @@ pub struct OpenWrite {
     pub stamp: Stamp,
     /// The most bytes that it may get.
     pub block_size: u64,
-    /// Whether this copies a finished block of exactly `block_size` bytes. A copy replaces a bad
-    /// replica once it is whole, and leaves nothing behind if it fails.
-    pub is_copy: bool,
+    /// What it starts from.
+    pub kind: WriteKind,
     /// From the namenode's grant.
     pub position: Position,
+    /// How long to wait for the last node; those before it get a little longer each.
+    pub timeout: Duration,
     /// The node that is called, then those after it.
     pub chain: Vec<DatanodeAddress>,
+}
+
+/// A chain that is ready for packets.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenedWrite {
+    /// What its first node has of the block.
+    pub stored: Prefix,
+    /// Whether every node will sync its replica before it acknowledges the last packet.
+    pub syncs_at_end: bool,
 }
 
 /// Bytes with their checksums.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Chunks {
-    /// The bytes, from a chunk's start.
+    /// The bytes.
     pub data: Bulk,
     /// See [`checksum`].
     pub checksums: Bulk,
@@ -87,9 +134,9 @@ pub struct Packet {
     pub block: BlockId,
     /// Its generation.
     pub stamp: Stamp,
-    /// Where the bytes start.
-    pub offset: u64,
-    /// Whole chunks, except in the last packet.
+    /// What comes before the bytes.
+    pub after: Prefix,
+    /// The bytes, which may start and end anywhere in a chunk.
     pub chunks: Chunks,
     /// Whether to make the bytes durable before acknowledging them.
     pub sync: bool,

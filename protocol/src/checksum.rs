@@ -1,6 +1,8 @@
 //! CRC32C for each 512 bytes of a block: computed by the writer, stored by the datanodes, and
 //! checked by each of them and by the reader.
 
+use serde::{Deserialize, Serialize};
+
 use crate::{BlockId, ErrorKind, FsResult};
 
 /// The bytes that one checksum covers. Only a block's last chunk is shorter.
@@ -8,37 +10,84 @@ pub const CHUNK: usize = 512;
 /// The size of one checksum, which is big-endian as in HDFS.
 pub const WIDTH: usize = 4;
 
-/// The size of the checksums of `length` bytes.
+/// The size of the checksums of `length` bytes that start at a chunk's start.
 pub const fn size_for(length: usize) -> usize {
     length.div_ceil(CHUNK) * WIDTH
 }
 
-fn each(data: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
-    data.chunks(CHUNK).map(|chunk| crc32c::crc32c(chunk).to_be_bytes())
+/// The bytes of a block up to some point. A CRC can be carried on, so this is all that it takes
+/// to go on in the middle of a chunk: the earlier bytes are neither read nor sent again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Prefix {
+    /// How many bytes.
+    pub length: u64,
+    /// The checksum of those in the last chunk, or 0 if that chunk is full.
+    pub tail: u32,
 }
 
-/// The checksums of `data`, which starts at a chunk's start.
-pub fn compute(data: &[u8]) -> Vec<u8> {
-    each(data).collect::<Vec<_>>().into_flattened()
-}
-
-/// Checks `data`, which stands at `offset` in `block`.
-///
-/// # Errors
-/// [`ErrorKind::Corrupt`], with the offset of the first bad chunk.
-pub fn verify(block: BlockId, offset: u64, data: &[u8], checksums: &[u8]) -> FsResult<()> {
-    if checksums.len() != size_for(data.len()) {
-        return Err(ErrorKind::Corrupt.because(format_args!(
-            "{block} has the wrong number of checksums at offset {offset}"
-        )));
+impl Prefix {
+    /// The bytes before the chunk in which `offset` lies.
+    pub const fn before_chunk_of(offset: u64) -> Self {
+        Self { length: offset - offset % CHUNK as u64, tail: 0 }
     }
-    match each(data).zip(checksums.as_chunks().0).position(|(computed, stored)| computed != *stored)
-    {
-        Some(chunk) => Err(ErrorKind::Corrupt.because(format_args!(
-            "{block} fails its checksum at offset {}",
-            offset.saturating_add((chunk * CHUNK) as u64)
-        ))),
-        None => Ok(()),
+
+    /// The bytes in a last chunk that is not full.
+    pub const fn tail_length(self) -> usize {
+        (self.length % CHUNK as u64) as usize
+    }
+
+    /// The checksum of each chunk that `data` reaches into, from that chunk's start.
+    fn each(self, data: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
+        let (first, rest) = data.split_at(data.len().min((CHUNK - self.tail_length()) % CHUNK));
+        let first = (!first.is_empty()).then(|| crc32c::crc32c_append(self.tail, first));
+        first.into_iter().chain(rest.chunks(CHUNK).map(crc32c::crc32c)).map(u32::to_be_bytes)
+    }
+
+    /// The checksums of `data`, which follows this prefix.
+    pub fn compute(self, data: &[u8]) -> Vec<u8> {
+        self.each(data).collect::<Vec<_>>().into_flattened()
+    }
+
+    /// This prefix and `length` more bytes, which have these `checksums`.
+    #[must_use]
+    pub fn extended(self, length: usize, checksums: &[u8]) -> Self {
+        let tail = checksums.last_chunk().map_or(self.tail, |last| u32::from_be_bytes(*last));
+        let extended = Self { length: self.length.saturating_add(length as u64), tail };
+        if extended.tail_length() == 0 { Self { tail: 0, ..extended } } else { extended }
+    }
+
+    /// This prefix and `data`.
+    #[must_use]
+    pub fn followed_by(self, data: &[u8]) -> Self {
+        self.extended(data.len(), &self.compute(data))
+    }
+
+    /// How many bytes at the start of `data` lie in chunks that match their `checksums`.
+    pub fn sound_length(self, data: &[u8], checksums: &[u8]) -> usize {
+        let pairs = self.each(data).zip(checksums.as_chunks().0);
+        let sound = pairs.take_while(|(computed, stored)| computed == *stored).count();
+        (sound * CHUNK).saturating_sub(self.tail_length()).min(data.len())
+    }
+
+    /// Checks `data`, which follows this prefix in `block`.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Corrupt`], with the offset of the first bad chunk.
+    pub fn verify(self, block: BlockId, data: &[u8], checksums: &[u8]) -> FsResult<()> {
+        let expected = if data.is_empty() { 0 } else { size_for(self.tail_length() + data.len()) };
+        if checksums.len() != expected {
+            return Err(ErrorKind::Corrupt.because(format_args!(
+                "{block} has the wrong number of checksums at offset {}",
+                self.length
+            )));
+        }
+        match self.sound_length(data, checksums) {
+            sound if sound == data.len() => Ok(()),
+            sound => Err(ErrorKind::Corrupt.because(format_args!(
+                "{block} fails its checksum at offset {}",
+                self.length.saturating_add(sound as u64)
+            ))),
+        }
     }
 }
 
@@ -48,15 +97,26 @@ mod tests {
 
     #[test]
     fn the_checksum_is_crc32c_and_finds_the_bad_chunk() {
-        assert_eq!(compute(b"123456789"), [0xe3, 0x06, 0x92, 0x83]);
-        let mut data = vec![7; 1100];
-        let checksums = compute(&data);
-        assert_eq!(verify(BlockId(9), 512, &data, &checksums), Ok(()));
-        assert!(verify(BlockId(9), 512, &data, &checksums[..8]).is_err());
+        assert_eq!(Prefix::default().compute(b"123456789"), [0xe3, 0x06, 0x92, 0x83]);
+        let (start, mut data) = (Prefix::before_chunk_of(512), vec![7; 1100]);
+        let checksums = start.compute(&data);
+        assert_eq!(start.verify(BlockId(9), &data, &checksums), Ok(()));
+        assert!(start.verify(BlockId(9), &data, &checksums[..8]).is_err());
         data[1099] ^= 1;
         assert_eq!(
-            verify(BlockId(9), 512, &data, &checksums).unwrap_err().to_string(),
+            start.verify(BlockId(9), &data, &checksums).unwrap_err().to_string(),
             "blk_9 fails its checksum at offset 1536"
         );
+    }
+
+    #[test]
+    fn going_on_from_any_byte_gives_the_checksums_of_the_whole() {
+        let data: Vec<u8> = (0..1300_u32).map(|index| (index % 251) as u8).collect();
+        let whole = Prefix::default().compute(&data);
+        for cut in 0..data.len() {
+            let (start, rest) = (Prefix::default().followed_by(&data[..cut]), &data[cut..]);
+            assert_eq!(start.verify(BlockId(1), rest, &whole[cut / CHUNK * WIDTH..]), Ok(()));
+            assert_eq!(start.followed_by(rest), Prefix::default().followed_by(&data));
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! The namenode's service for clients.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
 use crate::{
-    Block, BlockId, DatanodeAddress, DatanodeId, FsPath, FsResult, InodeId, Position, RequestId,
+    Block, BlockId, DatanodeAddress, DatanodeId, FileStatus, FsPath, FsResult, InodeId,
+    LocatedBlock, Page, Position, RequestId, Summary,
 };
 
 /// The namespace. No reply shows a change that is not yet on disk, and every method may be
@@ -15,7 +18,13 @@ pub trait Files {
     async fn status(&self, user: String, path: FsPath) -> FsResult<FileStatus>;
 
     /// One page of a directory's entries, by name, starting after `after`.
-    async fn list(&self, user: String, path: FsPath, after: String) -> FsResult<Listing>;
+    async fn list(&self, user: String, path: FsPath, after: String) -> FsResult<Page<FileStatus>>;
+
+    /// Adds up a file, or a directory and all below it.
+    async fn summarize(&self, user: String, path: FsPath) -> FsResult<Summary>;
+
+    /// Succeeds if `user` has all of `rights` to it: 4 to read, 2 to write and 1 to execute.
+    async fn check_access(&self, user: String, path: FsPath, rights: u8) -> FsResult<()>;
 
     /// Makes a directory. With `parents`, it makes those too, and an existing one is no error.
     async fn make_directory(
@@ -39,14 +48,52 @@ pub trait Files {
     /// Deletes a file, or a directory that is empty unless `recursive`.
     async fn delete(&self, change: Change, path: FsPath, recursive: bool) -> FsResult<()>;
 
-    /// Changes how many replicas a file's blocks should have. The datanodes follow in their own time.
-    async fn set_replication(&self, change: Change, path: FsPath, replication: u16)
-    -> FsResult<()>;
+    /// Changes what `attributes` names, all or nothing.
+    async fn set_attributes(
+        &self,
+        change: Change,
+        path: FsPath,
+        attributes: Attributes,
+    ) -> FsResult<()>;
 
     /// Makes an empty file, open for writing by `file.holder`.
-    async fn create(&self, change: Change, path: FsPath, file: NewFile) -> FsResult<InodeId>;
+    async fn create(&self, change: Change, path: FsPath, file: NewFile) -> FsResult<OpenedFile>;
 
-    /// Fixes the length of the `previous` block, and places the next.
+    /// Opens a closed file for writing by `holder`, and describes it and its last block.
+    async fn append(
+        &self,
+        change: Change,
+        path: FsPath,
+        holder: String,
+    ) -> FsResult<(OpenedFile, FileStatus, Option<Block>)>;
+
+    /// Says that the writer is alive, and checks that the file is still its own.
+    async fn renew_lease(&self, lease: Lease) -> FsResult<()>;
+
+    /// Takes a file from its writer and closes it. Until that is done, the error is
+    /// [`RetryLater`](crate::ErrorKind::RetryLater), and says what is in the way.
+    async fn recover_lease(&self, user: String, path: FsPath) -> FsResult<()>;
+
+    /// Makes the `last` block writable again, unless it is full or short of live replicas. The
+    /// writer then goes on as after a failed chain, with [`Self::issue_stamp`].
+    async fn reopen_block(&self, lease: Lease, last: Block) -> FsResult<Option<Grant>>;
+
+    /// Gives the block being written with a new stamp, and where its chain's datanodes now are.
+    async fn issue_stamp(&self, lease: Lease, block: BlockId) -> FsResult<Grant>;
+
+    /// Records that the replicas on `chain` have taken `block`'s stamp. All others are now stale.
+    async fn commit_chain(
+        &self,
+        lease: Lease,
+        block: Block,
+        chain: Vec<DatanodeId>,
+    ) -> FsResult<()>;
+
+    /// Records that the chain has synced this much of the block being written.
+    async fn commit_length(&self, lease: Lease, block: Block) -> FsResult<()>;
+
+    /// Fixes the length of the `previous` block, once datanodes have reported enough replicas of
+    /// it, and places the next.
     async fn add_block(
         &self,
         context: &Context,
@@ -59,7 +106,7 @@ pub trait Files {
     async fn abandon_block(&self, lease: Lease, block: BlockId) -> FsResult<()>;
 
     /// Fixes the length of the `last` block and closes the file, once datanodes have reported
-    /// enough replicas of every block.
+    /// enough replicas of that block.
     async fn complete(&self, lease: Lease, last: Option<Block>) -> FsResult<()>;
 
     /// Describes a file, with the first page of its blocks.
@@ -68,7 +115,7 @@ pub trait Files {
         context: &Context,
         user: String,
         path: FsPath,
-    ) -> FsResult<(FileStatus, Vec<LocatedBlock>)>;
+    ) -> FsResult<(FileStatus, Page<LocatedBlock>)>;
 
     /// One page of a file's blocks, from the one at `first`.
     async fn locate(
@@ -77,7 +124,7 @@ pub trait Files {
         user: String,
         file: InodeId,
         first: u64,
-    ) -> FsResult<Vec<LocatedBlock>>;
+    ) -> FsResult<Page<LocatedBlock>>;
 }
 
 /// Who makes a change, and which of their changes it is.
@@ -106,6 +153,32 @@ pub struct NewFile {
     pub parents: bool,
 }
 
+/// New values for a file or directory; `None` leaves one as it is.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attributes {
+    /// Only the superuser gives a file away.
+    pub owner: Option<String>,
+    /// The owner may pick one of their own groups.
+    pub group: Option<String>,
+    /// Permission bits, with the sticky bit.
+    pub mode: Option<u16>,
+    /// In milliseconds since 1970.
+    pub modified_ms: Option<u64>,
+    /// Likewise.
+    pub accessed_ms: Option<u64>,
+    /// Of a file only. The datanodes follow in their own time.
+    pub replication: Option<u16>,
+}
+
+/// A file that has been opened for writing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenedFile {
+    /// The file.
+    pub file: InodeId,
+    /// After this long without a renewal, another writer may have it.
+    pub lease_time: Duration,
+}
+
 /// A writer's claim on a file. It names the inode, so it survives a rename.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Lease {
@@ -115,71 +188,15 @@ pub struct Lease {
     pub holder: String,
 }
 
-/// Leave to write a new block.
+/// Leave to write a block.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grant {
-    /// The block, with length 0.
+    /// The block, with the length that the namenode knows of.
     pub block: Block,
     /// The datanodes to write it through, in order.
     pub chain: Vec<DatanodeAddress>,
+    /// The fewest datanodes with which the write may go on.
+    pub min_replicas: u16,
     /// A durable position of the journal that has the block.
     pub position: Position,
-}
-
-/// A finished block, and who has it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct LocatedBlock {
-    /// The block.
-    pub block: Block,
-    /// Those with a good replica, best first.
-    pub holders: Vec<DatanodeAddress>,
-    /// Those that had a good replica, but are dead.
-    pub dead: Vec<DatanodeAddress>,
-    /// Those whose replica has failed its checksums somewhere.
-    pub corrupt: Vec<DatanodeAddress>,
-}
-
-impl LocatedBlock {
-    /// Every datanode that is worth asking for the block, best first.
-    pub fn sources(&self) -> impl Iterator<Item = &DatanodeAddress> {
-        self.holders.iter().chain(&self.corrupt).chain(&self.dead)
-    }
-}
-
-/// A file or a directory.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileStatus {
-    /// Stable across renames.
-    pub inode: InodeId,
-    /// Its own name; empty for the root.
-    pub name: String,
-    /// Whether it is a directory.
-    pub is_directory: bool,
-    /// The bytes in a file's finished blocks.
-    pub length: u64,
-    /// A file's replicas of each block.
-    pub replication: u16,
-    /// A file's block size.
-    pub block_size: u64,
-    /// Whether a writer has the file open.
-    pub is_being_written: bool,
-    /// The user who owns it.
-    pub owner: String,
-    /// Its group, which it took from its parent.
-    pub group: String,
-    /// Permission bits, with the sticky bit.
-    pub mode: u16,
-    /// When it last changed, in milliseconds since 1970.
-    pub modified_ms: u64,
-    /// When a file was created, likewise; reading does not change it.
-    pub accessed_ms: u64,
-}
-
-/// A page of a directory.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Listing {
-    /// Sorted by name.
-    pub entries: Vec<FileStatus>,
-    /// Whether entries follow.
-    pub has_more: bool,
 }

@@ -3,6 +3,7 @@
 
 mod admin;
 mod blocks;
+mod chain;
 pub mod checksum;
 mod error;
 mod files;
@@ -10,12 +11,15 @@ mod ids;
 mod membership;
 mod path;
 mod peers;
+mod status;
 
 pub use admin::*;
 pub use blocks::*;
+pub use chain::Chain;
 pub use error::{ErrorKind, FsError, FsResult};
 pub use files::*;
 pub use ids::*;
 pub use membership::*;
 pub use path::{FsPath, check_name};
-pub use peers::{Peers, WriteLane};
+pub use peers::Peers;
+pub use status::*;

@@ -63,12 +63,16 @@ pub struct Registration {
 /// A datanode's space and traffic, in bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
-    /// The size of its file system.
+    /// The size of its file systems, less the reserved space.
     pub capacity: u64,
     /// What its replicas hold.
     pub used: u64,
     /// What it can still write.
     pub remaining: u64,
+    /// What it can still write on the volume that has most room.
+    pub largest_room: u64,
+    /// The number of its volumes that have failed.
+    pub failed_volumes: u64,
     /// Received on the RDMA bulk path since it started.
     pub bulk_bytes_received: u64,
     /// Sent on the RDMA bulk path.
@@ -94,9 +98,9 @@ pub struct Orders {
 /// A replica's state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ReplicaState {
-    /// Its write began since the datanode started, and has not finished.
+    /// It is unfinished, and has every byte that this datanode acknowledged.
     Writing,
-    /// It was found unfinished when the datanode started.
+    /// It is unfinished, and is what could be verified after a restart or a failed sync.
     RecoveredAtStart,
     /// It is whole.
     Finalized,
@@ -120,7 +124,7 @@ pub struct Report {
     pub sequence: u64,
     /// Replicas that the datanode has.
     pub present: Vec<Replica>,
-    /// Deletions that it has dealt with. If it has the block all the same, that is also in `present`.
+    /// Replicas that it has lost, and deletions that it has dealt with. If it has the block all the same, that is also in `present`.
     pub removed: Vec<BlockId>,
     /// Blocks that it was ordered to copy and could not.
     pub failed_copies: Vec<BlockId>,

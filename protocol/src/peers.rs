@@ -31,7 +31,7 @@ pub struct Peers {
 
 /// Room for one write's whole window on a connection. A packet may wait at a datanode for an
 /// earlier one, so that one must never wait for the connection.
-pub struct WriteLane(Arc<Lane>);
+pub(crate) struct WriteLane(Arc<Lane>);
 
 impl WriteLane {
     /// The datanode.
@@ -91,7 +91,7 @@ impl Peers {
     ///
     /// # Errors
     /// If the datanode cannot be reached, or its limits leave no room for a window.
-    pub async fn writer(&self, address: &str) -> FsResult<WriteLane> {
+    pub(crate) async fn writer(&self, address: &str) -> FsResult<WriteLane> {
         for index in 0..MAX_LANES {
             let lane = self.lane(address, index);
             let limit = writes_that_fit(&lane.client.connection().info().await?)?;

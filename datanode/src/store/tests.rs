@@ -1,76 +1,324 @@
+//! On a disk that can lose power, or fail, at any step.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use verbline_disk::simulation::SimulatedDisk;
+use verbline_protocol::checksum::size_for;
+use verbline_protocol::{OpenWrite, Position, WriteKind};
+
 use super::*;
 
-fn write(store: &Store, id: u64, state: ReplicaState) -> Replica {
-    let block = Block { id: BlockId(id), stamp: Stamp(5), length: 3 };
-    let file = store.create(block.id, block.stamp).unwrap();
-    file.write(0, b"abc", &[0; 4]).unwrap();
-    if state == ReplicaState::Finalized {
-        store.finalize(&file, block, true).unwrap();
-    }
-    store.release(Replica { block, state });
-    Replica { block, state }
+const ID: BlockId = BlockId(7);
+const POSITION: Position = Position { term: 3, index: 4 };
+const MIB: usize = 1 << 20;
+
+static DATA: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let mut data = vec![0; 3 * MIB];
+    fastrand::Rng::with_seed(1).fill(&mut data);
+    data
+});
+
+fn open_with(disk: &SimulatedDisk, folders: &[&str], sync_on_close: bool) -> FsResult<Arc<Store>> {
+    let folders = folders.iter().map(Into::into).collect();
+    Store::open(
+        &disk.disk(),
+        StoreSettings { folders, reserved_space: 0, tolerated_failures: None, sync_on_close },
+    )
+    .map(Arc::new)
 }
 
-#[test]
-fn replicas_keep_their_state_across_a_restart_and_go_only_on_a_matching_stamp() {
-    let folder = tempfile::tempdir().unwrap();
-    let store = Store::open(folder.path(), true).unwrap();
-    let (id, whole, partial) = (
-        store.identity.id,
-        write(&store, 1, ReplicaState::Finalized),
-        write(&store, 2, ReplicaState::Writing),
-    );
-    assert_eq!(store.create(BlockId(1), Stamp(6)).err().unwrap().kind(), ErrorKind::AlreadyExists);
-    drop(store);
-
-    let store = Store::open(folder.path(), true).unwrap();
-    assert_eq!(
-        (store.identity.id, store.page(None)),
-        (id, vec![whole, Replica { state: ReplicaState::RecoveredAtStart, ..partial }])
-    );
-    assert!(store.open_for_reading(BlockId(2), Stamp(5)).is_err());
-    store.delete(BlockId(1), Stamp(4)).unwrap();
-    store.delete(BlockId(2), Stamp(5)).unwrap();
-    assert_eq!(
-        (store.page(None), store.take_changes(9), store.space().unwrap().1),
-        (vec![whole], (vec![whole], vec![BlockId(1), BlockId(2)]), 3)
-    );
+fn open(disk: &SimulatedDisk) -> FsResult<Arc<Store>> {
+    open_with(disk, &["/data"], true)
 }
 
-#[test]
-fn a_copy_replaces_a_corrupt_replica_only_once_it_is_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    let reopen = || Store::open(folder.path(), true).unwrap();
-    let whole = write(&reopen(), 1, ReplicaState::Finalized);
-    assert!(reopen().create_copy(whole.block).is_err());
-    reopen().condemn(whole.block).unwrap();
-    reopen().create_copy(whole.block).unwrap();
-    let store = reopen();
-    assert_eq!(store.page(None), [Replica { state: ReplicaState::Corrupt, ..whole }]);
-
-    let (corrupt, copy) =
-        (folder.path().join(CORRUPT).join("blk_1_5"), store.create_copy(whole.block).unwrap());
-    copy.write(0, b"abc", &[0; 4]).unwrap();
-    store.delete(BlockId(1), Stamp(5)).unwrap();
-    assert!(corrupt.exists());
-    store.finalize(&copy, whole.block, true).unwrap();
-    store.release(whole);
-    assert_eq!(
-        (store.page(None), store.space().unwrap().1, corrupt.exists()),
-        (vec![whole], 3, false)
-    );
-
-    drop(store);
-    fs::write(&corrupt, "left by a crash").unwrap();
-    assert_eq!((reopen().page(None), corrupt.exists()), (vec![whole], false));
+fn block(stamp: u64, length: usize) -> Block {
+    Block { id: ID, stamp: Stamp(stamp), length: length as u64 }
 }
 
-#[test]
-fn replicas_without_their_identity_are_not_adopted() {
-    let folder = tempfile::tempdir().unwrap();
-    write(&Store::open(folder.path(), true).unwrap(), 1, ReplicaState::Finalized);
-    fs::remove_file(folder.path().join(identity::FILE_NAME)).unwrap();
+fn prefix(length: usize) -> Prefix {
+    Prefix::default().followed_by(&DATA[..length])
+}
+
+fn begin(
+    store: &Arc<Store>,
+    stamp: u64,
+    kind: WriteKind,
+    block_size: usize,
+) -> FsResult<OpenReplica> {
+    store.open_for_writing(&OpenWrite {
+        block: ID,
+        stamp: Stamp(stamp),
+        block_size: block_size as u64,
+        kind,
+        position: POSITION,
+        timeout: Duration::ZERO,
+        chain: Vec::new(),
+    })
+}
+
+fn append(replica: &mut OpenReplica, start: usize, end: usize) -> FsResult<()> {
+    replica.append(prefix(start), &DATA[start..end], &prefix(start).compute(&DATA[start..end]))
+}
+
+fn write(store: &Arc<Store>, stamp: u64, kind: WriteKind, length: usize) -> FsResult<()> {
+    let mut replica = begin(store, stamp, kind, length)?;
+    append(&mut replica, 0, length)?;
+    replica.finalize()
+}
+
+fn resume(length: usize) -> WriteKind {
+    WriteKind::Resume { committed: Stamp(1), length: length as u64 }
+}
+
+/// The replica, after checking all its bytes and checksums.
+fn verified(store: &Store) -> Option<Replica> {
+    let replica = store.replica(ID, Stamp(0)).filter(|replica| replica.block.length > 0)?;
+    let (file, _, whole) = store.open_for_reading(ID, Stamp(0)).unwrap();
+    let length = whole.length as usize;
+    let (mut data, mut checksums) = (vec![0; length], vec![0; size_for(length)]);
+    file.read(0, &mut data, &mut checksums).unwrap();
     assert!(
-        Store::open(folder.path(), true).err().unwrap().to_string().contains("unknown cluster")
+        data == DATA[..length]
+            && checksums == Prefix::default().compute(&data)
+            && whole == prefix(length),
+        "{replica:?} is wrong"
+    );
+    Some(replica)
+}
+
+fn length_on(disk: &SimulatedDisk) -> usize {
+    verified(&open(disk).unwrap()).map_or(0, |replica| replica.block.length as usize)
+}
+
+fn disk_with_replica(length: usize) -> SimulatedDisk {
+    let disk = SimulatedDisk::new();
+    write(&open(&disk).unwrap(), 1, WriteKind::New, length).unwrap();
+    disk
+}
+
+/// Writes up to each end and syncs where told to, then finalises. Returns what was made durable.
+fn write_in_steps(
+    store: FsResult<Arc<Store>>,
+    kind: WriteKind,
+    start: usize,
+    steps: &[(usize, bool)],
+) -> (usize, bool) {
+    let (mut written, mut durable) = (start, start);
+    let outcome = store.as_ref().map_err(Clone::clone).and_then(|store| {
+        let mut replica = begin(store, 2, kind, DATA.len())?;
+        for &(end, sync) in steps {
+            append(&mut replica, written, end)?;
+            written = end;
+            if sync {
+                replica.sync()?;
+                durable = end;
+            }
+        }
+        replica.finalize()
+    });
+    // What a datanode that lives on through a failure says of its replica must be true as well.
+    if let Ok(store) = store
+        && store
+            .replica(ID, Stamp(0))
+            .is_some_and(|replica| replica.state == ReplicaState::RecoveredAtStart)
+    {
+        assert!(store.replica(ID, Stamp(0)).unwrap().block.length >= durable as u64);
+    }
+    (if outcome.is_ok() { written } else { durable }, outcome.is_ok())
+}
+
+fn check_durable(&(durable, is_finalized): &(usize, bool), left: &SimulatedDisk) {
+    let store = open(left).unwrap();
+    let found = verified(&store);
+    let length = found.map_or(0, |replica| replica.block.length as usize);
+    assert!(length >= durable, "{found:?} lacks some of {durable} bytes");
+    assert!(
+        !is_finalized
+            || found == Some(Replica { block: block(2, durable), state: ReplicaState::Finalized }),
+        "{found:?}"
+    );
+    assert!(!is_finalized || store.identity().position == POSITION);
+    drop(store);
+    assert_eq!(length_on(&left.after_power_cut(0)), length, "what the start found is durable");
+}
+
+#[test]
+fn no_fault_at_any_step_of_a_write_loses_a_synced_byte() {
+    let steps = [
+        (100, true),
+        (200, false),
+        (300, true),
+        (512, true),
+        (700, true),
+        (1024, false),
+        (5000, false),
+        (5001, true),
+        (9000, false),
+    ];
+    for sync_on_close in [true, false] {
+        let count = SimulatedDisk::new().at_every_step(
+            |disk| {
+                write_in_steps(
+                    open_with(disk, &["/data"], sync_on_close),
+                    WriteKind::New,
+                    0,
+                    &steps,
+                )
+            },
+            check_durable,
+        );
+        assert!(count > 40, "{count}");
+    }
+}
+
+#[test]
+fn no_fault_at_any_step_of_an_append_to_a_partial_chunk_loses_a_closed_byte() {
+    for start in [700, 1024, MIB - 3] {
+        let steps = [(start + 1, false), (start + 30, true), (start + 2000, false)];
+        disk_with_replica(start).at_every_step(
+            |disk| write_in_steps(open(disk), resume(start), start, &steps),
+            check_durable,
+        );
+    }
+}
+
+#[test]
+fn no_fault_at_any_step_of_a_start_or_a_recovery_loses_a_synced_byte() {
+    let disk = SimulatedDisk::new();
+    let mut replica = begin(&open(&disk).unwrap(), 1, WriteKind::New, 9000).unwrap();
+    append(&mut replica, 0, 900)
+        .and_then(|()| replica.sync())
+        .and_then(|()| append(&mut replica, 900, 3000))
+        .unwrap();
+    for seed in 0..12 {
+        disk.after_power_cut(seed)
+            .at_every_step(|disk| drop(open(disk)), |(), left| assert!(length_on(left) >= 900));
+    }
+    // The other replicas may lack some of what this one has synced.
+    for length in [700, 1024, 2000, 3000] {
+        let finish = |disk: &SimulatedDisk| match open(disk)
+            .and_then(|store| store.finish(block(2, length), Stamp(1), POSITION))
+        {
+            Ok(()) => (length, true),
+            Err(_) => (length.min(900), false),
+        };
+        disk.at_every_step(finish, check_durable);
+    }
+}
+
+#[test]
+fn a_copy_replaces_a_bad_replica_only_once_it_is_whole() {
+    let disk = disk_with_replica(700);
+    assert_eq!(
+        write(&open(&disk).unwrap(), 1, WriteKind::Copy, 700).unwrap_err().kind(),
+        ErrorKind::AlreadyExists
+    );
+    open(&disk).unwrap().condemn(block(1, 700));
+    disk.at_every_step(
+        |disk| open(disk).and_then(|store| write(&store, 2, WriteKind::Copy, 1500)).is_ok(),
+        |&is_copied, left| {
+            let store = open(left).unwrap();
+            let [old, new] =
+                [(block(1, 700), ReplicaState::Corrupt), (block(2, 1500), ReplicaState::Finalized)]
+                    .map(|(block, state)| Some(Replica { block, state }));
+            assert!(verified(&store) == new || verified(&store) == old && !is_copied);
+            assert_eq!(store.volumes[0].folder.names_in(&name::folder_of(ID)).unwrap().len(), 1);
+        },
+    );
+}
+
+#[test]
+fn a_replica_closed_without_a_sync_is_durable_after_one() {
+    let disk = SimulatedDisk::new();
+    let store = open_with(&disk, &["/data"], false).unwrap();
+    write(&store, 1, WriteKind::New, 700).unwrap();
+    assert_eq!(length_on(&disk.after_power_cut(0)), 0);
+    store.sync(ID, Stamp(1)).unwrap();
+    assert_eq!(length_on(&disk.after_power_cut(0)), 700);
+}
+
+#[test]
+fn a_killed_datanode_keeps_every_written_byte_across_segments_and_repeated_packets() {
+    let disk = SimulatedDisk::new();
+    let mut replica = begin(&open(&disk).unwrap(), 1, WriteKind::New, DATA.len()).unwrap();
+    for (start, end) in [
+        (0, 5),
+        (0, 3),
+        (3, MIB),
+        (MIB - 9, MIB + 1),
+        (MIB + 1, 2 * MIB + 1),
+        (2 * MIB + 1, 2 * MIB + 700),
+    ] {
+        append(&mut replica, start, end).unwrap();
+        assert_eq!(length_on(&disk.after_restart()), end.max(5));
+    }
+    let other = Prefix { tail: 1, ..replica.stored() };
+    assert_eq!(
+        replica.append(other, b"x", &other.compute(b"x")).unwrap_err().kind(),
+        ErrorKind::Corrupt
+    );
+}
+
+#[test]
+fn readers_see_one_moment_of_a_growing_replica_and_the_namenode_hears_only_its_end() {
+    let store = open(&disk_with_replica(700)).unwrap();
+    let mut replica = begin(&store, 2, resume(700), 9000).unwrap();
+    append(&mut replica, 700, 900).unwrap();
+    let seen = || store.open_for_reading(ID, Stamp(1)).unwrap().2;
+    assert_eq!((seen(), store.page(None)), (prefix(700), vec![]));
+    for (stamp, length, expected) in [(1, 900, 700), (2, 800, 800), (2, 750, 800)] {
+        store.reveal(ID, Stamp(stamp), prefix(length));
+        assert_eq!(seen(), prefix(expected));
+    }
+    store.delete(ID, Stamp(2)).unwrap();
+    drop(replica);
+    assert_eq!(
+        store.take_changes(9).0,
+        [Replica { block: block(2, 900), state: ReplicaState::Writing }]
+    );
+}
+
+#[test]
+fn a_damaged_last_chunk_is_not_appended_to() {
+    let store = open(&disk_with_replica(700)).unwrap();
+    let entry = store.catalog.lock().get(ID).unwrap();
+    store.volumes[0]
+        .open_replica(entry.name(), Access::Update)
+        .unwrap()
+        .write(699, &[!DATA[699]], &prefix(700).tail.to_be_bytes())
+        .unwrap();
+    assert_eq!(begin(&store, 2, resume(700), 9000).err().unwrap().kind(), ErrorKind::Corrupt);
+}
+
+#[test]
+fn a_replica_goes_only_on_a_matching_stamp() {
+    let store = open(&disk_with_replica(3)).unwrap();
+    assert_eq!(begin(&store, 2, WriteKind::New, 9).err().unwrap().kind(), ErrorKind::AlreadyExists);
+    store.delete(ID, Stamp(2)).unwrap();
+    assert_eq!((store.take_changes(9), store.usage().used), ((store.page(None), vec![ID]), 3));
+    store.delete(ID, Stamp(1)).unwrap();
+    assert_eq!((store.take_changes(9), store.usage().used), ((vec![], vec![ID]), 0));
+}
+
+#[test]
+fn volumes_of_unknown_or_different_datanodes_are_refused() {
+    let disk = disk_with_replica(3);
+    let id = open(&disk).unwrap().id;
+    assert_eq!(open_with(&disk, &["/new", "/data"], true).unwrap().id, id);
+    open_with(&disk, &["/other"], true).unwrap();
+    assert!(
+        open_with(&disk, &["/data", "/other"], true)
+            .err()
+            .unwrap()
+            .to_string()
+            .contains("different datanodes")
+    );
+    open(&disk).unwrap().volumes[0].folder.remove(identity::FILE_NAME).unwrap();
+    assert!(open(&disk).err().unwrap().to_string().contains("unknown cluster"));
+    let store = open_with(&disk, &["/data", "/new"], true).unwrap();
+    assert_eq!(
+        (store.usage().failed_volumes, store.examine(ID, Stamp(0)).unwrap_err().kind()),
+        (1, ErrorKind::Unavailable)
     );
 }

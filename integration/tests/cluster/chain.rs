@@ -1,10 +1,11 @@
 //! The write rules, against real datanodes through their own protocol.
 
 use tokio::task::JoinSet;
-use verbline_integration::{Cluster, MIB, assert_mentions, eventually, random_bytes};
+use verbline_integration::{Cluster, MIB, PATIENCE, assert_mentions, eventually, random_bytes};
+use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
     BlockId, BlocksClient, ChainError, Chunks, DatanodeAddress, ErrorKind, FilesClient, Lease,
-    OpenWrite, Packet, Stamp, checksum,
+    OpenWrite, Packet, Stamp, WriteKind,
 };
 use verbline_rpc::CallError;
 
@@ -22,7 +23,7 @@ impl Opened {
         let (config, name) = (cluster.config(), format!("/{call}"));
         let endpoint = config.endpoint().unwrap();
         let files = FilesClient::new(endpoint.connect_lazy(config.namenode_address().unwrap()));
-        let file = files.create(change(call), path(&name), new_file()).await.unwrap();
+        let file = files.create(change(call), path(&name), new_file()).await.unwrap().file;
         let grant = files
             .add_block(Lease { file, holder: new_file().holder }, None, Vec::new())
             .await
@@ -36,7 +37,8 @@ impl Opened {
             block: grant.block.id,
             stamp: grant.block.stamp,
             block_size: MIB as u64,
-            is_copy: false,
+            kind: WriteKind::New,
+            timeout: PATIENCE,
             position: grant.position,
             chain: grant.chain,
         };
@@ -48,12 +50,12 @@ impl Opened {
     }
 
     fn packet(&self, offset: usize, data: &[u8], last: bool) -> Packet {
-        let chunks =
-            Chunks { data: data.to_vec().into(), checksums: checksum::compute(data).into() };
+        let after = Prefix { length: offset as u64, tail: 0 };
+        let chunks = Chunks { data: data.to_vec().into(), checksums: after.compute(data).into() };
         Packet {
             block: self.write.block,
             stamp: self.write.stamp,
-            offset: offset as u64,
+            after,
             chunks,
             sync: !last,
             last,
@@ -81,7 +83,7 @@ async fn reordered_repeated_and_bad_packets_change_nothing() {
         chain.refusal(Packet { stamp: Stamp(1), ..chain.packet(0, &[0; 512], false) }).await,
         (ErrorKind::NotFound, first.clone())
     );
-    for (offset, length) in [(1, 512), (0, 100), (MIB, 512), (usize::MAX - 511, 512)] {
+    for (offset, length) in [(MIB - 1, 2), (MIB, 512), (usize::MAX - 511, 512)] {
         assert_eq!(
             chain.refusal(chain.packet(offset, &vec![0; length], false)).await,
             (ErrorKind::InvalidArgument, first.clone())
@@ -110,7 +112,7 @@ async fn reordered_repeated_and_bad_packets_change_nothing() {
         let stored = node.read(chain.write.block, chain.write.stamp, 0, 2100).await.unwrap();
         assert_eq!(
             (&*stored.data, &*stored.checksums),
-            (&bytes[..], &checksum::compute(&bytes)[..])
+            (&bytes[..], &Prefix::default().compute(&bytes)[..])
         );
         for (block, offset, length) in [
             (chain.write.block, 0, 2560),
@@ -122,6 +124,42 @@ async fn reordered_repeated_and_bad_packets_change_nothing() {
                 Err(CallError::Service(_))
             ));
         }
+    }
+}
+
+#[tokio::test]
+async fn once_a_chain_has_a_new_stamp_an_old_writers_calls_change_nothing() {
+    let cluster = Cluster::local(2, "").await;
+    let (old, bytes) = (Opened::try_new(&cluster, 1).await.unwrap(), random_bytes(1024));
+    old.nodes[0].write_packet(old.packet(0, &bytes[..512], false)).await.unwrap();
+    let kind = WriteKind::Resume { committed: old.write.stamp, length: 512 };
+    let new = Opened {
+        write: OpenWrite { stamp: Stamp(old.write.stamp.0 + 1), kind, ..old.write.clone() },
+        nodes: old.nodes.clone(),
+    };
+    assert_eq!(new.nodes[0].open_write(new.write.clone()).await.unwrap().stored.length, 512);
+
+    for (place, node) in old.nodes.iter().enumerate() {
+        assert!(node.write_packet(old.packet(512, &[0; 512], true)).await.is_err());
+        for kind in [WriteKind::New, kind] {
+            assert!(
+                node.open_write(OpenWrite {
+                    kind,
+                    chain: old.write.chain[place..].into(),
+                    ..old.write
+                })
+                .await
+                .is_err()
+            );
+        }
+        node.abort_write(old.write.block, old.write.stamp).await.unwrap();
+    }
+    new.nodes[0].write_packet(new.packet(512, &bytes[512..], true)).await.unwrap();
+    for node in &new.nodes {
+        assert_eq!(
+            *node.read(new.write.block, new.write.stamp, 0, 1024).await.unwrap().data,
+            bytes[..]
+        );
     }
 }
 

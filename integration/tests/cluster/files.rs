@@ -3,7 +3,7 @@
 use std::io::SeekFrom;
 
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
-use verbline_client::{CreateOptions, ErrorKind};
+use verbline_client::{Client, CreateOptions, ErrorKind};
 use verbline_integration::{Cluster, MIB, assert_mentions, random_bytes, until_equal};
 
 use crate::{read, replica_files, replicas, write};
@@ -86,25 +86,14 @@ async fn a_dead_datanode_is_passed_over_for_reads_and_new_blocks() {
     for datanode in &cluster.datanodes {
         datanode.kill().await;
     }
+    let client =
+        Client::from_config(cluster.config().set("dfs.client.retry.time", "0")).await.unwrap();
     let mut writer = client.create("/nowhere", CreateOptions::new()).await.unwrap();
     writer.write_all(b"x").await.unwrap();
     assert_mentions(
         writer.close().await.unwrap_err(),
         &["0 can take it", "the writer could not use it", "nothing listens"],
     );
-}
-
-#[tokio::test]
-async fn a_datanode_that_dies_in_a_write_is_named_and_the_file_is_not_closed() {
-    let cluster = Cluster::local(3, "-D dfs.blocksize=64m").await;
-    let client = cluster.client().await;
-    let mut writer = client.create("/f", CreateOptions::new()).await.unwrap();
-    writer.write_all(&random_bytes(12 * MIB)).await.unwrap();
-    let victim = cluster.datanodes[1].address().await;
-    cluster.datanodes[1].kill().await;
-    let error = writer.close().await.unwrap_err();
-    assert_mentions(&error, &["blk_1", &format!("datanode {victim}:")]);
-    assert!(client.status("/f").await.unwrap().is_being_written);
 }
 
 #[tokio::test]

@@ -3,10 +3,12 @@
 
 mod chain;
 mod commands;
+mod disks;
 mod files;
 mod namenode;
 mod repair;
 mod shell;
+mod writers;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use verbline_client::{Client, CreateOptions};

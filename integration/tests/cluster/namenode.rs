@@ -1,14 +1,14 @@
 //! The namenode across restarts, formats and restores.
 
 use uuid::Uuid;
-use verbline_client::{ErrorKind, SafeModeAction};
+use verbline_client::{Client, ErrorKind, SafeModeAction};
 use verbline_integration::{Cluster, Host, assert_mentions, eventually, until_equal};
 use verbline_protocol::{Change, FilesClient, FsPath, NewFile, RequestId};
 
 use crate::{read, replica_files, write};
 
 pub fn change(call: u64) -> Change {
-    Change { user: "alice".into(), request: RequestId { client: Uuid::max(), call } }
+    Change { user: verbline_conf::login_name(), request: RequestId { client: Uuid::max(), call } }
 }
 
 pub fn path(text: &str) -> FsPath {
@@ -27,7 +27,7 @@ pub fn new_file() -> NewFile {
 }
 
 #[tokio::test]
-async fn a_retried_change_takes_effect_once_across_a_restart() {
+async fn a_retried_change_takes_effect_once_across_a_checkpoint_and_a_restart() {
     let mut cluster = Cluster::local(0, "").await;
     let config = cluster.config();
     let connect = || {
@@ -37,7 +37,12 @@ async fn a_retried_change_takes_effect_once_across_a_restart() {
     };
     let first = connect().create(change(1), path("/f"), new_file()).await.unwrap();
     connect().delete(change(2), path("/f"), false).await.unwrap();
-    let second = connect().create(change(3), path("/f"), new_file()).await.unwrap();
+    // With two images, the journal no longer has those edits.
+    let client = cluster.client().await;
+    client.save_namespace().await.unwrap();
+    let second = connect().create(change(3), path("/f"), new_file()).await.unwrap().file;
+    client.save_namespace().await.unwrap();
+    cluster.host().run("test -z \"$(find . -name '*journal-00000000000000000001')\"").await;
     cluster.restart().await;
 
     assert_eq!(connect().create(change(1), path("/f"), new_file()).await, Ok(first));
@@ -157,4 +162,61 @@ async fn a_folder_with_hadoops_data_is_refused_untouched_even_with_force() {
         host.refused("verbline -D ipc.auth=none namenode").await,
         &["is not formatted", "-format"],
     );
+}
+
+#[tokio::test]
+async fn images_are_saved_by_count_and_by_time_and_a_damaged_one_is_passed_over() {
+    for trigger in ["txns=10", "period=1"] {
+        let mut cluster = Cluster::local(
+            0,
+            &format!("-D dfs.namenode.name.dir=name -D dfs.namenode.checkpoint.{trigger}"),
+        )
+        .await;
+        let (client, mut made) = (cluster.client().await, 0);
+        let is_trimmed = async || {
+            made += 1;
+            client.create_dir(&format!("/{made}")).await.unwrap();
+            !cluster.host().home.join("name/verbline-1-journal-00000000000000000001").exists()
+        };
+        until_equal(is_trimmed, true).await;
+        cluster.namenode.stop().await;
+        cluster.host().run("images=(name/*image*); [ ${#images[@]} = 2 ]; printf damage | dd of=${images[1]} bs=1 seek=99 conv=notrunc").await;
+        cluster.revive_namenode().await;
+        assert_mentions(
+            cluster.namenode.output().await.stderr,
+            &["-image-", "is damaged at offset", "nothing is lost"],
+        );
+        assert_eq!(client.status("/").await.unwrap().entries, made);
+    }
+}
+
+#[tokio::test]
+async fn users_are_held_to_modes_and_groups_and_only_superusers_run_the_cluster() {
+    let groups = "-D hadoop.user.group.static.mapping.overrides=ann=staff;ops=supergroup";
+    let mut cluster = Cluster::local(1, &groups.replace(';', "\\;")).await;
+    let client = Client::from_config(cluster.config().set("fs.permissions.umask-mode", "027"))
+        .await
+        .unwrap();
+    let [ann, eve, ops] = ["ann", "eve", "ops"].map(|user| client.as_user(user));
+    write(&client, "/d/f", b"secret").await;
+    for path in ["/d", "/d/f"] {
+        ops.set_owner(path, Some("bob"), Some("staff")).await.unwrap();
+    }
+    cluster.restart().await;
+    assert_eq!(read(&ann, "/d/f").await.unwrap(), b"secret");
+    assert_mentions(
+        eve.open("/d/f").await.unwrap_err(),
+        &["user=eve, access=EXECUTE, inode=\"/d/f\":bob:staff:drwxr-x---"],
+    );
+    for refused in [
+        ann.append("/d/f").await.map(drop),
+        ann.recover_lease("/d/f").await,
+        ann.set_mode("/d/f", 0o777).await,
+        ann.check_access("/d", 2).await,
+        ann.save_namespace().await,
+        ann.safe_mode(SafeModeAction::Enter).await.map(drop),
+    ] {
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::PermissionDenied);
+    }
+    ops.save_namespace().await.unwrap();
 }

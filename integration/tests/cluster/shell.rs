@@ -13,6 +13,7 @@ fn with_dfs(cluster: &Cluster, script: &str) -> String {
 
 async fn fixture() -> Cluster {
     let cluster = Cluster::local(1, "").await;
+    cluster.client().await.set_mode("/", 0o777).await.unwrap();
     let script =
         "mkdir -p in/tree/sub out; echo hello >in/a; seq 400000 >in/big; echo y >in/tree/sub/y
         dfs -mkdir -p /s/d /s/empty /user/alice; dfs -put in/a in/big in/tree /s/d";
@@ -118,6 +119,7 @@ async fn an_interrupted_put_leaves_the_old_file_and_nothing_else() {
 async fn a_file_larger_than_any_process_streams_through() {
     let cluster =
         Cluster::local(2, "-D dfs.blocksize=128m -D dfs.datanode.synconclose=false").await;
+    cluster.client().await.set_mode("/", 0o777).await.unwrap();
     // The limit is on all writable memory, stacks included, so a buffering client would fail.
     let script = "ulimit -d 200000; export TOKIO_WORKER_THREADS=2; head -c 400M /dev/zero | dfs -put - /f; dfs -cat /f | wc -c";
     assert_eq!(cluster.host().run(with_dfs(&cluster, script)).await, format!("{}\n", 400 << 20));

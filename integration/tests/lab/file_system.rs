@@ -1,5 +1,8 @@
 //! The file system over RDMA.
 
+use std::time::Duration;
+
+use verbline_integration::chaos::Chaos;
 use verbline_integration::{Cluster, Host, Lab, assert_mentions, eventually, until_equal};
 
 /// Counts the bytes that reach a guest's live port, by kind.
@@ -62,6 +65,14 @@ lab_tests! {
         let before = bytes_in(second, "roce").await;
         second.run(format!("{verbline} dfs -cat /file | cmp - '{file}'")).await;
         assert!(bytes_in(second, "roce").await > before + size && bytes_in(second, "tcp_bytes").await < 100_000);
+    }
+
+    async fn nothing_acknowledged_is_lost_in_a_round_of_chaos(lab) {
+        let chaos = Chaos { seed: 2, faults: 8, beat: Duration::from_millis(400) };
+        let mut cluster = Cluster::start(&lab.guests[0], &lab.guests, &format!("-D ipc.transport=rdma {}", chaos.options())).await;
+        let tally = chaos.run(&mut cluster).await;
+        println!("{tally:?}");
+        assert!(tally.flushes > 0 && tally.reads > 0 && tally.failed_writes < tally.creates);
     }
 
     async fn a_repair_copy_crosses_on_the_bulk_path(lab) {

@@ -16,8 +16,8 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
-    Block, BlockId, DatanodeId, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
-    LocatedBlock, Orders, Registration, Replica, ReplicaState, Stamp, Usage,
+    Block, BlockId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult, Health,
+    Introduction, LocatedBlock, Orders, Registration, Replica, ReplicaState, Stamp, Usage,
 };
 
 pub(crate) use self::datanode::Contact;
@@ -64,6 +64,16 @@ impl Cluster {
                 .datanodes
                 .values()
                 .any(|datanode| datanode.health(&self.settings, now) == Health::Joining)
+    }
+
+    /// Safe mode that is about to end by itself only tells clients to wait.
+    pub fn check_changeable(&self, now: Instant) -> FsResult<()> {
+        self.safe_mode.check_off().map_err(|refusal| {
+            match self.safe_mode.is_only_starting() && self.is_gathering(now) {
+                true => ErrorKind::RetryLater.because(refusal),
+                false => refusal,
+            }
+        })
     }
 
     pub fn register(
@@ -134,7 +144,7 @@ impl Cluster {
         if is_behind || datanode.unconfirmed.is_some() {
             return Ok(Orders::default());
         }
-        let mut orders = Orders { position: namespace.history.last(), ..Orders::default() };
+        let mut orders = Orders { position: namespace.history().last(), ..Orders::default() };
         if !is_safe {
             orders.copy = std::mem::take(&mut datanode.to_copy);
             orders.delete.extend(
@@ -183,13 +193,39 @@ impl Cluster {
             .filter_map(|(holder, _)| self.datanodes.get(holder))
     }
 
-    pub fn has_enough_replicas(&self, block: Block) -> bool {
-        self.holders(block).count() >= self.settings.min_replication
+    pub fn replica_count(&self, block: Block) -> usize {
+        self.holders(block).count()
     }
 
-    /// Live holders first, the reader's own host first among those, and the rest at random.
-    pub fn locate(&self, block: Block, reader: IpAddr, now: Instant) -> LocatedBlock {
-        let mut holders: Vec<_> = self.holders(block).collect();
+    pub fn has_enough_replicas(&self, block: Block) -> bool {
+        self.replica_count(block) >= self.settings.min_replication
+    }
+
+    /// Those of `chain` that have registered.
+    pub fn addresses(&self, chain: &[DatanodeId]) -> Vec<DatanodeAddress> {
+        chain.iter().filter_map(|id| Some(self.datanodes.get(id)?.address.clone())).collect()
+    }
+
+    /// One that has not registered has been silent since the namenode started.
+    pub fn is_dead(&self, datanode: DatanodeId, now: Instant) -> bool {
+        let last_heard =
+            self.datanodes.get(&datanode).map_or(self.started, |datanode| datanode.contact.time);
+        now.saturating_duration_since(last_heard) >= self.settings.dead_after
+    }
+
+    /// Live holders first, the reader's own host first among those, and the rest at random. A block
+    /// that is being written is held by its `chain`.
+    pub fn locate(
+        &self,
+        block: Block,
+        chain: Option<&[DatanodeId]>,
+        reader: IpAddr,
+        now: Instant,
+    ) -> LocatedBlock {
+        let mut holders: Vec<_> = match chain {
+            Some(chain) => chain.iter().filter_map(|id| self.datanodes.get(id)).collect(),
+            None => self.holders(block).collect(),
+        };
         fastrand::shuffle(&mut holders);
         holders.sort_by_key(|datanode| {
             (
@@ -204,7 +240,13 @@ impl Cluster {
             datanodes.iter().map(|datanode| datanode.address.clone()).collect()
         };
         let corrupt = addresses(self.holders_in(block, ReplicaState::Corrupt).collect());
-        LocatedBlock { block, holders: addresses(holders), dead: addresses(dead), corrupt }
+        LocatedBlock {
+            block,
+            is_being_written: chain.is_some(),
+            holders: addresses(holders),
+            dead: addresses(dead),
+            corrupt,
+        }
     }
 
     pub fn describe(&self, now: Instant) -> Vec<DatanodeReport> {

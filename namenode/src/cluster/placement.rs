@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 use std::time::Instant;
 
-use verbline_protocol::{DatanodeAddress, DatanodeId, ErrorKind, FsResult, Health};
+use verbline_protocol::{Block, DatanodeAddress, DatanodeId, ErrorKind, FsResult, Health};
 
 use super::{Cluster, Datanode};
+use crate::namespace::File;
 
 /// Datanodes named in the error for a block that cannot be placed.
 const MAX_REASONS: usize = 20;
@@ -50,10 +51,10 @@ impl Cluster {
             _ if excluded.contains(&datanode.address.id) => {
                 Some("the writer could not use it".to_owned())
             }
-            Health::Live if datanode.usage.remaining >= block_size => None,
+            Health::Live if datanode.usage.largest_room >= block_size => None,
             Health::Live => Some(format!(
                 "it has {} bytes free, and a block needs {block_size}",
-                datanode.usage.remaining
+                datanode.usage.largest_room
             )),
             Health::Joining => Some("it is still reporting its replicas".to_owned()),
             Health::Stale | Health::Dead => Some(format!(
@@ -85,6 +86,23 @@ impl Cluster {
 
         let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;
         Ok(spread(usable, replication.into(), &[], is_at_writer))
+    }
+
+    /// The holders through which a file's `last` block can grow. Appending makes all other replicas
+    /// stale, so a block that is short of live ones is left alone.
+    pub fn chain_to_append(
+        &self,
+        last: Block,
+        file: &File,
+        now: Instant,
+    ) -> Option<Vec<DatanodeId>> {
+        let holders = self.good_holders(last, Health::Live, now);
+        let with_room = holders.iter().filter(|holder| {
+            holder.usage.largest_room >= file.block_size.saturating_sub(last.length)
+        });
+        let chain: Vec<_> =
+            with_room.take(file.replication.into()).map(|holder| holder.address.id).collect();
+        (chain.len() >= self.settings.min_replication.max(file.replication.into())).then_some(chain)
     }
 
     pub fn min_replication(&self) -> usize {

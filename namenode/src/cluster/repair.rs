@@ -221,7 +221,7 @@ impl Cluster {
         // A datanode with a bad replica may take the copy, which then replaces that.
         let usable = self.datanodes.values().filter(|datanode| {
             datanode.health(&self.settings, now) == Health::Live
-                && datanode.usage.remaining >= block.length
+                && datanode.usage.largest_room >= block.length
                 && !datanode.doomed.contains(&block.id)
                 && holders.iter().all(|holder| holder.address.id != datanode.address.id)
         });

@@ -39,6 +39,10 @@ impl SafeMode {
         self.starting.is_some() || self.by_operator || self.is_behind()
     }
 
+    pub(super) fn is_only_starting(&self) -> bool {
+        !self.by_operator && !self.is_behind()
+    }
+
     pub(super) fn is_behind(&self) -> bool {
         self.behind.is_some()
     }

@@ -1,261 +1,294 @@
-//! Applies edits. This reads no clock, no setting and no replica's location.
-
-use std::sync::Arc;
+//! Applies edits. This reads no clock, no setting and no report of a datanode.
 
 use verbline_protocol::{Block, BlockId, InodeId, Position, Stamp};
 
-use super::{Children, Content, File, Inode, Namespace, ROOT, Writer};
-use crate::edit::{self, Action, Edit};
+use super::{Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
+use crate::edit::{self, Action, Edit, load_chain};
 
-/// The mode of the root, and of parents that are made on the way.
-const DIRECTORY_MODE: u16 = 0o755;
+const ROOT_MODE: u16 = 0o755;
 
-/// An edit that does not fit the state: a damaged journal, or a bug.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Inconsistent(&'static str);
+type Outcome<T = InodeId> = Result<T, Inconsistent>;
 
-pub(crate) struct Applied {
-    /// The inode that the edit concerned.
-    pub inode: InodeId,
+/// What an edit means for the datanodes.
+#[derive(Default)]
+pub(crate) struct Effects {
     /// Blocks that no file has any more.
     pub freed: Vec<BlockId>,
     /// Blocks whose length or wanted number of replicas has been set.
     pub settled: Vec<BlockId>,
 }
 
+/// A namespace in the middle of one edit.
+struct Applying<'a> {
+    namespace: &'a mut Namespace,
+    time_ms: u64,
+    effects: Effects,
+}
+
 impl Namespace {
-    pub fn apply(&mut self, position: Position, edit: &Edit) -> Result<Applied, Inconsistent> {
-        let (time_ms, mut freed) = (edit.time_ms, Vec::new());
-        let inode =
-            match edit.action.as_ref().ok_or(Inconsistent("an edit is of an unknown kind"))? {
-                Action::MakeRoot(root) => {
-                    let (owner, group) = (self.principal(&root.owner), self.principal(&root.group));
-                    let content = Content::Directory(Children::new());
-                    self.insert(
-                        ROOT,
-                        Inode {
-                            owner,
-                            group,
-                            mode: DIRECTORY_MODE,
-                            modified_ms: time_ms,
-                            accessed_ms: 0,
-                            content,
-                        },
-                    )?
-                }
-                Action::BeginTerm(_) => ROOT,
-                Action::Create(create) => self.create(create, time_ms, &mut freed)?,
-                Action::AddBlock(add) => self.add_block(add)?,
-                Action::AbandonBlock(abandon) => {
-                    let (_, writer) = self.open_file(abandon.file)?;
-                    let block = writer
-                        .pending
-                        .take()
-                        .ok_or(Inconsistent("there is no block to abandon"))?;
-                    self.blocks.remove(&block.id);
-                    freed.push(block.id);
-                    InodeId(abandon.file)
-                }
-                Action::Complete(complete) => self.complete(complete, time_ms)?,
-                Action::Rename(rename) => {
-                    let id = self.unlink(rename.from_parent, &rename.from_name, time_ms)?;
-                    self.link(InodeId(rename.to_parent), &rename.to_name, id, time_ms, &mut freed)?;
-                    id
-                }
-                Action::Delete(delete) => {
-                    let id = self.unlink(delete.parent, &delete.name, time_ms)?;
-                    self.destroy(id, &mut freed);
-                    id
-                }
-                Action::SetReplication(change) => {
-                    let id = InodeId(change.file);
-                    let Some(Inode { content: Content::File(file), .. }) = self.inodes.get_mut(&id)
-                    else {
-                        return Err(Inconsistent("a file does not exist"));
-                    };
-                    file.replication = change.replication as u16;
-                    id
-                }
-                Action::Disown(lost) => {
-                    self.history.disown(Position { term: lost.term, index: lost.index });
-                    self.last_block = self.last_block.max(lost.block);
-                    self.last_stamp = self.last_stamp.max(lost.stamp);
-                    ROOT
-                }
-            };
+    /// Returns the inode that the edit concerned, with its effects.
+    pub fn apply(&mut self, position: Position, edit: &Edit) -> Outcome<(InodeId, Effects)> {
+        let mut applying =
+            Applying { namespace: self, time_ms: edit.time_ms, effects: Effects::default() };
+        let inode = applying
+            .act(edit.action.as_ref().ok_or(Inconsistent("an edit is of an unknown kind"))?)?;
+        let effects = applying.effects;
+        self.stored.replies.expire(edit.time_ms);
         if let Some(request) = edit.request {
-            self.replies.remember(time_ms, request.into(), inode);
+            self.stored.replies.remember(edit.time_ms, request.into(), inode);
         }
-        self.history.record(position);
-        let newest_first = self.file(inode).into_iter().flat_map(|file| file.blocks.iter().rev());
-        let count = match edit.action {
-            Some(Action::AddBlock(_) | Action::Complete(_)) => 1,
-            Some(Action::SetReplication(_)) => usize::MAX,
-            _ => 0,
-        };
-        Ok(Applied {
-            inode,
-            freed,
-            settled: newest_first.take(count).map(|block| block.id).collect(),
-        })
+        self.stored.history.record(position);
+        Ok((inode, effects))
+    }
+}
+
+impl Applying<'_> {
+    fn act(&mut self, action: &Action) -> Outcome {
+        match action {
+            Action::MakeRoot(root) => self.make_root(root),
+            Action::BeginTerm(_) | Action::PassTime(_) => Ok(ROOT),
+            Action::Create(create) => self.create(create),
+            Action::Rename(rename) => {
+                let id = self.unlink(InodeId(rename.from_parent), &rename.from_name)?;
+                let inode = self.inode(id)?;
+                (inode.parent, inode.name) =
+                    (InodeId(rename.to_parent), rename.to_name.as_str().into());
+                self.link(id)
+            }
+            Action::Delete(delete) => {
+                self.unlink(InodeId(delete.parent), &delete.name).inspect(|&id| self.destroy(id))
+            }
+            Action::SetAttributes(change) => self.set_attributes(change),
+            Action::Append(append) => self.open(InodeId(append.file), &append.holder),
+            Action::AddBlock(add) => self.add_block(add),
+            Action::ReopenBlock(reopen) => {
+                let id = InodeId(reopen.file);
+                let block = self
+                    .file(id)?
+                    .blocks
+                    .pop()
+                    .ok_or(Inconsistent("there is no block to reopen"))?;
+                match self
+                    .writer(id)?
+                    .pending
+                    .replace(Pending { block, chain: load_chain(&reopen.chain) })
+                {
+                    Some(_) => Err(Inconsistent("two blocks of a file are being written")),
+                    None => Ok(id),
+                }
+            }
+            Action::AbandonBlock(abandon) => self.finish_block(InodeId(abandon.file), 0, None),
+            Action::IssueStamp(issue) => {
+                self.namespace.stored.last_stamp = issue.stamp;
+                self.writer(InodeId(issue.file))?.recovery =
+                    issue.recovers.then_some(Stamp(issue.stamp));
+                Ok(InodeId(issue.file))
+            }
+            Action::CommitChain(commit) => {
+                let pending = self.pending(InodeId(commit.file))?;
+                (pending.block.stamp, pending.chain) =
+                    (Stamp(commit.stamp), load_chain(&commit.chain));
+                Ok(InodeId(commit.file))
+            }
+            Action::CommitLength(commit) => {
+                self.pending(InodeId(commit.file))?.block.length = commit.length;
+                Ok(InodeId(commit.file))
+            }
+            Action::Complete(complete) => {
+                let id = self.finish_block(
+                    InodeId(complete.file),
+                    complete.last_length,
+                    Some(Stamp(complete.last_stamp)),
+                )?;
+                self.namespace.stored.writers.remove(&id);
+                self.file(id)?.blocks.shrink_to_fit();
+                self.inode(id)?.modified_ms = self.time_ms;
+                Ok(id)
+            }
+            Action::Disown(lost) => {
+                let stored = &mut self.namespace.stored;
+                stored.history.disown(Position { term: lost.term, index: lost.index });
+                stored.last_block = stored.last_block.max(lost.block);
+                stored.last_stamp = stored.last_stamp.max(lost.stamp);
+                Ok(ROOT)
+            }
+        }
     }
 
-    fn principal(&mut self, name: &str) -> Arc<str> {
-        self.principals.get(name).cloned().unwrap_or_else(|| {
-            let name = Arc::<str>::from(name);
-            self.principals.insert(Arc::clone(&name));
-            name
-        })
+    fn inode(&mut self, id: InodeId) -> Outcome<&mut Inode> {
+        self.namespace.stored.inodes.get_mut(id).ok_or(Inconsistent("an inode does not exist"))
     }
 
-    fn insert(&mut self, id: InodeId, inode: Inode) -> Result<InodeId, Inconsistent> {
-        if id.0 <= self.last_inode {
+    fn file(&mut self, id: InodeId) -> Outcome<&mut File> {
+        self.inode(id)?.file.as_mut().ok_or(Inconsistent("a directory is taken for a file"))
+    }
+
+    fn writer(&mut self, id: InodeId) -> Outcome<&mut Writer> {
+        self.namespace.stored.writers.get_mut(&id).ok_or(Inconsistent("a file is not open"))
+    }
+
+    fn pending(&mut self, id: InodeId) -> Outcome<&mut Pending> {
+        self.writer(id)?.pending.as_mut().ok_or(Inconsistent("no block is being written"))
+    }
+
+    fn insert(&mut self, id: InodeId, inode: Inode) -> Outcome {
+        let Namespace { stored, directories, .. } = &mut *self.namespace;
+        if inode.file.is_none() {
+            directories.insert(id, Entries::default());
+        }
+        if id.0 <= stored.last_inode || !stored.inodes.insert(id, inode) {
             return Err(Inconsistent("an inode's id is used twice"));
         }
-        self.last_inode = id.0;
-        self.inodes.insert(id, inode);
+        stored.last_inode = id.0;
         Ok(id)
     }
 
-    fn change_directory(
-        &mut self,
-        id: InodeId,
-        time_ms: u64,
-    ) -> Result<&mut Children, Inconsistent> {
-        match self.inodes.get_mut(&id) {
-            Some(Inode { content: Content::Directory(children), modified_ms, .. }) => {
-                *modified_ms = time_ms;
-                Ok(children)
-            }
-            _ => Err(Inconsistent("a parent is not a directory")),
+    /// Enters an inode in its parent, in place of any other of its name.
+    fn link(&mut self, id: InodeId) -> Outcome {
+        let parent = self.inode(id)?.parent;
+        self.inode(parent)?.modified_ms = self.time_ms;
+        let Namespace { stored, directories, .. } = &mut *self.namespace;
+        let entries =
+            directories.get_mut(&parent).ok_or(Inconsistent("a parent is not a directory"))?;
+        if let Some(replaced) = entries.insert(id, &stored.inodes) {
+            self.destroy(replaced);
         }
+        Ok(id)
     }
 
-    fn link(
-        &mut self,
-        parent: InodeId,
-        name: &str,
-        id: InodeId,
-        time_ms: u64,
-        freed: &mut Vec<BlockId>,
-    ) -> Result<(), Inconsistent> {
-        if let Some(replaced) = self.change_directory(parent, time_ms)?.insert(name.into(), id) {
-            self.destroy(replaced, freed);
-        }
-        Ok(())
-    }
-
-    fn unlink(&mut self, parent: u64, name: &str, time_ms: u64) -> Result<InodeId, Inconsistent> {
-        self.change_directory(InodeId(parent), time_ms)?
-            .remove(name)
+    fn unlink(&mut self, parent: InodeId, name: &str) -> Outcome {
+        self.inode(parent)?.modified_ms = self.time_ms;
+        let Namespace { stored, directories, .. } = &mut *self.namespace;
+        directories
+            .get_mut(&parent)
+            .and_then(|entries| entries.remove(name, &stored.inodes))
             .ok_or(Inconsistent("a name does not exist"))
     }
 
-    /// With a list instead of recursion, since renames can make a tree of any depth.
-    fn destroy(&mut self, top: InodeId, freed: &mut Vec<BlockId>) {
-        let mut doomed = vec![top];
-        while let Some(id) = doomed.pop() {
-            match self.inodes.remove(&id).map(|inode| inode.content) {
-                Some(Content::Directory(children)) => doomed.extend(children.into_values()),
-                Some(Content::File(file)) => {
-                    for block in file.blocks.iter().chain(&file.pending()) {
-                        self.blocks.remove(&block.id);
-                        freed.push(block.id);
-                    }
-                }
-                None => {}
-            }
+    fn destroy(&mut self, top: InodeId) {
+        for id in self.namespace.subtree(top).collect::<Vec<_>>() {
+            let Namespace { stored, directories, .. } = &mut *self.namespace;
+            let Some(file) = stored.inodes.remove(id).and_then(|inode| inode.file) else {
+                directories.remove(&id);
+                continue;
+            };
+            let pending = stored.writers.remove(&id).and_then(|writer| writer.pending);
+            file.blocks
+                .into_iter()
+                .chain(pending.map(|pending| pending.block))
+                .for_each(|block| self.free(block.id));
         }
     }
 
-    fn create(
-        &mut self,
-        create: &edit::Create,
-        time_ms: u64,
-        freed: &mut Vec<BlockId>,
-    ) -> Result<InodeId, Inconsistent> {
+    fn free(&mut self, block: BlockId) {
+        self.namespace.blocks.remove(&block);
+        self.effects.freed.push(block);
+    }
+
+    fn make_root(&mut self, root: &edit::MakeRoot) -> Outcome {
+        let (owner, group) =
+            (self.namespace.intern(&root.owner), self.namespace.intern(&root.group));
+        self.insert(
+            ROOT,
+            Inode {
+                parent: ROOT,
+                name: "".into(),
+                owner,
+                group,
+                mode: ROOT_MODE,
+                modified_ms: self.time_ms,
+                accessed_ms: 0,
+                file: None,
+            },
+        )
+    }
+
+    fn create(&mut self, create: &edit::Create) -> Outcome {
         let mut parent = InodeId(create.parent);
-        let group = Arc::clone(
-            &self.inodes.get(&parent).ok_or(Inconsistent("a parent does not exist"))?.group,
-        );
-        let owner = self.principal(&create.owner);
+        let (owner, group) = (self.namespace.intern(&create.owner), self.inode(parent)?.group);
         for (index, name) in create.names.iter().enumerate() {
             let is_last = index + 1 == create.names.len();
-            let (content, accessed_ms) = match create.file.as_ref().filter(|_| is_last) {
-                Some(file) => {
-                    let writer =
-                        Some(Box::new(Writer { holder: file.holder.clone(), pending: None }));
-                    (
-                        Content::File(File {
-                            replication: file.replication as u16,
-                            block_size: file.block_size,
-                            blocks: Vec::new(),
-                            writer,
-                        }),
-                        time_ms,
-                    )
-                }
-                None => (Content::Directory(Children::new()), 0),
-            };
-            let mode = if is_last { create.mode as u16 } else { DIRECTORY_MODE };
+            let file = create.file.as_ref().filter(|_| is_last);
             let inode = Inode {
-                owner: Arc::clone(&owner),
-                group: Arc::clone(&group),
-                mode,
-                modified_ms: time_ms,
-                accessed_ms,
-                content,
+                parent,
+                name: name.as_str().into(),
+                owner,
+                group,
+                mode: if is_last { create.mode } else { create.parents_mode } as u16,
+                modified_ms: self.time_ms,
+                accessed_ms: if file.is_some() { self.time_ms } else { 0 },
+                file: file.map(|file| File {
+                    replication: file.replication as u16,
+                    block_size: file.block_size,
+                    blocks: Vec::new(),
+                }),
             };
             let id =
                 self.insert(InodeId(create.first_inode.saturating_add(index as u64)), inode)?;
-            self.link(parent, name, id, time_ms, freed)?;
-            parent = id;
+            parent = self.link(id)?;
         }
-        Ok(parent)
+        create.file.as_ref().map_or(Ok(parent), |file| self.open(parent, &file.holder))
     }
 
-    fn open_file(&mut self, id: u64) -> Result<(&mut Vec<Block>, &mut Writer), Inconsistent> {
-        match self.inodes.get_mut(&InodeId(id)).map(|inode| &mut inode.content) {
-            Some(Content::File(File { blocks, writer: Some(writer), .. })) => Ok((blocks, writer)),
-            _ => Err(Inconsistent("a file is not open")),
+    fn set_attributes(&mut self, change: &edit::SetAttributes) -> Outcome {
+        let id = InodeId(change.inode);
+        let [owner, group] = [&change.owner, &change.group]
+            .map(|name| name.as_ref().map(|name| self.namespace.intern(name)));
+        let inode = self.inode(id)?;
+        inode.owner = owner.unwrap_or(inode.owner);
+        inode.group = group.unwrap_or(inode.group);
+        inode.mode = change.mode.map_or(inode.mode, |mode| mode as u16);
+        inode.modified_ms = change.modified_ms.unwrap_or(inode.modified_ms);
+        inode.accessed_ms = change.accessed_ms.unwrap_or(inode.accessed_ms);
+        if let Some(replication) = change.replication {
+            let file = self.file(id)?;
+            file.replication = replication as u16;
+            self.effects.settled = file.blocks.iter().map(|block| block.id).collect();
         }
+        Ok(id)
     }
 
-    fn add_block(&mut self, add: &edit::AddBlock) -> Result<InodeId, Inconsistent> {
-        let new = Block { id: BlockId(add.block), stamp: Stamp(add.stamp), length: 0 };
-        if add.block <= self.last_block {
+    fn open(&mut self, id: InodeId, holder: &str) -> Outcome {
+        self.file(id)?;
+        let writer = Writer { holder: holder.to_owned(), pending: None, recovery: None };
+        self.namespace
+            .stored
+            .writers
+            .insert(id, writer)
+            .map_or(Ok(id), |_| Err(Inconsistent("a file is opened twice")))
+    }
+
+    /// Fixes the length of the block being written, if one is. An empty one is dropped.
+    fn finish_block(&mut self, id: InodeId, length: u64, stamp: Option<Stamp>) -> Outcome {
+        match self.writer(id)?.pending.take() {
+            Some(Pending { block, .. }) if length < block.length => {
+                return Err(Inconsistent("a block loses bytes"));
+            }
+            Some(Pending { block, .. }) if length == 0 => self.free(block.id),
+            Some(Pending { block, .. }) => {
+                self.file(id)?.blocks.push(Block {
+                    id: block.id,
+                    stamp: stamp.unwrap_or(block.stamp),
+                    length,
+                });
+                self.effects.settled.push(block.id);
+            }
+            None => {}
+        }
+        Ok(id)
+    }
+
+    fn add_block(&mut self, add: &edit::AddBlock) -> Outcome {
+        if add.block <= self.namespace.stored.last_block {
             return Err(Inconsistent("a block's id is used twice"));
         }
-        let (blocks, writer) = self.open_file(add.file)?;
-        blocks.extend(
-            writer
-                .pending
-                .replace(new)
-                .map(|previous| Block { length: add.previous_length, ..previous }),
-        );
-        let place = (InodeId(add.file), blocks.len());
-        self.blocks.insert(new.id, place);
-        (self.last_block, self.last_stamp) = (add.block, add.stamp);
-        Ok(place.0)
-    }
-
-    fn complete(
-        &mut self,
-        complete: &edit::Complete,
-        time_ms: u64,
-    ) -> Result<InodeId, Inconsistent> {
-        let id = InodeId(complete.file);
-        let Some(Inode { content: Content::File(file), modified_ms, .. }) =
-            self.inodes.get_mut(&id)
-        else {
-            return Err(Inconsistent("a file does not exist"));
-        };
-        let writer = file.writer.take().ok_or(Inconsistent("a file is not open"))?;
-        file.blocks
-            .extend(writer.pending.map(|last| Block { length: complete.last_length, ..last }));
-        file.blocks.shrink_to_fit();
-        *modified_ms = time_ms;
+        let id = self.finish_block(InodeId(add.file), add.previous_length, None)?;
+        let block = Block { id: BlockId(add.block), stamp: Stamp(add.stamp), length: 0 };
+        self.writer(id)?.pending = Some(Pending { block, chain: load_chain(&add.chain) });
+        let place = (id, self.file(id)?.blocks.len());
+        self.namespace.blocks.insert(block.id, place);
+        (self.namespace.stored.last_block, self.namespace.stored.last_stamp) =
+            (add.block, add.stamp);
         Ok(id)
     }
 }

@@ -5,12 +5,12 @@
 
 use verbline_protocol::Position;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct History {
     /// The last position of each term, in order.
-    term_ends: Vec<Position>,
+    pub(super) term_ends: Vec<Position>,
     /// Up to here, the operator has accepted the loss of unknown edits.
-    disowned: Position,
+    pub(super) disowned: Position,
 }
 
 impl History {

@@ -1,90 +1,83 @@
-//! The namespace: a deterministic state machine. `plan` checks a request and turns it into an
-//! edit without changing anything; `apply` is the only code that changes the state.
+//! The namespace: a deterministic state machine. `plan` and `writing` check a request and turn it
+//! into an edit without changing anything; `apply` is the only code that changes the state.
 
+mod access;
 mod apply;
+mod entries;
 mod history;
+mod image;
+mod inodes;
 mod plan;
+mod query;
 mod replies;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
+mod writing;
 
-use std::collections::{BTreeMap, HashSet};
-use std::ops::Bound;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
-    Block, BlockId, ErrorKind, FileStatus, FsError, FsPath, FsResult, InodeId, Listing, Stamp,
+    Block, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, InodeId, Stamp,
 };
 
+pub(crate) use self::access::{Caller, Rights};
+use self::entries::Entries;
 pub(crate) use self::history::History;
+pub(crate) use self::image::Restorer;
+pub(crate) use self::inodes::File;
+use self::inodes::{Inode, Inodes, Principal};
+pub(crate) use self::plan::Plan;
 use self::replies::Replies;
 
 const ROOT: InodeId = InodeId(1);
 
-#[derive(Debug, Default, PartialEq)]
-pub(crate) struct Namespace {
-    inodes: FxHashMap<InodeId, Inode>,
-    /// The file of each block, and its place there.
-    blocks: FxHashMap<BlockId, (InodeId, usize)>,
-    /// One copy of each user's and group's name.
-    principals: HashSet<Arc<str>>,
+/// What an image holds. A clone shares nearly all of its memory, so taking one is quick.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Snapshot {
+    inodes: Inodes,
+    /// Users' and groups' names, by [`Principal`].
+    principals: Vec<Arc<str>>,
+    writers: BTreeMap<InodeId, Writer>,
     last_inode: u64,
     last_block: u64,
     last_stamp: u64,
-    pub replies: Replies,
-    pub history: History,
+    replies: Replies,
+    history: History,
 }
 
-#[derive(Debug, PartialEq)]
-struct Inode {
-    owner: Arc<str>,
-    group: Arc<str>,
-    mode: u16,
-    modified_ms: u64,
-    accessed_ms: u64,
-    content: Content,
+/// A snapshot's state, and the indexes that follow from it.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Namespace {
+    stored: Snapshot,
+    directories: FxHashMap<InodeId, Entries>,
+    /// The file of each block, and its place there.
+    blocks: FxHashMap<BlockId, (InodeId, usize)>,
+    principals: HashMap<Arc<str>, Principal>,
 }
 
-type Children = BTreeMap<Box<str>, InodeId>;
-
-#[derive(Debug, PartialEq)]
-enum Content {
-    Directory(Children),
-    File(File),
+/// The lease on an open file.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Writer {
+    pub holder: String,
+    pub pending: Option<Pending>,
+    /// The stamp of the newest recovery. Once there is one, the holder has lost the file.
+    pub recovery: Option<Stamp>,
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct File {
-    pub replication: u16,
-    pub block_size: u64,
-    /// The blocks whose lengths are fixed.
-    pub blocks: Vec<Block>,
-    writer: Option<Box<Writer>>,
+/// The block being written.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Pending {
+    /// With the committed stamp, and the length that is known to be durable.
+    pub block: Block,
+    pub chain: Vec<DatanodeId>,
 }
 
-#[derive(Debug, PartialEq)]
-struct Writer {
-    holder: String,
-    /// The block being written.
-    pending: Option<Block>,
-}
-
-impl File {
-    pub fn pending(&self) -> Option<Block> {
-        self.writer.as_ref()?.pending
-    }
-}
-
-/// How far a path leads.
-struct Walk<'path> {
-    /// The last inode on the path that exists.
-    reached: InodeId,
-    /// Its directory and name, unless it is the root.
-    entry: Option<(InodeId, &'path str)>,
-    /// The names after it.
-    missing: Vec<&'path str>,
-}
+/// An edit or an image that does not fit the state: damage, or a bug.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Inconsistent(&'static str);
 
 fn not_found(path: impl std::fmt::Display) -> FsError {
     ErrorKind::NotFound.because(format_args!("{path} does not exist"))
@@ -94,86 +87,64 @@ fn is_directory(path: &FsPath) -> FsError {
     ErrorKind::IsDirectory.because(format_args!("{path} is a directory"))
 }
 
+impl Snapshot {
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+}
+
 impl Namespace {
+    pub fn snapshot(&self) -> Snapshot {
+        self.stored.clone()
+    }
+
+    pub fn history(&self) -> &History {
+        &self.stored.history
+    }
+
+    pub fn replies(&self) -> &Replies {
+        &self.stored.replies
+    }
+
+    pub fn writers(&self) -> &BTreeMap<InodeId, Writer> {
+        &self.stored.writers
+    }
+
     pub fn inode_count(&self) -> usize {
-        self.inodes.len()
+        self.stored.inodes.len()
     }
 
     pub fn block_count(&self) -> usize {
         self.blocks.len()
     }
 
-    fn children(&self, id: InodeId) -> Option<&Children> {
-        match &self.inodes.get(&id)?.content {
-            Content::Directory(children) => Some(children),
-            Content::File(_) => None,
-        }
+    fn inode(&self, id: InodeId) -> FsResult<&Inode> {
+        self.stored.inodes.get(id).ok_or_else(|| not_found(format_args!("the file with {id}")))
     }
 
     pub fn file(&self, id: InodeId) -> FsResult<&File> {
-        match self.inodes.get(&id).map(|inode| &inode.content) {
-            Some(Content::File(file)) => Ok(file),
-            _ => Err(not_found(format_args!("the file with {id}"))),
-        }
+        self.inode(id)?
+            .file
+            .as_ref()
+            .ok_or_else(|| ErrorKind::IsDirectory.because(format_args!("{id} is a directory")))
     }
 
-    fn walk<'path>(&self, path: &'path FsPath) -> Walk<'path> {
-        let (mut reached, mut entry) = (ROOT, None);
-        let mut names = path.names().peekable();
-        while let Some(&name) = names.peek()
-            && let Some(&child) = self.children(reached).and_then(|children| children.get(name))
-        {
-            (entry, reached) = (Some((reached, name)), child);
-            names.next();
-        }
-        Walk { reached, entry, missing: names.collect() }
+    pub fn pending(&self, file: InodeId) -> Option<&Pending> {
+        self.writers().get(&file)?.pending.as_ref()
     }
 
-    fn find<'path>(&self, path: &'path FsPath) -> FsResult<Walk<'path>> {
-        Some(self.walk(path)).filter(|walk| walk.missing.is_empty()).ok_or_else(|| not_found(path))
+    fn name_of(&self, principal: Principal) -> &str {
+        self.stored.principals.get(principal.0 as usize).map_or("", |name| name)
     }
 
-    fn describe(&self, id: InodeId, name: &str) -> FsResult<FileStatus> {
-        let inode = self.inodes.get(&id).ok_or_else(|| not_found(id))?;
-        let file = if let Content::File(file) = &inode.content { Some(file) } else { None };
-        Ok(FileStatus {
-            inode: id,
-            name: name.to_owned(),
-            is_directory: file.is_none(),
-            length: file.map_or(0, |file| file.blocks.iter().map(|block| block.length).sum()),
-            replication: file.map_or(0, |file| file.replication),
-            block_size: file.map_or(0, |file| file.block_size),
-            is_being_written: file.is_some_and(|file| file.writer.is_some()),
-            owner: inode.owner.to_string(),
-            group: inode.group.to_string(),
-            mode: inode.mode,
-            modified_ms: inode.modified_ms,
-            accessed_ms: inode.accessed_ms,
+    fn intern(&mut self, name: &str) -> Principal {
+        self.principals.get(name).copied().unwrap_or_else(|| {
+            let (name, principal) =
+                (Arc::from(name), Principal(self.stored.principals.len() as u32));
+            self.stored.principals.push(Arc::clone(&name));
+            self.principals.insert(name, principal);
+            principal
         })
-    }
-
-    pub fn status(&self, path: &FsPath) -> FsResult<FileStatus> {
-        let walk = self.find(path)?;
-        self.describe(walk.reached, walk.entry.map_or("", |(_, name)| name))
-    }
-
-    pub fn open(&self, path: &FsPath) -> FsResult<(FileStatus, &File)> {
-        let status = self.status(path)?;
-        self.file(status.inode).map(|file| (status, file)).map_err(|_| is_directory(path))
-    }
-
-    pub fn list(&self, path: &FsPath, after: &str, page: usize) -> FsResult<Listing> {
-        let children = self.children(self.find(path)?.reached);
-        let children = children.ok_or_else(|| {
-            ErrorKind::NotDirectory.because(format_args!("{path} is not a directory"))
-        })?;
-        let mut rest = children.range::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        let entries = rest
-            .by_ref()
-            .take(page)
-            .map(|(name, &id)| self.describe(id, name))
-            .collect::<FsResult<_>>()?;
-        Ok(Listing { entries, has_more: rest.next().is_some() })
     }
 
     pub fn has_block(&self, id: BlockId) -> bool {
@@ -188,11 +159,12 @@ impl Namespace {
     }
 
     pub fn finished_blocks(&self) -> impl Iterator<Item = BlockId> {
-        self.blocks.keys().copied().filter(|&id| self.finished_block(id).is_some())
+        let files = self.stored.inodes.iter().filter_map(|(_, inode)| inode.file.as_ref());
+        files.flat_map(|file| &file.blocks).map(|block| block.id)
     }
 
     /// Whether this namespace has ever handed out such an id and stamp.
     pub fn has_issued(&self, id: BlockId, stamp: Stamp) -> bool {
-        id.0 <= self.last_block && stamp.0 <= self.last_stamp
+        id.0 <= self.stored.last_block && stamp.0 <= self.stored.last_stamp
     }
 }

@@ -1,15 +1,14 @@
-//! Checks requests against the namespace. Each returns the edit that carries it out, or `None`
-//! if the namespace is as asked already.
+//! Checks requests to change the tree. Each returns the edit that carries it out, or `None` if the
+//! namespace is as asked already.
 
-use verbline_protocol::{
-    Block, BlockId, ErrorKind, FsError, FsPath, FsResult, InodeId, Lease, NewFile,
-};
+use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
-use super::{File, Namespace, Walk, is_directory, not_found};
+use super::access::Walk;
+use super::{Caller, Namespace, Rights, is_directory, not_found};
 use crate::edit::{self, Action};
 
-/// Keeps one file's list of blocks, and the time to walk it, bounded.
-const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
+/// Names of users and groups are kept for good.
+const MAX_PRINCIPALS: usize = 1 << 20;
 
 pub(crate) type Plan = FsResult<Option<Action>>;
 
@@ -22,17 +21,16 @@ fn ancestor(path: &FsPath, count: usize) -> &str {
     path.as_str().rsplitn(count + 1, '/').last().unwrap_or_default()
 }
 
-fn out_of_step(lease: &Lease) -> FsError {
-    ErrorKind::InvalidArgument.because(format_args!(
-        "the writer of {} names another last block than the namenode has",
-        lease.file
-    ))
-}
-
 impl Namespace {
     /// Checks that the missing names of `path` can be made.
-    fn check_room(&self, path: &FsPath, walk: &Walk<'_>, parents: bool) -> FsResult<()> {
-        if self.children(walk.reached).is_none() {
+    fn check_room(
+        &self,
+        caller: &Caller,
+        path: &FsPath,
+        walk: &Walk<'_>,
+        parents: bool,
+    ) -> FsResult<()> {
+        if !self.directories.contains_key(&walk.reached) {
             Err(ErrorKind::NotDirectory.because(format_args!(
                 "{} is a file, not a directory",
                 ancestor(path, walk.missing.len())
@@ -40,89 +38,120 @@ impl Namespace {
         } else if walk.missing.len() > 1 && !parents {
             Err(not_found(ancestor(path, 1)))
         } else {
-            Ok(())
+            self.check(caller, walk.reached, Rights::WRITE, path)
         }
     }
 
     fn check_not_being_written(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
-        match self.file(id).ok().and_then(|file| file.writer.as_ref()) {
-            Some(writer) => Err(ErrorKind::AnotherWriter
-                .because(format_args!("{path} is being written by {}", writer.holder))),
-            None => Ok(()),
+        self.writers().get(&id).map_or(Ok(()), |writer| {
+            Err(ErrorKind::AnotherWriter
+                .because(format_args!("{path} is being written by {}", writer.holder)))
+        })
+    }
+
+    fn check_principal(&self, name: &str) -> FsResult<()> {
+        if self.principals.len() < MAX_PRINCIPALS || self.principals.contains_key(name) {
+            return Ok(());
         }
+        Err(ErrorKind::NoSpace.because(format_args!(
+            "a file system can know {MAX_PRINCIPALS} users and groups at most"
+        )))
     }
 
     fn creation(
         &self,
+        caller: &Caller,
         parent: InodeId,
         names: &[&str],
-        owner: &str,
         mode: u16,
         file: Option<edit::NewFile>,
     ) -> Plan {
+        self.check_principal(&caller.name)?;
+        // Parents are as open as what is made in them, and their owner can always use them.
+        let searchable = if file.is_some() { (mode & 0o444) >> 2 } else { 0 };
         Ok(Some(Action::Create(edit::Create {
             parent: parent.0,
             names: names.iter().map(|&name| name.to_owned()).collect(),
-            first_inode: self.last_inode + 1,
-            owner: owner.to_owned(),
+            first_inode: self.stored.last_inode + 1,
+            owner: caller.name.clone(),
             mode: mode.into(),
             file,
+            parents_mode: (mode & 0o777 | searchable | 0o700).into(),
         })))
     }
 
-    pub fn plan_directory(&self, path: &FsPath, owner: &str, mode: u16, parents: bool) -> Plan {
-        let walk = self.walk(path);
+    pub fn plan_directory(&self, caller: &Caller, path: &FsPath, mode: u16, parents: bool) -> Plan {
+        let walk = self.walk(caller, path)?;
         if walk.missing.is_empty() {
-            return if parents && self.children(walk.reached).is_some() {
+            return if parents && self.directories.contains_key(&walk.reached) {
                 Ok(None)
             } else {
                 Err(exists(path))
             };
         }
-        self.check_room(path, &walk, parents)?;
-        self.creation(walk.reached, &walk.missing, owner, mode, None)
+        self.check_room(caller, path, &walk, parents)?;
+        self.creation(caller, walk.reached, &walk.missing, mode, None)
     }
 
-    pub fn plan_file(&self, path: &FsPath, owner: &str, new: &NewFile) -> Plan {
-        let walk = self.walk(path);
+    pub fn plan_file(&self, caller: &Caller, path: &FsPath, new: &NewFile) -> Plan {
+        let walk = self.walk(caller, path)?;
         let file = Some(edit::NewFile {
             replication: new.replication.into(),
             block_size: new.block_size,
             holder: new.holder.clone(),
         });
         if !walk.missing.is_empty() {
-            self.check_room(path, &walk, new.parents)?;
-            return self.creation(walk.reached, &walk.missing, owner, new.mode, file);
+            self.check_room(caller, path, &walk, new.parents)?;
+            return self.creation(caller, walk.reached, &walk.missing, new.mode, file);
         }
         let (parent, name) = walk
             .entry
-            .filter(|_| self.children(walk.reached).is_none())
+            .filter(|_| !self.directories.contains_key(&walk.reached))
             .ok_or_else(|| is_directory(path))?;
+        self.check(caller, parent, Rights::WRITE, path)?;
+        if new.overwrite {
+            self.check(caller, walk.reached, Rights::WRITE, path)?;
+            self.check_removable(caller, walk.reached, path)?;
+        }
         self.check_not_being_written(walk.reached, path)?;
         if new.overwrite {
-            self.creation(parent, &[name], owner, new.mode, file)
+            self.creation(caller, parent, &[name], new.mode, file)
         } else {
             Err(exists(path))
         }
     }
 
-    pub fn plan_rename(&self, from: &FsPath, to: &FsPath, overwrite: bool) -> Plan {
-        let (source, target) = (self.find(from)?, self.walk(to));
-        let moves_directory = self.children(source.reached).is_some();
+    pub fn plan_append(&self, caller: &Caller, path: &FsPath, holder: &str) -> Plan {
+        let file = self.reach_file(caller, path, Rights::WRITE)?;
+        self.check_not_being_written(file, path)?;
+        Ok(Some(Action::Append(edit::Append { file: file.0, holder: holder.to_owned() })))
+    }
+
+    pub fn plan_rename(
+        &self,
+        caller: &Caller,
+        from: &FsPath,
+        to: &FsPath,
+        overwrite: bool,
+    ) -> Plan {
+        let (source, target) = (self.find(caller, from)?, self.walk(caller, to)?);
+        let moves_directory = self.directories.contains_key(&source.reached);
         let Some((from_parent, from_name)) =
             source.entry.filter(|_| !(moves_directory && to.is_below(from)))
         else {
             return Err(ErrorKind::OwnSubtree
                 .because(format_args!("{from} cannot move into itself, to {to}")));
         };
+        self.check_removable(caller, source.reached, from)?;
         let (to_parent, to_name) = if let Some(&name) = target.missing.last() {
-            self.check_room(to, &target, false)?;
+            self.check_room(caller, to, &target, false)?;
             (target.reached, name)
         } else if !overwrite {
             return Err(exists(to));
         } else if from == to {
             return Ok(None);
         } else {
+            self.check_removable(caller, target.reached, to)?;
             self.check_replaceable(target.reached, to, moves_directory)?;
             target.entry.ok_or_else(|| exists(to))?
         };
@@ -135,107 +164,77 @@ impl Namespace {
     }
 
     fn check_replaceable(&self, id: InodeId, path: &FsPath, by_directory: bool) -> FsResult<()> {
-        match (self.children(id), by_directory) {
-            (Some(_), true) => self.check_empty(id, path),
-            (Some(_), false) => Err(is_directory(path)),
-            (None, true) => Err(ErrorKind::NotDirectory
+        match (self.directories.contains_key(&id), by_directory) {
+            (true, true) => self.check_empty(id, path),
+            (true, false) => Err(is_directory(path)),
+            (false, true) => Err(ErrorKind::NotDirectory
                 .because(format_args!("{path} is a file, which a directory cannot replace"))),
-            (None, false) => self.check_not_being_written(id, path),
+            (false, false) => self.check_not_being_written(id, path),
         }
+    }
+
+    fn has_entries(&self, id: InodeId) -> bool {
+        self.directories.get(&id).is_some_and(|entries| entries.len() > 0)
     }
 
     fn check_empty(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
-        match self.children(id) {
-            Some(children) if !children.is_empty() => {
-                Err(ErrorKind::NotEmpty.because(format_args!("{path} is not empty")))
-            }
-            _ => Ok(()),
+        if self.has_entries(id) {
+            Err(ErrorKind::NotEmpty.because(format_args!("{path} is not empty")))
+        } else {
+            Ok(())
         }
     }
 
-    pub fn plan_delete(&self, path: &FsPath, recursive: bool) -> Plan {
-        let walk = self.find(path)?;
+    pub fn plan_delete(&self, caller: &Caller, path: &FsPath, recursive: bool) -> Plan {
+        let walk = self.find(caller, path)?;
         let (parent, name) = walk
             .entry
             .ok_or_else(|| ErrorKind::PermissionDenied.because("the root cannot be deleted"))?;
         if !recursive {
             self.check_empty(walk.reached, path)?;
         }
+        for id in self.subtree(walk.reached).take_while(|_| !caller.is_superuser) {
+            self.check_removable(caller, id, path)?;
+            if self.has_entries(id) {
+                self.check(caller, id, Rights::ALL, path)?;
+            }
+        }
         Ok(Some(Action::Delete(edit::Delete { parent: parent.0, name: name.to_owned() })))
     }
 
-    pub fn plan_replication(&self, path: &FsPath, replication: u16) -> Plan {
-        let file = self.open(path)?.0.inode.0;
-        Ok(Some(Action::SetReplication(edit::SetReplication {
-            file,
-            replication: replication.into(),
-        })))
-    }
-
-    /// The file that `lease` is writing.
-    pub fn leased(&self, lease: &Lease) -> FsResult<&File> {
-        let lost = |why| {
-            ErrorKind::LeaseLost
-                .because(format_args!("the file being written ({}) {why}", lease.file))
-        };
-        let file = self.file(lease.file).map_err(|_| lost("has been deleted or replaced"))?;
-        match &file.writer {
-            Some(writer) if writer.holder == lease.holder => Ok(file),
-            _ => Err(lost("is not open to this writer")),
+    pub fn plan_attributes(&self, caller: &Caller, path: &FsPath, new: &Attributes) -> Plan {
+        let id = self.find(caller, path)?.reached;
+        if new.replication.is_some() {
+            self.file(id).map_err(|_| is_directory(path))?;
         }
-    }
-
-    /// The length with which `claimed` finishes the file's pending block, or 0 if there is none.
-    fn finishing_length(file: &File, lease: &Lease, claimed: Option<Block>) -> FsResult<u64> {
-        match (file.pending(), claimed) {
-            (None, claimed) if claimed == file.blocks.last().copied() => Ok(0),
-            (Some(pending), Some(claimed))
-                if (pending.id, pending.stamp) == (claimed.id, claimed.stamp) =>
-            {
-                match claimed.length {
-                    length if (1..=file.block_size).contains(&length) => Ok(length),
-                    length => Err(ErrorKind::InvalidArgument
-                        .because(format_args!("{} cannot have {length} bytes", claimed.id))),
-                }
-            }
-            _ => Err(out_of_step(lease)),
+        if new.replication.is_some() || new.modified_ms.or(new.accessed_ms).is_some() {
+            self.check(caller, id, Rights::WRITE, path)?;
         }
-    }
-
-    pub fn plan_add_block(&self, lease: &Lease, previous: Option<Block>) -> Plan {
-        let file = self.leased(lease)?;
-        if file.pending().is_some() && previous == file.blocks.last().copied() {
-            return Ok(None);
-        }
-        if file.blocks.len() + 1 >= MAX_BLOCKS_PER_FILE {
-            return Err(ErrorKind::NoSpace.because(format_args!(
-                "a file can have {MAX_BLOCKS_PER_FILE} blocks at most; raise dfs.blocksize"
-            )));
-        }
-        let previous_length = Self::finishing_length(file, lease, previous)?;
-        // A namenode restored from an old copy may repeat a block's id, but not with the same stamp.
-        let stamp = (self.last_stamp + 1).max(self.history.last().term.saturating_mul(1000));
-        Ok(Some(Action::AddBlock(edit::AddBlock {
-            file: lease.file.0,
-            previous_length,
-            block: self.last_block + 1,
-            stamp,
-        })))
-    }
-
-    pub fn plan_abandon_block(&self, lease: &Lease, block: BlockId) -> Plan {
-        let is_pending = self.leased(lease)?.pending().is_some_and(|pending| pending.id == block);
-        Ok(is_pending.then_some(Action::AbandonBlock(edit::AbandonBlock { file: lease.file.0 })))
-    }
-
-    pub fn plan_complete(&self, lease: &Lease, last: Option<Block>) -> Plan {
-        if self
-            .file(lease.file)
-            .is_ok_and(|file| file.writer.is_none() && file.blocks.last().copied() == last)
+        if (new.owner.is_some() || new.group.is_some() || new.mode.is_some())
+            && !self.owns(caller, id)
         {
-            return Ok(None);
+            return Err(caller.denied(format_args!(" is not the owner of inode={path}")));
         }
-        let last_length = Self::finishing_length(self.leased(lease)?, lease, last)?;
-        Ok(Some(Action::Complete(edit::Complete { file: lease.file.0, last_length })))
+        if !caller.is_superuser {
+            if new.owner.as_ref().is_some_and(|owner| *owner != caller.name) {
+                return Err(
+                    caller.denied(format_args!(" is not a superuser, and cannot give {path} away"))
+                );
+            }
+            if let Some(group) = new.group.as_ref().filter(|group| !caller.is_in(group)) {
+                return Err(caller.denied(format_args!(" does not belong to {group}")));
+            }
+        }
+        new.owner.iter().chain(&new.group).try_for_each(|name| self.check_principal(name))?;
+        let change = edit::SetAttributes {
+            inode: id.0,
+            owner: new.owner.clone(),
+            group: new.group.clone(),
+            mode: new.mode.map(u32::from),
+            modified_ms: new.modified_ms,
+            accessed_ms: new.accessed_ms,
+            replication: new.replication.map(u32::from),
+        };
+        Ok((*new != Attributes::default()).then_some(Action::SetAttributes(change)))
     }
 }

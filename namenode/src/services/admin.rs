@@ -7,21 +7,37 @@ use verbline_protocol::{Admin, ClusterReport, FsResult, SafeModeAction};
 use crate::core::{Core, State};
 use crate::edit::Action;
 
+impl Core {
+    async fn require_superuser(&self, user: String) -> FsResult<()> {
+        let caller = self.caller(user).await?;
+        if caller.is_superuser { Ok(()) } else { Err(caller.denied(" is not a superuser")) }
+    }
+}
+
 impl Admin for Core {
+    async fn save_namespace(&self, user: String) -> FsResult<()> {
+        self.require_superuser(user).await?;
+        self.checkpoint().await
+    }
+
     async fn report(&self, _user: String) -> FsResult<ClusterReport> {
         self.read(|State { namespace, cluster }| {
             Ok(ClusterReport {
-                cluster_id: self.cluster_id,
+                cluster_id: self.storage.cluster_id,
                 safe_mode: cluster.safe_mode.reason(),
                 inodes: namespace.inode_count() as u64,
                 blocks: namespace.block_count() as u64,
+                open_files: namespace.writers().len() as u64,
                 datanodes: cluster.describe(Instant::now()),
             })
         })
         .await
     }
 
-    async fn safe_mode(&self, _user: String, action: SafeModeAction) -> FsResult<Option<String>> {
+    async fn safe_mode(&self, user: String, action: SafeModeAction) -> FsResult<Option<String>> {
+        if action != SafeModeAction::Get {
+            self.require_superuser(user).await?;
+        }
         self.write(|transaction| {
             match action {
                 SafeModeAction::Get => {}

@@ -1,106 +1,161 @@
 //! Calls from clients.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use verbline_protocol::{
-    Block, BlockId, Change, DatanodeId, ErrorKind, FileStatus, Files, FsPath, FsResult, Grant,
-    InodeId, Lease, Listing, LocatedBlock, MAX_REPLICATION, NewFile, checksum,
+    Attributes, Block, BlockId, Change, DatanodeId, ErrorKind, FileStatus, Files, FsError, FsPath,
+    FsResult, Grant, InodeId, Lease, LocatedBlock, NewFile, OpenedFile, Page, Summary,
 };
 use verbline_rpc::Context;
 
-use crate::core::{Core, State};
-use crate::namespace::File;
+use super::arguments::{check_attributes, check_file, check_label, check_mode, require};
+use crate::core::{CALL_WAIT, Core, State, Transaction};
+use crate::edit::Action;
+use crate::namespace::{Caller, File, Plan, Rights};
 
 /// Entries or blocks in one reply.
 const PAGE: usize = 1000;
-/// The longest name of a user or a lease's holder.
-const MAX_LABEL: usize = 255;
-/// Keeps a file's length, and offsets in a replica's file, far from overflow.
-const MAX_BLOCK_SIZE: u64 = 1 << 40;
-/// How long one call to complete a file waits for datanodes to report its replicas.
-const REPORT_WAIT: Duration = Duration::from_secs(5);
-
-fn require(holds: bool, problem: std::fmt::Arguments<'_>) -> FsResult<()> {
-    if holds { Ok(()) } else { Err(ErrorKind::InvalidArgument.because(problem)) }
-}
-
-fn check_label(what: &str, label: &str) -> FsResult<()> {
-    let is_valid = (1..=MAX_LABEL).contains(&label.len()) && !label.contains(char::is_control);
-    require(
-        is_valid,
-        format_args!("{what} must have 1 to {MAX_LABEL} bytes and no control characters"),
-    )
-}
-
-fn check_new(user: &str, mode: u16) -> FsResult<()> {
-    check_label("a user's name", user)?;
-    require(
-        mode <= 0o1777,
-        format_args!("the mode {mode:o} has bits beyond the permissions and the sticky bit"),
-    )
-}
-
-fn check_replication(state: &State, replication: u16) -> FsResult<()> {
-    let fewest = state.cluster.min_replication();
-    require(
-        (fewest..=MAX_REPLICATION.into()).contains(&replication.into()),
-        format_args!(
-            "the replication is {replication}, but must be from {fewest} (dfs.namenode.replication.min) to {MAX_REPLICATION}"
-        ),
-    )
-}
 
 fn page_of_blocks(
-    state: &State,
-    file: &File,
+    State { namespace, cluster }: &State,
+    file: InodeId,
     first: u64,
     context: &Context,
-) -> FsResult<Vec<LocatedBlock>> {
+) -> FsResult<Page<LocatedBlock>> {
     let (reader, now) = (context.peer().peer_addr.ip(), Instant::now());
-    let blocks = file.blocks.iter().skip(first.try_into().unwrap_or(usize::MAX)).take(PAGE);
-    let page: Vec<_> = blocks.map(|&block| state.cluster.locate(block, reader, now)).collect();
-    match page.iter().find(|located| located.holders.is_empty()) {
-        Some(located) if state.cluster.is_gathering(now) => Err(ErrorKind::RetryLater
+    let finished = namespace.file(file)?.blocks.iter().map(|&block| (block, None));
+    let pending = namespace.pending(file).map(|pending| (pending.block, Some(&pending.chain[..])));
+    let mut rest = finished.chain(pending).skip(first.try_into().unwrap_or(usize::MAX));
+    let items: Vec<_> = rest
+        .by_ref()
+        .take(PAGE)
+        .map(|(block, chain)| cluster.locate(block, chain, reader, now))
+        .collect();
+    match items.iter().find(|located| located.holders.is_empty()) {
+        Some(located) if cluster.is_gathering(now) => Err(ErrorKind::RetryLater
             .because(format_args!("no datanode has reported {} yet", located.block.id))),
-        _ => Ok(page),
+        _ => Ok(Page { items, has_more: rest.next().is_some() }),
+    }
+}
+
+/// Leave to write the block that is being written, if one is.
+fn grant(State { namespace, cluster }: &State, lease: &Lease) -> FsResult<Option<Grant>> {
+    let Some(pending) = &namespace.leased(lease)?.1.pending else { return Ok(None) };
+    let chain = cluster.addresses(&pending.chain);
+    if chain.len() < pending.chain.len() && cluster.is_gathering(Instant::now()) {
+        return Err(ErrorKind::RetryLater.because(format_args!(
+            "the datanodes of {} have not all registered yet",
+            pending.block.id
+        )));
+    }
+    Ok(Some(Grant {
+        block: pending.block,
+        chain,
+        min_replicas: cluster.min_replication() as u16,
+        position: namespace.history().last(),
+    }))
+}
+
+fn had_no_effect() -> FsError {
+    ErrorKind::Other.because("the change had no effect")
+}
+
+/// Holds back an `action` that finishes a block, until enough datanodes have reported that.
+fn once_reported(
+    state: &State,
+    lease: &Lease,
+    action: Option<Action>,
+    finished: Option<Block>,
+) -> Plan {
+    let finished =
+        finished.filter(|_| action.is_some() && state.namespace.pending(lease.file).is_some());
+    match finished.filter(|&block| !state.cluster.has_enough_replicas(block)) {
+        Some(block) => Err(ErrorKind::RetryLater
+            .because(format_args!("too few datanodes have reported {}", block.id))),
+        None => Ok(action),
     }
 }
 
 impl Core {
-    fn check_file(&self, state: &State, file: &NewFile) -> FsResult<()> {
-        let (block_size, smallest) = (file.block_size, self.min_block_size.max(1));
-        check_label("a lease's holder", &file.holder)?;
-        check_replication(state, file.replication)?;
-        require(
-            (smallest..=MAX_BLOCK_SIZE).contains(&block_size)
-                && block_size.is_multiple_of(checksum::CHUNK as u64),
-            format_args!(
-                "the block size is {block_size}, but must be a multiple of 512 from {smallest} (dfs.namenode.fs-limits.min-block-size) to 1 TiB"
-            ),
-        )
+    async fn ask<T>(
+        &self,
+        user: String,
+        query: impl FnOnce(&State, &Caller) -> FsResult<T>,
+    ) -> FsResult<T> {
+        let caller = self.caller(user).await?;
+        self.read(|state| query(state, &caller)).await
     }
 
-    async fn try_to_complete(&self, lease: &Lease, last: Option<Block>) -> FsResult<()> {
-        let plan = |State { namespace, cluster }: &State| {
-            let Some(action) = namespace.plan_complete(lease, last)? else { return Ok(None) };
-            let mut blocks = last.iter().chain(&namespace.leased(lease)?.blocks);
-            match blocks.find(|&&block| !cluster.has_enough_replicas(block)) {
-                Some(block) => Err(ErrorKind::RetryLater
-                    .because(format_args!("too few datanodes have reported {}", block.id))),
-                None => Ok(Some(action)),
-            }
+    /// Carries out a change that `path` is the target of, and returns the inode concerned.
+    async fn change(
+        &self,
+        change: Change,
+        path: &FsPath,
+        plan: impl FnOnce(&State, &Caller) -> Plan,
+    ) -> FsResult<Option<InodeId>> {
+        let caller = self.caller(change.user).await?;
+        let plan = |state: &State| {
+            plan(state, &caller).map_err(|error| match error.kind() {
+                ErrorKind::AnotherWriter => self.contest(state, &caller, path).unwrap_or(error),
+                _ => error,
+            })
         };
-        self.write(|transaction| transaction.change(None, plan).map(drop)).await
+        self.write(|transaction| transaction.change(Some(change.request), plan)).await
+    }
+
+    /// Has a file that is in the way recovered, if its writer has gone silent.
+    fn contest(&self, state: &State, caller: &Caller, path: &FsPath) -> Option<FsError> {
+        let file = state.namespace.status(caller, path).ok()?.inode;
+        let is_lost = state.namespace.writers().get(&file)?.recovery.is_some()
+            || self.leases.has_lapsed(file);
+        is_lost.then(|| self.demand_recovery(file, path))
+    }
+
+    fn demand_recovery(&self, file: InodeId, path: &FsPath) -> FsError {
+        let problem =
+            self.leases.demand(file).map(|problem| format!(": {problem}")).unwrap_or_default();
+        ErrorKind::RetryLater
+            .because(format_args!("{path} is being recovered from its last writer{problem}"))
+    }
+
+    /// Any call of a writer renews its lease.
+    fn change_open_file(
+        &self,
+        transaction: &mut Transaction<'_>,
+        lease: &Lease,
+        plan: impl FnOnce(&State) -> Plan,
+    ) -> FsResult<()> {
+        if transaction.state.namespace.leased(lease).is_ok() {
+            self.leases.renew(lease.file);
+        }
+        transaction.change(None, plan).map(drop)
+    }
+
+    fn opened(&self, file: Option<InodeId>) -> FsResult<OpenedFile> {
+        Ok(OpenedFile {
+            file: file.ok_or_else(had_no_effect)?,
+            lease_time: self.leases.soft_limit(),
+        })
     }
 }
 
 impl Files for Core {
-    async fn status(&self, _user: String, path: FsPath) -> FsResult<FileStatus> {
-        self.read(|state| state.namespace.status(&path)).await
+    async fn status(&self, user: String, path: FsPath) -> FsResult<FileStatus> {
+        self.ask(user, |state, caller| state.namespace.status(caller, &path)).await
     }
 
-    async fn list(&self, _user: String, path: FsPath, after: String) -> FsResult<Listing> {
-        self.read(|state| state.namespace.list(&path, &after, PAGE)).await
+    async fn list(&self, user: String, path: FsPath, after: String) -> FsResult<Page<FileStatus>> {
+        self.ask(user, |state, caller| state.namespace.list(caller, &path, &after, PAGE)).await
+    }
+
+    async fn summarize(&self, user: String, path: FsPath) -> FsResult<Summary> {
+        self.ask(user, |state, caller| state.namespace.summarize(caller, &path)).await
+    }
+
+    async fn check_access(&self, user: String, path: FsPath, rights: u8) -> FsResult<()> {
+        let rights = Rights::new(rights)
+            .ok_or_else(|| ErrorKind::InvalidArgument.because("rights are a number from 0 to 7"))?;
+        self.ask(user, |state, caller| state.namespace.reach(caller, &path, rights).map(drop)).await
     }
 
     async fn make_directory(
@@ -110,10 +165,12 @@ impl Files for Core {
         mode: u16,
         parents: bool,
     ) -> FsResult<()> {
-        check_new(&change.user, mode)?;
-        let plan =
-            |state: &State| state.namespace.plan_directory(&path, &change.user, mode, parents);
-        self.write(|transaction| transaction.change(Some(change.request), plan).map(drop)).await
+        check_mode(mode)?;
+        self.change(change, &path, |state, caller| {
+            state.namespace.plan_directory(caller, &path, mode, parents)
+        })
+        .await
+        .map(drop)
     }
 
     async fn rename(
@@ -123,37 +180,143 @@ impl Files for Core {
         to: FsPath,
         overwrite: bool,
     ) -> FsResult<()> {
-        let plan = |state: &State| state.namespace.plan_rename(&from, &to, overwrite);
-        self.write(|transaction| transaction.change(Some(change.request), plan).map(drop)).await
+        self.change(change, &to, |state, caller| {
+            state.namespace.plan_rename(caller, &from, &to, overwrite)
+        })
+        .await
+        .map(drop)
     }
 
     async fn delete(&self, change: Change, path: FsPath, recursive: bool) -> FsResult<()> {
-        let plan = |state: &State| state.namespace.plan_delete(&path, recursive);
-        self.write(|transaction| transaction.change(Some(change.request), plan).map(drop)).await
+        self.change(change, &path, |state, caller| {
+            state.namespace.plan_delete(caller, &path, recursive)
+        })
+        .await
+        .map(drop)
     }
 
-    async fn set_replication(
+    async fn set_attributes(
         &self,
         change: Change,
         path: FsPath,
-        replication: u16,
+        attributes: Attributes,
     ) -> FsResult<()> {
-        let plan = |state: &State| {
-            check_replication(state, replication)
-                .and_then(|()| state.namespace.plan_replication(&path, replication))
-        };
-        self.write(|transaction| transaction.change(Some(change.request), plan).map(drop)).await
+        check_attributes(&self.settings, &attributes)?;
+        self.change(change, &path, |state, caller| {
+            state.namespace.plan_attributes(caller, &path, &attributes)
+        })
+        .await
+        .map(drop)
     }
 
-    async fn create(&self, change: Change, path: FsPath, file: NewFile) -> FsResult<InodeId> {
-        check_new(&change.user, file.mode)?;
-        let plan = |state: &State| {
-            self.check_file(state, &file)
-                .and_then(|()| state.namespace.plan_file(&path, &change.user, &file))
+    async fn create(&self, change: Change, path: FsPath, file: NewFile) -> FsResult<OpenedFile> {
+        check_file(&self.settings, &file)?;
+        self.opened(
+            self.change(change, &path, |state, caller| {
+                state.namespace.plan_file(caller, &path, &file)
+            })
+            .await?,
+        )
+    }
+
+    async fn append(
+        &self,
+        change: Change,
+        path: FsPath,
+        holder: String,
+    ) -> FsResult<(OpenedFile, FileStatus, Option<Block>)> {
+        check_label("a lease's holder", &holder)?;
+        let plan = |state: &State, caller: &Caller| {
+            let action = state.namespace.plan_append(caller, &path, &holder)?;
+            self.leases.forget(state.namespace.status(caller, &path)?.inode);
+            Ok(action)
         };
-        let created =
-            self.write(|transaction| transaction.change(Some(change.request), plan)).await?;
-        created.ok_or_else(|| ErrorKind::Other.because("the file was not created"))
+        let opened = self.opened(self.change(change, &path, plan).await?)?;
+        self.read(|State { namespace, .. }| {
+            let (file, _) = namespace.leased(&Lease { file: opened.file, holder })?;
+            Ok((opened, namespace.describe(opened.file)?, file.blocks.last().copied()))
+        })
+        .await
+    }
+
+    async fn renew_lease(&self, lease: Lease) -> FsResult<()> {
+        self.read(|state| state.namespace.leased(&lease).map(|_| self.leases.renew(lease.file)))
+            .await
+    }
+
+    async fn recover_lease(&self, user: String, path: FsPath) -> FsResult<()> {
+        let lease = self.ask(user, |State { namespace, .. }, caller| {
+            let file = namespace.reach_file(caller, &path, Rights::WRITE)?;
+            Ok(namespace
+                .writers()
+                .get(&file)
+                .map(|writer| Lease { file, holder: writer.holder.clone() }))
+        });
+        let Some(lease) = lease.await? else { return Ok(()) };
+        let check_closed =
+            |State { namespace, cluster }: &State| match namespace.writers().get(&lease.file) {
+                Some(writer) if writer.holder == lease.holder => cluster
+                    .check_changeable(Instant::now())
+                    .and_then(|()| Err(self.demand_recovery(lease.file, &path))),
+                _ => Ok(()),
+            };
+        let attempted = self.leases.attempted.notified();
+        match self.read(check_closed).await {
+            Err(error) if error.kind() == ErrorKind::RetryLater => {
+                drop(tokio::time::timeout(CALL_WAIT, attempted).await)
+            }
+            settled => return settled,
+        }
+        self.read(check_closed).await
+    }
+
+    async fn reopen_block(&self, lease: Lease, last: Block) -> FsResult<Option<Grant>> {
+        self.write(|transaction| {
+            self.change_open_file(transaction, &lease, |State { namespace, cluster }| {
+                namespace.plan_reopen_block(&lease, last, |file| {
+                    cluster.chain_to_append(last, file, Instant::now())
+                })
+            })?;
+            grant(transaction.state, &lease)
+        })
+        .await
+    }
+
+    async fn issue_stamp(&self, lease: Lease, block: BlockId) -> FsResult<Grant> {
+        self.write(|transaction| {
+            let mut grant = grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
+            self.change_open_file(transaction, &lease, |state| {
+                state.namespace.plan_stamp(&lease, block)
+            })?;
+            let namespace = &transaction.state.namespace;
+            (grant.block.stamp, grant.position) =
+                (namespace.last_stamp(), namespace.history().last());
+            Ok(grant)
+        })
+        .await
+    }
+
+    async fn commit_chain(
+        &self,
+        lease: Lease,
+        block: Block,
+        chain: Vec<DatanodeId>,
+    ) -> FsResult<()> {
+        self.write(|transaction| {
+            self.change_open_file(transaction, &lease, |state| {
+                state.namespace.plan_chain(&lease, block, &chain)
+            })
+        })
+        .await
+    }
+
+    async fn commit_length(&self, lease: Lease, block: Block) -> FsResult<()> {
+        self.write(|transaction| {
+            self.change_open_file(transaction, &lease, |state| {
+                state.namespace.plan_length(&lease, block)
+            })
+        })
+        .await
     }
 
     async fn add_block(
@@ -167,67 +330,57 @@ impl Files for Core {
             excluded.len() <= PAGE,
             format_args!("a writer may exclude {PAGE} datanodes at most"),
         )?;
-        self.write(|transaction| {
-            let mut chain = Vec::new();
-            transaction.change(None, |State { namespace, cluster }| {
-                let (action, file) =
-                    (namespace.plan_add_block(&lease, previous)?, namespace.leased(&lease)?);
-                // A retry gets the same block with a new chain: its writer never saw the first.
-                chain = cluster.place(
+        let plan = |state: &State| {
+            let place = |file: &File| {
+                let chain = state.cluster.place(
                     file.replication,
                     file.block_size,
                     context.peer().peer_addr.ip(),
                     &excluded,
                     Instant::now(),
                 )?;
-                Ok(action)
-            })?;
-            let namespace = &transaction.state.namespace;
-            let block = namespace
-                .leased(&lease)?
-                .pending()
-                .ok_or_else(|| ErrorKind::Other.because("the block was not added"))?;
-            Ok(Grant { block, chain, position: namespace.history.last() })
+                Ok(chain.into_iter().map(|datanode| datanode.id).collect())
+            };
+            once_reported(
+                state,
+                &lease,
+                state.namespace.plan_add_block(&lease, previous, place)?,
+                previous,
+            )
+        };
+        self.write_when_reported(|transaction| {
+            self.change_open_file(transaction, &lease, plan)?;
+            grant(transaction.state, &lease)?.ok_or_else(had_no_effect)
         })
         .await
     }
 
     async fn abandon_block(&self, lease: Lease, block: BlockId) -> FsResult<()> {
         self.write(|transaction| {
-            transaction
-                .change(None, |state| state.namespace.plan_abandon_block(&lease, block))
-                .map(drop)
+            self.change_open_file(transaction, &lease, |state| {
+                state.namespace.plan_abandon_block(&lease, block)
+            })
         })
         .await
     }
 
     async fn complete(&self, lease: Lease, last: Option<Block>) -> FsResult<()> {
-        let deadline = tokio::time::Instant::now() + REPORT_WAIT;
-        loop {
-            let reported = self.reported.notified();
-            let result = self.try_to_complete(&lease, last).await;
-            let must_wait =
-                result.as_ref().is_err_and(|error| error.kind() == ErrorKind::RetryLater);
-            if !must_wait
-                || tokio::time::Instant::now() >= deadline
-                || tokio::time::timeout_at(deadline, reported).await.is_err()
-            {
-                return result;
-            }
-        }
+        let plan = |state: &State| {
+            once_reported(state, &lease, state.namespace.plan_complete(&lease, last)?, last)
+        };
+        self.write_when_reported(|transaction| self.change_open_file(transaction, &lease, plan))
+            .await
     }
 
     async fn open(
         &self,
         context: &Context,
-        _user: String,
+        user: String,
         path: FsPath,
-    ) -> FsResult<(FileStatus, Vec<LocatedBlock>)> {
-        self.read(|state| {
-            state
-                .namespace
-                .open(&path)
-                .and_then(|(status, file)| Ok((status, page_of_blocks(state, file, 0, context)?)))
+    ) -> FsResult<(FileStatus, Page<LocatedBlock>)> {
+        self.ask(user, |state, caller| {
+            let file = state.namespace.reach_file(caller, &path, Rights::READ)?;
+            Ok((state.namespace.describe(file)?, page_of_blocks(state, file, 0, context)?))
         })
         .await
     }
@@ -235,12 +388,13 @@ impl Files for Core {
     async fn locate(
         &self,
         context: &Context,
-        _user: String,
+        user: String,
         file: InodeId,
         first: u64,
-    ) -> FsResult<Vec<LocatedBlock>> {
-        self.read(|state| {
-            state.namespace.file(file).and_then(|file| page_of_blocks(state, file, first, context))
+    ) -> FsResult<Page<LocatedBlock>> {
+        self.ask(user, |state, caller| {
+            state.namespace.check_readable(caller, file)?;
+            page_of_blocks(state, file, first, context)
         })
         .await
     }

@@ -14,11 +14,12 @@ impl Membership for Core {
         context: &Context,
         datanode: Introduction,
     ) -> FsResult<(ClusterId, Registration)> {
-        if let Some(other) = datanode.cluster.filter(|&cluster| cluster != self.cluster_id) {
+        if let Some(other) = datanode.cluster.filter(|&cluster| cluster != self.storage.cluster_id)
+        {
             let error = ErrorKind::WrongCluster.because(format_args!(
                 "the datanode's folder belongs to cluster {other}, but the namenode's is {}; nothing was deleted\n  \
                  try: check fs.defaultFS; if the namenode was formatted on purpose, empty the datanode's folder",
-                self.cluster_id
+                self.storage.cluster_id
             ));
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());
             return Err(error);
@@ -26,8 +27,8 @@ impl Membership for Core {
         self.write(|transaction| {
             let State { namespace, cluster } = transaction.state;
             Ok((
-                self.cluster_id,
-                cluster.register(&datanode, Contact::now(context.peer()), &namespace.history)?,
+                self.storage.cluster_id,
+                cluster.register(&datanode, Contact::now(context.peer()), namespace.history())?,
             ))
         })
         .await

@@ -21,6 +21,8 @@ const USAGE: Usage = Usage {
     capacity: 0,
     used: 0,
     remaining: 1000,
+    largest_room: 1000,
+    failed_volumes: 0,
     bulk_bytes_received: 0,
     bulk_bytes_sent: 0,
     frame_bytes_received: 0,
@@ -46,7 +48,13 @@ impl Started {
     fn new() -> Self {
         let file = Some(edit::NewFile { replication: 3, block_size: 100, holder: "w".into() });
         let add = |block| {
-            Action::AddBlock(edit::AddBlock { file: 2, previous_length: 100, block, stamp: block })
+            Action::AddBlock(edit::AddBlock {
+                file: 2,
+                previous_length: 100,
+                block,
+                stamp: block,
+                chain: Vec::new(),
+            })
         };
         let actions = [
             Action::MakeRoot(edit::MakeRoot::default()),
@@ -61,7 +69,7 @@ impl Started {
             Action::AbandonBlock(edit::AbandonBlock { file: 2 }),
             add(2),
             add(3),
-            Action::Complete(edit::Complete { file: 2, last_length: 100 }),
+            Action::Complete(edit::Complete { file: 2, last_length: 100, last_stamp: 3 }),
         ];
         let mut namespace = Namespace::default();
         for (index, action) in (1..).zip(actions) {
@@ -91,7 +99,9 @@ impl Started {
             ports: vec![(RPC_PORT.into(), port)],
             usage: USAGE,
         };
-        self.cluster.register(&introduction, self.contact(number), &self.namespace.history).unwrap()
+        self.cluster
+            .register(&introduction, self.contact(number), self.namespace.history())
+            .unwrap()
     }
 
     fn report(
@@ -149,7 +159,7 @@ impl Started {
     }
 
     fn holders(&self, id: u64) -> usize {
-        self.cluster.locate(block(id), host(9), self.now).holders.len()
+        self.cluster.locate(block(id), None, host(9), self.now).holders.len()
     }
 }
 

@@ -98,5 +98,5 @@ fn a_bad_replica_goes_only_once_enough_good_ones_exist_and_the_last_never() {
 
     all.push(started.join(4, 1, &[block(2)]));
     assert_eq!(started.trims_after(600, &all), [vec![2], vec![], vec![], vec![]]);
-    assert_eq!(started.cluster.locate(block(3), host(9), started.now).corrupt.len(), 3);
+    assert_eq!(started.cluster.locate(block(3), None, host(9), started.now).corrupt.len(), 3);
 }

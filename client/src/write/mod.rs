@@ -1,32 +1,39 @@
 //! Gathers written bytes into packets.
 
+mod block;
+mod pipeline;
+mod target;
+
+use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::AsyncWrite;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio_util::sync::PollSender;
-use verbline_protocol::{Lease, PACKET_SIZE};
+use verbline_protocol::{Block, PACKET_SIZE};
 use verbline_rpc::{BulkMut, Endpoint};
 
-use crate::client::Shared;
-use crate::pipeline::{Pipeline, Segment};
+use self::pipeline::{Pipeline, Segment, Then};
+pub(crate) use self::target::Target;
 use crate::{Error, ErrorKind, Result};
 
-/// A file that is open for writing.
+/// A file that is open for writing. It goes on when a datanode fails or the namenode restarts.
 ///
-/// Only [`Self::close`], or `shutdown`, makes the file whole and durable; `flush` promises
-/// nothing, as in HDFS. If a writer is dropped before that, the file stays open, with the blocks
-/// that were finished, until it is deleted.
+/// [`Self::hflush`] makes the bytes so far readable, [`Self::hsync`] makes them durable, and
+/// [`Self::close`], or `shutdown`, does both and lets go of the file. `flush` promises nothing, as
+/// in HDFS. If a writer fails or is dropped, the file stays open until its lease is recovered, and
+/// then has at least all that was flushed.
 ///
 /// An [`io::Error`] from [`AsyncWrite`] wraps this crate's [`Error`].
 #[must_use = "a file is not whole until its writer is closed"]
 pub struct FileWriter {
     endpoint: Endpoint,
     block_size: u64,
-    /// The bytes handed to the pipeline.
+    /// The bytes handed to the pipeline, and those of the block that was appended to.
     sent: u64,
     buffer: Option<BulkMut>,
     segments: PollSender<Segment>,
@@ -39,23 +46,46 @@ enum State {
 }
 
 impl FileWriter {
-    pub(crate) fn start(
-        client: Arc<Shared>,
-        lease: Lease,
-        block_size: u64,
-        replication: u16,
-    ) -> Self {
+    pub(crate) fn start(target: Target, last: Option<Block>, lease_time: Duration) -> Self {
         let (segments, receiver) = tokio::sync::mpsc::channel(1);
         Self {
-            endpoint: client.endpoint.clone(),
-            block_size,
-            sent: 0,
+            endpoint: target.client.endpoint.clone(),
+            block_size: target.block_size,
+            sent: last.map_or(0, |last| last.length),
             buffer: None,
             segments: PollSender::new(segments),
             state: State::Writing(tokio::spawn(
-                Pipeline { client, lease, block_size, replication }.run(receiver),
+                Pipeline::new(target, last).run(receiver, lease_time),
             )),
         }
+    }
+
+    /// Returns once every datanode of the chain has the bytes so far. New readers then see them, and
+    /// they survive the end of any process, but not a power cut. Cancel-safe.
+    ///
+    /// # Errors
+    /// As [`Self::close`].
+    pub async fn hflush(&mut self) -> Result<()> {
+        self.flush_with(false).await
+    }
+
+    /// As [`Self::hflush`], and the bytes are also on the datanodes' disks and their length on the
+    /// namenode's, so they survive a power cut. Cancel-safe.
+    ///
+    /// # Errors
+    /// As [`Self::close`].
+    pub async fn hsync(&mut self) -> Result<()> {
+        self.flush_with(true).await
+    }
+
+    async fn flush_with(&mut self, sync: bool) -> Result<()> {
+        let (done, is_done) = oneshot::channel();
+        let has_room = !self.is_stopped()
+            && poll_fn(|context| self.segments.poll_reserve(context)).await.is_ok();
+        if has_room && self.hand_over(Then::Flush { sync, done }) && is_done.await.is_ok() {
+            return Ok(());
+        }
+        Err(poll_fn(|context| self.poll_refusal(context)).await)
     }
 
     /// Sends what is left, and returns once every replica is synced to disk and the namenode has
@@ -64,12 +94,13 @@ impl FileWriter {
     /// # Errors
     /// If any part of the file could not be written; the error names the datanode.
     pub async fn close(mut self) -> Result<()> {
-        std::future::poll_fn(|context| self.poll_close(context)).await
+        poll_fn(|context| self.poll_close(context)).await
     }
 
-    /// The size of the packet being filled: a packet ends where its block does.
+    /// The size of the packet being filled: it ends with its block, or at a whole MiB of that.
     fn packet_size(&self) -> usize {
-        (self.block_size - self.sent % self.block_size).min(PACKET_SIZE as u64) as usize
+        let offset = self.sent % self.block_size;
+        (self.block_size - offset).min(PACKET_SIZE as u64 - offset % PACKET_SIZE as u64) as usize
     }
 
     fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
@@ -93,19 +124,20 @@ impl FileWriter {
         self.segments.get_ref().is_none_or(|sender| sender.is_closed())
     }
 
-    /// Hands the buffer to the pipeline; false if that has ended.
-    fn poll_send(&mut self, context: &mut Context<'_>, ends_file: bool) -> Poll<bool> {
-        if ready!(self.segments.poll_reserve(context)).is_err() {
-            return Poll::Ready(false);
-        }
+    /// Hands the buffer to the pipeline, which has room; false if that has ended.
+    fn hand_over(&mut self, then: Then) -> bool {
         let data = self.buffer.take().map(BulkMut::freeze).unwrap_or_default();
         self.sent += data.len() as u64;
-        Poll::Ready(self.segments.send_item(Segment { data, ends_file }).is_ok())
+        self.segments.send_item(Segment { data, then }).is_ok()
+    }
+
+    fn poll_send(&mut self, context: &mut Context<'_>, then: Then) -> Poll<bool> {
+        self.segments.poll_reserve(context).map(|room| room.is_ok() && self.hand_over(then))
     }
 
     fn poll_close(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         if !self.is_stopped() {
-            ready!(self.poll_send(context, true));
+            ready!(self.poll_send(context, Then::Close));
             self.segments.close();
         }
         self.poll_end(context)
@@ -120,7 +152,7 @@ impl AsyncWrite for FileWriter {
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         let is_full = this.buffer.as_ref().is_some_and(|buffer| buffer.len() == this.packet_size());
-        if this.is_stopped() || (is_full && !ready!(this.poll_send(context, false))) {
+        if this.is_stopped() || (is_full && !ready!(this.poll_send(context, Then::More))) {
             return this.poll_refusal(context).map(|error| Err(error.into()));
         }
         let size = this.packet_size();

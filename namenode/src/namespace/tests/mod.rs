@@ -1,10 +1,39 @@
+mod model;
+mod permissions;
+
 use prost::Message;
 use uuid::Uuid;
-use verbline_protocol::{Lease, NewFile, Position, RequestId};
+use verbline_protocol::{Attributes, Lease, NewFile, Position, RequestId};
 
-use super::plan::Plan;
+use super::image::Item;
 use super::*;
 use crate::edit::{self, Action, Edit};
+
+const BLOCK_SIZE: u64 = 1024;
+const CHAIN: [DatanodeId; 2] = [DatanodeId(Uuid::from_u128(1)), DatanodeId(Uuid::from_u128(2))];
+
+pub(crate) fn superuser() -> Caller {
+    Caller { name: "alice".into(), groups: Arc::default(), is_superuser: true }
+}
+
+fn new_file(overwrite: bool) -> NewFile {
+    NewFile {
+        holder: "w".into(),
+        mode: 0o644,
+        replication: 3,
+        block_size: BLOCK_SIZE,
+        overwrite,
+        parents: true,
+    }
+}
+
+fn restored(snapshot: &Snapshot) -> Namespace {
+    let mut restorer = Restorer::default();
+    snapshot
+        .items()
+        .for_each(|item| restorer.take(Item::decode(&item.encode_to_vec()[..]).unwrap()).unwrap());
+    restorer.finish().unwrap()
+}
 
 /// A namespace that keeps its encoded edits, as the journal would.
 struct Recorded {
@@ -40,32 +69,31 @@ impl Recorded {
         let Some(action) = plan(&self.namespace).map_err(|error| error.kind())? else {
             return Ok(None);
         };
-        let edit = Edit::new(
-            Some(RequestId { client: Uuid::nil(), call: self.journal.len() as u64 }),
-            action,
-        );
+        // Time passes quickly, so that replies expire.
+        let call = self.journal.len() as u64;
+        let edit = Edit {
+            time_ms: call * 7000,
+            ..Edit::new(
+                Some(RequestId { client: Uuid::from_u128((call % 3).into()), call }),
+                action,
+            )
+        };
         self.journal.push(edit.encode_to_vec());
-        let applied = self.namespace.apply(position(self.journal.len()), &edit).unwrap();
-        self.freed.extend(applied.freed);
-        Ok(Some(applied.inode))
+        let (inode, effects) = self.namespace.apply(position(self.journal.len()), &edit).unwrap();
+        self.freed.extend(effects.freed);
+        Ok(Some(inode))
     }
 
     fn create(&mut self, name: &str, overwrite: bool) -> Result<Lease, ErrorKind> {
-        let new = NewFile {
-            holder: "w".into(),
-            mode: 0o644,
-            replication: 3,
-            block_size: 1024,
-            overwrite,
-            parents: true,
-        };
-        let file = self.run(|namespace| namespace.plan_file(&path(name), "alice", &new))?.unwrap();
+        let new = new_file(overwrite);
+        let file =
+            self.run(|namespace| namespace.plan_file(&superuser(), &path(name), &new))?.unwrap();
         Ok(Lease { file, holder: new.holder })
     }
 
     fn add_block(&mut self, lease: &Lease, previous: Option<Block>) -> Result<Block, ErrorKind> {
-        self.run(|namespace| namespace.plan_add_block(lease, previous))?;
-        Ok(Block { length: 100, ..self.namespace.leased(lease).unwrap().pending().unwrap() })
+        self.run(|namespace| namespace.plan_add_block(lease, previous, |_| Ok(CHAIN.into())))?;
+        Ok(Block { length: 100, ..self.namespace.pending(lease.file).unwrap().block })
     }
 
     fn write(&mut self, name: &str, overwrite: bool) -> Result<Block, ErrorKind> {
@@ -75,15 +103,29 @@ impl Recorded {
     }
 
     fn rename(&mut self, from: &str, to: &str, overwrite: bool) -> Result<(), ErrorKind> {
-        self.run(|namespace| namespace.plan_rename(&path(from), &path(to), overwrite)).map(drop)
+        self.run(|namespace| namespace.plan_rename(&superuser(), &path(from), &path(to), overwrite))
+            .map(drop)
     }
 
     fn delete(&mut self, name: &str, recursive: bool) -> Result<(), ErrorKind> {
-        self.run(|namespace| namespace.plan_delete(&path(name), recursive)).map(drop)
+        self.run(|namespace| namespace.plan_delete(&superuser(), &path(name), recursive)).map(drop)
+    }
+
+    fn set(&mut self, name: &str, new: Attributes) -> Result<(), ErrorKind> {
+        self.run(|namespace| namespace.plan_attributes(&superuser(), &path(name), &new)).map(drop)
+    }
+
+    fn replayed_onto(&self, mut namespace: Namespace) -> Namespace {
+        for (index, bytes) in
+            self.journal.iter().enumerate().skip(namespace.history().last().index as usize)
+        {
+            namespace.apply(position(index + 1), &Edit::decode(&bytes[..]).unwrap()).unwrap();
+        }
+        namespace
     }
 
     fn mkdir(&mut self, name: &str, parents: bool) -> Result<(), ErrorKind> {
-        self.run(|namespace| namespace.plan_directory(&path(name), "alice", 0o700, parents))
+        self.run(|namespace| namespace.plan_directory(&superuser(), &path(name), 0o700, parents))
             .map(drop)
     }
 }
@@ -132,7 +174,7 @@ fn a_new_file_has_its_makers_name_and_its_parents_group() {
     fs.write("/a/b/f", false).unwrap();
     let facts = |name| {
         fs.namespace
-            .status(&path(name))
+            .status(&superuser(), &path(name))
             .map(|status| (status.owner, status.group, status.mode, status.length))
             .unwrap()
     };
@@ -184,64 +226,71 @@ fn adding_abandoning_and_completing_may_be_repeated() {
 }
 
 #[test]
-fn listings_are_paged_by_name() {
+fn only_the_newest_recovery_commits_and_the_old_writer_is_refused() {
     let mut fs = Recorded::new();
-    for name in ["/c", "/a", "/b"] {
-        fs.mkdir(name, false).unwrap();
-    }
-    let page = |after| {
-        fs.namespace.list(&path("/"), after, 2).map(|page| {
-            (page.entries.into_iter().map(|entry| entry.name).collect::<String>(), page.has_more)
-        })
-    };
-    assert_eq!([page(""), page("b")], [Ok(("ab".into(), true)), Ok(("c".into(), false))]);
-}
-
-#[test]
-fn replies_expire_by_edit_time() {
-    let mut replies = Replies::default();
-    let request = |call| RequestId { client: Uuid::nil(), call };
-    for (call, time_ms) in [(1, 1000), (2, 500), (3, 2000), (4, 602_000)] {
-        replies.remember(time_ms, request(call), InodeId(call));
+    let lease = fs.create("/f", false).unwrap();
+    let block = fs.add_block(&lease, None).unwrap();
+    let [older, newer] = [(); 2].map(|()| {
+        fs.run(|namespace| Ok(namespace.plan_recovery(&lease))).unwrap();
+        Block { stamp: fs.namespace.last_stamp(), ..block }
+    });
+    let namespace = restored(&fs.namespace.snapshot());
+    for plan in [
+        namespace.plan_complete(&lease, Some(block)),
+        namespace.plan_stamp(&lease, block.id),
+        namespace.plan_length(&lease, block),
+        namespace.plan_chain(&lease, newer, &CHAIN),
+    ] {
+        assert_eq!(plan.unwrap_err().kind(), ErrorKind::LeaseLost);
     }
     assert_eq!(
-        [1, 2, 3, 4].map(|call| replies.get(request(call)).is_some()),
-        [false, false, true, true]
+        [older, newer].map(|last| namespace.plan_recovered(lease.file, last).is_some()),
+        [false, true]
     );
 }
 
 #[test]
-fn replaying_random_edits_gives_the_same_state_and_strands_nothing() {
-    for seed in 0..50 {
-        let (mut fs, mut random) = (Recorded::new(), fastrand::Rng::with_seed(seed));
-        let mut written = 0;
-        for _ in 0..300 {
-            let mut name = || {
-                (0..random.usize(1..4))
-                    .map(|_| ["/a", "/b", "/c"][random.usize(..3)])
-                    .collect::<String>()
-            };
-            let (name, other, flag) = (name(), name(), random.bool());
-            // Many are refused, which must change nothing.
-            let _ = match random.u8(..4) {
-                0 => fs.write(&name, flag).map(|_| written += 1),
-                1 => fs.mkdir(&name, flag),
-                2 => fs.rename(&name, &other, flag),
-                _ => fs.delete(&name, flag),
-            };
-        }
-        let mut replayed = Namespace::default();
-        for (index, bytes) in fs.journal.iter().enumerate() {
-            replayed.apply(position(index + 1), &Edit::decode(&bytes[..]).unwrap()).unwrap();
-        }
-        assert_eq!(replayed, fs.namespace, "seed {seed}");
-        for name in ["/a", "/b", "/c"] {
-            assert!(matches!(fs.delete(name, true), Ok(()) | Err(ErrorKind::NotFound)));
-        }
+fn a_block_keeps_its_synced_length_and_its_chain_only_shrinks() {
+    let mut fs = Recorded::new();
+    let lease = fs.create("/f", false).unwrap();
+    let block = fs.add_block(&lease, None).unwrap();
+    fs.run(|namespace| namespace.plan_length(&lease, block)).unwrap();
+    let [late, restamped] = [(); 2].map(|()| {
+        fs.run(|namespace| namespace.plan_stamp(&lease, block.id)).unwrap();
+        Block { stamp: fs.namespace.last_stamp(), ..block }
+    });
+    for expected in [Some(lease.file), None] {
         assert_eq!(
-            (fs.namespace.inode_count(), fs.namespace.block_count(), fs.freed.len()),
-            (1, 0, written),
-            "seed {seed}"
+            fs.run(|namespace| namespace.plan_chain(&lease, restamped, &CHAIN[1..])),
+            Ok(expected)
         );
     }
+    fs.run(|namespace| namespace.plan_stamp(&lease, block.id)).unwrap();
+    let namespace = &fs.namespace;
+    for plan in [
+        namespace.plan_chain(&lease, late, &CHAIN[1..]),
+        namespace.plan_chain(&lease, Block { stamp: namespace.last_stamp(), ..block }, &CHAIN),
+        namespace.plan_abandon_block(&lease, block.id),
+        namespace.plan_complete(&lease, Some(block)),
+        namespace.plan_complete(&lease, Some(Block { length: 99, ..restamped })),
+    ] {
+        assert_eq!(plan.unwrap_err().kind(), ErrorKind::InvalidArgument);
+    }
+}
+
+#[test]
+fn replies_last_ten_minutes_of_edit_time_even_if_the_clock_steps_back() {
+    let mut replies = Replies::default();
+    let request = |call| RequestId { client: Uuid::nil(), call };
+    for (call, time_ms) in [(2, 1000), (1, 120_000), (4, 120_001), (3, 500)] {
+        replies.remember(time_ms, request(call), InodeId(call));
+    }
+    let mut kept_at = |time_ms| {
+        replies.expire(time_ms);
+        (1..=4).filter_map(|call| Some(replies.get(request(call))?.0)).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        [kept_at(720_000), kept_at(720_001), kept_at(840_001)],
+        [vec![1, 2, 3, 4], vec![3, 4], vec![]]
+    );
 }

@@ -1,0 +1,66 @@
+//! The file that a writer has open.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use verbline_protocol::{
+    Chain, ChainError, DatanodeId, FilesClient, Grant, Lease, OpenWrite, WriteKind,
+};
+use verbline_rpc::CallError;
+
+use crate::client::Shared;
+use crate::{Error, ErrorKind, Result};
+
+/// How long a writer avoids a datanode that has failed it.
+const EXCLUSION_TIME: Duration = Duration::from_secs(30);
+
+pub(crate) struct Target {
+    pub client: Arc<Shared>,
+    pub lease: Lease,
+    pub block_size: u64,
+    pub replication: u16,
+    pub failed: HashMap<DatanodeId, (Instant, ChainError)>,
+}
+
+impl Target {
+    /// Calls the namenode. An open file waits out safe mode, as after a restart.
+    pub async fn ask<'a, T, F>(&'a self, call: impl Fn(&'a FilesClient, Lease) -> F) -> Result<T>
+    where
+        F: Future<Output = std::result::Result<T, CallError<Error>>>,
+    {
+        self.client
+            .patience()
+            .call(&[ErrorKind::SafeMode], || call(&self.client.files, self.lease.clone()))
+            .await
+    }
+
+    /// False if the datanode was being avoided already.
+    pub fn avoid(&mut self, failure: &ChainError) -> bool {
+        tracing::warn!("writing without {failure}");
+        self.failed.insert(failure.node.id, (Instant::now(), failure.clone())).is_none()
+    }
+
+    pub fn forgive_old_failures(&mut self) {
+        self.failed.retain(|_, (since, _)| since.elapsed() < EXCLUSION_TIME);
+    }
+
+    /// `None` if the grant names no datanode.
+    pub async fn open_chain(
+        &self,
+        grant: &Grant,
+        kind: WriteKind,
+    ) -> std::result::Result<Option<Chain>, ChainError> {
+        let Grant { block, chain, position, .. } = grant.clone();
+        let write = OpenWrite {
+            block: block.id,
+            stamp: block.stamp,
+            block_size: self.block_size,
+            kind,
+            position,
+            timeout: self.client.datanode_timeout,
+            chain,
+        };
+        Chain::open(&self.client.datanodes, write).await
+    }
+}

@@ -1,0 +1,226 @@
+//! One replica's file: a header page, then segments of checksums and the 1 MiB that they cover.
+//!
+//! With data and checksums in one file, one sync covers both and one rename finalises both.
+
+use std::ops::Range;
+
+use prost::Message;
+use verbline_disk::{Access, DiskError, DiskFile, FileFormat, Folder};
+use verbline_protocol::BlockId;
+use verbline_protocol::checksum::{self, CHUNK, Prefix, WIDTH};
+
+const FORMAT: FileFormat = FileFormat { magic: *b"VRBLRPLC", version: 1 };
+const MARKS: FileFormat = FileFormat { magic: *b"VRBLMARK", version: 1 };
+/// The marks have a sector of their own, which a disk replaces all at once.
+const MARKS_OFFSET: u64 = 512;
+const HEADER_PAGE: u64 = 4096;
+const SEGMENT_DATA: u64 = 1 << 20;
+const SEGMENT_CHECKSUMS: u64 = checksum::size_for(SEGMENT_DATA as usize) as u64;
+const SEGMENT: u64 = SEGMENT_CHECKSUMS + SEGMENT_DATA;
+const CRC32C: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct Header {
+    #[prost(uint64, tag = 1)]
+    block: u64,
+    #[prost(uint32, tag = 2)]
+    checksum_type: u32,
+    #[prost(uint32, tag = 3)]
+    chunk_size: u32,
+}
+
+impl Header {
+    fn of(block: BlockId) -> Self {
+        Self { block: block.0, checksum_type: CRC32C, chunk_size: CHUNK as u32 }
+    }
+}
+
+/// How far an unfinished replica is durable. Adding to a partial chunk overwrites its checksum,
+/// and a power cut may keep the new checksum without the new bytes; these keep the old one.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Marks {
+    /// Written after its sync, so it holds.
+    pub synced: Prefix,
+    /// Written before its sync and covered by it, so it holds if its bytes can be verified.
+    pub syncing: Prefix,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct StoredMarks {
+    #[prost(uint64, tag = 1)]
+    synced_length: u64,
+    #[prost(fixed32, tag = 2)]
+    synced_tail: u32,
+    #[prost(uint64, tag = 3)]
+    syncing_length: u64,
+    #[prost(fixed32, tag = 4)]
+    syncing_tail: u32,
+}
+
+/// The bytes of the block in a file of `size` bytes.
+pub(super) fn block_length(size: u64) -> u64 {
+    let segments = size.saturating_sub(HEADER_PAGE);
+    segments / SEGMENT * SEGMENT_DATA + (segments % SEGMENT).saturating_sub(SEGMENT_CHECKSUMS)
+}
+
+/// The size of the file of a block of `length` bytes.
+pub(super) fn file_size(length: u64) -> u64 {
+    length.saturating_add(HEADER_PAGE + length.div_ceil(SEGMENT_DATA) * SEGMENT_CHECKSUMS)
+}
+
+/// Where the checksum of the block's byte at `offset` lies.
+fn checksum_place(offset: u64) -> u64 {
+    HEADER_PAGE
+        + offset / SEGMENT_DATA * SEGMENT
+        + offset % SEGMENT_DATA / CHUNK as u64 * WIDTH as u64
+}
+
+/// Part of a buffer, and where it lies in the file.
+type Extent = (Range<usize>, u64);
+
+/// The extents of data and of checksums for `length` bytes from `offset`.
+fn extents(offset: u64, length: usize) -> impl Iterator<Item = (Extent, Extent)> {
+    let (mut done, lead) = (0, offset as usize % CHUNK);
+    std::iter::from_fn(move || {
+        let at = offset + done as u64;
+        let data = done..length.min(done + (SEGMENT_DATA - at % SEGMENT_DATA) as usize);
+        done = data.end;
+        let checksums = (lead + data.start) / CHUNK * WIDTH..checksum::size_for(lead + data.end);
+        (!data.is_empty()).then(|| ((data, file_size(at + 1) - 1), (checksums, checksum_place(at))))
+    })
+}
+
+/// All methods block.
+pub(crate) struct ReplicaFile {
+    pub(super) file: DiskFile,
+}
+
+impl ReplicaFile {
+    pub(super) fn create(folder: &Folder, name: &str, block: BlockId) -> Result<Self, DiskError> {
+        let file = folder.open_file(name, Access::Create)?;
+        if let Err(error) = file.write_at(0, &FORMAT.encode(&Header::of(block))) {
+            // If this fails too, the next start finds an empty replica, which is harmless.
+            let _ = folder.remove(name);
+            return Err(error);
+        }
+        Ok(Self { file })
+    }
+
+    pub(super) fn open(
+        folder: &Folder,
+        name: &str,
+        block: BlockId,
+        access: Access,
+    ) -> Result<Self, DiskError> {
+        let file = folder.open_file(name, access)?;
+        match FORMAT.decode::<Header>(&mut file.cursor(0), file.path())? {
+            (header, _) if header == Header::of(block) => Ok(Self { file }),
+            (header, _) => Err(DiskError::damaged(
+                file.path(),
+                0,
+                format_args!("its header is not that of {block}: {header:?}"),
+            )),
+        }
+    }
+
+    /// Data first: an old checksum still tells how many of its chunk's bytes are good.
+    pub(super) fn write(
+        &self,
+        offset: u64,
+        data: &[u8],
+        checksums: &[u8],
+    ) -> Result<(), DiskError> {
+        extents(offset, data.len()).try_for_each(
+            |((data_part, data_at), (checksum_part, checksums_at))| {
+                self.file.write_at(data_at, &data[data_part])?;
+                self.file.write_at(checksums_at, &checksums[checksum_part])
+            },
+        )
+    }
+
+    pub fn read(
+        &self,
+        offset: u64,
+        data: &mut [u8],
+        checksums: &mut [u8],
+    ) -> Result<(), DiskError> {
+        extents(offset, data.len()).try_for_each(
+            |((data_part, data_at), (checksum_part, checksums_at))| {
+                self.file.read_at(checksums_at, &mut checksums[checksum_part])?;
+                self.file.read_at(data_at, &mut data[data_part])
+            },
+        )
+    }
+
+    pub(super) fn read_owned(&self, range: Range<u64>) -> Result<(Vec<u8>, Vec<u8>), DiskError> {
+        let length = (range.end - range.start) as usize;
+        let (mut data, mut checksums) = (vec![0; length], vec![0; checksum::size_for(length)]);
+        self.read(range.start, &mut data, &mut checksums).map(|()| (data, checksums))
+    }
+
+    /// The whole of a replica that has `length` bytes, by its stored checksum.
+    pub(super) fn whole(&self, length: u64) -> Result<Prefix, DiskError> {
+        let (start, mut tail) = (Prefix::before_chunk_of(length), [0; WIDTH]);
+        if start.length < length {
+            self.file.read_at(checksum_place(length), &mut tail)?;
+        }
+        Ok(Prefix { length, tail: u32::from_be_bytes(tail) })
+    }
+
+    /// The first `length` bytes of a replica that has `whole`. The chunk in which they end is
+    /// verified, so that no new checksum ever vouches for damaged bytes.
+    pub(super) fn prefix(&self, length: u64, whole: u64) -> Result<Prefix, DiskError> {
+        let start = Prefix::before_chunk_of(length);
+        if start.length == length {
+            return Ok(start);
+        }
+        let (data, checksums) =
+            self.read_owned(start.length..whole.min(start.length + CHUNK as u64))?;
+        if start.sound_length(&data, &checksums) < data.len() {
+            return Err(DiskError::damaged(
+                self.file.path(),
+                file_size(start.length + 1) - 1,
+                "a chunk fails its checksum",
+            ));
+        }
+        Ok(start.followed_by(&data[..(length - start.length) as usize]))
+    }
+
+    /// Ends the replica at `end`, leaving no checksum of a later byte.
+    pub(super) fn cut(&self, end: Prefix) -> Result<(), DiskError> {
+        self.file.set_length(file_size(end.length))?;
+        if end.length.is_multiple_of(SEGMENT_DATA) {
+            return Ok(());
+        }
+        let place = checksum_place(end.length);
+        let mut found = vec![0; (SEGMENT_CHECKSUMS - (place - HEADER_PAGE) % SEGMENT) as usize];
+        self.file.read_at(place, &mut found)?;
+        let mut wanted = vec![0; found.len()];
+        wanted[..WIDTH].copy_from_slice(&end.tail.to_be_bytes());
+        // No more than differs, which a full disk has room for.
+        let last_wrong = found.iter().zip(&wanted).rposition(|(found, wanted)| found != wanted);
+        last_wrong.map_or(Ok(()), |last| self.file.write_at(place, &wanted[..=last]))
+    }
+
+    /// A replica that has never been synced has none.
+    pub(super) fn marks(&self) -> Result<Marks, DiskError> {
+        match MARKS.decode::<StoredMarks>(&mut self.file.cursor(MARKS_OFFSET), self.file.path()) {
+            Ok((marks, _)) => Ok(Marks {
+                synced: Prefix { length: marks.synced_length, tail: marks.synced_tail },
+                syncing: Prefix { length: marks.syncing_length, tail: marks.syncing_tail },
+            }),
+            Err(DiskError::Damaged { .. }) => Ok(Marks::default()),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(super) fn set_marks(&self, synced: Prefix, syncing: Prefix) -> Result<(), DiskError> {
+        let marks = StoredMarks {
+            synced_length: synced.length,
+            synced_tail: synced.tail,
+            syncing_length: syncing.length,
+            syncing_tail: syncing.tail,
+        };
+        self.file.write_at(MARKS_OFFSET, &MARKS.encode(&marks))
+    }
+}

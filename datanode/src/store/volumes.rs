@@ -1,0 +1,257 @@
+//! The volumes together: their start, their space, and going on when one fails. All methods block.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use verbline_disk::{Disk, DiskError, Space};
+use verbline_protocol::{ClusterId, ErrorKind, FsError, FsResult, Position, ReplicaState, Usage};
+
+use super::catalog::Entry;
+use super::identity::Identity;
+use super::replica_file::block_length;
+use super::volume::Volume;
+use super::{Store, StoreSettings, disk_failure};
+
+/// Space on one volume that is kept for a write.
+pub(super) struct Promise {
+    store: Arc<Store>,
+    pub volume: usize,
+    bytes: u64,
+}
+
+impl Promise {
+    pub fn new(store: &Arc<Store>, volume: usize, bytes: u64) -> Self {
+        store.volumes[volume].promised.fetch_add(bytes, Ordering::Relaxed);
+        Self { store: Arc::clone(store), volume, bytes }
+    }
+
+    pub fn use_up(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.bytes);
+        self.store.volumes[self.volume].promised.fetch_sub(bytes, Ordering::Relaxed);
+        self.bytes -= bytes;
+    }
+}
+
+impl Drop for Promise {
+    fn drop(&mut self) {
+        self.use_up(self.bytes);
+    }
+}
+
+fn is_fault_of_disk(error: &DiskError) -> bool {
+    !(error.is_out_of_space() || error.is_out_of_resources())
+}
+
+impl Store {
+    pub fn open(disk: &Disk, settings: StoreSettings) -> FsResult<Self> {
+        let (mut volumes, mut unopened) = (Vec::new(), Vec::new());
+        for path in &settings.folders {
+            match Volume::open(disk, path) {
+                Ok(volume) => volumes.push(volume),
+                Err(error @ (DiskError::Io { .. } | DiskError::Damaged { .. })) => {
+                    unopened.push(error.to_string())
+                }
+                Err(error) => return Err(disk_failure(error)),
+            }
+        }
+        let mut known =
+            volumes.iter().filter_map(|volume| Some((volume.identity()?, volume.folder.path())));
+        let identity = match known.next() {
+            None => Identity::random(),
+            Some((first, first_path)) => known.try_fold(first, |all, (next, path)| {
+                all.merged(next).ok_or_else(|| ErrorKind::WrongCluster.because(format_args!(
+                    "{} and {} belong to different datanodes; nothing was touched\n  try: take one of them out of dfs.datanode.data.dir", first_path.display(), path.display())))
+            })?,
+        };
+        let store = Self {
+            id: identity.id,
+            settings,
+            changed: Notify::new(),
+            broken: CancellationToken::new(),
+            volumes,
+            unopened,
+            choosing: Mutex::default(),
+            names: std::array::from_fn(|_| RwLock::default()),
+            catalog: Mutex::default(),
+        };
+        store.check_enough_volumes()?;
+        store
+            .unopened
+            .iter()
+            .for_each(|cause| tracing::error!("going on without a volume: {cause}"));
+        for (index, volume) in store.volumes.iter().enumerate() {
+            // On a full disk, an identity that is only out of date must not stop the start.
+            let learnt = volume.learn(identity).or_else(|error| {
+                if volume.identity().is_some() && error.is_out_of_space() {
+                    Ok(())
+                } else {
+                    Err(error)
+                }
+            });
+            match learnt.and_then(|()| volume.scan()) {
+                Ok(found) => found.into_iter().for_each(|(replica, suffix)| {
+                    store.adopt(Entry { replica, volume: index, suffix })
+                }),
+                Err(error) => store.give_up_on(index, &error),
+            }
+        }
+        store.check_enough_volumes().map(|()| store)
+    }
+
+    /// Lists a replica that was found at start. There can be two of a block: after a crash between
+    /// a copy's arrival and the removal of what it replaces, or when a failed volume is back.
+    fn adopt(&self, found: Entry) {
+        let is_whole = |entry: &Entry| entry.replica.state == ReplicaState::Finalized;
+        let mut catalog = self.catalog.lock();
+        let Some(other) = catalog.list(found) else { return };
+        let mut both = [other, found];
+        both.sort_by_key(|entry| {
+            (entry.replica.block.stamp, is_whole(entry), entry.replica.block.length)
+        });
+        let [worse, better] = both;
+        catalog.list(better);
+        if is_whole(&better)
+            && let Err(error) = self.volumes[worse.volume].remove(worse.name())
+        {
+            tracing::warn!("{error}");
+        }
+    }
+
+    fn healthy(&self) -> impl Iterator<Item = (usize, &Volume)> {
+        self.volumes.iter().enumerate().filter(|(_, volume)| !volume.has_failed())
+    }
+
+    pub(super) fn failures(&self) -> Vec<&str> {
+        self.unopened
+            .iter()
+            .chain(self.volumes.iter().filter_map(|volume| volume.failure.get()))
+            .map(String::as_str)
+            .collect()
+    }
+
+    /// This does not block.
+    pub fn check_enough_volumes(&self) -> FsResult<()> {
+        let (failures, total) = (self.failures(), self.settings.folders.len());
+        let tolerated =
+            self.settings.tolerated_failures.unwrap_or(usize::MAX).min(total.saturating_sub(1));
+        match failures[..] {
+            _ if failures.len() <= tolerated => Ok(()),
+            [only] if total == 1 => Err(ErrorKind::Unavailable.because(format_args!("the datanode's only volume has failed: {only}"))),
+            _ => Err(ErrorKind::Unavailable.because(format_args!(
+                "{} of the datanode's {total} volumes have failed, and dfs.datanode.failed.volumes.tolerated allows {tolerated}\n  {}", failures.len(), failures.join("\n  ")))),
+        }
+    }
+
+    fn give_up_on(&self, volume: usize, cause: &DiskError) {
+        if self.volumes[volume].failure.set(cause.to_string()).is_ok() {
+            let lost = self.catalog.lock().drop_volume(volume);
+            tracing::error!(
+                "the volume {} has failed, and its {lost} replicas are not used before the next start: {cause}",
+                self.volumes[volume].folder.path().display()
+            );
+            if self.check_enough_volumes().is_err() {
+                self.broken.cancel();
+            }
+            self.changed.notify_one();
+        }
+    }
+
+    fn probe(&self, volume: usize, writes: bool) {
+        if !self.volumes[volume].has_failed()
+            && let Err(error) = self.volumes[volume].probe(writes)
+            && is_fault_of_disk(&error)
+        {
+            self.give_up_on(volume, &error);
+        }
+    }
+
+    /// Converts an error, after finding out whether the whole volume has failed.
+    pub(super) fn failure(&self, volume: usize, error: DiskError) -> FsError {
+        if matches!(error, DiskError::Io { .. }) && is_fault_of_disk(&error) {
+            self.probe(volume, true);
+        }
+        disk_failure(error)
+    }
+
+    pub fn identity(&self) -> Identity {
+        let blank = Identity { id: self.id, cluster: None, position: Position::default() };
+        self.volumes
+            .iter()
+            .filter_map(Volume::identity)
+            .fold(blank, |all, next| all.merged(next).unwrap_or(all))
+    }
+
+    /// Durably notes the cluster, and that its journal has come as far as `position`. One volume
+    /// that has it is enough.
+    pub fn learn(&self, cluster: Option<ClusterId>, position: Position) -> FsResult<()> {
+        let known = self.identity();
+        let news = Identity {
+            id: self.id,
+            cluster: known.cluster.or(cluster),
+            position: known.position.max(position),
+        };
+        let outcomes = self
+            .healthy()
+            .map(|(index, volume)| volume.learn(news).map_err(|error| self.failure(index, error)));
+        outcomes.reduce(Result::or).unwrap_or_else(|| self.check_enough_volumes())
+    }
+
+    /// Each healthy volume's space, less what is reserved.
+    fn spaces(&self) -> Vec<(usize, Space)> {
+        let reserved = self.settings.reserved_space;
+        let measure = |(index, volume): (usize, &Volume)| {
+            let space = volume.folder.space().map_err(|error| self.failure(index, error)).ok()?;
+            Some((
+                index,
+                Space {
+                    capacity: space.capacity.saturating_sub(reserved),
+                    available: space.available.saturating_sub(reserved),
+                    ..space
+                },
+            ))
+        };
+        self.healthy().filter_map(measure).collect()
+    }
+
+    /// Also checks that each volume is still there. The traffic is left at 0.
+    pub fn usage(&self) -> Usage {
+        (0..self.volumes.len()).for_each(|volume| self.probe(volume, false));
+        let (mut spaces, mut devices) = (self.spaces(), HashSet::new());
+        spaces.retain(|(_, space)| devices.insert(space.device));
+        let available = spaces.iter().map(|(_, space)| space.available);
+        Usage {
+            capacity: spaces.iter().map(|(_, space)| space.capacity).fold(0, u64::saturating_add),
+            used: self.catalog.lock().used(),
+            remaining: available.clone().fold(0, u64::saturating_add),
+            largest_room: available.max().map_or(0, block_length),
+            failed_volumes: self.failures().len() as u64,
+            ..Usage::default()
+        }
+    }
+
+    /// Picks a volume that has room for a file of `size` bytes. The chance of each goes by its room.
+    pub(super) fn promise(self: &Arc<Self>, size: u64) -> FsResult<Promise> {
+        let spaces = self.spaces();
+        let _alone = self.choosing.lock();
+        let room = |space: &Space| {
+            let sharing = spaces.iter().filter(|(_, other)| other.device == space.device);
+            sharing.fold(space.available, |room, (index, _)| {
+                room.saturating_sub(self.volumes[*index].promised.load(Ordering::Relaxed))
+            })
+        };
+        let roomy = spaces
+            .iter()
+            .map(|(index, space)| (*index, room(space)))
+            .filter(|(_, room)| *room >= size);
+        let draws = roomy.map(|(index, room)| (index, -(1.0 - fastrand::f64()).ln() / room as f64));
+        match (draws.min_by(|left, right| left.1.total_cmp(&right.1)), spaces.iter().map(|(_, space)| space.available).max().unwrap_or(0)) {
+            (Some((volume, _)), _) => Ok(Promise::new(self, volume, size)),
+            (None, most) if most >= size => Err(ErrorKind::RetryLater.because("its free space is kept for the blocks that it is writing")),
+            (None, most) => Err(ErrorKind::NoSpace.because(format_args!("a block needs {size} bytes, and its emptiest volume has {most} beyond dfs.datanode.du.reserved"))),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The seam under every file operation of the daemons, so that tests can cut the power.
+
+use std::any::Any;
+use std::io;
+use std::path::Path;
+
+/// What a file is opened for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    /// Reading an existing file.
+    Read,
+    /// Reading and writing an existing file.
+    Update,
+    /// Reading and writing a file that must not exist yet.
+    Create,
+}
+
+/// The size of a folder's file system, in bytes.
+#[derive(Debug, Clone, Copy)]
+pub struct Space {
+    /// The same for folders that share their space.
+    pub device: u64,
+    /// All of it.
+    pub capacity: u64,
+    /// What this user may still write.
+    pub available: u64,
+    /// Whether it is NFS.
+    pub is_remote: bool,
+}
+
+/// A lock on a folder, until this is dropped.
+pub(crate) type Lock = Box<dyn Any + Send + Sync>;
+
+pub(crate) trait Backend: Send + Sync {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>>;
+    fn length(&self, path: &Path) -> io::Result<u64>;
+    /// Within one folder, the only kind of rename that every file system keeps whole in a crash.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn is_folder(&self, path: &Path) -> bool;
+    fn create_folder(&self, path: &Path) -> io::Result<()>;
+    fn names_in(&self, path: &Path) -> io::Result<Vec<String>>;
+    fn sync_folder(&self, path: &Path) -> io::Result<()>;
+    /// Fails with [`io::ErrorKind::WouldBlock`] if another process holds it.
+    fn lock(&self, folder: &Path) -> io::Result<Lock>;
+    fn space(&self, folder: &Path) -> io::Result<Space>;
+}
+
+pub(crate) trait Handle: Send + Sync {
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize>;
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn length(&self) -> io::Result<u64>;
+    fn set_length(&self, length: u64) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    fn drop_cache(&self) -> io::Result<()>;
+}

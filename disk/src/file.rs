@@ -1,0 +1,76 @@
+//! An open file, whose errors name it.
+
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use crate::backend::Handle;
+use crate::{DiskError, During};
+
+/// All methods block. Nothing is durable before [`Self::sync`], and a power cut may keep any of
+/// the 512-byte sectors that were written since.
+pub struct DiskFile {
+    pub(crate) handle: Box<dyn Handle>,
+    pub(crate) path: PathBuf,
+}
+
+/// Reads a file from some offset on.
+pub struct FileCursor<'file> {
+    file: &'file DiskFile,
+    offset: u64,
+}
+
+impl Read for FileCursor<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.file.handle.read_at(self.offset, bytes).inspect(|&count| self.offset += count as u64)
+    }
+}
+
+impl DiskFile {
+    /// The absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A reader that starts at `offset`.
+    pub fn cursor(&self, offset: u64) -> FileCursor<'_> {
+        FileCursor { file: self, offset }
+    }
+
+    /// Fills `bytes`; a file that ends sooner is damaged.
+    pub fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<(), DiskError> {
+        match self.cursor(offset).read_exact(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                Err(DiskError::damaged(&self.path, offset, "it is cut short"))
+            }
+            result => result.during("read", &self.path),
+        }
+    }
+
+    /// If this fails, any part of `bytes` may have been written.
+    pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
+        self.handle.write_at(offset, bytes).during("write", &self.path)
+    }
+
+    /// Its size in bytes.
+    pub fn length(&self) -> Result<u64, DiskError> {
+        self.handle.length().during("examine", &self.path)
+    }
+
+    /// Cuts or extends it.
+    pub fn set_length(&self, length: u64) -> Result<(), DiskError> {
+        self.handle.set_length(length).during("cut", &self.path)
+    }
+
+    /// Makes its bytes and length durable, but not its name. After a failure the kernel may have
+    /// given up on those bytes, so that a second try proves nothing: see [`Self::settle`].
+    pub fn sync(&self) -> Result<(), DiskError> {
+        self.handle.sync().during("sync", &self.path)
+    }
+
+    /// Makes it durable, and has later reads come from the disk. The cache may hold bytes that a
+    /// crashed process never synced, or bytes whose sync failed and that will never be written.
+    pub fn settle(&self) -> Result<(), DiskError> {
+        self.sync()?;
+        self.handle.drop_cache().during("drop the cache of", &self.path)
+    }
+}

@@ -1,0 +1,94 @@
+//! The host's own file systems.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
+use std::path::Path;
+
+use crate::backend::{Access, Backend, Handle, Lock, Space};
+
+/// What `statfs` calls NFS.
+const NFS: i128 = 0x6969;
+
+pub(crate) struct Local;
+
+impl Backend for Local {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>> {
+        let mut options = File::options();
+        options.read(true).write(access != Access::Read).create_new(access == Access::Create);
+        Ok(Box::new(options.open(path)?))
+    }
+
+    fn length(&self, path: &Path) -> io::Result<u64> {
+        Ok(path.metadata()?.len())
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn is_folder(&self, path: &Path) -> bool {
+        path.is_dir()
+    }
+
+    fn create_folder(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().mode(0o700).create(path)
+    }
+
+    fn names_in(&self, path: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn sync_folder(&self, path: &Path) -> io::Result<()> {
+        File::open(path)?.sync_all()
+    }
+
+    /// The folder itself carries the lock, so taking it leaves no trace.
+    fn lock(&self, folder: &Path) -> io::Result<Lock> {
+        let handle = File::open(folder)?;
+        handle.try_lock()?;
+        Ok(Box::new(handle))
+    }
+
+    fn space(&self, folder: &Path) -> io::Result<Space> {
+        let system = rustix::fs::statvfs(folder)?;
+        Ok(Space {
+            device: folder.metadata()?.dev(),
+            capacity: system.f_blocks.saturating_mul(system.f_frsize),
+            available: system.f_bavail.saturating_mul(system.f_frsize),
+            is_remote: i128::from(rustix::fs::statfs(folder)?.f_type) == NFS,
+        })
+    }
+}
+
+impl Handle for File {
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        FileExt::read_at(self, bytes, offset)
+    }
+
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn set_length(&self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.sync_data()
+    }
+
+    fn drop_cache(&self) -> io::Result<()> {
+        Ok(rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed)?)
+    }
+}

@@ -1,0 +1,92 @@
+//! Chooses the length at which a recovery ends a block.
+
+use verbline_protocol::{Block, Replica, ReplicaState};
+
+/// What one member of the chain said.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Answer {
+    Has(Replica),
+    HasNone,
+    /// It may yet come back.
+    Silent,
+    Dead,
+}
+
+impl Answer {
+    /// Its replica, if that may hold all that was acknowledged of the `committed` block.
+    pub fn usable(self, committed: Block) -> Option<Replica> {
+        let Self::Has(replica) = self else { return None };
+        let is_current =
+            replica.block.stamp >= committed.stamp && replica.block.length >= committed.length;
+        (is_current && replica.state != ReplicaState::Corrupt).then_some(replica)
+    }
+}
+
+/// `None` if no length is safe yet.
+pub(super) fn choose_length(committed: Block, answers: &[Answer]) -> Option<u64> {
+    let in_state = |state| {
+        let usable = answers.iter().filter_map(move |answer| answer.usable(committed));
+        usable.filter(move |replica| replica.state == state).map(|replica| replica.block)
+    };
+    let finalized = in_state(ReplicaState::Finalized).max_by_key(|block| block.stamp);
+    // Each of these has every acknowledged byte, so the shortest length is one that all can take.
+    let never_restarted = || in_state(ReplicaState::Writing).map(|block| block.length).min();
+    // These may have lost power, and with it bytes that a silent one still has.
+    let restarted = || {
+        in_state(ReplicaState::RecoveredAtStart)
+            .map(|block| block.length)
+            .max()
+            .filter(|_| !answers.contains(&Answer::Silent))
+    };
+    let never_begun = || {
+        let is_denied = answers.contains(&Answer::HasNone)
+            && answers.iter().all(|answer| matches!(answer, Answer::HasNone | Answer::Dead));
+        (is_denied && committed.length == 0).then_some(0)
+    };
+    finalized
+        .map(|block| block.length)
+        .or_else(never_restarted)
+        .or_else(restarted)
+        .or_else(never_begun)
+}
+
+#[cfg(test)]
+mod tests {
+    use verbline_protocol::ReplicaState::*;
+    use verbline_protocol::{BlockId, Stamp};
+
+    use super::Answer::*;
+    use super::*;
+
+    #[test]
+    fn the_length_never_loses_an_acknowledged_byte() {
+        let block = |stamp, length| Block { id: BlockId(1), stamp: Stamp(stamp), length };
+        let has = |state, stamp, length| Has(Replica { block: block(stamp, length), state });
+        for (journalled, answers, expected) in [
+            (0, vec![has(Writing, 5, 10), has(Finalized, 5, 30), Silent], Some(30)),
+            (0, vec![has(Finalized, 6, 30), has(Finalized, 7, 20)], Some(20)),
+            (
+                0,
+                vec![has(Writing, 5, 20), has(Writing, 6, 10), has(RecoveredAtStart, 5, 3)],
+                Some(10),
+            ),
+            (0, vec![has(Finalized, 4, 5), has(Writing, 5, 20), has(Corrupt, 5, 9)], Some(20)),
+            (0, vec![has(RecoveredAtStart, 5, 3), has(RecoveredAtStart, 5, 8), Dead], Some(8)),
+            (0, vec![has(RecoveredAtStart, 5, 3), Silent], None),
+            (9, vec![has(Writing, 5, 8), has(RecoveredAtStart, 5, 12)], Some(12)),
+            (9, vec![has(RecoveredAtStart, 5, 8), HasNone], None),
+            (9, vec![HasNone, HasNone], None),
+            (0, vec![HasNone, HasNone], Some(0)),
+            (0, vec![HasNone, Dead], Some(0)),
+            (0, vec![HasNone, Silent], None),
+            (0, vec![Dead, Dead], None),
+            (0, vec![Silent, Silent], None),
+        ] {
+            assert_eq!(
+                choose_length(block(5, journalled), &answers),
+                expected,
+                "{journalled} {answers:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! How long each writer has been silent, and whose file is due for recovery. None of it is
+//! stored: after a restart, every writer has its full time again.
+
+mod choice;
+mod recovery;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use tokio::sync::Notify;
+use verbline_protocol::{FsError, FsResult, InodeId, Lease};
+
+pub(crate) use self::recovery::watch_leases;
+use crate::namespace::Writer;
+
+/// After this much silence, another writer may have the file.
+const SOFT_LIMIT: Duration = Duration::from_secs(60);
+const FIRST_REST: Duration = Duration::from_millis(250);
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
+pub(crate) struct Leases {
+    hard_limit: Duration,
+    watches: Mutex<FxHashMap<InodeId, Watch>>,
+    demanded: Notify,
+    /// Wakes the calls that wait for a recovery.
+    pub attempted: Notify,
+}
+
+#[derive(Default)]
+struct Watch {
+    silence: Duration,
+    is_demanded: bool,
+    is_running: bool,
+    failures: u32,
+    /// The time left until the next attempt.
+    rest: Duration,
+    problem: Option<FsError>,
+}
+
+impl Leases {
+    pub fn new(hard_limit: Duration) -> Self {
+        Self {
+            hard_limit,
+            watches: Mutex::default(),
+            demanded: Notify::new(),
+            attempted: Notify::new(),
+        }
+    }
+
+    pub fn soft_limit(&self) -> Duration {
+        self.hard_limit.min(SOFT_LIMIT)
+    }
+
+    pub fn renew(&self, file: InodeId) {
+        self.watches.lock().entry(file).and_modify(|watch| watch.silence = Duration::ZERO);
+    }
+
+    /// The file has a new writer.
+    pub fn forget(&self, file: InodeId) {
+        self.watches.lock().remove(&file);
+    }
+
+    pub fn has_lapsed(&self, file: InodeId) -> bool {
+        self.watches.lock().get(&file).is_some_and(|watch| watch.silence >= self.soft_limit())
+    }
+
+    /// Has the file recovered soon. Returns what stopped the last attempt.
+    pub fn demand(&self, file: InodeId) -> Option<FsError> {
+        let mut watches = self.watches.lock();
+        let watch = watches.entry(file).or_default();
+        watch.rest = watch.rest.min(4 * FIRST_REST);
+        if !std::mem::replace(&mut watch.is_demanded, true) {
+            self.demanded.notify_one();
+        }
+        watch.problem.clone()
+    }
+
+    /// Lets time pass, and returns up to `room` leases whose recovery is to start now.
+    fn take_due(
+        &self,
+        writers: &BTreeMap<InodeId, Writer>,
+        elapsed: Duration,
+        room: usize,
+    ) -> Vec<Lease> {
+        let (mut watches, mut due) = (self.watches.lock(), Vec::new());
+        watches.retain(|file, _| writers.contains_key(file));
+        for (&file, writer) in writers {
+            let passes = |watch: &mut Watch| {
+                (watch.silence, watch.rest) =
+                    (watch.silence + elapsed, watch.rest.saturating_sub(elapsed))
+            };
+            let watch = watches.entry(file).and_modify(passes).or_default();
+            let is_lost =
+                watch.is_demanded || writer.recovery.is_some() || watch.silence >= self.hard_limit;
+            if is_lost && !watch.is_running && watch.rest.is_zero() && due.len() < room {
+                watch.is_running = true;
+                due.push(Lease { file, holder: writer.holder.clone() });
+            }
+        }
+        due
+    }
+
+    fn end_attempt(&self, file: InodeId, outcome: FsResult<()>) {
+        if let Some(watch) = self.watches.lock().get_mut(&file) {
+            watch.rest = (FIRST_REST * (1 << watch.failures.min(8))).min(LONGEST_REST);
+            (watch.is_running, watch.failures, watch.problem) =
+                (false, watch.failures.saturating_add(1), outcome.err());
+        }
+        self.attempted.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use verbline_protocol::ErrorKind;
+
+    use super::*;
+
+    #[test]
+    fn a_lease_lapses_then_expires_unless_renewed_and_a_failed_recovery_rests() {
+        let (leases, file) = (Leases::new(Duration::from_secs(100)), InodeId(2));
+        let writers = [(file, Writer { holder: "w".into(), pending: None, recovery: None })].into();
+        let after = |ms| {
+            (leases.take_due(&writers, Duration::from_millis(ms), 9).len(), leases.has_lapsed(file))
+        };
+        assert_eq!([after(0), after(59_999), after(1)], [(0, false), (0, false), (0, true)]);
+        leases.renew(file);
+        assert_eq!([after(99_999), after(1), after(9999)], [(0, true), (1, true), (0, true)]);
+        leases.end_attempt(file, Err(ErrorKind::Unavailable.because("silence")));
+        assert_eq!([after(249).0, after(1).0], [0, 1]);
+        assert_eq!(leases.demand(file).unwrap().to_string(), "silence");
+        leases.forget(file);
+        assert_eq!([after(0), after(1000)], [(0, false); 2]);
+    }
+}

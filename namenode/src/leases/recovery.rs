@@ -1,0 +1,150 @@
+//! Takes a file from a writer that is gone, and closes it with all that was acknowledged.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use verbline_protocol::{
+    Block, BlocksClient, DatanodeId, ErrorKind, FsError, FsResult, Lease, Peers, Position, Stamp,
+};
+use verbline_rpc::CallError;
+
+use super::choice::{Answer, choose_length};
+use crate::core::{Core, State};
+use crate::namespace::Pending;
+
+const RECOVERIES_AT_ONCE: usize = 64;
+
+/// Starts each recovery that is due, for ever.
+pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
+    let (core, peers, leases) = (&*core, &peers, &core.leases);
+    let tick = (leases.hard_limit / 8).clamp(Duration::from_millis(10), Duration::from_millis(500));
+    let (mut running, mut last) = (FuturesUnordered::new(), Instant::now());
+    loop {
+        tokio::select! {
+            () = tokio::time::sleep(tick) => {}
+            () = leases.demanded.notified() => {}
+            Some(()) = running.next() => {}
+        }
+        // A pause of the namenode itself is not held against the writers.
+        let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed().min(2 * tick);
+        let due = core.peek(|State { namespace, cluster }| {
+            let room =
+                if cluster.safe_mode.is_on() { 0 } else { RECOVERIES_AT_ONCE - running.len() };
+            leases.take_due(namespace.writers(), elapsed, room)
+        });
+        running.extend(due.into_iter().map(|lease| async move {
+            let path = core.peek(|state| state.namespace.path_of(lease.file));
+            let outcome = Recovery { core, peers }.run(&lease).await;
+            match &outcome {
+                Ok(()) => tracing::info!("recovered the lease of {} on {path:?}", lease.holder),
+                Err(error) => tracing::warn!("cannot close {path:?} yet: {error}"),
+            }
+            leases.end_attempt(lease.file, outcome);
+        }));
+    }
+}
+
+/// One attempt. Each has a new stamp, so nothing that an earlier one left in flight can count.
+struct Recovery<'a> {
+    core: &'a Core,
+    peers: &'a Peers,
+}
+
+impl Recovery<'_> {
+    async fn run(&self, lease: &Lease) -> FsResult<()> {
+        let begun = self.core.write(|transaction| {
+            let edited =
+                transaction.change(None, |state| Ok(state.namespace.plan_recovery(lease)))?;
+            let namespace = &transaction.state.namespace;
+            let pending = edited.and_then(|file| namespace.pending(file));
+            Ok(pending.map(|pending| {
+                (pending.clone(), namespace.last_stamp(), namespace.history().last())
+            }))
+        });
+        let Some((pending, stamp, position)) = begun.await? else { return Ok(()) };
+        let last = self.end_block(&pending, stamp, position).await?;
+        self.core
+            .write_when_reported(|transaction| {
+                let plan = |State { namespace, cluster }: &State| match namespace
+                    .plan_recovered(lease.file, last)
+                {
+                    Some(_) if last.length > 0 && cluster.replica_count(last) == 0 => {
+                        Err(ErrorKind::RetryLater
+                            .because(format_args!("no datanode has reported {}", last.id)))
+                    }
+                    action => Ok(action),
+                };
+                transaction.change(None, plan).map(drop)
+            })
+            .await
+    }
+
+    async fn end_block(
+        &self,
+        pending: &Pending,
+        stamp: Stamp,
+        position: Position,
+    ) -> FsResult<Block> {
+        let (committed, chain) = (pending.block, &pending.chain);
+        let stops = chain.iter().map(|&member| {
+            self.call(member, async move |datanode| datanode.stop_write(committed.id, stamp).await)
+        });
+        let stopped = join_all(stops).await;
+        let answers: Vec<_> = chain
+            .iter()
+            .zip(&stopped)
+            .map(|(&member, stopped)| match stopped {
+                Ok(replica) => replica.map_or(Answer::HasNone, Answer::Has),
+                Err(_) if self.core.peek(|state| state.cluster.is_dead(member, Instant::now())) => {
+                    Answer::Dead
+                }
+                Err(_) => Answer::Silent,
+            })
+            .collect();
+        let Some(length) = choose_length(committed, &answers) else {
+            let failures: String = stopped
+                .iter()
+                .filter_map(|stopped| Some(format!("\n  {}", stopped.as_ref().err()?)))
+                .collect();
+            return Err(ErrorKind::Unavailable.because(format_args!(
+                "no datanode that answers is sure to have all of {}{failures}",
+                committed.id
+            )));
+        };
+        let last = Block { stamp, length, ..committed };
+        if length > 0 {
+            let long_enough = chain.iter().zip(answers).filter(|(_, answer)| {
+                answer.usable(committed).is_some_and(|replica| replica.block.length >= length)
+            });
+            let finishes = long_enough.map(|(&member, _)| {
+                self.call(member, async move |datanode| {
+                    datanode.finish_replica(last, committed.stamp, position).await
+                })
+            });
+            join_all(finishes).await.into_iter().reduce(Result::or).transpose()?;
+        }
+        Ok(last)
+    }
+
+    async fn call<T>(
+        &self,
+        member: DatanodeId,
+        call: impl AsyncFnOnce(BlocksClient) -> Result<T, CallError<FsError>>,
+    ) -> FsResult<T> {
+        let address = self.core.peek(|state| state.cluster.addresses(&[member]).pop());
+        let address = address
+            .ok_or_else(|| {
+                ErrorKind::Unavailable.because(format_args!("datanode {member} has not registered"))
+            })?
+            .address;
+        let datanode =
+            self.peers.reader(&address).with_timeout(self.core.settings.datanode_timeout);
+        call(datanode)
+            .await
+            .map_err(|error| FsError::from(error).within(format_args!("datanode {address}")))
+    }
+}

@@ -1,0 +1,333 @@
+//! The namespace as a stream of small items, and back. As with edits, a tag is never reused, and
+//! a new kind of item raises the image's format version.
+
+use std::iter::once;
+
+use prost::{Message, Oneof};
+use rustc_hash::FxHashMap;
+use verbline_protocol::{Block, BlockId, InodeId, Position, RequestId, Stamp};
+
+use super::{
+    Entries, File, Inconsistent, Inode, Namespace, Pending, Principal, ROOT, Snapshot, Writer,
+};
+use crate::edit::{StoredUuid, load_chain, store_chain};
+
+const REPLIES_PER_ITEM: usize = 4096;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Item {
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
+    kind: Option<Kind>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+enum Kind {
+    #[prost(message, tag = 1)]
+    TermEnd(StoredPosition),
+    /// They are numbered from 0.
+    #[prost(string, tag = 2)]
+    Principal(String),
+    #[prost(message, tag = 3)]
+    Inode(StoredInode),
+    /// The next of the last inode.
+    #[prost(message, tag = 4)]
+    Block(StoredBlock),
+    #[prost(message, tag = 5)]
+    Writer(StoredWriter),
+    #[prost(message, tag = 6)]
+    Replies(StoredReplies),
+    #[prost(message, tag = 7)]
+    End(End),
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct StoredPosition {
+    #[prost(uint64, tag = 1)]
+    term: u64,
+    #[prost(uint64, tag = 2)]
+    index: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredInode {
+    #[prost(uint64, tag = 1)]
+    id: u64,
+    #[prost(uint64, tag = 2)]
+    parent: u64,
+    #[prost(string, tag = 3)]
+    name: String,
+    #[prost(uint32, tag = 4)]
+    owner: u32,
+    #[prost(uint32, tag = 5)]
+    group: u32,
+    #[prost(uint32, tag = 6)]
+    mode: u32,
+    #[prost(uint64, tag = 7)]
+    modified_ms: u64,
+    #[prost(uint64, tag = 8)]
+    accessed_ms: u64,
+    #[prost(message, optional, tag = 9)]
+    file: Option<StoredFile>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct StoredFile {
+    #[prost(uint32, tag = 1)]
+    replication: u32,
+    #[prost(uint64, tag = 2)]
+    block_size: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+struct StoredBlock {
+    #[prost(uint64, tag = 1)]
+    id: u64,
+    #[prost(uint64, tag = 2)]
+    stamp: u64,
+    #[prost(uint64, tag = 3)]
+    length: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredWriter {
+    #[prost(uint64, tag = 1)]
+    file: u64,
+    #[prost(string, tag = 2)]
+    holder: String,
+    #[prost(message, optional, tag = 3)]
+    pending: Option<StoredBlock>,
+    #[prost(message, repeated, tag = 4)]
+    chain: Vec<StoredUuid>,
+    #[prost(uint64, optional, tag = 5)]
+    recovery: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredReplies {
+    #[prost(uint64, tag = 1)]
+    period_end_ms: u64,
+    #[prost(message, required, tag = 2)]
+    client: StoredUuid,
+    #[prost(uint64, repeated, tag = 3)]
+    calls: Vec<u64>,
+    #[prost(uint64, repeated, tag = 4)]
+    inodes: Vec<u64>,
+}
+
+/// An image without this is cut short.
+#[derive(Clone, Copy, PartialEq, Message)]
+struct End {
+    #[prost(uint64, tag = 1)]
+    last_inode: u64,
+    #[prost(uint64, tag = 2)]
+    last_block: u64,
+    #[prost(uint64, tag = 3)]
+    last_stamp: u64,
+    #[prost(message, required, tag = 4)]
+    disowned: StoredPosition,
+}
+
+impl From<Position> for StoredPosition {
+    fn from(Position { term, index }: Position) -> Self {
+        Self { term, index }
+    }
+}
+
+impl From<StoredPosition> for Position {
+    fn from(StoredPosition { term, index }: StoredPosition) -> Self {
+        Self { term, index }
+    }
+}
+
+impl From<Block> for StoredBlock {
+    fn from(block: Block) -> Self {
+        Self { id: block.id.0, stamp: block.stamp.0, length: block.length }
+    }
+}
+
+impl From<StoredBlock> for Block {
+    fn from(block: StoredBlock) -> Self {
+        Self { id: BlockId(block.id), stamp: Stamp(block.stamp), length: block.length }
+    }
+}
+
+fn inode_items((id, inode): (InodeId, &Inode)) -> impl Iterator<Item = Kind> {
+    let stored = StoredInode {
+        id: id.0,
+        parent: inode.parent.0,
+        name: inode.name.to_string(),
+        owner: inode.owner.0,
+        group: inode.group.0,
+        mode: inode.mode.into(),
+        modified_ms: inode.modified_ms,
+        accessed_ms: inode.accessed_ms,
+        file: inode.file.as_ref().map(|file| StoredFile {
+            replication: file.replication.into(),
+            block_size: file.block_size,
+        }),
+    };
+    let blocks = inode.file.iter().flat_map(|file| &file.blocks);
+    once(Kind::Inode(stored)).chain(blocks.map(|&block| Kind::Block(block.into())))
+}
+
+fn writer_item((file, writer): (&InodeId, &Writer)) -> Kind {
+    Kind::Writer(StoredWriter {
+        file: file.0,
+        holder: writer.holder.clone(),
+        pending: writer.pending.as_ref().map(|pending| pending.block.into()),
+        chain: writer.pending.iter().flat_map(|pending| store_chain(&pending.chain)).collect(),
+        recovery: writer.recovery.map(|stamp| stamp.0),
+    })
+}
+
+impl Snapshot {
+    pub fn items(&self) -> impl Iterator<Item = Item> {
+        let replies = self.replies.periods.iter().flat_map(|period| {
+            period.by_client.iter().flat_map(move |(&client, calls)| {
+                calls.chunks(REPLIES_PER_ITEM).map(move |calls| {
+                    let (calls, inodes) =
+                        calls.iter().map(|&(call, inode)| (call, inode.0)).unzip();
+                    Kind::Replies(StoredReplies {
+                        period_end_ms: period.end_ms,
+                        client: client.into(),
+                        calls,
+                        inodes,
+                    })
+                })
+            })
+        });
+        let end = End {
+            last_inode: self.last_inode,
+            last_block: self.last_block,
+            last_stamp: self.last_stamp,
+            disowned: self.history.disowned.into(),
+        };
+        (self.history.term_ends.iter().map(|&end| Kind::TermEnd(end.into())))
+            .chain(self.principals.iter().map(|name| Kind::Principal(name.to_string())))
+            .chain(self.inodes.iter().flat_map(inode_items))
+            .chain(self.writers.iter().map(writer_item))
+            .chain(replies)
+            .chain([Kind::End(end)])
+            .map(|kind| Item { kind: Some(kind) })
+    }
+}
+
+/// Builds a namespace from its items.
+#[derive(Default)]
+pub(crate) struct Restorer {
+    namespace: Namespace,
+    /// A rename can put an inode in a later directory, so the entries are made at the end.
+    children: FxHashMap<InodeId, Vec<InodeId>>,
+    has_ended: bool,
+}
+
+impl Restorer {
+    pub fn take(&mut self, item: Item) -> Result<(), Inconsistent> {
+        let kind = item
+            .kind
+            .filter(|_| !self.has_ended)
+            .ok_or(Inconsistent("an item is of an unknown kind, or follows the end"))?;
+        let stored = &mut self.namespace.stored;
+        match kind {
+            Kind::TermEnd(end) => stored.history.record(end.into()),
+            Kind::Principal(name) => drop(self.namespace.intern(&name)),
+            Kind::Inode(inode) => self.take_inode(inode)?,
+            Kind::Block(block) => {
+                let id = InodeId(stored.last_inode);
+                let file = stored
+                    .inodes
+                    .get_mut(id)
+                    .and_then(|inode| inode.file.as_mut())
+                    .ok_or(Inconsistent("a block has no file"))?;
+                self.namespace.blocks.insert(BlockId(block.id), (id, file.blocks.len()));
+                // Most files have one block, and a first push would make room for four.
+                file.blocks.reserve_exact(file.blocks.is_empty().into());
+                file.blocks.push(block.into());
+            }
+            Kind::Writer(writer) => {
+                let id = InodeId(writer.file);
+                let file = stored
+                    .inodes
+                    .get(id)
+                    .and_then(|inode| inode.file.as_ref())
+                    .ok_or(Inconsistent("a writer has no file"))?;
+                self.namespace.blocks.extend(
+                    writer.pending.map(|block| (BlockId(block.id), (id, file.blocks.len()))),
+                );
+                let pending = writer
+                    .pending
+                    .map(|block| Pending { block: block.into(), chain: load_chain(&writer.chain) });
+                stored.writers.insert(
+                    id,
+                    Writer { holder: writer.holder, pending, recovery: writer.recovery.map(Stamp) },
+                );
+            }
+            Kind::Replies(replies) => {
+                for (call, inode) in replies.calls.into_iter().zip(replies.inodes) {
+                    stored.replies.remember(
+                        replies.period_end_ms,
+                        RequestId { client: replies.client.into(), call },
+                        InodeId(inode),
+                    );
+                }
+            }
+            Kind::End(end) => {
+                (stored.last_inode, stored.last_block, stored.last_stamp) =
+                    (end.last_inode, end.last_block, end.last_stamp);
+                stored.history.disown(end.disowned.into());
+                self.has_ended = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn take_inode(&mut self, stored: StoredInode) -> Result<(), Inconsistent> {
+        let (id, parent) = (InodeId(stored.id), InodeId(stored.parent));
+        if stored.file.is_none() {
+            self.namespace.directories.insert(id, Entries::default());
+        }
+        if id != ROOT {
+            self.children.entry(parent).or_default().push(id);
+        }
+        let inode = Inode {
+            parent,
+            name: stored.name.as_str().into(),
+            owner: Principal(stored.owner),
+            group: Principal(stored.group),
+            mode: stored.mode as u16,
+            modified_ms: stored.modified_ms,
+            accessed_ms: stored.accessed_ms,
+            file: stored.file.map(|file| File {
+                replication: file.replication as u16,
+                block_size: file.block_size,
+                blocks: Vec::new(),
+            }),
+        };
+        self.namespace.stored.last_inode = id.0;
+        self.namespace
+            .stored
+            .inodes
+            .insert(id, inode)
+            .then_some(())
+            .ok_or(Inconsistent("an inode's id is used twice"))
+    }
+
+    pub fn finish(self) -> Result<Namespace, Inconsistent> {
+        let Self { mut namespace, children, has_ended } = self;
+        if !has_ended {
+            return Err(Inconsistent("what follows fails its checksum, or is cut short"));
+        }
+        for (parent, ids) in children {
+            let entries = namespace
+                .directories
+                .get_mut(&parent)
+                .ok_or(Inconsistent("a parent is not a directory"))?;
+            *entries = Entries::of(ids, &namespace.stored.inodes)
+                .ok_or(Inconsistent("a name is used twice"))?;
+        }
+        if namespace.subtree(ROOT).count() != namespace.inode_count() {
+            return Err(Inconsistent("some inodes are not below the root"));
+        }
+        Ok(namespace)
+    }
+}

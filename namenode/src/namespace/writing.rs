@@ -1,0 +1,222 @@
+//! Checks requests about an open file, as `plan` does for the tree. They carry no request's id:
+//! each tells from the file's last block whether it has been carried out already.
+
+use verbline_protocol::{
+    Block, BlockId, DatanodeId, ErrorKind, FsError, FsResult, InodeId, Lease, Stamp,
+};
+
+use super::{File, Namespace, Pending, Plan, Writer};
+use crate::edit::{self, Action, store_chain};
+
+/// Keeps one file's list of blocks, and the time to walk it, bounded.
+const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
+
+fn out_of_step(lease: &Lease) -> FsError {
+    ErrorKind::InvalidArgument.because(format_args!(
+        "the writer of {} names another last block than the namenode has",
+        lease.file
+    ))
+}
+
+fn check_length(file: &File, block: Block, least: u64) -> FsResult<u64> {
+    Some(block.length).filter(|length| (least..=file.block_size).contains(length)).ok_or_else(
+        || {
+            ErrorKind::InvalidArgument
+                .because(format_args!("{} cannot have {} bytes", block.id, block.length))
+        },
+    )
+}
+
+impl Namespace {
+    /// The file that `lease` is writing.
+    pub fn leased(&self, lease: &Lease) -> FsResult<(&File, &Writer)> {
+        let file = self.file(lease.file).map_err(|_| {
+            ErrorKind::LeaseLost.because("the file being written has been deleted or replaced")
+        })?;
+        let writer = self
+            .writers()
+            .get(&lease.file)
+            .filter(|writer| writer.holder == lease.holder && writer.recovery.is_none());
+        writer.map(|writer| (file, writer)).ok_or_else(|| {
+            ErrorKind::LeaseLost.because(
+                "the file is no longer open to this writer: its lease ran out, or was recovered",
+            )
+        })
+    }
+
+    /// The block that `lease` is writing, which must be `block`.
+    pub fn leased_block(&self, lease: &Lease, block: BlockId) -> FsResult<&Pending> {
+        self.leased(lease)?
+            .1
+            .pending
+            .as_ref()
+            .filter(|pending| pending.block.id == block)
+            .ok_or_else(|| out_of_step(lease))
+    }
+
+    /// A namenode restored from an old copy may repeat a block's id, but not with the same stamp.
+    fn next_stamp(&self) -> u64 {
+        (self.stored.last_stamp + 1).max(self.history().last().term.saturating_mul(1000))
+    }
+
+    /// The length with which `claimed` finishes the block being written, or 0 if there is none.
+    fn finishing_length(&self, lease: &Lease, claimed: Option<Block>) -> FsResult<u64> {
+        let (file, writer) = self.leased(lease)?;
+        match (&writer.pending, claimed) {
+            (None, claimed) if claimed == file.blocks.last().copied() => Ok(0),
+            (Some(Pending { block, .. }), Some(claimed))
+                if (block.id, block.stamp) == (claimed.id, claimed.stamp) =>
+            {
+                check_length(file, claimed, block.length.max(1))
+            }
+            _ => Err(out_of_step(lease)),
+        }
+    }
+
+    /// `place` is asked for a chain only if a block is to be added.
+    pub fn plan_add_block(
+        &self,
+        lease: &Lease,
+        previous: Option<Block>,
+        place: impl FnOnce(&File) -> FsResult<Vec<DatanodeId>>,
+    ) -> Plan {
+        let (file, writer) = self.leased(lease)?;
+        if writer.pending.is_some() && previous == file.blocks.last().copied() {
+            return Ok(None);
+        }
+        if file.blocks.len() + 1 >= MAX_BLOCKS_PER_FILE {
+            return Err(ErrorKind::NoSpace.because(format_args!(
+                "a file can have {MAX_BLOCKS_PER_FILE} blocks at most; raise dfs.blocksize"
+            )));
+        }
+        Ok(Some(Action::AddBlock(edit::AddBlock {
+            file: lease.file.0,
+            previous_length: self.finishing_length(lease, previous)?,
+            block: self.stored.last_block + 1,
+            stamp: self.next_stamp(),
+            chain: store_chain(&place(file)?),
+        })))
+    }
+
+    /// `holders` gives the chain, or `None` if the block is best left as it is.
+    pub fn plan_reopen_block(
+        &self,
+        lease: &Lease,
+        last: Block,
+        holders: impl FnOnce(&File) -> Option<Vec<DatanodeId>>,
+    ) -> Plan {
+        let (file, writer) = self.leased(lease)?;
+        match &writer.pending {
+            Some(pending) if pending.block.id == last.id => Ok(None),
+            None if file.blocks.last() == Some(&last) => {
+                let chain = holders(file).filter(|_| last.length < file.block_size);
+                Ok(chain.map(|chain| {
+                    Action::ReopenBlock(edit::ReopenBlock {
+                        file: lease.file.0,
+                        chain: store_chain(&chain),
+                    })
+                }))
+            }
+            _ => Err(out_of_step(lease)),
+        }
+    }
+
+    pub fn plan_abandon_block(&self, lease: &Lease, block: BlockId) -> Plan {
+        match self.leased(lease)?.1.pending.as_ref().filter(|pending| pending.block.id == block) {
+            Some(pending) if pending.block.length > 0 => Err(ErrorKind::InvalidArgument
+                .because(format_args!("{block} holds data, and cannot be abandoned"))),
+            pending => {
+                Ok(pending.map(|_| Action::AbandonBlock(edit::AbandonBlock { file: lease.file.0 })))
+            }
+        }
+    }
+
+    /// The stamp that [`Self::plan_stamp`] or [`Self::plan_recovery`] issued last.
+    pub fn last_stamp(&self) -> Stamp {
+        Stamp(self.stored.last_stamp)
+    }
+
+    pub fn plan_stamp(&self, lease: &Lease, block: BlockId) -> Plan {
+        self.leased_block(lease, block)?;
+        Ok(Some(Action::IssueStamp(edit::IssueStamp {
+            file: lease.file.0,
+            stamp: self.next_stamp(),
+            recovers: false,
+        })))
+    }
+
+    pub fn plan_chain(&self, lease: &Lease, block: Block, chain: &[DatanodeId]) -> Plan {
+        let pending = self.leased_block(lease, block.id)?;
+        if block.stamp == pending.block.stamp && chain == pending.chain {
+            return Ok(None);
+        }
+        if block.stamp <= pending.block.stamp || block.stamp > self.last_stamp() {
+            return Err(out_of_step(lease));
+        }
+        // Only the members of the chain have every byte that was acknowledged.
+        let is_member = |(place, datanode)| {
+            pending.chain.contains(datanode) && !chain[..place].contains(datanode)
+        };
+        if chain.is_empty() || !chain.iter().enumerate().all(is_member) {
+            return Err(ErrorKind::InvalidArgument.because(format_args!(
+                "the new chain of {} is not a part of its old one",
+                block.id
+            )));
+        }
+        Ok(Some(Action::CommitChain(edit::CommitChain {
+            file: lease.file.0,
+            stamp: block.stamp.0,
+            chain: store_chain(chain),
+        })))
+    }
+
+    pub fn plan_length(&self, lease: &Lease, block: Block) -> Plan {
+        let known = self.leased_block(lease, block.id)?.block.length;
+        let length = check_length(self.file(lease.file)?, block, 0)?;
+        Ok((length > known)
+            .then_some(Action::CommitLength(edit::CommitLength { file: lease.file.0, length })))
+    }
+
+    pub fn plan_complete(&self, lease: &Lease, last: Option<Block>) -> Plan {
+        let is_held =
+            self.writers().get(&lease.file).is_some_and(|writer| writer.holder == lease.holder);
+        // The file may have been opened again since the reply was lost, and have grown.
+        let was_completed = |file: &File| {
+            last.map_or(file.blocks.is_empty(), |last| {
+                file.blocks.iter().rev().any(|block| *block == last)
+            })
+        };
+        if !is_held && self.file(lease.file).is_ok_and(was_completed) {
+            return Ok(None);
+        }
+        let (last_length, last_stamp) =
+            (self.finishing_length(lease, last)?, last.map_or(0, |last| last.stamp.0));
+        Ok(Some(Action::Complete(edit::Complete { file: lease.file.0, last_length, last_stamp })))
+    }
+
+    /// Takes the file from the holder of `lease`. One that has no block being written is closed at once.
+    pub fn plan_recovery(&self, lease: &Lease) -> Option<Action> {
+        let (file, writer) = (
+            lease.file.0,
+            self.writers().get(&lease.file).filter(|writer| writer.holder == lease.holder)?,
+        );
+        Some(match writer.pending {
+            Some(_) => Action::IssueStamp(edit::IssueStamp {
+                file,
+                stamp: self.next_stamp(),
+                recovers: true,
+            }),
+            None => Action::Complete(edit::Complete { file, last_length: 0, last_stamp: 0 }),
+        })
+    }
+
+    /// Ends the recovery that gave its stamp to `last`, unless a newer one has begun.
+    pub fn plan_recovered(&self, file: InodeId, last: Block) -> Option<Action> {
+        let is_newest = self.writers().get(&file)?.recovery == Some(last.stamp);
+        is_newest.then_some(Action::Complete(edit::Complete {
+            file: file.0,
+            last_length: last.length,
+            last_stamp: last.stamp.0,
+        }))
+    }
+}

@@ -1,0 +1,111 @@
+//! The names of the files in the name folder.
+//!
+//! Each starts with the number of the format that it belongs to. The highest number counts, so
+//! one rename replaces a whole file system.
+
+use std::path::Path;
+
+use verbline_conf::keys;
+use verbline_disk::{Disk, DiskError, Folder, STAGED};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// Numbered by its first edit.
+    Journal,
+    /// Numbered by its last edit.
+    Image,
+}
+
+struct Name<'text> {
+    generation: u64,
+    kind: Kind,
+    index: u64,
+    /// Marks a file that is staged, or kept aside.
+    suffix: &'text str,
+}
+
+impl<'text> Name<'text> {
+    fn parse(name: &'text str) -> Option<Self> {
+        let (stem, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
+        let (generation, rest) = stem.strip_prefix("verbline-")?.split_once('-')?;
+        let (kind, index) = match rest.split_once('-')? {
+            ("journal", index) => (Kind::Journal, index),
+            ("image", index) => (Kind::Image, index),
+            _ => return None,
+        };
+        let parsed = Self {
+            generation: generation.parse::<u32>().ok()?.into(),
+            kind,
+            index: index.parse().ok()?,
+            suffix,
+        };
+        (stem == name_of(parsed.generation, kind, parsed.index)).then_some(parsed)
+    }
+}
+
+fn name_of(generation: u64, kind: Kind, index: u64) -> String {
+    let kind = match kind {
+        Kind::Journal => "journal",
+        Kind::Image => "image",
+    };
+    format!("verbline-{generation}-{kind}-{index:020}")
+}
+
+pub(super) struct NameFolder {
+    pub files: Folder,
+    /// 0 if it has never been formatted.
+    pub generation: u64,
+}
+
+impl NameFolder {
+    pub fn open(disk: &Disk, path: &Path) -> Result<Self, DiskError> {
+        let files = disk.open_folder(path, "namenode", keys::NAME_FOLDER.name(), |name| {
+            Name::parse(name).is_some()
+        })?;
+        let names = files.names_in("")?;
+        let in_place =
+            names.iter().filter_map(|name| Name::parse(name)).filter(|name| name.suffix.is_empty());
+        Ok(Self { generation: in_place.map(|name| name.generation).max().unwrap_or(0), files })
+    }
+
+    pub fn name(&self, kind: Kind, index: u64) -> String {
+        name_of(self.generation, kind, index)
+    }
+
+    /// The numbers of the files of one kind, in order.
+    pub fn list(&self, kind: Kind) -> Result<Vec<u64>, DiskError> {
+        let names = self.files.names_in("")?;
+        let is_listed = |name: &Name<'_>| {
+            (name.generation, name.kind, name.suffix) == (self.generation, kind, "")
+        };
+        Ok(names
+            .iter()
+            .filter_map(|name| Name::parse(name))
+            .filter(is_listed)
+            .map(|name| name.index)
+            .collect())
+    }
+
+    /// Deletes what a crash left half made, and the files of earlier formats.
+    pub fn sweep(&self) -> Result<(), DiskError> {
+        let is_left_over = |name: Name<'_>| {
+            name.suffix.ends_with(STAGED)
+                || name.generation < self.generation && name.suffix.is_empty()
+        };
+        let names = self.files.names_in("")?;
+        names
+            .iter()
+            .filter(|name| Name::parse(name).is_some_and(is_left_over))
+            .try_for_each(|name| self.files.remove(name))
+    }
+
+    /// Keeps the two newest images, and the journal from the older of them on.
+    pub fn trim(&self) -> Result<(), DiskError> {
+        let images = self.list(Kind::Image)?;
+        let [older @ .., previous, _] = images.as_slice() else { return Ok(()) };
+        older.iter().try_for_each(|&index| self.files.remove(&self.name(Kind::Image, index)))?;
+        let journals = self.list(Kind::Journal)?;
+        let mut covered = journals.windows(2).filter(|pair| pair[1] <= previous + 1);
+        covered.try_for_each(|pair| self.files.remove(&self.name(Kind::Journal, pair[0])))
+    }
+}

@@ -1,0 +1,54 @@
+//! What the namenode does by the clock.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use crate::core::{Core, State};
+use crate::edit::{Action, PassTime, now_ms};
+
+/// Leaves the lock to calls between two rounds of a long backlog of blocks to examine.
+const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
+const CHECKPOINT_POLL: Duration = Duration::from_millis(500);
+const LONGEST_CHECKPOINT_REST: Duration = Duration::from_secs(60);
+const EXPIRY_POLL: Duration = Duration::from_secs(10);
+
+/// Their orders leave with the heartbeats.
+pub(crate) async fn plan_repairs(core: Arc<Core>) -> Infallible {
+    loop {
+        let is_backed_up = core.plan_repairs();
+        sleep(if is_backed_up { BACKLOG_PAUSE } else { core.settings.heartbeat }).await;
+    }
+}
+
+pub(crate) async fn save_images(core: Arc<Core>) -> Infallible {
+    let (mut image, mut saved, mut rest) = (core.storage.image(), Instant::now(), CHECKPOINT_POLL);
+    loop {
+        sleep(rest).await;
+        if image != core.storage.image() {
+            (image, saved, rest) = (core.storage.image(), Instant::now(), CHECKPOINT_POLL);
+        }
+        let edits = core.peek(|state| state.namespace.history().last().index).saturating_sub(image);
+        if edits >= core.settings.checkpoint_edits
+            || edits > 0 && saved.elapsed() >= core.settings.checkpoint_period
+        {
+            rest = core.checkpoint().await.map_or_else(|error| {
+                tracing::warn!("{error}; nothing is lost, and the journal grows until an image can be saved");
+                (2 * rest).min(LONGEST_CHECKPOINT_REST)
+            }, |()| CHECKPOINT_POLL);
+        }
+    }
+}
+
+pub(crate) async fn expire_replies(core: Arc<Core>) -> Infallible {
+    let plan = |state: &State| {
+        Ok(state.namespace.replies().has_expired(now_ms()).then_some(Action::PassTime(PassTime {})))
+    };
+    loop {
+        sleep(EXPIRY_POLL).await;
+        // In safe mode or on a full disk they stay a while longer.
+        let _ = core.write(|transaction| transaction.change(None, plan)).await;
+    }
+}

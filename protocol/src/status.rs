@@ -1,0 +1,96 @@
+//! What the namenode tells of files and blocks.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Block, DatanodeAddress, InodeId};
+
+/// A file or a directory.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStatus {
+    /// Stable across renames.
+    pub inode: InodeId,
+    /// Its own name; empty for the root.
+    pub name: String,
+    /// Whether it is a directory.
+    pub is_directory: bool,
+    /// A directory's number of entries.
+    pub entries: u64,
+    /// A file's bytes. While it is being written, those up to the last finished block or `hsync`.
+    pub length: u64,
+    /// A file's replicas of each block.
+    pub replication: u16,
+    /// A file's block size.
+    pub block_size: u64,
+    /// Whether a writer has the file open.
+    pub is_being_written: bool,
+    /// The user who owns it.
+    pub owner: String,
+    /// Its group, which it took from its parent.
+    pub group: String,
+    /// Permission bits, with the sticky bit.
+    pub mode: u16,
+    /// When it last changed, in milliseconds since 1970.
+    pub modified_ms: u64,
+    /// When a file was created, likewise; reading does not change it.
+    pub accessed_ms: u64,
+}
+
+impl FileStatus {
+    /// Its kind and mode as `ls` shows them, such as `drwxr-xr-x`.
+    pub fn permissions(&self) -> String {
+        let kind = if self.is_directory { 'd' } else { '-' };
+        let bits = "rwxrwxrwx".chars().zip((0..9).rev()).map(|(letter, bit)| {
+            match (self.mode >> bit & 1 == 1, bit == 0 && self.mode & 0o1000 != 0) {
+                (true, true) => 't',
+                (false, true) => 'T',
+                (true, false) => letter,
+                (false, false) => '-',
+            }
+        });
+        std::iter::once(kind).chain(bits).collect()
+    }
+}
+
+/// Part of a long list.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Page<T> {
+    /// In the list's order.
+    pub items: Vec<T>,
+    /// Whether more follow.
+    pub has_more: bool,
+}
+
+/// The totals of a file, or of a directory and all below it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    /// With the directory itself.
+    pub directories: u64,
+    /// Files.
+    pub files: u64,
+    /// The sum of their lengths.
+    pub bytes: u64,
+    /// The same, with each file counted once for each replica that it should have.
+    pub replicated_bytes: u64,
+}
+
+/// A block, and who has it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LocatedBlock {
+    /// The block.
+    pub block: Block,
+    /// Whether it is being written, so that its datanodes may have more than its length.
+    pub is_being_written: bool,
+    /// Those with a good replica, best first; or the chain of a block that is being written.
+    pub holders: Vec<DatanodeAddress>,
+    /// Those that had a good replica, but are dead.
+    pub dead: Vec<DatanodeAddress>,
+    /// Those whose replica has failed its checksums somewhere.
+    pub corrupt: Vec<DatanodeAddress>,
+}
+
+impl LocatedBlock {
+    /// Every datanode that is worth asking for the block, best first.
+    pub fn sources(&self) -> impl Iterator<Item = &DatanodeAddress> {
+        self.holders.iter().chain(&self.corrupt).chain(&self.dead)
+    }
+}
