@@ -62,7 +62,8 @@ pub enum Command {
     },
     /// Look at the cluster, or wait for it
     Dfsadmin {
-        /// -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit
+        /// -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace |
+        /// -recoverLease PATH [-force]
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },

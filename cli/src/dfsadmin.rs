@@ -9,7 +9,7 @@ use verbline_rpc::Endpoint;
 
 use crate::output::{say_json, say_table, short_size};
 
-const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH";
+const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH [-force]";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
@@ -28,6 +28,10 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
         }
         ["-recoverLease", path] => {
             connect().await?.recover_lease(path).await?;
+            Ok(say!("{path} is closed")?)
+        }
+        ["-recoverLease", path, "-force"] => {
+            connect().await?.force_close(path).await?;
             Ok(say!("{path} is closed")?)
         }
         ["-safemode", "wait"] => {

@@ -70,7 +70,7 @@ impl Shared {
     /// Stands for the writer that `change` opens, and no other.
     fn holder(&self, change: &Change) -> String {
         format!(
-            "process {} on {} ({}-{})",
+            "process {} on {} #{}-{}",
             std::process::id(),
             verbline_conf::host_name(),
             self.id.simple(),
@@ -300,10 +300,23 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::RetryLater`] if its datanodes stay out of reach; the namenode keeps trying.
     pub async fn recover_lease(&self, path: &str) -> Result<()> {
+        self.take_lease(path, false).await
+    }
+
+    /// As [`Self::recover_lease`], but without waiting for datanodes that do not answer. Bytes that
+    /// were flushed only to those are lost, unless they were synced.
+    ///
+    /// # Errors
+    /// Unless the user is a superuser, among others.
+    pub async fn force_close(&self, path: &str) -> Result<()> {
+        self.take_lease(path, true).await
+    }
+
+    async fn take_lease(&self, path: &str, force: bool) -> Result<()> {
         let (shared, path) = (&self.0, FsPath::new(path)?);
         shared
             .patience()
-            .call(&[], || shared.files.recover_lease(shared.user.clone(), path.clone()))
+            .call(&[], || shared.files.recover_lease(shared.user.clone(), path.clone(), force))
             .await
     }
 

@@ -3,6 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use verbline_protocol::{FsPath, InodeId, LocatedBlock, Page, Replica, ReplicaState};
+use verbline_rpc::CallError;
 
 use crate::client::Shared;
 use crate::{Error, ErrorKind, FileStatus, Result};
@@ -33,7 +34,8 @@ impl Shared {
         let block = located.block;
         let examine = async |node| (node, self.datanode(node).examine(block.id, block.stamp).await);
         let mut answers: FuturesUnordered<_> = located.sources().map(examine).collect();
-        let (mut best, mut was_never_begun, mut failures) = (None, false, String::new());
+        let (mut best, mut failures) = (None, String::new());
+        let (mut was_never_begun, mut is_one_silent) = (false, false);
         while let Some((node, answer)) = answers.next().await {
             match answer {
                 Ok(Some(Replica { block: found, state })) if found.length >= block.length => {
@@ -52,6 +54,8 @@ impl Shared {
                         &format!("\n  datanode {}: it lacks bytes that were synced", node.address)
                 }
                 Err(error) => {
+                    is_one_silent |=
+                        matches!(error, CallError::Rpc(_)) && !located.dead.contains(node);
                     failures += &format!("\n  datanode {}: {}", node.address, Error::from(error))
                 }
             }
@@ -63,7 +67,7 @@ impl Shared {
                 located.holders.sort_by_key(|node| node.id != holder);
                 Ok(())
             }
-            None if was_never_begun => Ok(()),
+            None if was_never_begun && !is_one_silent => Ok(()),
             None => Err(ErrorKind::Unavailable.because(format_args!(
                 "no datanode can tell the length of {}, which is being written{failures}",
                 block.id

@@ -118,6 +118,7 @@ impl Datanode {
             listening: server.local_addr(),
             advertised_host,
             interval,
+            space: Default::default(),
             deleting: Arc::default(),
         };
         disk_work.spawn(leave.clone().run_until_cancelled_owned(scanner.run()));

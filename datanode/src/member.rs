@@ -29,6 +29,8 @@ pub(crate) struct Member {
     pub listening: SocketAddr,
     pub advertised_host: Option<String>,
     pub interval: Duration,
+    /// As last measured, since measuring may hang on a disk.
+    pub space: Mutex<Usage>,
     /// Held while replicas are being deleted.
     pub deleting: Arc<tokio::sync::Mutex<()>>,
 }
@@ -94,16 +96,28 @@ impl Member {
         }
     }
 
-    async fn usage(&self) -> FsResult<Usage> {
+    async fn measure_space(&self) -> FsResult<()> {
         let space = self.worker.run(|store| Ok(store.usage())).await?;
+        *self.space.lock() = space;
+        Ok(())
+    }
+
+    async fn keep_measuring(&self) -> FsResult<Infallible> {
+        loop {
+            tokio::time::sleep(self.interval / 2).await;
+            self.measure_space().await?;
+        }
+    }
+
+    fn usage(&self) -> Usage {
         let traffic = self.endpoint.stats().traffic;
-        Ok(Usage {
+        Usage {
             bulk_bytes_received: traffic.bulk_bytes_received,
             bulk_bytes_sent: traffic.bulk_bytes_sent,
             frame_bytes_received: traffic.frame_bytes_received,
             frame_bytes_sent: traffic.frame_bytes_sent,
-            ..space
-        })
+            ..*self.space.lock()
+        }
     }
 
     async fn register(&self) -> FsResult<Registration> {
@@ -118,6 +132,7 @@ impl Member {
             IpAddr::V4(ip) => ip.to_string(),
             IpAddr::V6(ip) => format!("[{ip}]"),
         };
+        self.measure_space().await?;
         let identity = self.worker.run(|store| Ok(store.identity())).await?;
         let introduction = Introduction {
             id: identity.id,
@@ -126,7 +141,7 @@ impl Member {
             host_name: verbline_conf::host_name(),
             host: self.advertised_host.clone().unwrap_or(own_address),
             ports: vec![(RPC_PORT.into(), self.listening.port())],
-            usage: self.usage().await?,
+            usage: self.usage(),
         };
         let (cluster, registration) = self.namenode.register(introduction).await?;
         self.worker.run(move |store| store.learn(Some(cluster), Position::default())).await?;
@@ -139,6 +154,7 @@ impl Member {
         tokio::select! {
             failure = self.send_heartbeats(registration, &backlog) => failure,
             failure = self.send_reports(registration, &backlog) => failure,
+            failure = self.keep_measuring() => failure,
             failure = self.delete(&backlog) => failure,
         }
     }
@@ -153,7 +169,7 @@ impl Member {
         loop {
             tokio::time::sleep(self.interval).await;
             let Orders { position, delete, copy } =
-                self.namenode.heartbeat(registration, self.usage().await?).await?;
+                self.namenode.heartbeat(registration, self.usage()).await?;
             backlog.add(position, delete);
             while copies.try_join_next().is_some() {}
             for (block, chain) in copy {

@@ -109,16 +109,11 @@ impl Blocks for Service {
             node: self.here(""),
             cause: invalid("the chain is empty"),
         })?;
-        let (block, failed_here) = (open.block, |cause| ChainError { node: here.clone(), cause });
+        let failed_here = |cause| ChainError { node: here.clone(), cause };
         let opening = self.admit(open, here.clone()).await.map_err(failed_here)?;
         let (reply, opened) = oneshot::channel();
         self.worker.running.spawn(opening.run(reply));
-        let opened = opened.await.map_err(|_| failed_here(ended("the datanode is stopping")))?;
-        opened.inspect_err(|error| {
-            if error.node == here {
-                self.doubt(block, Stamp(0), &error.cause)
-            }
-        })
+        opened.await.map_err(|_| failed_here(ended("the datanode is stopping")))?
     }
 
     async fn write_packet(&self, context: &Context, packet: Packet) -> Result<(), ChainError> {
@@ -183,6 +178,6 @@ impl Blocks for Service {
             let _turn = turn;
             store.finish(block, committed, position)
         });
-        finished.await.inspect_err(|error| self.doubt(block.id, committed, error))
+        finished.await
     }
 }

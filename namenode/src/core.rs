@@ -4,7 +4,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use verbline_disk::Disk;
 use verbline_protocol::{ErrorKind, FsResult, InodeId, Position, RequestId};
@@ -14,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::edit::{self, Action, Edit};
 use crate::leases::Leases;
 use crate::namespace::{Namespace, Plan};
+use crate::refusals::Refusals;
 use crate::settings::Settings;
 use crate::storage::{Journal, Storage};
 use crate::users::{UserSettings, Users};
@@ -29,6 +30,8 @@ pub(crate) struct Core {
     /// Wakes the calls that wait for replicas.
     pub reported: Notify,
     state: RwLock<State>,
+    /// Taken only under the lock on the state.
+    refusals: Mutex<Refusals>,
 }
 
 pub(crate) struct State {
@@ -59,6 +62,7 @@ impl Core {
             users: Users::new(users),
             reported: Notify::new(),
             state: RwLock::new(state),
+            refusals: Mutex::default(),
         })
     }
 
@@ -95,6 +99,30 @@ impl Core {
                 return result;
             }
         }
+    }
+
+    /// Carries out a client's change, or gives the outcome that it has had already.
+    pub async fn write_once(
+        &self,
+        request: RequestId,
+        plan: impl FnOnce(&State) -> Plan,
+    ) -> FsResult<Option<InodeId>> {
+        self.write(|transaction| {
+            let mut refusals = self.refusals.lock();
+            if let Some(outcome) = refusals.get(request) {
+                return outcome.map(|()| None);
+            }
+            let outcome = transaction.change(Some(request), plan);
+            match &outcome {
+                Ok(None) => refusals.remember(request, Ok(())),
+                Err(error) if error.kind() != ErrorKind::RetryLater => {
+                    refusals.remember(request, Err(error.clone()))
+                }
+                _ => {}
+            }
+            outcome
+        })
+        .await
     }
 
     pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {

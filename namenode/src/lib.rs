@@ -6,6 +6,7 @@ mod core;
 mod edit;
 mod leases;
 mod namespace;
+mod refusals;
 mod services;
 mod settings;
 mod storage;

@@ -72,7 +72,8 @@ pub trait Files {
 
     /// Takes a file from its writer and closes it. Until that is done, the error is
     /// [`RetryLater`](crate::ErrorKind::RetryLater), and says what is in the way.
-    async fn recover_lease(&self, user: String, path: FsPath) -> FsResult<()>;
+    /// With `force`, a superuser accepts the loss of what only absent datanodes have.
+    async fn recover_lease(&self, user: String, path: FsPath, force: bool) -> FsResult<()>;
 
     /// Makes the `last` block writable again, unless it is full or short of live replicas. The
     /// writer then goes on as after a failed chain, with [`Self::issue_stamp`].
@@ -139,7 +140,8 @@ pub struct Change {
 /// What a new file is to be like.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewFile {
-    /// A string of the client's choice that stands for this writer.
+    /// A string of the client's choice that stands for this writer. Whoever knows it can write the
+    /// file, so others are shown only what comes before a `#`.
     pub holder: String,
     /// Permission bits.
     pub mode: u16,
@@ -193,7 +195,7 @@ pub struct Lease {
 pub struct Grant {
     /// The block, with the length that the namenode knows of.
     pub block: Block,
-    /// The datanodes to write it through, in order.
+    /// The datanodes to write it through, in order. A new block with none must be abandoned.
     pub chain: Vec<DatanodeAddress>,
     /// The fewest datanodes with which the write may go on.
     pub min_replicas: u16,

@@ -177,7 +177,9 @@ impl Store {
         let volume = &self.volumes[entry.volume];
         let replica = volume.open_replica(entry.name(), Access::Update).map_err(unreadable)?;
         replica.file.sync().and_then(|()| volume.sync_name(id)).map_err(|error| {
-            self.set_aside(entry);
+            if !error.is_out_of_resources() {
+                self.set_aside(entry);
+            }
             self.failure(entry.volume, error)
         })
     }

@@ -289,6 +289,18 @@ fn a_damaged_last_chunk_is_not_appended_to() {
         .write(699, &[!DATA[699]], &prefix(700).tail.to_be_bytes())
         .unwrap();
     assert_eq!(begin(&store, 2, resume(700), 9000).err().unwrap().kind(), ErrorKind::Corrupt);
+    assert_eq!(store.page(None)[0].state, ReplicaState::Corrupt);
+}
+
+#[test]
+fn a_write_ends_when_its_volume_fails_although_its_file_is_still_open() {
+    let store = open(&SimulatedDisk::new()).unwrap();
+    let mut replica = begin(&store, 1, WriteKind::New, 9000).unwrap();
+    store.volumes[0].folder.remove(identity::FILE_NAME).unwrap();
+    assert_eq!(store.usage().failed_volumes, 1);
+    assert!(append(&mut replica, 0, 9).unwrap_err().to_string().contains("its volume has failed"));
+    drop(replica);
+    assert_eq!((store.take_changes(9), store.broken.is_cancelled()), ((vec![], vec![ID]), true));
 }
 
 #[test]

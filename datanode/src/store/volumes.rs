@@ -114,7 +114,9 @@ impl Store {
         });
         let [worse, better] = both;
         catalog.list(better);
+        // Of two that look alike, either may be the damaged one.
         if is_whole(&better)
+            && better.replica != worse.replica
             && let Err(error) = self.volumes[worse.volume].remove(worse.name())
         {
             tracing::warn!("{error}");

@@ -42,12 +42,9 @@ impl Store {
             WriteKind::New => Suffix::Writing,
             WriteKind::Copy => Suffix::Copy,
             WriteKind::Resume { committed, length } => {
-                return self.reopen(
-                    Block { length, ..block },
-                    committed,
-                    write.block_size,
-                    write.position,
-                );
+                return self
+                    .reopen(Block { length, ..block }, committed, write.block_size, write.position)
+                    .map(|(replica, _)| replica);
             }
         };
         let (claim, old) = self.claim(block.id)?;
@@ -68,7 +65,7 @@ impl Store {
             .create(entry.name())
             .map_err(|error| self.failure(entry.volume, error))?;
         if suffix == Suffix::Writing {
-            self.catalog.lock().visible.insert(block.id, Prefix::default());
+            self.show(block.id, Prefix::default());
             self.list(entry);
         }
         Ok(OpenReplica {
@@ -83,15 +80,20 @@ impl Store {
         })
     }
 
-    /// Durably gives the stamp of `block` to a replica that has at least its length, which is what
-    /// readers then see.
+    fn show(&self, id: BlockId, visible: Prefix) {
+        let _name = self.name_lock(id).write();
+        self.catalog.lock().visible.insert(id, visible);
+    }
+
+    /// Durably gives the stamp of `block` to a replica that has at least its length, and also returns
+    /// that much of it.
     fn reopen(
         self: &Arc<Self>,
         block: Block,
         committed: Stamp,
         block_size: u64,
         position: Position,
-    ) -> FsResult<OpenReplica> {
+    ) -> FsResult<(OpenReplica, Prefix)> {
         let (claim, entry) = self.claim(block.id)?;
         let fits = |Entry { replica, .. }: &Entry| {
             (committed..block.stamp).contains(&replica.block.stamp)
@@ -105,17 +107,16 @@ impl Store {
             ))
         })?;
         let length = entry.replica.block.length;
-        let file = self.volumes[entry.volume]
-            .open_replica(entry.name(), Access::Update)
-            .map_err(unreadable)?;
-        let (visible, stored) = (
-            file.prefix(block.length, length).map_err(unreadable)?,
-            file.prefix(length, length).map_err(unreadable)?,
-        );
-        {
-            let _name = self.name_lock(block.id).write();
-            self.catalog.lock().visible.insert(block.id, visible);
-        }
+        let opened = self.volumes[entry.volume].open_replica(entry.name(), Access::Update);
+        let opened = opened.and_then(|file| {
+            Ok((file.prefix(block.length, length)?, file.prefix(length, length)?, file))
+        });
+        let (required, stored, file) = opened.map_err(unreadable).inspect_err(|error| {
+            if error.kind() == ErrorKind::Corrupt {
+                self.set_aside(entry)
+            }
+        })?;
+        self.show(block.id, stored);
         let promise = Promise::new(self, entry.volume, block_size.saturating_sub(length));
         let mut replica = OpenReplica {
             file,
@@ -135,7 +136,7 @@ impl Store {
             replica.rename(block.stamp, Suffix::Writing, ReplicaState::Writing)?;
             replica.volume().sync_name(block.id)
         })?;
-        Ok(replica)
+        Ok((replica, required))
     }
 
     /// Durably finalises a replica with the stamp and length of `block`, for a lease's recovery.
@@ -145,9 +146,10 @@ impl Store {
         committed: Stamp,
         position: Position,
     ) -> FsResult<()> {
-        let mut replica = self.reopen(block, committed, 0, position)?;
-        let end = replica.file.prefix(block.length, replica.stored.length).map_err(unreadable)?;
+        let (mut replica, end) = self.reopen(block, committed, 0, position)?;
+
         if end != replica.stored {
+            self.show(block.id, end);
             replica.or_salvage(|replica| {
                 replica.file.set_marks(end, end)?;
                 replica.file.file.sync()?;
@@ -168,12 +170,11 @@ impl OpenReplica {
         &self.claim.store.volumes[self.entry.volume]
     }
 
+    /// A full disk must not keep a file from being closed; the next heartbeat tries again.
     fn witness(&self) -> Result<(), DiskError> {
-        self.volume().learn(Identity {
-            id: self.claim.store.id,
-            cluster: None,
-            position: self.position,
-        })
+        self.volume()
+            .learn(Identity { id: self.claim.store.id, cluster: None, position: self.position })
+            .or_else(|error| if error.is_out_of_space() { Ok(()) } else { Err(error) })
     }
 
     /// Renames the file and lists it. Returns the entry that it had, or that it replaces.
@@ -202,11 +203,16 @@ impl OpenReplica {
         &mut self,
         work: impl FnOnce(&mut Self) -> Result<(), DiskError>,
     ) -> FsResult<()> {
+        if let Some(cause) = self.volume().failure.get() {
+            return Err(
+                ErrorKind::Unavailable.because(format_args!("its volume has failed: {cause}"))
+            );
+        }
         let Err(error) = work(self) else { return Ok(()) };
-        if self.entry.suffix != Suffix::Copy {
-            let was_whole = self.entry.replica.state == ReplicaState::Finalized;
+        // A finalised replica that was to be reopened has not been changed yet.
+        if self.entry.suffix != Suffix::Copy && self.entry.replica.state != ReplicaState::Finalized
+        {
             self.entry.replica.state = match self.file.salvage(self.stored) {
-                Ok(end) if was_whole && end == self.stored => ReplicaState::Finalized,
                 Ok(end) => {
                     self.stored = end;
                     ReplicaState::RecoveredAtStart

@@ -1,5 +1,6 @@
 //! The namenode across restarts, formats and restores.
 
+use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 use verbline_client::{Client, ErrorKind, SafeModeAction};
 use verbline_integration::{Cluster, Host, assert_mentions, eventually, until_equal};
@@ -35,7 +36,10 @@ async fn a_retried_change_takes_effect_once_across_a_checkpoint_and_a_restart() 
             config.endpoint().unwrap().connect_lazy(config.namenode_address().unwrap()),
         )
     };
+    connect().delete(change(0), path("/f"), false).await.unwrap_err();
     let first = connect().create(change(1), path("/f"), new_file()).await.unwrap();
+    // A late copy of a call that was refused is refused too.
+    connect().delete(change(0), path("/f"), false).await.unwrap_err();
     connect().delete(change(2), path("/f"), false).await.unwrap();
     // With two images, the journal no longer has those edits.
     let client = cluster.client().await;
@@ -85,11 +89,14 @@ async fn right_after_a_restart_reads_succeed_and_writes_get_all_their_replicas()
 
 #[tokio::test]
 async fn a_namenode_restored_from_an_old_copy_deletes_nothing_until_forced() {
-    let mut cluster = Cluster::local(1, "-D dfs.namenode.name.dir=name").await;
+    let mut cluster = Cluster::local(1, "-D dfs.namenode.name.dir=name -D dfs.replication=1").await;
     let client = cluster.client().await;
     write(&client, "/old", b"old").await;
     cluster.host().run("cp -r name copy").await;
     write(&client, "/new", b"new").await;
+    let mut appender = client.append("/old").await.unwrap();
+    appender.write_all(b"er").await.unwrap();
+    appender.close().await.unwrap();
     cluster.namenode.kill().await;
     cluster.host().run("rm -r name; mv copy name").await;
 
@@ -112,7 +119,10 @@ async fn a_namenode_restored_from_an_old_copy_deletes_nothing_until_forced() {
     }
     assert_eq!(client.safe_mode(SafeModeAction::ForceExit).await, Ok(None));
     until_equal(async || replica_files(&cluster).await, 1).await;
-    cluster.restart().await;
+    cluster.namenode.kill().await;
+    cluster.revive_namenode().await;
+    cluster.wait_for_datanodes().await;
+    assert_eq!(client.safe_mode(SafeModeAction::Leave).await, Ok(None));
     write(&client, "/newer", b"newer").await;
     assert_eq!(
         [read(&client, "/old").await.unwrap(), read(&client, "/newer").await.unwrap()],

@@ -169,6 +169,9 @@ async fn with_its_datanodes_away_an_open_file_is_neither_read_nor_closed_as_empt
     let mut cluster = Cluster::local(2, "").await;
     let client = cluster.client().await;
     let _writer = flushed(&client, "/f", b"flushed").await;
+    let mut forced = flushed(&client, "/forced", b"synced").await;
+    forced.hsync().await.unwrap();
+    forced.write_all(b" and lost").await.unwrap();
     for datanode in &cluster.datanodes {
         datanode.kill().await;
     }
@@ -184,6 +187,15 @@ async fn with_its_datanodes_away_an_open_file_is_neither_read_nor_closed_as_empt
             .ok_or("no cause yet")
     })
     .await;
+    cluster
+        .host()
+        .run(format!("{} dfsadmin -recoverLease /forced -force", cluster.verbline()))
+        .await;
+    assert_eq!(
+        client.status("/forced").await.map(|status| (status.is_being_written, status.length)),
+        Ok((false, 6))
+    );
+    client.remove("/forced").await.unwrap();
 
     cluster.restart().await;
     until_equal(

@@ -193,6 +193,20 @@ impl Cluster {
             .filter_map(|(holder, _)| self.datanodes.get(holder))
     }
 
+    /// Replicas that have been appended to in edits which a restored namenode lacks. They start with
+    /// the block's bytes.
+    fn holders_of_later(&self, block: Block) -> impl Iterator<Item = &Datanode> {
+        let is_later = move |replica: &Replica| {
+            replica.block.stamp > block.stamp
+                && replica.block.length >= block.length
+                && replica.state != ReplicaState::Corrupt
+        };
+        let replicas = self.replicas.get(&block.id).into_iter().flatten();
+        replicas
+            .filter(move |(_, replica)| is_later(replica))
+            .filter_map(|(holder, _)| self.datanodes.get(holder))
+    }
+
     pub fn replica_count(&self, block: Block) -> usize {
         self.holders(block).count()
     }
@@ -224,7 +238,7 @@ impl Cluster {
     ) -> LocatedBlock {
         let mut holders: Vec<_> = match chain {
             Some(chain) => chain.iter().filter_map(|id| self.datanodes.get(id)).collect(),
-            None => self.holders(block).collect(),
+            None => self.holders(block).chain(self.holders_of_later(block)).collect(),
         };
         fastrand::shuffle(&mut holders);
         holders.sort_by_key(|datanode| {

@@ -7,6 +7,8 @@ use verbline_protocol::{Block, Replica, ReplicaState};
 pub(super) enum Answer {
     Has(Replica),
     HasNone,
+    /// It cannot tell whether it had one, as after the failure of a volume.
+    Unsure,
     /// It may yet come back.
     Silent,
     Dead,
@@ -28,7 +30,16 @@ pub(super) fn choose_length(committed: Block, answers: &[Answer]) -> Option<u64>
         let usable = answers.iter().filter_map(move |answer| answer.usable(committed));
         usable.filter(move |replica| replica.state == state).map(|replica| replica.block)
     };
-    let finalized = in_state(ReplicaState::Finalized).max_by_key(|block| block.stamp);
+    // One that was finalised without a sync may have lost its end in a power cut.
+    let is_cut_short = |block: &Block| {
+        answers
+            .iter()
+            .filter_map(|answer| answer.usable(committed))
+            .any(|other| other.block.stamp == block.stamp && other.block.length > block.length)
+    };
+    let finalized = in_state(ReplicaState::Finalized)
+        .filter(|block| !is_cut_short(block))
+        .max_by_key(|block| block.stamp);
     // Each of these has every acknowledged byte, so the shortest length is one that all can take.
     let never_restarted = || in_state(ReplicaState::Writing).map(|block| block.length).min();
     // These may have lost power, and with it bytes that a silent one still has.
@@ -39,9 +50,10 @@ pub(super) fn choose_length(committed: Block, answers: &[Answer]) -> Option<u64>
             .filter(|_| !answers.contains(&Answer::Silent))
     };
     let never_begun = || {
-        let is_denied = answers.contains(&Answer::HasNone)
-            && answers.iter().all(|answer| matches!(answer, Answer::HasNone | Answer::Dead));
-        (is_denied && committed.length == 0).then_some(0)
+        (committed.length == 0
+            && answers.contains(&Answer::HasNone)
+            && answers.iter().all(|answer| matches!(answer, Answer::HasNone | Answer::Unsure)))
+        .then_some(0)
     };
     finalized
         .map(|block| block.length)
@@ -77,10 +89,14 @@ mod tests {
             (9, vec![has(RecoveredAtStart, 5, 8), HasNone], None),
             (9, vec![HasNone, HasNone], None),
             (0, vec![HasNone, HasNone], Some(0)),
-            (0, vec![HasNone, Dead], Some(0)),
+            (0, vec![HasNone, Dead], None),
             (0, vec![HasNone, Silent], None),
             (0, vec![Dead, Dead], None),
             (0, vec![Silent, Silent], None),
+            (0, vec![Unsure, Unsure], None),
+            (0, vec![HasNone, Unsure], Some(0)),
+            (0, vec![has(RecoveredAtStart, 5, 3), Unsure], Some(3)),
+            (0, vec![has(Writing, 5, 20), has(Finalized, 5, 0)], Some(20)),
         ] {
             assert_eq!(
                 choose_length(block(5, journalled), &answers),

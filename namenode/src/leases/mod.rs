@@ -32,6 +32,7 @@ pub(crate) struct Leases {
 struct Watch {
     silence: Duration,
     is_demanded: bool,
+    is_forced: bool,
     is_running: bool,
     failures: u32,
     /// The time left until the next attempt.
@@ -67,9 +68,10 @@ impl Leases {
     }
 
     /// Has the file recovered soon. Returns what stopped the last attempt.
-    pub fn demand(&self, file: InodeId) -> Option<FsError> {
+    pub fn demand(&self, file: InodeId, force: bool) -> Option<FsError> {
         let mut watches = self.watches.lock();
         let watch = watches.entry(file).or_default();
+        watch.is_forced |= force;
         watch.rest = watch.rest.min(4 * FIRST_REST);
         if !std::mem::replace(&mut watch.is_demanded, true) {
             self.demanded.notify_one();
@@ -94,12 +96,21 @@ impl Leases {
             let watch = watches.entry(file).and_modify(passes).or_default();
             let is_lost =
                 watch.is_demanded || writer.recovery.is_some() || watch.silence >= self.hard_limit;
-            if is_lost && !watch.is_running && watch.rest.is_zero() && due.len() < room {
-                watch.is_running = true;
-                due.push(Lease { file, holder: writer.holder.clone() });
+            if is_lost && !watch.is_running && watch.rest.is_zero() {
+                due.push((watch.failures, file, writer));
             }
         }
-        due
+        // Those that keep failing must not starve the others.
+        due.sort_by_key(|&(failures, file, _)| (failures, file));
+        let start = |(_, file, writer): (u32, InodeId, &Writer)| {
+            watches.entry(file).or_default().is_running = true;
+            Lease { file, holder: writer.holder.clone() }
+        };
+        due.into_iter().take(room).map(start).collect()
+    }
+
+    fn is_forced(&self, file: InodeId) -> bool {
+        self.watches.lock().get(&file).is_some_and(|watch| watch.is_forced)
     }
 
     fn end_attempt(&self, file: InodeId, outcome: FsResult<()>) {
@@ -130,7 +141,7 @@ mod tests {
         assert_eq!([after(99_999), after(1), after(9999)], [(0, true), (1, true), (0, true)]);
         leases.end_attempt(file, Err(ErrorKind::Unavailable.because("silence")));
         assert_eq!([after(249).0, after(1).0], [0, 1]);
-        assert_eq!(leases.demand(file).unwrap().to_string(), "silence");
+        assert_eq!(leases.demand(file, false).unwrap().to_string(), "silence");
         leases.forget(file);
         assert_eq!([after(0), after(1000)], [(0, false); 2]);
     }

@@ -14,7 +14,7 @@ use verbline_rpc::CallError;
 
 use super::choice::{Answer, choose_length};
 use crate::core::{Core, State};
-use crate::namespace::Pending;
+use crate::namespace::{Pending, public_name};
 
 const RECOVERIES_AT_ONCE: usize = 64;
 
@@ -27,7 +27,7 @@ pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
         tokio::select! {
             () = tokio::time::sleep(tick) => {}
             () = leases.demanded.notified() => {}
-            Some(()) = running.next() => {}
+            () = async { while running.next().await.is_some() {} }, if !running.is_empty() => {}
         }
         // A pause of the namenode itself is not held against the writers.
         let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed().min(2 * tick);
@@ -38,9 +38,13 @@ pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
         });
         running.extend(due.into_iter().map(|lease| async move {
             let path = core.peek(|state| state.namespace.path_of(lease.file));
-            let outcome = Recovery { core, peers }.run(&lease).await;
+            let outcome =
+                Recovery { core, peers, is_forced: leases.is_forced(lease.file) }.run(&lease).await;
             match &outcome {
-                Ok(()) => tracing::info!("recovered the lease of {} on {path:?}", lease.holder),
+                Ok(()) => tracing::info!(
+                    "recovered the lease of {} on {path:?}",
+                    public_name(&lease.holder)
+                ),
                 Err(error) => tracing::warn!("cannot close {path:?} yet: {error}"),
             }
             leases.end_attempt(lease.file, outcome);
@@ -52,6 +56,8 @@ pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
 struct Recovery<'a> {
     core: &'a Core,
     peers: &'a Peers,
+    /// Whether to settle for what can be found now, or else for the journalled length.
+    is_forced: bool,
 }
 
 impl Recovery<'_> {
@@ -70,9 +76,13 @@ impl Recovery<'_> {
         self.core
             .write_when_reported(|transaction| {
                 let plan = |State { namespace, cluster }: &State| match namespace
-                    .plan_recovered(lease.file, last)
+                    .plan_recovered(lease.file, stamp, last)
                 {
-                    Some(_) if last.length > 0 && cluster.replica_count(last) == 0 => {
+                    Some(_)
+                        if last.stamp == stamp
+                            && last.length > 0
+                            && cluster.replica_count(last) == 0 =>
+                    {
                         Err(ErrorKind::RetryLater
                             .because(format_args!("no datanode has reported {}", last.id)))
                     }
@@ -91,27 +101,47 @@ impl Recovery<'_> {
     ) -> FsResult<Block> {
         let (committed, chain) = (pending.block, &pending.chain);
         let stops = chain.iter().map(|&member| {
-            self.call(member, async move |datanode| datanode.stop_write(committed.id, stamp).await)
+            self.call(member, async move |datanode| {
+                match datanode.stop_write(committed.id, stamp).await {
+                    Err(CallError::Service(error)) if error.kind() == ErrorKind::Unavailable => {
+                        Ok(Answer::Unsure)
+                    }
+                    stopped => stopped.map(|replica| replica.map_or(Answer::HasNone, Answer::Has)),
+                }
+            })
         });
         let stopped = join_all(stops).await;
         let answers: Vec<_> = chain
             .iter()
             .zip(&stopped)
             .map(|(&member, stopped)| match stopped {
-                Ok(replica) => replica.map_or(Answer::HasNone, Answer::Has),
-                Err(_) if self.core.peek(|state| state.cluster.is_dead(member, Instant::now())) => {
+                Ok(answer) => *answer,
+                Err(_)
+                    if self.is_forced
+                        || self
+                            .core
+                            .peek(|state| state.cluster.is_dead(member, Instant::now())) =>
+                {
                     Answer::Dead
                 }
                 Err(_) => Answer::Silent,
             })
             .collect();
         let Some(length) = choose_length(committed, &answers) else {
+            if self.is_forced {
+                tracing::warn!(
+                    "closing {} at the {} bytes that were synced, as told",
+                    committed.id,
+                    committed.length
+                );
+                return Ok(committed);
+            }
             let failures: String = stopped
                 .iter()
                 .filter_map(|stopped| Some(format!("\n  {}", stopped.as_ref().err()?)))
                 .collect();
             return Err(ErrorKind::Unavailable.because(format_args!(
-                "no datanode that answers is sure to have all of {}{failures}",
+                "no datanode that answers is sure to have all of {}{failures}\n  try: bring one back; or give up on what was not synced, with dfsadmin -recoverLease PATH -force",
                 committed.id
             )));
         };

@@ -87,6 +87,11 @@ fn is_directory(path: &FsPath) -> FsError {
     ErrorKind::IsDirectory.because(format_args!("{path} is a directory"))
 }
 
+/// The part of a holder that others may see.
+pub(crate) fn public_name(holder: &str) -> &str {
+    holder.split('#').next().unwrap_or_default().trim_end()
+}
+
 impl Snapshot {
     pub fn history(&self) -> &History {
         &self.history

@@ -4,7 +4,7 @@
 use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
 use super::access::Walk;
-use super::{Caller, Namespace, Rights, is_directory, not_found};
+use super::{Caller, Namespace, Rights, is_directory, not_found, public_name};
 use crate::edit::{self, Action};
 
 /// Names of users and groups are kept for good.
@@ -44,8 +44,10 @@ impl Namespace {
 
     fn check_not_being_written(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
         self.writers().get(&id).map_or(Ok(()), |writer| {
-            Err(ErrorKind::AnotherWriter
-                .because(format_args!("{path} is being written by {}", writer.holder)))
+            Err(ErrorKind::AnotherWriter.because(format_args!(
+                "{path} is being written by {}",
+                public_name(&writer.holder)
+            )))
         })
     }
 

@@ -51,6 +51,17 @@ impl Replies {
         while self.has_expired(time_ms) {
             self.periods.pop_front();
         }
+        // A clock that was far ahead would otherwise keep them, and all that follow, until its time.
+        let misdated =
+            self.periods
+                .split_off(self.periods.partition_point(|period| {
+                    period.end_ms.saturating_sub(time_ms) <= LIFETIME_MS
+                }));
+        for (&client, calls) in misdated.iter().flat_map(|period| &period.by_client) {
+            calls.iter().for_each(|&(call, inode)| {
+                self.remember(time_ms, RequestId { client, call }, inode)
+            });
+        }
     }
 
     pub(super) fn remember(&mut self, time_ms: u64, request: RequestId, inode: InodeId) {

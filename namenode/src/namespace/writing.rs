@@ -180,12 +180,17 @@ impl Namespace {
     pub fn plan_complete(&self, lease: &Lease, last: Option<Block>) -> Plan {
         let is_held =
             self.writers().get(&lease.file).is_some_and(|writer| writer.holder == lease.holder);
-        // The file may have been opened again since the reply was lost, and have grown.
-        let was_completed = |file: &File| {
-            last.map_or(file.blocks.is_empty(), |last| {
-                file.blocks.iter().rev().any(|block| *block == last)
-            })
+        // The file may have been opened again since the reply was lost, and have grown. A writer asks
+        // only once its whole chain has every byte, so a recovery has kept them all too.
+        let is_kept = |file: &File, last: Block| {
+            let mut newest_first = file
+                .blocks
+                .iter()
+                .chain(self.pending(lease.file).map(|pending| &pending.block))
+                .rev();
+            newest_first.any(|block| block.id == last.id && block.length >= last.length)
         };
+        let was_completed = |file: &File| last.is_none_or(|last| is_kept(file, last));
         if !is_held && self.file(lease.file).is_ok_and(was_completed) {
             return Ok(None);
         }
@@ -210,9 +215,9 @@ impl Namespace {
         })
     }
 
-    /// Ends the recovery that gave its stamp to `last`, unless a newer one has begun.
-    pub fn plan_recovered(&self, file: InodeId, last: Block) -> Option<Action> {
-        let is_newest = self.writers().get(&file)?.recovery == Some(last.stamp);
+    /// Ends a recovery, unless a newer one has begun.
+    pub fn plan_recovered(&self, file: InodeId, recovery: Stamp, last: Block) -> Option<Action> {
+        let is_newest = self.writers().get(&file)?.recovery == Some(recovery);
         is_newest.then_some(Action::Complete(edit::Complete {
             file: file.0,
             last_length: last.length,

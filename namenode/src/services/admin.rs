@@ -8,7 +8,7 @@ use crate::core::{Core, State};
 use crate::edit::Action;
 
 impl Core {
-    async fn require_superuser(&self, user: String) -> FsResult<()> {
+    pub(super) async fn require_superuser(&self, user: String) -> FsResult<()> {
         let caller = self.caller(user).await?;
         if caller.is_superuser { Ok(()) } else { Err(caller.denied(" is not a superuser")) }
     }

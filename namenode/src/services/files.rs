@@ -100,20 +100,23 @@ impl Core {
                 _ => error,
             })
         };
-        self.write(|transaction| transaction.change(Some(change.request), plan)).await
+        self.write_once(change.request, plan).await
     }
 
     /// Has a file that is in the way recovered, if its writer has gone silent.
     fn contest(&self, state: &State, caller: &Caller, path: &FsPath) -> Option<FsError> {
-        let file = state.namespace.status(caller, path).ok()?.inode;
+        let file = state.namespace.reach_file(caller, path, Rights::WRITE).ok()?;
         let is_lost = state.namespace.writers().get(&file)?.recovery.is_some()
             || self.leases.has_lapsed(file);
-        is_lost.then(|| self.demand_recovery(file, path))
+        is_lost.then(|| self.demand_recovery(file, path, false))
     }
 
-    fn demand_recovery(&self, file: InodeId, path: &FsPath) -> FsError {
-        let problem =
-            self.leases.demand(file).map(|problem| format!(": {problem}")).unwrap_or_default();
+    fn demand_recovery(&self, file: InodeId, path: &FsPath, force: bool) -> FsError {
+        let problem = self
+            .leases
+            .demand(file, force)
+            .map(|problem| format!(": {problem}"))
+            .unwrap_or_default();
         ErrorKind::RetryLater
             .because(format_args!("{path} is being recovered from its last writer{problem}"))
     }
@@ -244,7 +247,10 @@ impl Files for Core {
             .await
     }
 
-    async fn recover_lease(&self, user: String, path: FsPath) -> FsResult<()> {
+    async fn recover_lease(&self, user: String, path: FsPath, force: bool) -> FsResult<()> {
+        if force {
+            self.require_superuser(user.clone()).await?;
+        }
         let lease = self.ask(user, |State { namespace, .. }, caller| {
             let file = namespace.reach_file(caller, &path, Rights::WRITE)?;
             Ok(namespace
@@ -257,7 +263,7 @@ impl Files for Core {
             |State { namespace, cluster }: &State| match namespace.writers().get(&lease.file) {
                 Some(writer) if writer.holder == lease.holder => cluster
                     .check_changeable(Instant::now())
-                    .and_then(|()| Err(self.demand_recovery(lease.file, &path))),
+                    .and_then(|()| Err(self.demand_recovery(lease.file, &path, force))),
                 _ => Ok(()),
             };
         let attempted = self.leases.attempted.notified();
@@ -350,7 +356,14 @@ impl Files for Core {
         };
         self.write_when_reported(|transaction| {
             self.change_open_file(transaction, &lease, plan)?;
-            grant(transaction.state, &lease)?.ok_or_else(had_no_effect)
+            let mut grant = grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
+            // A member without a replica must mean that nothing was written, so a new chain is whole or void.
+            if transaction.state.namespace.leased_block(&lease, grant.block.id)?.chain.len()
+                > grant.chain.len()
+            {
+                grant.chain.clear();
+            }
+            Ok(grant)
         })
         .await
     }

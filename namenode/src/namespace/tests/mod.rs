@@ -220,8 +220,17 @@ fn adding_abandoning_and_completing_may_be_repeated() {
         assert_eq!(fs.run(|namespace| namespace.plan_complete(&lease, Some(second))), Ok(expected));
     }
     assert_eq!(
-        (&fs.namespace.file(lease.file).unwrap().blocks, fs.freed),
-        (&vec![first, second], vec![abandoned.id])
+        (&fs.namespace.file(lease.file).unwrap().blocks, &fs.freed),
+        (&vec![first, second], &vec![abandoned.id])
+    );
+
+    let next = Lease { holder: "next #secret".into(), ..lease };
+    fs.run(|namespace| namespace.plan_append(&superuser(), &path("/f"), &next.holder)).unwrap();
+    fs.run(|namespace| namespace.plan_reopen_block(&next, second, |_| Some(CHAIN.into()))).unwrap();
+    assert_eq!(fs.run(|namespace| namespace.plan_complete(&lease, Some(second))), Ok(None));
+    assert_eq!(
+        fs.namespace.plan_append(&superuser(), &path("/f"), "w").unwrap_err().to_string(),
+        "/f is being written by next"
     );
 }
 
@@ -244,7 +253,7 @@ fn only_the_newest_recovery_commits_and_the_old_writer_is_refused() {
         assert_eq!(plan.unwrap_err().kind(), ErrorKind::LeaseLost);
     }
     assert_eq!(
-        [older, newer].map(|last| namespace.plan_recovered(lease.file, last).is_some()),
+        [older, newer].map(|last| namespace.plan_recovered(lease.file, last.stamp, last).is_some()),
         [false, true]
     );
 }
@@ -293,4 +302,9 @@ fn replies_last_ten_minutes_of_edit_time_even_if_the_clock_steps_back() {
         [kept_at(720_000), kept_at(720_001), kept_at(840_001)],
         [vec![1, 2, 3, 4], vec![3, 4], vec![]]
     );
+    replies.remember(u64::MAX, request(1), InodeId(1));
+    for (time_ms, is_kept) in [(960_000, true), (1_560_000, true), (1_560_001, false)] {
+        replies.expire(time_ms);
+        assert_eq!(replies.get(request(1)).is_some(), is_kept);
+    }
 }

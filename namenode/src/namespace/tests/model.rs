@@ -177,6 +177,7 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
                 fs.run(|namespace| {
                     Ok(namespace.plan_recovered(
                         lease.file,
+                        namespace.last_stamp(),
                         Block { stamp: namespace.last_stamp(), length, ..grown },
                     ))
                 }),

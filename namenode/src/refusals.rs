@@ -1,0 +1,29 @@
+//! Recent changes that made no edit. A copy of such a call may still be on its way over an old
+//! connection, and must not take effect after its client has moved on. No connection survives a
+//! restart, so this need not either.
+
+use std::collections::HashMap;
+
+use verbline_protocol::{FsResult, RequestId};
+
+/// It remembers at least this many, and at most twice as many.
+const GENERATION: usize = 16_384;
+
+#[derive(Default)]
+pub(crate) struct Refusals {
+    newer: HashMap<RequestId, FsResult<()>>,
+    older: HashMap<RequestId, FsResult<()>>,
+}
+
+impl Refusals {
+    pub fn get(&self, request: RequestId) -> Option<FsResult<()>> {
+        self.newer.get(&request).or_else(|| self.older.get(&request)).cloned()
+    }
+
+    pub fn remember(&mut self, request: RequestId, outcome: FsResult<()>) {
+        if self.newer.len() >= GENERATION {
+            self.older = std::mem::take(&mut self.newer);
+        }
+        self.newer.insert(request, outcome);
+    }
+}
