@@ -3,13 +3,20 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
+use clap::builder::PossibleValuesParser;
+use clap::{Args, CommandFactory, Parser, Subcommand, value_parser};
+
+use crate::daemon::Role;
 
 /// An HDFS-like file system over RDMA.
 #[derive(Debug, Parser)]
 #[command(name = "verbline", version)]
 pub struct Arguments {
-    /// Change a setting; this may also stand right after the command's name
+    /// A config folder or file [default: $VERBLINE_CONF_DIR, then $HADOOP_CONF_DIR]
+    #[arg(long, value_name = "PATH", overrides_with = "config")]
+    pub config: Option<PathBuf>,
+
+    /// Change a setting; this and --config may also stand right after the command's name
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = setting)]
     pub settings: Vec<(String, String)>,
 
@@ -48,12 +55,28 @@ pub enum Command {
     },
     /// Run the namenode in the foreground, or format its folder
     Namenode {
-        /// -format [-force]
+        /// -format [-force] | --contact FILE
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
     /// Run a datanode in the foreground
     Datanode,
+    /// Start the namenode, and a datanode on each host in the workers file
+    StartDfs {
+        /// Start without the workers that fail their checks
+        #[arg(long)]
+        partial: bool,
+    },
+    /// Stop the daemons that start-dfs started
+    StopDfs,
+    /// Show those daemons, with their transports
+    Status,
+    /// Print settings
+    Getconf {
+        /// -confKey KEY | -all | -namenodes | -nnRpcAddresses | -workers
+        #[arg(allow_hyphen_values = true, required = true)]
+        arguments: Vec<String>,
+    },
     /// Work with files; see `verbline dfs -help`
     #[command(disable_help_flag = true)]
     Dfs {
@@ -76,6 +99,46 @@ pub enum Command {
     /// Measure RPC latency and throughput
     #[command(subcommand)]
     Bench(Bench),
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// What start-dfs runs on each host
+    #[command(hide = true)]
+    Agent,
+    /// A daemon as start-dfs runs it
+    #[command(hide = true)]
+    Detached { role: Role },
+}
+
+impl Command {
+    pub fn is_server(&self) -> bool {
+        matches!(self, Self::Namenode { .. } | Self::Datanode | Self::Bench(Bench::Serve { .. }))
+    }
+
+    pub fn needs_namenode(&self) -> bool {
+        matches!(
+            self,
+            Self::Datanode | Self::Dfs { .. } | Self::Dfsadmin { .. } | Self::Fsck { .. }
+        )
+    }
+}
+
+pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let words = |command: clap::Command, words: Vec<&'static str>| {
+        command.mut_arg("arguments", |arguments| {
+            arguments.value_parser(PossibleValuesParser::new(words))
+        })
+    };
+    let mut command = Arguments::command()
+        .mut_subcommand("dfs", |dfs| words(dfs, crate::shell::command_names().collect()))
+        .mut_subcommand("dfsadmin", |admin| {
+            words(admin, vec!["-report", "-wait", "-safemode", "-saveNamespace", "-recoverLease"])
+        })
+        .mut_subcommand("getconf", |getconf| {
+            words(getconf, vec!["-confKey", "-all", "-namenodes", "-nnRpcAddresses", "-workers"])
+        });
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "verbline", &mut script);
+    Ok(say!("{}", String::from_utf8_lossy(&script))?)
 }
 
 #[derive(Debug, Subcommand)]
@@ -121,18 +184,31 @@ impl Arguments {
     }
 }
 
-/// Moves `-D` options from after the command's name to before it. Hadoop's commands have words
+/// Moves `-D`, `--config` and Hadoop's `-fs` from after the command's name to before it. Hadoop's commands have words
 /// for options, so a parser could not tell `-Dkey=value` from one of theirs.
 fn settings_first(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut rest = arguments.into_iter().peekable();
     let (mut front, mut names): (Vec<_>, Vec<OsString>) =
         (rest.next().into_iter().collect(), Vec::new());
     loop {
-        while let Some(option) =
-            rest.next_if(|argument| argument.as_encoded_bytes().starts_with(b"-D"))
-        {
-            let value = (option == "-D").then(|| rest.next()).flatten();
-            front.extend([option].into_iter().chain(value));
+        let is_general = |word: &OsString| {
+            word == "-fs"
+                || ["-D", "--config"]
+                    .iter()
+                    .any(|start| word.as_encoded_bytes().starts_with(start.as_bytes()))
+        };
+        while let Some(option) = rest.next_if(is_general) {
+            let value = ["-D", "--config", "-fs"]
+                .iter()
+                .any(|bare| option == *bare)
+                .then(|| rest.next())
+                .flatten();
+            match value {
+                Some(address) if option == "-fs" => {
+                    front.push(format!("-Dfs.defaultFS={}", address.display()).into())
+                }
+                value => front.extend([option].into_iter().chain(value)),
+            }
         }
         let expects_name = names.is_empty() || names == ["bench"];
         match rest.next_if(|_| expects_name) {

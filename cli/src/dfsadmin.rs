@@ -168,6 +168,10 @@ fn print_report(report: &ClusterReport) -> Result<()> {
             datanode.usage.failed_volumes
         )?;
     }
+    print_fallbacks(report)
+}
+
+pub fn print_fallbacks(report: &ClusterReport) -> Result<()> {
     let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
     for datanode in &report.datanodes {
         if let Some(cause) = &datanode.fallback {

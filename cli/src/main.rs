@@ -5,12 +5,14 @@ mod output;
 
 mod arguments;
 mod bench;
-mod daemons;
+mod daemon;
 mod demo;
 mod dfsadmin;
 mod diagnostics;
 mod fsck;
+mod launch;
 mod process;
+mod settings;
 mod shell;
 
 use std::process::ExitCode;
@@ -19,39 +21,57 @@ use anyhow::Result;
 use verbline_conf::Config;
 
 use crate::arguments::{Arguments, Bench, Command};
+use crate::daemon::RotatingLog;
+use crate::settings::Origin;
 
 fn main() -> ExitCode {
-    let Arguments { settings, command } = Arguments::from_command_line();
-    let is_daemon = matches!(
-        command,
-        Command::Namenode { .. } | Command::Datanode | Command::Bench(Bench::Serve { .. })
-    );
-    process::start_logging(is_daemon);
-    process::raise_limits();
-
-    let mut config = Config::new();
-    for (key, value) in &settings {
-        config.set(key, value);
-    }
-    for warning in config.warnings() {
-        tracing::warn!("{warning}");
-    }
-    let result = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let result = runtime.block_on(run(command, config));
-        // A read of standard input may never end.
-        runtime.shutdown_background();
-        result
-    });
-    result.unwrap_or_else(|error| {
-        if !output::is_closed_pipe(&error) {
-            complain!("error: {error:#}");
-        }
-        ExitCode::FAILURE
-    })
+    configure(Arguments::from_command_line())
+        .and_then(|(command, config, origin)| {
+            process::raise_limits();
+            let runtime = tokio::runtime::Runtime::new()?;
+            let result = runtime.block_on(run(command, config, &origin));
+            // A read of standard input may never end.
+            runtime.shutdown_background();
+            result
+        })
+        .unwrap_or_else(|error| {
+            if !output::is_closed_pipe(&error) {
+                complain!("error: {error:#}");
+            }
+            ExitCode::FAILURE
+        })
 }
 
-async fn run(command: Command, config: Config) -> Result<ExitCode> {
+/// Reads the settings and starts the log.
+fn configure(
+    Arguments { config: path, settings, command }: Arguments,
+) -> Result<(Command, Config, Origin)> {
+    let mut origin = Origin { path: path.map(std::path::absolute).transpose()?, settings };
+    if let Command::Detached { role } = command {
+        let config = origin.load()?;
+        process::start_logging(true, Some(RotatingLog::open(&config, role)?));
+        return Ok((command, config, origin));
+    }
+    process::start_logging(command.is_server(), None);
     match command {
+        Command::Demo { .. } | Command::Agent | Command::Completions { .. } => origin.path = None,
+        _ if origin.path.is_none() => {
+            origin.path = Config::from_environment()?.path().map(Into::into)
+        }
+        _ if command.needs_namenode() => origin.wait_for_path()?,
+        _ => {}
+    }
+    let config = origin.load()?;
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok((command, config, origin))
+}
+
+async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCode> {
+    match command {
+        Command::StartDfs { partial } => return launch::start(&config, origin, partial).await,
+        Command::StopDfs => return launch::stop(&config, origin).await,
+        Command::Status => return launch::status(&config, origin).await,
+        Command::Getconf { arguments } => return settings::getconf(&config, &arguments),
         Command::Dfs { arguments } => return shell::run(&config, &arguments).await,
         Command::Fsck { arguments } => return fsck::run(&config, &arguments).await,
         Command::Doctor { address, json } => {
@@ -60,8 +80,11 @@ async fn run(command: Command, config: Config) -> Result<ExitCode> {
         Command::Demo { file } => demo::run(config, file).await,
         Command::Devices { json } => diagnostics::devices(&config, json).await,
         Command::Ping { address, count } => diagnostics::ping(&config, &address, count).await,
-        Command::Namenode { arguments } => daemons::namenode(&config, &arguments).await,
-        Command::Datanode => daemons::datanode(&config).await,
+        Command::Namenode { arguments } => daemon::namenode(&config, &arguments).await,
+        Command::Datanode => daemon::datanode(&config, None).await,
+        Command::Detached { role } => daemon::detached(&config, role).await,
+        Command::Agent => launch::agent::run(),
+        Command::Completions { shell } => arguments::print_completions(shell),
         Command::Dfsadmin { arguments } => dfsadmin::run(&config, &arguments).await,
         Command::Bench(Bench::Serve { address }) => bench::serve(&config, &address).await,
         Command::Bench(Bench::Rpc(load)) => bench::rpc(&config, &load).await,

@@ -32,14 +32,28 @@ pub fn say_table<const COLUMNS: usize>(
     heading: [&str; COLUMNS],
     rows: impl IntoIterator<Item = [String; COLUMNS]>,
 ) -> io::Result<()> {
-    let rows: Vec<_> = std::iter::once(heading.map(String::from)).chain(rows).collect();
+    say_rows(&Vec::from_iter(std::iter::once(heading.map(String::from)).chain(rows)), |_| false)
+}
+
+/// The same with no heading, and with some columns aligned to the right.
+pub fn say_rows<const COLUMNS: usize>(
+    rows: &[[String; COLUMNS]],
+    is_right: impl Fn(usize) -> bool,
+) -> io::Result<()> {
+    // A format's width has 16 bits.
     let widths: [_; COLUMNS] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(u16::MAX.into())
     });
     rows.iter().try_for_each(|row| {
-        let line: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        say!("{}", line.trim_end())
+        let used = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
+        let cells = row.iter().zip(widths).take(used).enumerate().map(|(column, (cell, width))| {
+            match is_right(column) {
+                true => format!("{cell:>width$}"),
+                false if column + 1 == used => cell.clone(),
+                false => format!("{cell:width$}"),
+            }
+        });
+        say!("{}", cells.collect::<Vec<_>>().join("  "))
     })
 }
 

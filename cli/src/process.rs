@@ -6,16 +6,25 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
-pub fn start_logging(is_daemon: bool) {
+use crate::daemon::RotatingLog;
+
+/// To `file`, or else to standard error.
+pub fn start_logging(is_daemon: bool, file: Option<RotatingLog>) {
     let level = if is_daemon { LevelFilter::INFO } else { LevelFilter::WARN };
     let filter = EnvFilter::builder()
         .with_default_directive(level.into())
         .with_env_var("VERBLINE_LOG")
         .from_env_lossy();
+    let has_colour = file.is_none() && io::stderr().is_terminal();
+    let writer = file.map_or_else(
+        || BoxMakeWriter::new(io::stderr),
+        |file| BoxMakeWriter::new(std::sync::Mutex::new(file)),
+    );
     let logger = (tracing_subscriber::fmt().with_env_filter(filter).with_target(false))
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
+        .with_writer(writer)
+        .with_ansi(has_colour)
         .log_internal_errors(false);
     if is_daemon { logger.init() } else { logger.without_time().init() }
 }

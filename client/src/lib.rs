@@ -20,6 +20,7 @@
 
 mod admin;
 mod attributes;
+mod checksum;
 mod client;
 mod fetch;
 mod layout;
@@ -28,6 +29,7 @@ mod reader;
 mod retry;
 mod write;
 
+pub use checksum::FileChecksum;
 pub use client::{Client, Entries};
 pub use options::CreateOptions;
 pub use reader::FileReader;

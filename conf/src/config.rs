@@ -1,17 +1,71 @@
-//! A set of values as text, read through typed keys.
+//! A set of values as text, each with its source, read through typed keys.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
 
 use crate::keys::{self, Key};
-use crate::{Address, Error, host_name, login_name};
-
-/// As in Hadoop; it also ends a variable that refers to itself.
-const MAX_SUBSTITUTIONS: usize = 20;
+use crate::{Address, Error, hadoop, host_name};
 
 /// Settings by key. A key that is not set has its default.
 #[derive(Debug, Clone, Default)]
 pub struct Config {
-    values: BTreeMap<String, String>,
+    /// Those for another host keep their `@host`.
+    pub(crate) values: BTreeMap<String, Value>,
+    /// What was passed over while the files were read.
+    pub(crate) notes: Vec<String>,
+    pub(crate) path: Option<PathBuf>,
+}
+
+/// Where a value comes from.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Source {
+    /// Nothing sets it.
+    Default,
+    /// A file.
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// From 1.
+        line: usize,
+    },
+    /// [`Config::set`], or `-D` on the command line.
+    Program,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Value {
+    pub text: String,
+    pub source: Source,
+    pub is_final: bool,
+    pub is_for_this_host: bool,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => out.write_str("default"),
+            Self::File { path, line } => write!(out, "{}:{line}", path.display()),
+            Self::Program => out.write_str("-D"),
+        }
+    }
+}
+
+impl Source {
+    /// What to put before a message about the value.
+    pub(crate) fn prefix(&self) -> String {
+        if matches!(self, Self::File { .. }) { format!("{self}: ") } else { String::new() }
+    }
+}
+
+/// Two full names must be equal; otherwise the short ones count.
+fn is_same_host(one: &str, other: &str) -> bool {
+    let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
+    one.eq_ignore_ascii_case(other)
+        || one.eq_ignore_ascii_case(&short(other))
+        || other.eq_ignore_ascii_case(&short(one))
 }
 
 impl Config {
@@ -20,140 +74,97 @@ impl Config {
         Self::default()
     }
 
-    /// Sets `key`, replacing an earlier value. The value is checked when it is read.
+    /// The folder or file that [`Self::load`] read, as an absolute path.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Sets `key`, or `key@host`, replacing any value from a file, even a final one. The value is
+    /// checked when it is read.
     pub fn set(&mut self, key: &str, value: impl ToString) -> &mut Self {
-        self.values.insert(key.trim().to_owned(), value.to_string());
+        self.put(key, value.to_string(), Source::Program, false);
         self
+    }
+
+    pub(crate) fn put(&mut self, key: &str, text: String, source: Source, is_final: bool) {
+        let (name, host) =
+            key.split_once('@').map_or((key, None), |(name, host)| (name, Some(host.trim())));
+        let (name, is_for_this_host) = (
+            hadoop::current_name(name.trim()),
+            host.is_some_and(|host| is_same_host(host, &host_name())),
+        );
+        let key = host
+            .filter(|_| !is_for_this_host)
+            .map_or_else(|| name.to_owned(), |host| format!("{name}@{host}"));
+        let is_same_layer =
+            |old: &Value| (old.source == Source::Program) == (source == Source::Program);
+        match self.values.get(&key) {
+            Some(old) if old.is_for_this_host && !is_for_this_host && is_same_layer(old) => {}
+            Some(old) if old.is_final && source != Source::Program => {
+                if old.text.trim() != text.trim() {
+                    self.notes.push(format!(
+                        "{source}: {key} is ignored, because {} makes it final",
+                        old.source
+                    ));
+                }
+            }
+            _ => drop(self.values.insert(key, Value { text, source, is_final, is_for_this_host })),
+        }
     }
 
     /// The value of `key`, with `${…}` variables expanded.
     ///
     /// # Errors
-    /// [`Error::BadValue`], with the key, the value and what was expected.
+    /// [`Error::BadValue`], with the file and line, the key, the value and what was expected.
     pub fn get<T>(&self, key: &Key<T>) -> Result<T, Error> {
-        let text = self.raw(key.name()).unwrap_or_default();
-        let bad = |value: &str, expected| Error::BadValue {
-            key: key.name(),
-            value: value.to_owned(),
-            expected,
-        };
-        let value = self.expand(text).map_err(|expected| bad(text, expected))?;
-        key.parse(value.trim()).map_err(|expected| bad(value.trim(), expected))
+        let expanded = self.expand(self.raw(key.name()).map_or("", |(text, _)| text));
+        let text = expanded.text.trim();
+        expanded
+            .problem
+            .map_or_else(|| key.parse(text), Err)
+            .map_err(|expected| self.bad_value(key.name(), expected))
+    }
+
+    /// The value of any key as it was written, expanded and trimmed, but not checked. A variable
+    /// that has no value stays as it is.
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.raw(hadoop::current_name(key))
+            .map(|(text, _)| self.expand(text).text.trim().to_owned())
     }
 
     /// Where clients and datanodes find the namenode.
     ///
     /// # Errors
-    /// As [`Self::get`].
+    /// As [`Self::get`], or if the settings ask for high availability.
     pub fn namenode_address(&self) -> Result<Address, Error> {
+        self.check_one_namenode()?;
         self.get(&keys::NAMENODE_ADDRESS)?.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok)
     }
 
-    /// A line for each key that is set but has no meaning here, with the nearest one that has.
-    pub fn warnings(&self) -> Vec<String> {
-        let is_variable =
-            |key: &str| self.values.values().any(|value| value.contains(&format!("${{{key}}}")));
-        let unknown =
-            self.values.keys().filter(|key| keys::default_of(key).is_none() && !is_variable(key));
-        let lines = unknown.map(|key| {
-            let nearest = keys::names().map(|name| (strsim::levenshtein(key, name), name)).min();
-            match nearest.filter(|(distance, _)| *distance <= key.len() / 3) {
-                Some((_, name)) => format!("{key} is not a setting; did you mean {name}?"),
-                None => format!("{key} is not a setting, and is ignored"),
-            }
-        });
-        lines.collect()
+    pub(crate) fn raw(&self, key: &str) -> Option<(&str, &Source)> {
+        let set = self.values.get(key).map(|value| (value.text.as_str(), &value.source));
+        set.or_else(|| self.implied_by_rdma_hadoop(key))
+            .or_else(|| Some((keys::default_of(key)?, &Source::Default)))
     }
 
-    fn raw(&self, key: &str) -> Option<&str> {
-        self.values.get(key).map(String::as_str).or_else(|| keys::default_of(key))
-    }
-
-    fn variable(&self, name: &str) -> Option<String> {
-        let built_in = || match name {
-            "user.name" => Some(login_name()),
-            "user.home" => std::env::home_dir()?.into_os_string().into_string().ok(),
-            "host.name" => Some(host_name()),
-            _ => std::env::var(name.strip_prefix("env.")?).ok(),
-        };
-        // A blank in a path would move it to the root.
-        self.raw(name).map(String::from).or_else(built_in).filter(|value| !value.trim().is_empty())
-    }
-
-    fn expand(&self, text: &str) -> Result<String, String> {
-        let mut text = text.to_owned();
-        for _ in 0..=MAX_SUBSTITUTIONS {
-            let Some((before, (name, after))) = text
-                .split_once("${")
-                .and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-            else {
-                return Ok(text);
-            };
-            let value = self
-                .variable(name)
-                .ok_or_else(|| format!("the variable ${{{name}}} has no value"))?;
-            text = format!("{before}{value}{after}");
+    pub(crate) fn bad_value(&self, key: &str, expected: impl ToString) -> Error {
+        Error::BadValue {
+            key: key.to_owned(),
+            value: self.text(key).unwrap_or_default(),
+            expected: expected.to_string(),
+            origin: self.raw(key).map_or(Source::Default, |(_, source)| source.clone()),
         }
-        Err(format!("it needs over {MAX_SUBSTITUTIONS} substitutions of variables"))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::path::PathBuf;
-
-    use super::*;
-
-    #[test]
-    fn folders_follow_the_state_folder_and_its_variables() {
-        let mut config = Config::new();
-        config.set("hadoop.tmp.dir", "${base}/${host.name}").set("base", "/srv");
-        assert_eq!(
-            config.get(&keys::NAME_FOLDER).unwrap(),
-            PathBuf::from(format!("/srv/{}/dfs/name", host_name()))
-        );
-        assert_eq!(config.warnings(), [""; 0]);
-
-        config.set("base", "${gone}");
-        assert!(
-            config
-                .get(&keys::NAME_FOLDER)
-                .unwrap_err()
-                .to_string()
-                .contains("${gone} has no value")
-        );
-        config.set("base", "${base}x");
-        assert!(
-            config.get(&keys::NAME_FOLDER).unwrap_err().to_string().contains("20 substitutions")
-        );
-    }
-
-    #[test]
-    fn a_blank_folder_is_an_error_rather_than_the_default() {
-        for key in ["dfs.namenode.name.dir", "hadoop.tmp.dir"] {
-            assert!(Config::new().set(key, " ").get(&keys::NAME_FOLDER).is_err());
-        }
-    }
-
-    #[test]
-    fn a_bad_value_names_key_value_and_expectation() {
-        let error =
-            Config::new().set("dfs.replication", " three ").get(&keys::REPLICATION).unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            r#"dfs.replication is "three", but must be a whole number from 1 to 512"#
-        );
-    }
-
-    #[test]
-    fn a_misspelt_key_gets_a_suggestion() {
-        let warnings = Config::new().set("ipc.rdma.devise", "x").set("colour", "red").warnings();
-        assert_eq!(
-            warnings,
-            [
-                "colour is not a setting, and is ignored",
-                "ipc.rdma.devise is not a setting; did you mean ipc.rdma.device?"
-            ]
-        );
+#[test]
+fn hosts_match_on_the_short_or_the_full_name() {
+    for (one, other, expected) in [
+        ("n1", "N1.example", true),
+        ("n1.example", "n1", true),
+        ("n1.a", "n1.b", false),
+        ("n1", "n10", false),
+    ] {
+        assert_eq!(is_same_host(one, other), expected, "{one} {other}");
     }
 }

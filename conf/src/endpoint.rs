@@ -4,6 +4,14 @@ use verbline_rpc::{Endpoint, EndpointBuilder, Limits};
 
 use crate::{Config, Error, keys, secret};
 
+/// The endpoint that a config folder or file describes.
+///
+/// # Errors
+/// As [`Config::load`] and [`Config::endpoint`].
+pub fn endpoint(path: impl AsRef<std::path::Path>) -> Result<Endpoint, Error> {
+    Config::load(path)?.endpoint()
+}
+
 impl Config {
     /// An endpoint with these settings, and with the secret unless `ipc.auth` is `none`.
     ///
@@ -22,6 +30,8 @@ impl Config {
     /// # Errors
     /// If a value is bad.
     pub fn endpoint_builder(&self) -> Result<EndpointBuilder, Error> {
+        self.check_security()?;
+        self.get(&keys::HADOOP_INFINIBAND).and(self.get(&keys::HADOOP_ROCE))?;
         let mut builder = Endpoint::builder()
             .limits(self.limits()?)
             .device(self.get(&keys::RDMA_DEVICE)?)
@@ -32,6 +42,9 @@ impl Config {
             .spin(self.get(&keys::RDMA_SPIN)?);
         if let Some(transport) = self.get(&keys::TRANSPORT)? {
             builder = builder.transport(transport);
+        }
+        if let Some(layer) = self.get(&keys::RDMA_LINK_LAYER)? {
+            builder = builder.link_layer(layer);
         }
         if let Some(index) = self.get(&keys::RDMA_GID_INDEX)? {
             builder = builder.gid_index(index);
@@ -51,10 +64,18 @@ impl Config {
     /// If a value is bad, or the file cannot be made.
     pub fn create_secret_if_absent(&self) -> Result<(), Error> {
         if self.get(&keys::AUTHENTICATE)? {
-            secret::create_if_absent(&self.get(&keys::SECRET_FILE)?)
+            secret::create_if_absent(&self.get(&keys::SECRET_FILE)?, None)
         } else {
             Ok(())
         }
+    }
+
+    /// As [`Self::create_secret_if_absent`], but with the contents of another host's file.
+    ///
+    /// # Errors
+    /// If a value is bad, or the file cannot be made.
+    pub fn copy_secret_if_absent(&self, contents: &[u8]) -> Result<(), Error> {
+        secret::create_if_absent(&self.get(&keys::SECRET_FILE)?, Some(contents))
     }
 
     fn limits(&self) -> Result<Limits, Error> {

@@ -2,20 +2,35 @@
 
 use std::path::PathBuf;
 
+use crate::Source;
+
 /// A setting that cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A value is not of its key's type.
-    #[error("{key} is {value:?}, but {expected}")]
+    /// A value is not of its key's type, or asks for something that is not supported.
+    #[error("{}{key} is {value:?}, but {expected}", origin.prefix())]
     #[non_exhaustive]
     BadValue {
         /// The key.
-        key: &'static str,
+        key: String,
         /// Its value, with variables expanded.
         value: String,
         /// What it should have been.
         expected: String,
+        /// Where the value comes from.
+        origin: Source,
+    },
+    /// A file cannot be read or parsed.
+    #[error("{}{} {problem}", path.display(), line.map(|line| format!(":{line}:")).unwrap_or_default())]
+    #[non_exhaustive]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// From 1, if the problem has a place.
+        line: Option<usize>,
+        /// What is wrong.
+        problem: String,
     },
     /// The secret's file cannot be read or made.
     #[error("the secret in {} (ipc.secret.file) {problem}", path.display())]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use verbline_rpc::{DeviceFilter, Transport};
+use verbline_rpc::{DeviceFilter, LinkLayer, Transport};
 
 use crate::Address;
 use crate::parse::{self, Parsed, optional};
@@ -38,11 +38,8 @@ macro_rules! keys {
         /// Name, default and description.
         const ALL: &[(&str, &str, &str)] = &[$(($name, $default, concat!($($doc),+))),*];
 
-        #[test]
-        fn every_default_is_valid() {
-            let mut config = crate::Config::new();
-            config.set("user.home", "/home/user");
-            $(config.get(&$constant).unwrap();)*
+        pub(crate) fn check_each(config: &crate::Config) -> Vec<Result<(), crate::Error>> {
+            vec![$(config.get(&$constant).map(drop)),*]
         }
     };
 }
@@ -52,6 +49,14 @@ keys! {
     DEFAULT_FS: Address = "fs.defaultFS", "hdfs://localhost:8020", parse::file_system;
     /// The folder under which the daemons keep their state by default.
     STATE_FOLDER: PathBuf = "hadoop.tmp.dir", "${user.home}/.verbline/${host.name}", parse::folder;
+    /// Where daemons that `start-dfs` started write their logs.
+    LOG_FOLDER: PathBuf = "hadoop.log.dir", "${hadoop.tmp.dir}/logs", parse::folder;
+    /// The size at which a log starts a new file.
+    LOG_SIZE: u64 = "hadoop.log.maxfilesize", "64m", parse::size;
+    /// The older files that are kept of each log.
+    LOG_BACKUPS: u16 = "hadoop.log.maxbackupindex", "9", |text| parse::number(text, 1..=1000);
+    /// Where those daemons keep the files by which `stop-dfs` finds them.
+    PID_FOLDER: PathBuf = "hadoop.pid.dir", "${hadoop.tmp.dir}/run", parse::folder;
 
     /// Replicas of each block of a new file.
     REPLICATION: u16 = "dfs.replication", "3", |text| parse::number(text, 1..=512);
@@ -66,13 +71,15 @@ keys! {
     DATANODE_TIMEOUT: Duration = "dfs.client.socket-timeout", "60s", |text| parse::interval(text, "ms");
     /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
     UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
+    /// There is no trash, so unless this is 0, `dfs -rm` needs `-skipTrash`.
+    WANTS_TRASH: bool = "fs.trash.interval", "0", |text| Ok(text.parse() != Ok(0.0));
 
     /// The namenode's address, if it is not that of `fs.defaultFS`.
     NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
     /// The host part that the namenode listens on instead, such as `0.0.0.0`.
     NAMENODE_BIND_HOST: Option<String> = "dfs.namenode.rpc-bind-host", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
-    /// The namenode's folder.
-    NAME_FOLDER: PathBuf = "dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name", parse::folder;
+    /// The namenode's folder. Of a list, only the first is used.
+    NAME_FOLDER: PathBuf = "dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name", |text| Ok(parse::folders(text)?.swap_remove(0));
     /// The fewest replicas with which a block may be written.
     MIN_REPLICATION: u16 = "dfs.namenode.replication.min", "1", |text| parse::number(text, 1..=512);
     /// The smallest block size that a file may have.
@@ -91,7 +98,7 @@ keys! {
     /// It also writes one after this long, if there were edits. A bare number is in seconds.
     CHECKPOINT_PERIOD: Duration = "dfs.namenode.checkpoint.period", "1h", |text| parse::interval(text, "s");
     /// Whether owners, groups and modes are checked.
-    CHECK_PERMISSIONS: bool = "dfs.permissions.enabled", "true", |text| parse::either(text, "true", "false");
+    CHECK_PERMISSIONS: bool = "dfs.permissions.enabled", "true", parse::switch;
     /// Users' groups, as in `alice=staff,ops;bob=`. Other users have the groups that the
     /// namenode's host gives them.
     STATIC_GROUPS: BTreeMap<String, Vec<String>> = "hadoop.user.group.static.mapping.overrides", "dr.who=", parse::groups;
@@ -112,7 +119,7 @@ keys! {
     TOLERATED_VOLUMES: Option<usize> = "dfs.datanode.failed.volumes.tolerated", "-1", |text| (text != "-1").then(|| parse::count(text)).transpose();
     /// Whether a replica is synced to disk before it is acknowledged as finished. With `false`, a
     /// power cut can lose closed files.
-    SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", |text| parse::either(text, "true", "false");
+    SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", parse::switch;
     /// Replicas that a datanode copies to others at once.
     COPY_STREAMS: usize = "dfs.namenode.replication.max-streams", "2", |text| parse::number(text, 1..=16);
     /// The bytes that a datanode's scanner checks each second; 0 turns it off.
@@ -132,6 +139,8 @@ keys! {
     /// Devices (`mlx5_0`), ports (`mlx5_0:1`) or interfaces, in order of preference; `^name`
     /// excludes. Unset: every active port.
     RDMA_DEVICE: DeviceFilter = "ipc.rdma.device", "", parse::via_from_str;
+    /// Only ports of this kind: `infiniband`, or `ethernet` for RoCE. Unset: both.
+    RDMA_LINK_LAYER: Option<LinkLayer> = "ipc.rdma.link-layer", "", |text| optional(text, parse::link_layer);
     /// The only GID to use. Unset: one is chosen for each connection.
     RDMA_GID_INDEX: Option<u8> = "ipc.rdma.gid-index", "", |text| optional(text, |text| parse::number(text, 0..=255));
     /// The InfiniBand partition key. Unset: the first in the port's table.
@@ -148,6 +157,13 @@ keys! {
     RDMA_MEMORY: usize = "ipc.rdma.memory", "512m", parse::size;
     /// How long to poll for completions before sleeping.
     RDMA_SPIN: Duration = "ipc.rdma.spin", "0us", |text| parse::time(text, "us");
+    /// RDMA-Hadoop's switch: `true` means `rdma` on InfiniBand. With both switches `false`, `tcp`.
+    /// The `ipc.*` keys win.
+    HADOOP_INFINIBAND: Option<bool> = "hadoop.ib.enabled", "", |text| optional(text, parse::switch);
+    /// RDMA-Hadoop's switch: `true` means `rdma` on RoCE.
+    HADOOP_ROCE: Option<bool> = "hadoop.roce.enabled", "", |text| optional(text, parse::switch);
+    /// RDMA-Hadoop's name for `ipc.rdma.device`.
+    HADOOP_RDMA_DEVICE: DeviceFilter = "hadoop.rdma.dev.name", "", parse::via_from_str;
 
     /// The longest handshake message.
     HANDSHAKE_SIZE: usize = "ipc.limits.handshake-size", "16k", parse::size;
@@ -176,6 +192,11 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 
 pub(crate) fn default_of(key: &str) -> Option<&'static str> {
     ALL.iter().find(|(name, ..)| *name == key).map(|(_, default, _)| *default)
+}
+
+#[test]
+fn every_default_is_valid() {
+    assert!(crate::Config::new().set("user.home", "/home/user").problems().is_empty());
 }
 
 /// With `UPDATE_DOCS=1` set, this rewrites the page instead.

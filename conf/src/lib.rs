@@ -11,17 +11,30 @@
 //! assert_eq!(config.get(&keys::REPLICATION)?, 3);
 //! # Ok::<(), verbline_conf::Error>(())
 //! ```
+//!
+//! A program that embeds the RPC library can take its endpoint from an operator's files:
+//!
+//! ```no_run
+//! let endpoint = verbline_conf::endpoint("/etc/hadoop/conf")?;
+//! # Ok::<(), verbline_conf::Error>(())
+//! ```
 
 mod config;
 mod endpoint;
 mod error;
+mod files;
+mod hadoop;
 mod host;
 pub mod keys;
 mod parse;
+mod review;
 mod secret;
+mod variables;
 
-pub use config::Config;
+pub use config::{Config, Source};
+pub use endpoint::endpoint;
 pub use error::Error;
 pub use host::{host_name, login_name};
 pub use keys::Key;
 pub use parse::Address;
+pub use review::Setting;

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use verbline_rpc::LinkLayer;
+
 pub(crate) type Parsed<T> = Result<T, String>;
 
 /// A host, by name or number, and a port.
@@ -137,6 +139,15 @@ pub(crate) fn either(text: &str, yes: &str, no: &str) -> Parsed<bool> {
     found.map(|(_, value)| value).ok_or_else(|| format!("must be {yes} or {no}"))
 }
 
+pub(crate) fn switch(text: &str) -> Parsed<bool> {
+    either(text, "true", "false")
+}
+
+pub(crate) fn link_layer(text: &str) -> Parsed<LinkLayer> {
+    either(text, "infiniband", "ethernet")
+        .map(|is_first| if is_first { LinkLayer::InfiniBand } else { LinkLayer::Ethernet })
+}
+
 pub(crate) fn fraction(text: &str) -> Parsed<f64> {
     let number = text
         .trim_end_matches(['f', 'F'])
@@ -156,7 +167,10 @@ pub(crate) fn umask(text: &str) -> Parsed<u16> {
         Some(classes.into_iter().try_fold(0, union)? * rights.into_iter().try_fold(0, union)?)
     };
     let symbolic = || text.split(',').try_fold(0o777, |mask, part| Some(mask & !allowed_by(part)?));
-    let mask = u16::from_str_radix(text, 8).ok().or_else(symbolic).filter(|&mask| mask <= 0o777);
+    let mask = u16::from_str_radix(text.trim_start_matches("0o"), 8)
+        .ok()
+        .or_else(symbolic)
+        .filter(|&mask| mask <= 0o777);
     mask.ok_or_else(|| "must be octal, such as 022, or of the form u=rwx,g=rx,o=".into())
 }
 
@@ -205,6 +219,14 @@ pub(crate) fn folder(text: &str) -> Parsed<PathBuf> {
     }
     if text.contains([',', '\n']) {
         return Err("must be one folder: a list is not supported".into());
+    }
+    if let Some(name) = text.strip_prefix('$').and_then(|rest| rest.split('/').next()) {
+        return Err(format!(
+            "${name} is not expanded; write ${{env.{name}}} for an environment variable"
+        ));
+    }
+    if text.starts_with('~') {
+        return Err("~ is not expanded; write ${user.home}".into());
     }
     match text.strip_prefix("file://") {
         Some(path) if !path.starts_with('/') => {

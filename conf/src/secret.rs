@@ -45,7 +45,7 @@ pub(crate) fn read(path: &Path) -> Result<Secret, Error> {
 }
 
 /// The file appears whole or not at all, and never replaces another, even in a race.
-pub(crate) fn create_if_absent(path: &Path) -> Result<(), Error> {
+pub(crate) fn create_if_absent(path: &Path, contents: Option<&[u8]>) -> Result<(), Error> {
     if path.symlink_metadata().is_ok() {
         return Ok(());
     }
@@ -58,7 +58,8 @@ pub(crate) fn create_if_absent(path: &Path) -> Result<(), Error> {
         let mut file = tempfile::Builder::new()
             .permissions(PermissionsExt::from_mode(0o600))
             .tempfile_in(folder)?;
-        writeln!(file, "{}", random.map(|byte| format!("{byte:02x}")).concat())?;
+        let random = random.map(|byte| format!("{byte:02x}")).concat() + "\n";
+        file.write_all(contents.unwrap_or(random.as_bytes()))?;
         file.as_file().sync_all()?;
         match file.persist_noclobber(&path) {
             Ok(_) => tracing::info!(
@@ -82,9 +83,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("new/secret");
         assert!(read(&path).unwrap_err().to_string().contains("does not exist"));
-        create_if_absent(&path).unwrap();
+        create_if_absent(&path, None).unwrap();
         let first = std::fs::read(&path).unwrap();
-        create_if_absent(&path).unwrap();
+        create_if_absent(&path, None).unwrap();
         assert_eq!(
             (std::fs::read(&path).unwrap(), path.metadata().unwrap().permissions().mode() & 0o777),
             (first, 0o600)
@@ -92,7 +93,7 @@ mod tests {
         read(&path).unwrap();
 
         std::fs::write(&path, "short\r\n").unwrap();
-        create_if_absent(&path).unwrap();
+        create_if_absent(&path, None).unwrap();
         assert!(read(&path).unwrap_err().to_string().contains("has 5 bytes"));
     }
 }

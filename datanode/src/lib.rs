@@ -21,7 +21,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use verbline_conf::{Config, keys};
 use verbline_disk::Disk;
-use verbline_protocol::{BlocksServer, ErrorKind, FsError, FsResult, MembershipClient, Peers};
+use verbline_protocol::{
+    BlocksServer, DatanodeId, ErrorKind, FsError, FsResult, MembershipClient, Peers,
+};
 use verbline_rpc::{Endpoint, Server};
 
 use crate::copier::Copier;
@@ -45,8 +47,15 @@ pub enum Error {
     Fs(#[from] FsError),
 }
 
+/// Whether a volume has replicas, or cannot be read. A folder that is not a datanode's is an error.
+pub fn may_hold_replicas(config: &Config) -> Result<bool, Error> {
+    Ok(Store::may_hold_replicas(&Disk::local(), &config.get(&keys::DATA_FOLDERS)?)?)
+}
+
 /// A running datanode.
 pub struct Datanode {
+    id: DatanodeId,
+    registered: CancellationToken,
     server: Server,
     service: Arc<Service>,
     member: Option<JoinHandle<Option<FsError>>>,
@@ -103,7 +112,9 @@ impl Datanode {
             bytes_per_second,
             period,
         };
+        let (id, registered) = (worker.store.id, CancellationToken::new());
         let member = Member {
+            registered: registered.clone(),
             copier: Arc::new(Copier {
                 worker: worker.clone(),
                 endpoint: endpoint.clone(),
@@ -123,7 +134,25 @@ impl Datanode {
         };
         disk_work.spawn(leave.clone().run_until_cancelled_owned(scanner.run()));
         let member = tokio::spawn(leave.clone().run_until_cancelled_owned(member.run()));
-        Ok(Self { server, service, member: Some(member), leave: leave.drop_guard(), disk_work })
+        Ok(Self {
+            id,
+            registered,
+            server,
+            service,
+            member: Some(member),
+            leave: leave.drop_guard(),
+            disk_work,
+        })
+    }
+
+    /// Its stored UUID.
+    pub fn id(&self) -> DatanodeId {
+        self.id
+    }
+
+    /// Completes once the namenode has first taken its registration.
+    pub fn registered(&self) -> impl Future<Output = ()> + use<> {
+        self.registered.clone().cancelled_owned()
     }
 
     /// The address that it listens on.

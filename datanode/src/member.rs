@@ -9,6 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 use verbline_protocol::{
     BlockId, ErrorKind, FsError, FsResult, Introduction, MembershipClient, Orders, Position,
     REPORT_PAGE, RPC_PORT, Registration, Report, Stamp, Usage,
@@ -22,6 +23,8 @@ use crate::worker::Worker;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) struct Member {
+    /// Signals the first registration.
+    pub registered: CancellationToken,
     pub worker: Worker,
     pub copier: Arc<Copier>,
     pub namenode: MembershipClient,
@@ -78,6 +81,7 @@ impl Member {
                         "registered with the namenode at {}",
                         self.namenode.connection().address()
                     );
+                    self.registered.cancel();
                     (pause, last_complaint) = (FIRST_PAUSE, None);
                     let Err(cause) = self.take_part(registration).await;
                     cause

@@ -1,5 +1,6 @@
 //! Reads one replica, for a client, a copy or the scanner. All methods block.
 
+use md5::{Digest, Md5};
 use verbline_protocol::checksum::{self, CHUNK, Prefix};
 use verbline_protocol::{Block, BlockId, Chunks, ErrorKind, FsResult, PACKET_SIZE, Stamp};
 use verbline_rpc::Endpoint;
@@ -40,6 +41,25 @@ impl Reader {
             *last = self.last_checksum.to_be_bytes();
         }
         Ok(Chunks { data: data.freeze(), checksums: checksums.into() })
+    }
+
+    /// Reads no data but the last partial chunk, which may have grown beyond `length`.
+    pub fn digest(&self, endpoint: &Endpoint, length: u64) -> FsResult<[u8; 16]> {
+        let (full_chunks, mut digest) = (Prefix::before_chunk_of(length), Md5::new());
+        let tail_length = (length - full_chunks.length) as usize;
+        let tail = self.read(endpoint, full_chunks.length, tail_length)?;
+        full_chunks.verify(self.block.id, &tail.data, &tail.checksums)?;
+        for offset in (0..full_chunks.length).step_by(PACKET_SIZE) {
+            digest.update(
+                self.file
+                    .read_checksums(
+                        offset,
+                        (full_chunks.length - offset).min(PACKET_SIZE as u64) as usize,
+                    )
+                    .map_err(unreadable)?,
+            );
+        }
+        Ok(digest.chain_update(full_chunks.compute(&tail.data[..tail_length])).finalize().into())
     }
 
     /// One packet's worth from `offset`, checked.

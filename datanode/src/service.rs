@@ -153,6 +153,14 @@ impl Blocks for Service {
         read.await.inspect_err(|error| self.doubt(block, stamp, error))
     }
 
+    async fn digest(&self, block: Block) -> FsResult<[u8; 16]> {
+        let (_turn, endpoint) = (self.reads.acquire().await, self.endpoint.clone());
+        let digest = self.worker.run(move |store| {
+            Reader::open(store, block.id, block.stamp)?.digest(&endpoint, block.length)
+        });
+        digest.await.inspect_err(|error| self.doubt(block.id, block.stamp, error))
+    }
+
     async fn examine(&self, block: BlockId, stamp: Stamp) -> FsResult<Option<Replica>> {
         self.worker.store.examine(block, stamp)
     }

@@ -53,6 +53,11 @@ pub fn format(config: &Config, force: bool) -> Result<ClusterId, Error> {
     storage::format(&Disk::local(), &config.get(&keys::NAME_FOLDER)?, root, force)
 }
 
+/// Whether the name folder holds a file system. A folder that a format would refuse is an error.
+pub fn is_formatted(config: &Config) -> Result<bool, Error> {
+    Ok(storage::is_formatted(&Disk::local(), &config.get(&keys::NAME_FOLDER)?)?)
+}
+
 /// Runs `work` on a thread that may block.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {

@@ -52,6 +52,9 @@ pub trait Blocks {
         length: u32,
     ) -> FsResult<Chunks>;
 
+    /// The MD5 of the checksums of a replica's first `block.length` bytes, as HDFS computes it.
+    async fn digest(&self, block: Block) -> FsResult<[u8; 16]>;
+
     /// The replica, with the length that readers may see. `None` says that the block's write never
     /// came here; a replica from before this stamp, or one that may have been lost, is an error.
     async fn examine(&self, block: BlockId, stamp: Stamp) -> FsResult<Option<Replica>>;

@@ -204,6 +204,12 @@ impl EndpointBuilder {
         self
     }
 
+    /// `ipc.rdma.link-layer`: uses only ports of this kind.
+    pub fn link_layer(mut self, layer: crate::LinkLayer) -> Self {
+        self.0.ports.link_layer = Some(layer);
+        self
+    }
+
     /// `ipc.rdma.gid-index`: uses only this GID. Without it, one is chosen for each connection.
     pub fn gid_index(mut self, index: u8) -> Self {
         self.0.ports.gid_index = Some(index);

@@ -1,107 +1,106 @@
 //! `-ls`.
 
+use std::cmp::Reverse;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use verbline_client::FileStatus;
 
-use super::{Location, Shell};
-use crate::output::short_size;
+use super::Shell;
+use super::location::Item;
 
 /// As in Hadoop, columns widen to fit what has been listed so far.
 struct Columns {
-    replication: usize,
     owner: usize,
     group: usize,
     size: usize,
     zone: TimeZone,
 }
 
-fn permissions(status: &FileStatus) -> String {
-    let letters = "rwxrwxrwx".chars().enumerate().map(|(index, letter)| {
-        let (is_set, is_sticky) =
-            (status.mode & (0o400 >> index) != 0, index == 8 && status.mode & 0o1000 != 0);
-        match (is_set, is_sticky) {
-            (true, false) => letter,
-            (false, false) => '-',
-            (true, true) => 't',
-            (false, true) => 'T',
-        }
-    });
-    std::iter::once(if status.is_directory { 'd' } else { '-' }).chain(letters).collect()
-}
-
 impl Shell<'_> {
-    pub(super) async fn ls(&mut self) -> Result<()> {
-        let mut columns =
-            Columns { replication: 3, owner: 0, group: 0, size: 10, zone: TimeZone::system() };
-        let operands = self.invocation.operands;
-        for typed in operands.iter().map(String::as_str).chain(operands.is_empty().then_some(".")) {
-            let listed = self.list_one(typed, &mut columns).await;
-            self.note(listed)?;
-        }
-        Ok(())
+    pub(super) async fn ls(&self) -> Result<()> {
+        let mut columns = Columns { owner: 0, group: 0, size: 10, zone: TimeZone::system() };
+        self.for_each(self.invocation.operands, false, async |top| {
+            self.list_one(top, &mut columns).await
+        })
+        .await
     }
 
-    async fn list_one(&mut self, typed: &str, columns: &mut Columns) -> Result<()> {
-        let (top, status) = self.find(typed).await?;
-        if !status.is_directory || self.invocation.has("-d") {
-            self.widen(columns, &status);
-            return self.print(columns, &top, &status);
+    async fn list_one(&self, top: &Item, columns: &mut Columns) -> Result<()> {
+        if !top.status.is_directory || self.invocation.has("-d") {
+            self.widen(columns, &top.status);
+            return self.print(columns, top);
         }
-        let (recursive, entries) = (self.invocation.has("-R"), self.entries(&top).await?);
-        if !(recursive || entries.is_empty() || self.invocation.has("-C")) {
-            say!("Found {} items", entries.len())?;
+        let (recursive, mut unlisted) =
+            (self.invocation.has("-R"), self.last_first(top, columns).await?);
+        if !(recursive || unlisted.is_empty() || self.invocation.has("-C")) {
+            say!("Found {} items", unlisted.len())?;
         }
-        entries.iter().for_each(|entry| self.widen(columns, entry));
-        let mut open = vec![(top, entries.into_iter())];
-        while let Some((directory, entries)) = open.last_mut() {
-            let Some(entry) = entries.next() else {
-                open.pop();
-                continue;
-            };
-            let location = directory.join(&entry.name);
-            self.print(columns, &location, &entry)?;
-            if recursive && entry.is_directory {
-                let inside = self.entries(&location).await;
-                let inside = self.note(inside)?.unwrap_or_default();
-                inside.iter().for_each(|entry| self.widen(columns, entry));
-                open.push((location, inside.into_iter()));
+        while let Some(item) = unlisted.pop() {
+            self.print(columns, &item)?;
+            if recursive && item.status.is_directory {
+                unlisted
+                    .extend(self.note(self.last_first(&item, columns).await)?.unwrap_or_default());
             }
         }
         Ok(())
     }
 
+    /// A directory's entries, as a stack.
+    async fn last_first(&self, directory: &Item, columns: &mut Columns) -> Result<Vec<Item>> {
+        let mut entries = directory.location.entries().await?;
+        entries.iter().for_each(|entry| self.widen(columns, &entry.status));
+        let key = |status: &FileStatus| match () {
+            () if self.invocation.has("-t") => Some(self.time_ms(status)),
+            () => self.invocation.has("-S").then_some(status.length),
+        };
+        // Equals stay in the order of their names, either way.
+        match self.invocation.has("-r") {
+            true if entries.first().is_some_and(|first| key(&first.status).is_none()) => {
+                return Ok(entries);
+            }
+            true => entries.sort_by_key(|entry| key(&entry.status)),
+            false => entries.sort_by_key(|entry| Reverse(key(&entry.status))),
+        }
+        entries.reverse();
+        Ok(entries)
+    }
+
+    fn time_ms(&self, status: &FileStatus) -> u64 {
+        if self.invocation.has("-u") { status.accessed_ms } else { status.modified_ms }
+    }
+
     fn widen(&self, columns: &mut Columns, status: &FileStatus) {
         columns.owner = columns.owner.max(status.owner.chars().count());
         columns.group = columns.group.max(status.group.chars().count());
-        columns.size = columns.size.max(self.size(status).len());
+        columns.size = columns.size.max(self.size(status.length).len());
     }
 
-    fn size(&self, status: &FileStatus) -> String {
-        if self.invocation.has("-h") {
-            short_size(status.length)
+    fn print(
+        &self,
+        Columns { owner, group, size, zone }: &Columns,
+        Item { location, status }: &Item,
+    ) -> Result<()> {
+        let path = if self.invocation.has("-q") {
+            location.shown.replace(char::is_control, "?")
         } else {
-            status.length.to_string()
-        }
-    }
-
-    fn print(&self, columns: &Columns, location: &Location, status: &FileStatus) -> Result<()> {
+            location.shown.clone()
+        };
         if self.invocation.has("-C") {
-            return Ok(say!("{location}")?);
+            return Ok(say!("{path}")?);
         }
-        let Columns { replication, owner, group, size, zone } = columns;
         let replicas =
             if status.is_directory { "-".into() } else { status.replication.to_string() };
-        let time = Timestamp::from_millisecond(status.modified_ms.try_into()?)?
+        let time = Timestamp::from_millisecond(self.time_ms(status).try_into()?)?
             .to_zoned(zone.clone())
             .strftime("%Y-%m-%d %H:%M");
         Ok(say!(
-            "{} {replicas:>replication$} {:owner$} {:group$} {:>size$} {time} {location}",
-            permissions(status),
+            "{} {replicas:>3} {:owner$} {:group$} {:>size$} {time} {path}",
+            status.permissions(),
             status.owner,
             status.group,
-            self.size(status)
+            self.size(status.length)
         )?)
     }
 }

@@ -1,52 +1,126 @@
-//! A path in the cluster, as the user typed it and as the namenode knows it.
+//! A path in a cluster, as the user typed it and as the namenode knows it.
 
 use std::fmt;
+use std::rc::Rc;
 
 use anyhow::Result;
-use verbline_conf::Address;
+use verbline_client::{Client, ErrorKind, FileStatus};
 
-use super::about;
+use super::{EXISTS, IS_DIRECTORY, NOT_FOUND, about};
 
 #[derive(Debug, Clone)]
 pub(super) struct Location {
-    shown: String,
-    /// Absolute, though not yet normalised.
+    pub client: Client,
+    /// Such as `hdfs://node1:8020`.
+    pub cluster: Rc<str>,
+    /// As typed, but in normal form.
+    pub shown: String,
+    /// Absolute, and in normal form.
     pub path: String,
 }
 
+/// Something that exists.
+#[derive(Debug, Clone)]
+pub(super) struct Item {
+    pub location: Location,
+    pub status: FileStatus,
+}
+
+/// `base` and one more name, with `.` and `..` resolved.
+fn extend(base: &str, name: &str) -> String {
+    let (parent, last) = base.rsplit_once('/').unwrap_or((".", base));
+    match name {
+        "" | "." => base.to_owned(),
+        ".." if last.is_empty() => base.to_owned(),
+        ".." if ![".", ".."].contains(&last) => {
+            let is_top = parent.is_empty()
+                || parent.strip_prefix("hdfs://").is_some_and(|rest| !rest.contains('/'));
+            if is_top { format!("{parent}/") } else { parent.to_owned() }
+        }
+        _ if base == "." => name.to_owned(),
+        _ => format!("{}/{name}", base.strip_suffix('/').unwrap_or(base)),
+    }
+}
+
 impl Location {
-    pub fn parse(typed: &str, user: &str, namenode: &Address) -> Result<Self> {
-        let path = match typed.strip_prefix("hdfs://") {
-            Some(rest) => {
-                let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-                if !["", &namenode.host, &namenode.to_string()].contains(&authority) {
-                    return Err(about(
-                        typed,
-                        format_args!(
-                            "this is not the namenode {namenode}; use -D fs.defaultFS=hdfs://{authority}"
-                        ),
-                    ));
-                }
-                format!("/{path}")
-            }
-            None if typed.starts_with('/') => typed.to_owned(),
-            None => format!("/user/{user}/{typed}"),
-        };
-        Ok(Self { shown: typed.to_owned(), path })
+    pub fn join(&self, name: &str) -> Self {
+        Self {
+            client: self.client.clone(),
+            cluster: Rc::clone(&self.cluster),
+            shown: extend(&self.shown, name),
+            path: extend(&self.path, name),
+        }
     }
 
-    pub fn join(&self, name: &str) -> Self {
-        let shown = if self.shown == "." {
-            name.to_owned()
+    pub fn url(&self) -> String {
+        format!("{}{}", self.cluster, self.path)
+    }
+
+    /// Whether this is `top`, or somewhere below it.
+    pub fn is_within(&self, top: &Self) -> bool {
+        self.cluster == top.cluster
+            && format!("{}/", self.path)
+                .starts_with(&format!("{}/", top.path.trim_end_matches('/')))
+    }
+
+    /// An error of the file system about this path, in Hadoop's words where it has some.
+    pub fn error(&self, error: verbline_client::Error) -> anyhow::Error {
+        match error.kind() {
+            ErrorKind::NotFound => about(self, NOT_FOUND),
+            ErrorKind::AlreadyExists => about(self, EXISTS),
+            ErrorKind::IsDirectory => about(self, IS_DIRECTORY),
+            ErrorKind::NotEmpty => about(self, "Directory is not empty"),
+            ErrorKind::PermissionDenied | ErrorKind::NotDirectory => error.into(),
+            _ => about(self, error),
+        }
+    }
+
+    /// As [`Self::error`], for a path that is to be made: what is not found is then its parent.
+    pub fn creation_error(&self, error: verbline_client::Error) -> anyhow::Error {
+        if error.kind() == ErrorKind::NotFound {
+            about(self, format_args!("{NOT_FOUND}: `{}'", self.url()))
         } else {
-            format!("{}/{name}", self.shown.trim_end_matches('/'))
-        };
-        Self { shown, path: format!("{}/{name}", self.path) }
+            self.error(error)
+        }
+    }
+
+    /// `None` if there is no such path.
+    pub async fn look_up(&self) -> Result<Option<FileStatus>> {
+        match self.client.status(&self.path).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            status => status.map(Some).map_err(|error| self.error(error)),
+        }
+    }
+
+    pub async fn entries(&self) -> Result<Vec<Item>> {
+        let entries = async { self.client.list(&self.path)?.collect().await }
+            .await
+            .map_err(|error| self.error(error))?;
+        Ok(entries
+            .into_iter()
+            .map(|status| Item { location: self.join(&status.name), status })
+            .collect())
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.shown)
+    }
+}
+
+#[test]
+fn paths_are_shown_in_normal_form() {
+    for (base, rest, expected) in [
+        ("/", "s//d/../d/./sub/", "/s/d/sub"),
+        ("/", "../a/..", "/"),
+        (".", "./a/../../b", "../b"),
+        (".", "a/..", "."),
+        ("hdfs://h/", "a/../../b", "hdfs://h/b"),
+    ] {
+        assert_eq!(
+            rest.split('/').fold(base.to_owned(), |path, name| extend(&path, name)),
+            expected
+        );
     }
 }

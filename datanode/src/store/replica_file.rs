@@ -152,6 +152,13 @@ impl ReplicaFile {
         )
     }
 
+    pub fn read_checksums(&self, offset: u64, length: usize) -> Result<Vec<u8>, DiskError> {
+        let mut checksums = vec![0; checksum::size_for(length)];
+        extents(offset, length)
+            .try_for_each(|(_, (part, place))| self.file.read_at(place, &mut checksums[part]))?;
+        Ok(checksums)
+    }
+
     pub(super) fn read_owned(&self, range: Range<u64>) -> Result<(Vec<u8>, Vec<u8>), DiskError> {
         let length = (range.end - range.start) as usize;
         let (mut data, mut checksums) = (vec![0; length], vec![0; checksum::size_for(length)]);

@@ -106,6 +106,14 @@ impl Volume {
         self.folder.remove(&name.to_string())
     }
 
+    pub fn has_replicas(&self) -> Result<bool, DiskError> {
+        let mut listings = (0..256).map(|low| self.folder.names_in(&folder_of(BlockId(low))));
+        let first = listings.find(|names| {
+            names.as_ref().map_or_else(|error| !error.is_not_found(), |names| !names.is_empty())
+        });
+        first.transpose().map(|names| names.is_some())
+    }
+
     /// Lists the replicas, after mending those that a crash left unfinished.
     pub fn scan(&self) -> Result<Vec<(Replica, Suffix)>, DiskError> {
         self.folder.create_inside(BLOCKS)?;

@@ -1,6 +1,7 @@
 //! The volumes together: their start, their space, and going on when one fails. All methods block.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -100,6 +101,16 @@ impl Store {
             }
         }
         store.check_enough_volumes().map(|()| store)
+    }
+
+    pub fn may_hold_replicas(disk: &Disk, folders: &[PathBuf]) -> FsResult<bool> {
+        folders.iter().filter(|path| disk.has_folder(path)).try_fold(false, |held, path| {
+            match Volume::open(disk, path).and_then(|volume| volume.has_replicas()) {
+                Ok(has_replicas) => Ok(held || has_replicas),
+                Err(DiskError::Io { .. } | DiskError::Damaged { .. }) => Ok(true),
+                Err(error) => Err(disk_failure(error)),
+            }
+        })
     }
 
     /// Lists a replica that was found at start. There can be two of a block: after a crash between

@@ -5,6 +5,7 @@ mod chain;
 mod commands;
 mod disks;
 mod files;
+mod launch;
 mod namenode;
 mod repair;
 mod shell;

@@ -17,6 +17,7 @@ mod churn;
 mod faults;
 mod file_system;
 mod host;
+mod launch;
 mod paths;
 mod ports;
 

@@ -43,6 +43,10 @@ pub(crate) fn format(
     Ok(cluster_id)
 }
 
+pub(crate) fn is_formatted(disk: &Disk, path: &Path) -> Result<bool, DiskError> {
+    Ok(disk.has_folder(path) && NameFolder::open(disk, path)?.generation > 0)
+}
+
 fn refusal(action: &str, error: &DiskError) -> FsError {
     let kind = if error.is_out_of_space() { ErrorKind::NoSpace } else { ErrorKind::Unavailable };
     kind.because(format_args!("the namenode cannot {action}: {error}"))

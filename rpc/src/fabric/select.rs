@@ -18,6 +18,7 @@ pub(super) const PARTITION_BITS: u16 = 0x7fff;
 #[derive(Debug, Clone, Default)]
 pub(crate) struct PortPreferences {
     pub devices: DeviceFilter,
+    pub link_layer: Option<LinkLayer>,
     pub gid_index: Option<u8>,
     pub partition_key: Option<u16>,
     pub mtu: Option<u16>,
@@ -120,17 +121,20 @@ fn assess<'a>(devices: &'a [Device], preferences: &PortPreferences) -> Vec<Asses
         .map(|(device, port)| Assessment {
             device,
             port,
-            preference: preference(&preferences.devices, device, port),
+            preference: preference(preferences, device, port),
             candidates: port_candidates(device, port, preferences),
         })
         .collect()
 }
 
 fn preference(
-    filter: &DeviceFilter,
+    PortPreferences { devices: filter, link_layer, .. }: &PortPreferences,
     device: &Device,
     port: Option<&Port>,
 ) -> Result<usize, &'static str> {
+    if port.zip(*link_layer).is_some_and(|(port, wanted)| port.link_layer != wanted) {
+        return Err("ipc.rdma.link-layer asks for the other kind");
+    }
     if filter.excluded.iter().any(|name| name.matches(&device.name, port)) {
         return Err("ipc.rdma.device excludes it");
     }

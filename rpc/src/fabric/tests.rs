@@ -143,6 +143,20 @@ fn the_list_gives_the_order_and_a_caret_excludes() {
 }
 
 #[test]
+fn asking_for_a_link_layer_passes_over_the_other() {
+    let preferences = PortPreferences { link_layer: Some(LinkLayer::InfiniBand), ..naming("") };
+    let devices = [device("roce", roce("192.0.2.1")), device("ib", infiniband(7))];
+    assert!(
+        candidates(&devices, &preferences, None)
+            .unwrap()
+            .iter()
+            .all(|found| found.link_layer() == LinkLayer::InfiniBand)
+    );
+    let error = candidates(&devices[..1], &preferences, None).unwrap_err();
+    assert!(error.to_string().contains("ipc.rdma.link-layer"), "{error}");
+}
+
+#[test]
 fn naming_a_vlan_picks_its_address() {
     let mut port = roce("192.0.2.1");
     port.gids.push(Gid {

@@ -1,0 +1,102 @@
+//! The contact file: a namenode's own settings with its real address, for those who come after it.
+
+use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::io::Write;
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use quick_xml::escape::escape;
+use verbline_conf::{Config, Source, host_name, keys};
+
+const HEADING: &str = "Written by a Verbline namenode, and removed when it stops.";
+
+/// The file goes when this does.
+pub struct Contact(PathBuf);
+
+fn settings(config: &Config, listening: SocketAddr) -> Result<BTreeMap<String, String>> {
+    let is_own = |key: &str| key.starts_with("dfs.namenode.rpc-") || key == "dfs.namenode.name.dir";
+    let given = config
+        .settings()
+        .into_iter()
+        .filter(|setting| setting.source != Source::Default && !is_own(&setting.key));
+    let mut settings: BTreeMap<_, _> =
+        given.map(|setting| (setting.key, setting.written)).collect();
+    let configured = config.namenode_address()?;
+    let host = if ["0.0.0.0", "[::]"].contains(&&*configured.host) {
+        host_name()
+    } else {
+        configured.host
+    };
+    settings.insert(keys::DEFAULT_FS.name().into(), format!("hdfs://{host}:{}", listening.port()));
+    if config.get(&keys::AUTHENTICATE)? {
+        settings.insert(
+            keys::SECRET_FILE.name().into(),
+            std::path::absolute(config.get(&keys::SECRET_FILE)?)?.display().to_string(),
+        );
+    }
+    if configured.port == 0 {
+        let any = match listening {
+            _ if listening.ip().is_loopback() => "127.0.0.1:0",
+            SocketAddr::V4(_) => "0.0.0.0:0",
+            SocketAddr::V6(_) => "[::]:0",
+        };
+        settings.entry(keys::DATANODE_ADDRESS.name().into()).or_insert_with(|| any.into());
+    }
+    Ok(settings)
+}
+
+impl Contact {
+    /// It appears all at once: in XML if its name ends so, and otherwise in TOML.
+    pub fn write(path: &Path, config: &Config, listening: SocketAddr) -> Result<Self> {
+        let settings = settings(config, listening)?.into_iter();
+        let text = if path.extension().is_some_and(|ending| ending == "xml") {
+            let properties: String = settings
+                .map(|(key, value)| {
+                    format!(
+                        "  <property><name>{}</name><value>{}</value></property>\n",
+                        escape(key),
+                        escape(value)
+                    )
+                })
+                .collect();
+            format!("<!-- {HEADING} -->\n<configuration>\n{properties}</configuration>\n")
+        } else {
+            // A string in JSON is one in TOML too.
+            let quoted = serde_json::Value::String;
+            format!(
+                "# {HEADING}\n{}",
+                settings
+                    .map(|(key, value)| format!("{} = {}\n", quoted(key), quoted(value)))
+                    .collect::<String>()
+            )
+        };
+        let write = || {
+            let path = std::path::absolute(path)?;
+            let is_other = |found: std::fs::Metadata| {
+                !found.is_file()
+                    || found.len() > 1 << 20
+                    || found.len() > 0
+                        && !std::fs::read_to_string(&path).is_ok_and(|old| old.contains(HEADING))
+            };
+            ensure!(!path.metadata().is_ok_and(is_other), "it exists, and is no contact file");
+            let mut file = tempfile::Builder::new()
+                .permissions(Permissions::from_mode(0o666))
+                .tempfile_in(path.parent().unwrap_or(&path))?;
+            file.write_all(text.as_bytes())?;
+            file.persist(&path).map_err(|failure| failure.error)?;
+            Ok(Self(path))
+        };
+        write().with_context(|| format!("cannot write the contact file {}", path.display()))
+    }
+}
+
+impl Drop for Contact {
+    fn drop(&mut self) {
+        if let Err(error) = std::fs::remove_file(&self.0) {
+            tracing::warn!("cannot remove {}: {error}", self.0.display());
+        }
+    }
+}

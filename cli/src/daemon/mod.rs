@@ -1,0 +1,180 @@
+//! `namenode` and `datanode`: each runs until a signal or a fatal error.
+
+mod contact;
+mod log;
+mod pid;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use verbline_conf::{Address, Config, keys};
+use verbline_datanode::Datanode;
+use verbline_namenode::Namenode;
+
+use self::contact::Contact;
+pub use self::log::{RotatingLog, log_path};
+pub use self::pid::{Phase, PidFile, Running};
+use crate::process::StopSignals;
+
+const VOLATILE_FOLDERS: [&str; 4] = ["/tmp", "/var/tmp", "/dev/shm", "/run"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Role {
+    Namenode,
+    Datanode,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Namenode => "namenode",
+            Self::Datanode => "datanode",
+        })
+    }
+}
+
+impl Role {
+    /// The folders that it keeps data in, and their key.
+    pub fn folders(self, config: &Config) -> Result<(Vec<PathBuf>, &'static str)> {
+        Ok(match self {
+            Self::Namenode => (vec![config.get(&keys::NAME_FOLDER)?], keys::NAME_FOLDER.name()),
+            Self::Datanode => (config.get(&keys::DATA_FOLDERS)?, keys::DATA_FOLDERS.name()),
+        })
+    }
+
+    pub fn volatile_folder_warning(self, config: &Config) -> Result<Option<String>> {
+        let (folders, key) = self.folders(config)?;
+        let volatile = folders
+            .iter()
+            .find(|folder| VOLATILE_FOLDERS.iter().any(|volatile| folder.starts_with(volatile)));
+        Ok(volatile.map(|folder| {
+            format!(
+                "{} is volatile: a restart or a clean-up may empty it; set {key} to keep data",
+                folder.display()
+            )
+        }))
+    }
+}
+
+pub async fn namenode(config: &Config, arguments: &[String]) -> Result<()> {
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [] => run_namenode(config, None, None).await,
+        ["--contact", file] => run_namenode(config, Some(file.as_ref()), None).await,
+        [word] if word.starts_with("--contact=") => {
+            run_namenode(config, word.split_once('=').map(|(_, file)| file.as_ref()), None).await
+        }
+        ["-format"] | ["-format", "-nonInteractive"] => Ok(say!("{}", format(config, false)?)?),
+        ["-format", "-force"] | ["-force", "-format"] => Ok(say!("{}", format(config, true)?)?),
+        _ => bail!("usage: verbline namenode [-format [-force] | --contact FILE]"),
+    }
+}
+
+/// Returns a line that says what it did.
+pub fn format(config: &Config, force: bool) -> Result<String> {
+    config.create_secret_if_absent()?;
+    let cluster = verbline_namenode::format(config, force)?;
+    Ok(format!("Formatted {} for cluster {cluster}", config.get(&keys::NAME_FOLDER)?.display()))
+}
+
+/// Runs a daemon for `start-dfs`: apart from its terminal, and with a pid file.
+pub async fn detached(config: &Config, role: Role) -> Result<()> {
+    rustix::process::setsid()?;
+    let pid_file = PidFile::lock(config, role)?;
+    match role {
+        Role::Namenode => run_namenode(config, None, Some(&pid_file)).await,
+        Role::Datanode => datanode(config, Some(&pid_file)).await,
+    }
+    .inspect_err(|error| tracing::error!("{error:#}"))
+}
+
+/// Debian and Ubuntu give a host's own name the address 127.0.1.1.
+pub fn loopback_warning(configured: &Address, listening: SocketAddr) -> Option<String> {
+    let is_meant = configured.host.starts_with("localhost")
+        || configured.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
+    (listening.ip().is_loopback() && !is_meant).then(|| format!(
+        "{} resolves to {} on the namenode's host, so no other host can reach it\n  try: correct /etc/hosts there, or set dfs.namenode.rpc-bind-host=0.0.0.0", configured.host, listening.ip()))
+}
+
+async fn run_namenode(
+    config: &Config,
+    contact: Option<&Path>,
+    pid_file: Option<&PidFile>,
+) -> Result<()> {
+    let mut signals = StopSignals::catch()?;
+    Role::Namenode.volatile_folder_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
+    let namenode = Namenode::start(config, &config.endpoint()?).await?;
+    if config.get(&keys::NAMENODE_BIND_HOST)?.is_none() {
+        loopback_warning(&config.namenode_address()?, namenode.local_addr())
+            .inspect(|warning| tracing::warn!("{warning}"));
+    }
+    let contact =
+        contact.map(|path| Contact::write(path, config, namenode.local_addr())).transpose()?;
+    let failure = serve(
+        pid_file,
+        namenode.local_addr(),
+        None::<(_, std::future::Ready<()>)>,
+        signals.unless_received(namenode.failed()),
+    )
+    .await;
+    drop(contact);
+    namenode.shutdown().await;
+    failure?.map_or(Ok(()), |cause| Err(cause.into()))
+}
+
+pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()> {
+    let mut signals = StopSignals::catch()?;
+    Role::Datanode.volatile_folder_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
+    let mut datanode = Datanode::start(config, &config.endpoint()?).await?;
+    let failure = serve(
+        pid_file,
+        datanode.local_addr(),
+        Some((datanode.id().to_string(), datanode.registered())),
+        signals.unless_received(datanode.failed()),
+    )
+    .await;
+    datanode.shutdown().await;
+    failure?.map_or(Ok(()), |cause| Err(cause.into()))
+}
+
+/// `datanode` is its id, and a wait for its registration.
+async fn serve<T>(
+    pid_file: Option<&PidFile>,
+    address: SocketAddr,
+    datanode: Option<(String, impl Future<Output = ()>)>,
+    until: impl Future<Output = T>,
+) -> Result<T> {
+    let announce = |phase| pid_file.map_or(Ok(()), |file| file.announce(&phase));
+    let (id, registered) = datanode.unzip();
+    let keep_announcing = async {
+        announce(Phase::Serving { address, id: id.clone(), is_registered: false })?;
+        if let Some(registered) = registered {
+            registered.await;
+            announce(Phase::Serving { address, id, is_registered: true })?;
+        }
+        std::future::pending().await
+    };
+    let outcome =
+        tokio::select! { outcome = until => Ok(outcome), failure = keep_announcing => failure };
+    tracing::info!("stopping");
+    // On a full disk, it stops all the same.
+    let _ = announce(Phase::Stopping);
+    outcome
+}
+
+#[test]
+fn a_host_name_that_leads_to_loopback_is_pointed_out() {
+    let warns = |host: &str, listening: &str| {
+        let configured =
+            Config::new().set("fs.defaultFS", host).namenode_address().expect("it is valid");
+        loopback_warning(&configured, listening.parse().expect("it is valid")).is_some()
+    };
+    assert!(warns("node1", "127.0.1.1:1"));
+    assert!(
+        !warns("node1", "192.0.2.1:1")
+            && !warns("localhost", "127.0.0.1:1")
+            && !warns("[::1]", "[::1]:1")
+    );
+}

@@ -1,0 +1,154 @@
+//! Reaches the agent on one host: directly if that is this one, and otherwise through ssh.
+
+use std::net::UdpSocket;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+use verbline_conf::host_name;
+
+use super::agent::{Action, MARK, Request, START_TIME, STOP_TIME, VERSION};
+use crate::daemon::Role;
+use crate::settings::Origin;
+
+const LOOKUP_TIME: Duration = Duration::from_secs(10);
+const MAX_OUTPUT: u64 = 1 << 20;
+
+pub struct Host {
+    /// As the operator wrote it, perhaps with a user.
+    pub name: String,
+    pub is_local: bool,
+    pub roles: Vec<Role>,
+}
+
+fn words_of(variable: &str) -> Result<Vec<String>> {
+    shlex::split(&std::env::var(variable).unwrap_or_default())
+        .with_context(|| format!("{variable} has a quote that is not closed"))
+}
+
+async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        // What came before a failure is all that there is to show.
+        let _ = stream.take(MAX_OUTPUT).read_to_end(&mut bytes).await;
+    }
+    String::from_utf8_lossy(&bytes).trim().replace("\r\n", "\n")
+}
+
+impl Host {
+    pub async fn new(name: &str, role: Role) -> Self {
+        let name = name.trim_matches(['[', ']']);
+        let has_own_address = async {
+            let found = tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, 0)))
+                .await
+                .ok()?
+                .ok()?;
+            // Only an address of this host's own is its own source.
+            found.into_iter().find(|address| {
+                address.ip().is_loopback()
+                    || address.ip().is_unspecified()
+                    || source_towards(*address) == Some(address.ip())
+            })
+        };
+        let is_local = !name.contains('@')
+            && (name.eq_ignore_ascii_case(&host_name()) || has_own_address.await.is_some());
+        Self { name: name.to_owned(), is_local, roles: vec![role] }
+    }
+
+    fn command(&self) -> Result<Command> {
+        let binary = std::env::current_exe()?;
+        if self.is_local {
+            let mut command = Command::new(binary);
+            command.arg("agent");
+            return Ok(command);
+        }
+        let (mut words, options) = (words_of("VERBLINE_SSH")?, words_of("HADOOP_SSH_OPTS")?);
+        // For each option, ssh takes the first value.
+        match words.is_empty() {
+            true => words.extend(
+                ["ssh", "-oBatchMode=yes"]
+                    .map(String::from)
+                    .into_iter()
+                    .chain(options)
+                    .chain(["-oConnectTimeout=10".into(), "-T".into()]),
+            ),
+            false => words.extend(options),
+        }
+        let mut command = Command::new(&words[0]);
+        let binary =
+            shlex::try_quote(binary.to_str().context("the path of verbline is not UTF-8")?)?;
+        // A replacement may not know BatchMode, but any ssh behind it then has nobody to ask.
+        command
+            .args(&words[1..])
+            .arg(&self.name)
+            .arg(format!("{binary} agent"))
+            .envs([("SSH_ASKPASS_REQUIRE", "force"), ("SSH_ASKPASS", "false")]);
+        Ok(command)
+    }
+
+    pub async fn ask<T: DeserializeOwned>(&self, origin: &Origin, action: Action) -> Result<T> {
+        let limit = Duration::from_secs(30)
+            + match action {
+                Action::Start { .. } => STOP_TIME + START_TIME,
+                Action::Check(_) | Action::Stop(_) => 2 * STOP_TIME,
+                Action::Examine(_) => Duration::ZERO,
+            };
+        let request = serde_json::to_vec(&Request {
+            version: VERSION.into(),
+            origin: origin.clone(),
+            log_filter: std::env::var("VERBLINE_LOG").ok(),
+            action,
+        })?;
+        let mut command = self.command()?;
+        let child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn();
+        let mut child = child
+            .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
+        let (input, output, errors) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let send = async {
+            if let Some(mut input) = input {
+                // If it does not listen, its status and its errors say why.
+                let _ = input.write_all(&request).await;
+            }
+        };
+        let ended = tokio::time::timeout(limit, async {
+            tokio::join!(send, read_text(output), read_text(errors), child.wait())
+        })
+        .await;
+        let ((), output, errors, status) =
+            ended.map_err(|_| anyhow!("no answer within {limit:?}"))?;
+        if let Some(answer) = output.lines().rev().find_map(|line| line.strip_prefix(MARK)) {
+            return serde_json::from_str::<Result<T, String>>(answer)?
+                .map_err(|refusal| anyhow!(refusal));
+        }
+        match status?.code() {
+            Some(255) => bail!(
+                "ssh failed: {errors}\n  try: ssh {} true, which must work without a question",
+                self.name
+            ),
+            Some(126 | 127) => bail!(
+                "verbline cannot be run there: {errors}\n  try: install it at the same path, {}",
+                std::env::current_exe()?.display()
+            ),
+            code => bail!(
+                "verbline gave no answer (status {}): {errors}",
+                code.map_or("unknown".into(), |code| code.to_string())
+            ),
+        }
+    }
+}
+
+/// This only asks the routing table; it sends nothing.
+fn source_towards(mut address: std::net::SocketAddr) -> Option<std::net::IpAddr> {
+    let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
+    address.set_port(1);
+    socket.connect(address).and_then(|()| socket.local_addr()).ok().map(|source| source.ip())
+}

@@ -1,0 +1,123 @@
+//! `start-dfs`, `stop-dfs` and `status`: the whole cluster, from the `workers` file.
+
+pub mod agent;
+mod host;
+mod start;
+mod table;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use verbline_client::Client;
+use verbline_conf::Config;
+
+use self::agent::{Action, State};
+use self::host::Host;
+pub use self::start::start;
+use self::table::Row;
+use crate::daemon::Role;
+use crate::output::say_table;
+use crate::settings::Origin;
+
+const HOSTS_AT_ONCE: usize = 64;
+
+/// Runs `work` for all items in parallel, and gives the results in their order.
+async fn for_all<I, F: Future>(
+    items: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> F,
+) -> Vec<F::Output> {
+    let work = &work;
+    let numbered = stream::iter(items.into_iter().enumerate())
+        .map(|(number, item)| async move { (number, work(item).await) });
+    let mut results: Vec<_> = numbered.buffer_unordered(HOSTS_AT_ONCE).collect().await;
+    results.sort_by_key(|(number, _)| *number);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// The namenode's host, then the others. It says where they come from.
+async fn find_hosts(config: &Config) -> Result<Vec<Host>> {
+    let (namenode, workers) = (config.namenode_address()?, config.workers()?);
+    say!(
+        "Config:  {}",
+        config.path().map_or("built-in defaults".into(), |path| path.display().to_string())
+    )?;
+    say!(
+        "Workers: {}",
+        workers.as_ref().map_or("this host".into(), |(path, _)| path.display().to_string())
+    )?;
+    let workers = workers.map_or_else(|| vec!["localhost".into()], |(_, names)| names);
+    let mut hosts = vec![Host::new(&namenode.host, Role::Namenode).await];
+    for worker in for_all(&workers, |name| Host::new(name, Role::Datanode)).await {
+        match hosts.iter_mut().find(|host| {
+            host.is_local && worker.is_local || host.name.eq_ignore_ascii_case(&worker.name)
+        }) {
+            Some(same) if same.roles.contains(&Role::Datanode) => {}
+            Some(same) => same.roles.push(Role::Datanode),
+            None => hosts.push(worker),
+        }
+    }
+    Ok(hosts)
+}
+
+fn daemons(hosts: &[Host]) -> impl Iterator<Item = (&Host, Role)> {
+    hosts.iter().flat_map(|host| host.roles.iter().map(move |&role| (host, role)))
+}
+
+fn complain_of(host: &Host, problem: impl std::fmt::Display) {
+    complain!("{}: {}", host.name, format!("{problem:#}").replace('\n', "\n  "));
+}
+
+fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// The namenode goes first, so that it does not take the datanodes for lost.
+pub async fn stop(config: &Config, origin: &Origin) -> Result<ExitCode> {
+    let (hosts, mut rows, mut is_stopped) = (find_hosts(config).await?, Vec::new(), true);
+    for turn in [Role::Namenode, Role::Datanode] {
+        let stops =
+            for_all(daemons(&hosts).filter(|(_, role)| *role == turn), |(host, role)| async move {
+                (host, host.ask::<String>(origin, Action::Stop(role)).await)
+            });
+        for (host, outcome) in stops.await {
+            is_stopped &= outcome.is_ok();
+            rows.push([
+                host.name.clone(),
+                turn.to_string(),
+                outcome
+                    .inspect_err(|error| complain_of(host, error))
+                    .unwrap_or_else(|_| "unknown".into()),
+            ]);
+        }
+    }
+    say_table(["HOST", "DAEMON", "STATE"], rows)?;
+    Ok(exit_code(is_stopped))
+}
+
+/// Succeeds only if every daemon runs and every datanode is live.
+pub async fn status(config: &Config, origin: &Origin) -> Result<ExitCode> {
+    let hosts = find_hosts(config).await?;
+    let rows = for_all(daemons(&hosts), |(host, role)| async move {
+        match host.ask::<State>(origin, Action::Examine(role)).await {
+            Ok(State { running, .. }) => Row {
+                host,
+                role,
+                state: if running.is_some() { "running" } else { "not running" },
+                running,
+            },
+            Err(error) => {
+                complain_of(host, error);
+                Row { host, role, state: "unknown", running: None }
+            }
+        }
+    })
+    .await;
+    let client = Client::from_config(config.clone().set("dfs.client.retry.time", 0)).await;
+    let client = client.inspect_err(|error| {
+        if rows.iter().any(|row| row.running.is_some()) {
+            complain!("cannot reach the namenode: {error}")
+        }
+    });
+    table::print(&rows, client.ok().as_ref()).await.map(exit_code)
+}

@@ -1,0 +1,192 @@
+//! `start-dfs`: checks every host, starts the daemons, and waits until the datanodes have registered.
+
+use std::collections::{BTreeSet, HashSet};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use verbline_client::Client;
+use verbline_conf::{Config, keys};
+
+use super::agent::{Action, Facts, Started, State, read_secret};
+use super::host::Host;
+use super::table::{self, Row};
+use super::{complain_of, daemons, exit_code, find_hosts, for_all};
+use crate::daemon::Role;
+use crate::settings::Origin;
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// What the checks have settled.
+struct Plan {
+    hosts: Vec<Host>,
+    secret: Option<Vec<u8>>,
+    format: bool,
+    is_whole: bool,
+}
+
+/// With `partial`, workers that fail their checks are left out.
+pub async fn start(config: &Config, origin: &Origin, partial: bool) -> Result<ExitCode> {
+    ensure!(
+        config.namenode_address()?.port != 0,
+        "start-dfs needs a fixed port in fs.defaultFS; for port 0, use namenode --contact FILE"
+    );
+    let Plan { hosts, secret, format, is_whole } = check(config, origin, partial).await?;
+    let launch = async |(host, role): (_, Role)| {
+        let action = Action::Start {
+            role,
+            secret: secret.clone(),
+            format: format && role == Role::Namenode,
+        };
+        match Host::ask(host, origin, action).await {
+            Ok(Started { running, was_running, note }) => {
+                note.inspect(|note| drop(say!("{note}")));
+                Row {
+                    host,
+                    role,
+                    state: if was_running { "already running" } else { "started" },
+                    running: Some(running),
+                }
+            }
+            Err(error) => {
+                complain_of(host, error);
+                Row { host, role, state: "FAILED", running: None }
+            }
+        }
+    };
+    let mut rows = vec![launch((&hosts[0], Role::Namenode)).await];
+    ensure!(rows[0].running.is_some(), "the namenode has not started, so no datanode was started");
+    rows.extend(for_all(daemons(&hosts).skip(1), &launch).await);
+    let client = Client::from_config(config).await?;
+    wait_for_registrations(&mut rows, &client, origin, config.get(&keys::RETRY_TIME)?).await?;
+    Ok(exit_code(table::print(&rows, Some(&client)).await? && is_whole))
+}
+
+async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> {
+    let (hosts, namenode) = (find_hosts(config).await?, config.namenode_address()?.to_string());
+    let answers =
+        for_all(&hosts, |host| host.ask::<Facts>(origin, Action::Check(host.roles.clone()))).await;
+    let own_secret = read_secret(config)?;
+    let secret =
+        own_secret.or_else(|| answers.iter().flatten().find_map(|facts| facts.secret.clone()));
+    let (mut checked, mut failures, mut warnings) = (Vec::new(), 0, BTreeSet::new());
+    for (host, answer) in hosts.into_iter().zip(answers) {
+        let agreed = answer.and_then(|facts| {
+            ensure!(facts.namenode == namenode, "its config has the namenode at {}, but this host's at {namenode}", facts.namenode);
+            ensure!(facts.secret.is_none() || facts.secret == secret, "it has another secret than the other hosts, and that is never overwritten\n  try: remove its ipc.secret.file");
+            Ok(facts)
+        });
+        match agreed {
+            Ok(mut facts) => {
+                warnings.extend(facts.warnings.drain(..));
+                checked.push((host, facts));
+            }
+            Err(error) => {
+                complain_of(&host, error);
+                failures += 1;
+            }
+        }
+    }
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let Some((_, master)) =
+        checked.first().filter(|(host, _)| host.roles.contains(&Role::Namenode))
+    else {
+        bail!("the namenode's host has failed its checks; nothing was started")
+    };
+    ensure!(
+        failures == 0 || partial,
+        "{failures} of the hosts failed their checks; nothing was started\n  try: --partial, to start without them"
+    );
+    if let Some(isolation) = master
+        .isolation
+        .as_ref()
+        .filter(|_| checked.iter().any(|(_, facts)| facts.host_name != master.host_name))
+    {
+        bail!("{isolation}");
+    }
+    let format = master.needs_format;
+    if format {
+        check_new(&checked, failures)?;
+    }
+    match &secret {
+        Some(secret) => config.copy_secret_if_absent(secret)?,
+        None => config.create_secret_if_absent()?,
+    }
+    Ok(Plan {
+        hosts: each_machine_once(checked),
+        secret: read_secret(config)?,
+        format,
+        is_whole: failures == 0,
+    })
+}
+
+/// An empty name folder beside full datanodes is a disk that is not mounted, or a wrong setting.
+fn check_new(checked: &[(Host, Facts)], failures: usize) -> Result<()> {
+    let holder = checked
+        .iter()
+        .find(|(_, facts)| facts.holds_replicas)
+        .map(|(host, _)| format!("the datanode on {} is running or holds blocks", host.name));
+    match holder
+        .or_else(|| (failures > 0).then(|| "a host that failed its checks may hold blocks".into()))
+    {
+        Some(doubt) => bail!(
+            "the name folder is not formatted, but {doubt}; nothing was started\n  try: check dfs.namenode.name.dir, or run verbline namenode -format if this is a new cluster"
+        ),
+        None => Ok(()),
+    }
+}
+
+/// Two names in `workers` may lead to one host.
+fn each_machine_once(checked: Vec<(Host, Facts)>) -> Vec<Host> {
+    let mut seen = HashSet::new();
+    let address = |host: &Host| {
+        std::net::ToSocketAddrs::to_socket_addrs(&(&*host.name, 0))
+            .ok()
+            .and_then(|mut found| found.next())
+    };
+    let is_new = |(host, facts): &(Host, Facts)| {
+        !host.roles.contains(&Role::Datanode)
+            || address(host).is_none_or(|address| seen.insert((facts.host_name.clone(), address)))
+    };
+    checked.into_iter().filter(is_new).map(|(host, _)| host).collect()
+}
+
+/// Shows the end of the log of each datanode that ends first, or does not register in time.
+async fn wait_for_registrations(
+    rows: &mut [Row<'_>],
+    client: &Client,
+    origin: &Origin,
+    limit: Duration,
+) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let (report, is_late) = (client.cluster_report().await?, start.elapsed() >= limit);
+        let mut awaited = rows
+            .iter_mut()
+            .filter(|row| {
+                row.role == Role::Datanode
+                    && row.running.is_some()
+                    && row.as_live(&report).is_none()
+            })
+            .peekable();
+        if awaited.peek().is_none() {
+            return Ok(());
+        }
+        for_all(awaited, |row| async move {
+            match row.host.ask(origin, Action::Examine(Role::Datanode)).await {
+                Ok(State { running: None, log }) => {
+                    complain_of(row.host, format_args!("the datanode ended before it had registered; {log}"));
+                    (row.state, row.running) = ("FAILED", None);
+                }
+                Ok(State { log, .. }) if is_late => complain_of(row.host, format_args!("the datanode has not registered within {limit:?} (dfs.client.retry.time); {log}")),
+                Ok(State { running, .. }) => row.running = running,
+                Err(error) if is_late => complain_of(row.host, error),
+                Err(_) => {}
+            }
+        }).await;
+        if is_late {
+            return Ok(());
+        }
+        tokio::time::sleep(POLL + start.elapsed().min(Duration::from_secs(10)) / 5).await;
+    }
+}

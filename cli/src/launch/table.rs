@@ -1,0 +1,85 @@
+//! One line for each daemon, and how many of the datanodes are on RDMA.
+
+use anyhow::Result;
+use verbline_client::{Client, ClusterReport, DatanodeReport, Health};
+
+use super::host::Host;
+use crate::daemon::{Phase, Role, Running};
+use crate::dfsadmin::print_fallbacks;
+use crate::output::say_table;
+
+pub struct Row<'a> {
+    pub host: &'a Host,
+    pub role: Role,
+    pub state: &'static str,
+    pub running: Option<Running>,
+}
+
+impl Row<'_> {
+    /// The report alone would take a restarted datanode for live before it has registered again.
+    pub fn as_live<'a>(&self, report: &'a ClusterReport) -> Option<&'a DatanodeReport> {
+        let Phase::Serving { id: Some(id), is_registered: true, .. } =
+            &self.running.as_ref()?.phase
+        else {
+            return None;
+        };
+        report
+            .datanodes
+            .iter()
+            .find(|datanode| datanode.id.to_string() == *id && datanode.health == Health::Live)
+    }
+}
+
+/// Returns whether all is well.
+pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
+    let (report, path) = match client {
+        Some(client) => {
+            (Some(client.cluster_report().await?), Some(client.connection_info().await?.path))
+        }
+        None => (None, None),
+    };
+    let line = |row: &Row<'_>| {
+        let live = report.as_ref().and_then(|report| row.as_live(report));
+        let (address, transport, port) =
+            match (row.running.as_ref().map(|running| &running.phase), live, &path) {
+                (_, Some(live), _) => (
+                    Some(live.address.clone()),
+                    Some(live.transport.clone()),
+                    live.rdma_port.clone(),
+                ),
+                (Some(Phase::Serving { address, .. }), _, Some(path))
+                    if row.role == Role::Namenode =>
+                {
+                    (
+                        Some(address.to_string()),
+                        Some(path.transport().to_string()),
+                        path.rdma().map(|path| path.peer_port.clone()),
+                    )
+                }
+                _ => (None, None, None),
+            };
+        let state = if row.running.is_some() && address.is_none() {
+            format!("{}, but out of touch", row.state)
+        } else {
+            row.state.into()
+        };
+        let [pid, address, transport, port] =
+            [row.running.as_ref().map(|running| running.pid.to_string()), address, transport, port]
+                .map(|cell| cell.unwrap_or_else(|| "-".into()));
+        [row.host.name.clone(), row.role.to_string(), state, pid, address, transport, port]
+    };
+    say_table(
+        ["HOST", "DAEMON", "STATE", "PID", "ADDRESS", "TRANSPORT", "PORT"],
+        rows.iter().map(line),
+    )?;
+    let Some(report) = &report else { return Ok(false) };
+    let live: Vec<_> = rows.iter().filter_map(|row| row.as_live(report)).collect();
+    let (wanted, on_rdma) = (
+        rows.iter().filter(|row| row.role == Role::Datanode).count(),
+        live.iter().filter(|datanode| datanode.rdma_port.is_some()).count(),
+    );
+    say!("{} of {wanted} datanodes are live, {on_rdma} of those on RDMA", live.len())?;
+    print_fallbacks(report)?;
+    report.safe_mode.as_ref().map(|reason| say!("Safe mode is on: {reason}")).transpose()?;
+    Ok(live.len() == wanted && rows.iter().all(|row| row.running.is_some()))
+}

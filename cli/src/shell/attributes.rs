@@ -1,0 +1,134 @@
+//! `-chmod`, `-chown`, `-chgrp` and `-setrep`.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use verbline_client::LocatedBlock;
+use verbline_conf::keys;
+
+use super::location::{Item, Location};
+use super::mode::changed_mode;
+use super::syntax::Verb;
+use super::{Shell, Usage, about};
+
+const POLL: Duration = Duration::from_millis(200);
+
+impl<'a> Shell<'a> {
+    /// The new value, and the paths. The syntax guarantees both.
+    fn value_and_paths(&self) -> (&'a str, &'a [String]) {
+        self.invocation.operands.split_first().map_or(("", &[]), |(value, paths)| (value, paths))
+    }
+
+    pub(super) async fn chmod(&self) -> Result<()> {
+        let (change, paths) = self.value_and_paths();
+        let changed = |mode, is_directory| {
+            changed_mode(change, mode, is_directory).ok_or_else(|| {
+                Usage(format!("chmod : mode '{change}' does not match the expected pattern."))
+            })
+        };
+        changed(0, false)?;
+        self.for_each(paths, self.invocation.has("-R"), async |Item { location, status }| {
+            match changed(status.mode, status.is_directory)? {
+                mode if mode == status.mode => Ok(()),
+                mode => location
+                    .client
+                    .set_mode(&location.path, mode)
+                    .await
+                    .with_context(|| format!("changing permissions of '{location}'")),
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn chown(&self) -> Result<()> {
+        let (given, paths) = self.value_and_paths();
+        let (names, form) = match self.invocation.verb {
+            Verb::Chgrp => (["", given], "group"),
+            _ => (given.split_once(':').map_or([given, ""], Into::into), "[owner][:group]"),
+        };
+        let is_valid = given != ":"
+            && names
+                .concat()
+                .chars()
+                .all(|letter| letter.is_alphanumeric() || "-_./@$".contains(letter));
+        ensure!(is_valid, Usage(format!("'{given}' does not match expected pattern for {form}.")));
+        self.for_each(paths, self.invocation.has("-R"), async |Item { location, status }| {
+            let [owner, group] = [(names[0], &status.owner), (names[1], &status.group)]
+                .map(|(new, old)| Some(new).filter(|new| !new.is_empty() && new != old));
+            location
+                .client
+                .set_owner(&location.path, owner, group)
+                .await
+                .with_context(|| format!("changing ownership of '{location}'"))
+        })
+        .await
+    }
+
+    pub(super) async fn setrep(&self) -> Result<()> {
+        let (count, paths) = self.value_and_paths();
+        let replicas = match count.parse::<u16>() {
+            Ok(0) => bail!(Usage("replication must be >= 1".into())),
+            Ok(replicas) => replicas,
+            Err(_) => {
+                complain!("setrep: Illegal replication, a positive integer expected");
+                bail!(Usage(format!("For input string: {count:?}")))
+            }
+        };
+        let mut awaited = Vec::new();
+        self.for_each(paths, true, async |Item { location, status }| {
+            if !status.is_directory {
+                location
+                    .client
+                    .set_replication(&location.path, replicas)
+                    .await
+                    .map_err(|error| location.error(error))?;
+                say!("Replication {replicas} set: {location}")?;
+                awaited.extend(self.invocation.has("-w").then(|| location.clone()));
+            }
+            Ok(())
+        })
+        .await?;
+        for location in awaited {
+            write!(std::io::stdout(), "Waiting for {location} ...")
+                .and_then(|()| std::io::stdout().flush())?;
+            let waited = self.wait_for_replicas(&location, replicas.into()).await;
+            say!("{}", if waited.is_ok() { " done" } else { "" })?;
+            self.note(waited)?;
+        }
+        Ok(())
+    }
+
+    /// Gives up once nothing has moved for the client's retry time.
+    async fn wait_for_replicas(&self, location: &Location, wanted: usize) -> Result<()> {
+        let (limit, mut last_change) =
+            (self.config.get(&keys::RETRY_TIME)?, (usize::MAX, Instant::now()));
+        let distance = |located: &LocatedBlock| {
+            if located.is_being_written { 0 } else { located.holders.len().abs_diff(wanted) }
+        };
+        loop {
+            match location
+                .client
+                .blocks(&location.path)
+                .await
+                .map_err(|error| location.error(error))?
+                .iter()
+                .map(distance)
+                .sum()
+            {
+                0 => return Ok(()),
+                left if left != last_change.0 => last_change = (left, Instant::now()),
+                left => ensure!(
+                    last_change.1.elapsed() < limit,
+                    about(
+                        location,
+                        format_args!(
+                            "{left} replicas are still to be made or deleted, and none has been for {limit:?}; are there {wanted} datanodes?"
+                        )
+                    )
+                ),
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! `-cat`, `-head`, `-tail` and `-checksum`.
+
+use std::io::SeekFrom;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tokio::io::{AsyncBufRead, AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
+use verbline_client::FileReader;
+
+use super::location::{Item, Location};
+use super::{Shell, about};
+
+/// What `-head` and `-tail` show.
+const GLIMPSE: u64 = 1024;
+
+impl Location {
+    pub(super) async fn open(&self) -> Result<FileReader> {
+        self.client.open(&self.path).await.map_err(|error| self.error(error))
+    }
+}
+
+async fn print(mut source: impl AsyncBufRead + Unpin) -> Result<u64> {
+    let mut out = tokio::io::stdout();
+    let copied = tokio::io::copy_buf(&mut source, &mut out).await;
+    Ok(out.flush().await.and(copied)?)
+}
+
+impl Shell<'_> {
+    pub(super) async fn cat(&self) -> Result<()> {
+        self.for_each(self.invocation.operands, false, async |item| {
+            print(item.location.open().await?).await.map(drop)
+        })
+        .await
+    }
+
+    pub(super) async fn head(&self) -> Result<()> {
+        self.for_each(self.invocation.operands, false, async |item| {
+            print(item.location.open().await?.take(GLIMPSE)).await.map(drop)
+        })
+        .await
+    }
+
+    pub(super) async fn tail(&self) -> Result<()> {
+        let pause =
+            Duration::from_millis(self.invocation.number("-s")?.unwrap_or(1000).max(1).into());
+        self.for_each(self.invocation.operands, false, async |Item { location, .. }| {
+            let mut reader = location.open().await?;
+            let (inode, mut position) =
+                (reader.status().inode, reader.status().length.saturating_sub(GLIMPSE));
+            loop {
+                reader.seek(SeekFrom::Start(position)).await?;
+                position += print(reader).await?;
+                if !self.invocation.has("-f") {
+                    return Ok(());
+                }
+                tokio::time::sleep(pause).await;
+                reader = location.open().await?;
+                ensure!(reader.status().inode == inode, about(location, "it has been replaced"));
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn checksum(&self) -> Result<()> {
+        self.for_each(self.invocation.operands, false, async |Item { location, status }| {
+            let checksum = location
+                .client
+                .checksum(&location.path)
+                .await
+                .map_err(|error| location.error(error))?;
+            let block_size = if self.invocation.has("-v") {
+                format!("\tBlockSize={}", status.block_size)
+            } else {
+                String::new()
+            };
+            Ok(say!("{location}\t{}\t{}{block_size}", checksum.algorithm, checksum.value)?)
+        })
+        .await
+    }
+}

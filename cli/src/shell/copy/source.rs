@@ -1,0 +1,161 @@
+//! What is copied.
+
+use std::fmt;
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use nix::unistd::{Group, User};
+use tokio::io::{AsyncBufRead, BufReader};
+
+use super::target::Target;
+use super::{READ_SIZE, local_error};
+use crate::shell::about;
+use crate::shell::location::Item;
+
+pub(super) enum Source {
+    Input,
+    /// With what following it gave.
+    Local(PathBuf, Option<Metadata>),
+    Remote(Item),
+}
+
+/// What `-p` keeps.
+pub(super) struct Attributes {
+    pub owner: Option<String>,
+    pub group: Option<String>,
+    pub mode: u16,
+    pub modified: SystemTime,
+    pub accessed: SystemTime,
+}
+
+fn is_own_ancestor(directory: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    directory.ancestors().skip(1).any(|ancestor| identity(ancestor) == identity(directory))
+}
+
+/// `.` and `..` have a name only once resolved.
+fn name_of(path: &Path) -> Option<String> {
+    let resolved =
+        if path.file_name().is_some() { path.to_owned() } else { path.canonicalize().ok()? };
+    resolved.file_name().unwrap_or_default().to_str().map(Into::into)
+}
+
+impl Source {
+    pub fn local(path: PathBuf) -> Self {
+        let metadata = path.metadata().ok();
+        Self::Local(path, metadata)
+    }
+
+    /// Fails for a local path that cannot be followed.
+    pub fn checked(self) -> Result<Self> {
+        if let Self::Local(path, None) = &self {
+            path.metadata().map_err(|error| local_error(path, error))?;
+        }
+        Ok(self)
+    }
+
+    pub fn is_directory(&self) -> bool {
+        match self {
+            Self::Input => false,
+            Self::Local(_, metadata) => metadata.as_ref().is_some_and(Metadata::is_dir),
+            Self::Remote(item) => item.status.is_directory,
+        }
+    }
+
+    /// As far as it is known.
+    pub fn length(&self) -> u64 {
+        match self {
+            Self::Local(_, Some(metadata)) if metadata.is_file() => metadata.len(),
+            Self::Remote(item) => item.status.length,
+            _ => 0,
+        }
+    }
+
+    /// Pairs it with its place in a directory.
+    pub fn into_directory(self, directory: &Target) -> (Self, Target) {
+        let name = match &self {
+            Self::Input => None,
+            Self::Local(path, _) => name_of(path),
+            Self::Remote(item) => Some(item.status.name.clone()),
+        };
+        let target =
+            name.map_or_else(|| Target::Unnamed(self.to_string()), |name| directory.join(&name));
+        (self, target)
+    }
+
+    pub fn attributes(&self) -> Option<Attributes> {
+        let at = |ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms));
+        Some(match self {
+            Self::Local(_, Some(metadata)) => Attributes {
+                owner: User::from_uid(metadata.uid().into()).ok().flatten().map(|user| user.name),
+                group: Group::from_gid(metadata.gid().into())
+                    .ok()
+                    .flatten()
+                    .map(|group| group.name),
+                mode: metadata.mode() as u16 & 0o1777,
+                modified: metadata.modified().ok()?,
+                accessed: metadata.accessed().ok()?,
+            },
+            Self::Remote(Item { status, .. }) => Attributes {
+                owner: Some(status.owner.clone()),
+                group: Some(status.group.clone()),
+                mode: status.mode & 0o1777,
+                modified: at(status.modified_ms)?,
+                accessed: at(status.accessed_ms)?,
+            },
+            _ => return None,
+        })
+    }
+
+    pub async fn entries(&self) -> Result<Vec<Self>> {
+        match self {
+            Self::Input => Ok(Vec::new()),
+            Self::Remote(item) => {
+                Ok(item.location.entries().await?.into_iter().map(Self::Remote).collect())
+            }
+            Self::Local(path, _) if path.is_symlink() && is_own_ancestor(path) => {
+                Err(about(self, "it links to a directory that it is in"))
+            }
+            Self::Local(path, _) => {
+                let paths = path
+                    .read_dir()
+                    .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+                let mut paths: Vec<_> = paths.map_err(|error| local_error(path, error))?;
+                paths.sort();
+                Ok(paths.into_iter().map(Self::local).collect())
+            }
+        }
+    }
+
+    pub async fn open(&self) -> Result<Pin<Box<dyn AsyncBufRead>>> {
+        Ok(match self {
+            Self::Input => Box::pin(BufReader::with_capacity(READ_SIZE, tokio::io::stdin())),
+            Self::Remote(item) => Box::pin(item.location.open().await?),
+            Self::Local(path, _) => {
+                let size = if self.length() == 0 {
+                    READ_SIZE
+                } else {
+                    self.length().clamp(4096, READ_SIZE as u64) as usize
+                };
+                Box::pin(BufReader::with_capacity(
+                    size,
+                    tokio::fs::File::open(path).await.map_err(|error| local_error(path, error))?,
+                ))
+            }
+        })
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Input => out.write_str("-"),
+            Self::Local(path, _) => path.display().fmt(out),
+            Self::Remote(item) => item.location.fmt(out),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `-du`, `-df` and `-count`.
+
+use anyhow::Result;
+use verbline_client::{Health, Summary, Usage};
+
+use super::Shell;
+use super::location::Item;
+use crate::output::say_rows;
+
+impl Item {
+    async fn summary(&self) -> Result<Summary> {
+        let Self { location, status } = self;
+        if status.is_directory {
+            return location
+                .client
+                .summarize(&location.path)
+                .await
+                .map_err(|error| location.error(error));
+        }
+        Ok(Summary {
+            directories: 0,
+            files: 1,
+            bytes: status.length,
+            replicated_bytes: status.length.saturating_mul(status.replication.into()),
+        })
+    }
+}
+
+impl Shell<'_> {
+    pub(super) async fn du(&self) -> Result<()> {
+        let heading =
+            ["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"].map(String::from);
+        let mut rows = Vec::from_iter(self.invocation.has("-v").then_some(heading));
+        self.for_each(self.invocation.operands, false, async |top| {
+            let items = if top.status.is_directory && !self.invocation.has("-s") {
+                top.location.entries().await?
+            } else {
+                vec![top.clone()]
+            };
+            for item in items {
+                rows.extend(self.note(item.summary().await)?.map(|summary| {
+                    [
+                        self.size(summary.bytes),
+                        self.size(summary.replicated_bytes),
+                        item.location.shown,
+                    ]
+                }));
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(say_rows(&rows, |_| false)?)
+    }
+
+    pub(super) async fn df(&self) -> Result<()> {
+        let (root, mut rows) = (
+            ["/".to_owned()],
+            vec![["Filesystem", "Size", "Used", "Available", "Use%"].map(String::from)],
+        );
+        let operands =
+            if self.invocation.operands.is_empty() { &root } else { self.invocation.operands };
+        self.for_each(operands, false, async |Item { location, .. }| {
+            let datanodes = location.client.cluster_report().await?.datanodes;
+            let sum = |part: fn(&Usage) -> u64| {
+                datanodes
+                    .iter()
+                    .filter(|node| node.health != Health::Dead)
+                    .map(|node| part(&node.usage))
+                    .fold(0, u64::saturating_add)
+            };
+            let (size, used, available) = (
+                sum(|usage| usage.capacity),
+                sum(|usage| usage.used),
+                sum(|usage| usage.remaining),
+            );
+            rows.push([
+                location.cluster.to_string(),
+                self.size(size),
+                self.size(used),
+                self.size(available),
+                format!("{:.0}%", 100.0 * used as f64 / size.max(1) as f64),
+            ]);
+            Ok(())
+        })
+        .await?;
+        Ok(say_rows(if rows.len() > 1 { &rows } else { &[] }, |column| column > 0)?)
+    }
+
+    pub(super) async fn count(&self) -> Result<()> {
+        let (has_quotas, has_counts) = (
+            self.invocation.has("-q") || self.invocation.has("-u"),
+            self.invocation.has("-q") || !self.invocation.has("-u"),
+        );
+        let print = |[names, names_left, space, space_left]: [&str; 4],
+                     [directories, files, bytes]: [String; 3],
+                     path: &str| {
+            let quotas = has_quotas
+                .then(|| format!("{names:>12} {names_left:>15} {space:>15} {space_left:>15} "));
+            let counts = has_counts.then(|| format!("{directories:>12} {files:>12} {bytes:>18} "));
+            say!("{}{}{path}", quotas.unwrap_or_default(), counts.unwrap_or_default())
+        };
+        if self.invocation.has("-v") {
+            print(
+                ["QUOTA", "REM_QUOTA", "SPACE_QUOTA", "REM_SPACE_QUOTA"],
+                ["DIR_COUNT", "FILE_COUNT", "CONTENT_SIZE"].map(String::from),
+                "PATHNAME",
+            )?;
+        }
+        self.for_each(self.invocation.operands, false, async |item| {
+            let Summary { directories, files, bytes, .. } = item.summary().await?;
+            Ok(print(
+                ["none", "inf", "none", "inf"],
+                [directories, files, bytes].map(|count| self.size(count)),
+                &item.location.shown,
+            )?)
+        })
+        .await
+    }
+}

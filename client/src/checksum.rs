@@ -1,0 +1,65 @@
+//! A file's checksum, equal to the one that HDFS gives for the same bytes and block size.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use md5::{Digest, Md5};
+use verbline_protocol::checksum::CHUNK;
+use verbline_protocol::{FsPath, LocatedBlock};
+
+use crate::{Client, Error, ErrorKind, Result};
+
+const BLOCKS_AT_ONCE: usize = 8;
+
+/// See [`Client::checksum`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileChecksum {
+    /// Such as `MD5-of-0MD5-of-512CRC32C`.
+    pub algorithm: String,
+    /// In hexadecimal.
+    pub value: String,
+}
+
+impl Client {
+    /// The MD5 of each block's MD5 of its CRCs. The datanodes compute it from their stored
+    /// checksums, so it is quick, and it depends on where the blocks end.
+    ///
+    /// # Errors
+    /// As [`Self::open`], or if the file is being written.
+    pub async fn checksum(&self, path: &str) -> Result<FileChecksum> {
+        let (status, blocks) = self.0.blocks(&FsPath::new(path)?).await?;
+        if status.is_being_written {
+            return Err(ErrorKind::AnotherWriter.because(format_args!("{path} is being written")));
+        }
+        let (chunk, kind) = if blocks.is_empty() { (0, "CRC32") } else { (CHUNK as u32, "CRC32C") };
+        let chunks_per_block =
+            if blocks.len() > 1 { blocks[0].block.length.div_ceil(CHUNK as u64) } else { 0 };
+        let digests =
+            stream::iter(blocks).map(|located| self.digest(located)).buffered(BLOCKS_AT_ONCE);
+        let mut digests = digests.try_collect::<Vec<_>>().await?.into_flattened();
+        // HDFS digests the whole of a buffer that doubles as it fills.
+        digests.resize(digests.len().next_power_of_two().max(32), 0);
+        let bytes =
+            [&chunk.to_be_bytes()[..], &chunks_per_block.to_be_bytes(), &Md5::digest(digests)]
+                .concat();
+        Ok(FileChecksum {
+            algorithm: format!("MD5-of-{chunks_per_block}MD5-of-{chunk}{kind}"),
+            value: bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
+        })
+    }
+
+    async fn digest(&self, located: LocatedBlock) -> Result<[u8; 16]> {
+        let mut failures = String::new();
+        for node in &located.holders {
+            match self.0.datanode(node).digest(located.block).await {
+                Ok(digest) => return Ok(digest),
+                Err(error) => {
+                    failures += &format!("\n  datanode {}: {}", node.address, Error::from(error))
+                }
+            }
+        }
+        Err(ErrorKind::Unavailable.because(format_args!(
+            "no datanode can give the checksum of {}{failures}",
+            located.block.id
+        )))
+    }
+}

@@ -1,0 +1,69 @@
+//! `verbline.toml`: the same keys, as tables or as quoted dotted keys.
+
+use std::path::Path;
+
+use toml::de::{DeTable, DeValue};
+
+use super::text::Lines;
+use super::{problem, source};
+use crate::{Config, Error};
+
+/// A key, its offset in the file, and its value if that has a form that settings take.
+type Entry = (String, usize, Option<String>);
+
+pub(super) fn read(config: &mut Config, path: &Path, text: &str) -> Result<(), Error> {
+    let lines = Lines::of(text);
+    let table = DeTable::parse(text).map_err(|error| {
+        let line = error.span().map(|span| lines.at(span.start));
+        let shown = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default().trim();
+        problem(path, line, format_args!("{shown:?} is not valid TOML: {}", error.message()))
+    })?;
+    let mut entries = Vec::new();
+    flatten(table.get_ref(), "", "", &mut entries);
+    entries.sort_by_key(|(_, offset, _)| *offset);
+    for (key, offset, value) in entries {
+        let line = lines.at(offset);
+        let value = value.ok_or_else(|| {
+            problem(
+                path,
+                line,
+                format_args!("{key} must be text, a number, true, false, or a list of those"),
+            )
+        })?;
+        config.put(&key, value, source(path, line), false);
+    }
+    Ok(())
+}
+
+/// The parser bounds the depth.
+fn flatten(table: &DeTable<'_>, prefix: &str, host: &str, entries: &mut Vec<Entry>) {
+    for (name, value) in table {
+        match value.get_ref() {
+            DeValue::Table(inner) if prefix == "host." && host.is_empty() => {
+                flatten(inner, "", &format!("@{}", name.get_ref()), entries)
+            }
+            DeValue::Table(inner) => {
+                flatten(inner, &format!("{prefix}{}.", name.get_ref()), host, entries)
+            }
+            other => entries.push((
+                format!("{prefix}{}{host}", name.get_ref()),
+                value.span().start,
+                as_text(other),
+            )),
+        }
+    }
+}
+
+fn as_text(value: &DeValue<'_>) -> Option<String> {
+    match value {
+        DeValue::String(text) => Some(text.to_string()),
+        // With its `0x` or `0o`, so that no key takes it in another base.
+        DeValue::Integer(number) => Some(number.to_string()),
+        DeValue::Float(number) => Some(number.to_string()),
+        DeValue::Boolean(switch) => Some(switch.to_string()),
+        DeValue::Array(items) => Some(
+            items.iter().map(|item| as_text(item.get_ref())).collect::<Option<Vec<_>>>()?.join(","),
+        ),
+        DeValue::Datetime(_) | DeValue::Table(_) => None,
+    }
+}
