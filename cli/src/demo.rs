@@ -60,7 +60,9 @@ async fn run_cluster(mut config: Config, folder: &Path, file: &Path) -> Result<(
 
     let endpoint = config.endpoint()?;
     let namenode = Namenode::start(&config, &endpoint).await?;
-    config.set(keys::NAMENODE_ADDRESS.name(), namenode.local_addr());
+    config
+        .set(keys::NAMENODE_ADDRESS.name(), "")
+        .set(keys::DEFAULT_FS.name(), namenode.local_addr());
     let mut datanodes = Vec::new();
     for number in 1..=DATANODES {
         config.set(keys::DATA_FOLDERS.name(), folder.join(format!("data{number}")).display());

@@ -99,7 +99,7 @@ impl Client {
     /// As [`Self::from_config`].
     pub async fn with_endpoint(config: &Config, endpoint: Endpoint) -> Result<Self> {
         let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
-        let namenode = config.namenode_address().map_err(bad_setting)?;
+        let namenode = config.file_system_address().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
             retry_time: config.get(&keys::RETRY_TIME).map_err(bad_setting)?,
             replication: config.get(&keys::REPLICATION).map_err(bad_setting)?,

@@ -12,6 +12,8 @@ use crate::{Address, Error, hadoop, host_name};
 pub struct Config {
     /// Those for another host keep their `@host`.
     pub(crate) values: BTreeMap<String, Value>,
+    /// Those for this host keep theirs too, and do not hide the plain ones.
+    pub(crate) given: BTreeMap<String, String>,
     /// What was passed over while the files were read.
     pub(crate) notes: Vec<String>,
     pub(crate) path: Option<PathBuf>,
@@ -98,6 +100,15 @@ impl Config {
             .map_or_else(|| name.to_owned(), |host| format!("{name}@{host}"));
         let is_same_layer =
             |old: &Value| (old.source == Source::Program) == (source == Source::Program);
+        if source == Source::Program && host.is_none() {
+            self.given.retain(|given, _| given.split('@').next() != Some(name));
+        }
+        if source == Source::Program || self.values.get(&key).is_none_or(|old| !old.is_final) {
+            self.given.insert(
+                host.map_or_else(|| name.to_owned(), |host| format!("{name}@{host}")),
+                text.clone(),
+            );
+        }
         match self.values.get(&key) {
             Some(old) if old.is_for_this_host && !is_for_this_host && is_same_layer(old) => {}
             Some(old) if old.is_final && source != Source::Program => {
@@ -132,13 +143,50 @@ impl Config {
             .map(|(text, _)| self.expand(text).text.trim().to_owned())
     }
 
-    /// Where clients and datanodes find the namenode.
+    /// Where clients go: `fs.defaultFS`, or if that is not set, [`Self::namenode_address`].
+    ///
+    /// # Errors
+    /// As that.
+    pub fn file_system_address(&self) -> Result<Address, Error> {
+        self.check_one_namenode()?;
+        if self.values.contains_key(keys::DEFAULT_FS.name()) {
+            self.get(&keys::DEFAULT_FS)
+        } else {
+            self.namenode_address()
+        }
+    }
+
+    /// Where the daemons find the namenode: `dfs.namenode.rpc-address`, or else `fs.defaultFS`.
     ///
     /// # Errors
     /// As [`Self::get`], or if the settings ask for high availability.
     pub fn namenode_address(&self) -> Result<Address, Error> {
         self.check_one_namenode()?;
-        self.get(&keys::NAMENODE_ADDRESS)?.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok)
+        match self.get(&keys::NAMENODE_ADDRESS)? {
+            Some(any) if any.is_wildcard() => {
+                Ok(Address { port: any.port, ..self.get(&keys::DEFAULT_FS)? })
+            }
+            given => given.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok),
+        }
+    }
+
+    /// Where the namenode listens.
+    ///
+    /// # Errors
+    /// As [`Self::namenode_address`], or if the settings ask for lists of hosts.
+    pub fn namenode_listening_address(&self) -> Result<Address, Error> {
+        self.check_one_namenode().and(self.check_host_lists())?;
+        let address =
+            self.get(&keys::NAMENODE_ADDRESS)?.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok)?;
+        Ok(Address {
+            host: self.get(&keys::NAMENODE_BIND_HOST)?.unwrap_or(address.host),
+            ..address
+        })
+    }
+
+    /// Every value that was given, unexpanded and with any `@host`, to pass on to other hosts.
+    pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.given.iter().map(|(key, text)| (key.as_str(), text.trim()))
     }
 
     pub(crate) fn raw(&self, key: &str) -> Option<(&str, &Source)> {

@@ -74,7 +74,7 @@ keys! {
     /// There is no trash, so unless this is 0, `dfs -rm` needs `-skipTrash`.
     WANTS_TRASH: bool = "fs.trash.interval", "0", |text| Ok(text.parse() != Ok(0.0));
 
-    /// The namenode's address, if it is not that of `fs.defaultFS`.
+    /// The namenode's address for the daemons, if it is not that of `fs.defaultFS`.
     NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
     /// The host part that the namenode listens on instead, such as `0.0.0.0`.
     NAMENODE_BIND_HOST: Option<String> = "dfs.namenode.rpc-bind-host", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
@@ -134,7 +134,7 @@ keys! {
     /// `secret`: both ends prove that they hold the shared secret. `none`: anyone may connect.
     AUTHENTICATE: bool = "ipc.auth", "secret", |text| parse::either(text, "secret", "none");
     /// The file with the shared secret.
-    SECRET_FILE: PathBuf = "ipc.secret.file", "${user.home}/.verbline/secret", |text| Ok(text.into());
+    SECRET_FILE: PathBuf = "ipc.secret.file", "${user.home}/.verbline/secret", parse::folder;
 
     /// Devices (`mlx5_0`), ports (`mlx5_0:1`) or interfaces, in order of preference; `^name`
     /// excludes. Unset: every active port.

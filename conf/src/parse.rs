@@ -21,6 +21,13 @@ pub struct Address {
     pub port: u16,
 }
 
+impl Address {
+    /// Whether it stands for every address of a host.
+    pub fn is_wildcard(&self) -> bool {
+        ["0.0.0.0", "[::]"].contains(&self.host.as_str())
+    }
+}
+
 impl Display for Address {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{}:{}", self.host, self.port)
@@ -33,8 +40,9 @@ pub(crate) fn address(text: &str, default_port: u16) -> Parsed<Address> {
         Some((host, port)) => (host, port.parse().map_err(|_| expected())?),
         None => (text, default_port),
     };
-    let is_bracketed = host.starts_with('[') && host.ends_with(']');
-    let is_name = !host.is_empty()
+    let inside = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')?.split('%').next());
+    let is_bracketed = inside.is_some_and(|inside| inside.parse::<std::net::Ipv6Addr>().is_ok());
+    let is_name = host.starts_with(|first| first != '-')
         && host.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter));
     if is_name || is_bracketed {
         Ok(Address { host: host.to_owned(), port })

@@ -26,8 +26,6 @@ pub struct Setting {
     pub key: String,
     /// As [`Config::text`] gives it.
     pub value: String,
-    /// The same, before variables are expanded.
-    pub written: String,
     /// Where it comes from.
     pub source: Source,
     /// Whether it has no effect on this host.
@@ -72,12 +70,12 @@ impl Config {
                 .collect(),
         );
         let setting = |key: &str| {
-            let ((written, source), is_ignored) =
+            let ((_, source), is_ignored) =
                 (self.raw(key)?, keys::default_of(key).is_none() && !variables.contains(key));
             Some(Setting {
                 key: key.to_owned(),
                 value: self.text(key)?,
-                written: written.trim().to_owned(),
+
                 source: source.clone(),
                 is_ignored,
             })
@@ -97,14 +95,6 @@ impl Config {
     pub fn problems(&self) -> Vec<Error> {
         let features = [self.check_one_namenode(), self.check_security(), self.check_host_lists()];
         features.into_iter().chain(keys::check_each(self)).filter_map(Result::err).collect()
-    }
-
-    /// Checks the settings that a namenode must refuse rather than ignore.
-    ///
-    /// # Errors
-    /// If `dfs.hosts` or `dfs.hosts.exclude` is set.
-    pub fn check_for_namenode(&self) -> Result<(), Error> {
-        self.check_host_lists()
     }
 
     /// A line for each setting that will not do what it seems to, such as a misspelt key.

@@ -284,3 +284,27 @@ fn workers_are_hosts_and_nothing_else() {
     }
     assert_mentions(workers("# none").unwrap_err(), &["names no host"]);
 }
+
+#[test]
+fn clients_keep_to_the_default_file_system_and_other_hosts_get_their_own_values() {
+    let own = format!("a@{}", host_name());
+    let mut config = from_site(&[
+        ("fs.defaultFS", "test:1"),
+        ("dfs.namenode.rpc-address", "0.0.0.0:2"),
+        (&own, "own"),
+        ("a", "plain"),
+    ]);
+    let addresses = [
+        config.file_system_address(),
+        config.namenode_address(),
+        config.namenode_listening_address(),
+    ];
+    assert_eq!(
+        addresses.map(|address| address.unwrap().to_string()),
+        ["test:1", "test:2", "0.0.0.0:2"]
+    );
+    assert_eq!(Vec::from_iter(config.given().take(2)), [("a", "plain"), (&own, "own")]);
+    for option in ["-Efile:1", "[-oProxyCommand=x]:1"] {
+        assert!(config.set("fs.defaultFS", option).file_system_address().is_err());
+    }
+}

@@ -31,11 +31,7 @@ pub(crate) struct ClusterSettings {
 
 impl Settings {
     pub fn from_config(config: &Config) -> Result<Self, Error> {
-        config.check_for_namenode()?;
-        let mut address = config.namenode_address()?;
-        if let Some(host) = config.get(&keys::NAMENODE_BIND_HOST)? {
-            address.host = host;
-        }
+        let address = config.namenode_listening_address()?;
         let heartbeat = config.get(&keys::HEARTBEAT_INTERVAL)?;
         let cluster = ClusterSettings {
             min_replication: config.get(&keys::MIN_REPLICATION)?.into(),

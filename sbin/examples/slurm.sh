@@ -7,7 +7,7 @@
 # COMMAND finds the cluster through VERBLINE_CONF_DIR. SCRATCH_DISK is a local disk on each node.
 #SBATCH --job-name verbline
 #SBATCH --ntasks-per-node 1
-#SBATCH --propagate NONE
+#SBATCH --propagate=NONE
 set -euo pipefail
 shared=$PWD/verbline-$SLURM_JOB_ID
 state=${SCRATCH_DISK:-/tmp}/verbline-$SLURM_JOB_ID

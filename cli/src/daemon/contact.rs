@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use quick_xml::escape::escape;
-use verbline_conf::{Config, Source, host_name, keys};
+use verbline_conf::{Config, host_name, keys};
 
 const HEADING: &str = "Written by a Verbline namenode, and removed when it stops.";
 
@@ -17,15 +17,20 @@ const HEADING: &str = "Written by a Verbline namenode, and removed when it stops
 pub struct Contact(PathBuf);
 
 fn settings(config: &Config, listening: SocketAddr) -> Result<BTreeMap<String, String>> {
-    let is_own = |key: &str| key.starts_with("dfs.namenode.rpc-") || key == "dfs.namenode.name.dir";
-    let given = config
-        .settings()
-        .into_iter()
-        .filter(|setting| setting.source != Source::Default && !is_own(&setting.key));
-    let mut settings: BTreeMap<_, _> =
-        given.map(|setting| (setting.key, setting.written)).collect();
+    let is_own = |key: &str| {
+        key.starts_with("dfs.namenode.rpc-")
+            || key == "dfs.namenode.name.dir"
+            || key.starts_with("fs.defaultFS@")
+    };
+    let mut settings: BTreeMap<String, String> = config
+        .given()
+        .filter(|(key, _)| !is_own(key))
+        .map(|(key, text)| (key.into(), text.into()))
+        .collect();
     let configured = config.namenode_address()?;
-    let host = if ["0.0.0.0", "[::]"].contains(&&*configured.host) {
+    let host = if configured.is_wildcard()
+        || config.namenode_listening_address()?.is_wildcard() && configured.host == "localhost"
+    {
         host_name()
     } else {
         configured.host

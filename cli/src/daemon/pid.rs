@@ -33,8 +33,24 @@ pub struct Running {
     pub phase: Phase,
 }
 
-/// It holds the process id, and on a second line the phase.
-pub struct PidFile(File);
+/// It holds the process id, and on a second line the phase and the cluster.
+pub struct PidFile(File, Cluster);
+
+/// Two configs may share a pid folder. One that has been edited keeps at least one of these.
+#[derive(Serialize, Deserialize)]
+struct Cluster {
+    namenode: String,
+    folders: Vec<PathBuf>,
+}
+
+impl Cluster {
+    fn of(config: &Config, role: Role) -> Result<Self> {
+        Ok(Self {
+            namenode: config.namenode_address()?.to_string(),
+            folders: role.folders(config)?.0,
+        })
+    }
+}
 
 fn path(config: &Config, role: Role) -> Result<PathBuf> {
     Ok(config.get(&keys::PID_FOLDER)?.join(format!("verbline-{role}-{}.pid", host_name())))
@@ -50,12 +66,13 @@ impl PidFile {
         fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).with_context(|| {
             format!("cannot lock {}; another {role} may have it", path.display())
         })?;
-        let locked = Self(file);
+        let locked = Self(file, Cluster::of(config, role)?);
         locked.announce(&Phase::Starting).map(|()| locked)
     }
 
     pub fn announce(&self, phase: &Phase) -> Result<()> {
-        let text = format!("{}\n{}\n", std::process::id(), serde_json::to_string(phase)?);
+        let text =
+            format!("{}\n{}\n", std::process::id(), serde_json::to_string(&(phase, &self.1))?);
         self.0
             .write_all_at(text.as_bytes(), 0)
             .and_then(|()| self.0.set_len(text.len() as u64))
@@ -79,11 +96,23 @@ impl Running {
         let mut text = String::new();
         // Whatever is not the holder's own is from before it.
         let written = file
-            .take(4096)
+            .take(1 << 16)
             .read_to_string(&mut text)
             .ok()
             .and_then(|_| text.strip_prefix(&format!("{pid}\n")));
-        let phase = written.and_then(|rest| serde_json::from_str(rest.lines().next()?).ok());
+        let (phase, cluster) = written
+            .and_then(|rest| serde_json::from_str::<(Phase, Cluster)>(rest.lines().next()?).ok())
+            .unzip();
+        if let Some((other, own)) = cluster.zip(Cluster::of(config, role).ok())
+            && other.namenode != own.namenode
+            && other.folders != own.folders
+        {
+            bail!(
+                "process {pid} in {} is the {role} of another cluster, at {}\n  try: give each cluster its own hadoop.tmp.dir",
+                path.display(),
+                other.namenode
+            );
+        }
         Ok(Some(Self { pid, phase: phase.unwrap_or(Phase::Starting) }))
     }
 

@@ -129,7 +129,7 @@ fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
     let mut refusals = Vec::new();
     for &role in roles {
         let (folders, key) = role.folders(config)?;
-        let others = [&keys::LOG_FOLDER, &keys::PID_FOLDER]
+        let others = [&keys::LOG_FOLDER, &keys::PID_FOLDER, &keys::SECRET_FILE]
             .into_iter()
             .map(|key| Ok((config.get(key)?, key.name())));
         for folder in folders.into_iter().map(|folder| anyhow::Ok((folder, key))).chain(others) {
@@ -159,7 +159,7 @@ fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
     }
     ensure!(refusals.is_empty(), refusals.join("\n"));
     if roles.contains(&Role::Namenode) {
-        let host = config.get(&keys::NAMENODE_BIND_HOST)?.unwrap_or_else(|| address.host.clone());
+        let host = config.namenode_listening_address()?.host;
         let listening = format!("{host}:0")
             .to_socket_addrs()
             .with_context(|| format!("cannot resolve {host} (fs.defaultFS)"))?

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use verbline_client::Client;
-use verbline_conf::Config;
+use verbline_conf::{Config, keys};
 
 use self::agent::{Action, State};
 use self::host::Host;
@@ -113,7 +113,13 @@ pub async fn status(config: &Config, origin: &Origin) -> Result<ExitCode> {
         }
     })
     .await;
-    let client = Client::from_config(config.clone().set("dfs.client.retry.time", 0)).await;
+    let client = Client::from_config(
+        config
+            .clone()
+            .set(keys::RETRY_TIME.name(), 0)
+            .set(keys::DEFAULT_FS.name(), config.namenode_address()?),
+    )
+    .await;
     let client = client.inspect_err(|error| {
         if rows.iter().any(|row| row.running.is_some()) {
             complain!("cannot reach the namenode: {error}")

@@ -1,6 +1,6 @@
 //! `start-dfs`: checks every host, starts the daemons, and waits until the datanodes have registered.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
@@ -57,7 +57,10 @@ pub async fn start(config: &Config, origin: &Origin, partial: bool) -> Result<Ex
     let mut rows = vec![launch((&hosts[0], Role::Namenode)).await];
     ensure!(rows[0].running.is_some(), "the namenode has not started, so no datanode was started");
     rows.extend(for_all(daemons(&hosts).skip(1), &launch).await);
-    let client = Client::from_config(config).await?;
+    let client = Client::from_config(
+        config.clone().set(keys::DEFAULT_FS.name(), config.namenode_address()?),
+    )
+    .await?;
     wait_for_registrations(&mut rows, &client, origin, config.get(&keys::RETRY_TIME)?).await?;
     Ok(exit_code(table::print(&rows, Some(&client)).await? && is_whole))
 }
@@ -113,7 +116,7 @@ async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> 
         None => config.create_secret_if_absent()?,
     }
     Ok(Plan {
-        hosts: each_machine_once(checked),
+        hosts: checked.into_iter().map(|(host, _)| host).collect(),
         secret: read_secret(config)?,
         format,
         is_whole: failures == 0,
@@ -134,21 +137,6 @@ fn check_new(checked: &[(Host, Facts)], failures: usize) -> Result<()> {
         ),
         None => Ok(()),
     }
-}
-
-/// Two names in `workers` may lead to one host.
-fn each_machine_once(checked: Vec<(Host, Facts)>) -> Vec<Host> {
-    let mut seen = HashSet::new();
-    let address = |host: &Host| {
-        std::net::ToSocketAddrs::to_socket_addrs(&(&*host.name, 0))
-            .ok()
-            .and_then(|mut found| found.next())
-    };
-    let is_new = |(host, facts): &(Host, Facts)| {
-        !host.roles.contains(&Role::Datanode)
-            || address(host).is_none_or(|address| seen.insert((facts.host_name.clone(), address)))
-    };
-    checked.into_iter().filter(is_new).map(|(host, _)| host).collect()
 }
 
 /// Shows the end of the log of each datanode that ends first, or does not register in time.

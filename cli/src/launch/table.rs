@@ -32,6 +32,13 @@ impl Row<'_> {
 
 /// Returns whether all is well.
 pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
+    // Two names may lead to one host.
+    let mut seen = std::collections::HashSet::new();
+    let id = |row: &Row<'_>| match &row.running.as_ref()?.phase {
+        Phase::Serving { id, .. } => id.clone(),
+        _ => None,
+    };
+    let rows: Vec<_> = rows.iter().filter(|row| id(row).is_none_or(|id| seen.insert(id))).collect();
     let (report, path) = match client {
         Some(client) => {
             (Some(client.cluster_report().await?), Some(client.connection_info().await?.path))
@@ -70,7 +77,7 @@ pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
     };
     say_table(
         ["HOST", "DAEMON", "STATE", "PID", "ADDRESS", "TRANSPORT", "PORT"],
-        rows.iter().map(line),
+        rows.iter().copied().map(line),
     )?;
     let Some(report) = &report else { return Ok(false) };
     let live: Vec<_> = rows.iter().filter_map(|row| row.as_live(report)).collect();

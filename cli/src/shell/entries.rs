@@ -46,9 +46,9 @@ impl Shell<'_> {
     }
 
     pub(super) async fn mv(&self) -> Result<()> {
-        let (sources, target) = self.invocation.sources_and_target();
-        let sources = self.items(sources).await?;
-        let (target, inside) = self.destination(target, sources.len()).await?;
+        let (operands, target) = self.invocation.sources_and_target();
+        let sources = self.items(operands).await?;
+        let (target, inside) = self.destination(target, sources.len().max(operands.len())).await?;
         for Item { location: source, status } in sources {
             let target = if inside { target.join(&status.name) } else { target.clone() };
             let moved = async {

@@ -15,23 +15,25 @@ impl Shell<'_> {
     /// The directory from which `typed` starts, and the rest of it.
     async fn start_of<'text>(&self, typed: &'text str) -> Result<(Location, &'text str)> {
         let (authority, rest) = match typed
-            .split_once("://")
+            .split_once(":/")
             .filter(|(scheme, _)| scheme.chars().all(char::is_alphanumeric))
         {
-            Some(("hdfs", rest)) => rest.split_once('/').unwrap_or((rest, "")),
-            Some(_) => {
+            Some(("hdfs", rest)) => rest
+                .strip_prefix('/')
+                .map_or(("", rest), |rest| rest.split_once('/').unwrap_or((rest, ""))),
+            Some((scheme, rest)) if scheme == "file" || rest.starts_with('/') => {
                 return Err(about(
                     typed,
                     "only hdfs:// names a cluster; for local files, use -put and -get",
                 ));
             }
-            None => ("", typed),
+            _ => ("", typed),
         };
         let mut config = self.config.clone();
         if !authority.is_empty() {
-            config.set(keys::DEFAULT_FS.name(), authority).set(keys::NAMENODE_ADDRESS.name(), "");
+            config.set(keys::DEFAULT_FS.name(), authority);
         }
-        let cluster = format!("hdfs://{}", config.namenode_address()?);
+        let cluster = format!("hdfs://{}", config.file_system_address()?);
         if !self.clients.borrow().contains_key(&cluster) {
             let client = Client::from_config(&config).await;
             self.clients.borrow_mut().insert(cluster.clone(), client);
@@ -49,8 +51,11 @@ impl Shell<'_> {
     pub(super) async fn expand(&self, typed: &str) -> Result<Vec<Found>> {
         let (start, rest) = self.start_of(typed).await?;
         let (patterns, mut all) = (alternatives(rest)?, Vec::new());
-        let mut is_glob = patterns.len() > 1;
-        for pattern in patterns {
+        let mut is_glob = patterns != [rest];
+        // A brace stands for entries, so `/data/{a,}` must not come to mean `/data`.
+        let non_entries =
+            |path: &str| path.split('/').filter(|name| matches!(*name, "" | "." | "..")).count();
+        for pattern in patterns.iter().filter(|pattern| non_entries(pattern) <= non_entries(rest)) {
             let (names, mut reached) = (
                 pattern.split('/').map(Pattern::new).collect::<Result<Vec<_>>>()?,
                 vec![(start.clone(), None)],

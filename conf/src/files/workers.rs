@@ -32,7 +32,9 @@ impl Config {
             ["workers", "slaves"].into_iter().find(|name| names.iter().any(|found| found == name))
         else {
             let misnamed = names.iter().find(|found| {
-                ["workers", "workers.txt"].iter().any(|name| found.eq_ignore_ascii_case(name))
+                ["workers", "workers.txt", "slaves", "slaves.txt"]
+                    .iter()
+                    .any(|name| found.eq_ignore_ascii_case(name))
             });
             return misnamed.map_or(Ok(None), |found| {
                 Err(problem(&folder.join(found), None, "is not read; rename it to workers"))

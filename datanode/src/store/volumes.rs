@@ -104,13 +104,14 @@ impl Store {
     }
 
     pub fn may_hold_replicas(disk: &Disk, folders: &[PathBuf]) -> FsResult<bool> {
-        folders.iter().filter(|path| disk.has_folder(path)).try_fold(false, |held, path| {
-            match Volume::open(disk, path).and_then(|volume| volume.has_replicas()) {
+        folders.iter().filter(|path| path.try_exists().unwrap_or(true)).try_fold(
+            false,
+            |held, path| match Volume::open(disk, path).and_then(|volume| volume.has_replicas()) {
                 Ok(has_replicas) => Ok(held || has_replicas),
                 Err(DiskError::Io { .. } | DiskError::Damaged { .. }) => Ok(true),
                 Err(error) => Err(disk_failure(error)),
-            }
-        })
+            },
+        )
     }
 
     /// Lists a replica that was found at start. There can be two of a block: after a crash between

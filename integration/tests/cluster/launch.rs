@@ -16,7 +16,8 @@ async fn isolated(script: &str) -> String {
 #[tokio::test]
 async fn with_no_config_start_dfs_gives_a_working_cluster_and_formats_only_once() {
     let output = isolated(
-        "sbin/start-dfs.sh; echo bytes | verbline dfs -put - /f 2>/dev/null; sbin/start-dfs.sh; verbline status; sbin/stop-dfs.sh
+        "sbin/start-dfs.sh; echo bytes | verbline dfs -put - /f 2>/dev/null; sbin/start-dfs.sh
+        sbin/stop-dfs.sh -D fs.defaultFS=localhost:1 -D dfs.name.dir=/a -D dfs.data.dir=/b || true; verbline status; sbin/stop-dfs.sh
         verbline status || echo status fails
         sleep 600 & for file in .verbline/*/run/*.pid; do echo $! >$file; done
         sbin/stop-dfs.sh; sbin/start-dfs.sh; verbline dfs -cat /f; sbin/stop-dfs.sh; kill -0 $!
@@ -37,7 +38,13 @@ async fn with_no_config_start_dfs_gives_a_working_cluster_and_formats_only_once(
     assert_eq!(counts, [1, 2, 1, 1, 2, 2, 4, 4], "{output}");
     assert_mentions(
         &output,
-        &["Config:  built-in defaults", "status fails", "\nbytes\n", "stopped\n2\n"],
+        &[
+            "Config:  built-in defaults",
+            "status fails",
+            "is the namenode of another cluster",
+            "\nbytes\n",
+            "stopped\n2\n",
+        ],
     );
 }
 

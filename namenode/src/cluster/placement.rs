@@ -79,9 +79,17 @@ impl Cluster {
                 Some(format!("\n  {}: {}", datanode.address.address, objection(datanode)?))
             });
             text.extend(reasons.take(MAX_REASONS));
-            return Err(
-                if must_wait { ErrorKind::RetryLater } else { ErrorKind::NoSpace }.because(text)
-            );
+            // It may be the namenode that has been held up.
+            let is_late = |datanode: &Datanode| {
+                datanode.health(&self.settings, now) == Health::Stale
+                    && !excluded.contains(&datanode.address.id)
+            };
+            return Err(if must_wait || self.datanodes.values().any(is_late) {
+                ErrorKind::RetryLater
+            } else {
+                ErrorKind::NoSpace
+            }
+            .because(text));
         }
 
         let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;

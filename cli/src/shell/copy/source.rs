@@ -82,8 +82,15 @@ impl Source {
             Self::Local(path, _) => name_of(path),
             Self::Remote(item) => Some(item.status.name.clone()),
         };
-        let target =
-            name.map_or_else(|| Target::Unnamed(self.to_string()), |name| directory.join(&name));
+        let target = name.map_or_else(
+            || {
+                Target::Refused(
+                    about(&self, "its name is not UTF-8, which names in the cluster must be")
+                        .to_string(),
+                )
+            },
+            |name| directory.join(&name),
+        );
         (self, target)
     }
 

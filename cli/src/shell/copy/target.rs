@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use verbline_client::ErrorKind;
 
 use super::source::{Attributes, Source};
@@ -23,16 +23,12 @@ const CLEAN_UP_TIME: Duration = Duration::from_secs(5);
 pub(super) enum Target {
     Local(PathBuf),
     Remote(Location),
-    /// For the source of this path, whose name the cluster cannot hold.
-    Unnamed(String),
+    /// With the reason.
+    Refused(String),
 }
 
 pub(super) fn url_of(path: &Path) -> String {
     format!("file:{}", std::path::absolute(path).unwrap_or_else(|_| path.into()).display())
-}
-
-fn unnamed(source: &str) -> anyhow::Error {
-    about(source, "its name is not UTF-8, which names in the cluster must be")
 }
 
 fn creation_error(path: &Path, error: io::Error) -> anyhow::Error {
@@ -69,18 +65,26 @@ impl Target {
     /// The client has checked that a server's `name` is one harmless component.
     pub fn join(&self, name: &str) -> Self {
         match self {
-            Self::Local(path) => Self::Local(
-                path.strip_prefix(".").ok().filter(|_| !name.is_empty()).unwrap_or(path).join(name),
-            ),
+            Self::Local(path) if name.is_empty() => Self::Local(path.clone()),
+            Self::Local(path) => match path.strip_prefix(".").unwrap_or(path).join(name) {
+                link if link.is_symlink() => Self::Refused(
+                    about(
+                        link.display(),
+                        "it is a link, which is followed only if it is the target itself",
+                    )
+                    .to_string(),
+                ),
+                inside => Self::Local(inside),
+            },
             Self::Remote(location) => Self::Remote(location.join(name)),
-            Self::Unnamed(_) => self.clone(),
+            Self::Refused(_) => self.clone(),
         }
     }
 
     /// One that exists is merged into.
     pub async fn make_directory(&self) -> Result<()> {
         match self {
-            Self::Unnamed(source) => Err(unnamed(source)),
+            Self::Refused(why) => Err(anyhow!(why.clone())),
             Self::Local(path) => match std::fs::create_dir(path) {
                 Err(_) if path.is_dir() => Ok(()),
                 Err(_) if path.exists() => Err(about(path.display(), NOT_DIRECTORY)),
@@ -101,7 +105,7 @@ impl Target {
 
     pub async fn set(&self, attributes: &Attributes) -> Result<()> {
         match self {
-            Self::Unnamed(source) => Err(unnamed(source)),
+            Self::Refused(why) => Err(anyhow!(why.clone())),
             Self::Local(path) => File::open(path)
                 .and_then(|file| set_locally(&file, attributes))
                 .map_err(|error| local_error(path, error)),
@@ -118,7 +122,7 @@ impl Target {
         attributes: Option<Attributes>,
     ) -> Result<()> {
         match self {
-            Self::Unnamed(source) => Err(unnamed(source)),
+            Self::Refused(why) => Err(anyhow!(why.clone())),
             Self::Local(path) => {
                 copying.unless_interrupted(write_locally(copying, source, path, attributes)).await
             }
