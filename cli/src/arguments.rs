@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::builder::PossibleValuesParser;
-use clap::{Args, CommandFactory, Parser, Subcommand, value_parser};
+use clap::{CommandFactory, Parser, Subcommand, value_parser};
 
+use crate::bench::Bench;
 use crate::daemon::Role;
 
 /// An HDFS-like file system over RDMA.
@@ -96,7 +97,7 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },
-    /// Measure RPC latency and throughput
+    /// Measure calls, the namenode, or files
     #[command(subcommand)]
     Bench(Bench),
     /// Print a script that completes commands in a shell
@@ -117,7 +118,11 @@ impl Command {
     pub fn needs_namenode(&self) -> bool {
         matches!(
             self,
-            Self::Datanode | Self::Dfs { .. } | Self::Dfsadmin { .. } | Self::Fsck { .. }
+            Self::Datanode
+                | Self::Dfs { .. }
+                | Self::Dfsadmin { .. }
+                | Self::Fsck { .. }
+                | Self::Bench(Bench::Meta { .. } | Bench::Io { .. })
         )
     }
 }
@@ -139,38 +144,6 @@ pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut command, "verbline", &mut script);
     Ok(say!("{}", String::from_utf8_lossy(&script))?)
-}
-
-#[derive(Debug, Subcommand)]
-pub enum Bench {
-    /// Run the server for `bench rpc`
-    Serve {
-        /// Where to listen, as HOST:PORT
-        address: String,
-    },
-    /// Make calls to `bench serve`
-    Rpc(Load),
-}
-
-#[derive(Debug, Args)]
-pub struct Load {
-    /// The server, as HOST:PORT
-    pub address: String,
-    /// Bytes in each call
-    #[arg(long, default_value_t = 64, value_parser = value_parser!(u32).range(..=1 << 30))]
-    pub size: u32,
-    /// Calls in flight at once
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=65536))]
-    pub callers: u32,
-    /// Calls in all
-    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
-    pub calls: u32,
-    /// Send the bytes one way, from registered memory, instead of echoing them
-    #[arg(long)]
-    pub bulk: bool,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {

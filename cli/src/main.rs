@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use verbline_conf::Config;
 
-use crate::arguments::{Arguments, Bench, Command};
+use crate::arguments::{Arguments, Command};
 use crate::daemon::RotatingLog;
 use crate::settings::Origin;
 
@@ -69,6 +69,7 @@ fn configure(
 async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCode> {
     match command {
         Command::StartDfs { partial } => return launch::start(&config, origin, partial).await,
+        Command::Bench(bench) => return bench::run(&config, bench).await,
         Command::StopDfs => return launch::stop(&config, origin).await,
         Command::Status => return launch::status(&config, origin).await,
         Command::Getconf { arguments } => return settings::getconf(&config, &arguments),
@@ -86,8 +87,6 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Agent => launch::agent::run(),
         Command::Completions { shell } => arguments::print_completions(shell),
         Command::Dfsadmin { arguments } => dfsadmin::run(&config, &arguments).await,
-        Command::Bench(Bench::Serve { address }) => bench::serve(&config, &address).await,
-        Command::Bench(Bench::Rpc(load)) => bench::rpc(&config, &load).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }

@@ -118,6 +118,7 @@ impl Member {
         Usage {
             bulk_bytes_received: traffic.bulk_bytes_received,
             bulk_bytes_sent: traffic.bulk_bytes_sent,
+            bulk_bytes_copied: traffic.bulk_bytes_copied,
             frame_bytes_received: traffic.frame_bytes_received,
             frame_bytes_sent: traffic.frame_bytes_sent,
             ..*self.space.lock()

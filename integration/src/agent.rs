@@ -32,6 +32,21 @@ pub trait Agent {
     async fn kill_all(&self);
 }
 
+pub(crate) fn bash(script: &str, home: &Path) -> Command {
+    let path = format!("{}:{}", home.join("bin").display(), std::env::var("PATH").unwrap());
+    let mut command = Command::new("bash");
+    command
+        .args(["-e", "-o", "pipefail", "-c", script])
+        .current_dir(home)
+        .env("HOME", home)
+        .envs([("PATH", &*path), ("TZ", "UTC")])
+        .stdin(Stdio::null());
+    for inherited in ["HADOOP_USER_NAME", "HADOOP_CONF_DIR", "VERBLINE_CONF_DIR"] {
+        command.env_remove(inherited);
+    }
+    command
+}
+
 struct Started {
     child: Child,
     streams: [NamedTempFile; 2],
@@ -65,16 +80,7 @@ impl Processes {
 impl Agent for Processes {
     async fn spawn(&self, script: String, home: String) -> u32 {
         let streams = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        let path = format!(
-            "{}:{}",
-            Path::new(&home).join("bin").display(),
-            std::env::var("PATH").unwrap()
-        );
-        let child = (Command::new("bash").args(["-e", "-o", "pipefail", "-c", &script]))
-            .current_dir(&home)
-            .envs([("HOME", &*home), ("PATH", &path), ("TZ", "UTC")])
-            .env_remove("HADOOP_USER_NAME")
-            .stdin(Stdio::null())
+        let child = bash(&script, Path::new(&home))
             .stdout(streams[0].reopen().unwrap())
             .stderr(streams[1].reopen().unwrap())
             .process_group(0)

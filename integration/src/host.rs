@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
-use crate::agent::{Agent, AgentClient, Output, Processes};
+use crate::agent::{Agent, AgentClient, Output, Processes, bash};
 use crate::eventually;
 
 #[derive(Clone)]
@@ -38,7 +38,13 @@ macro_rules! ask {
 
 /// A binary of the workspace that was built with the running test.
 pub(crate) fn built(name: &str) -> PathBuf {
-    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    let own = std::env::current_exe().unwrap();
+    let path = own
+        .ancestors()
+        .skip(1)
+        .find(|folder| !folder.ends_with("deps") && !folder.ends_with("examples"))
+        .unwrap()
+        .join(name);
     assert!(path.exists(), "{} is not built; run cargo test --workspace", path.display());
     path
 }
@@ -77,6 +83,14 @@ impl Host {
     /// Runs a script that must succeed, and returns its standard output.
     pub async fn run(&self, script: impl Into<String>) -> String {
         self.spawn(script).await.expect_status(0).await.stdout
+    }
+
+    /// As [`Self::run`], on the host that this process is on. It blocks instead of polling, which
+    /// would disturb a measurement.
+    pub fn run_quietly(&self, script: &str) -> String {
+        let output = bash(script, &self.home).output().unwrap();
+        assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
     }
 
     /// Runs a script that must exit with 1, and returns its standard error.
@@ -148,15 +162,12 @@ impl Process {
 
     /// The address that a server has logged.
     pub async fn address(&self) -> String {
-        self.logged(" listens on ")
-            .await
-            .split(" listens on ")
-            .nth(1)
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap()
-            .to_owned()
+        let whole_line =
+            |log: String| Some(log.split_once(" listens on ")?.1.split_once('\n')?.0.to_owned());
+        eventually(async || {
+            whole_line(self.logged(" listens on ").await).ok_or("its line has not ended")
+        })
+        .await
     }
 
     pub async fn stop(&self) {

@@ -77,6 +77,8 @@ pub struct Usage {
     pub bulk_bytes_received: u64,
     /// Sent on the RDMA bulk path.
     pub bulk_bytes_sent: u64,
+    /// Of those two, what was copied on the way.
+    pub bulk_bytes_copied: u64,
     /// Received in frames, over either transport.
     pub frame_bytes_received: u64,
     /// Sent in frames.

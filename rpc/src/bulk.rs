@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::memory::{Lease, POOL_BUFFER_SIZE, Pool};
+use crate::memory::{Lease, POOL_BUFFER_SIZE, Pool, recycled, spare};
 
 /// From this many bytes, a value is worth the extra round trip of the bulk path.
 pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
@@ -157,7 +157,7 @@ impl BulkMut {
             pool.hand_over(pool.take()?).map_err(|buffer| pool.give_back(buffer)).ok()
         });
         Self(lease.map_or_else(
-            || StorageMut::Heap(Vec::with_capacity(capacity)),
+            || StorageMut::Heap(spare(capacity).unwrap_or_else(|| Vec::with_capacity(capacity))),
             |lease| StorageMut::Registered(lease, 0),
         ))
     }
@@ -189,7 +189,7 @@ impl BulkMut {
     /// Makes the buffer immutable, without copying.
     pub fn freeze(self) -> Bulk {
         match self.0 {
-            StorageMut::Heap(heap) => heap.into(),
+            StorageMut::Heap(heap) => recycled(heap).into(),
             StorageMut::Registered(lease, length) => Bulk::from_lease(lease, length),
         }
     }

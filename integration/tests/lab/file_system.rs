@@ -47,7 +47,7 @@ lab_tests! {
             let datanodes = client.cluster_report().await.unwrap().datanodes;
             // Only a last packet of under 32 KiB does not take the bulk path.
             let stored = datanodes.iter().all(|node| node.replicas == size.div_ceil(8 << 20) && node.usage.used == size && node.usage.bulk_bytes_received + (32 << 10) > size);
-            assert!(datanodes.iter().all(|node| node.usage.frame_bytes_received < size / 50), "{datanodes:?}");
+            assert!(datanodes.iter().all(|node| node.usage.frame_bytes_received < size / 50 && node.usage.bulk_bytes_copied == 0), "{datanodes:?}");
             if stored { Ok(()) } else { Err(format!("{datanodes:?}")) }
         })
         .await;

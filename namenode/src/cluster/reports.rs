@@ -65,7 +65,9 @@ impl Cluster {
         }
         datanode.blocks.insert(block.id);
         self.repairs.copy_arrived(holder, replica);
-        self.replicas.entry(block.id).or_default().push((holder, replica));
+        let replicas = self.replicas.entry(block.id).or_default();
+        replicas.reserve_exact(1);
+        replicas.push((holder, replica));
         if self.safe_mode.awaits(block.id)
             && namespace
                 .finished_block(block.id)

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 
 use self::dialer::Dialer;
-use self::session::Session;
+use self::session::{Room, Session};
 use crate::codec::{self, Payload};
 use crate::handshake::Established;
 use crate::metadata::Metadata;
@@ -133,45 +133,55 @@ impl Connection {
                 format_args!("its metadata is over {} bytes", Metadata::MAX_BYTES),
             ));
         }
-        let deadline = Instant::now() + self.timeout;
-        let mut stage = Stage::Connecting;
-        timeout_at(deadline, self.send_and_wait(method, request, deadline, &mut stage))
-            .await
-            .unwrap_or_else(|_| {
-                let what = match stage {
-                    Stage::Connecting => "the connection was not made",
-                    Stage::WaitingForWindow => "earlier calls left it no room to start",
-                    Stage::Sent => "no reply came",
-                };
-                let error = Error::new(
-                    ErrorKind::DeadlineExceeded,
-                    format_args!("{what} within {:?}", self.timeout),
-                );
-                Err(error.with_may_have_run(stage == Stage::Sent))
-            })
+        let (start, mut stage) = (Instant::now(), Stage::Connecting);
+        let attempt = async {
+            // Usually there is a session with room, and nothing to wait for before the call is sent.
+            let (session, room, timeout) = match self
+                .dialer
+                .open_session()
+                .and_then(|session| Some((session.try_room(request.length())?, session)))
+            {
+                Some((room, session)) => (session, room, self.timeout),
+                None => {
+                    let (session, room) =
+                        Box::pin(self.wait_for_room(request.length(), &mut stage)).await?;
+                    (session, room, self.timeout.saturating_sub(start.elapsed()))
+                }
+            };
+            stage = Stage::Sent;
+            session
+                .send(
+                    room,
+                    Heading::Request { method, timeout, metadata: self.metadata.clone() },
+                    request,
+                )?
+                .await
+        };
+        timeout_at(start + self.timeout, attempt).await.unwrap_or_else(|_| {
+            let what = match stage {
+                Stage::Connecting => "the connection was not made",
+                Stage::WaitingForWindow => "earlier calls left it no room to start",
+                Stage::Sent => "no reply came",
+            };
+            let error = Error::new(
+                ErrorKind::DeadlineExceeded,
+                format_args!("{what} within {:?}", self.timeout),
+            );
+            Err(error.with_may_have_run(stage == Stage::Sent))
+        })
     }
 
-    async fn send_and_wait(
+    async fn wait_for_room(
         &self,
-        method: &'static str,
-        request: Payload,
-        deadline: Instant,
+        length: usize,
         stage: &mut Stage,
-    ) -> Result<Payload, Error> {
+    ) -> Result<(Arc<Session>, Room), Error> {
         for _ in 0..MAX_SESSIONS_PER_CALL {
             *stage = Stage::Connecting;
             let session = self.dialer.session().await?;
             *stage = Stage::WaitingForWindow;
-            if let Some(room) = session.wait_for_room(request.length()).await? {
-                *stage = Stage::Sent;
-                let timeout = deadline.saturating_duration_since(Instant::now());
-                return session
-                    .call(
-                        room,
-                        Heading::Request { method, timeout, metadata: self.metadata.clone() },
-                        request,
-                    )
-                    .await;
+            if let Some(room) = session.wait_for_room(length).await? {
+                return Ok((session, room));
             }
         }
         Err(Error::new(ErrorKind::ConnectionLost, "the server keeps closing new connections"))

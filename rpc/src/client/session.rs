@@ -1,7 +1,9 @@
 //! The callers' side of one established connection.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
 
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 use tracing::Instrument;
@@ -19,10 +21,19 @@ pub(super) struct Window {
     pub bytes: Semaphore,
 }
 
-/// One call's share of the window.
-pub(super) struct Room<'a> {
-    call: SemaphorePermit<'a>,
-    bytes: Option<SemaphorePermit<'a>>,
+/// One call's share of the window, which must go to [`Session::send`] with no wait between. The
+/// connection's task gives it back when the server is done with the call.
+#[must_use]
+pub(super) struct Room {
+    charge: usize,
+}
+
+impl Room {
+    fn of(call: SemaphorePermit<'_>, bytes: Option<SemaphorePermit<'_>>) -> Self {
+        let charge = bytes.as_ref().map_or(0, SemaphorePermit::num_permits);
+        bytes.into_iter().chain([call]).for_each(SemaphorePermit::forget);
+        Self { charge }
+    }
 }
 
 pub(super) struct Session {
@@ -85,7 +96,7 @@ impl Session {
     }
 
     /// Waits for the window; `None` if the session closes first.
-    pub async fn wait_for_room(&self, length: usize) -> Result<Option<Room<'_>>, Error> {
+    pub async fn wait_for_room(&self, length: usize) -> Result<Option<Room>, Error> {
         if length > self.message_size {
             return Err(too_large(self.message_size));
         }
@@ -95,53 +106,60 @@ impl Session {
             charge => self.window.bytes.acquire_many(charge as u32).await.map(Some),
         };
         let Ok(bytes) = bytes else { return Ok(None) };
-        Ok(self.window.calls.acquire().await.ok().map(|call| Room { call, bytes }))
+        Ok(self.window.calls.acquire().await.ok().map(|call| Room::of(call, bytes)))
     }
 
-    /// Sends a request and waits for its end. Dropping the future cancels the call.
-    pub async fn call(
+    /// Room for a small call, if there is some now.
+    pub fn try_room(&self, length: usize) -> Option<Room> {
+        let is_small = window_charge(length) == 0 && length <= self.message_size;
+        is_small.then(|| self.window.calls.try_acquire().ok())?.map(|call| Room::of(call, None))
+    }
+
+    pub fn send(
         &self,
-        room: Room<'_>,
+        Room { charge }: Room,
         heading: Heading<'static>,
         payload: Payload,
-    ) -> Result<Payload, Error> {
-        // From here the connection's task gives the room back, when the server is done with it.
-        let charge = room.bytes.as_ref().map_or(0, SemaphorePermit::num_permits);
-        room.call.forget();
-        room.bytes.into_iter().for_each(SemaphorePermit::forget);
-
-        let id = CallId(self.next_id.fetch_add(1, Ordering::Relaxed));
-        let (reply, result) = oneshot::channel();
-        if self
+    ) -> Result<Reply<'_>, Error> {
+        let (id, (reply, result)) =
+            (CallId(self.next_id.fetch_add(1, Ordering::Relaxed)), oneshot::channel());
+        match self
             .commands
             .send(Command::Call(Message { id, heading, payload }, Waiter { reply, charge }))
-            .is_err()
         {
-            return Err(Error::new(
+            Ok(()) => Ok(Reply { commands: &self.commands, id, result }),
+            Err(_) => Err(Error::new(
                 ErrorKind::ConnectionLost,
                 "the connection closed before the call was sent",
-            ));
+            )),
         }
-        let mut guard = CancelOnDrop { commands: &self.commands, id: Some(id) };
-        let result = result.await;
-        guard.id = None;
-        result.unwrap_or_else(|_| {
-            Err(Error::new(ErrorKind::ConnectionLost, "the connection's runtime shut down")
-                .with_may_have_run(true))
-        })
     }
 }
 
-struct CancelOnDrop<'a> {
+/// The end of a call. Dropping it sooner cancels the call.
+pub(super) struct Reply<'a> {
     commands: &'a mpsc::UnboundedSender<Command>,
-    id: Option<CallId>,
+    id: CallId,
+    result: oneshot::Receiver<Result<Payload, Error>>,
 }
 
-impl Drop for CancelOnDrop<'_> {
+impl Future for Reply<'_> {
+    type Output = Result<Payload, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let lost = |_| {
+            Err(Error::new(ErrorKind::ConnectionLost, "the connection's runtime shut down")
+                .with_may_have_run(true))
+        };
+        Pin::new(&mut self.result).poll(context).map(|result| result.unwrap_or_else(lost))
+    }
+}
+
+impl Drop for Reply<'_> {
     fn drop(&mut self) {
-        if let Some(id) = self.id {
+        if !self.result.is_terminated() {
             // If the connection is gone, so is the call.
-            let _ = self.commands.send(Command::Cancel(id));
+            let _ = self.commands.send(Command::Cancel(self.id));
         }
     }
 }

@@ -2,11 +2,13 @@
 
 mod budget;
 mod pool;
+mod recycled;
 
 use std::fmt;
 
 pub(crate) use budget::{Budget, Purpose};
 pub(crate) use pool::{Lease, POOL_BUFFER_SIZE, Pool};
+pub(crate) use recycled::{recycled, spare};
 
 /// A number of bytes, shown exactly and in the largest unit that fits.
 pub(crate) struct Size(pub usize);

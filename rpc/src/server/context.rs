@@ -4,8 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tokio_util::sync::CancellationToken;
-
+use super::cancellation::Cancellation;
 use super::request::Peer;
 use crate::ConnectionInfo;
 use crate::metadata::Metadata;
@@ -18,7 +17,7 @@ use crate::metadata::Metadata;
 pub struct Context {
     pub(super) peer: Arc<Peer>,
     pub(super) deadline: tokio::time::Instant,
-    pub(super) cancellation: CancellationToken,
+    pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,
 }
 
@@ -46,7 +45,8 @@ impl Context {
 
     /// Waits until [`Self::is_cancelled`]. Cancel-safe.
     pub async fn cancelled(&self) {
-        self.cancellation.run_until_cancelled(tokio::time::sleep_until(self.deadline)).await;
+        // Either end is the answer.
+        let _ = tokio::time::timeout_at(self.deadline, self.cancellation.cancelled()).await;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The serving side: listening, admitting calls, running handlers, shutting down.
 
+mod cancellation;
 mod context;
 mod listener;
 mod request;

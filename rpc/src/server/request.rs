@@ -63,21 +63,22 @@ impl Request {
                 Responder { id, method, peer: Arc::clone(&context.peer), answer: None };
             let _charge = charge;
             let Peer { message_size, nesting, .. } = *context.peer;
-            let answer = async {
-                if context.is_cancelled() {
-                    return Err(Error::new(
-                        ErrorKind::DeadlineExceeded,
-                        "its deadline passed before the server could start it",
-                    ));
-                }
-                let arguments = codec::decode(payload, nesting)
-                    .map_err(|error| error.within("the server refused the arguments"))?;
-                let reply = handler(context, arguments).await;
-                codec::encode(&reply, message_size).map_err(|error| {
-                    error.within("the server could not send the reply").with_may_have_run(true)
-                })
+            let arguments = match context.is_cancelled() {
+                true => Err(Error::new(
+                    ErrorKind::DeadlineExceeded,
+                    "its deadline passed before the server could start it",
+                )),
+                false => codec::decode(payload, nesting)
+                    .map_err(|error| error.within("the server refused the arguments")),
             };
-            responder.answer = Some(answer.await);
+            let running = match arguments {
+                Ok(arguments) => handler(context, arguments),
+                Err(error) => return responder.answer = Some(Err(error)),
+            };
+            let reply = codec::encode(&running.await, message_size);
+            responder.answer = Some(reply.map_err(|error| {
+                error.within("the server could not send the reply").with_may_have_run(true)
+            }));
         };
         tokio::spawn(call.instrument(span));
     }

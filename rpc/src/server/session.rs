@@ -11,8 +11,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::time::{Instant, Sleep};
-use tokio_util::sync::CancellationToken;
 
+use super::cancellation::Cancellation;
 use super::request::{Answer, Peer};
 use super::routes::Route;
 use super::{Context, Request, State, at_limit, shutting_down};
@@ -31,7 +31,7 @@ const BATCH: usize = 256;
 pub(super) const LINGER: Duration = Duration::from_secs(1);
 
 struct Call {
-    cancellation: CancellationToken,
+    cancellation: Arc<Cancellation>,
     charge: usize,
 }
 
@@ -224,7 +224,7 @@ impl Role for Session {
                 return Ok(None);
             }
         };
-        let call = Call { cancellation: CancellationToken::new(), charge: window_charge(length) };
+        let call = Call { cancellation: Arc::default(), charge: window_charge(length) };
         self.charged_bytes += call.charge;
         if self.calls.len() >= self.agreement.calls
             || self.charged_bytes > self.agreement.message_size

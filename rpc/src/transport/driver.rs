@@ -117,7 +117,7 @@ impl<R: Role> Driver<R> {
         // With other calls about, their tasks are probably runnable now. Letting them go first,
         // once, puts their messages into the same send.
         let new_work = exchange.outbox.queued_entries() > had_work;
-        self.gathered = !self.gathered && new_work && calls > 1;
+        self.gathered = !self.gathered && new_work && calls > 1 && input == Input::Waiting;
         if !self.gathered {
             let closing = self.closing.is_some();
             let was_backed_up = !exchange.outbox.is_empty();

@@ -122,10 +122,14 @@ impl<'a> Head<'a> {
 
     fn encode(&self, out: &mut impl BufMut) {
         let kind = if self.heading == Heading::Reply { REPLY } else { REQUEST };
-        put_prefix(out, kind, self.overhead() - PREFIX + self.data.len());
-        out.put_u64_le(self.id.0);
-        out.put_u32_le(self.body_length);
-        out.put_u8(self.attachment_lengths.len() as u8);
+        // In one piece, since each write to `out` has its own checks.
+        let mut fixed = [0; PREFIX + 13];
+        let mut fields = &mut fixed[..];
+        put_prefix(&mut fields, kind, self.overhead() - PREFIX + self.data.len());
+        fields.put_u64_le(self.id.0);
+        fields.put_u32_le(self.body_length);
+        fields.put_u8(self.attachment_lengths.len() as u8);
+        out.put_slice(&fixed);
         self.attachment_lengths.iter().for_each(|&length| out.put_u32_le(length));
         match &self.heading {
             Heading::Request { method, timeout, metadata } => {

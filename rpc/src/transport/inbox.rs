@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::frame::{CallId, Head, Place};
 use crate::codec::{Arena, Payload};
+use crate::memory::{recycled, spare};
 use crate::wire::Malformed;
 use crate::{Bulk, Error, ErrorKind};
 
@@ -78,6 +79,11 @@ impl Part {
         let needed = self.bytes.len() + data.len();
         if needed > self.bytes.capacity() {
             let capacity = (needed * GROWTH).min(self.length).max(needed);
+            if self.bytes.is_empty()
+                && let Some(spare) = spare(capacity)
+            {
+                self.bytes = spare;
+            }
             self.bytes.try_reserve_exact(capacity - self.bytes.len()).map_err(|_| {
                 Error::new(
                     ErrorKind::Other,
@@ -90,7 +96,7 @@ impl Part {
     }
 
     fn finish(self) -> Result<Bulk, Malformed> {
-        let bulk = self.whole.unwrap_or_else(|| self.bytes.into());
+        let bulk = self.whole.unwrap_or_else(|| recycled(self.bytes).into());
         if bulk.len() == self.length {
             Ok(bulk)
         } else {

@@ -180,7 +180,8 @@ impl Outbox {
     }
 
     fn fill_with_fragments(&mut self, out: &mut impl BufMut) {
-        while out.remaining_mut() >= MIN_FRAGMENT
+        while !self.fragments.is_empty()
+            && out.remaining_mut() >= MIN_FRAGMENT
             && let Some(piece) =
                 self.fragments.take(out.remaining_mut().min(MAX_FRAME) - FRAGMENT_OVERHEAD)
         {

@@ -22,12 +22,16 @@ const FIRST_READ_BUFFER: usize = 8 << 10;
 const BATCH: usize = 4 * MAX_FRAME;
 /// Reads or writes in a row before other tasks get a turn.
 const BURST: usize = 8;
+/// Frames that are taken before their answers go out. Were a burst taken whole, each end would
+/// wait while the other works on it.
+const FRAMES_PER_TURN: usize = 16;
 /// How long a closing end waits for the peer's close.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub(crate) struct TcpLink {
     stream: TcpStream,
     input: Vec<u8>,
+    parsed: usize,
     filled: usize,
     output: Vec<u8>,
     written: usize,
@@ -38,6 +42,7 @@ impl TcpLink {
         Self {
             stream,
             input: vec![0; FIRST_READ_BUFFER],
+            parsed: 0,
             filled: 0,
             output: Vec::new(),
             written: 0,
@@ -63,7 +68,28 @@ impl TcpLink {
         context: &mut Context<'_>,
         mut on_frame: impl FnMut(Frame<'_>, usize) -> Result<(), Error>,
     ) -> Result<Input, Error> {
+        let mut allowance = FRAMES_PER_TURN;
         for _ in 0..BURST {
+            let mut unread = &self.input[self.parsed..self.filled];
+            while allowance > 0
+                && !unread.is_empty()
+                && let Some(frame) = Frame::read(&mut unread)?
+            {
+                let end = self.filled - unread.len();
+                on_frame(frame, end - std::mem::replace(&mut self.parsed, end))?;
+                allowance -= 1;
+            }
+            if allowance == 0 && self.parsed < self.filled {
+                break;
+            }
+            let was_full = self.filled == self.input.len();
+            if (1..self.filled).contains(&self.parsed) {
+                self.input.copy_within(self.parsed..self.filled, 0);
+            }
+            self.filled -= std::mem::take(&mut self.parsed);
+            if was_full && self.input.len() < BATCH {
+                self.input.resize(self.input.len() * 2, 0);
+            }
             let mut space = ReadBuf::new(&mut self.input[self.filled..]);
             match Pin::new(&mut self.stream).poll_read(context, &mut space) {
                 Poll::Pending => return Ok(Input::Waiting),
@@ -71,18 +97,6 @@ impl TcpLink {
                 Poll::Ready(Ok(())) => self.filled += space.filled().len(),
                 Poll::Ready(Err(error)) if is_close(&error) => return Ok(Input::Closed),
                 Poll::Ready(Err(error)) => return Err(socket_error(&error)),
-            }
-            let mut unread = &self.input[..self.filled];
-            let mut left = unread.len();
-            while let Some(frame) = Frame::read(&mut unread)? {
-                on_frame(frame, left - unread.len())?;
-                left = unread.len();
-            }
-            let was_full = self.filled == self.input.len();
-            self.input.copy_within(self.filled - left..self.filled, 0);
-            self.filled = left;
-            if was_full && self.input.len() < BATCH {
-                self.input.resize(self.input.len() * 2, 0);
             }
         }
         Ok(Input::Unfinished)
@@ -98,10 +112,10 @@ impl TcpLink {
             if self.written == self.output.len() {
                 self.output.clear();
                 self.written = 0;
-                outbox.fill(&mut (&mut self.output).limit(BATCH));
-                if self.output.is_empty() {
+                if !outbox.has_frames() {
                     return Poll::Ready(Ok(()));
                 }
+                outbox.fill(&mut (&mut self.output).limit(BATCH));
             }
             match ready!(
                 Pin::new(&mut self.stream).poll_write(context, &self.output[self.written..])

@@ -25,6 +25,7 @@ const USAGE: Usage = Usage {
     failed_volumes: 0,
     bulk_bytes_received: 0,
     bulk_bytes_sent: 0,
+    bulk_bytes_copied: 0,
     frame_bytes_received: 0,
     frame_bytes_sent: 0,
 };

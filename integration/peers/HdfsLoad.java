@@ -1,0 +1,85 @@
+import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.FSDataInputStream;
+import org.apache.hadoop.fs.FSDataOutputStream;
+import org.apache.hadoop.fs.FileSystem;
+import org.apache.hadoop.fs.Path;
+
+/** The loads of `verbline bench meta` and `bench io` on HDFS, each after a round that warms the JVM. */
+public class HdfsLoad {
+    interface Operation {
+        void run(int number) throws Exception;
+    }
+
+    static FileSystem fs;
+
+    public static void main(String[] words) throws Exception {
+        fs = FileSystem.get(new Configuration());
+        Path top = new Path("/load-" + System.nanoTime());
+        if (words[0].equals("first-write")) {
+            write(top, 1);
+            return;
+        }
+        String figures = "";
+        for (int round = 0; round < 2; round++) {
+            fs.mkdirs(top);
+            figures = words[0].equals("meta") ? meta(top, Integer.parseInt(words[1]), Integer.parseInt(words[2]))
+                    : io(top, Integer.parseInt(words[1]) / (round == 0 ? 4 : 1));
+            fs.delete(top, true);
+        }
+        System.out.println(figures);
+    }
+
+    static String meta(Path top, int callers, int files) throws Exception {
+        double creates = perSecond(callers, files, number -> fs.create(new Path(top, "f" + number), false).close());
+        double statuses = perSecond(callers, 10 * files, number -> fs.getFileStatus(new Path(top, "f" + number % files)));
+        return "{\"creates_per_s\": " + creates + ", \"statuses_per_s\": " + statuses + "}";
+    }
+
+    static String io(Path top, int mebibytes) throws Exception {
+        Path file = new Path(top, "f");
+        double written = mebibytes * perSecond(1, 1, number -> write(file, mebibytes));
+        double read = mebibytes * perSecond(1, 1, number -> {
+            byte[] buffer = new byte[1 << 20];
+            try (FSDataInputStream in = fs.open(file)) {
+                for (int left = mebibytes; left > 0; left--) {
+                    in.readFully(buffer);
+                }
+            }
+        });
+        return "{\"write_mib_per_s\": " + written + ", \"read_mib_per_s\": " + read + "}";
+    }
+
+    static void write(Path file, int mebibytes) throws Exception {
+        byte[] buffer = new byte[1 << 20];
+        new java.util.Random(1).nextBytes(buffer);
+        try (FSDataOutputStream out = fs.create(file, true)) {
+            for (int left = mebibytes; left > 0; left--) {
+                out.write(buffer);
+            }
+        }
+    }
+
+    static double perSecond(int callers, int count, Operation operation) throws Exception {
+        AtomicInteger next = new AtomicInteger();
+        Thread[] threads = new Thread[callers];
+        long start = System.nanoTime();
+        for (int caller = 0; caller < callers; caller++) {
+            threads[caller] = new Thread(() -> {
+                try {
+                    for (int number; (number = next.getAndIncrement()) < count; ) {
+                        operation.run(number);
+                    }
+                } catch (Exception failure) {
+                    failure.printStackTrace();
+                    System.exit(1);
+                }
+            });
+            threads[caller].start();
+        }
+        for (Thread thread : threads) {
+            thread.join();
+        }
+        return count * 1e9 / (System.nanoTime() - start);
+    }
+}

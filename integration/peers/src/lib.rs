@@ -1,0 +1,5 @@
+//! What the peers share.
+
+mod load;
+
+pub use load::*;

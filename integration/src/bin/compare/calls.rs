@@ -1,0 +1,219 @@
+//! The 64-byte echo, and bulk transfers. Only one contender's processes run at a time.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use verbline_integration::{Host, Lab, eventually};
+use verbline_rpc::{Endpoint, Transport};
+
+use crate::{ROUNDS, field, record};
+
+/// How to start a contender's server and client.
+struct Contender {
+    name: &'static str,
+    program: String,
+}
+
+impl Contender {
+    fn verbline(transport: &str) -> Self {
+        Self {
+            name: "Verbline",
+            program: format!("verbline -D ipc.auth=none -D ipc.transport={transport} bench"),
+        }
+    }
+
+    fn peer(name: &'static str, peers: &Path, binary: &str) -> Self {
+        Self { name, program: format!("'{}/bin/{binary}'", peers.display()) }
+    }
+
+    fn call(&self, address: &str, callers: usize, calls: usize) -> String {
+        match self.name {
+            "Verbline" => {
+                format!("{} rpc {address} --callers {callers} --calls {calls} --json", self.program)
+            }
+            _ => format!("{} call {address} {callers} {calls}", self.program),
+        }
+    }
+
+    /// `settings` go before both commands.
+    async fn echo(
+        &self,
+        [client, server]: [&Host; 2],
+        settings: &str,
+        callers: usize,
+        calls: usize,
+    ) -> String {
+        let server = server
+            .serve(format!(
+                "env {settings} {} serve {}:{}",
+                self.program,
+                server.address,
+                fastrand::u16(10_000..30_000)
+            ))
+            .await;
+        let figures = client.run_quietly(&format!(
+            "{settings} {}",
+            self.call(&server.address().await, callers, calls)
+        ));
+        server.kill().await;
+        figures
+    }
+}
+
+pub async fn over_tcp(peers: &Path) {
+    let host = Host::local();
+    let all = [
+        Contender::verbline("tcp"),
+        Contender::peer("bare socket", peers, "socket"),
+        Contender::peer("ruapc", peers, "ruapc"),
+        Contender::peer("tarpc", peers, "tarpc"),
+    ];
+    for _ in 0..ROUNDS {
+        for contender in &all {
+            record(
+                "tcp latency",
+                contender.name,
+                field(&contender.echo([&host; 2], "", 1, 20_000).await, "p50_us"),
+            );
+            record(
+                "tcp latency on one core",
+                contender.name,
+                field(&contender.echo([&host; 2], "taskset -c 0", 1, 20_000).await, "p50_us"),
+            );
+            if contender.name != "bare socket" {
+                record(
+                    "tcp rate",
+                    contender.name,
+                    field(&contender.echo([&host; 2], "", 64, 256_000).await, "calls_per_s"),
+                );
+            }
+        }
+    }
+}
+
+/// Long enough for each connection to be probed once.
+pub async fn measure_idle_server() {
+    let (host, mut connections) = (Host::local(), Vec::new());
+    let server = host
+        .serve(format!("{} serve {}:0", Contender::verbline("tcp").program, host.address))
+        .await;
+    let endpoint = Endpoint::builder().transport(Transport::Tcp).build().unwrap();
+    for _ in 0..100 {
+        connections.push(endpoint.connect(server.address().await).await.unwrap());
+    }
+    let busy_ns = || {
+        host.run_quietly(&format!(
+            "awk '{{sum += $1}} END {{printf \"%.0f\", sum}}' /proc/{}/task/*/schedstat",
+            server.id
+        ))
+        .parse::<f64>()
+        .unwrap()
+    };
+    let (before, span) = (busy_ns(), Duration::from_secs(35));
+    tokio::time::sleep(span).await;
+    record("idle cpu", "Verbline", (busy_ns() - before) / 1e3 / span.as_secs_f64());
+}
+
+/// Both ends together, with one caller. The difference of two runs leaves out start and end.
+pub async fn count_instructions(peers: &Path) {
+    let host = Host::local();
+    let counted =
+        |end: &str| format!("valgrind --quiet --tool=callgrind --callgrind-out-file={end}");
+    for contender in [
+        Contender::verbline("tcp"),
+        Contender::peer("ruapc", peers, "ruapc"),
+        Contender::peer("tarpc", peers, "tarpc"),
+    ] {
+        let total = async |calls| {
+            let server = host
+                .serve(format!(
+                    "{} {} serve {}:0",
+                    counted("server"),
+                    contender.program,
+                    host.address
+                ))
+                .await;
+            host.run_quietly(&format!(
+                "{} {}",
+                counted("client"),
+                contender.call(&server.address().await, 1, calls)
+            ));
+            server.signal(Signal::TERM).await;
+            server.wait().await;
+            host.run("awk '/^summary:/ {sum += $2} END {printf \"%.0f\", sum}' server client")
+                .await
+                .parse::<f64>()
+                .unwrap()
+        };
+        for _ in 0..ROUNDS {
+            record(
+                "instructions",
+                contender.name,
+                (total(3000).await - total(1000).await) / 2000.0,
+            );
+        }
+    }
+}
+
+/// Runs one of the verbs tools at both ends, and returns the client's output.
+async fn verbs_tool([client, server]: [&Host; 2], command: &str) -> String {
+    let listener = server.spawn(format!("exec {command}")).await;
+    eventually(async || {
+        Some(server.run("ss -Htln 'sport = 18515'").await)
+            .filter(|found| !found.is_empty())
+            .ok_or("it does not listen")
+    })
+    .await;
+    let output = client.run_quietly(&format!("{command} {}", server.address));
+    listener.wait().await;
+    output
+}
+
+pub async fn over_rdma(peers: &Path) {
+    let lab = Lab::reset().await;
+    let ends = [&lab.guests[0], &lab.guests[1]];
+    let [verbline, ruapc, async_rdma] = [
+        Contender::verbline("rdma"),
+        Contender::peer("ruapc", peers, "ruapc"),
+        Contender::peer("async-rdma", peers, "async-rdma"),
+    ];
+    // Each guest has one core, on which ruapc does best without its default spinning.
+    let settings = "PEER_DEVICE=rxe0 PEER_SPIN_US=0";
+    for _ in 0..ROUNDS {
+        let floor = verbs_tool(
+            ends,
+            "ibv_rc_pingpong --ib-dev rxe0 --gid-idx 1 --events --size 64 --iters 2000",
+        )
+        .await;
+        let mean =
+            floor.lines().find_map(|line| line.strip_suffix(" usec/iter")?.rsplit(' ').next());
+        record("rdma latency", "ibv_rc_pingpong", mean.unwrap().parse().unwrap());
+        for (contender, [alone, together]) in
+            [(&verbline, [2000, 25_600]), (&ruapc, [1000, 6400]), (&async_rdma, [300, 640])]
+        {
+            record(
+                "rdma latency",
+                contender.name,
+                field(&contender.echo(ends, settings, 1, alone).await, "p50_us"),
+            );
+            record(
+                "rdma rate",
+                contender.name,
+                field(&contender.echo(ends, settings, 64, together).await, "calls_per_s"),
+            );
+        }
+        for tool in ["ib_send_bw", "ib_read_bw"] {
+            let output = verbs_tool(ends, &format!("{tool} --ib-dev rxe0 --gid-index 1 --size 1048576 --iters 32 --tx-depth 4 --CPU-freq --output bandwidth")).await;
+            record("rdma bulk", tool, output.trim().parse().unwrap());
+        }
+        let server =
+            ends[1].serve(format!("{} serve {}:0", verbline.program, ends[1].address)).await;
+        let figures = ends[0].run_quietly(&format!(
+            "{} --size 1048576 --bulk",
+            verbline.call(&server.address().await, 4, 40)
+        ));
+        record("rdma bulk", verbline.name, field(&figures, "mib_per_s"));
+        server.kill().await;
+    }
+}

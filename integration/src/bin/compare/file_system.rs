@@ -1,0 +1,171 @@
+//! A namenode, three datanodes and their client on this host, over loopback TCP.
+
+use std::path::Path;
+use std::time::Instant;
+
+use verbline_integration::{Host, Process, eventually, until_equal};
+
+use crate::{ROUNDS, field, record};
+
+const DATANODES: usize = 3;
+const MEBIBYTES: usize = 1024;
+
+/// The commands of one system. Each cluster has a fresh home.
+struct System {
+    name: &'static str,
+    host: Host,
+    format: String,
+    namenode: String,
+    datanode: Box<dyn Fn(usize) -> String>,
+    first_write: String,
+    list: String,
+    meta: String,
+    io: String,
+    live_datanodes: String,
+}
+
+fn verbline(syncs: bool) -> System {
+    let host = Host::local();
+    let verbline = format!(
+        "verbline -D ipc.transport=tcp -D fs.defaultFS={} -D dfs.datanode.synconclose={syncs}",
+        host.address
+    );
+    let datanode = format!("{verbline} -D dfs.datanode.address={}:0", host.address);
+    System {
+        name: "Verbline",
+        format: format!("{verbline} namenode -format"),
+        namenode: format!("{verbline} namenode"),
+        datanode: Box::new(move |number| {
+            format!("{datanode} -D dfs.datanode.data.dir=data{number} datanode")
+        }),
+        first_write: format!("head -c 1M /dev/zero | {verbline} dfs -put -f - /first"),
+        list: format!("{verbline} dfs -ls /"),
+        meta: format!("{verbline} bench meta --callers 32 --files 30000 --json"),
+        // With the warm-up that HDFS gets.
+        io: format!(
+            "{verbline} bench io --mib {} >&2; {verbline} bench io --mib {MEBIBYTES} --json",
+            MEBIBYTES / 4
+        ),
+        live_datanodes: format!("{verbline} dfsadmin -report | grep -c ' live  '"),
+        host,
+    }
+}
+
+fn hdfs(peers: &Path) -> System {
+    let host = Host::local();
+    let (home, any_port) = (host.home.display(), "127.0.0.1:0");
+    let settings = [
+        ("fs.defaultFS", &*format!("hdfs://{}:8020", host.address)),
+        ("hadoop.tmp.dir", &format!("{home}/${{node}}")),
+        ("dfs.namenode.http-address", any_port),
+        ("dfs.datanode.address", any_port),
+        ("dfs.datanode.ipc.address", any_port),
+        ("dfs.datanode.http.address", any_port),
+        ("dfs.webhdfs.enabled", "false"),
+        ("dfs.namenode.datanode.registration.ip-hostname-check", "false"),
+        ("dfs.namenode.handler.count", "32"),
+        ("ipc.client.connect.retry.interval", "50"),
+        ("ipc.client.connect.max.retries", "600"),
+    ]
+    .map(|(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>"));
+    for site in ["core-site.xml", "hdfs-site.xml"] {
+        std::fs::write(
+            host.home.join(site),
+            format!("<configuration>{}</configuration>", settings.concat()),
+        )
+        .unwrap();
+    }
+    std::fs::write(host.home.join("log4j.properties"), "log4j.rootLogger=ERROR,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout").unwrap();
+    // Hadoop's scripts give each process this heap.
+    let java =
+        format!("'{0}/java/bin/java' -Xmx1000m -cp '.:{0}/classes:{0}/hadoop/*'", peers.display());
+    let namenode = format!("{java} -Dnode=name org.apache.hadoop.hdfs.server.namenode.NameNode");
+    System {
+        name: "HDFS",
+        format: format!("{namenode} -format"),
+        namenode,
+        first_write: format!("{java} HdfsLoad first-write"),
+        list: format!("{java} org.apache.hadoop.fs.FsShell -ls /"),
+        meta: format!("{java} HdfsLoad meta 32 10000"),
+        io: format!("{java} HdfsLoad io {MEBIBYTES}"),
+        live_datanodes: format!(
+            "{java} org.apache.hadoop.hdfs.tools.DFSAdmin -report -live | grep -c ^Name"
+        ),
+        datanode: Box::new(move |number| {
+            format!("{java} -Dnode=data{number} org.apache.hadoop.hdfs.server.datanode.DataNode")
+        }),
+        host,
+    }
+}
+
+impl System {
+    /// Returns the daemons, and the seconds from their launch to the end of a first write.
+    async fn launch(&self) -> (Vec<Process>, f64) {
+        self.host.run(format!("{}; sync", self.format)).await;
+        let (start, mut daemons) = (Instant::now(), Vec::new());
+        for command in
+            std::iter::once(self.namenode.clone()).chain((0..DATANODES).map(&self.datanode))
+        {
+            daemons.push(self.host.spawn(format!("exec {command}")).await);
+        }
+        eventually(async || {
+            Some(self.host.try_run(&*self.first_write).await)
+                .filter(|output| output.status == Some(0))
+                .ok_or("no write yet")
+        })
+        .await;
+        let seconds = start.elapsed().as_secs_f64();
+        until_equal(
+            async || self.host.try_run(&*self.live_datanodes).await.stdout,
+            format!("{DATANODES}\n"),
+        )
+        .await;
+        (daemons, seconds)
+    }
+
+    async fn measure(&self) {
+        let (daemons, launch_time) = self.launch().await;
+        record("launch", self.name, launch_time * 1e3);
+        record(
+            "idle memory",
+            self.name,
+            (daemons[0].memory("VmRSS").await + daemons[1].memory("VmRSS").await) as f64 / 1024.0,
+        );
+        record("ls", self.name, seconds(&self.host, &self.list) * 1e3);
+        for (command, figures) in [
+            (&self.meta, [("status", "statuses_per_s"), ("create", "creates_per_s")]),
+            (&self.io, [("write", "write_mib_per_s"), ("read", "read_mib_per_s")]),
+        ] {
+            let output = self.host.run_quietly(command);
+            figures.iter().for_each(|(work, key)| record(work, self.name, field(&output, key)));
+        }
+    }
+}
+
+fn seconds(host: &Host, script: &str) -> f64 {
+    let start = Instant::now();
+    host.run_quietly(script);
+    start.elapsed().as_secs_f64()
+}
+
+pub async fn compare(peers: &Path) {
+    for _ in 0..ROUNDS {
+        verbline(false).measure().await;
+        hdfs(peers).measure().await;
+        {
+            let synced = verbline(true);
+            let _daemons = synced.launch().await;
+            record(
+                "synced write",
+                synced.name,
+                field(&synced.host.run_quietly(&synced.io), "write_mib_per_s"),
+            );
+        }
+        let host = Host::local();
+        host.run("sync").await;
+        let streams = format!(
+            "for copy in 1 2 3; do dd if=/dev/zero of=$copy bs=1M count={MEBIBYTES} conv=fsync status=none & done; wait"
+        );
+        record("synced write", "dd", MEBIBYTES as f64 / seconds(&host, &streams));
+    }
+}

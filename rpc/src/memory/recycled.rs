@@ -1,0 +1,44 @@
+//! Heap buffers of the pool's size, for values that are not in registered memory. An allocator gives
+//! such a buffer back to the kernel, and then takes a page fault for every 4 KiB of the next.
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::POOL_BUFFER_SIZE;
+
+/// For the whole process.
+const MOST_SPARES: usize = 8;
+
+static SPARES: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+struct Recycled(Vec<u8>);
+
+impl AsRef<[u8]> for Recycled {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Recycled {
+    fn drop(&mut self) {
+        let mut spares = SPARES.lock();
+        if spares.len() < MOST_SPARES {
+            self.0.clear();
+            spares.push(std::mem::take(&mut self.0));
+        }
+    }
+}
+
+/// An empty buffer, if there is one of just this capacity.
+pub(crate) fn spare(capacity: usize) -> Option<Vec<u8>> {
+    (capacity == POOL_BUFFER_SIZE).then(|| SPARES.lock().pop())?
+}
+
+/// Has the buffer kept for [`spare`] once its last reader is done.
+pub(crate) fn recycled(bytes: Vec<u8>) -> Bytes {
+    if bytes.capacity() == POOL_BUFFER_SIZE {
+        Bytes::from_owner(Recycled(bytes))
+    } else {
+        bytes.into()
+    }
+}
