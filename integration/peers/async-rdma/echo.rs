@@ -12,6 +12,8 @@ use load::{announce, task, Task, SIZE};
 #[tokio::main]
 async fn main() {
     let builder = RdmaBuilder::default().set_dev(&std::env::var("PEER_DEVICE").unwrap());
+    // Its default queues overflow with 64 callers.
+    let builder = builder.set_qp_max_send_wr(256).set_qp_max_recv_wr(256).set_cq_size(1024);
     match task() {
         Task::Serve(address) => {
             let listening = tokio::spawn(builder.listen(address));

@@ -21,15 +21,14 @@ impl Echo for Target {
 
 #[tokio::main]
 async fn main() {
-    let (mut config, mut transport) =
-        (SocketPoolConfig { rdma: None, ..Default::default() }, Transport::TCP);
+    let mut config = SocketPoolConfig { rdma: None, ..Default::default() };
     if let Ok(device) = std::env::var("PEER_DEVICE") {
         let rdma = config.rdma.insert(Default::default());
         rdma.path.device_filter = vec![device];
         if let Ok(spin) = std::env::var("PEER_SPIN_US") {
             rdma.polling.poll_spin_us = spin.parse().unwrap();
         }
-        (config.listen_mode, transport) = (ruapc::ListenMode::UNIFIED, Transport::RDMA);
+        config.listen_mode = ruapc::ListenMode::UNIFIED;
     }
     match task() {
         Task::Serve(address) => {
@@ -40,9 +39,11 @@ async fn main() {
             server.join().await;
         }
         Task::Call(address, load) => {
-            let context = Context::create(&config)
-                .unwrap()
-                .with_endpoint(Endpoint::new(transport, [address]).unwrap());
+            let endpoint = match config.rdma {
+                Some(_) => Endpoint::rdma(Transport::TCP, [address]),
+                None => Endpoint::new(Transport::TCP, [address]),
+            };
+            let context = Context::create(&config).unwrap().with_endpoint(endpoint.unwrap());
             let client =
                 Client { timeout: std::time::Duration::from_secs(30), ..Client::default() };
             load.run(

@@ -178,20 +178,22 @@ pub async fn over_rdma(peers: &Path) {
         Contender::peer("ruapc", peers, "ruapc"),
         Contender::peer("async-rdma", peers, "async-rdma"),
     ];
-    // Each guest has one core, on which ruapc does best without its default spinning.
-    let settings = "PEER_DEVICE=rxe0 PEER_SPIN_US=0";
+    let calm_ruapc = Contender::peer("ruapc without spinning", peers, "ruapc");
     for _ in 0..ROUNDS {
         let floor = verbs_tool(
             ends,
-            "ibv_rc_pingpong --ib-dev rxe0 --gid-idx 1 --events --size 64 --iters 2000",
+            "ibv_rc_pingpong --ib-dev rxe0 --gid-idx 1 --events --size 64 --iters 1500",
         )
         .await;
         let mean =
             floor.lines().find_map(|line| line.strip_suffix(" usec/iter")?.rsplit(' ').next());
         record("rdma latency", "ibv_rc_pingpong", mean.unwrap().parse().unwrap());
-        for (contender, [alone, together]) in
-            [(&verbline, [2000, 25_600]), (&ruapc, [1000, 6400]), (&async_rdma, [300, 640])]
-        {
+        for (contender, settings, [alone, together]) in [
+            (&verbline, "", [1500, 25_600]),
+            (&ruapc, "PEER_DEVICE=rxe0", [600, 5120]),
+            (&calm_ruapc, "PEER_DEVICE=rxe0 PEER_SPIN_US=0", [600, 5120]),
+            (&async_rdma, "PEER_DEVICE=rxe0", [200, 512]),
+        ] {
             record(
                 "rdma latency",
                 contender.name,
