@@ -97,6 +97,14 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },
+    /// Print a token with which a user can use WebHDFS
+    Token {
+        /// The user that its holder acts as
+        user: String,
+        /// How long it lasts
+        #[arg(long, value_name = "TIME", default_value = "7d", value_parser = crate::token::validity)]
+        valid: std::time::Duration,
+    },
     /// Measure calls, the namenode, or files
     #[command(subcommand)]
     Bench(Bench),

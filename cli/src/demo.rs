@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use verbline_client::{Client, CreateOptions};
 use verbline_conf::{Config, keys};
 use verbline_datanode::Datanode;
@@ -14,7 +14,6 @@ use verbline_namenode::Namenode;
 use crate::dfsadmin::wait_for_datanodes;
 use crate::output::mebibytes_per_second;
 use crate::process::StopSignals;
-use crate::shell::upload;
 
 const DATANODES: usize = 3;
 const BLOCK_SIZE: u64 = 8 << 20;
@@ -59,14 +58,14 @@ async fn run_cluster(mut config: Config, folder: &Path, file: &Path) -> Result<(
     verbline_namenode::format(&config, false)?;
 
     let endpoint = config.endpoint()?;
-    let namenode = Namenode::start(&config, &endpoint).await?;
+    let namenode = Namenode::start(&config, &endpoint, endpoint.server()).await?;
     config
         .set(keys::NAMENODE_ADDRESS.name(), "")
         .set(keys::DEFAULT_FS.name(), namenode.local_addr());
     let mut datanodes = Vec::new();
     for number in 1..=DATANODES {
         config.set(keys::DATA_FOLDERS.name(), folder.join(format!("data{number}")).display());
-        datanodes.push(Datanode::start(&config, &endpoint).await?);
+        datanodes.push(Datanode::start(&config, &endpoint, endpoint.server(), None).await?);
     }
     let client = wait_for_datanodes(&config, &endpoint, DATANODES).await?;
     say!("Started a namenode and {DATANODES} datanodes in {}", folder.display())?;
@@ -90,7 +89,10 @@ async fn store_and_compare(client: &Client, file: &Path) -> Result<()> {
     };
     let start = Instant::now();
     let options = CreateOptions::new().block_size(BLOCK_SIZE).replication(DATANODES as u16);
-    let length = upload(open().await?, client.create(STORED, options).await?).await?;
+    let (mut source, mut writer) =
+        (BufReader::with_capacity(1 << 20, open().await?), client.create(STORED, options).await?);
+    let length = tokio::io::copy_buf(&mut source, &mut writer).await?;
+    writer.close().await?;
     let (blocks, speed) =
         (length.div_ceil(BLOCK_SIZE), mebibytes_per_second(length, start.elapsed()));
     say!("Stored {length} bytes in {blocks} blocks of {DATANODES} replicas, at {speed:.0} MiB/s")?;

@@ -129,6 +129,12 @@ fn print_report(report: &ClusterReport) -> Result<()> {
         report.open_files
     )?;
     say!(
+        "Blocks:    {} under-replicated, {} corrupt, {} missing",
+        report.under_replicated_blocks,
+        report.corrupt_blocks,
+        report.missing_blocks
+    )?;
+    say!(
         "Datanodes: {} of {} live, {on_rdma} of those on RDMA\n",
         count_live(report),
         report.datanodes.len()
@@ -137,12 +143,12 @@ fn print_report(report: &ClusterReport) -> Result<()> {
         [
             datanode.address.clone(),
             datanode.host_name.clone(),
-            format!("{:?}", datanode.health).to_lowercase(),
+            datanode.health.to_string(),
             datanode.transport.clone(),
             datanode.rdma_port.clone().unwrap_or_else(|| "-".into()),
             datanode.replicas.to_string(),
-            short_size(datanode.usage.used),
-            short_size(datanode.usage.remaining),
+            short_size(datanode.space.used),
+            short_size(datanode.space.remaining),
             format!("{} s ago", datanode.last_contact_ms / 1000),
         ]
     };
@@ -161,11 +167,11 @@ fn print_report(report: &ClusterReport) -> Result<()> {
         report.datanodes.iter().map(row),
     )?;
 
-    for datanode in report.datanodes.iter().filter(|datanode| datanode.usage.failed_volumes > 0) {
+    for datanode in report.datanodes.iter().filter(|datanode| datanode.failed_volumes > 0) {
         say!(
             "\n{} has {} failed volumes; its log has the causes",
             datanode.address,
-            datanode.usage.failed_volumes
+            datanode.failed_volumes
         )?;
     }
     print_fallbacks(report)

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use verbline_client::{Client, DatanodeAddress, ErrorKind, FileStatus, LocatedBlock};
+use verbline_client::{BlockLocation, Client, ErrorKind, FileStatus};
 use verbline_conf::Config;
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ fn unless_deleted<T>(result: verbline_client::Result<T>) -> Result<Option<T>> {
 }
 
 impl Check {
-    fn file(&mut self, path: &str, status: &FileStatus, blocks: &[LocatedBlock]) -> Result<()> {
+    fn file(&mut self, path: &str, status: &FileStatus, blocks: &[BlockLocation]) -> Result<()> {
         self.files += 1;
         self.open_files += u64::from(status.is_being_written);
         self.bytes += status.length;
@@ -85,20 +85,18 @@ impl Check {
         blocks.iter().try_for_each(|located| self.block(path, status.replication.into(), located))
     }
 
-    fn block(&mut self, path: &str, wanted: usize, located: &LocatedBlock) -> Result<()> {
-        let LocatedBlock { block, is_being_written, holders, dead, corrupt } = located;
+    fn block(&mut self, path: &str, wanted: usize, located: &BlockLocation) -> Result<()> {
+        let BlockLocation { id, stamp, length, is_being_written, holders, dead, corrupt, .. } =
+            located;
         if self.lists_blocks {
-            let marked = |nodes: &[DatanodeAddress], mark: &str| {
-                nodes.iter().map(|node| format!(" {}{mark}", node.address)).collect::<String>()
+            let marked = |nodes: &[String], mark: &str| {
+                nodes.iter().map(|node| format!(" {node}{mark}")).collect::<String>()
             };
             let places =
                 [marked(holders, ""), marked(corrupt, "(corrupt)"), marked(dead, "(dead)")]
                     .concat();
             say!(
-                "  {}_{} {} bytes, {} replicas{}",
-                block.id,
-                block.stamp,
-                block.length,
+                "  blk_{id}_{stamp} {length} bytes, {} replicas{}",
                 holders.len(),
                 if self.lists_locations { &places } else { "" }
             )?;
@@ -114,7 +112,7 @@ impl Check {
             _ => return Ok(()),
         };
         *count += 1;
-        Ok(say!("{path}: {} {problem}", block.id)?)
+        Ok(say!("{path}: blk_{id} {problem}")?)
     }
 
     fn summarise(&self, top: &str) -> Result<ExitCode> {

@@ -10,10 +10,12 @@ mod demo;
 mod dfsadmin;
 mod diagnostics;
 mod fsck;
+mod getconf;
 mod launch;
 mod process;
 mod settings;
 mod shell;
+mod token;
 
 use std::process::ExitCode;
 
@@ -46,18 +48,19 @@ fn main() -> ExitCode {
 fn configure(
     Arguments { config: path, settings, command }: Arguments,
 ) -> Result<(Command, Config, Origin)> {
-    let mut origin = Origin { path: path.map(std::path::absolute).transpose()?, settings };
+    // A detached daemon's environment is that of a login, not of the operator's command.
+    let named =
+        Config::path_in_environment().filter(|_| !matches!(command, Command::Detached { .. }));
+    let mut origin =
+        Origin { path: path.or(named).map(std::path::absolute).transpose()?, settings };
     if let Command::Detached { role } = command {
         let config = origin.load()?;
-        process::start_logging(true, Some(RotatingLog::open(&config, role)?));
+        process::start_logging(true, Some(Box::new(RotatingLog::open(&config, role)?)));
         return Ok((command, config, origin));
     }
     process::start_logging(command.is_server(), None);
     match command {
         Command::Demo { .. } | Command::Agent | Command::Completions { .. } => origin.path = None,
-        _ if origin.path.is_none() => {
-            origin.path = Config::from_environment()?.path().map(Into::into)
-        }
         _ if command.needs_namenode() => origin.wait_for_path()?,
         _ => {}
     }
@@ -72,7 +75,7 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Bench(bench) => return bench::run(&config, bench).await,
         Command::StopDfs => return launch::stop(&config, origin).await,
         Command::Status => return launch::status(&config, origin).await,
-        Command::Getconf { arguments } => return settings::getconf(&config, &arguments),
+        Command::Getconf { arguments } => return getconf::run(&config, &arguments),
         Command::Dfs { arguments } => return shell::run(&config, &arguments).await,
         Command::Fsck { arguments } => return fsck::run(&config, &arguments).await,
         Command::Doctor { address, json } => {
@@ -84,6 +87,7 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Namenode { arguments } => daemon::namenode(&config, &arguments).await,
         Command::Datanode => daemon::datanode(&config, None).await,
         Command::Detached { role } => daemon::detached(&config, role).await,
+        Command::Token { user, valid } => token::print(&config, &user, valid),
         Command::Agent => launch::agent::run(),
         Command::Completions { shell } => arguments::print_completions(shell),
         Command::Dfsadmin { arguments } => dfsadmin::run(&config, &arguments).await,

@@ -8,10 +8,8 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 
-use crate::daemon::RotatingLog;
-
 /// To `file`, or else to standard error.
-pub fn start_logging(is_daemon: bool, file: Option<RotatingLog>) {
+pub fn start_logging(is_daemon: bool, file: Option<Box<dyn io::Write + Send>>) {
     let level = if is_daemon { LevelFilter::INFO } else { LevelFilter::WARN };
     let filter = EnvFilter::builder()
         .with_default_directive(level.into())

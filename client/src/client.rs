@@ -9,8 +9,7 @@ use std::time::Duration;
 use uuid::Uuid;
 use verbline_conf::{Config, keys};
 use verbline_protocol::{
-    BlocksClient, Change, FilesClient, FsPath, Lease, LocatedBlock, NewFile, Peers, RequestId,
-    check_name,
+    BlocksClient, Change, DatanodeAddress, FilesClient, FsPath, Lease, NewFile, Peers, RequestId,
 };
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
@@ -18,8 +17,8 @@ use crate::fetch::Source;
 use crate::retry::Patience;
 use crate::write::Target;
 use crate::{
-    CreateOptions, DatanodeAddress, Error, ErrorKind, FileReader, FileStatus, FileWriter, Result,
-    Summary,
+    BlockLocation, CreateOptions, Entries, Error, ErrorKind, FileReader, FileStatus, FileWriter,
+    Result, Summary,
 };
 
 /// A connection to a cluster. Clones share it.
@@ -146,7 +145,10 @@ impl Client {
             .patience()
             .call(&[], || shared.files.status(shared.user.clone(), path.clone()))
             .await?;
-        Ok(FileStatus { name: path.names().next_back().unwrap_or_default().to_owned(), ..status })
+        Ok(FileStatus {
+            name: path.names().next_back().unwrap_or_default().to_owned(),
+            ..FileStatus::new(status)
+        })
     }
 
     /// A directory's entries by name, fetched a page at a time.
@@ -154,12 +156,7 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::BadName`]; other errors come from [`Entries::next`].
     pub fn list(&self, path: &str) -> Result<Entries> {
-        Ok(Entries {
-            client: self.clone(),
-            path: FsPath::new(path)?,
-            page: Vec::new().into_iter(),
-            after: Some(String::new()),
-        })
+        Ok(Entries::new(self.clone(), FsPath::new(path)?))
     }
 
     /// Makes a directory whose parent exists.
@@ -167,7 +164,7 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among others.
     pub async fn create_dir(&self, path: &str) -> Result<()> {
-        self.make_directory(path, false).await
+        self.make_directory(path, 0o777 & !self.0.umask, false).await
     }
 
     /// Makes a directory and its parents, unless it exists.
@@ -175,21 +172,23 @@ impl Client {
     /// # Errors
     /// If a file is in the way, among others.
     pub async fn create_dir_all(&self, path: &str) -> Result<()> {
-        self.make_directory(path, true).await
+        self.make_directory(path, 0o777 & !self.0.umask, true).await
     }
 
-    async fn make_directory(&self, path: &str, parents: bool) -> Result<()> {
+    /// As [`Self::create_dir_all`], but with these permission bits instead of 777 less
+    /// `fs.permissions.umask-mode`.
+    ///
+    /// # Errors
+    /// As that.
+    pub async fn create_dir_all_with_mode(&self, path: &str, mode: u16) -> Result<()> {
+        self.make_directory(path, mode, true).await
+    }
+
+    async fn make_directory(&self, path: &str, mode: u16, parents: bool) -> Result<()> {
         let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
         shared
             .patience()
-            .call(&[], || {
-                shared.files.make_directory(
-                    change.clone(),
-                    path.clone(),
-                    0o777 & !shared.umask,
-                    parents,
-                )
-            })
+            .call(&[], || shared.files.make_directory(change.clone(), path.clone(), mode, parents))
             .await
     }
 
@@ -332,8 +331,8 @@ impl Client {
     ///
     /// # Errors
     /// As [`Self::open`].
-    pub async fn blocks(&self, path: &str) -> Result<Vec<LocatedBlock>> {
-        Ok(self.0.blocks(&FsPath::new(path)?).await?.1)
+    pub async fn blocks(&self, path: &str) -> Result<Vec<BlockLocation>> {
+        Ok(BlockLocation::of_file(self.0.blocks(&FsPath::new(path)?).await?.1))
     }
 
     /// Adds up a file, or a directory and all below it.
@@ -346,6 +345,7 @@ impl Client {
             .patience()
             .call(&[], || shared.files.summarize(shared.user.clone(), path.clone()))
             .await
+            .map(Summary::new)
     }
 }
 
@@ -354,51 +354,5 @@ impl fmt::Debug for Client {
         out.debug_struct("Client")
             .field("namenode", &self.0.files.connection().address())
             .finish_non_exhaustive()
-    }
-}
-
-/// The entries of a directory; see [`Client::list`].
-#[derive(Debug)]
-pub struct Entries {
-    client: Client,
-    path: FsPath,
-    page: std::vec::IntoIter<FileStatus>,
-    /// The name after which the next page starts, if there is one.
-    after: Option<String>,
-}
-
-impl Entries {
-    /// The next entry. Its name is safe to use as one component of a local path. Cancel-safe.
-    ///
-    /// # Errors
-    /// [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among others.
-    pub async fn next(&mut self) -> Result<Option<FileStatus>> {
-        if self.page.len() == 0
-            && let Some(after) = &self.after
-        {
-            let shared = &self.client.0;
-            let page = shared
-                .patience()
-                .call(&[], || {
-                    shared.files.list(shared.user.clone(), self.path.clone(), after.clone())
-                })
-                .await?;
-            page.items.iter().try_for_each(|entry| check_name(&entry.name))?;
-            self.after = page.items.last().filter(|_| page.has_more).map(|last| last.name.clone());
-            self.page = page.items.into_iter();
-        }
-        Ok(self.page.next())
-    }
-
-    /// All the remaining entries.
-    ///
-    /// # Errors
-    /// As [`Self::next`].
-    pub async fn collect(mut self) -> Result<Vec<FileStatus>> {
-        let mut all = Vec::new();
-        while let Some(entry) = self.next().await? {
-            all.push(entry);
-        }
-        Ok(all)
     }
 }

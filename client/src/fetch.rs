@@ -63,7 +63,7 @@ impl Source {
             blocks,
             client,
             path,
-            status: FileStatus { length: end, ..status },
+            status: FileStatus { length: end, ..FileStatus::new(status) },
             suspects: Mutex::default(),
         })
     }
@@ -112,10 +112,11 @@ impl Source {
                 None if refreshed => return Err(self.unreadable(*block, &failures)),
                 None => {
                     refreshed = true;
-                    let page =
-                        self.client.locate(self.status.inode, stretch.index).await.map_err(
-                            |error| error.within(format_args!("cannot read {}", self.path)),
-                        )?;
+                    let page = self
+                        .client
+                        .locate(verbline_protocol::InodeId(self.status.inode), stretch.index)
+                        .await
+                        .map_err(|error| error.within(format_args!("cannot read {}", self.path)))?;
                     for (placed, located) in self.blocks[stretch.index..].iter().zip(page.items) {
                         // A namenode that has just started may know less than this reader.
                         if located.block.id == placed.block.id && located.sources().next().is_some()

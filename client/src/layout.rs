@@ -2,11 +2,11 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use verbline_protocol::{FsPath, InodeId, LocatedBlock, Page, Replica, ReplicaState};
+use verbline_protocol::{FileStatus, FsPath, InodeId, LocatedBlock, Page, Replica, ReplicaState};
 use verbline_rpc::CallError;
 
 use crate::client::Shared;
-use crate::{Error, ErrorKind, FileStatus, Result};
+use crate::{Error, ErrorKind, Result};
 
 impl Shared {
     pub async fn locate(&self, file: InodeId, first: usize) -> Result<Page<LocatedBlock>> {

@@ -2,8 +2,7 @@
 //!
 //! ```no_run
 //! use tokio::io::{AsyncReadExt, AsyncWriteExt};
-//! use verbline_client::{Client, CreateOptions};
-//! use verbline_conf::Config;
+//! use verbline_client::{Client, Config, CreateOptions};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
 //! let client = Client::from_config(Config::new().set("fs.defaultFS", "hdfs://node1:8020")).await?;
@@ -22,21 +21,26 @@ mod admin;
 mod attributes;
 mod checksum;
 mod client;
+mod entries;
 mod fetch;
 mod layout;
 mod options;
 mod reader;
+mod report;
 mod retry;
+mod status;
 mod write;
 
+pub use admin::SafeModeAction;
 pub use checksum::FileChecksum;
-pub use client::{Client, Entries};
+pub use client::Client;
+pub use entries::Entries;
 pub use options::CreateOptions;
 pub use reader::FileReader;
-pub use verbline_protocol::{
-    Block, ClusterReport, DatanodeAddress, DatanodeReport, ErrorKind, FileStatus, FsError as Error,
-    Health, LocatedBlock, SafeModeAction, Summary, Usage,
-};
+pub use report::{ClusterReport, DatanodeReport, DatanodeTraffic, Health, Space};
+pub use status::{BlockLocation, FileStatus, Summary};
+pub use verbline_conf::Config;
+pub use verbline_protocol::{ErrorKind, FsError as Error};
 pub use write::FileWriter;
 
 /// The result of a file system operation.

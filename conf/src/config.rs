@@ -143,10 +143,10 @@ impl Config {
             .map(|(text, _)| self.expand(text).text.trim().to_owned())
     }
 
-    /// Where clients go: `fs.defaultFS`, or if that is not set, [`Self::namenode_address`].
+    /// Where clients go: `fs.defaultFS`, or if that is not set, `dfs.namenode.rpc-address`.
     ///
     /// # Errors
-    /// As that.
+    /// As [`Self::get`], or if the settings ask for high availability.
     pub fn file_system_address(&self) -> Result<Address, Error> {
         self.check_one_namenode()?;
         if self.values.contains_key(keys::DEFAULT_FS.name()) {
@@ -160,6 +160,7 @@ impl Config {
     ///
     /// # Errors
     /// As [`Self::get`], or if the settings ask for high availability.
+    #[doc(hidden)]
     pub fn namenode_address(&self) -> Result<Address, Error> {
         self.check_one_namenode()?;
         match self.get(&keys::NAMENODE_ADDRESS)? {
@@ -174,6 +175,7 @@ impl Config {
     ///
     /// # Errors
     /// As [`Self::namenode_address`], or if the settings ask for lists of hosts.
+    #[doc(hidden)]
     pub fn namenode_listening_address(&self) -> Result<Address, Error> {
         self.check_one_namenode().and(self.check_host_lists())?;
         let address =
@@ -185,6 +187,7 @@ impl Config {
     }
 
     /// Every value that was given, unexpanded and with any `@host`, to pass on to other hosts.
+    #[doc(hidden)]
     pub fn given(&self) -> impl Iterator<Item = (&str, &str)> {
         self.given.iter().map(|(key, text)| (key.as_str(), text.trim()))
     }

@@ -1,6 +1,6 @@
 //! The `ipc.*` keys, as an RPC endpoint.
 
-use verbline_rpc::{Endpoint, EndpointBuilder, Limits};
+use verbline_rpc::{Endpoint, EndpointBuilder, Limits, Secret};
 
 use crate::{Config, Error, keys, secret};
 
@@ -19,10 +19,20 @@ impl Config {
     /// If a value is bad, or the secret cannot be read.
     pub fn endpoint(&self) -> Result<Endpoint, Error> {
         let mut builder = self.endpoint_builder()?;
-        if self.get(&keys::AUTHENTICATE)? {
-            builder = builder.secret(secret::read(&self.get(&keys::SECRET_FILE)?)?);
+        if let Some(secret) = self.secret()? {
+            builder = builder.secret(secret);
         }
         Ok(builder.build()?)
+    }
+
+    /// The secret in `ipc.secret.file`, or `None` if `ipc.auth` is `none`.
+    ///
+    /// # Errors
+    /// If a value is bad, or the secret cannot be read.
+    pub fn secret(&self) -> Result<Option<Secret>, Error> {
+        self.get(&keys::AUTHENTICATE)?
+            .then(|| secret::read(&self.get(&keys::SECRET_FILE)?))
+            .transpose()
     }
 
     /// A builder with every `ipc.*` setting but the secret.
@@ -74,6 +84,7 @@ impl Config {
     ///
     /// # Errors
     /// If a value is bad, or the file cannot be made.
+    #[doc(hidden)]
     pub fn copy_secret_if_absent(&self, contents: &[u8]) -> Result<(), Error> {
         secret::create_if_absent(&self.get(&keys::SECRET_FILE)?, Some(contents))
     }

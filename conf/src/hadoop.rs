@@ -12,7 +12,6 @@ const RENAMED: &[(&str, &str)] = &[
     ("dfs.permissions", "dfs.permissions.enabled"),
     ("dfs.permissions.supergroup", "dfs.permissions.superusergroup"),
     ("dfs.replication.min", "dfs.namenode.replication.min"),
-    ("dfs.safemode.extension", "dfs.namenode.safemode.extension"),
     ("dfs.safemode.threshold.pct", "dfs.namenode.safemode.threshold-pct"),
     ("dfs.socket.timeout", "dfs.client.socket-timeout"),
     ("dfs.umaskmode", "fs.permissions.umask-mode"),

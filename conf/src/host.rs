@@ -7,17 +7,6 @@ pub fn host_name() -> String {
 
 /// The name of the user who runs this process, or the user id if it has no name.
 pub fn login_name() -> String {
-    let id = rustix::process::geteuid().as_raw().to_string();
-    let accounts = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
-    let local = accounts
-        .lines()
-        .find(|line| line.split(':').nth(2) == Some(&id))
-        .and_then(|line| line.split(':').next());
-    // Accounts from a directory service are not in that file.
-    let from_environment = || {
-        ["USER", "LOGNAME"]
-            .iter()
-            .find_map(|name| std::env::var(name).ok().filter(|name| !name.is_empty()))
-    };
-    local.map(Into::into).or_else(from_environment).unwrap_or(id)
+    let id = nix::unistd::geteuid();
+    nix::unistd::User::from_uid(id).ok().flatten().map_or_else(|| id.to_string(), |user| user.name)
 }

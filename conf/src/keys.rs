@@ -78,6 +78,9 @@ keys! {
     NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
     /// The host part that the namenode listens on instead, such as `0.0.0.0`.
     NAMENODE_BIND_HOST: Option<String> = "dfs.namenode.rpc-bind-host", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
+    /// Where the namenode serves WebHDFS, the status page and metrics. Unset: where it listens
+    /// for calls, on port 9870, or on a free one if that is taken.
+    NAMENODE_HTTP_ADDRESS: Option<Address> = "dfs.namenode.http-address", "", |text| optional(text, |text| parse::address(text, 9870));
     /// The namenode's folder. Of a list, only the first is used.
     NAME_FOLDER: PathBuf = "dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name", |text| Ok(parse::folders(text)?.swap_remove(0));
     /// The fewest replicas with which a block may be written.
@@ -109,6 +112,9 @@ keys! {
     /// Where a datanode listens. Unset: port 9866, on loopback if the namenode is there, else on
     /// every address.
     DATANODE_ADDRESS: Option<Address> = "dfs.datanode.address", "", |text| optional(text, |text| parse::address(text, 9866));
+    /// Where a datanode serves WebHDFS and metrics. Unset: where it listens for calls, on port
+    /// 9864, or on a free one if that is taken.
+    DATANODE_HTTP_ADDRESS: Option<Address> = "dfs.datanode.http.address", "", |text| optional(text, |text| parse::address(text, 9864));
     /// The host that a datanode tells others to use. Unset: the address by which it reaches the namenode.
     DATANODE_HOST: Option<String> = "dfs.datanode.hostname", "", |text| optional(text, |text| Ok(parse::address(text, 0)?.host));
     /// The datanode's volumes: one folder on each disk, with commas between them.

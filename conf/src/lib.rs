@@ -18,6 +18,8 @@
 //! let endpoint = verbline_conf::endpoint("/etc/hadoop/conf")?;
 //! # Ok::<(), verbline_conf::Error>(())
 //! ```
+//!
+//! Items that this reference does not show are for Verbline's own daemons, and may change.
 
 mod config;
 mod endpoint;
@@ -34,7 +36,9 @@ mod variables;
 pub use config::{Config, Source};
 pub use endpoint::endpoint;
 pub use error::Error;
+#[doc(hidden)]
 pub use host::{host_name, login_name};
 pub use keys::Key;
 pub use parse::Address;
+#[doc(hidden)]
 pub use review::Setting;

@@ -22,7 +22,14 @@ pub struct Address {
 }
 
 impl Address {
+    /// The `host` is not checked.
+    #[doc(hidden)]
+    pub fn new(host: impl Into<String>, port: u16) -> Self {
+        Self { host: host.into(), port }
+    }
+
     /// Whether it stands for every address of a host.
+    #[doc(hidden)]
     pub fn is_wildcard(&self) -> bool {
         ["0.0.0.0", "[::]"].contains(&self.host.as_str())
     }

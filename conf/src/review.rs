@@ -60,6 +60,7 @@ fn device_names() -> String {
 
 impl Config {
     /// Every key that is set or has a default, by name.
+    #[doc(hidden)]
     pub fn settings(&self) -> Vec<Setting> {
         let (variables, all): (_, BTreeSet<_>) = (
             self.variables(),

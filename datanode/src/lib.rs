@@ -8,9 +8,9 @@ mod read;
 mod scanner;
 mod service;
 mod store;
+mod turns;
 mod worker;
 mod write;
-mod writes;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -19,12 +19,12 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use verbline_conf::{Config, keys};
+use verbline_conf::{Address, Config, keys};
 use verbline_disk::Disk;
 use verbline_protocol::{
     BlocksServer, DatanodeId, ErrorKind, FsError, FsResult, MembershipClient, Peers,
 };
-use verbline_rpc::{Endpoint, Server};
+use verbline_rpc::{Endpoint, Server, ServerBuilder};
 
 use crate::copier::Copier;
 use crate::member::Member;
@@ -52,6 +52,16 @@ pub fn may_hold_replicas(config: &Config) -> Result<bool, Error> {
     Ok(Store::may_hold_replicas(&Disk::local(), &config.get(&keys::DATA_FOLDERS)?)?)
 }
 
+/// Where its RPC port will be.
+pub async fn listening_address(config: &Config) -> Result<Address, Error> {
+    Ok(match config.get(&keys::DATANODE_ADDRESS)? {
+        Some(address) => address,
+        None => {
+            Address::new(default_host(&config.namenode_address()?.to_string()).await, DEFAULT_PORT)
+        }
+    })
+}
+
 /// A running datanode.
 pub struct Datanode {
     id: DatanodeId,
@@ -64,9 +74,14 @@ pub struct Datanode {
 }
 
 impl Datanode {
-    /// Opens the volumes and starts serving. It registers with the namenode in the
-    /// background, and keeps trying for as long as that is away.
-    pub async fn start(config: &Config, endpoint: &Endpoint) -> Result<Self, Error> {
+    /// Opens the volumes, adds its service to `server`, and starts that. It registers with the
+    /// namenode in the background, and keeps trying for as long as that is away.
+    pub async fn start(
+        config: &Config,
+        endpoint: &Endpoint,
+        server: ServerBuilder,
+        http_port: Option<u16>,
+    ) -> Result<Self, Error> {
         let namenode = config.namenode_address()?.to_string();
         let settings = StoreSettings {
             folders: config.get(&keys::DATA_FOLDERS)?,
@@ -82,10 +97,7 @@ impl Datanode {
             Semaphore::new(config.get(&keys::COPY_STREAMS)?),
             config.get(&keys::DATANODE_TIMEOUT)?,
         );
-        let address = match config.get(&keys::DATANODE_ADDRESS)? {
-            Some(address) => address.to_string(),
-            None => format!("{}:{DEFAULT_PORT}", default_host(&namenode).await),
-        };
+        let address = listening_address(config).await?;
 
         let store = Arc::new(on_disk(move || Store::open(&Disk::local(), settings)).await?);
         let (disk_work, leave) = (TaskTracker::new(), CancellationToken::new());
@@ -98,11 +110,7 @@ impl Datanode {
             Arc::clone(&peers),
             Arc::clone(&suspects),
         ));
-        let server = endpoint
-            .server()
-            .add(BlocksServer::from_arc(Arc::clone(&service)))
-            .bind(address)
-            .await?;
+        let server = server.add(BlocksServer::from_arc(Arc::clone(&service))).bind(address).await?;
         tracing::info!("datanode {} listens on {}", worker.store.id, server.local_addr());
 
         let scanner = Scanner {
@@ -127,6 +135,7 @@ impl Datanode {
             namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
             endpoint: endpoint.clone(),
             listening: server.local_addr(),
+            http_port,
             advertised_host,
             interval,
             space: Default::default(),

@@ -11,8 +11,8 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use verbline_protocol::{
-    BlockId, ErrorKind, FsError, FsResult, Introduction, MembershipClient, Orders, Position,
-    REPORT_PAGE, RPC_PORT, Registration, Report, Stamp, Usage,
+    BlockId, ErrorKind, FsError, FsResult, HTTP_PORT, Introduction, MembershipClient, Orders,
+    Position, REPORT_PAGE, RPC_PORT, Registration, Report, Stamp, Usage,
 };
 use verbline_rpc::Endpoint;
 
@@ -30,6 +30,7 @@ pub(crate) struct Member {
     pub namenode: MembershipClient,
     pub endpoint: Endpoint,
     pub listening: SocketAddr,
+    pub http_port: Option<u16>,
     pub advertised_host: Option<String>,
     pub interval: Duration,
     /// As last measured, since measuring may hang on a disk.
@@ -145,7 +146,10 @@ impl Member {
             position: identity.position,
             host_name: verbline_conf::host_name(),
             host: self.advertised_host.clone().unwrap_or(own_address),
-            ports: vec![(RPC_PORT.into(), self.listening.port())],
+            ports: [(RPC_PORT, Some(self.listening.port())), (HTTP_PORT, self.http_port)]
+                .into_iter()
+                .filter_map(|(name, port)| Some((name.into(), port?)))
+                .collect(),
             usage: self.usage(),
         };
         let (cluster, registration) = self.namenode.register(introduction).await?;

@@ -61,7 +61,7 @@ impl Scanner {
         }
     }
 
-    /// The only place that condemns, so a replica is not replaced while it is being judged.
+    /// One at a time, so that a replica is not replaced while it is being judged.
     async fn check_suspects(&self) -> Infallible {
         loop {
             let (id, stamp) = self.suspects.next().await;

@@ -13,9 +13,9 @@ use verbline_rpc::{Context, Endpoint};
 use crate::owner::ended;
 use crate::read::Reader;
 use crate::scanner::Suspects;
+use crate::turns::Turns;
 use crate::worker::Worker;
 use crate::write::Opening;
-use crate::writes::Writes;
 
 /// Reads that may be at the disk at once; others wait their turn.
 const MAX_READS: usize = 64;
@@ -28,7 +28,7 @@ pub(crate) struct Service {
     /// One for each window that the server's buffered bytes can hold.
     windows: Arc<Semaphore>,
     reads: Semaphore,
-    writes: Arc<Writes>,
+    turns: Arc<Turns>,
 }
 
 fn invalid(problem: impl std::fmt::Display) -> FsError {
@@ -58,12 +58,12 @@ impl Service {
             windows: Arc::new(Semaphore::new(endpoint.limits().buffered_bytes / WINDOW_BYTES)),
             endpoint,
             reads: Semaphore::new(MAX_READS),
-            writes: Arc::default(),
+            turns: Arc::default(),
         }
     }
 
     pub fn end_writes(&self) {
-        self.writes.stopping.cancel();
+        self.turns.stopping.cancel();
     }
 
     /// For errors where no open write says how the caller knows this datanode.
@@ -80,7 +80,7 @@ impl Service {
         if open.chain.len() > MAX_REPLICATION.into() || open.block_size > MAX_BLOCK_SIZE {
             return Err(invalid("the chain or the block is too long"));
         }
-        let turn = self.writes.take_turn(open.block, open.stamp).await?;
+        let turn = self.turns.take_turn(open.block, open.stamp).await?;
         let busy = |_| {
             ErrorKind::RetryLater
                 .because("it is writing as many blocks as ipc.limits.buffered-bytes has room for")
@@ -118,7 +118,7 @@ impl Blocks for Service {
 
     async fn write_packet(&self, context: &Context, packet: Packet) -> Result<(), ChainError> {
         let write =
-            self.writes.find(packet.block, packet.stamp).and_then(|slot| slot.write.get().cloned());
+            self.turns.find(packet.block, packet.stamp).and_then(|slot| slot.write.get().cloned());
         let write = write.ok_or_else(|| ChainError {
             node: self.here(context.peer().local_addr),
             cause: ErrorKind::NotFound.because(format_args!(
@@ -130,7 +130,7 @@ impl Blocks for Service {
     }
 
     async fn abort_write(&self, block: BlockId, stamp: Stamp) {
-        if let Some(slot) = self.writes.find(block, stamp) {
+        if let Some(slot) = self.turns.find(block, stamp) {
             slot.stop.cancel();
         }
     }
@@ -170,7 +170,7 @@ impl Blocks for Service {
     }
 
     async fn stop_write(&self, block: BlockId, recovery: Stamp) -> FsResult<Option<Replica>> {
-        let _turn = self.writes.take_turn(block, recovery).await?;
+        let _turn = self.turns.take_turn(block, recovery).await?;
         self.worker.store.examine(block, Stamp(0))
     }
 
@@ -181,7 +181,7 @@ impl Blocks for Service {
         position: Position,
     ) -> FsResult<()> {
         check_granted(block.id, block.stamp, position)?;
-        let turn = self.writes.take_turn(block.id, block.stamp).await?;
+        let turn = self.turns.take_turn(block.id, block.stamp).await?;
         let finished = self.worker.run(move |store| {
             let _turn = turn;
             store.finish(block, committed, position)

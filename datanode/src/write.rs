@@ -12,7 +12,7 @@ use verbline_protocol::{
 use crate::on_disk;
 use crate::owner::{Delivery, Owner, ended};
 use crate::store::{OpenReplica, Store};
-use crate::writes::Turn;
+use crate::turns::Turn;
 
 pub(crate) struct Write {
     store: Arc<Store>,

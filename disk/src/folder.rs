@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::backend::{Access, Backend, Lock, Space};
 use crate::local::Local;
-use crate::{DiskError, DiskFile, During};
+use crate::{DiskError, DiskFile, During, FileFormat};
 
 /// Ends the name of a file that is not yet in its place. A crash may leave one behind.
 pub const STAGED: &str = ".new";
@@ -45,18 +45,35 @@ impl Disk {
         self.0.sync_folder(parent).during("sync", parent)
     }
 
+    /// Any other fault of the file is for its reader to find.
+    fn check_version(&self, path: &Path, formats: &[FileFormat]) -> Result<(), DiskError> {
+        let Ok(handle) = self.0.open(path, Access::Read) else { return Ok(()) };
+        let file = DiskFile { handle, path: path.to_owned() };
+        let mut faults = formats
+            .iter()
+            .filter_map(|format| format.decode::<()>(&mut file.cursor(0), path).err());
+        faults.find(|fault| matches!(fault, DiskError::TooNew { .. })).map_or(Ok(()), Err)
+    }
+
     /// Opens the folder that `key` names, making it if need be, for a daemon of the kind `owner`.
-    /// It is refused untouched if `is_own` denies any entry's name.
+    /// It is refused untouched if a file is newer than its kind among `formats`, or if `is_own`
+    /// denies any entry's name.
     pub fn open_folder(
         &self,
         path: &Path,
         owner: &'static str,
         key: &'static str,
+        formats: &[FileFormat],
         is_own: impl Fn(&str) -> bool,
     ) -> Result<Folder, DiskError> {
         let path = std::path::absolute(path).during("find", path)?;
         self.create_durably(&path)?;
         let names = self.0.names_in(&path).during("list", &path)?;
+        // First, since a newer release may have names that this one takes for foreign.
+        names
+            .iter()
+            .filter(|name| is_own(name))
+            .try_for_each(|name| self.check_version(&path.join(name), formats))?;
         // A disk's own root has lost+found.
         if let Some(entry) =
             names.into_iter().filter(|name| name != "lost+found" && !is_own(name)).min()
@@ -202,7 +219,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("a/b");
         let open =
-            || Disk::local().open_folder(&path, "namenode", "the.key", |name| name == "mine");
+            || Disk::local().open_folder(&path, "namenode", "the.key", &[], |name| name == "mine");
         let first = open().unwrap();
         assert!(matches!(open(), Err(DiskError::Locked { .. })));
         first.create_inside("mine").unwrap();

@@ -7,7 +7,8 @@ use prost::Message;
 
 use crate::{Access, DiskError, During, Folder};
 
-/// Magic, version, the message's length and its CRC32C.
+/// Magic, version, the message's length, and the CRC32C of those and the message. Every version
+/// keeps this layout, so that a newer file can be told from a damaged one.
 const FIXED: usize = 20;
 const MAX_MESSAGE: usize = 4096 - FIXED;
 
@@ -20,12 +21,20 @@ pub struct FileFormat {
     pub version: u32,
 }
 
+fn checksum_of(start: &[u8], body: &[u8]) -> u32 {
+    crc32c::crc32c_append(crc32c::crc32c(start), body)
+}
+
 impl FileFormat {
     /// The header that holds `message`.
     pub fn encode(self, message: &impl Message) -> Vec<u8> {
         let body = message.encode_to_vec();
-        let fields = [self.version, body.len() as u32, crc32c::crc32c(&body)].map(u32::to_le_bytes);
-        [&self.magic[..], fields.as_flattened(), &body].concat()
+        let start = [
+            &self.magic[..],
+            [self.version, body.len() as u32].map(u32::to_le_bytes).as_flattened(),
+        ]
+        .concat();
+        [&start[..], &checksum_of(&start, &body).to_le_bytes(), &body].concat()
     }
 
     /// Reads a header from the start of the file at `path`, and returns its message and length.
@@ -53,6 +62,10 @@ impl FileFormat {
         }
         let field = |index: usize| u32::from_le_bytes(fixed.as_chunks().0[index]);
         let (version, length, checksum) = (field(2), field(3) as usize, field(4));
+        let body = read(length.min(MAX_MESSAGE))?;
+        if version == 0 || checksum_of(&fixed[..FIXED - 4], &body) != checksum {
+            return Err(DiskError::damaged(path, 8, "its header fails its checksum"));
+        }
         if version > self.version {
             return Err(DiskError::TooNew {
                 path: path.to_owned(),
@@ -60,12 +73,7 @@ impl FileFormat {
                 known: self.version,
             });
         }
-        let body = read(length.min(MAX_MESSAGE))?;
-        let message = (version > 0 && crc32c::crc32c(&body) == checksum)
-            .then(|| M::decode(&body[..]).ok())
-            .flatten();
-        let message =
-            message.ok_or_else(|| DiskError::damaged(path, 8, "its header fails its checksum"))?;
+        let message = M::decode(&body[..]).map_err(|error| DiskError::damaged(path, 8, error))?;
         Ok((message, (FIXED + length) as u64))
     }
 
@@ -103,14 +111,16 @@ mod tests {
     const FORMAT: FileFormat = FileFormat { magic: *b"VRBLTEST", version: 1 };
 
     #[test]
-    fn every_flipped_or_missing_byte_of_a_header_is_refused() {
+    fn every_flipped_or_missing_byte_of_a_header_is_damage() {
         let bytes = FORMAT.encode(&"value".to_owned());
         let decode = |mut bytes: &[u8]| FORMAT.decode::<String>(&mut bytes, Path::new("file"));
         assert_eq!(decode(&bytes).unwrap(), ("value".into(), bytes.len() as u64));
         for index in 0..bytes.len() {
             let mut flipped = bytes.clone();
             flipped[index] ^= 1;
-            assert!(decode(&flipped).is_err() && decode(&bytes[..index]).is_err(), "byte {index}");
+            for bytes in [&flipped, &bytes[..index]] {
+                assert!(matches!(decode(bytes), Err(DiskError::Damaged { .. })), "byte {index}");
+            }
         }
     }
 

@@ -185,7 +185,7 @@ async fn main() {
     );
     println!("datanode's peak memory: {} MiB", cluster.datanodes[0].memory("VmHWM").await >> 10);
     measure("delete everything", bystander, client.remove_all("/top")).await.unwrap();
-    let used = async || client.cluster_report().await.unwrap().datanodes[0].usage.used;
+    let used = async || client.cluster_report().await.unwrap().datanodes[0].space.used;
     measure("delete the replicas", bystander, until_equal(used, 0)).await;
     for daemon in [&cluster.namenode, &cluster.datanodes[0]] {
         let log = daemon.output().await.stderr;

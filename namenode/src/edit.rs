@@ -1,5 +1,6 @@
 //! Edits as the journal stores them: protocol buffers with explicit tags, apart from the RPC's
-//! types. A tag is never reused, and a new kind of edit raises the journal's format version.
+//! types. A tag is never reused. A new kind of edit raises the journal's format version, and so does
+//! a new field, unless an older release, which would drop it unseen, can do without.
 
 use std::time::SystemTime;
 

@@ -6,6 +6,7 @@ mod core;
 mod edit;
 mod leases;
 mod namespace;
+mod recovery;
 mod refusals;
 mod services;
 mod settings;
@@ -22,7 +23,7 @@ use tokio::task::{JoinError, JoinSet};
 use verbline_conf::{Config, keys, login_name};
 use verbline_disk::{Disk, DiskError};
 use verbline_protocol::{AdminServer, ClusterId, FilesServer, FsError, MembershipServer, Peers};
-use verbline_rpc::{Endpoint, Server};
+use verbline_rpc::{Endpoint, Server, ServerBuilder};
 
 use crate::core::Core;
 use crate::settings::Settings;
@@ -76,12 +77,16 @@ pub struct Namenode {
 }
 
 impl Namenode {
-    /// Loads the namespace and starts serving.
-    pub async fn start(config: &Config, endpoint: &Endpoint) -> Result<Self, Error> {
+    /// Loads the namespace, adds its services to `server`, and starts that.
+    pub async fn start(
+        config: &Config,
+        endpoint: &Endpoint,
+        server: ServerBuilder,
+    ) -> Result<Self, Error> {
         let settings = Settings::from_config(config)?;
         let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
         let core = Arc::new(blocking(|| Core::open(&Disk::local(), settings, users)).await?);
-        let server = (endpoint.server())
+        let server = server
             .add(FilesServer::from_arc(Arc::clone(&core)))
             .add(MembershipServer::from_arc(Arc::clone(&core)))
             .add(AdminServer::from_arc(Arc::clone(&core)))
@@ -96,7 +101,7 @@ impl Namenode {
         upkeep.spawn(upkeep::plan_repairs(Arc::clone(&core)));
         upkeep.spawn(upkeep::save_images(Arc::clone(&core)));
         upkeep.spawn(upkeep::expire_replies(Arc::clone(&core)));
-        upkeep.spawn(leases::watch_leases(Arc::clone(&core), Peers::new(endpoint.clone())));
+        upkeep.spawn(recovery::watch_leases(Arc::clone(&core), Peers::new(endpoint.clone())));
         Ok(Self { core, server, upkeep })
     }
 

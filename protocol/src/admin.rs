@@ -42,15 +42,29 @@ pub struct ClusterReport {
     pub inodes: u64,
     /// Blocks in all files.
     pub blocks: u64,
+    /// Those that lack good replicas.
+    pub ailing: AilingBlocks,
+    /// Since the namenode started.
+    pub journal_syncs: u64,
     /// Files that are open for writing.
     pub open_files: u64,
     /// Every datanode that has registered since the namenode started, by address.
     pub datanodes: Vec<DatanodeReport>,
 }
 
-/// How recently a datanode was heard from.
+/// Numbers of blocks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AilingBlocks {
+    /// With a good replica, but fewer than their file wants.
+    pub under_replicated: u64,
+    /// With corrupt replicas only.
+    pub corrupt: u64,
+    /// With no replica, or only on dead datanodes.
+    pub missing: u64,
+}
+
+/// How recently a datanode was heard from, from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
 pub enum Health {
     /// It has reported its replicas, and its heartbeats come.
     Live,
@@ -69,6 +83,8 @@ pub struct DatanodeReport {
     pub id: DatanodeId,
     /// Its RPC port.
     pub address: String,
+    /// Its [`HTTP_PORT`](crate::HTTP_PORT).
+    pub http_address: Option<String>,
     /// Its own name for its host.
     pub host_name: String,
     /// How recently it was heard from.

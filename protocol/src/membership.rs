@@ -7,6 +7,8 @@ use crate::{Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, Po
 
 /// The name of the port that serves [`Blocks`](crate::Blocks).
 pub const RPC_PORT: &str = "rpc";
+/// The name of the port that serves WebHDFS.
+pub const HTTP_PORT: &str = "http";
 /// The most replicas in one report.
 pub const REPORT_PAGE: usize = 10_000;
 

@@ -35,20 +35,17 @@ pub struct FileStatus {
     pub accessed_ms: u64,
 }
 
-impl FileStatus {
-    /// Its kind and mode as `ls` shows them, such as `drwxr-xr-x`.
-    pub fn permissions(&self) -> String {
-        let kind = if self.is_directory { 'd' } else { '-' };
-        let bits = "rwxrwxrwx".chars().zip((0..9).rev()).map(|(letter, bit)| {
-            match (self.mode >> bit & 1 == 1, bit == 0 && self.mode & 0o1000 != 0) {
-                (true, true) => 't',
-                (false, true) => 'T',
-                (true, false) => letter,
-                (false, false) => '-',
-            }
-        });
-        std::iter::once(kind).chain(bits).collect()
-    }
+/// A kind and a mode as `ls` shows them, such as `drwxr-xr-x`.
+pub fn permissions(is_directory: bool, mode: u16) -> String {
+    let bits = "rwxrwxrwx".chars().zip((0..9).rev()).map(|(letter, bit)| {
+        match (mode >> bit & 1 == 1, bit == 0 && mode & 0o1000 != 0) {
+            (true, true) => 't',
+            (false, true) => 'T',
+            (true, false) => letter,
+            (false, false) => '-',
+        }
+    });
+    std::iter::once(if is_directory { 'd' } else { '-' }).chain(bits).collect()
 }
 
 /// Part of a long list.

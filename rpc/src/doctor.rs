@@ -165,7 +165,7 @@ impl Endpoint {
         let budget = &self.0.host.budget;
         let capacity = |limit| {
             format!(
-                "{} connections, or fewer beside up to {} bulk buffers",
+                "up to {} connections, or fewer beside {} bulk buffers",
                 Sizing::connections_within(limit),
                 limit / 2 / POOL_BUFFER_SIZE
             )

@@ -119,13 +119,16 @@ impl Shared {
 
     pub async fn survey_devices(&self) -> Result<Vec<Device>, Error> {
         let (host, limit) = (Arc::clone(&self.host), self.settings.limits.handshake_time);
-        tokio::time::timeout(limit, blocking(move || host.survey())).await.unwrap_or_else(|_| {
-            Err(Error::new(
-                ErrorKind::DeviceFailed,
-                format_args!("this host's RDMA devices did not answer within {limit:?}"),
-            )
-            .advice("look at dmesg"))
-        })
+        let partition = self.settings.ports.partition_key;
+        tokio::time::timeout(limit, blocking(move || host.survey(partition))).await.unwrap_or_else(
+            |_| {
+                Err(Error::new(
+                    ErrorKind::DeviceFailed,
+                    format_args!("this host's RDMA devices did not answer within {limit:?}"),
+                )
+                .advice("look at dmesg"))
+            },
+        )
     }
 
     /// Says what a server that starts now will use, or why it must not start.

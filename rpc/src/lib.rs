@@ -64,7 +64,7 @@ pub use error::{CallError, Error, ErrorKind};
 pub use fabric::{DeviceFilter, LinkLayer, PortReport, PortState};
 pub use info::{ConnectionInfo, Path, RdmaPath};
 pub use secret::Secret;
-pub use server::{Context, Server, ServerBuilder, Service};
+pub use server::{Context, ServedCall, Server, ServerBuilder, Service};
 pub use settings::{Limits, Transport};
 pub use stats::{ConnectionState, ConnectionStats, Stats, Traffic};
 pub use verbline_rpc_macros::service;
@@ -83,11 +83,17 @@ pub mod __private {
     pub trait Fallible {
         type Ok;
         type Err;
+
+        fn is_err(&self) -> bool;
     }
 
     impl<T, E> Fallible for Result<T, E> {
         type Ok = T;
         type Err = E;
+
+        fn is_err(&self) -> bool {
+            self.is_err()
+        }
     }
 
     pub const MAX_METHOD_NAME: usize = crate::transport::frame::MAX_METHOD_NAME;

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
 use crate::Error;
 use crate::settings::invalid;
 
@@ -30,9 +33,22 @@ impl Secret {
         }
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
+    /// A key for some other use, such as signing tokens. It differs for each `purpose`, and tells
+    /// nothing of the secret.
+    pub fn derive(&self, purpose: &str) -> [u8; 32] {
+        self.signer(&[b"verbline derived key", purpose.as_bytes()]).finalize().into_bytes().into()
     }
+
+    /// An HMAC over `parts`, each behind its length.
+    pub(crate) fn signer(&self, parts: &[&[u8]]) -> Hmac<Sha256> {
+        parts.iter().fold(keyed(&self.0), |mac, part| {
+            mac.chain_update((part.len() as u32).to_le_bytes()).chain_update(part)
+        })
+    }
+}
+
+pub(crate) fn keyed(key: &[u8]) -> Hmac<Sha256> {
+    Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
 }
 
 impl fmt::Debug for Secret {

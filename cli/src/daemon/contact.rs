@@ -16,7 +16,11 @@ const HEADING: &str = "Written by a Verbline namenode, and removed when it stops
 /// The file goes when this does.
 pub struct Contact(PathBuf);
 
-fn settings(config: &Config, listening: SocketAddr) -> Result<BTreeMap<String, String>> {
+fn settings(
+    config: &Config,
+    listening: SocketAddr,
+    http: SocketAddr,
+) -> Result<BTreeMap<String, String>> {
     let is_own = |key: &str| {
         key.starts_with("dfs.namenode.rpc-")
             || key == "dfs.namenode.name.dir"
@@ -36,6 +40,12 @@ fn settings(config: &Config, listening: SocketAddr) -> Result<BTreeMap<String, S
         configured.host
     };
     settings.insert(keys::DEFAULT_FS.name().into(), format!("hdfs://{host}:{}", listening.port()));
+    let http = if http.ip().is_unspecified() {
+        format!("{host}:{}", http.port())
+    } else {
+        http.to_string()
+    };
+    settings.insert(keys::NAMENODE_HTTP_ADDRESS.name().into(), http);
     if config.get(&keys::AUTHENTICATE)? {
         settings.insert(
             keys::SECRET_FILE.name().into(),
@@ -55,8 +65,13 @@ fn settings(config: &Config, listening: SocketAddr) -> Result<BTreeMap<String, S
 
 impl Contact {
     /// It appears all at once: in XML if its name ends so, and otherwise in TOML.
-    pub fn write(path: &Path, config: &Config, listening: SocketAddr) -> Result<Self> {
-        let settings = settings(config, listening)?.into_iter();
+    pub fn write(
+        path: &Path,
+        config: &Config,
+        listening: SocketAddr,
+        http: SocketAddr,
+    ) -> Result<Self> {
+        let settings = settings(config, listening, http)?.into_iter();
         let text = if path.extension().is_some_and(|ending| ending == "xml") {
             let properties: String = settings
                 .map(|(key, value)| {

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use verbline_conf::{Address, Config, keys};
 use verbline_datanode::Datanode;
 use verbline_namenode::Namenode;
+use verbline_web::{Daemon, WebPort};
 
 use self::contact::Contact;
 pub use self::log::{RotatingLog, log_path};
@@ -105,21 +106,27 @@ async fn run_namenode(
 ) -> Result<()> {
     let mut signals = StopSignals::catch()?;
     Role::Namenode.volatile_folder_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
-    let namenode = Namenode::start(config, &config.endpoint()?).await?;
+    let endpoint = config.endpoint()?;
+    let port =
+        WebPort::bind(config, Daemon::Namenode, &config.namenode_listening_address()?.host).await?;
+    let namenode = Namenode::start(config, &endpoint, port.observing(endpoint.server())).await?;
+    let web = port.serve(config, &endpoint, namenode.local_addr())?;
     if config.get(&keys::NAMENODE_BIND_HOST)?.is_none() {
         loopback_warning(&config.namenode_address()?, namenode.local_addr())
             .inspect(|warning| tracing::warn!("{warning}"));
     }
-    let contact =
-        contact.map(|path| Contact::write(path, config, namenode.local_addr())).transpose()?;
+    let contact = contact
+        .map(|path| Contact::write(path, config, namenode.local_addr(), web.local_addr()))
+        .transpose()?;
     let failure = serve(
         pid_file,
-        namenode.local_addr(),
+        [namenode.local_addr(), web.local_addr()],
         None::<(_, std::future::Ready<()>)>,
         signals.unless_received(namenode.failed()),
     )
     .await;
     drop(contact);
+    web.shutdown().await;
     namenode.shutdown().await;
     failure?.map_or(Ok(()), |cause| Err(cause.into()))
 }
@@ -127,14 +134,25 @@ async fn run_namenode(
 pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()> {
     let mut signals = StopSignals::catch()?;
     Role::Datanode.volatile_folder_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
-    let mut datanode = Datanode::start(config, &config.endpoint()?).await?;
+    let endpoint = config.endpoint()?;
+    let port = WebPort::bind(
+        config,
+        Daemon::Datanode,
+        &verbline_datanode::listening_address(config).await?.host,
+    )
+    .await?;
+    let mut datanode =
+        Datanode::start(config, &endpoint, port.observing(endpoint.server()), Some(port.port()))
+            .await?;
+    let web = port.serve(config, &endpoint, config.namenode_address()?)?;
     let failure = serve(
         pid_file,
-        datanode.local_addr(),
+        [datanode.local_addr(), web.local_addr()],
         Some((datanode.id().to_string(), datanode.registered())),
         signals.unless_received(datanode.failed()),
     )
     .await;
+    web.shutdown().await;
     datanode.shutdown().await;
     failure?.map_or(Ok(()), |cause| Err(cause.into()))
 }
@@ -142,17 +160,17 @@ pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()>
 /// `datanode` is its id, and a wait for its registration.
 async fn serve<T>(
     pid_file: Option<&PidFile>,
-    address: SocketAddr,
+    [address, http]: [SocketAddr; 2],
     datanode: Option<(String, impl Future<Output = ()>)>,
     until: impl Future<Output = T>,
 ) -> Result<T> {
     let announce = |phase| pid_file.map_or(Ok(()), |file| file.announce(&phase));
     let (id, registered) = datanode.unzip();
     let keep_announcing = async {
-        announce(Phase::Serving { address, id: id.clone(), is_registered: false })?;
+        announce(Phase::Serving { address, http, id: id.clone(), is_registered: false })?;
         if let Some(registered) = registered {
             registered.await;
-            announce(Phase::Serving { address, id, is_registered: true })?;
+            announce(Phase::Serving { address, http, id, is_registered: true })?;
         }
         std::future::pending().await
     };

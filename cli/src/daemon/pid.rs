@@ -21,6 +21,7 @@ pub enum Phase {
     /// The last two are a datanode's.
     Serving {
         address: SocketAddr,
+        http: SocketAddr,
         id: Option<String>,
         is_registered: bool,
     },

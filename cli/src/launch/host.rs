@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use verbline_conf::host_name;
 
-use super::agent::{Action, MARK, Request, START_TIME, STOP_TIME, VERSION};
+use super::messages::{Action, MARK, Request, START_TIME, STOP_TIME, VERSION};
 use crate::daemon::Role;
 use crate::settings::Origin;
 

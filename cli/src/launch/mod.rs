@@ -2,6 +2,7 @@
 
 pub mod agent;
 mod host;
+mod messages;
 mod start;
 mod table;
 
@@ -12,8 +13,8 @@ use futures_util::{StreamExt, stream};
 use verbline_client::Client;
 use verbline_conf::{Config, keys};
 
-use self::agent::{Action, State};
 use self::host::Host;
+use self::messages::{Action, State};
 pub use self::start::start;
 use self::table::Row;
 use crate::daemon::Role;

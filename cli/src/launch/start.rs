@@ -8,8 +8,9 @@ use anyhow::{Result, bail, ensure};
 use verbline_client::Client;
 use verbline_conf::{Config, keys};
 
-use super::agent::{Action, Facts, Started, State, read_secret};
+use super::agent::read_secret;
 use super::host::Host;
+use super::messages::{Action, Facts, Started, State};
 use super::table::{self, Row};
 use super::{complain_of, daemons, exit_code, find_hosts, for_all};
 use crate::daemon::Role;

@@ -26,7 +26,7 @@ impl Row<'_> {
         report
             .datanodes
             .iter()
-            .find(|datanode| datanode.id.to_string() == *id && datanode.health == Health::Live)
+            .find(|datanode| datanode.id == *id && datanode.health == Health::Live)
     }
 }
 
@@ -86,6 +86,16 @@ pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
         live.iter().filter(|datanode| datanode.rdma_port.is_some()).count(),
     );
     say!("{} of {wanted} datanodes are live, {on_rdma} of those on RDMA", live.len())?;
+    for row in rows.iter().filter(|row| row.role == Role::Namenode) {
+        if let Some(Running { phase: Phase::Serving { http, .. }, .. }) = &row.running {
+            let host = if http.ip().is_unspecified() {
+                format!("{}:{}", row.host.name, http.port())
+            } else {
+                http.to_string()
+            };
+            say!("Status page: http://{host}/")?;
+        }
+    }
     print_fallbacks(report)?;
     report.safe_mode.as_ref().map(|reason| say!("Safe mode is on: {reason}")).transpose()?;
     Ok(live.len() == wanted && rows.iter().all(|row| row.running.is_some()))

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use verbline_client::LocatedBlock;
+use verbline_client::BlockLocation;
 use verbline_conf::keys;
 
 use super::location::{Item, Location};
@@ -103,7 +103,7 @@ impl<'a> Shell<'a> {
     async fn wait_for_replicas(&self, location: &Location, wanted: usize) -> Result<()> {
         let (limit, mut last_change) =
             (self.config.get(&keys::RETRY_TIME)?, (usize::MAX, Instant::now()));
-        let distance = |located: &LocatedBlock| {
+        let distance = |located: &BlockLocation| {
             if located.is_being_written { 0 } else { located.holders.len().abs_diff(wanted) }
         };
         loop {

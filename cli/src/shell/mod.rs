@@ -23,7 +23,6 @@ use indicatif::ProgressBar;
 use verbline_client::Client;
 use verbline_conf::Config;
 
-pub use self::copy::upload;
 pub use self::syntax::command_names;
 use self::syntax::{Invocation, Verb};
 use crate::output::is_closed_pipe;

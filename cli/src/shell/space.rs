@@ -1,7 +1,7 @@
 //! `-du`, `-df` and `-count`.
 
 use anyhow::Result;
-use verbline_client::{Health, Summary, Usage};
+use verbline_client::{Space, Summary};
 
 use super::Shell;
 use super::location::Item;
@@ -17,12 +17,10 @@ impl Item {
                 .await
                 .map_err(|error| location.error(error));
         }
-        Ok(Summary {
-            directories: 0,
-            files: 1,
-            bytes: status.length,
-            replicated_bytes: status.length.saturating_mul(status.replication.into()),
-        })
+        let mut summary = Summary::default();
+        (summary.files, summary.bytes) = (1, status.length);
+        summary.replicated_bytes = status.length.saturating_mul(status.replication.into());
+        Ok(summary)
     }
 }
 
@@ -60,19 +58,8 @@ impl Shell<'_> {
         let operands =
             if self.invocation.operands.is_empty() { &root } else { self.invocation.operands };
         self.for_each(operands, false, async |Item { location, .. }| {
-            let datanodes = location.client.cluster_report().await?.datanodes;
-            let sum = |part: fn(&Usage) -> u64| {
-                datanodes
-                    .iter()
-                    .filter(|node| node.health != Health::Dead)
-                    .map(|node| part(&node.usage))
-                    .fold(0, u64::saturating_add)
-            };
-            let (size, used, available) = (
-                sum(|usage| usage.capacity),
-                sum(|usage| usage.used),
-                sum(|usage| usage.remaining),
-            );
+            let Space { capacity: size, used, remaining: available, .. } =
+                location.client.cluster_report().await?.space;
             rows.push([
                 location.cluster.to_string(),
                 self.size(size),

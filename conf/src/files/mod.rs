@@ -57,10 +57,21 @@ impl Config {
     /// # Errors
     /// As [`Self::load`].
     pub fn from_environment() -> Result<Self, Error> {
-        let named = ["VERBLINE_CONF_DIR", "HADOOP_CONF_DIR"]
-            .into_iter()
-            .find_map(|name| std::env::var_os(name).filter(|path| !path.is_empty()));
-        named.map(PathBuf::from).map_or_else(|| Ok(Self::new()), Self::load)
+        Self::path_in_environment().map_or_else(|| Ok(Self::new()), Self::load)
+    }
+
+    /// What [`Self::from_environment`] would load.
+    #[doc(hidden)]
+    pub fn path_in_environment() -> Option<PathBuf> {
+        let mut named =
+            ["VERBLINE_CONF_DIR", "HADOOP_CONF_DIR"].into_iter().filter_map(std::env::var_os);
+        named.find(|path| !path.is_empty()).map(PathBuf::from)
+    }
+
+    /// The folder that [`Self::load`] read, or that its file is in.
+    #[doc(hidden)]
+    pub fn folder(&self) -> Option<&Path> {
+        self.path().and_then(|path| if path.is_dir() { Some(path) } else { path.parent() })
     }
 
     fn read_file(&mut self, path: &Path) -> Result<(), Error> {

@@ -21,10 +21,9 @@ impl Config {
     ///
     /// # Errors
     /// If the file cannot be read, names no host, or holds anything else.
+    #[doc(hidden)]
     pub fn workers(&self) -> Result<Option<(PathBuf, Vec<String>)>, Error> {
-        let Some(folder) =
-            self.path().and_then(|path| if path.is_dir() { Some(path) } else { path.parent() })
-        else {
+        let Some(folder) = self.folder() else {
             return Ok(None);
         };
         let names = text::names_in(folder)?;

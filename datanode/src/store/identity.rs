@@ -7,7 +7,9 @@ use verbline_disk::{DiskError, FileFormat, Folder};
 use verbline_protocol::{ClusterId, DatanodeId, Position};
 
 pub(super) const FILE_NAME: &str = "verbline-identity";
-const FORMAT: FileFormat = FileFormat { magic: *b"VRBLDNID", version: 1 };
+/// Its version stands for the whole volume, whose replicas are not opened at start: it is raised
+/// before any other file there is written in a newer format.
+pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLDNID", version: 1 };
 
 #[derive(Clone, PartialEq, Message)]
 struct Stored {

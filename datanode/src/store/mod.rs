@@ -5,6 +5,7 @@ mod identity;
 mod name;
 mod replica_file;
 mod salvage;
+mod space;
 #[cfg(test)]
 mod tests;
 mod volume;

@@ -29,7 +29,13 @@ pub(super) struct Volume {
 impl Volume {
     pub fn open(disk: &Disk, path: &Path) -> Result<Self, DiskError> {
         let is_own = |name: &str| name.starts_with(identity::FILE_NAME) || name == BLOCKS;
-        let folder = disk.open_folder(path, "datanode", keys::DATA_FOLDERS.name(), is_own)?;
+        let folder = disk.open_folder(
+            path,
+            "datanode",
+            keys::DATA_FOLDERS.name(),
+            &[identity::FORMAT],
+            is_own,
+        )?;
         let identity = Identity::load(&folder)?;
         if identity.is_none() && folder.names_in("")?.iter().any(|name| name == BLOCKS) {
             return Err(DiskError::damaged(
@@ -155,6 +161,7 @@ impl Volume {
                 Ok(end) => (end.length, ReplicaState::RecoveredAtStart),
                 // Not even its header reached the disk.
                 Err(DiskError::Damaged { .. }) => (0, ReplicaState::RecoveredAtStart),
+                Err(error @ DiskError::TooNew { .. }) => return Err(error),
                 Err(error) => {
                     tracing::error!(
                         "an unfinished replica cannot be recovered before the next start: {error}"

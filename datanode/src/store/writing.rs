@@ -14,8 +14,8 @@ use super::catalog::Entry;
 use super::identity::Identity;
 use super::name::Suffix;
 use super::replica_file::{ReplicaFile, file_size};
+use super::space::Promise;
 use super::volume::Volume;
-use super::volumes::Promise;
 use super::{Claim, Store, unreadable};
 
 pub(crate) struct OpenReplica {

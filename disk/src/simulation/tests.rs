@@ -6,7 +6,7 @@ use super::*;
 use crate::{Access, DiskError, Folder};
 
 fn open(disk: &SimulatedDisk) -> Result<Folder, DiskError> {
-    disk.disk().open_folder(Path::new("/a/b"), "test", "key", |_| true)
+    disk.disk().open_folder(Path::new("/a/b"), "test", "key", &[], |_| true)
 }
 
 fn read(disk: &SimulatedDisk) -> Option<Vec<u8>> {

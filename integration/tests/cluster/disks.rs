@@ -112,9 +112,7 @@ async fn a_full_disk_under_a_datanode_is_named_loses_nothing_and_is_got_over() {
     let patient = tokio::spawn(patient.close());
     cluster.datanodes[0].logged("the write of blk_3 ended unfinished").await;
     until_equal(
-        async || {
-            client.cluster_report().await.unwrap().datanodes[0].usage.largest_room < MIB as u64
-        },
+        async || client.cluster_report().await.unwrap().datanodes[0].space.remaining < MIB as u64,
         true,
     )
     .await;
@@ -152,7 +150,7 @@ async fn reserved_space_stays_free() {
     )
     .await;
     let client = cluster.client().await;
-    assert_eq!(client.cluster_report().await.unwrap().datanodes[0].usage.capacity, 7 << 20);
+    assert_eq!(client.cluster_report().await.unwrap().datanodes[0].space.capacity, 7 << 20);
     let mut writer = client.create("/f", CreateOptions::new()).await.unwrap();
     writer.write_all(&random_bytes(7 * MIB)).await.unwrap();
     assert_eq!(writer.close().await.unwrap_err().kind(), ErrorKind::NoSpace);

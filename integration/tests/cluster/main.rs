@@ -9,6 +9,7 @@ mod launch;
 mod namenode;
 mod repair;
 mod shell;
+mod web;
 mod writers;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

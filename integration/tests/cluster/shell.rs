@@ -309,10 +309,15 @@ impl Lister for Misnamer {
 
 #[tokio::test]
 async fn no_name_from_a_server_leads_get_out_of_its_target() {
-    let (host, directory) =
-        (Host::local(), Cluster::local(0, "").await.client().await.status("/").await.unwrap());
+    let (host, cluster) = (Host::local(), Cluster::local(0, "").await);
     let endpoint =
         verbline_rpc::Endpoint::builder().transport(verbline_rpc::Transport::Tcp).build().unwrap();
+    let namenode =
+        cluster.config().endpoint().unwrap().connect_lazy(cluster.namenode.address().await);
+    let directory = ListerClient::new(namenode)
+        .status("alice".into(), FsPath::new("/").unwrap())
+        .await
+        .unwrap();
     for name in ["../../escaped", "..", &format!("{}/escaped", host.home.display()), "a/b"] {
         let misnamer = Misnamer(FileStatus { name: name.into(), ..directory.clone() });
         let server =

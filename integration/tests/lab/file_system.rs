@@ -46,8 +46,8 @@ lab_tests! {
         eventually(async || {
             let datanodes = client.cluster_report().await.unwrap().datanodes;
             // Only a last packet of under 32 KiB does not take the bulk path.
-            let stored = datanodes.iter().all(|node| node.replicas == size.div_ceil(8 << 20) && node.usage.used == size && node.usage.bulk_bytes_received + (32 << 10) > size);
-            assert!(datanodes.iter().all(|node| node.usage.frame_bytes_received < size / 50 && node.usage.bulk_bytes_copied == 0), "{datanodes:?}");
+            let stored = datanodes.iter().all(|node| node.replicas == size.div_ceil(8 << 20) && node.space.used == size && node.traffic.bulk_bytes_received + (32 << 10) > size);
+            assert!(datanodes.iter().all(|node| node.traffic.frame_bytes_received < size / 50 && node.traffic.bulk_bytes_copied == 0), "{datanodes:?}");
             if stored { Ok(()) } else { Err(format!("{datanodes:?}")) }
         })
         .await;
@@ -80,7 +80,7 @@ lab_tests! {
         let (verbline, client) = (cluster.verbline(), cluster.client().await);
         lab.guests[0].run(format!("head -c 3M bin/verbline >file; {verbline} dfs -D dfs.replication=1 -put file /")).await;
         client.set_replication("/file", 2).await.unwrap();
-        let received = async || client.cluster_report().await.unwrap().datanodes.iter().map(|node| (node.replicas, node.usage.bulk_bytes_received)).collect::<Vec<_>>();
+        let received = async || client.cluster_report().await.unwrap().datanodes.iter().map(|node| (node.replicas, node.traffic.bulk_bytes_received)).collect::<Vec<_>>();
         until_equal(received, vec![(2, 3 << 20); 2]).await;
         cluster.datanodes[0].stop().await;
         lab.guests[0].run(format!("{verbline} dfs -cat /file | cmp - file")).await;

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 use verbline_protocol::{
-    Block, BlockId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
-    RPC_PORT, Stamp, Usage,
+    Block, BlockId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, HTTP_PORT, Health,
+    Introduction, RPC_PORT, Stamp, Usage,
 };
 use verbline_rpc::{ConnectionInfo, Transport};
 
@@ -39,6 +39,7 @@ impl Contact {
 
 pub(super) struct Datanode {
     pub address: DatanodeAddress,
+    http_address: Option<String>,
     pub host: String,
     host_name: String,
     pub token: u64,
@@ -72,11 +73,14 @@ impl Datanode {
             return Err(ErrorKind::InvalidArgument
                 .because(format_args!("no journal reaches {}", introduction.position)));
         }
-        let port = ports.iter().find(|(name, _)| name == RPC_PORT);
-        let (_, port) = port
+        let address_of = |wanted| {
+            ports.iter().find(|(name, _)| name == wanted).map(|(_, port)| format!("{host}:{port}"))
+        };
+        let address = address_of(RPC_PORT)
             .ok_or_else(|| ErrorKind::InvalidArgument.because("the datanode names no RPC port"))?;
         Ok(Self {
-            address: DatanodeAddress { id: *id, address: format!("{host}:{port}") },
+            address: DatanodeAddress { id: *id, address },
+            http_address: address_of(HTTP_PORT),
             host: host.clone(),
             host_name: host_name.clone(),
             token: fastrand::u64(..),
@@ -106,6 +110,7 @@ impl Datanode {
         DatanodeReport {
             id: self.address.id,
             address: self.address.address.clone(),
+            http_address: self.http_address.clone(),
             host_name: self.host_name.clone(),
             health: self.health(settings, now),
             last_contact_ms: now.saturating_duration_since(self.contact.time).as_millis() as u64,

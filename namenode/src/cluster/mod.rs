@@ -1,6 +1,7 @@
 //! What the datanodes have told the namenode since it started. None of it is stored, and none
-//! of it does I/O or reads the clock.
+//! of it does I/O; the time comes in with each call.
 
+mod census;
 mod datanode;
 mod placement;
 mod repair;
@@ -20,6 +21,7 @@ use verbline_protocol::{
     Introduction, LocatedBlock, Orders, Registration, Replica, ReplicaState, Stamp, Usage,
 };
 
+use self::census::Census;
 pub(crate) use self::datanode::Contact;
 use self::datanode::Datanode;
 use self::repair::Repairs;
@@ -37,6 +39,7 @@ pub(crate) struct Cluster {
     replicas: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
     pub safe_mode: SafeMode,
     pub repairs: Repairs,
+    census: Census,
     started: Instant,
     /// Whether datanodes have ever been given a block.
     has_history: bool,
@@ -46,12 +49,16 @@ impl Cluster {
     pub fn new(settings: ClusterSettings, namespace: &Namespace, started: Instant) -> Self {
         let safe_mode =
             SafeMode::at_start(namespace.finished_blocks().collect(), settings.safe_mode_threshold);
+        // No report will ever mention a block that is missing.
+        let mut repairs = Repairs::default();
+        repairs.examine(namespace.finished_blocks());
         Self {
             settings,
             datanodes: BTreeMap::new(),
             replicas: FxHashMap::default(),
             safe_mode,
-            repairs: Repairs::default(),
+            repairs,
+            census: Census::default(),
             started,
             has_history: namespace.has_issued(BlockId(1), Stamp(1)),
         }
@@ -161,6 +168,7 @@ impl Cluster {
         self.repairs
             .examine(blocks.iter().copied().filter(|block| self.replicas.contains_key(block)));
         for block in blocks {
+            self.census.forget(*block);
             for (holder, replica) in self.replicas.remove(block).unwrap_or_default() {
                 if let Some(datanode) = self.datanodes.get_mut(&holder) {
                     datanode.blocks.remove(block);

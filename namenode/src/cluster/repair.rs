@@ -26,6 +26,8 @@ const FAILURES_BEFORE_REST: u32 = 4;
 #[derive(Default)]
 pub(crate) struct Repairs {
     unexamined: BTreeSet<BlockId>,
+    /// Those whose turn came while nothing could be repaired, and which were only counted.
+    postponed: BTreeSet<BlockId>,
     /// By their number of good replicas, so the most endangered come first. An entry may be
     /// outdated; it is checked when its turn comes.
     needy: BTreeSet<(usize, BlockId)>,
@@ -104,12 +106,12 @@ impl Cluster {
     /// One round of planning. Returns whether blocks are still waiting to be examined.
     pub fn plan_repairs(&mut self, namespace: &Namespace, now: Instant) -> bool {
         // While datanodes are returning, the map shows fewer replicas than there are.
-        if self.safe_mode.is_on()
-            || now.saturating_duration_since(self.started) < self.settings.return_time
-        {
-            return false;
-        }
+        let may_repair = !self.safe_mode.is_on()
+            && now.saturating_duration_since(self.started) >= self.settings.return_time;
         self.note_changes_of_health(now);
+        if may_repair {
+            self.repairs.unexamined.append(&mut self.repairs.postponed);
+        }
         self.repairs
             .end_copies(|copying| now.saturating_duration_since(copying.ordered) >= COPY_TIME);
         if self
@@ -121,9 +123,16 @@ impl Cluster {
         }
         for _ in 0..BLOCKS_PER_ROUND {
             let Some(id) = self.repairs.unexamined.pop_first() else { break };
-            self.examine(id, namespace, now);
+            self.count(id, namespace, now);
+            if may_repair {
+                self.examine(id, namespace, now);
+            } else {
+                self.repairs.postponed.insert(id);
+            }
         }
-        self.order_copies(namespace, now);
+        if may_repair {
+            self.order_copies(namespace, now);
+        }
         !self.repairs.unexamined.is_empty()
     }
 

@@ -152,7 +152,7 @@ impl Namespace {
             ", access={rights}, inode=\"{asked}\":{}:{}:{}",
             status.owner,
             status.group,
-            status.permissions()
+            verbline_protocol::permissions(status.is_directory, status.mode)
         )))
     }
 

@@ -1,155 +1,17 @@
-//! The namespace as a stream of small items, and back. As with edits, a tag is never reused, and
-//! a new kind of item raises the image's format version.
+//! The namespace as a stream of small items, and back.
 
 use std::iter::once;
 
-use prost::{Message, Oneof};
 use rustc_hash::FxHashMap;
-use verbline_protocol::{Block, BlockId, InodeId, Position, RequestId, Stamp};
+use verbline_protocol::{BlockId, InodeId, RequestId, Stamp};
 
+use super::items::{End, Item, Kind, StoredFile, StoredInode, StoredReplies, StoredWriter};
 use super::{
     Entries, File, Inconsistent, Inode, Namespace, Pending, Principal, ROOT, Snapshot, Writer,
 };
-use crate::edit::{StoredUuid, load_chain, store_chain};
+use crate::edit::{load_chain, store_chain};
 
 const REPLIES_PER_ITEM: usize = 4096;
-
-#[derive(Clone, PartialEq, Message)]
-pub(crate) struct Item {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
-    kind: Option<Kind>,
-}
-
-#[derive(Clone, PartialEq, Oneof)]
-enum Kind {
-    #[prost(message, tag = 1)]
-    TermEnd(StoredPosition),
-    /// They are numbered from 0.
-    #[prost(string, tag = 2)]
-    Principal(String),
-    #[prost(message, tag = 3)]
-    Inode(StoredInode),
-    /// The next of the last inode.
-    #[prost(message, tag = 4)]
-    Block(StoredBlock),
-    #[prost(message, tag = 5)]
-    Writer(StoredWriter),
-    #[prost(message, tag = 6)]
-    Replies(StoredReplies),
-    #[prost(message, tag = 7)]
-    End(End),
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-struct StoredPosition {
-    #[prost(uint64, tag = 1)]
-    term: u64,
-    #[prost(uint64, tag = 2)]
-    index: u64,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct StoredInode {
-    #[prost(uint64, tag = 1)]
-    id: u64,
-    #[prost(uint64, tag = 2)]
-    parent: u64,
-    #[prost(string, tag = 3)]
-    name: String,
-    #[prost(uint32, tag = 4)]
-    owner: u32,
-    #[prost(uint32, tag = 5)]
-    group: u32,
-    #[prost(uint32, tag = 6)]
-    mode: u32,
-    #[prost(uint64, tag = 7)]
-    modified_ms: u64,
-    #[prost(uint64, tag = 8)]
-    accessed_ms: u64,
-    #[prost(message, optional, tag = 9)]
-    file: Option<StoredFile>,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-struct StoredFile {
-    #[prost(uint32, tag = 1)]
-    replication: u32,
-    #[prost(uint64, tag = 2)]
-    block_size: u64,
-}
-
-#[derive(Clone, Copy, PartialEq, Message)]
-struct StoredBlock {
-    #[prost(uint64, tag = 1)]
-    id: u64,
-    #[prost(uint64, tag = 2)]
-    stamp: u64,
-    #[prost(uint64, tag = 3)]
-    length: u64,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct StoredWriter {
-    #[prost(uint64, tag = 1)]
-    file: u64,
-    #[prost(string, tag = 2)]
-    holder: String,
-    #[prost(message, optional, tag = 3)]
-    pending: Option<StoredBlock>,
-    #[prost(message, repeated, tag = 4)]
-    chain: Vec<StoredUuid>,
-    #[prost(uint64, optional, tag = 5)]
-    recovery: Option<u64>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct StoredReplies {
-    #[prost(uint64, tag = 1)]
-    period_end_ms: u64,
-    #[prost(message, required, tag = 2)]
-    client: StoredUuid,
-    #[prost(uint64, repeated, tag = 3)]
-    calls: Vec<u64>,
-    #[prost(uint64, repeated, tag = 4)]
-    inodes: Vec<u64>,
-}
-
-/// An image without this is cut short.
-#[derive(Clone, Copy, PartialEq, Message)]
-struct End {
-    #[prost(uint64, tag = 1)]
-    last_inode: u64,
-    #[prost(uint64, tag = 2)]
-    last_block: u64,
-    #[prost(uint64, tag = 3)]
-    last_stamp: u64,
-    #[prost(message, required, tag = 4)]
-    disowned: StoredPosition,
-}
-
-impl From<Position> for StoredPosition {
-    fn from(Position { term, index }: Position) -> Self {
-        Self { term, index }
-    }
-}
-
-impl From<StoredPosition> for Position {
-    fn from(StoredPosition { term, index }: StoredPosition) -> Self {
-        Self { term, index }
-    }
-}
-
-impl From<Block> for StoredBlock {
-    fn from(block: Block) -> Self {
-        Self { id: block.id.0, stamp: block.stamp.0, length: block.length }
-    }
-}
-
-impl From<StoredBlock> for Block {
-    fn from(block: StoredBlock) -> Self {
-        Self { id: BlockId(block.id), stamp: Stamp(block.stamp), length: block.length }
-    }
-}
 
 fn inode_items((id, inode): (InodeId, &Inode)) -> impl Iterator<Item = Kind> {
     let stored = StoredInode {

@@ -7,6 +7,7 @@ mod entries;
 mod history;
 mod image;
 mod inodes;
+mod items;
 mod plan;
 mod query;
 mod replies;

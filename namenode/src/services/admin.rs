@@ -27,6 +27,8 @@ impl Admin for Core {
                 safe_mode: cluster.safe_mode.reason(),
                 inodes: namespace.inode_count() as u64,
                 blocks: namespace.block_count() as u64,
+                ailing: cluster.ailing_blocks(),
+                journal_syncs: self.storage.journal.syncs(),
                 open_files: namespace.writers().len() as u64,
                 datanodes: cluster.describe(Instant::now()),
             })

@@ -59,9 +59,13 @@ pub(super) struct NameFolder {
 
 impl NameFolder {
     pub fn open(disk: &Disk, path: &Path) -> Result<Self, DiskError> {
-        let files = disk.open_folder(path, "namenode", keys::NAME_FOLDER.name(), |name| {
-            Name::parse(name).is_some()
-        })?;
+        let files = disk.open_folder(
+            path,
+            "namenode",
+            keys::NAME_FOLDER.name(),
+            &[super::journal::FORMAT, super::image::FORMAT],
+            |name| Name::parse(name).is_some(),
+        )?;
         let names = files.names_in("")?;
         let in_place =
             names.iter().filter_map(|name| Name::parse(name)).filter(|name| name.suffix.is_empty());

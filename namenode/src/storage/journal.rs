@@ -4,6 +4,7 @@
 //! share each sync. A failed sync is never retried, since the kernel may have dropped the pages:
 //! the journal fails for good.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -89,6 +90,7 @@ pub(crate) struct Journal {
 struct Shared {
     queue: Mutex<Queue>,
     work: Condvar,
+    syncs: AtomicU64,
 }
 
 struct Queue {
@@ -114,7 +116,7 @@ impl Journal {
             next: None,
             closed: false,
         });
-        let shared = Arc::new(Shared { queue, work: Condvar::new() });
+        let shared = Arc::new(Shared { queue, work: Condvar::new(), syncs: 0.into() });
         let (publish, synced) = watch::channel(Ok(last_index));
         let (writer, path) = (Arc::clone(&shared), folder.files.path().to_owned());
         let thread = std::thread::Builder::new().name("journal".into()).spawn(move || {
@@ -166,6 +168,10 @@ impl Journal {
         let reached =
             synced.wait_for(|synced| synced.as_ref().map_or(true, |&synced| synced >= index)).await;
         reached.map_err(|_| stopped())?.clone().map(drop)
+    }
+
+    pub fn syncs(&self) -> u64 {
+        self.shared.syncs.load(Ordering::Relaxed)
     }
 
     pub async fn failed(&self) -> FsError {
@@ -247,6 +253,7 @@ impl Shared {
                     let bytes = batch::encode(offset, synced, &records);
                     file.write_at(offset, &bytes)?;
                     file.sync()?;
+                    self.syncs.fetch_add(1, Ordering::Relaxed);
                     end += bytes.len() as u64;
                     synced = last_index;
                     publish.send_modify(|published| *published = Ok(synced));

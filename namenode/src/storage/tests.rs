@@ -221,7 +221,6 @@ fn a_flipped_byte_in_any_acknowledged_edit_is_refused_with_file_and_offset() {
                 Err(Error::Disk(DiskError::Damaged { path, offset: named, .. })) => {
                     assert!(path.ends_with(&journal) && named <= offset as u64)
                 }
-                Err(Error::Disk(DiskError::TooNew { .. })) if (8..12).contains(&offset) => {}
                 other => panic!("a flip at {offset} of {journal} gave {other:?}"),
             }
             assert_eq!((contents(&left, &journal), names(&left)), (before, names(&disk)));
@@ -237,7 +236,7 @@ fn a_damaged_image_is_served_from_the_one_before_and_two_are_refused() {
         names(&disk),
         [previous.clone(), newest.clone(), name("journal", 5), name("journal", 7)]
     );
-    for offset in (0..contents(&disk, &newest).len()).filter(|offset| !(8..12).contains(offset)) {
+    for offset in 0..contents(&disk, &newest).len() {
         let flipped = tampered(&disk, &newest, |bytes| bytes[offset] ^= 1);
         for left in
             [flipped.after_restart(), tampered(&disk, &newest, |bytes| bytes.truncate(offset))]

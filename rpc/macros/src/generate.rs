@@ -46,10 +46,14 @@ fn server(service: &Service) -> TokenStream {
         } else {
             (quote!(_), quote!())
         };
+        let is_error = match method.is_fallible {
+            true => quote!(::verbline_rpc::__private::Fallible::is_err),
+            false => quote!(|_| false),
+        };
         quote! {
             #index => #request.run(move |#binding, (#(#arguments,)*): (#(#types,)*)| async move {
                 <Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
-            }),
+            }, #is_error),
         }
     });
     quote! {

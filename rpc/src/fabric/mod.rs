@@ -15,6 +15,6 @@ pub(crate) use candidate::Candidate;
 pub use filter::DeviceFilter;
 pub(crate) use pairing::{MAX_ATTEMPTS, Pair, Side, pairs};
 pub use select::PortReport;
-pub(crate) use select::{PortPreferences, candidates, report};
+pub(crate) use select::{PortPreferences, candidates, keys_up_to, report};
 pub(crate) use table::{Device, DeviceFamily, Gid, GidKind, MTUS, Port};
 pub use table::{LinkLayer, PortState};

@@ -41,6 +41,7 @@ enum Mismatch {
     LinkLayer,
     RoceVersion,
     Family,
+    Subnet,
     Partition,
     LimitedMembers,
 }
@@ -52,6 +53,9 @@ fn mismatch(client: &Candidate, server: &Candidate) -> Option<Mismatch> {
         Some(Mismatch::RoceVersion)
     } else if client.link_layer() == LinkLayer::Ethernet {
         (client.gid.family() != server.gid.family()).then_some(Mismatch::Family)
+    } else if !client.gid.shares_subnet_with(&server.gid) {
+        // The first hop would be a router, whose LID only the subnet administrator knows.
+        Some(Mismatch::Subnet)
     } else if (client.partition_key ^ server.partition_key) & PARTITION_BITS != 0 {
         Some(Mismatch::Partition)
     } else {
@@ -121,6 +125,13 @@ impl Pair {
                 ),
                 "give both interfaces an IPv4 address, or both an IPv6 one, and leave ipc.rdma.gid-index unset",
             ),
+            Some(Mismatch::Subnet) => (
+                format!(
+                    "InfiniBand routers are not supported, and the subnet prefixes differ: {}",
+                    differ(&client.gid.value, &server.gid.value)
+                ),
+                "set ipc.rdma.device at both ends to ports under one subnet manager",
+            ),
             Some(Mismatch::Partition) => (
                 format!(
                     "the partition keys differ: the client has {:#06x} and the server has {:#06x}",
@@ -147,13 +158,12 @@ impl Pair {
     }
 
     /// How `side` addresses the other end. RoCE always needs a global route; InfiniBand only
-    /// across subnets, or where a port demands one.
+    /// where a port demands one.
     pub fn destination(&self, side: Side, service_level: u8, traffic_class: u8) -> Destination {
         let (own, peer) = (self.at(side), self.at(side.other()));
         let global = own.link_layer() == LinkLayer::Ethernet
             || own.needs_global_route
-            || peer.needs_global_route
-            || !own.gid.shares_subnet_with(&peer.gid);
+            || peer.needs_global_route;
         Destination {
             local_port: own.port,
             lid: peer.lid,

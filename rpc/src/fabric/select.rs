@@ -209,6 +209,19 @@ fn check_state(port: &Port) -> Result<(), Flaw> {
     }
 }
 
+/// Reads a port's table only as far as [`partition`] needs it: each key costs a firmware command,
+/// and there are usually 128.
+pub(crate) fn keys_up_to(mut wanted: Option<u16>, table: impl Iterator<Item = u16>) -> Vec<u16> {
+    let mut keys = Vec::new();
+    for key in table {
+        keys.push(key);
+        if key & PARTITION_BITS != 0 && key == *wanted.get_or_insert(key) | !PARTITION_BITS {
+            break;
+        }
+    }
+    keys
+}
+
 fn partition(port: &Port, wanted: Option<u16>) -> Result<(u16, u16), Flaw> {
     if port.link_layer == LinkLayer::Ethernet {
         return Ok((0, 0xffff));

@@ -309,7 +309,7 @@ fn the_second_try_shares_no_port_with_the_first() {
 }
 
 #[test]
-fn infiniband_takes_a_global_route_only_across_subnets_or_on_demand() {
+fn infiniband_takes_a_global_route_only_on_demand_and_stays_in_its_subnet() {
     let destination = |server| {
         best_pair(&offered(infiniband(7)), &offered(server)).unwrap().destination(
             Side::Client,
@@ -321,7 +321,11 @@ fn infiniband_takes_a_global_route_only_across_subnets_or_on_demand() {
     assert_eq!((near.lid, near.service_level, near.global_route), (9, 3, None));
     assert!(destination(Port { needs_global_route: true, ..infiniband(9) }).global_route.is_some());
     let far = Port { gids: vec![gid(0, GidKind::InfiniBand, "fec0:0:0:2::9")], ..infiniband(9) };
-    assert!(destination(far).global_route.is_some());
+    assert_fails(
+        best_pair(&offered(infiniband(7)), &offered(far)),
+        ErrorKind::FabricMismatch,
+        &["routers", "fec0:0:0:2::9"],
+    );
 }
 
 #[test]
@@ -361,4 +365,11 @@ fn each_reason_for_an_empty_device_list_has_its_own_message() {
     ] {
         assert_fails(Err::<(), _>(facts.why_no_device()), kind, &[fact]);
     }
+}
+
+#[test]
+fn partition_keys_are_read_only_up_to_the_full_membership_that_is_used() {
+    let table = [0, 0x0001, 0xffff, 0x8001, 0, 0x0002];
+    let read = |wanted| keys_up_to(wanted, table.into_iter()).len();
+    assert_eq!([None, Some(0x7fff), Some(0x8001), Some(2), Some(3)].map(read), [4, 3, 4, 6, 6]);
 }

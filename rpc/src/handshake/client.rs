@@ -1,6 +1,7 @@
 //! The client's side of the handshake. The client proposes; the server follows or refuses.
 
 use std::io;
+use std::time::Duration;
 
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, timeout_at};
@@ -130,12 +131,15 @@ async fn try_rdma(
         listed().inspect_err(|cause| trail.fail(cause)).map_err(Failure::Attempt)?;
 
     let mut diagnosis: Option<Error> = None;
-    for (client, server) in pairs {
+    for (place, &(client, server)) in pairs.iter().enumerate() {
         let pair = Pair::new(clients[client].clone(), servers[server].clone())?;
         let names = format!("{} to {}", pair.client, pair.server);
         trail.begin(Step::Pairing);
         trail.pass(&names);
-        let attempt = Attempt { endpoint, pair, side: Side::Client, deadline };
+        // Some cards take twice their stated time to give up, which would leave none for the next pair.
+        let left = deadline.saturating_duration_since(Instant::now());
+        let kept = if place + 1 < pairs.len() { left * 3 / 8 } else { Duration::ZERO };
+        let attempt = Attempt { endpoint, pair, side: Side::Client, deadline: deadline - kept };
         let cause = match propose(attempt, channel, (client as u8, server as u8), trail).await {
             Ok(proven) => {
                 if let Some(cause) = diagnosis {

@@ -2,13 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use hmac::{Hmac, KeyInit, Mac};
+use hmac::{Hmac, Mac};
 use sha2::Sha256;
 
 use super::channel::Channel;
 use super::message::{Hello, Message};
 use super::{Step, Trail};
 use crate::fabric::Side;
+use crate::secret::keyed;
 use crate::{Error, ErrorKind, Secret};
 
 const VERSIONS: RangeInclusive<u16> = 1..=1;
@@ -92,16 +93,9 @@ fn only_one_has_a_secret(holder: Side) -> Error {
         .advice(format_args!("give the {other} the same secret (ipc.auth=secret and ipc.secret.file), or set ipc.auth=none at both ends"))
 }
 
-fn keyed(key: &[u8]) -> Hmac<Sha256> {
-    Hmac::new_from_slice(key).expect("HMAC takes a key of any length")
-}
-
 /// An HMAC over a purpose and both hellos, which hold both nonces.
 fn derive(secret: &Secret, purpose: &str, hellos: &[Vec<u8>; 2]) -> Hmac<Sha256> {
-    let parts = [purpose.as_bytes(), &hellos[0], &hellos[1]];
-    parts.iter().fold(keyed(secret.bytes()), |mac, part| {
-        mac.chain_update((part.len() as u32).to_le_bytes()).chain_update(part)
-    })
+    secret.signer(&[purpose.as_bytes(), &hellos[0], &hellos[1]])
 }
 
 /// The client goes first, so that a stranger gets nothing from a server to guess against.

@@ -50,7 +50,7 @@ impl RdmaHost {
     }
 
     /// The devices as they are now, or why there are none. This blocks.
-    pub fn survey(&self) -> Result<Vec<Device>, Error> {
+    pub fn survey(&self, partition: Option<u16>) -> Result<Vec<Device>, Error> {
         let (list, facts) = list_devices()?;
         let subnets = query::Subnets::of_this_host();
         let devices = facts.devices.iter().map(|known| {
@@ -62,7 +62,8 @@ impl RdmaHost {
             let context = self
                 .find(&name)
                 .map_or_else(|| listed.open(), |device| Ok(Arc::clone(&device.context)));
-            let ports = context.and_then(|context| query::ports(&name, &context, &subnets));
+            let ports =
+                context.and_then(|context| query::ports(&name, &context, &subnets, partition));
             let ports = ports
                 .map_err(|error| known.file_failure.clone().unwrap_or_else(|| error.to_string()));
             Device { name, family: listed.family(), ports }

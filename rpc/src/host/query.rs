@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use if_addrs::IfAddr;
 
 use super::sysfs;
-use crate::fabric::{Gid, GidKind, LinkLayer, Port};
+use crate::fabric::{Gid, GidKind, LinkLayer, Port, PortState, keys_up_to};
 use crate::verbs::{Context, GidEntry, PortAttributes, VerbError};
 
 /// The prefix length of each of this host's addresses, counted within a 128-bit GID.
@@ -34,6 +34,7 @@ pub(super) fn ports(
     device: &str,
     context: &Context,
     subnets: &Subnets,
+    partition: Option<u16>,
 ) -> Result<Vec<Port>, VerbError> {
     let attributes: Vec<_> = (1..=context.port_count()?)
         .map(|number| Ok((number, context.port(number)?)))
@@ -61,9 +62,11 @@ pub(super) fn ports(
                 })
             });
         let gids: Vec<_> = gids.collect();
-        let partitions =
-            if port.link_layer == LinkLayer::InfiniBand { port.partition_table_length } else { 0 };
-        Ok(Port {
+        let has_partitions =
+            port.link_layer == LinkLayer::InfiniBand && port.state == PortState::Active;
+        let table = (0..if has_partitions { port.partition_table_length } else { 0 })
+            .map(|index| context.partition_key(number, index).unwrap_or(0));
+        Port {
             number,
             state: port.state,
             link_layer: port.link_layer,
@@ -74,13 +77,11 @@ pub(super) fn ports(
             mtu: port.mtu,
             lid: port.lid,
             needs_global_route: port.needs_global_route,
-            partition_keys: (0..partitions)
-                .map(|index| context.partition_key(number, index))
-                .collect::<Result<_, _>>()?,
+            partition_keys: keys_up_to(partition, table),
             gids,
-        })
+        }
     });
-    ports.collect()
+    Ok(ports.collect())
 }
 
 /// For a libibverbs that predates GID types.

@@ -16,6 +16,7 @@ use crate::metadata::Metadata;
 #[derive(Clone)]
 pub struct Context {
     pub(super) peer: Arc<Peer>,
+    pub(super) arrived: tokio::time::Instant,
     pub(super) deadline: tokio::time::Instant,
     pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,

@@ -3,6 +3,7 @@
 mod cancellation;
 mod context;
 mod listener;
+mod observer;
 mod request;
 mod routes;
 mod session;
@@ -18,9 +19,11 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use context::Context;
+pub use observer::ServedCall;
 pub use request::{Request, Service};
 pub(crate) use routes::PING;
 
+use self::observer::Observer;
 use self::routes::Routes;
 use crate::{Endpoint, Error, ErrorKind};
 
@@ -32,6 +35,7 @@ const BACKLOG: u32 = 4096;
 pub struct ServerBuilder {
     endpoint: Endpoint,
     services: Vec<Arc<dyn Service>>,
+    observer: Observer,
     grace: Duration,
 }
 
@@ -39,6 +43,7 @@ pub struct ServerBuilder {
 struct State {
     endpoint: Endpoint,
     routes: Routes,
+    observer: Observer,
     connections: Arc<Semaphore>,
     buffered_bytes: Arc<Semaphore>,
     /// For the replies that connections queue beyond their own allowance.
@@ -53,13 +58,25 @@ struct State {
 
 impl ServerBuilder {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, services: Vec::new(), grace: Duration::from_secs(30) }
+        Self {
+            endpoint,
+            services: Vec::new(),
+            observer: Observer::default(),
+            grace: Duration::from_secs(30),
+        }
     }
 
     /// Adds a service, such as `StoreServer::new(store)`.
     #[expect(clippy::should_implement_trait, reason = "a builder's verb, not a sum")]
     pub fn add(mut self, service: impl Service) -> Self {
         self.services.push(Arc::new(service));
+        self
+    }
+
+    /// Calls `observer` for each call that is answered or refused, before the answer is sent. It
+    /// runs on the runtime's workers, so it must be quick, and must not panic. A later one replaces it.
+    pub fn observe(mut self, observer: impl Fn(&ServedCall) + Send + Sync + 'static) -> Self {
+        self.observer = Observer(Some(Arc::new(observer)));
         self
     }
 
@@ -88,6 +105,7 @@ impl ServerBuilder {
         let limits = self.endpoint.limits();
         let state = Arc::new(State {
             routes,
+            observer: self.observer,
             connections: Arc::new(Semaphore::new(limits.connections)),
             buffered_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),
             spare_reply_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Instrument;
 
 use super::Context;
+use super::observer::Observer;
 use crate::codec::{self, Payload};
 use crate::stats::Monitor;
 use crate::transport::CallId;
@@ -35,6 +37,7 @@ pub(super) struct Peer {
     pub answers: mpsc::UnboundedSender<Answer>,
     pub message_size: usize,
     pub nesting: usize,
+    pub observer: Observer,
     pub _slot: OwnedSemaphorePermit,
     pub _running: TaskTrackerToken,
 }
@@ -51,16 +54,25 @@ pub struct Request {
 
 impl Request {
     /// Starts a task that decodes the arguments, runs `handler` and sends its reply.
-    pub fn run<A, F>(self, handler: impl FnOnce(Context, A) -> F + Send + 'static)
-    where
+    pub fn run<A, F>(
+        self,
+        handler: impl FnOnce(Context, A) -> F + Send + 'static,
+        is_error: impl FnOnce(&F::Output) -> bool + Send + 'static,
+    ) where
         A: DeserializeOwned + Send,
         F: Future<Output: Serialize> + Send,
     {
         let Self { id, method, context, payload, charge } = self;
         let span = tracing::debug_span!("call", method, id = id.0);
         let call = async move {
-            let mut responder =
-                Responder { id, method, peer: Arc::clone(&context.peer), answer: None };
+            let mut responder = Responder {
+                id,
+                method,
+                peer: Arc::clone(&context.peer),
+                arrived: context.arrived,
+                is_service_error: false,
+                answer: None,
+            };
             let _charge = charge;
             let Peer { message_size, nesting, .. } = *context.peer;
             let arguments = match context.is_cancelled() {
@@ -75,7 +87,9 @@ impl Request {
                 Ok(arguments) => handler(context, arguments),
                 Err(error) => return responder.answer = Some(Err(error)),
             };
-            let reply = codec::encode(&running.await, message_size);
+            let reply = running.await;
+            responder.is_service_error = is_error(&reply);
+            let reply = codec::encode(&reply, message_size);
             responder.answer = Some(reply.map_err(|error| {
                 error.within("the server could not send the reply").with_may_have_run(true)
             }));
@@ -89,6 +103,8 @@ struct Responder {
     id: CallId,
     method: &'static str,
     peer: Arc<Peer>,
+    arrived: Instant,
+    is_service_error: bool,
     answer: Option<Result<Payload, Error>>,
 }
 
@@ -106,6 +122,11 @@ impl Drop for Responder {
                 Err(super::shutting_down().with_may_have_run(true))
             }
         });
+        self.peer.observer.call_ended(
+            self.method,
+            self.arrived,
+            self.is_service_error || answer.is_err(),
+        );
         // If the connection is gone, nobody waits for the answer.
         let _ = self.peer.answers.send((self.id, answer));
     }

@@ -20,7 +20,7 @@ impl Service for BuiltIn {
     }
 
     fn dispatch(&self, _: usize, request: Request) {
-        request.run(|_, (payload,): (Bulk,)| async { payload });
+        request.run(|_, (payload,): (Bulk,)| async { payload }, |_| false);
     }
 }
 
@@ -73,6 +73,11 @@ impl Routes {
             )
             .advice(advice)
         })
+    }
+
+    /// A name that is safe to count calls under.
+    pub fn label(&self, name: &str) -> &'static str {
+        self.by_name.get(name).map_or("unknown", |route| route.name)
     }
 
     pub fn dispatch(&self, route: Route, request: Request) {

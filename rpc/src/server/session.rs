@@ -77,6 +77,7 @@ impl Session {
             answers: sender,
             message_size: agreement.message_size,
             nesting: server.endpoint.limits().nesting,
+            observer: server.observer.clone(),
             _slot: slot,
             _running: server.handlers.token(),
         });
@@ -216,10 +217,11 @@ impl Role for Session {
             return Err(Error::violation("a client sent a reply"));
         };
         self.peer.monitor.counters.calls.add(1);
-        let length = length.try_into().unwrap_or(usize::MAX);
+        let (length, arrived) = (length.try_into().unwrap_or(usize::MAX), Instant::now());
         let (route, charge) = match self.reserve(method, length) {
             Ok(reserved) => reserved,
             Err(refusal) => {
+                self.server.observer.call_ended(self.server.routes.label(method), arrived, true);
                 outbox.fail(id, refusal);
                 return Ok(None);
             }
@@ -233,7 +235,8 @@ impl Role for Session {
         }
         let context = Context {
             peer: Arc::clone(&self.peer),
-            deadline: Instant::now() + *timeout,
+            arrived,
+            deadline: arrived + *timeout,
             cancellation: call.cancellation.clone(),
             metadata: metadata.clone(),
         };

@@ -65,11 +65,11 @@ fn created<T>(verb: &'static str, object: *mut T) -> Result<NonNull<T>, VerbErro
 }
 
 /// Checks a verb that destroys something. If it failed, the caller must leak whatever the
-/// device can still reach.
+/// device can still reach. After a card's reset or removal, these verbs fail with `EIO`, but the
+/// kernel has released the object already.
 fn destroyed(verb: &'static str, status: i32) -> bool {
-    check(verb, status)
-        .inspect_err(|error| tracing::warn!("{error}; leaking the object and its memory"))
-        .is_ok()
+    let failure = check(verb, status).err().filter(|error| error.errno() != Some(libc::EIO));
+    failure.inspect(|error| tracing::warn!("{error}; leaking the object and its memory")).is_none()
 }
 
 /// Makes one of libibverbs' event descriptors non-blocking.
@@ -77,4 +77,12 @@ fn set_nonblocking(descriptor: std::os::fd::BorrowedFd<'_>) -> Result<(), VerbEr
     rustix::fs::fcntl_getfl(descriptor)
         .and_then(|flags| rustix::fs::fcntl_setfl(descriptor, flags | rustix::fs::OFlags::NONBLOCK))
         .map_err(|errno| VerbError { verb: "fcntl", cause: errno.into() })
+}
+
+#[test]
+fn an_object_of_a_removed_card_counts_as_destroyed_and_a_busy_one_does_not() {
+    assert_eq!(
+        [0, libc::EIO, -libc::EIO, libc::EBUSY].map(|status| destroyed("verb", status)),
+        [true, true, true, false]
+    );
 }

@@ -155,7 +155,9 @@ impl Queues {
                 let pair = &mut self.pairs[lane as usize];
                 if entry.status != IBV_WC_SUCCESS {
                     pair.note_state(State::Error);
-                    let (status, vendor_code) = (WorkStatus(entry.status), entry.vendor_err);
+                    let status = WorkStatus(entry.status);
+                    // A provider that makes its flushes in software leaves the last entry's code there.
+                    let vendor_code = if status.is_flush() { 0 } else { entry.vendor_err };
                     out.push_back(Completion::Failed(FailedWork {
                         lane,
                         operation,

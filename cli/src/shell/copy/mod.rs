@@ -12,9 +12,9 @@ use anyhow::{Result, anyhow, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 use tokio_util::sync::CancellationToken;
-use verbline_client::{CreateOptions, FileWriter};
+use verbline_client::CreateOptions;
 
 use self::source::{Attributes, Source};
 use self::target::Target;
@@ -27,14 +27,6 @@ use crate::process::StopSignals;
 const READ_SIZE: usize = 1 << 20;
 const FILES_AT_ONCE: u32 = 8;
 const MOST_FILES_AT_ONCE: u32 = 128;
-
-/// Writes all of `source` and closes the file; returns its length.
-pub async fn upload(source: impl AsyncRead + Unpin, mut writer: FileWriter) -> Result<u64> {
-    let length =
-        tokio::io::copy_buf(&mut BufReader::with_capacity(READ_SIZE, source), &mut writer).await?;
-    writer.close().await?;
-    Ok(length)
-}
 
 fn local_path(typed: &str) -> PathBuf {
     typed

@@ -9,6 +9,9 @@ use verbline_rpc::{Endpoint, Transport};
 
 use crate::{ROUNDS, field, record};
 
+/// async-rdma's connection sometimes breaks under load.
+const PEER_TRIES: usize = 3;
+
 /// How to start a contender's server and client.
 struct Contender {
     name: &'static str,
@@ -44,20 +47,21 @@ impl Contender {
         callers: usize,
         calls: usize,
     ) -> String {
-        let server = server
-            .serve(format!(
-                "env {settings} {} serve {}:{}",
-                self.program,
-                server.address,
-                fastrand::u16(10_000..30_000)
-            ))
-            .await;
-        let figures = client.run_quietly(&format!(
-            "{settings} {}",
-            self.call(&server.address().await, callers, calls)
-        ));
-        server.kill().await;
-        figures
+        for tries_left in (0..PEER_TRIES).rev() {
+            let address = format!("{}:{}", server.address, fastrand::u16(10_000..30_000));
+            let server =
+                server.serve(format!("env {settings} {} serve {address}", self.program)).await;
+            let call = self.call(&server.address().await, callers, calls);
+            let may_fail = tries_left > 0 && self.name != "Verbline";
+            let figures =
+                client.run_quietly(&format!("timeout 300 env {settings} {call} || {may_fail}"));
+            server.kill().await;
+            if !figures.is_empty() {
+                return figures;
+            }
+            println!("{} failed with {callers} callers, and runs again", self.name);
+        }
+        panic!("{} printed no figures", self.name)
     }
 }
 
@@ -207,7 +211,9 @@ pub async fn over_rdma(peers: &Path) {
         }
         for tool in ["ib_send_bw", "ib_read_bw"] {
             let output = verbs_tool(ends, &format!("{tool} --ib-dev rxe0 --gid-index 1 --size 1048576 --iters 32 --tx-depth 4 --CPU-freq --output bandwidth")).await;
-            record("rdma bulk", tool, output.trim().parse().unwrap());
+            // Advice on the settings may come before the figure.
+            let rate = output.lines().rev().find_map(|line| line.trim().parse().ok());
+            record("rdma bulk", tool, rate.unwrap_or_else(|| panic!("{tool} said: {output}")));
         }
         let server =
             ends[1].serve(format!("{} serve {}:0", verbline.program, ends[1].address)).await;

@@ -6,7 +6,7 @@ use prost::Message;
 use uuid::Uuid;
 use verbline_protocol::{Attributes, Lease, NewFile, Position, RequestId};
 
-use super::image::Item;
+use super::items::Item;
 use super::*;
 use crate::edit::{self, Action, Edit};
 

@@ -58,7 +58,8 @@ impl Sizing {
 
     /// The buffers, and an estimate of the queues that a real card pins: on mlx5 about 672
     /// bytes for each send, and a page each for the bulk send queue, the two receive queues,
-    /// the completion queue and the doorbells.
+    /// the completion queue and the doorbells. Other cards, and larger pages, pin more; the
+    /// kernel's refusal then comes first, and is reported in the same way.
     pub const fn locked_bytes(self) -> usize {
         const PAGE: usize = 4096;
         let queues = (self.sends as usize * 672).next_multiple_of(PAGE) + 5 * PAGE;

@@ -1,9 +1,6 @@
 //! How long each writer has been silent, and whose file is due for recovery. None of it is
 //! stored: after a restart, every writer has its full time again.
 
-mod choice;
-mod recovery;
-
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -12,7 +9,6 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use verbline_protocol::{FsError, FsResult, InodeId, Lease};
 
-pub(crate) use self::recovery::watch_leases;
 use crate::namespace::Writer;
 
 /// After this much silence, another writer may have the file.
@@ -21,9 +17,9 @@ const FIRST_REST: Duration = Duration::from_millis(250);
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
 pub(crate) struct Leases {
-    hard_limit: Duration,
+    pub hard_limit: Duration,
     watches: Mutex<FxHashMap<InodeId, Watch>>,
-    demanded: Notify,
+    pub demanded: Notify,
     /// Wakes the calls that wait for a recovery.
     pub attempted: Notify,
 }
@@ -80,7 +76,7 @@ impl Leases {
     }
 
     /// Lets time pass, and returns up to `room` leases whose recovery is to start now.
-    fn take_due(
+    pub fn take_due(
         &self,
         writers: &BTreeMap<InodeId, Writer>,
         elapsed: Duration,
@@ -109,11 +105,11 @@ impl Leases {
         due.into_iter().take(room).map(start).collect()
     }
 
-    fn is_forced(&self, file: InodeId) -> bool {
+    pub fn is_forced(&self, file: InodeId) -> bool {
         self.watches.lock().get(&file).is_some_and(|watch| watch.is_forced)
     }
 
-    fn end_attempt(&self, file: InodeId, outcome: FsResult<()>) {
+    pub fn end_attempt(&self, file: InodeId, outcome: FsResult<()>) {
         if let Some(watch) = self.watches.lock().get_mut(&file) {
             watch.rest = (FIRST_REST * (1 << watch.failures.min(8))).min(LONGEST_REST);
             (watch.is_running, watch.failures, watch.problem) =

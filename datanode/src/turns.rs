@@ -11,7 +11,7 @@ use verbline_protocol::{BlockId, ErrorKind, FsResult, Stamp};
 use crate::write::Write;
 
 #[derive(Default)]
-pub(crate) struct Writes {
+pub(crate) struct Turns {
     slots: Mutex<HashMap<BlockId, Arc<Slot>>>,
     /// Stops every write, now and later.
     pub stopping: CancellationToken,
@@ -27,19 +27,19 @@ pub(crate) struct Slot {
 
 /// The right to change one replica. It is held until the last I/O has returned.
 pub(crate) struct Turn {
-    writes: Arc<Writes>,
+    turns: Arc<Turns>,
     block: BlockId,
     pub slot: Arc<Slot>,
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        self.writes.slots.lock().remove(&self.block);
+        self.turns.slots.lock().remove(&self.block);
         self.slot.ended.cancel();
     }
 }
 
-impl Writes {
+impl Turns {
     pub fn find(&self, block: BlockId, stamp: Stamp) -> Option<Arc<Slot>> {
         self.slots.lock().get(&block).filter(|slot| slot.stamp == stamp).cloned()
     }
@@ -63,7 +63,7 @@ impl Writes {
                         write: OnceLock::new(),
                     };
                     return Ok(Turn {
-                        writes: Arc::clone(self),
+                        turns: Arc::clone(self),
                         block,
                         slot: Arc::clone(free.insert(Arc::new(slot))),
                     });

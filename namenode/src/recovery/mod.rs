@@ -1,5 +1,7 @@
 //! Takes a file from a writer that is gone, and closes it with all that was acknowledged.
 
+mod choice;
+
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use verbline_protocol::{
 };
 use verbline_rpc::CallError;
 
-use super::choice::{Answer, choose_length};
+use self::choice::{Answer, choose_length};
 use crate::core::{Core, State};
 use crate::namespace::{Pending, public_name};
 

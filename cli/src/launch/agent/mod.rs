@@ -1,0 +1,45 @@
+//! What `start-dfs`, `stop-dfs` and `status` run on each host. The request comes on standard input,
+//! so no setting, path or secret is ever part of a command line that a shell reads.
+
+mod check;
+mod control;
+
+use std::io::Read;
+
+use anyhow::{Context, Result, ensure};
+
+use self::check::check;
+pub use self::check::read_secret;
+use self::control::{end_of, start, stop};
+use super::messages::{Action, MARK, Request, Started, State, VERSION};
+use crate::daemon::{self, Running, log_path};
+
+pub fn run() -> Result<()> {
+    let request: serde_json::Value = serde_json::from_reader(std::io::stdin().take(1 << 20))
+        .context("this command is for start-dfs to use")?;
+    let answer = answer(request).map_err(|error| format!("{error:#}"));
+    Ok(say!("\n{MARK}{}", serde_json::to_string(&answer)?)?)
+}
+
+fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
+    ensure!(
+        request["version"] == VERSION,
+        "its verbline is version {VERSION}, but this one is {}",
+        request["version"].as_str().unwrap_or("unknown")
+    );
+    let request: Request = serde_json::from_value(request)?;
+    let config = request.origin.load().context("its config must be at the same path as here")?;
+    Ok(match &request.action {
+        Action::Check(roles) => serde_json::to_value(check(&config, roles)?),
+        Action::Start { role, secret, format } => {
+            secret.as_ref().map(|secret| config.copy_secret_if_absent(secret)).transpose()?;
+            let note = format.then(|| daemon::format(&config, false)).transpose()?;
+            serde_json::to_value(Started { note, ..start(&request, &config, *role)? })
+        }
+        Action::Stop(role) => serde_json::to_value(stop(&config, *role)?),
+        Action::Examine(role) => serde_json::to_value(State {
+            running: Running::find(&config, *role)?,
+            log: end_of(&log_path(&config, *role)?, 0),
+        }),
+    }?)
+}

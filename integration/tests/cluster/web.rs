@@ -1,0 +1,393 @@
+//! WebHDFS, the status page and metrics. The tests that need Python or Chromium are ignored unless
+//! `integration/test` runs them.
+
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+use verbline_integration::{
+    Cluster, MIB, Process, assert_mentions, eventually, random_bytes, until_equal,
+};
+
+use crate::{read, write};
+
+async fn http_address(daemon: &Process) -> String {
+    let whole_line =
+        |log: String| Some(log.split_once("HTTP at http://")?.1.split_once('\n')?.0.to_owned());
+    eventually(async || {
+        whole_line(daemon.logged("HTTP at http://").await).ok_or("its line has not ended")
+    })
+    .await
+}
+
+struct Site {
+    cluster: Cluster,
+    address: String,
+}
+
+impl Site {
+    async fn start(datanodes: usize, options: &str) -> Self {
+        let cluster = Cluster::local(datanodes, options).await;
+        cluster.client().await.set_mode("/", 0o777).await.unwrap();
+        Self { address: http_address(&cluster.namenode).await, cluster }
+    }
+
+    /// The status and the body, after any redirect.
+    async fn curl(&self, options: &str, rest: &str) -> (u16, String) {
+        let output = self.cluster.host().run(format!("curl -sSLg --noproxy '*' --path-as-is -w '%{{http_code}}' {options} 'http://{}{rest}'", self.address)).await;
+        let (body, status) = output.split_at(output.len() - 3);
+        (status.parse().unwrap(), body.into())
+    }
+
+    /// As alice, unless the query says otherwise.
+    async fn call(&self, options: &str, path: &str, query: &str) -> (u16, Value) {
+        let (status, body) = self
+            .curl(options, &format!("/webhdfs/v1{path}?user.name=alice&unknown=1&op={query}"))
+            .await;
+        (status, serde_json::from_str(&body).unwrap_or(body.into()))
+    }
+
+    async fn token(&self, arguments: &str) -> String {
+        self.cluster.host().run(format!("verbline token {arguments}")).await.trim().into()
+    }
+}
+
+#[tokio::test]
+async fn each_operation_answers_as_hadoops_does() {
+    let site = Site::start(2, "-D ipc.auth=none").await;
+    site.cluster.host().run("echo hello >file").await;
+    let (file, yes, no) = ("/d/a%20+%2541", json!(true), json!(false));
+    for (options, path, query, status, pointer, expected) in [
+        ("-T file", file, "CREATE&permission=640&replication=2", 201, "", json!("")),
+        (
+            "-T file",
+            file,
+            "CREATE",
+            403,
+            "/RemoteException/exception",
+            json!("FileAlreadyExistsException"),
+        ),
+        (
+            "",
+            file,
+            "GETFILECHECKSUM",
+            200,
+            "/FileChecksum/bytes",
+            json!("0000020000000000000000002b559725e23eb93541b0675b41e25ab3"),
+        ),
+        ("-X POST -H 'Transfer-Encoding: chunked' -T file", file, "append", 200, "", json!("")),
+        ("", file, "OPEN&offset=4&length=4", 200, "", json!("o\nhe")),
+        (
+            "",
+            file,
+            "OPEN&offset=13",
+            403,
+            "/RemoteException/javaClassName",
+            json!("java.io.IOException"),
+        ),
+        (
+            "",
+            file,
+            "OPEN&user.name=eve",
+            403,
+            "/RemoteException/exception",
+            json!("AccessControlException"),
+        ),
+        (
+            "",
+            file,
+            "OPEN&offset=x",
+            400,
+            "/RemoteException/exception",
+            json!("IllegalArgumentException"),
+        ),
+        (
+            "-H 'Origin: http://other.example'",
+            file,
+            "OPEN",
+            403,
+            "/RemoteException/message",
+            json!("requests from other web sites are refused"),
+        ),
+        (
+            "-H 'Sec-Fetch-Site: cross-site'",
+            "/",
+            "LISTSTATUS",
+            403,
+            "/RemoteException/exception",
+            json!("AccessControlException"),
+        ),
+        ("", "/d", "LISTSTATUS", 200, "/FileStatuses/FileStatus/0/pathSuffix", json!("a +%41")),
+        ("", file, "LISTSTATUS", 200, "/FileStatuses/FileStatus/0/permission", json!("640")),
+        (
+            "",
+            "",
+            "LISTSTATUS_BATCH&startAfter=d",
+            200,
+            "/DirectoryListing/partialListing/FileStatuses/FileStatus",
+            json!([]),
+        ),
+        (
+            "",
+            "/absent",
+            "GETFILESTATUS",
+            404,
+            "/RemoteException/message",
+            json!("/absent does not exist"),
+        ),
+        ("", "/d", "GETCONTENTSUMMARY", 200, "/ContentSummary/spaceConsumed", json!(24)),
+        ("", "/d", "GETQUOTAUSAGE", 200, "/QuotaUsage/fileAndDirectoryCount", json!(2)),
+        ("", "/", "GETHOMEDIRECTORY", 200, "/Path", json!("/user/alice")),
+        ("", "/", "GETSERVERDEFAULTS", 200, "/FsServerDefaults/blockSize", json!(2 << 20)),
+        (
+            "",
+            file,
+            "GETFILEBLOCKLOCATIONS&offset=11",
+            200,
+            "/BlockLocations/BlockLocation/0/length",
+            json!(12),
+        ),
+        (
+            "",
+            file,
+            "CHECKACCESS&fsaction=--x",
+            403,
+            "/RemoteException/exception",
+            json!("AccessControlException"),
+        ),
+        ("-X PUT", "/e/f", "MKDIRS&permission=700", 200, "/boolean", yes.clone()),
+        ("-X PUT", "/d", "RENAME&destination=/e/f", 200, "/boolean", yes.clone()),
+        ("-X PUT", "/d", "RENAME&destination=/x", 200, "/boolean", no.clone()),
+        ("-X PUT", "/e/f/d", "SETTIMES&modificationtime=5&accesstime=-1", 200, "", json!("")),
+        ("", "/e/f/d", "GETFILESTATUS", 200, "/FileStatus/modificationTime", json!(5)),
+        ("-X PUT", "/e", "SETPERMISSION&permission=1777", 200, "", json!("")),
+        (
+            "-X PUT",
+            "/e",
+            "SETOWNER&owner=eve",
+            403,
+            "/RemoteException/exception",
+            json!("AccessControlException"),
+        ),
+        ("-X PUT", "/e", "SETREPLICATION&replication=1", 200, "/boolean", no.clone()),
+        (
+            "-X POST",
+            "/e",
+            "TRUNCATE",
+            400,
+            "/RemoteException/exception",
+            json!("UnsupportedOperationException"),
+        ),
+        (
+            "",
+            "/e",
+            "DELETE&recursive=true",
+            400,
+            "/RemoteException/exception",
+            json!("IllegalArgumentException"),
+        ),
+        (
+            "-X DELETE",
+            "/e",
+            "DELETE",
+            403,
+            "/RemoteException/exception",
+            json!("PathIsNotEmptyDirectoryException"),
+        ),
+        ("-X DELETE", "/e", "DELETE&recursive=True", 200, "/boolean", yes),
+        ("-X DELETE", "/e", "DELETE", 200, "/boolean", no),
+    ] {
+        let (found, body) = site.call(options, path, query).await;
+        assert_eq!((found, body.pointer(pointer)), (status, Some(&expected)), "{query}: {body}");
+    }
+}
+
+#[tokio::test]
+async fn under_a_secret_only_a_token_gives_access_and_it_stays_out_of_the_logs() {
+    let site = Site::start(1, "").await;
+    write(&site.cluster.client().await, "/page.html", b"<script>").await;
+    let (token, datanode) =
+        (site.token("bob --valid 1h").await, http_address(&site.cluster.datanodes[0]).await);
+    for query in ["LISTSTATUS".into(), format!("LISTSTATUS&delegation={token}0")] {
+        assert_eq!(site.call("", "/", &query).await.0, 401);
+    }
+    assert_eq!(site.call(&format!("--connect-to ::{datanode}"), "/page.html", "OPEN").await.0, 401);
+    assert_eq!(
+        site.call("", "/", &format!("GETHOMEDIRECTORY&delegation={token}")).await.1["Path"],
+        "/user/bob"
+    );
+    let (_, download) =
+        site.curl("-i", &format!("/webhdfs/v1/page.html?op=OPEN&delegation={token}")).await;
+    assert_mentions(
+        download,
+        &["307", "application/octet-stream", "attachment", "nosniff", "\r\n\r\n<script>"],
+    );
+    for daemon in [&site.cluster.namenode, &site.cluster.datanodes[0]] {
+        assert!(!daemon.output().await.stderr.contains(&token));
+    }
+}
+
+#[tokio::test]
+async fn an_upload_that_breaks_off_leaves_no_lease_and_a_broken_create_the_old_file() {
+    let site = Site::start(1, "-D ipc.auth=none").await;
+    let (client, datanode, bytes) = (
+        site.cluster.client().await,
+        http_address(&site.cluster.datanodes[0]).await,
+        random_bytes(3 * MIB),
+    );
+    write(&client, "/f", b"old").await;
+    let open_files = async || client.cluster_report().await.unwrap().open_files;
+    for (method, operation, longest) in
+        [("PUT", "CREATE&overwrite=true", 3), ("POST", "APPEND", 3 + 3 * MIB)]
+    {
+        let mut upload = tokio::net::TcpStream::connect(&datanode).await.unwrap();
+        let head = format!(
+            "{method} /webhdfs/v1/f?user.name={}&op={operation} HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n",
+            client.user(),
+            4 * MIB
+        );
+        upload.write_all(&[head.as_bytes(), &bytes].concat()).await.unwrap();
+        until_equal(open_files, 1).await;
+        drop(upload);
+        until_equal(open_files, 0).await;
+        let found = read(&client, "/f").await.unwrap();
+        assert!(found.len() <= longest && bytes.starts_with(found.strip_prefix(b"old").unwrap()));
+        assert_eq!(client.status("/").await.unwrap().entries, 1);
+    }
+}
+
+#[tokio::test]
+async fn a_gibibyte_passes_with_each_daemon_under_200_mebibytes() {
+    let site =
+        Site::start(1, "-D ipc.auth=none -D dfs.blocksize=128m -D dfs.datanode.synconclose=false")
+            .await;
+    site.cluster.host().run("truncate -s 1G large").await;
+    assert_eq!(site.call("-T large", "/large", "CREATE").await.0, 201);
+    site.cluster
+        .host()
+        .run(format!(
+            "curl -sSL --noproxy '*' 'http://{}/webhdfs/v1/large?op=OPEN' | cmp - large",
+            site.address
+        ))
+        .await;
+    for daemon in [&site.cluster.namenode, &site.cluster.datanodes[0]] {
+        let peak = daemon.memory("VmHWM").await >> 10;
+        println!("peak: {peak} MiB");
+        assert!(peak < 200);
+    }
+}
+
+#[tokio::test]
+async fn metrics_count_calls_errors_and_ailing_blocks_and_health_follows_the_namenode() {
+    let site = Site::start(1, "-D dfs.namenode.heartbeat.recheck-interval=100").await;
+    let (client, at_datanode) = (
+        site.cluster.client().await,
+        format!("--connect-to ::{}", http_address(&site.cluster.datanodes[0]).await),
+    );
+    write(&client, "/f", b"bytes").await;
+    assert!(client.status("/f").await.is_ok() && client.status("/absent").await.is_err());
+    let until_shown = async |line: &str| {
+        eventually(async || {
+            Some(site.curl("", "/metrics").await.1).filter(|text| text.contains(line)).ok_or(line)
+        })
+        .await
+    };
+    assert_mentions(
+        until_shown("verbline_ailing_blocks{state=\"under_replicated\"} 1\n").await,
+        &[
+            "verbline_rpc_calls_total{method=\"namenode.status\"} 2\n",
+            "verbline_rpc_errors_total{method=\"namenode.status\"} 1\n",
+            "verbline_rpc_call_seconds_bucket{method=\"namenode.status\",le=\"+Inf\"} 2\n",
+            "verbline_rpc_connections{transport=\"rdma\"} 0\n",
+            "verbline_rdma_registered_bytes 0\n",
+            "# TYPE verbline_journal_syncs_total counter\n",
+        ],
+    );
+    assert_mentions(
+        site.curl(&at_datanode, "/metrics").await.1,
+        &["verbline_rpc_calls_total{method=\"datanode.open_write\"} 1\n"],
+    );
+    assert_eq!(
+        [site.curl("", "/health").await.0, site.curl(&at_datanode, "/health").await.0],
+        [200; 2]
+    );
+    site.cluster.datanodes[0].signal(rustix::process::Signal::STOP).await;
+    until_shown("verbline_ailing_blocks{state=\"missing\"} 1\n").await;
+    client.remove("/f").await.unwrap();
+    until_shown("verbline_ailing_blocks{state=\"missing\"} 0\n").await;
+    site.cluster.datanodes[0].signal(rustix::process::Signal::CONT).await;
+    site.cluster.namenode.kill().await;
+    assert_eq!(site.curl(&at_datanode, "/health").await.0, 503);
+}
+
+#[tokio::test]
+#[ignore = "needs Python's clients: run integration/test"]
+async fn pandas_pyarrow_and_hdfs_work_unchanged() {
+    let site = Site::start(2, "").await;
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/clients/check.py");
+    site.cluster
+        .host()
+        .run(format!(
+            "no_proxy='*' \"$CLIENTS_PYTHON\" '{script}' {} {}",
+            site.address,
+            site.token("alice").await
+        ))
+        .await;
+}
+
+/// With `SCREENSHOT` set to a path, this also saves a picture of the page.
+#[tokio::test]
+#[ignore = "needs Chromium: run integration/test"]
+async fn the_page_shows_a_dead_datanode_a_fall_back_and_a_host_name_as_text() {
+    const HOST_NAME: &str = "<img src=x onerror=alert(1)>";
+    // One end of each connection rules out every RDMA device, on hosts that have one too.
+    let site = Site::start(2, "-D ipc.transport=auto -D ipc.rdma.gid-index=255 -D dfs.namenode.heartbeat.recheck-interval=100").await;
+    let (cluster, client) = (&site.cluster, site.cluster.client().await);
+    let renamed = format!(
+        "import os, socket, sys; socket.sethostname(\"{HOST_NAME}\"); os.execvp(sys.argv[1], sys.argv[1:])"
+    );
+    cluster
+        .host()
+        .serve(format!(
+            "unshare --map-root-user --uts \"$CLIENTS_PYTHON\" -c '{renamed}' {}",
+            cluster.datanode_command(2, cluster.host())
+        ))
+        .await;
+    cluster.host().run(format!("{} dfsadmin -wait 3", cluster.verbline())).await;
+    write(&client, "/secret-name", &random_bytes(7 * MIB)).await;
+    let dead = cluster.datanodes[0].address().await;
+    cluster.datanodes[0].kill().await;
+    until_equal(async || client.cluster_report().await.unwrap().under_replicated_blocks, 4).await;
+    let samples = async || {
+        serde_json::from_str::<Value>(&site.curl("", "/status.json").await.1).unwrap()["history"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    let screenshot = std::env::var("SCREENSHOT")
+        .map(|path| format!("--screenshot='{path}'"))
+        .unwrap_or_default();
+    while samples().await < if screenshot.is_empty() { 2 } else { 8 } {
+        cluster
+            .host()
+            .run(format!("{} bench meta --callers 4 --files 500", cluster.verbline()))
+            .await;
+    }
+
+    let chromium = "chromium --headless --no-sandbox --no-proxy-server --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.*' --window-size=1160,800 --virtual-time-budget=1500";
+    let page = cluster.host().run(format!("{chromium} --dump-dom http://{}/", site.address)).await;
+    assert_mentions(
+        &page,
+        &[
+            &format!("Dead: {dead}"),
+            "Fell back to TCP: ",
+            "RDMA",
+            "TCP, fell back",
+            "2 of 3",
+            "&lt;img src=x onerror=alert(1)&gt;",
+            "<polyline points=\"52,",
+        ],
+    );
+    assert!(!page.contains("<img") && !page.contains("secret-name"), "{page}");
+    if !screenshot.is_empty() {
+        cluster.host().run(format!("{chromium} {screenshot} http://{}/", site.address)).await;
+    }
+}

@@ -1,0 +1,143 @@
+//! The items that an image is made of. They change by the same rules as edits.
+
+use prost::{Message, Oneof};
+use verbline_protocol::{Block, BlockId, Position, Stamp};
+
+use crate::edit::StoredUuid;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Item {
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
+    pub(super) kind: Option<Kind>,
+}
+
+#[derive(Clone, PartialEq, Oneof)]
+pub(super) enum Kind {
+    #[prost(message, tag = 1)]
+    TermEnd(StoredPosition),
+    /// They are numbered from 0.
+    #[prost(string, tag = 2)]
+    Principal(String),
+    #[prost(message, tag = 3)]
+    Inode(StoredInode),
+    /// The next of the last inode.
+    #[prost(message, tag = 4)]
+    Block(StoredBlock),
+    #[prost(message, tag = 5)]
+    Writer(StoredWriter),
+    #[prost(message, tag = 6)]
+    Replies(StoredReplies),
+    #[prost(message, tag = 7)]
+    End(End),
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct StoredPosition {
+    #[prost(uint64, tag = 1)]
+    pub(super) term: u64,
+    #[prost(uint64, tag = 2)]
+    pub(super) index: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct StoredInode {
+    #[prost(uint64, tag = 1)]
+    pub(super) id: u64,
+    #[prost(uint64, tag = 2)]
+    pub(super) parent: u64,
+    #[prost(string, tag = 3)]
+    pub(super) name: String,
+    #[prost(uint32, tag = 4)]
+    pub(super) owner: u32,
+    #[prost(uint32, tag = 5)]
+    pub(super) group: u32,
+    #[prost(uint32, tag = 6)]
+    pub(super) mode: u32,
+    #[prost(uint64, tag = 7)]
+    pub(super) modified_ms: u64,
+    #[prost(uint64, tag = 8)]
+    pub(super) accessed_ms: u64,
+    #[prost(message, optional, tag = 9)]
+    pub(super) file: Option<StoredFile>,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct StoredFile {
+    #[prost(uint32, tag = 1)]
+    pub(super) replication: u32,
+    #[prost(uint64, tag = 2)]
+    pub(super) block_size: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct StoredBlock {
+    #[prost(uint64, tag = 1)]
+    pub(super) id: u64,
+    #[prost(uint64, tag = 2)]
+    pub(super) stamp: u64,
+    #[prost(uint64, tag = 3)]
+    pub(super) length: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct StoredWriter {
+    #[prost(uint64, tag = 1)]
+    pub(super) file: u64,
+    #[prost(string, tag = 2)]
+    pub(super) holder: String,
+    #[prost(message, optional, tag = 3)]
+    pub(super) pending: Option<StoredBlock>,
+    #[prost(message, repeated, tag = 4)]
+    pub(super) chain: Vec<StoredUuid>,
+    #[prost(uint64, optional, tag = 5)]
+    pub(super) recovery: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct StoredReplies {
+    #[prost(uint64, tag = 1)]
+    pub(super) period_end_ms: u64,
+    #[prost(message, required, tag = 2)]
+    pub(super) client: StoredUuid,
+    #[prost(uint64, repeated, tag = 3)]
+    pub(super) calls: Vec<u64>,
+    #[prost(uint64, repeated, tag = 4)]
+    pub(super) inodes: Vec<u64>,
+}
+
+/// An image without this is cut short.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct End {
+    #[prost(uint64, tag = 1)]
+    pub(super) last_inode: u64,
+    #[prost(uint64, tag = 2)]
+    pub(super) last_block: u64,
+    #[prost(uint64, tag = 3)]
+    pub(super) last_stamp: u64,
+    #[prost(message, required, tag = 4)]
+    pub(super) disowned: StoredPosition,
+}
+
+impl From<Position> for StoredPosition {
+    fn from(Position { term, index }: Position) -> Self {
+        Self { term, index }
+    }
+}
+
+impl From<StoredPosition> for Position {
+    fn from(StoredPosition { term, index }: StoredPosition) -> Self {
+        Self { term, index }
+    }
+}
+
+impl From<Block> for StoredBlock {
+    fn from(block: Block) -> Self {
+        Self { id: block.id.0, stamp: block.stamp.0, length: block.length }
+    }
+}
+
+impl From<StoredBlock> for Block {
+    fn from(block: StoredBlock) -> Self {
+        Self { id: BlockId(block.id), stamp: Stamp(block.stamp), length: block.length }
+    }
+}

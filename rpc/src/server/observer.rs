@@ -1,0 +1,32 @@
+//! Tells the program of each call that a server has ended, for its metrics.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// A call that has ended; see [`ServerBuilder::observe`](crate::ServerBuilder::observe).
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct ServedCall {
+    /// Such as `store.get`. It is `unknown` for every method that the server lacks, so a peer
+    /// cannot make up names.
+    pub method: &'static str,
+    /// From the arrival of its first bytes until its answer was ready.
+    pub elapsed: Duration,
+    /// Whether the answer is an error, the service's or the library's.
+    pub failed: bool,
+}
+
+type Callback = dyn Fn(&ServedCall) + Send + Sync;
+
+#[derive(Clone, Default)]
+pub(super) struct Observer(pub Option<Arc<Callback>>);
+
+impl Observer {
+    pub fn call_ended(&self, method: &'static str, arrived: Instant, failed: bool) {
+        if let Some(callback) = &self.0 {
+            callback(&ServedCall { method, elapsed: arrived.elapsed(), failed });
+        }
+    }
+}

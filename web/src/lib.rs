@@ -1,0 +1,176 @@
+//! What the daemons serve over HTTP: WebHDFS, the status page and metrics. It reaches the file
+//! system as any client does. This crate promises no stable API.
+
+mod listener;
+mod metrics;
+mod status;
+mod token;
+mod webhdfs;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::{any, get};
+use tokio::net::TcpListener;
+use tokio::sync::{OnceCell, Semaphore};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use verbline_client::Client;
+use verbline_conf::{Config, keys};
+use verbline_rpc::{Endpoint, ServerBuilder};
+
+use crate::metrics::CallMetrics;
+use crate::status::History;
+pub use crate::token::Tokens;
+
+/// Uploads and downloads at once. Each holds up to 7 MiB.
+const MAX_TRANSFERS: usize = 128;
+
+/// Why the web server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] verbline_conf::Error),
+    #[error(transparent)]
+    Metrics(#[from] prometheus::Error),
+    #[error("cannot serve HTTP on {address}: {cause}\n  try: set {key} to a free port")]
+    Listen { address: String, key: &'static str, cause: std::io::Error },
+}
+
+/// Which daemon it is mounted in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Daemon {
+    /// It answers for the namespace, and sends data to a datanode.
+    Namenode,
+    /// It moves the data.
+    Datanode,
+}
+
+/// What all requests share.
+struct Site {
+    daemon: Daemon,
+    config: Config,
+    endpoint: Endpoint,
+    /// Made when first needed, since the namenode may be away at the start.
+    client: OnceCell<Client>,
+    /// `None` under `ipc.auth=none`.
+    tokens: Option<Tokens>,
+    calls: CallMetrics,
+    history: History,
+    transfers: Arc<Semaphore>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Site {
+    async fn client(&self) -> verbline_client::Result<&Client> {
+        self.client
+            .get_or_try_init(|| Client::with_endpoint(&self.config, self.endpoint.clone()))
+            .await
+    }
+}
+
+/// A port that is bound but not yet served, so that its daemon can advertise it.
+pub struct WebPort {
+    daemon: Daemon,
+    listener: TcpListener,
+    address: SocketAddr,
+    calls: CallMetrics,
+}
+
+/// A running web server.
+pub struct Web {
+    address: SocketAddr,
+    tasks: TaskTracker,
+    stop: DropGuard,
+}
+
+impl WebPort {
+    /// Unless the settings say otherwise, it is on the `host` of the daemon's RPC port.
+    pub async fn bind(config: &Config, daemon: Daemon, host: &str) -> Result<Self, Error> {
+        let (key, usual_port) = match daemon {
+            Daemon::Namenode => (&keys::NAMENODE_HTTP_ADDRESS, 9870),
+            Daemon::Datanode => (&keys::DATANODE_HTTP_ADDRESS, 9864),
+        };
+        let addresses = config.get(key)?.map_or_else(
+            || vec![format!("{host}:{usual_port}"), format!("{host}:0")],
+            |address| vec![address.to_string()],
+        );
+        let (listener, address) = listener::bind_first(&addresses).await.map_err(|cause| {
+            Error::Listen { address: addresses[0].clone(), key: key.name(), cause }
+        })?;
+        Ok(Self { daemon, listener, address, calls: CallMetrics::new()? })
+    }
+
+    /// Its port.
+    pub fn port(&self) -> u16 {
+        self.address.port()
+    }
+
+    /// Has a server's calls counted.
+    pub fn observing(&self, server: ServerBuilder) -> ServerBuilder {
+        let calls = self.calls.clone();
+        server.observe(move |call| calls.record(call))
+    }
+
+    /// Starts serving the file system whose namenode is at `namenode`.
+    pub fn serve(
+        self,
+        config: &Config,
+        endpoint: &Endpoint,
+        namenode: impl ToString,
+    ) -> Result<Web, Error> {
+        let (tasks, stopping, mut config) =
+            (TaskTracker::new(), CancellationToken::new(), config.clone());
+        config.set(keys::DEFAULT_FS.name(), namenode);
+        let site = Arc::new(Site {
+            daemon: self.daemon,
+            tokens: config.secret()?.as_ref().map(Tokens::new),
+            config,
+            endpoint: endpoint.clone(),
+            client: OnceCell::new(),
+            calls: self.calls,
+            history: History::default(),
+            transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)),
+            tasks: tasks.clone(),
+            stopping: stopping.clone(),
+        });
+        let mut routes = Router::new()
+            .route("/metrics", get(metrics::page))
+            .route("/health", get(status::health));
+        for path in ["/webhdfs/v1", "/webhdfs/v1/", "/webhdfs/v1/{*path}"] {
+            routes = routes.route(path, any(webhdfs::handle));
+        }
+        if self.daemon == Daemon::Namenode {
+            routes = routes.merge(status::routes());
+            tasks.spawn(
+                stopping.clone().run_until_cancelled_owned(status::keep_history(Arc::clone(&site))),
+            );
+        }
+        tasks.spawn(listener::run(
+            self.listener,
+            routes.with_state(site),
+            tasks.clone(),
+            stopping.clone(),
+        ));
+        tracing::info!("serving HTTP at http://{}", self.address);
+        Ok(Web { address: self.address, tasks, stop: stopping.drop_guard() })
+    }
+}
+
+impl Web {
+    /// The address that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Gives requests a moment to end, then breaks off the rest; uploads clean up after themselves.
+    pub async fn shutdown(self) {
+        drop(self.stop);
+        self.tasks.close();
+        // A clean-up may be waiting for a namenode that has gone; a lease's expiry then does it.
+        let _ = tokio::time::timeout(2 * listener::GRACE, self.tasks.wait()).await;
+    }
+}

@@ -1,0 +1,207 @@
+//! `/metrics`, in Prometheus's text format.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use prometheus::core::Collector;
+use prometheus::{
+    CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result,
+    TextEncoder, exponential_buckets,
+};
+use verbline_client::{ClusterReport, Health};
+use verbline_rpc::{ServedCall, Stats, Transport};
+
+use crate::{Daemon, Site};
+
+#[derive(Clone)]
+pub(crate) struct CallMetrics {
+    seconds: HistogramVec,
+    errors: IntCounterVec,
+}
+
+impl CallMetrics {
+    pub fn new() -> Result<Self> {
+        let seconds =
+            HistogramOpts::new("rpc_call_seconds", "The time from a call's arrival to its answer")
+                .buckets(exponential_buckets(1e-5, 4.0, 11)?);
+        let errors = Opts::new("rpc_errors_total", "Calls that were answered with an error");
+        Ok(Self {
+            seconds: HistogramVec::new(seconds, &["method"])?,
+            errors: IntCounterVec::new(errors, &["method"])?,
+        })
+    }
+
+    pub fn record(&self, call: &ServedCall) {
+        self.seconds.with_label_values(&[call.method]).observe(call.elapsed.as_secs_f64());
+        if call.failed {
+            self.errors.with_label_values(&[call.method]).inc();
+        }
+    }
+
+    /// Each method's calls so far, and the seconds that they took.
+    pub fn totals(&self) -> Vec<(String, u64, f64)> {
+        let families = self.seconds.collect();
+        let methods = families.iter().flat_map(|family| family.get_metric());
+        methods
+            .filter_map(|method| {
+                Some((
+                    method.get_label().first()?.value().to_owned(),
+                    method.get_histogram().get_sample_count(),
+                    method.get_histogram().get_sample_sum(),
+                ))
+            })
+            .collect()
+    }
+}
+
+/// The figures that are read afresh for each request.
+struct Scrape(Registry);
+
+impl Scrape {
+    /// A counter if its name ends as those do, and otherwise a gauge.
+    fn labelled(
+        &self,
+        name: &str,
+        help: &str,
+        label: &[&str],
+        values: impl IntoIterator<Item = (String, u64)>,
+    ) -> Result<()> {
+        let (options, values) = (
+            Opts::new(name, help),
+            values.into_iter().map(|(key, value)| (vec![key; label.len()], value as f64)),
+        );
+        self.0.register(if name.ends_with("_total") {
+            let counters = CounterVec::new(options, label)?;
+            values.for_each(|(key, value)| counters.with_label_values(&key).inc_by(value));
+            Box::new(counters)
+        } else {
+            let gauges = GaugeVec::new(options, label)?;
+            values.for_each(|(key, value)| gauges.with_label_values(&key).set(value));
+            Box::new(gauges)
+        })
+    }
+
+    fn plain(&self, name: &str, help: &str, value: u64) -> Result<()> {
+        self.labelled(name, help, &[], [(String::new(), value)])
+    }
+
+    fn add_endpoint(&self, stats: &Stats) -> Result<()> {
+        let open = [Transport::Rdma, Transport::Tcp].map(|transport| {
+            (
+                transport.to_string(),
+                stats
+                    .connections
+                    .iter()
+                    .filter(|open| open.info.path.transport() == transport)
+                    .count() as u64,
+            )
+        });
+        self.labelled(
+            "rpc_connections",
+            "Open connections, made and accepted",
+            &["transport"],
+            open,
+        )?;
+        self.labelled(
+            "rpc_fallbacks_total",
+            "Connections that have fallen back to TCP",
+            &["cause"],
+            stats.fallbacks.iter().map(|(cause, &count)| (format!("{cause:?}"), count)),
+        )?;
+        self.plain(
+            "rdma_registered_bytes",
+            "Memory that is locked for RDMA",
+            stats.registered_bytes as u64,
+        )?;
+        self.plain(
+            "rdma_registered_limit_bytes",
+            "The most memory that may be locked",
+            stats.registered_limit as u64,
+        )?;
+        let by_path = |frames, bulk| [("frames".into(), frames), ("bulk".into(), bulk)];
+        self.labelled(
+            "rpc_sent_bytes_total",
+            "Bytes sent",
+            &["path"],
+            by_path(stats.traffic.frame_bytes_sent, stats.traffic.bulk_bytes_sent),
+        )?;
+        self.labelled(
+            "rpc_received_bytes_total",
+            "Bytes received",
+            &["path"],
+            by_path(stats.traffic.frame_bytes_received, stats.traffic.bulk_bytes_received),
+        )
+    }
+
+    fn add_cluster(&self, report: &ClusterReport) -> Result<()> {
+        self.plain("journal_syncs_total", "Syncs of the journal", report.journal_syncs)?;
+        self.plain(
+            "safe_mode",
+            "1 while the namenode is in safe mode",
+            report.safe_mode.is_some().into(),
+        )?;
+        self.plain("inodes", "Files and directories", report.inodes)?;
+        self.plain("open_files", "Files that are being written", report.open_files)?;
+        self.plain("blocks", "Blocks in all files", report.blocks)?;
+        let ailing = [
+            ("under_replicated", report.under_replicated_blocks),
+            ("corrupt", report.corrupt_blocks),
+            ("missing", report.missing_blocks),
+        ];
+        self.labelled(
+            "ailing_blocks",
+            "Blocks with too few good replicas",
+            &["state"],
+            ailing.map(|(state, count)| (state.into(), count)),
+        )?;
+        let count = |health: Health| {
+            (
+                health.to_string(),
+                report.datanodes.iter().filter(|node| node.health == health).count() as u64,
+            )
+        };
+        self.labelled(
+            "datanodes",
+            "Datanodes that have registered",
+            &["state"],
+            [Health::Live, Health::Joining, Health::Stale, Health::Dead].map(count),
+        )?;
+        let space = report.space;
+        self.labelled(
+            "space_bytes",
+            "The space of datanodes that are not dead",
+            &["kind"],
+            [("capacity", space.capacity), ("used", space.used), ("remaining", space.remaining)]
+                .map(|(kind, bytes)| (kind.into(), bytes)),
+        )
+    }
+}
+
+fn render(site: &Site, report: Option<&ClusterReport>) -> Result<String> {
+    let scrape = Scrape(Registry::new_custom(Some("verbline".into()), None)?);
+    scrape.0.register(Box::new(site.calls.seconds.clone()))?;
+    scrape.0.register(Box::new(site.calls.errors.clone()))?;
+    scrape.labelled(
+        "rpc_calls_total",
+        "Calls that were answered",
+        &["method"],
+        site.calls.totals().into_iter().map(|(method, calls, _)| (method, calls)),
+    )?;
+    scrape.add_endpoint(&site.endpoint.stats())?;
+    report.map(|report| scrape.add_cluster(report)).transpose()?;
+    TextEncoder::new().encode_to_string(&scrape.0.gather())
+}
+
+pub(crate) async fn page(State(site): State<Arc<Site>>) -> Response {
+    let report =
+        if site.daemon == Daemon::Namenode { site.report().await.map(Some) } else { Ok(None) };
+    match report
+        .map_err(|error| error.to_string())
+        .and_then(|report| render(&site, report.as_ref()).map_err(|error| error.to_string()))
+    {
+        Ok(text) => ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, cause).into_response(),
+    }
+}

@@ -1,0 +1,94 @@
+//! Errors as Hadoop's clients expect them.
+
+use std::fmt::Display;
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use verbline_client::ErrorKind;
+
+pub(super) type Outcome<T = Response> = Result<T, RemoteException>;
+
+#[derive(Debug)]
+pub(super) struct RemoteException {
+    status: StatusCode,
+    class: &'static str,
+    message: String,
+}
+
+impl RemoteException {
+    pub fn bad_parameter(name: &str, problem: impl Display) -> Self {
+        ErrorKind::InvalidArgument
+            .because(format_args!("Invalid value for webhdfs parameter \"{name}\": {problem}"))
+            .into()
+    }
+
+    pub fn unsupported(operation: &str) -> Self {
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            class: "java.lang.UnsupportedOperationException",
+            message: format!("{operation} is not supported"),
+        }
+    }
+
+    pub fn unauthenticated(problem: &str) -> Self {
+        let message =
+            format!("{problem}; make one with `verbline token USER`, and pass it as delegation=");
+        Self { status: StatusCode::UNAUTHORIZED, class: "java.lang.SecurityException", message }
+    }
+}
+
+impl From<verbline_client::Error> for RemoteException {
+    fn from(error: verbline_client::Error) -> Self {
+        let (status, class) = match error.kind() {
+            ErrorKind::NotFound | ErrorKind::IsDirectory => {
+                (StatusCode::NOT_FOUND, "java.io.FileNotFoundException")
+            }
+            ErrorKind::BadName | ErrorKind::InvalidArgument => {
+                (StatusCode::BAD_REQUEST, "java.lang.IllegalArgumentException")
+            }
+            kind => (
+                StatusCode::FORBIDDEN,
+                match kind {
+                    ErrorKind::AlreadyExists => "org.apache.hadoop.fs.FileAlreadyExistsException",
+                    ErrorKind::NotDirectory => "org.apache.hadoop.fs.ParentNotDirectoryException",
+                    ErrorKind::NotEmpty => "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException",
+                    ErrorKind::PermissionDenied => {
+                        "org.apache.hadoop.security.AccessControlException"
+                    }
+                    ErrorKind::AnotherWriter => {
+                        "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException"
+                    }
+                    ErrorKind::SafeMode => {
+                        "org.apache.hadoop.hdfs.server.namenode.SafeModeException"
+                    }
+                    ErrorKind::RetryLater => "org.apache.hadoop.ipc.RetriableException",
+                    _ => "java.io.IOException",
+                },
+            ),
+        };
+        Self { status, class, message: error.to_string() }
+    }
+}
+
+impl From<std::io::Error> for RemoteException {
+    fn from(error: std::io::Error) -> Self {
+        error
+            .downcast::<verbline_client::Error>()
+            .unwrap_or_else(|other| ErrorKind::Other.because(other))
+            .into()
+    }
+}
+
+impl From<verbline_conf::Error> for RemoteException {
+    fn from(error: verbline_conf::Error) -> Self {
+        ErrorKind::Other.because(error).into()
+    }
+}
+
+impl IntoResponse for RemoteException {
+    fn into_response(self) -> Response {
+        let Self { status, class, message } = self;
+        (status, Json(serde_json::json!({ "RemoteException": { "exception": class.rsplit('.').next(), "javaClassName": class, "message": message } }))).into_response()
+    }
+}

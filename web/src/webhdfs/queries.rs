@@ -1,0 +1,168 @@
+//! The operations that only look.
+
+use axum::Json;
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+use verbline_client::{BlockLocation, FileStatus};
+use verbline_conf::{Config, keys};
+
+use super::error::{Outcome, RemoteException};
+use super::request::Request;
+
+const BATCH: usize = 1000;
+
+pub(super) fn reply(value: Value) -> Outcome {
+    Ok(Json(value).into_response())
+}
+
+/// In Hadoop's form, with no tree of values for each of a large directory's entries.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    access_time: u64,
+    block_size: u64,
+    children_num: u64,
+    file_id: u64,
+    group: String,
+    length: u64,
+    modification_time: u64,
+    owner: String,
+    path_suffix: String,
+    permission: String,
+    replication: u16,
+    storage_policy: u8,
+    r#type: &'static str,
+}
+
+impl From<FileStatus> for Status {
+    fn from(status: FileStatus) -> Self {
+        Self {
+            access_time: status.accessed_ms,
+            block_size: status.block_size,
+            children_num: status.entries,
+            file_id: status.inode,
+            group: status.group,
+            length: status.length,
+            modification_time: status.modified_ms,
+            owner: status.owner,
+            path_suffix: status.name,
+            permission: format!("{:o}", status.mode),
+            replication: status.replication,
+            storage_policy: 0,
+            r#type: if status.is_directory { "DIRECTORY" } else { "FILE" },
+        }
+    }
+}
+
+async fn own_status(request: &Request) -> Outcome<FileStatus> {
+    let mut status = request.client.status(&request.path).await?;
+    status.name.clear();
+    Ok(status)
+}
+
+pub(super) async fn status(request: &Request) -> Outcome {
+    reply(json!({ "FileStatus": Status::from(own_status(request).await?) }))
+}
+
+/// Up to `limit` entries; a file lists itself.
+async fn entries(request: &Request, after: &str, limit: usize) -> Outcome<Vec<Status>> {
+    let own = own_status(request).await?;
+    if !own.is_directory {
+        return Ok(vec![own.into()]);
+    }
+    let (mut rest, mut found) = (request.client.list(&request.path)?.after(after), Vec::new());
+    while found.len() < limit
+        && let Some(entry) = rest.next().await?
+    {
+        found.push(entry.into());
+    }
+    Ok(found)
+}
+
+pub(super) async fn list(request: &Request) -> Outcome {
+    let wrapped =
+        std::collections::BTreeMap::from([("FileStatus", entries(request, "", usize::MAX).await?)]);
+    Ok(Json(std::collections::BTreeMap::from([("FileStatuses", wrapped)])).into_response())
+}
+
+/// Clients only ask whether any entries remain, so that count is 0 or 1.
+pub(super) async fn list_batch(request: &Request) -> Outcome {
+    let mut found =
+        entries(request, request.text("startafter").unwrap_or_default(), BATCH + 1).await?;
+    let remaining = found.split_off(found.len().min(BATCH)).len();
+    reply(
+        json!({ "DirectoryListing": { "partialListing": { "FileStatuses": { "FileStatus": found } }, "remainingEntries": remaining } }),
+    )
+}
+
+pub(super) fn home(request: &Request) -> Outcome {
+    reply(json!({ "Path": format!("/user/{}", request.client.user()) }))
+}
+
+pub(super) async fn summary(request: &Request) -> Outcome {
+    let summary = request.client.summarize(&request.path).await?;
+    reply(json!({ "ContentSummary": {
+        "directoryCount": summary.directories, "fileCount": summary.files, "length": summary.bytes, "spaceConsumed": summary.replicated_bytes,
+        "quota": -1, "spaceQuota": -1, "typeQuota": {}, "ecPolicy": "",
+    } }))
+}
+
+pub(super) async fn quota_usage(request: &Request) -> Outcome {
+    let summary = request.client.summarize(&request.path).await?;
+    reply(json!({ "QuotaUsage": {
+        "fileAndDirectoryCount": summary.files + summary.directories, "spaceConsumed": summary.replicated_bytes, "quota": -1, "spaceQuota": -1, "typeQuota": {},
+    } }))
+}
+
+pub(super) async fn space(request: &Request) -> Outcome {
+    let space = request.client.cluster_report().await?.space;
+    reply(
+        json!({ "FsStatus": { "capacity": space.capacity, "used": space.used, "remaining": space.remaining } }),
+    )
+}
+
+pub(super) fn defaults(config: &Config) -> Outcome {
+    const CRC32C: u8 = 2;
+    reply(json!({ "FsServerDefaults": {
+        "blockSize": config.get(&keys::BLOCK_SIZE)?, "replication": config.get(&keys::REPLICATION)?, "bytesPerChecksum": 512, "checksumType": CRC32C,
+        "writePacketSize": 1 << 20, "fileBufferSize": 4096, "encryptDataTransfer": false, "trashInterval": 0, "keyProviderUri": "", "defaultStoragePolicyId": 0,
+    } }))
+}
+
+pub(super) async fn access(request: &Request) -> Outcome {
+    let rights = ["---", "--x", "-w-", "-wx", "r--", "r-x", "rw-", "rwx"]
+        .iter()
+        .position(|form| request.text("fsaction") == Some(form));
+    let rights = rights
+        .ok_or_else(|| RemoteException::bad_parameter("fsaction", "it must be of the form r-x"))?;
+    Ok(request.client.check_access(&request.path, rights as u8).await?.into_response())
+}
+
+pub(super) async fn checksum(request: &Request) -> Outcome {
+    let checksum = request.client.checksum(&request.path).await?;
+    reply(
+        json!({ "FileChecksum": { "algorithm": checksum.algorithm, "length": checksum.value.len() / 2, "bytes": checksum.value } }),
+    )
+}
+
+pub(super) async fn locations(request: &Request) -> Outcome {
+    let first = request.number::<u64>("offset")?.unwrap_or(0);
+    let limit = first.saturating_add(request.number("length")?.unwrap_or(u64::MAX));
+    let describe = |block: BlockLocation| {
+        let each = |form: fn(&String) -> String| Vec::from_iter(block.holders.iter().map(form));
+        json!({
+            "offset": block.offset,
+            "length": block.length,
+            "corrupt": block.holders.is_empty() && !block.corrupt.is_empty(),
+            "cachedHosts": [],
+            "names": block.holders,
+            "hosts": each(|address| address.rsplit_once(':').map_or("", |(host, _)| host).into()),
+            "topologyPaths": each(|address| format!("/default-rack/{address}")),
+            "storageTypes": each(|_| "DISK".into()),
+        })
+    };
+    let blocks = request.client.blocks(&request.path).await?.into_iter();
+    let found = blocks
+        .filter(|block| first < block.offset.saturating_add(block.length) && block.offset < limit);
+    reply(json!({ "BlockLocations": { "BlockLocation": Vec::from_iter(found.map(describe)) } }))
+}
