@@ -6,28 +6,6 @@ packages=(gcc qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 nftable
 modules=(9pnet_virtio 9p virtio_net crc32_generic crc32c_generic rdma_rxe dummy sch_netem nf_tables)
 PATH=$PATH:/usr/sbin:/sbin
 
-# Runs apt-get as root if that needs no password; otherwise says what to run.
-apt_as_root() {
-    local as_root=()
-    if [ "$(id -u)" != 0 ]; then
-        sudo -n true 2>/dev/null || fail "packages are missing; install them with:
-  sudo sh -c 'apt-get update && apt-get install --no-install-recommends ${packages[*]}'"
-        as_root=(sudo -n)
-    fi
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2
-}
-
-install_packages() {
-    local package missing=()
-    for package in "${packages[@]}"; do
-        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
-            missing+=("$package")
-    done
-    [ ${#missing[@]} -gt 0 ] || return 0
-    apt_as_root update
-    apt_as_root install -y --no-install-recommends "${missing[@]}"
-}
-
 # Unpacks a Debian kernel into ./kernel, without installing it. Debian 12 has 6.12 under a
 # name of its own; in later releases the default kernel is new enough.
 download_kernel() {

@@ -26,8 +26,12 @@ impl Cluster {
 
     /// Formats, starts, and waits for the datanodes.
     pub async fn start(master: &Host, workers: &[Host], options: &str) -> Self {
-        let options = format!("-D dfs.heartbeat.interval=200ms -D dfs.blocksize=2m {options}");
         master.run(format!("verbline {options} namenode -format")).await;
+        Self::start_formatted(master, workers, options).await
+    }
+
+    pub async fn start_formatted(master: &Host, workers: &[Host], options: &str) -> Self {
+        let options = format!("-D dfs.heartbeat.interval=200ms -D dfs.blocksize=2m {options}");
         let namenode = master
             .serve(format!("verbline {options} -D fs.defaultFS={}:0 namenode", master.address))
             .await;

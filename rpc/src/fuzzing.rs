@@ -87,106 +87,20 @@ pub fn value(bytes: &[u8]) {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use proptest::prelude::*;
     use proptest::sample::{Index, select};
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::fabric::{Candidate, Gid, GidKind};
-    use crate::handshake::message::{Hello, Terms};
-    use crate::metadata::Metadata;
-    use crate::transport::frame::{Head, Place};
-    use crate::transport::rdma::QueueParameters;
-    use crate::transport::{CallId, Heading};
-    use crate::{Error, ErrorKind};
+    use crate::golden;
 
-    fn handshakes() -> Vec<Message> {
-        let error = Error::new(ErrorKind::PortDown, "down").advice("up");
-        let gid = Gid {
-            index: 1,
-            value: [0xfe80, 0, 0, 0, 0, 0, 0, 1].into(),
-            kind: GidKind::RoceV2,
-            interface: Some("eth0".into()),
-            prefix_length: Some(64),
-        };
-        let port = Candidate {
-            device: "rxe0".into(),
-            port: 1,
-            gid,
-            mtu: 1024,
-            lid: 0,
-            needs_global_route: false,
-            partition_key: 0xffff,
-            partition_index: 0,
-        };
-        let terms =
-            Terms { message_size: 4096, calls: 1, requires_rdma: true, ports: Ok(vec![port; 4]) };
-        let parameters = QueueParameters {
-            numbers: [1, 2],
-            first_sequence: 3,
-            receives: 14,
-            buffer_size: 4096,
-            transfers: 4,
-            bulk_buffer_size: 1 << 20,
-        };
-        vec![
-            Message::Hello(Hello {
-                versions: 1..=2,
-                features: 1,
-                has_secret: true,
-                nonce: [9; 32],
-            }),
-            Message::Proof([5; 32]),
-            Message::Terms(Terms { ports: Err(error.clone()), ..terms.clone() }),
-            Message::Terms(terms),
-            Message::Attempt {
-                client: 0,
-                server: 1,
-                time_left: Duration::from_secs(4),
-                parameters,
-            },
-            Message::Parameters(parameters),
-            Message::StepDone,
-            Message::StepFailed(error.clone()),
-            Message::UseTcp(error.clone()),
-            Message::Refusal(error),
-        ]
+    fn handshakes() -> Vec<Vec<u8>> {
+        golden::handshakes().iter().map(|(_, message)| message.encode()).collect()
     }
 
     fn conversation() -> Vec<u8> {
-        let (id, error) = (CallId(1), Error::new(ErrorKind::Overloaded, "busy"));
-        let heading = Heading::Request {
-            method: "a.b",
-            timeout: Duration::from_secs(1),
-            metadata: Metadata::default().with("k", "v"),
-        };
         let mut bytes = Vec::new();
-        for frame in [
-            Frame::Head(Head {
-                id,
-                heading,
-                body_length: 4,
-                attachment_lengths: vec![3],
-                data: b"ab",
-            }),
-            Frame::Fragment(Place { id, part: 1, offset: 0 }, b"xyz"),
-            Frame::Probe,
-            Frame::Fragment(Place { id, part: 0, offset: 2 }, b"cd"),
-            Frame::Head(Head {
-                id,
-                heading: Heading::Reply,
-                body_length: 9,
-                attachment_lengths: Vec::new(),
-                data: b"e",
-            }),
-            Frame::Cancel(id),
-            Frame::Failure(id, error),
-            Frame::Offer(Place { id, part: 1, offset: 0 }, 9),
-        ] {
-            frame.write(&mut bytes);
-        }
+        golden::frames().iter().for_each(|(_, frame)| assert!(frame.write(&mut bytes)));
         bytes
     }
 
@@ -226,23 +140,16 @@ mod tests {
         )
     }
 
-    #[test]
-    fn every_handshake_message_survives_the_wire_with_or_without_an_extension() {
-        for message in handshakes() {
-            for extension in [&[][..], &[200, 2, 0, 7, 7]] {
-                assert_eq!(
-                    Message::decode(&[&message.encode(), extension].concat()).as_ref(),
-                    Ok(&message)
-                );
-            }
-        }
-    }
-
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            cases: 20_000,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
 
         #[test]
-        fn damaged_handshake_messages_are_safe(bytes in damaged(handshakes().iter().map(Message::encode).collect())) {
+        fn damaged_handshake_messages_are_safe(bytes in damaged(handshakes())) {
             handshake(&bytes);
         }
 

@@ -42,6 +42,8 @@ mod fabric;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
+#[cfg(test)]
+mod golden;
 mod handshake;
 mod host;
 mod info;

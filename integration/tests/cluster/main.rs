@@ -9,6 +9,7 @@ mod launch;
 mod namenode;
 mod repair;
 mod shell;
+mod stored;
 mod web;
 mod writers;
 

@@ -121,9 +121,10 @@ async fn a_dead_datanodes_replicas_are_replaced_and_the_excess_goes_when_it_retu
     let (victim, blocks) =
         (cluster.datanodes[0].address().await, async || client.blocks("/f").await.unwrap());
     let all_have_two_elsewhere = async || {
-        blocks().await.iter().all(|block| {
-            block.holders.iter().filter(|holder| **holder != victim).count() == 2
-        })
+        blocks()
+            .await
+            .iter()
+            .all(|block| block.holders.iter().filter(|holder| **holder != victim).count() == 2)
     };
     cluster.datanodes[0].signal(Signal::STOP).await;
     until_equal(all_have_two_elsewhere, true).await;

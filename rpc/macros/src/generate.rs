@@ -22,7 +22,8 @@ fn service_trait(service: &Service) -> TokenStream {
         .map(|Method { item, output, .. }| {
             let mut item = item.clone();
             item.sig.asyncness = None;
-            item.sig.output = parse_quote!(-> impl ::core::future::Future<Output = #output> + ::core::marker::Send);
+            let future = quote!(::core::future::Future<Output = #output>);
+            item.sig.output = parse_quote!(-> impl #future + ::core::marker::Send);
             item.into()
         })
         .collect();
@@ -52,24 +53,24 @@ fn server(service: &Service) -> TokenStream {
         };
         quote! {
             #index => #request.run(move |#binding, (#(#arguments,)*): (#(#types,)*)| async move {
-                <Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
+                <__Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
             }, #is_error),
         }
     });
     quote! {
         #[doc = #summary]
         #[allow(dead_code)]
-        #vis struct #server<Handler>(::std::sync::Arc<Handler>);
+        #vis struct #server<__Handler>(::std::sync::Arc<__Handler>);
 
         #[allow(dead_code)]
-        impl<Handler: #ident> #server<Handler> {
+        impl<__Handler: #ident> #server<__Handler> {
             /// Wraps `handler`.
-            pub fn new(handler: Handler) -> Self {
+            pub fn new(handler: __Handler) -> Self {
                 Self(::std::sync::Arc::new(handler))
             }
 
             /// Wraps a handler that other code holds too.
-            pub fn from_arc(handler: ::std::sync::Arc<Handler>) -> Self {
+            pub fn from_arc(handler: ::std::sync::Arc<__Handler>) -> Self {
                 Self(handler)
             }
         }
@@ -79,7 +80,7 @@ fn server(service: &Service) -> TokenStream {
             "the names of a service and its method must fit in 255 bytes"
         );)*
 
-        impl<Handler: #ident> ::verbline_rpc::Service for #server<Handler> {
+        impl<__Handler: #ident> ::verbline_rpc::Service for #server<__Handler> {
             fn methods(&self) -> &'static [&'static str] {
                 &[#(#names),*]
             }

@@ -28,8 +28,12 @@ use proc_macro::TokenStream;
 /// variants, or swapping a type for one with a like encoding, goes undetected.
 #[proc_macro_attribute]
 pub fn service(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let service = parse::service(arguments.into(), item.into());
-    service
-        .map_or_else(syn::Error::into_compile_error, |service| generate::service(&service))
-        .into()
+    let item = proc_macro2::TokenStream::from(item);
+    match parse::service(arguments.into(), item.clone()) {
+        Ok(service) => generate::service(&service),
+        Err(error) => {
+            [error.into_compile_error(), parse::without_options(item)].into_iter().collect()
+        }
+    }
+    .into()
 }

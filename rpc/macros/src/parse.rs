@@ -1,6 +1,7 @@
 //! Reads the trait, and refuses what cannot be a service, pointing at the cause.
 
 use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::parse::Parser;
@@ -53,21 +54,37 @@ pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
             "a service cannot be generic: its types are its wire format",
         ));
     }
-    let mut methods: Vec<Method> = Vec::new();
+    let (mut methods, mut errors) = (Vec::<Method>::new(), Vec::new());
     for member in &item.items {
         let TraitItem::Fn(function) = member else {
-            return Err(Error::new_spanned(member, "a service has only methods"));
+            errors.push(Error::new_spanned(member, "a service has only methods"));
+            continue;
         };
-        let method = method(&name, function.clone())?;
-        if methods.iter().any(|earlier| earlier.wire_name == method.wire_name) {
-            return Err(Error::new_spanned(
-                &function.sig.ident,
-                format!("two methods are called `{}`", method.wire_name),
-            ));
+        match method(&name, function.clone()) {
+            Ok(method) if methods.iter().any(|earlier| earlier.wire_name == method.wire_name) => {
+                let text = format!("two methods are called `{}`", method.wire_name);
+                errors.push(Error::new_spanned(&function.sig.ident, text));
+            }
+            Ok(method) => methods.push(method),
+            Err(error) => errors.push(error),
         }
-        methods.push(method);
     }
-    Ok(Service { item, methods })
+    let all = errors.into_iter().reduce(|mut all, next| {
+        all.combine(next);
+        all
+    });
+    all.map_or(Ok(Service { item, methods }), Err)
+}
+
+/// A refused item as plain Rust, so that each use of it does not add an error of its own.
+pub fn without_options(item: TokenStream) -> TokenStream {
+    let Ok(mut item) = syn::parse2::<ItemTrait>(item.clone()) else { return item };
+    for member in &mut item.items {
+        if let TraitItem::Fn(function) = member {
+            function.attrs.retain(|attribute| !attribute.path().is_ident("rpc"));
+        }
+    }
+    item.into_token_stream()
 }
 
 fn last_segment(of: &Type) -> Option<String> {
@@ -143,107 +160,4 @@ fn method(service: &str, mut item: TraitItemFn) -> Result<Method> {
         output,
         is_fallible,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use quote::quote;
-
-    use super::*;
-
-    #[test]
-    fn misuse_is_refused_with_its_cause() {
-        for (item, cause) in [
-            (
-                quote!(
-                    struct S;
-                ),
-                "goes on a trait",
-            ),
-            (
-                quote!(
-                    trait S<T> {}
-                ),
-                "cannot be generic",
-            ),
-            (
-                quote!(
-                    trait S {
-                        const N: u8;
-                    }
-                ),
-                "only methods",
-            ),
-            (
-                quote!(
-                    trait S {
-                        fn a(&self);
-                    }
-                ),
-                "must be `async`",
-            ),
-            (
-                quote!(
-                    trait S {
-                        async fn a(&mut self);
-                    }
-                ),
-                "`&self`",
-            ),
-            (
-                quote!(
-                    trait S {
-                        async fn a(&self) {}
-                    }
-                ),
-                "default body",
-            ),
-            (
-                quote!(
-                    trait S {
-                        async fn a(&self, key: &str);
-                    }
-                ),
-                "owned type",
-            ),
-            (
-                quote!(
-                    trait S {
-                        async fn a(&self, n: u8, cx: &Context);
-                    }
-                ),
-                "first argument",
-            ),
-            (
-                quote!(
-                    trait S {
-                        async fn new(&self);
-                    }
-                ),
-                "generated client",
-            ),
-            (
-                quote!(
-                    trait S {
-                        #[rpc(nom = "b")]
-                        async fn a(&self);
-                    }
-                ),
-                "only option",
-            ),
-            (
-                quote!(
-                    trait S {
-                        async fn a(&self);
-                        #[rpc(name = "a")]
-                        async fn b(&self);
-                    }
-                ),
-                "called `S.a`",
-            ),
-        ] {
-            let error = service(quote!(), item).err().unwrap().to_string();
-            assert!(error.contains(cause), "{error}");
-        }
-    }
 }

@@ -1,0 +1,20 @@
+use verbline_rpc_macros::service;
+
+struct Context;
+
+#[service]
+trait Store {
+    fn blocks(&self);
+    async fn changes(&mut self);
+    async fn is_generic<T>(&self, value: T);
+    async fn has_a_body(&self) {}
+    async fn borrows(&self, key: &str);
+    async fn lends(&self) -> &str;
+    async fn has_a_late_context(&self, key: String, context: &Context);
+    async fn has_no_name(&self, _: u8);
+    async fn new(&self);
+    #[rpc(nom = "other")]
+    async fn has_an_unknown_option(&self);
+}
+
+fn main() {}
