@@ -165,8 +165,8 @@ impl Arguments {
     }
 }
 
-/// Moves `-D`, `--config` and Hadoop's `-fs` from after the command's name to before it. Hadoop's commands have words
-/// for options, so a parser could not tell `-Dkey=value` from one of theirs.
+/// Moves `-D`, `--config` and Hadoop's `-fs` from after the command's name to before it. Hadoop's
+/// commands have words for options, so a parser could not tell `-Dkey=value` from one of theirs.
 fn settings_first(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut rest = arguments.into_iter().peekable();
     let (mut front, mut names): (Vec<_>, Vec<OsString>) =

@@ -9,7 +9,8 @@ use verbline_rpc::Endpoint;
 
 use crate::output::{say_json, say_table, short_size};
 
-const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH [-force]";
+const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode \
+                     get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH [-force]";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {

@@ -88,7 +88,13 @@ impl Config {
             if text.is_empty() || harmless.iter().any(|value| value.eq_ignore_ascii_case(&text)) {
                 return Ok(());
             }
-            Err(self.bad_value(key, format_args!("Verbline does not support {feature}\n  try: remove the key, if you can do without")))
+            Err(self.bad_value(
+                key,
+                format_args!(
+                    "Verbline does not support {feature}\n  try: remove the key, if you can do \
+                     without"
+                ),
+            ))
         })
     }
 
@@ -106,7 +112,11 @@ impl Config {
                 && self.text(key).is_some_and(|text| !text.is_empty())
         };
         self.values.keys().find(is_set).map_or(Ok(()), |key| {
-            Err(self.bad_value(key, "high availability is not supported\n  try: remove the key, and name one namenode's host in fs.defaultFS"))
+            Err(self.bad_value(
+                key,
+                "high availability is not supported\n  try: remove the key, and name one \
+                 namenode's host in fs.defaultFS",
+            ))
         })
     }
 }

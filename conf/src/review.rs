@@ -103,11 +103,19 @@ impl Config {
         let variables = self.variables();
         let unknown = self.values.iter().filter_map(|(key, value)| {
             let name = key.split('@').next().unwrap_or_default();
-            let is_known = keys::default_of(name).is_some() || hadoop::other_names().any(|known| known == name) || LOOKALIKES.contains(&name);
-            let has_prefix = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-            let is_in_site_file = matches!(&value.source, Source::File { path, .. } if path.extension().is_none_or(|ending| ending != "toml"));
-            let may_be_hadoops = !has_prefix(OWN_PREFIXES) && (has_prefix(HADOOPS_PREFIXES) || is_in_site_file);
-            let most_typos = if may_be_hadoops { MAX_TYPOS.min(name.len() / 6) } else { name.len() / 3 };
+            let is_known = keys::default_of(name).is_some()
+                || hadoop::other_names().any(|known| known == name)
+                || LOOKALIKES.contains(&name);
+            let has_prefix =
+                |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+            let is_in_site_file = match &value.source {
+                Source::File { path, .. } => path.extension().is_none_or(|ending| ending != "toml"),
+                _ => false,
+            };
+            let may_be_hadoops =
+                !has_prefix(OWN_PREFIXES) && (has_prefix(HADOOPS_PREFIXES) || is_in_site_file);
+            let most_typos =
+                if may_be_hadoops { MAX_TYPOS.min(name.len() / 6) } else { name.len() / 3 };
             let advice = match nearest_name(name).filter(|(distance, _)| *distance <= most_typos) {
                 _ if is_known || variables.contains(name) => return None,
                 Some((_, nearest)) => format!("; did you mean {nearest}?"),
@@ -131,7 +139,8 @@ impl Config {
             .get("hadoop.rdma.dev.num")
             .filter(|_| self.text(keys::RDMA_DEVICE.name()).is_some_and(|name| name.is_empty()))?;
         Some(format!(
-            "{}hadoop.rdma.dev.num is ignored, because devices' numbers change; name one in ipc.rdma.device (this host has: {})",
+            "{}hadoop.rdma.dev.num is ignored, because devices' numbers change; name one in \
+             ipc.rdma.device (this host has: {})",
             number.source.prefix(),
             device_names()
         ))

@@ -27,7 +27,8 @@ pub(crate) fn read(path: &Path) -> Result<Secret, Error> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             return Err(problem(
                 path,
-                "does not exist\n  try: copy it from the server's host, where `namenode -format` or `bench serve` made it; or set ipc.auth=none at both ends",
+                "does not exist\n  try: copy it from the server's host, where `namenode -format` \
+                 or `bench serve` made it; or set ipc.auth=none at both ends",
             ));
         }
         Err(error) => return Err(problem(path, format_args!("cannot be read: {error}"))),

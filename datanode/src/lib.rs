@@ -80,7 +80,7 @@ impl Datanode {
         config: &Config,
         endpoint: &Endpoint,
         server: ServerBuilder,
-        http_port: Option<u16>,
+        http: Option<SocketAddr>,
     ) -> Result<Self, Error> {
         let namenode = config.namenode_address()?.to_string();
         let settings = StoreSettings {
@@ -135,7 +135,7 @@ impl Datanode {
             namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
             endpoint: endpoint.clone(),
             listening: server.local_addr(),
-            http_port,
+            http,
             advertised_host,
             interval,
             space: Default::default(),

@@ -30,7 +30,7 @@ pub(crate) struct Member {
     pub namenode: MembershipClient,
     pub endpoint: Endpoint,
     pub listening: SocketAddr,
-    pub http_port: Option<u16>,
+    pub http: Option<SocketAddr>,
     pub advertised_host: Option<String>,
     pub interval: Duration,
     /// As last measured, since measuring may hang on a disk.
@@ -126,6 +126,16 @@ impl Member {
         }
     }
 
+    fn ports(&self) -> Vec<(String, String)> {
+        let http = self.http.map(|http| {
+            match http.ip().is_unspecified() || http.ip() == self.listening.ip() {
+                true => (HTTP_PORT.into(), format!(":{}", http.port())),
+                false => (HTTP_PORT.into(), http.to_string()),
+            }
+        });
+        [(RPC_PORT.into(), format!(":{}", self.listening.port()))].into_iter().chain(http).collect()
+    }
+
     async fn register(&self) -> FsResult<Registration> {
         // A replica that is about to go must not be reported: the namenode could then delete
         // another as the excess, and both would be gone.
@@ -146,10 +156,7 @@ impl Member {
             position: identity.position,
             host_name: verbline_conf::host_name(),
             host: self.advertised_host.clone().unwrap_or(own_address),
-            ports: [(RPC_PORT, Some(self.listening.port())), (HTTP_PORT, self.http_port)]
-                .into_iter()
-                .filter_map(|(name, port)| Some((name.into(), port?)))
-                .collect(),
+            ports: self.ports(),
             usage: self.usage(),
         };
         let (cluster, registration) = self.namenode.register(introduction).await?;

@@ -96,7 +96,8 @@ impl Disk {
         let folder = Folder { disk: self.clone(), path, _lock: lock };
         if folder.space()?.is_remote {
             tracing::warn!(
-                "{} is on NFS, which is slow and no safer than its one server; set {key} to a local disk",
+                "{} is on NFS, which is slow and no safer than its one server; set {key} to a \
+                 local disk",
                 folder.path.display()
             );
         }

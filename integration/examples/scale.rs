@@ -32,7 +32,7 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
         position: Position::default(),
         host_name: String::new(),
         host,
-        ports: vec![(RPC_PORT.into(), 1)],
+        ports: vec![(RPC_PORT.into(), ":1".into())],
         usage,
     };
     let (_, registration) = membership.register(introduction).await.unwrap();

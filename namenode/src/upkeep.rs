@@ -34,10 +34,16 @@ pub(crate) async fn save_images(core: Arc<Core>) -> Infallible {
         if edits >= core.settings.checkpoint_edits
             || edits > 0 && saved.elapsed() >= core.settings.checkpoint_period
         {
-            rest = core.checkpoint().await.map_or_else(|error| {
-                tracing::warn!("{error}; nothing is lost, and the journal grows until an image can be saved");
-                (2 * rest).min(LONGEST_CHECKPOINT_REST)
-            }, |()| CHECKPOINT_POLL);
+            rest = core.checkpoint().await.map_or_else(
+                |error| {
+                    tracing::warn!(
+                        "{error}; nothing is lost, and the journal grows until an image can be \
+                         saved"
+                    );
+                    (2 * rest).min(LONGEST_CHECKPOINT_REST)
+                },
+                |()| CHECKPOINT_POLL,
+            );
         }
     }
 }

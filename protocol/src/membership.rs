@@ -47,8 +47,9 @@ pub struct Introduction {
     pub host_name: String,
     /// The host by which others reach it.
     pub host: String,
-    /// Its ports by name, among them [`RPC_PORT`].
-    pub ports: Vec<(String, u16)>,
+    /// Its ports by name, among them [`RPC_PORT`]. Each is `host:port`, or `:port` if it is on
+    /// that host.
+    pub ports: Vec<(String, String)>,
     /// Its space.
     pub usage: Usage,
 }
@@ -128,7 +129,8 @@ pub struct Report {
     pub sequence: u64,
     /// Replicas that the datanode has.
     pub present: Vec<Replica>,
-    /// Replicas that it has lost, and deletions that it has dealt with. If it has the block all the same, that is also in `present`.
+    /// Replicas that it has lost, and deletions that it has dealt with. If it has the block all the
+    /// same, that is also in `present`.
     pub removed: Vec<BlockId>,
     /// Blocks that it was ordered to copy and could not.
     pub failed_copies: Vec<BlockId>,

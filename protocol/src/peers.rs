@@ -51,7 +51,8 @@ fn writes_that_fit(info: &ConnectionInfo) -> FsResult<usize> {
     let calls = 2 * PACKET_WINDOW;
     match (info.message_size / WINDOW_BYTES).min(info.calls_in_flight / calls) {
         0 => Err(ErrorKind::InvalidArgument.because(format_args!(
-            "writing needs ipc.limits.message-size of at least {WINDOW_BYTES} and ipc.limits.calls-in-flight of at least {calls}, at both ends"
+            "writing needs ipc.limits.message-size of at least {WINDOW_BYTES} and \
+             ipc.limits.calls-in-flight of at least {calls}, at both ends"
         ))),
         writes => Ok(writes),
     }

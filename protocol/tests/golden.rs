@@ -243,7 +243,7 @@ async fn every_method_for_datanodes_has_its_golden_bytes() {
     let (mut wire, connection) = Wire::open().await;
     let (namenode, registration) =
         (MembershipClient::new(connection), Registration { datanode: NODE, token: 2 });
-    let ports = vec![(RPC_PORT.into(), 1), (HTTP_PORT.into(), 2)];
+    let ports = vec![(RPC_PORT.into(), ":1".into()), (HTTP_PORT.into(), "b:2".into())];
     let introduction = Introduction {
         id: NODE,
         cluster: Some(CLUSTER),

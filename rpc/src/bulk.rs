@@ -130,6 +130,18 @@ impl From<&'static [u8]> for Bulk {
     }
 }
 
+impl From<String> for Bulk {
+    fn from(text: String) -> Self {
+        text.into_bytes().into()
+    }
+}
+
+impl From<&'static str> for Bulk {
+    fn from(text: &'static str) -> Self {
+        text.as_bytes().into()
+    }
+}
+
 impl From<Bulk> for Bytes {
     /// Does not copy. Converting back gives a value that counts as heap memory.
     fn from(bulk: Bulk) -> Self {

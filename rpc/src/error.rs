@@ -190,7 +190,7 @@ impl From<Malformed> for Error {
     }
 }
 
-/// Why a call failed.
+/// Why a call failed. It is a [`std::error::Error`], and so works with `?`, if `E` has `Display`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CallError<E> {

@@ -26,10 +26,21 @@
 //! let server = endpoint.server().add(EchoServer::new(Mirror)).bind("127.0.0.1:0").await?;
 //!
 //! let echo = EchoClient::new(endpoint.connect(server.local_addr()).await?);
-//! assert_eq!(*echo.echo(b"hello".to_vec().into()).await?, *b"hello");
+//! assert_eq!(echo.echo("hello".into()).await?, "hello".into());
 //! server.shutdown().await;
 //! # Ok(())
 //! # }
+//! ```
+//!
+//! Whatever crosses the network needs serde's traits:
+//!
+//! ```compile_fail,E0277
+//! struct Plain;
+//!
+//! #[verbline_rpc::service]
+//! trait Store {
+//!     async fn put(&self, value: Plain);
+//! }
 //! ```
 
 mod bulk;

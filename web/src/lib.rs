@@ -9,23 +9,30 @@ mod webhdfs;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::routing::{any, get};
 use tokio::net::TcpListener;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
-use verbline_client::Client;
+use verbline_client::{Client, ErrorKind};
 use verbline_conf::{Config, keys};
 use verbline_rpc::{Endpoint, ServerBuilder};
 
 use crate::metrics::CallMetrics;
 use crate::status::History;
-pub use crate::token::Tokens;
+pub use crate::token::{MAX_USER_LENGTH, Tokens};
+use crate::webhdfs::OwnSite;
 
+/// The namenode's, unless the settings say otherwise.
+pub const NAMENODE_PORT: u16 = 9870;
+const DATANODE_PORT: u16 = 9864;
 /// Uploads and downloads at once. Each holds up to 7 MiB.
 const MAX_TRANSFERS: usize = 128;
+/// How long a further one waits for its turn.
+const TURN_TIME: Duration = Duration::from_secs(60);
 
 /// Why the web server cannot start.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +64,7 @@ struct Site {
     client: OnceCell<Client>,
     /// `None` under `ipc.auth=none`.
     tokens: Option<Tokens>,
+    own: OwnSite,
     calls: CallMetrics,
     history: History,
     transfers: Arc<Semaphore>,
@@ -65,6 +73,17 @@ struct Site {
 }
 
 impl Site {
+    async fn transfer_slot(&self) -> verbline_client::Result<OwnedSemaphorePermit> {
+        let slot =
+            tokio::time::timeout(TURN_TIME, Arc::clone(&self.transfers).acquire_owned()).await;
+        let busy = || {
+            ErrorKind::RetryLater.because(format_args!(
+                "this datanode has {MAX_TRANSFERS} transfers over HTTP already"
+            ))
+        };
+        slot.ok().and_then(Result::ok).ok_or_else(busy)
+    }
+
     async fn client(&self) -> verbline_client::Result<&Client> {
         self.client
             .get_or_try_init(|| Client::with_endpoint(&self.config, self.endpoint.clone()))
@@ -91,8 +110,8 @@ impl WebPort {
     /// Unless the settings say otherwise, it is on the `host` of the daemon's RPC port.
     pub async fn bind(config: &Config, daemon: Daemon, host: &str) -> Result<Self, Error> {
         let (key, usual_port) = match daemon {
-            Daemon::Namenode => (&keys::NAMENODE_HTTP_ADDRESS, 9870),
-            Daemon::Datanode => (&keys::DATANODE_HTTP_ADDRESS, 9864),
+            Daemon::Namenode => (&keys::NAMENODE_HTTP_ADDRESS, NAMENODE_PORT),
+            Daemon::Datanode => (&keys::DATANODE_HTTP_ADDRESS, DATANODE_PORT),
         };
         let addresses = config.get(key)?.map_or_else(
             || vec![format!("{host}:{usual_port}"), format!("{host}:0")],
@@ -104,9 +123,9 @@ impl WebPort {
         Ok(Self { daemon, listener, address, calls: CallMetrics::new()? })
     }
 
-    /// Its port.
-    pub fn port(&self) -> u16 {
-        self.address.port()
+    /// The address that it is bound to.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
     }
 
     /// Has a server's calls counted.
@@ -124,10 +143,12 @@ impl WebPort {
     ) -> Result<Web, Error> {
         let (tasks, stopping, mut config) =
             (TaskTracker::new(), CancellationToken::new(), config.clone());
+        let own = OwnSite::new(&config, self.address.ip())?;
         config.set(keys::DEFAULT_FS.name(), namenode);
         let site = Arc::new(Site {
             daemon: self.daemon,
             tokens: config.secret()?.as_ref().map(Tokens::new),
+            own,
             config,
             endpoint: endpoint.clone(),
             client: OnceCell::new(),
@@ -170,7 +191,7 @@ impl Web {
     pub async fn shutdown(self) {
         drop(self.stop);
         self.tasks.close();
-        // A clean-up may be waiting for a namenode that has gone; a lease's expiry then does it.
+        // A clean-up may be waiting for a namenode that has gone, and is then given up.
         let _ = tokio::time::timeout(2 * listener::GRACE, self.tasks.wait()).await;
     }
 }

@@ -100,7 +100,13 @@ fn unavailable(error: verbline_client::Error) -> Response {
 async fn data(State(site): State<Arc<Site>>) -> Response {
     site.report().await.map_or_else(unavailable, |report| {
         let history = site.history.0.lock().clone();
-        Json(serde_json::json!({ "version": env!("CARGO_PKG_VERSION"), "cluster": report, "sample_seconds": SAMPLE_INTERVAL.as_secs(), "history": history })).into_response()
+        let page = serde_json::json!({
+            "version": env!("CARGO_PKG_VERSION"),
+            "cluster": report,
+            "sample_seconds": SAMPLE_INTERVAL.as_secs(),
+            "history": history,
+        });
+        Json(page).into_response()
     })
 }
 

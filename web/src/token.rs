@@ -1,17 +1,38 @@
 //! A token names a user and an end, and is signed with a key that comes from the shared secret.
 //! Nothing is stored, so any daemon can check one, and only a new secret revokes it.
+//!
+//! It has the envelope of a Hadoop token, so that Hadoop's own clients can carry it: in base64, an
+//! identifier, a password, a kind and a service, each behind a length byte.
 
+use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use verbline_rpc::Secret;
+
+/// Starts the identifier. The end follows, as 64 bits of seconds, and then the user.
+const VERSION: u8 = 1;
+const KIND: &[u8] = b"WEBHDFS delegation";
+/// Hadoop's lengths take more than a byte from 128 on.
+pub const MAX_USER_LENGTH: usize = 127 - 9;
 
 /// Makes and checks tokens.
 pub struct Tokens([u8; 64]);
 
 fn seconds(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs())
+}
+
+fn counted(bytes: &[u8]) -> Vec<u8> {
+    [&[bytes.len() as u8], bytes].concat()
+}
+
+fn split_counted(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (&length, rest) = bytes.split_first()?;
+    rest.split_at_checked(length.into())
 }
 
 impl Tokens {
@@ -23,27 +44,33 @@ impl Tokens {
         Self(key)
     }
 
-    fn signature(&self, claim: &str) -> Hmac<Sha256> {
-        <Hmac<Sha256> as KeyInit>::new(&self.0.into()).chain_update(claim)
+    fn password(&self, identifier: &[u8], rest: &[u8]) -> Hmac<Sha256> {
+        <Hmac<Sha256> as KeyInit>::new(&self.0.into())
+            .chain_update(counted(identifier))
+            .chain_update(rest)
     }
 
-    /// It needs no escaping in a URL.
-    pub fn issue(&self, user: &str, valid: Duration) -> String {
-        let claim = format!(
-            "v1-{}-{}",
-            hex::encode(user),
-            seconds(SystemTime::now()).saturating_add(valid.as_secs())
-        );
-        format!("{claim}-{}", hex::encode(self.signature(&claim).finalize().into_bytes()))
+    /// `None` if the name is over [`MAX_USER_LENGTH`] bytes. Only Hadoop's clients look at
+    /// `namenode`, to pick the token that goes with a URL.
+    pub fn issue(&self, user: &str, valid: Duration, namenode: SocketAddr) -> Option<String> {
+        let end = seconds(SystemTime::now()).saturating_add(valid.as_secs());
+        let identifier = [&[VERSION][..], &end.to_le_bytes(), user.as_bytes()].concat();
+        let rest = [counted(KIND), counted(namenode.to_string().as_bytes())].concat();
+        let password = self.password(&identifier, &rest).finalize().into_bytes();
+        (user.len() <= MAX_USER_LENGTH).then(|| {
+            URL_SAFE_NO_PAD.encode([counted(&identifier), counted(&password), rest].concat())
+        })
     }
 
     /// The user, or what is wrong with the token.
     pub(crate) fn check(&self, token: &str, now: SystemTime) -> Result<String, &'static str> {
         let signed = || {
-            let (claim, signature) = token.trim().rsplit_once('-')?;
-            self.signature(claim).verify_slice(&hex::decode(signature).ok()?).ok()?;
-            let (user, end) = claim.strip_prefix("v1-")?.split_once('-')?;
-            Some((String::from_utf8(hex::decode(user).ok()?).ok()?, end.parse::<u64>().ok()?))
+            let bytes = URL_SAFE_NO_PAD.decode(token.trim()).ok()?;
+            let (identifier, rest) = split_counted(&bytes)?;
+            let (password, rest) = split_counted(rest)?;
+            self.password(identifier, rest).verify_slice(password).ok()?;
+            let (end, user) = identifier.strip_prefix(&[VERSION])?.split_first_chunk()?;
+            Some((String::from_utf8(user.into()).ok()?, u64::from_le_bytes(*end)))
         };
         let (user, end) =
             signed().ok_or("the token is damaged, or was made from another secret")?;
@@ -51,24 +78,40 @@ impl Tokens {
     }
 }
 
-#[test]
-fn a_token_holds_only_unchanged_under_its_secret_and_until_its_end() {
-    let [tokens, others] =
-        ["a", "b"].map(|letter| Tokens::new(&Secret::new(letter.repeat(32)).unwrap()));
-    let (token, now) = (tokens.issue("zoë-1", Duration::from_secs(60)), SystemTime::now());
-    assert_eq!(tokens.check(&token, now).unwrap(), "zoë-1");
-    assert_eq!(tokens.check(&token, now + Duration::from_secs(62)), Err("the token has expired"));
-    assert!(others.check(&token, now).is_err());
-    for place in 0..token.len() {
-        let changed = format!(
-            "{}{}{}",
-            &token[..place],
-            if &token[place..=place] == "0" { 1 } else { 0 },
-            &token[place + 1..]
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tokens(letter: &str) -> Tokens {
+        Tokens::new(&Secret::new(letter.repeat(32)).unwrap())
+    }
+
+    #[test]
+    fn a_token_holds_only_unchanged_under_its_secret_and_until_its_end() {
+        let (own, now) = (tokens("a"), SystemTime::now());
+        let issue =
+            |user: &str| own.issue(user, Duration::from_secs(60), ([127, 0, 0, 1], 1).into());
+        let token = issue("zoë-1").unwrap();
+        assert_eq!(own.check(&token, now).unwrap(), "zoë-1");
+        assert_eq!(
+            own.check(&token, now + Duration::from_secs(3600)),
+            Err("the token has expired")
         );
-        assert!(
-            tokens.check(&changed, now).is_err() && tokens.check(&token[..place], now).is_err(),
-            "{place}"
-        );
+        assert!(tokens("b").check(&token, now).is_err() && issue(&"x".repeat(119)).is_none());
+        for place in 0..token.len() {
+            let (before, after) = token.split_at(place);
+            let changed = format!("{before}{}{}", u8::from(after.starts_with('0')), &after[1..]);
+            assert!(
+                own.check(&changed, now).is_err() && own.check(before, now).is_err(),
+                "{place}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_token_of_version_1_is_still_taken() {
+        let token = "DgHoAwAAAAAAAGFsaWNlIHklgRF68WhcFV8zoOk0hRgLTXVjtCR67wBglSgR\
+                     dbL7EldFQkhERlMgZGVsZWdhdGlvbg4xMjcuMC4wLjE6OTg3MA";
+        assert_eq!(tokens("a").check(token, SystemTime::UNIX_EPOCH).unwrap(), "alice");
     }
 }

@@ -83,9 +83,12 @@ pub async fn meta(config: &Config, callers: u32, files: u32, place: &Place) -> R
         })
         .await?;
     if place.json {
-        return say_json(
-            &serde_json::json!({ "transport": transport, "creates_per_s": creates.per_second(), "statuses_per_s": statuses.per_second(), "deletes_per_s": deletes.per_second() }),
-        );
+        return say_json(&serde_json::json!({
+            "transport": transport,
+            "creates_per_s": creates.per_second(),
+            "statuses_per_s": statuses.per_second(),
+            "deletes_per_s": deletes.per_second(),
+        }));
     }
     say!("transport: {transport}")?;
     let rows = [("create and close", creates), ("status", statuses), ("delete", deletes)].map(

@@ -95,8 +95,14 @@ pub async fn detached(config: &Config, role: Role) -> Result<()> {
 pub fn loopback_warning(configured: &Address, listening: SocketAddr) -> Option<String> {
     let is_meant = configured.host.starts_with("localhost")
         || configured.host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok();
-    (listening.ip().is_loopback() && !is_meant).then(|| format!(
-        "{} resolves to {} on the namenode's host, so no other host can reach it\n  try: correct /etc/hosts there, or set dfs.namenode.rpc-bind-host=0.0.0.0", configured.host, listening.ip()))
+    (listening.ip().is_loopback() && !is_meant).then(|| {
+        format!(
+            "{} resolves to {} on the namenode's host, so no other host can reach it\n  try: \
+             correct /etc/hosts there, or set dfs.namenode.rpc-bind-host=0.0.0.0",
+            configured.host,
+            listening.ip()
+        )
+    })
 }
 
 async fn run_namenode(
@@ -141,9 +147,13 @@ pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()>
         &verbline_datanode::listening_address(config).await?.host,
     )
     .await?;
-    let mut datanode =
-        Datanode::start(config, &endpoint, port.observing(endpoint.server()), Some(port.port()))
-            .await?;
+    let mut datanode = Datanode::start(
+        config,
+        &endpoint,
+        port.observing(endpoint.server()),
+        Some(port.local_addr()),
+    )
+    .await?;
     let web = port.serve(config, &endpoint, config.namenode_address()?)?;
     let failure = serve(
         pid_file,

@@ -109,7 +109,8 @@ impl Running {
             && other.folders != own.folders
         {
             bail!(
-                "process {pid} in {} is the {role} of another cluster, at {}\n  try: give each cluster its own hadoop.tmp.dir",
+                "process {pid} in {} is the {role} of another cluster, at {}\n  try: give each \
+                 cluster its own hadoop.tmp.dir",
                 path.display(),
                 other.namenode
             );

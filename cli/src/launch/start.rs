@@ -76,8 +76,16 @@ async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> 
     let (mut checked, mut failures, mut warnings) = (Vec::new(), 0, BTreeSet::new());
     for (host, answer) in hosts.into_iter().zip(answers) {
         let agreed = answer.and_then(|facts| {
-            ensure!(facts.namenode == namenode, "its config has the namenode at {}, but this host's at {namenode}", facts.namenode);
-            ensure!(facts.secret.is_none() || facts.secret == secret, "it has another secret than the other hosts, and that is never overwritten\n  try: remove its ipc.secret.file");
+            ensure!(
+                facts.namenode == namenode,
+                "its config has the namenode at {}, but this host's at {namenode}",
+                facts.namenode
+            );
+            ensure!(
+                facts.secret.is_none() || facts.secret == secret,
+                "it has another secret than the other hosts, and that is never overwritten\n  \
+                 try: remove its ipc.secret.file"
+            );
             Ok(facts)
         });
         match agreed {
@@ -99,7 +107,8 @@ async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> 
     };
     ensure!(
         failures == 0 || partial,
-        "{failures} of the hosts failed their checks; nothing was started\n  try: --partial, to start without them"
+        "{failures} of the hosts failed their checks; nothing was started\n  try: --partial, to \
+         start without them"
     );
     if let Some(isolation) = master
         .isolation
@@ -134,7 +143,8 @@ fn check_new(checked: &[(Host, Facts)], failures: usize) -> Result<()> {
         .or_else(|| (failures > 0).then(|| "a host that failed its checks may hold blocks".into()))
     {
         Some(doubt) => bail!(
-            "the name folder is not formatted, but {doubt}; nothing was started\n  try: check dfs.namenode.name.dir, or run verbline namenode -format if this is a new cluster"
+            "the name folder is not formatted, but {doubt}; nothing was started\n  try: check \
+             dfs.namenode.name.dir, or run verbline namenode -format if this is a new cluster"
         ),
         None => Ok(()),
     }
@@ -164,15 +174,25 @@ async fn wait_for_registrations(
         for_all(awaited, |row| async move {
             match row.host.ask(origin, Action::Examine(Role::Datanode)).await {
                 Ok(State { running: None, log }) => {
-                    complain_of(row.host, format_args!("the datanode ended before it had registered; {log}"));
+                    complain_of(
+                        row.host,
+                        format_args!("the datanode ended before it had registered; {log}"),
+                    );
                     (row.state, row.running) = ("FAILED", None);
                 }
-                Ok(State { log, .. }) if is_late => complain_of(row.host, format_args!("the datanode has not registered within {limit:?} (dfs.client.retry.time); {log}")),
+                Ok(State { log, .. }) if is_late => complain_of(
+                    row.host,
+                    format_args!(
+                        "the datanode has not registered within {limit:?} \
+                         (dfs.client.retry.time); {log}"
+                    ),
+                ),
                 Ok(State { running, .. }) => row.running = running,
                 Err(error) if is_late => complain_of(row.host, error),
                 Err(_) => {}
             }
-        }).await;
+        })
+        .await;
         if is_late {
             return Ok(());
         }

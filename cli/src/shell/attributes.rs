@@ -123,7 +123,8 @@ impl<'a> Shell<'a> {
                     about(
                         location,
                         format_args!(
-                            "{left} replicas are still to be made or deleted, and none has been for {limit:?}; are there {wanted} datanodes?"
+                            "{left} replicas are still to be made or deleted, and none has been \
+                             for {limit:?}; are there {wanted} datanodes?"
                         )
                     )
                 ),

@@ -71,7 +71,8 @@ impl Shell<'_> {
     pub(super) async fn rm(&self) -> Result<()> {
         ensure!(
             self.invocation.has("-skipTrash") || !self.config.get(&keys::WANTS_TRASH)?,
-            "fs.trash.interval asks for a trash, but Verbline has none, so nothing was deleted\n  try: add -skipTrash, to delete for good"
+            "fs.trash.interval asks for a trash, but Verbline has none, so nothing was deleted\n  \
+             try: add -skipTrash, to delete for good"
         );
         for typed in self.invocation.operands {
             let Some(mut found) = self.note(self.expand(typed).await)? else { continue };
@@ -123,7 +124,12 @@ impl Shell<'_> {
         let parse = |text| {
             let time = DateTime::strptime("%Y%m%d:%H%M%S", text)
                 .and_then(|time| time.to_zoned(TimeZone::system()));
-            time.map(SystemTime::from).map_err(|_| Usage(format!("Unable to parse the specified timestamp {text}. The expected format is yyyyMMdd:HHmmss")))
+            time.map(SystemTime::from).map_err(|_| {
+                Usage(format!(
+                    "Unable to parse the specified timestamp {text}. The expected format is \
+                     yyyyMMdd:HHmmss"
+                ))
+            })
         };
         let (given, [modified, accessed]) = (
             self.invocation.value("-t").map(parse).transpose()?,

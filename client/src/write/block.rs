@@ -79,7 +79,8 @@ impl BlockWrite {
                         && !target.client.warned_of_short_chain.swap(true, Ordering::Relaxed)
                     {
                         tracing::warn!(
-                            "writing {replicas} of {wanted} replicas, because no more datanodes can take a block"
+                            "writing {replicas} of {wanted} replicas, because no more datanodes \
+                             can take a block"
                         );
                     }
                     return Ok(Self::new(grant, Some(chain)));

@@ -88,7 +88,16 @@ fn parse(path: &Path, text: &str) -> Result<Element, Error> {
             Event::CData(text) => current.text += &String::from_utf8_lossy(&text),
             Event::GeneralRef(name) => {
                 let entity = format!("&{};", String::from_utf8_lossy(&name));
-                current.text += &unescape(&entity).map_err(|_| problem(path, line, format_args!("the entity {entity} is not supported; use a ${{variable}} or xi:include")))?;
+                current.text += &unescape(&entity).map_err(|_| {
+                    problem(
+                        path,
+                        line,
+                        format_args!(
+                            "the entity {entity} is not supported; use a ${{variable}} or \
+                             xi:include"
+                        ),
+                    )
+                })?;
             }
             Event::Eof if open.is_empty() => return Ok(current),
             Event::Eof => {
@@ -184,7 +193,8 @@ impl Site<'_> {
         self.includes += 1;
         if depth == MAX_INCLUDE_DEPTH || self.includes > MAX_INCLUDES {
             return Err(refuse(&format_args!(
-                "includes go more than {MAX_INCLUDE_DEPTH} deep, or there are over {MAX_INCLUDES}; does a file include itself?"
+                "includes go more than {MAX_INCLUDE_DEPTH} deep, or there are over \
+                 {MAX_INCLUDES}; does a file include itself?"
             )));
         }
         match (target.try_exists(), include.children.iter().find(|child| child.name == "fallback"))

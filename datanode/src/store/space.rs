@@ -86,10 +86,17 @@ impl Store {
             .map(|(index, space)| (*index, room(space)))
             .filter(|(_, room)| *room >= size);
         let draws = roomy.map(|(index, room)| (index, -(1.0 - fastrand::f64()).ln() / room as f64));
-        match (draws.min_by(|left, right| left.1.total_cmp(&right.1)), spaces.iter().map(|(_, space)| space.available).max().unwrap_or(0)) {
+        match (
+            draws.min_by(|left, right| left.1.total_cmp(&right.1)),
+            spaces.iter().map(|(_, space)| space.available).max().unwrap_or(0),
+        ) {
             (Some((volume, _)), _) => Ok(Promise::new(self, volume, size)),
-            (None, most) if most >= size => Err(ErrorKind::RetryLater.because("its free space is kept for the blocks that it is writing")),
-            (None, most) => Err(ErrorKind::NoSpace.because(format_args!("a block needs {size} bytes, and its emptiest volume has {most} beyond dfs.datanode.du.reserved"))),
+            (None, most) if most >= size => Err(ErrorKind::RetryLater
+                .because("its free space is kept for the blocks that it is writing")),
+            (None, most) => Err(ErrorKind::NoSpace.because(format_args!(
+                "a block needs {size} bytes, and its emptiest volume has {most} beyond \
+                 dfs.datanode.du.reserved"
+            ))),
         }
     }
 }

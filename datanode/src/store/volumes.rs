@@ -34,8 +34,14 @@ impl Store {
         let identity = match known.next() {
             None => Identity::random(),
             Some((first, first_path)) => known.try_fold(first, |all, (next, path)| {
-                all.merged(next).ok_or_else(|| ErrorKind::WrongCluster.because(format_args!(
-                    "{} and {} belong to different datanodes; nothing was touched\n  try: take one of them out of dfs.datanode.data.dir", first_path.display(), path.display())))
+                all.merged(next).ok_or_else(|| {
+                    ErrorKind::WrongCluster.because(format_args!(
+                        "{} and {} belong to different datanodes; nothing was touched\n  try: \
+                         take one of them out of dfs.datanode.data.dir",
+                        first_path.display(),
+                        path.display()
+                    ))
+                })
             })?,
         };
         let store = Self {
@@ -124,9 +130,14 @@ impl Store {
             self.settings.tolerated_failures.unwrap_or(usize::MAX).min(total.saturating_sub(1));
         match failures[..] {
             _ if failures.len() <= tolerated => Ok(()),
-            [only] if total == 1 => Err(ErrorKind::Unavailable.because(format_args!("the datanode's only volume has failed: {only}"))),
+            [only] if total == 1 => Err(ErrorKind::Unavailable
+                .because(format_args!("the datanode's only volume has failed: {only}"))),
             _ => Err(ErrorKind::Unavailable.because(format_args!(
-                "{} of the datanode's {total} volumes have failed, and dfs.datanode.failed.volumes.tolerated allows {tolerated}\n  {}", failures.len(), failures.join("\n  ")))),
+                "{} of the datanode's {total} volumes have failed, and \
+                 dfs.datanode.failed.volumes.tolerated allows {tolerated}\n  {}",
+                failures.len(),
+                failures.join("\n  ")
+            ))),
         }
     }
 
@@ -134,7 +145,8 @@ impl Store {
         if self.volumes[volume].failure.set(cause.to_string()).is_ok() {
             let lost = self.catalog.lock().drop_volume(volume);
             tracing::error!(
-                "the volume {} has failed, and its {lost} replicas are not used before the next start: {cause}",
+                "the volume {} has failed, and its {lost} replicas are not used before the next \
+                 start: {cause}",
                 self.volumes[volume].folder.path().display()
             );
             if self.check_enough_volumes().is_err() {

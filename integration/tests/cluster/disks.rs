@@ -14,7 +14,8 @@ struct SmallDisk(Process);
 impl SmallDisk {
     async fn mount(cluster: &Cluster, size: &str) -> Self {
         let script = format!(
-            "mkdir small; exec unshare -rm sh -ec 'mount -t tmpfs -o size={size} none small; echo mounted >&2; exec sleep 600'"
+            "mkdir small; exec unshare -rm sh -ec 'mount -t tmpfs -o size={size} none small; echo \
+             mounted >&2; exec sleep 600'"
         );
         let holder = cluster.host().spawn(script).await;
         holder.logged("mounted").await;

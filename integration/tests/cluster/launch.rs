@@ -10,19 +10,25 @@ async fn isolated(script: &str) -> String {
     let host = Host::local();
     let script = format!("ip link set lo up; cp -r '{SBIN}' .; exec 2>&1\n{script}");
     std::fs::write(host.home.join("script"), script).unwrap();
-    host.run("PATH=$PATH:/usr/sbin:/sbin exec unshare --map-root-user --net --pid --fork --kill-child bash -e script").await
+    host.run(
+        "PATH=$PATH:/usr/sbin:/sbin exec unshare --map-root-user --net --pid --fork --kill-child \
+         bash -e script",
+    )
+    .await
 }
 
 #[tokio::test]
 async fn with_no_config_start_dfs_gives_a_working_cluster_and_formats_only_once() {
     let output = isolated(
         "sbin/start-dfs.sh; echo bytes | verbline dfs -put - /f 2>/dev/null; sbin/start-dfs.sh
-        sbin/stop-dfs.sh -D fs.defaultFS=localhost:1 -D dfs.name.dir=/a -D dfs.data.dir=/b || true; verbline status; sbin/stop-dfs.sh
+        sbin/stop-dfs.sh -D fs.defaultFS=localhost:1 -D dfs.name.dir=/a -D dfs.data.dir=/b || \
+         true; verbline status; sbin/stop-dfs.sh
         verbline status || echo status fails
         sleep 600 & for file in .verbline/*/run/*.pid; do echo $! >$file; done
         sbin/stop-dfs.sh; sbin/start-dfs.sh; verbline dfs -cat /f; sbin/stop-dfs.sh; kill -0 $!
         grep -c \"INFO stopping\" .verbline/*/logs/verbline-datanode-*.log",
-    ).await;
+    )
+    .await;
     let words = output.split_whitespace().collect::<Vec<_>>().join(" ");
     let counts = [
         "Formatted",
@@ -51,15 +57,18 @@ async fn with_no_config_start_dfs_gives_a_working_cluster_and_formats_only_once(
 #[tokio::test]
 async fn start_dfs_starts_nothing_on_a_doubtful_config() {
     let output = isolated(
-        "verbline start-dfs >/dev/null; echo bytes | verbline dfs -put - /f; verbline stop-dfs >/dev/null
+        "verbline start-dfs >/dev/null; echo bytes | verbline dfs -put - /f; verbline stop-dfs \
+         >/dev/null
         refused() { if verbline \"$@\" start-dfs; then exit 1; fi; }
         refused -D dfs.namenode.name.dir=$HOME/unmounted
-        mkdir -p hdfs/current; refused -D dfs.namenode.name.dir=$HOME/hdfs -D dfs.datanode.data.dir=$HOME/hdfs
+        mkdir -p hdfs/current; refused -D dfs.namenode.name.dir=$HOME/hdfs -D \
+         dfs.datanode.data.dir=$HOME/hdfs
         refused -D dfs.datanode.data.dir=data
         refused -D dfs.hosts=allowed -D dfs.replication=x
         find hdfs unmounted 2>/dev/null | xargs; verbline status | grep -c 'not running'
         verbline namenode -format -force; refused; verbline stop-dfs",
-    ).await;
+    )
+    .await;
     assert_mentions(
         output,
         &[
@@ -82,12 +91,18 @@ async fn two_clusters_share_a_host_and_a_home_through_contact_files() {
     let contacts = ["one.toml", "two.xml"];
     for contact in contacts {
         let verbline = format!(
-            "verbline -D ipc.transport=tcp -D fs.defaultFS={}:0 -D 'hadoop.tmp.dir=${{user.home}}/\"<{contact}>\"/${{host.name}}'",
+            "verbline -D ipc.transport=tcp -D fs.defaultFS={}:0 -D \
+             'hadoop.tmp.dir=${{user.home}}/\"<{contact}>\"/${{host.name}}'",
             host.address
         );
         let datanode = host.spawn(format!("exec verbline --config {contact} datanode")).await;
         datanode.logged("waiting up to 60s").await;
-        let client = host.spawn(format!("verbline dfsadmin --config {contact} -wait 1; echo {contact} | verbline dfs --config {contact} -put - /f")).await;
+        let client = host
+            .spawn(format!(
+                "verbline dfsadmin --config {contact} -wait 1; echo {contact} | verbline dfs \
+                 --config {contact} -put - /f"
+            ))
+            .await;
         host.run(format!("{verbline} namenode -format")).await;
         daemons.extend([
             datanode,
@@ -108,14 +123,19 @@ async fn two_clusters_share_a_host_and_a_home_through_contact_files() {
         host.refused("verbline --config one.toml -D dfs.client.retry.time=100ms dfs -ls /").await,
         &["one.toml has not appeared within 100ms"],
     );
-    let overwrite = "echo mine >notes; verbline namenode -format; verbline -D fs.defaultFS=localhost:0 namenode --contact notes";
+    let overwrite = "echo mine >notes; verbline namenode -format; verbline -D \
+                     fs.defaultFS=localhost:0 namenode --contact notes";
     assert_mentions(host.refused(overwrite).await, &["notes: it exists, and is no contact file"]);
 }
 
 #[tokio::test]
 async fn getconf_shows_values_as_written_with_their_sources_whatever_is_wrong() {
     let host = Host::local();
-    host.run("mkdir conf; printf 'dfs.replication = \" x${dfs.blocksize} \"\\n\"io.unused\" = 1\\n' >conf/verbline.toml").await;
+    host.run(
+        "mkdir conf; printf 'dfs.replication = \" x${dfs.blocksize} \"\\n\"io.unused\" = 1\\n' \
+         >conf/verbline.toml",
+    )
+    .await;
     assert_eq!(
         host.run(
             "HADOOP_CONF_DIR=conf verbline getconf -D dfs.block.size=1m -confKey dfs.replication"

@@ -164,7 +164,12 @@ async fn a_folder_with_hadoops_data_is_refused_untouched_even_with_force() {
         ("dfs.namenode.name.dir", "namenode -format -force"),
         ("dfs.datanode.data.dir", "datanode"),
     ] {
-        let refusal = host.refused(format!("verbline -D ipc.auth=none -D dfs.datanode.address=127.0.0.1:0 -D {key}=hdfs {command}")).await;
+        let refusal = host
+            .refused(format!(
+                "verbline -D ipc.auth=none -D dfs.datanode.address=127.0.0.1:0 -D {key}=hdfs \
+                 {command}"
+            ))
+            .await;
         assert_mentions(refusal, &["\"current\"", "nothing was touched", key]);
     }
     assert_eq!(host.run("find hdfs").await, "hdfs\nhdfs/current\nhdfs/current/VERSION\n");
@@ -190,7 +195,13 @@ async fn images_are_saved_by_count_and_by_time_and_a_damaged_one_is_passed_over(
         };
         until_equal(is_trimmed, true).await;
         cluster.namenode.stop().await;
-        cluster.host().run("images=(name/*image*); [ ${#images[@]} = 2 ]; printf damage | dd of=${images[1]} bs=1 seek=99 conv=notrunc").await;
+        cluster
+            .host()
+            .run(
+                "images=(name/*image*); [ ${#images[@]} = 2 ]; printf damage | dd of=${images[1]} \
+                 bs=1 seek=99 conv=notrunc",
+            )
+            .await;
         cluster.revive_namenode().await;
         assert_mentions(
             cluster.namenode.output().await.stderr,

@@ -15,8 +15,8 @@ fn with_dfs(cluster: &Cluster, script: &str) -> String {
 async fn fixture() -> Cluster {
     let cluster = Cluster::local(1, "").await;
     cluster.client().await.set_mode("/", 0o777).await.unwrap();
-    let script =
-        "mkdir -p in/tree/sub out; echo hello >in/a; seq 400000 >in/big; echo y >in/tree/sub/y
+    let script = "mkdir -p in/tree/sub out; echo hello >in/a; seq 400000 >in/big; echo y \
+                  >in/tree/sub/y
         dfs -mkdir -p /s/d /s/empty /user/alice; dfs -put in/a in/big in/tree /s/d";
     cluster.host().run(with_dfs(&cluster, script)).await;
     cluster
@@ -25,7 +25,8 @@ async fn fixture() -> Cluster {
 #[tokio::test]
 async fn listings_have_hadoops_columns() {
     let cluster = fixture().await;
-    let script = "{ dfs -ls /s/d/ /s/empty; dfs -ls -h /s/d/big; dfs -ls -R -C /s/d/tree; dfs -put in/a; dfs -ls; } | sed -E 's/[0-9-]{10} [0-9:]{5}/TIME/'";
+    let script = "{ dfs -ls /s/d/ /s/empty; dfs -ls -h /s/d/big; dfs -ls -R -C /s/d/tree; dfs \
+                  -put in/a; dfs -ls; } | sed -E 's/[0-9-]{10} [0-9:]{5}/TIME/'";
     assert_eq!(
         cluster.host().run(with_dfs(&cluster, script)).await,
         "Found 3 items
@@ -86,7 +87,8 @@ async fn each_mistake_has_its_line_and_exit_code() {
         (
             "-chown bob /s/d/a",
             1,
-            "chown: changing ownership of '/s/d/a': Permission denied: user=alice is not a superuser, and cannot give /s/d/a away",
+            "chown: changing ownership of '/s/d/a': Permission denied: user=alice is not a \
+             superuser, and cannot give /s/d/a away",
         ),
         ("-ls '/s/[a'", 1, "ls: Illegal file pattern: unclosed character class in `[a'"),
         (
@@ -97,7 +99,8 @@ async fn each_mistake_has_its_line_and_exit_code() {
         (
             "-D dfs.client.retry.time=0 -setrep -w 2 /s/d/a",
             1,
-            "setrep: `/s/d/a': 1 replicas are still to be made or deleted, and none has been for 0ns; are there 2 datanodes?",
+            "setrep: `/s/d/a': 1 replicas are still to be made or deleted, and none has been for \
+             0ns; are there 2 datanodes?",
         ),
         ("-test -z /s/d/a", 1, ""),
         ("-test -d /s/nope", 1, ""),
@@ -153,10 +156,13 @@ async fn trees_and_odd_names_survive_put_mv_and_get() {
 #[tokio::test]
 async fn links_and_modes_survive_get_and_a_loop_of_links_ends_put() {
     let cluster = fixture().await;
-    let script = "seq 99 >real; cp real private; chmod 600 private; ln -s real link; ln -s .. in/tree/sub/up
-        dfs -get -f /s/d/a link; dfs -get -f /s/d/a private; readlink link; cat real; stat -c %a private
+    let script = "seq 99 >real; cp real private; chmod 600 private; ln -s real link; ln -s .. \
+                  in/tree/sub/up
+        dfs -get -f /s/d/a link; dfs -get -f /s/d/a private; readlink link; cat real; stat -c %a \
+                  private
         ! dfs -put in/tree /t 2>&1; dfs -ls -R -C /t";
-    let expected = "real\nhello\n600\nput: `in/tree/sub/up': it links to a directory that it is in\n/t/sub\n/t/sub/y\n";
+    let expected = "real\nhello\n600\nput: `in/tree/sub/up': it links to a directory that it is \
+                    in\n/t/sub\n/t/sub/y\n";
     assert_eq!(cluster.host().run(with_dfs(&cluster, script)).await, expected);
 }
 
@@ -184,7 +190,8 @@ async fn a_file_larger_than_any_process_streams_through() {
         Cluster::local(2, "-D dfs.blocksize=128m -D dfs.datanode.synconclose=false").await;
     cluster.client().await.set_mode("/", 0o777).await.unwrap();
     // The limit is on all writable memory, stacks included, so a buffering client would fail.
-    let script = "ulimit -d 200000; export TOKIO_WORKER_THREADS=2; head -c 400M /dev/zero | dfs -put - /f; dfs -cat /f | wc -c";
+    let script = "ulimit -d 200000; export TOKIO_WORKER_THREADS=2; head -c 400M /dev/zero | dfs \
+                  -put - /f; dfs -cat /f | wc -c";
     assert_eq!(cluster.host().run(with_dfs(&cluster, script)).await, format!("{}\n", 400 << 20));
     for daemon in cluster.datanodes.iter().chain([&cluster.namenode]) {
         assert!(daemon.memory("VmHWM").await < 200 << 10);
@@ -247,7 +254,7 @@ async fn each_command_prints_what_hadoops_does() {
             "/s/d/a\tMD5-of-0MD5-of-512CRC32C\t0000020000000000000000002b559725e23eb93541b0675b41e25ab3\nbig\tMD5-of-2048MD5-of-512CRC32C\t000002000000000000000800f3cf6c0d15be93d29e2af84d62b057b4\nz\tMD5-of-0MD5-of-0CRC32\t00000000000000000000000070bc8f4b72a86921468bf8e8441dce51\n",
         ),
         (
-            "dfs -help rmdir | head -n 1; verbline completions bash | grep -c -e -appendToFile",
+            "dfs -help rmdir | sed -n 1p; verbline completions bash | grep -c -e -appendToFile",
             "-rmdir [--ignore-fail-on-non-empty] PATH...\n1\n",
         ),
     ] {
@@ -276,7 +283,8 @@ async fn a_url_reaches_another_cluster() {
     );
     crate::write(&first.client().await, "/d/f", b"bytes").await;
     let script = format!(
-        "dfs -cp /d {url}/; dfs -ls -C -R {url}; dfs -cat '{url}/d/*'; ! dfs -mv {url}/d/f /d/g 2>&1"
+        "dfs -cp /d {url}/; dfs -ls -C -R {url}; dfs -cat '{url}/d/*'; ! dfs -mv {url}/d/f /d/g \
+         2>&1"
     );
     assert_eq!(
         first.host().run(with_dfs(&first, &script)).await,

@@ -1,10 +1,13 @@
 //! WebHDFS, the status page and metrics. The tests that need Python or Chromium are ignored unless
 //! `integration/test` runs them.
 
+use futures_util::future::try_join_all;
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use verbline_client::SafeModeAction;
 use verbline_integration::{
-    Cluster, MIB, Process, assert_mentions, eventually, random_bytes, until_equal,
+    Cluster, Host, MIB, Process, assert_mentions, eventually, random_bytes, until_equal,
 };
 
 use crate::{read, write};
@@ -17,6 +20,8 @@ async fn http_address(daemon: &Process) -> String {
     })
     .await
 }
+
+const KIND: &str = "/RemoteException/exception";
 
 struct Site {
     cluster: Cluster,
@@ -32,7 +37,12 @@ impl Site {
 
     /// The status and the body, after any redirect.
     async fn curl(&self, options: &str, rest: &str) -> (u16, String) {
-        let output = self.cluster.host().run(format!("curl -sSLg --noproxy '*' --path-as-is -w '%{{http_code}}' {options} 'http://{}{rest}'", self.address)).await;
+        let curl = "curl -sSLg --noproxy '*' --path-as-is -w '%{http_code}'";
+        let output = self
+            .cluster
+            .host()
+            .run(format!("{curl} {options} 'http://{}{rest}'", self.address))
+            .await;
         let (body, status) = output.split_at(output.len() - 3);
         (status.parse().unwrap(), body.into())
     }
@@ -43,6 +53,24 @@ impl Site {
             .curl(options, &format!("/webhdfs/v1{path}?user.name=alice&unknown=1&op={query}"))
             .await;
         (status, serde_json::from_str(&body).unwrap_or(body.into()))
+    }
+
+    /// Sends the datanode the `start` of `length` bytes for `/f`, as the superuser.
+    async fn begin_upload(
+        &self,
+        method: &str,
+        query: &str,
+        start: &[u8],
+        length: usize,
+    ) -> TcpStream {
+        let datanode = http_address(&self.cluster.datanodes[0]).await;
+        let target = format!("/webhdfs/v1/f?user.name={}&op={query}", verbline_conf::login_name());
+        let head = format!(
+            "{method} {target} HTTP/1.1\r\nHost: {datanode}\r\nContent-Length: {length}\r\n\r\n"
+        );
+        let mut upload = TcpStream::connect(datanode).await.unwrap();
+        upload.write_all(&[head.as_bytes(), start].concat()).await.unwrap();
+        upload
     }
 
     async fn token(&self, arguments: &str) -> String {
@@ -57,14 +85,7 @@ async fn each_operation_answers_as_hadoops_does() {
     let (file, yes, no) = ("/d/a%20+%2541", json!(true), json!(false));
     for (options, path, query, status, pointer, expected) in [
         ("-T file", file, "CREATE&permission=640&replication=2", 201, "", json!("")),
-        (
-            "-T file",
-            file,
-            "CREATE",
-            403,
-            "/RemoteException/exception",
-            json!("FileAlreadyExistsException"),
-        ),
+        ("-T file", file, "CREATE", 403, KIND, json!("FileAlreadyExistsException")),
         (
             "",
             file,
@@ -83,44 +104,41 @@ async fn each_operation_answers_as_hadoops_does() {
             "/RemoteException/javaClassName",
             json!("java.io.IOException"),
         ),
-        (
-            "",
-            file,
-            "OPEN&user.name=eve",
-            403,
-            "/RemoteException/exception",
-            json!("AccessControlException"),
-        ),
-        (
-            "",
-            file,
-            "OPEN&offset=x",
-            400,
-            "/RemoteException/exception",
-            json!("IllegalArgumentException"),
-        ),
+        ("", file, "OPEN&user.name=eve", 403, KIND, json!("AccessControlException")),
+        ("", file, "OPEN&offset=x", 400, KIND, json!("IllegalArgumentException")),
         (
             "-H 'Origin: http://other.example'",
             file,
             "OPEN",
             403,
             "/RemoteException/message",
-            json!("requests from other web sites are refused"),
+            json!("requests from web pages, or under an unknown host name, are refused"),
         ),
         (
             "-H 'Sec-Fetch-Site: cross-site'",
             "/",
             "LISTSTATUS",
             403,
-            "/RemoteException/exception",
+            KIND,
             json!("AccessControlException"),
         ),
+        (
+            "-H 'Host: rebound.example'",
+            "/",
+            "LISTSTATUS",
+            403,
+            KIND,
+            json!("AccessControlException"),
+        ),
+        ("--max-redirs 0", file, "OPEN&offset=13", 403, KIND, json!("IOException")),
+        ("-T file", "/g", "CREATE", 201, "", json!("")),
+        ("-T file", "/g", "CREATE&createflag=create,OVERWRITE", 201, "", json!("")),
         ("", "/d", "LISTSTATUS", 200, "/FileStatuses/FileStatus/0/pathSuffix", json!("a +%41")),
         ("", file, "LISTSTATUS", 200, "/FileStatuses/FileStatus/0/permission", json!("640")),
         (
             "",
             "",
-            "LISTSTATUS_BATCH&startAfter=d",
+            "LISTSTATUS_BATCH&startAfter=g",
             200,
             "/DirectoryListing/partialListing/FileStatuses/FileStatus",
             json!([]),
@@ -145,53 +163,18 @@ async fn each_operation_answers_as_hadoops_does() {
             "/BlockLocations/BlockLocation/0/length",
             json!(12),
         ),
-        (
-            "",
-            file,
-            "CHECKACCESS&fsaction=--x",
-            403,
-            "/RemoteException/exception",
-            json!("AccessControlException"),
-        ),
+        ("", file, "CHECKACCESS&fsaction=--x", 403, KIND, json!("AccessControlException")),
         ("-X PUT", "/e/f", "MKDIRS&permission=700", 200, "/boolean", yes.clone()),
         ("-X PUT", "/d", "RENAME&destination=/e/f", 200, "/boolean", yes.clone()),
         ("-X PUT", "/d", "RENAME&destination=/x", 200, "/boolean", no.clone()),
         ("-X PUT", "/e/f/d", "SETTIMES&modificationtime=5&accesstime=-1", 200, "", json!("")),
         ("", "/e/f/d", "GETFILESTATUS", 200, "/FileStatus/modificationTime", json!(5)),
         ("-X PUT", "/e", "SETPERMISSION&permission=1777", 200, "", json!("")),
-        (
-            "-X PUT",
-            "/e",
-            "SETOWNER&owner=eve",
-            403,
-            "/RemoteException/exception",
-            json!("AccessControlException"),
-        ),
+        ("-X PUT", "/e", "SETOWNER&owner=eve", 403, KIND, json!("AccessControlException")),
         ("-X PUT", "/e", "SETREPLICATION&replication=1", 200, "/boolean", no.clone()),
-        (
-            "-X POST",
-            "/e",
-            "TRUNCATE",
-            400,
-            "/RemoteException/exception",
-            json!("UnsupportedOperationException"),
-        ),
-        (
-            "",
-            "/e",
-            "DELETE&recursive=true",
-            400,
-            "/RemoteException/exception",
-            json!("IllegalArgumentException"),
-        ),
-        (
-            "-X DELETE",
-            "/e",
-            "DELETE",
-            403,
-            "/RemoteException/exception",
-            json!("PathIsNotEmptyDirectoryException"),
-        ),
+        ("-X POST", "/e", "TRUNCATE", 400, KIND, json!("UnsupportedOperationException")),
+        ("", "/e", "DELETE&recursive=true", 400, KIND, json!("IllegalArgumentException")),
+        ("-X DELETE", "/e", "DELETE", 403, KIND, json!("PathIsNotEmptyDirectoryException")),
         ("-X DELETE", "/e", "DELETE&recursive=True", 200, "/boolean", yes),
         ("-X DELETE", "/e", "DELETE", 200, "/boolean", no),
     ] {
@@ -228,30 +211,53 @@ async fn under_a_secret_only_a_token_gives_access_and_it_stays_out_of_the_logs()
 #[tokio::test]
 async fn an_upload_that_breaks_off_leaves_no_lease_and_a_broken_create_the_old_file() {
     let site = Site::start(1, "-D ipc.auth=none").await;
-    let (client, datanode, bytes) = (
-        site.cluster.client().await,
-        http_address(&site.cluster.datanodes[0]).await,
-        random_bytes(3 * MIB),
-    );
+    let (client, bytes) = (site.cluster.client().await, random_bytes(3 * MIB));
     write(&client, "/f", b"old").await;
     let open_files = async || client.cluster_report().await.unwrap().open_files;
     for (method, operation, longest) in
         [("PUT", "CREATE&overwrite=true", 3), ("POST", "APPEND", 3 + 3 * MIB)]
     {
-        let mut upload = tokio::net::TcpStream::connect(&datanode).await.unwrap();
-        let head = format!(
-            "{method} /webhdfs/v1/f?user.name={}&op={operation} HTTP/1.1\r\nHost: x\r\nContent-Length: {}\r\n\r\n",
-            client.user(),
-            4 * MIB
-        );
-        upload.write_all(&[head.as_bytes(), &bytes].concat()).await.unwrap();
+        let upload = site.begin_upload(method, operation, &bytes, 4 * MIB).await;
         until_equal(open_files, 1).await;
         drop(upload);
         until_equal(open_files, 0).await;
+        until_equal(async || client.status("/").await.unwrap().entries, 1).await;
         let found = read(&client, "/f").await.unwrap();
         assert!(found.len() <= longest && bytes.starts_with(found.strip_prefix(b"old").unwrap()));
-        assert_eq!(client.status("/").await.unwrap().entries, 1);
     }
+}
+
+#[tokio::test]
+async fn an_upload_that_safe_mode_breaks_is_removed_afterwards() {
+    let site = Site::start(1, "-D ipc.auth=none").await;
+    let client = site.cluster.client().await;
+    let mut upload = site.begin_upload("PUT", "CREATE", b"", 1).await;
+    until_equal(async || client.status("/").await.unwrap().entries, 1).await;
+    client.safe_mode(SafeModeAction::Enter).await.unwrap();
+    upload.write_all(b"x").await.unwrap();
+    let mut answer = [0; 12];
+    upload.read_exact(&mut answer).await.unwrap();
+    assert_eq!(&answer, b"HTTP/1.1 403");
+    client.safe_mode(SafeModeAction::Leave).await.unwrap();
+    until_equal(async || client.status("/").await.unwrap().entries, 0).await;
+}
+
+#[tokio::test]
+async fn a_long_listing_is_whole_and_a_redirect_goes_to_the_datanodes_own_http_host() {
+    let other = Host::local().address;
+    let site =
+        Site::start(1, &format!("-D ipc.auth=none -D dfs.datanode.http.address={other}:0")).await;
+    let (client, names) = (
+        site.cluster.client().await,
+        Vec::from_iter((1000..3001).map(|number| format!("/d/{number}"))),
+    );
+    try_join_all(names.iter().map(|name| client.create_dir_all(name))).await.unwrap();
+    for (path, count) in [("/d", names.len()), ("/d/1000", 0)] {
+        let listing = site.call("", path, "LISTSTATUS").await.1;
+        assert_eq!(listing["FileStatuses"]["FileStatus"].as_array().unwrap().len(), count);
+    }
+    let location = site.call("-X PUT", "/f", "CREATE&noredirect=true").await.1;
+    assert_mentions(location, &[&format!("http://{other}:")]);
 }
 
 #[tokio::test]
@@ -339,10 +345,16 @@ async fn pandas_pyarrow_and_hdfs_work_unchanged() {
 async fn the_page_shows_a_dead_datanode_a_fall_back_and_a_host_name_as_text() {
     const HOST_NAME: &str = "<img src=x onerror=alert(1)>";
     // One end of each connection rules out every RDMA device, on hosts that have one too.
-    let site = Site::start(2, "-D ipc.transport=auto -D ipc.rdma.gid-index=255 -D dfs.namenode.heartbeat.recheck-interval=100").await;
+    let site = Site::start(
+        2,
+        "-D ipc.transport=auto -D ipc.rdma.gid-index=255 -D \
+         dfs.namenode.heartbeat.recheck-interval=100",
+    )
+    .await;
     let (cluster, client) = (&site.cluster, site.cluster.client().await);
     let renamed = format!(
-        "import os, socket, sys; socket.sethostname(\"{HOST_NAME}\"); os.execvp(sys.argv[1], sys.argv[1:])"
+        "import os, socket, sys; socket.sethostname(\"{HOST_NAME}\"); os.execvp(sys.argv[1], \
+         sys.argv[1:])"
     );
     cluster
         .host()
@@ -372,7 +384,9 @@ async fn the_page_shows_a_dead_datanode_a_fall_back_and_a_host_name_as_text() {
             .await;
     }
 
-    let chromium = "chromium --headless --no-sandbox --no-proxy-server --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND, EXCLUDE 127.*' --window-size=1160,800 --virtual-time-budget=1500";
+    let chromium = "chromium --headless --no-sandbox --no-proxy-server \
+                    --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND, \
+                    EXCLUDE 127.*' --window-size=1160,730 --virtual-time-budget=1500";
     let page = cluster.host().run(format!("{chromium} --dump-dom http://{}/", site.address)).await;
     assert_mentions(
         &page,

@@ -95,11 +95,12 @@ async fn holdings(server: &Process, probe: &ProbeClient) -> (Holdings, String) {
     (probe.holdings().await.unwrap(), outside)
 }
 
-lab_tests! {
-    async fn five_hundred_broken_connections_leave_the_server_as_it_was(lab) {
+lab_tests!(
+    async fn five_hundred_broken_connections_leave_the_server_as_it_was(lab: Lab) {
         // Little enough memory for the warm-up to fill the pool.
         let server = start_server(&lab.guests[1], "ipc.transport=rdma ipc.rdma.memory=7m").await;
-        let (steady, endpoint) = (Lab::endpoint().build().unwrap(), Lab::endpoint().build().unwrap());
+        let (steady, endpoint) =
+            (Lab::endpoint().build().unwrap(), Lab::endpoint().build().unwrap());
         let probe = ProbeClient::new(steady.connect(SERVER).await.unwrap());
         let (connection, done) = (probe.connection().clone(), Arc::new(AtomicBool::new(false)));
         let working = tokio::spawn({
@@ -115,14 +116,21 @@ lab_tests! {
         let mut random = fastrand::Rng::with_seed(1);
         echo(probe.connection(), 4 * MIB).await.unwrap();
         churn(&lab, &endpoint, WARM_UP, &mut random).await;
-        let settled = Holdings { connections: 1, queue_pairs: 2, regions: 4, registered_bytes: 3 * MIB + (124 << 10), held_calls: 0 };
+        let settled = Holdings {
+            connections: 1,
+            queue_pairs: 2,
+            regions: 4,
+            registered_bytes: 3 * MIB + (124 << 10),
+            held_calls: 0,
+        };
         // A buffer that was posted when its connection died is unregistered; a transfer refills the pool.
         let refilled = async || {
             echo(probe.connection(), 4 * MIB).await.unwrap();
             holdings(&server, &probe).await
         };
         until_equal(async || refilled().await.0, settled).await;
-        let (before, memory_before) = (holdings(&server, &probe).await, server.memory("RssAnon").await);
+        let (before, memory_before) =
+            (holdings(&server, &probe).await, server.memory("RssAnon").await);
 
         churn(&lab, &endpoint, CONNECTIONS, &mut random).await;
         until_equal(refilled, before.clone()).await;
@@ -133,6 +141,9 @@ lab_tests! {
         done.store(true, Ordering::Relaxed);
         working.await.unwrap();
         let stats = steady.stats();
-        assert_eq!(stats.connections[0].traffic, stats.traffic, "the working client had to reconnect");
+        assert_eq!(
+            stats.connections[0].traffic, stats.traffic,
+            "the working client had to reconnect"
+        );
     }
-}
+);

@@ -25,15 +25,23 @@ async fn bytes_in(guest: &Host, counter: &str) -> u64 {
         .unwrap()
 }
 
-lab_tests! {
-    async fn a_real_file_crosses_three_guests_as_roce_and_survives_a_restart(lab) {
+lab_tests!(
+    async fn a_real_file_crosses_three_guests_as_roce_and_survives_a_restart(lab: Lab) {
         let [first, second, third] = &lab.guests;
         for guest in &lab.guests {
             Lab::tamper(guest, COUNT_PACKETS).await;
         }
-        let mut cluster = Cluster::start(first, &lab.guests, "-D ipc.transport=rdma -D dfs.blocksize=8m -D dfs.heartbeat.interval=1s").await;
+        let mut cluster = Cluster::start(
+            first,
+            &lab.guests,
+            "-D ipc.transport=rdma -D dfs.blocksize=8m -D dfs.heartbeat.interval=1s",
+        )
+        .await;
         let (verbline, client) = (cluster.verbline(), cluster.client().await);
-        assert_mentions(first.run(format!("{verbline} dfsadmin -report")).await, &["3 of 3 live, 3 of those on RDMA", "rdma       rxe0:1"]);
+        assert_mentions(
+            first.run(format!("{verbline} dfsadmin -report")).await,
+            &["3 of 3 live, 3 of those on RDMA", "rdma       rxe0:1"],
+        );
 
         // Two real binaries, which every guest has.
         let file = "original";
@@ -46,15 +54,26 @@ lab_tests! {
         eventually(async || {
             let datanodes = client.cluster_report().await.unwrap().datanodes;
             // Only a last packet of under 32 KiB does not take the bulk path.
-            let stored = datanodes.iter().all(|node| node.replicas == size.div_ceil(8 << 20) && node.space.used == size && node.traffic.bulk_bytes_received + (32 << 10) > size);
-            assert!(datanodes.iter().all(|node| node.traffic.frame_bytes_received < size / 50 && node.traffic.bulk_bytes_copied == 0), "{datanodes:?}");
+            let stored = datanodes.iter().all(|node| {
+                node.replicas == size.div_ceil(8 << 20)
+                    && node.space.used == size
+                    && node.traffic.bulk_bytes_received + (32 << 10) > size
+            });
+            assert!(
+                datanodes.iter().all(|node| node.traffic.frame_bytes_received < size / 50
+                    && node.traffic.bulk_bytes_copied == 0),
+                "{datanodes:?}"
+            );
             if stored { Ok(()) } else { Err(format!("{datanodes:?}")) }
         })
         .await;
         for guest in [second, third] {
             let (roce, tcp) = (bytes_in(guest, "roce").await, bytes_in(guest, "tcp_bytes").await);
             println!("{}: {roce} bytes of RoCE, {tcp} of TCP", guest.address);
-            assert!(roce > size && tcp < 50_000, "{roce} bytes of RoCE and {tcp} of TCP for a file of {size}");
+            assert!(
+                roce > size && tcp < 50_000,
+                "{roce} bytes of RoCE and {tcp} of TCP for a file of {size}"
+            );
         }
         println!("{size} bytes stored");
         third.run(format!("{verbline} dfs -get /file copy; cmp copy '{file}'")).await;
@@ -64,40 +83,76 @@ lab_tests! {
         cluster.datanodes[1].stop().await;
         let before = bytes_in(second, "roce").await;
         second.run(format!("{verbline} dfs -cat /file | cmp - '{file}'")).await;
-        assert!(bytes_in(second, "roce").await > before + size && bytes_in(second, "tcp_bytes").await < 100_000);
+        assert!(
+            bytes_in(second, "roce").await > before + size
+                && bytes_in(second, "tcp_bytes").await < 100_000
+        );
     }
 
-    async fn nothing_acknowledged_is_lost_in_a_round_of_chaos(lab) {
+    async fn nothing_acknowledged_is_lost_in_a_round_of_chaos(lab: Lab) {
         let chaos = Chaos { seed: 2, faults: 8, beat: Duration::from_millis(400) };
-        let mut cluster = Cluster::start(&lab.guests[0], &lab.guests, &format!("-D ipc.transport=rdma {}", chaos.options())).await;
+        let mut cluster = Cluster::start(
+            &lab.guests[0],
+            &lab.guests,
+            &format!("-D ipc.transport=rdma {}", chaos.options()),
+        )
+        .await;
         let tally = chaos.run(&mut cluster).await;
         println!("{tally:?}");
         assert!(tally.flushes > 0 && tally.reads > 0 && tally.failed_writes < tally.creates);
     }
 
-    async fn a_repair_copy_crosses_on_the_bulk_path(lab) {
-        let cluster = Cluster::start(&lab.guests[0], &lab.guests[1..], "-D ipc.transport=rdma -D dfs.heartbeat.interval=1s").await;
+    async fn a_repair_copy_crosses_on_the_bulk_path(lab: Lab) {
+        let cluster = Cluster::start(
+            &lab.guests[0],
+            &lab.guests[1..],
+            "-D ipc.transport=rdma -D dfs.heartbeat.interval=1s",
+        )
+        .await;
         let (verbline, client) = (cluster.verbline(), cluster.client().await);
-        lab.guests[0].run(format!("head -c 3M bin/verbline >file; {verbline} dfs -D dfs.replication=1 -put file /")).await;
+        lab.guests[0]
+            .run(format!(
+                "head -c 3M bin/verbline >file; {verbline} dfs -D dfs.replication=1 -put file /"
+            ))
+            .await;
         client.set_replication("/file", 2).await.unwrap();
-        let received = async || client.cluster_report().await.unwrap().datanodes.iter().map(|node| (node.replicas, node.traffic.bulk_bytes_received)).collect::<Vec<_>>();
+        let received = async || {
+            client
+                .cluster_report()
+                .await
+                .unwrap()
+                .datanodes
+                .iter()
+                .map(|node| (node.replicas, node.traffic.bulk_bytes_received))
+                .collect::<Vec<_>>()
+        };
         until_equal(received, vec![(2, 3 << 20); 2]).await;
         cluster.datanodes[0].stop().await;
         lab.guests[0].run(format!("{verbline} dfs -cat /file | cmp - file")).await;
     }
 
-    async fn the_demo_runs_over_rdma_as_an_ordinary_user_under_eight_mebibytes(lab) {
-        let demo = format!("head -c 5M bin/verbline >sample; {} verbline demo -D ipc.transport=rdma sample", Lab::as_user_with_limit(8 << 20));
+    async fn the_demo_runs_over_rdma_as_an_ordinary_user_under_eight_mebibytes(lab: Lab) {
+        let demo = format!(
+            "head -c 5M bin/verbline >sample; {} verbline demo -D ipc.transport=rdma sample",
+            Lab::as_user_with_limit(8 << 20)
+        );
         assert_mentions(lab.guests[1].run(demo).await, &["Transport: rdma, rxe0:1", "identical"]);
     }
 
-    async fn a_datanode_that_falls_back_is_a_warning_and_shows_in_the_report(lab) {
+    async fn a_datanode_that_falls_back_is_a_warning_and_shows_in_the_report(lab: Lab) {
         let [first, second, _] = &lab.guests;
         Lab::tamper(second, "rdma link delete rxe0").await;
         let cluster = Cluster::start(first, &lab.guests[1..], "-D dfs.heartbeat.interval=1s").await;
         let report = first.run(format!("{} dfsadmin -report", cluster.verbline())).await;
-        assert_mentions(report, &["2 of 2 live, 1 of those on RDMA", "fell back to TCP with 192.0.2.2:", "rxe1:1 cannot be used: it is DOWN"]);
+        assert_mentions(
+            report,
+            &[
+                "2 of 2 live, 1 of those on RDMA",
+                "fell back to TCP with 192.0.2.2:",
+                "rxe1:1 cannot be used: it is DOWN",
+            ],
+        );
         cluster.namenode.logged("WARN using TCP instead of RDMA with 192.0.2.2").await;
         cluster.datanodes[0].logged("WARN using TCP until RDMA works on this host").await;
     }
-}
+);

@@ -3,12 +3,13 @@
 
 /// Declares tests that get a freshly reset lab.
 macro_rules! lab_tests {
-    ($(async fn $name:ident($lab:ident) $body:block)*) => {$(
+    ($(async fn $name:ident($lab:ident: $type:ty $(,)?) $body:block)*) => {$(
         #[tokio::test(flavor = "multi_thread")]
         #[ignore = "needs the lab: run integration/test"]
         async fn $name() {
-            let $lab = verbline_integration::Lab::reset().await;
-            tokio::time::timeout(3 * verbline_integration::PATIENCE, async { $body }).await.expect("the test hangs");
+            let $lab = <$type>::reset().await;
+            let limit = 3 * verbline_integration::PATIENCE;
+            tokio::time::timeout(limit, async { $body }).await.expect("the test hangs");
         }
     )*};
 }

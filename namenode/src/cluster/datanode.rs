@@ -13,8 +13,8 @@ use verbline_rpc::{ConnectionInfo, Transport};
 
 use crate::settings::ClusterSettings;
 
-/// The longest DNS name.
-const MAX_HOST: usize = 253;
+/// The longest DNS name, and a port.
+const MAX_HOST: usize = 253 + 6;
 
 /// When and how a datanode last called.
 pub(crate) struct Contact {
@@ -63,7 +63,8 @@ impl Datanode {
     pub fn new(introduction: &Introduction, contact: Contact) -> FsResult<Self> {
         let Introduction { id, host, host_name, ports, usage, .. } = introduction;
         if [host, host_name]
-            .iter()
+            .into_iter()
+            .chain(ports.iter().map(|(_, port)| port))
             .any(|name| name.len() > MAX_HOST || name.contains(char::is_control))
         {
             return Err(ErrorKind::InvalidArgument
@@ -74,7 +75,9 @@ impl Datanode {
                 .because(format_args!("no journal reaches {}", introduction.position)));
         }
         let address_of = |wanted| {
-            ports.iter().find(|(name, _)| name == wanted).map(|(_, port)| format!("{host}:{port}"))
+            ports.iter().find(|(name, _)| name == wanted).map(|(_, port)| {
+                if port.starts_with(':') { format!("{host}{port}") } else { port.clone() }
+            })
         };
         let address = address_of(RPC_PORT)
             .ok_or_else(|| ErrorKind::InvalidArgument.because("the datanode names no RPC port"))?;

@@ -26,7 +26,7 @@ const FAILURES_BEFORE_REST: u32 = 4;
 #[derive(Default)]
 pub(crate) struct Repairs {
     unexamined: BTreeSet<BlockId>,
-    /// Those whose turn came while nothing could be repaired, and which were only counted.
+    /// Those whose turn came in safe mode, and which were only counted.
     postponed: BTreeSet<BlockId>,
     /// By their number of good replicas, so the most endangered come first. An entry may be
     /// outdated; it is checked when its turn comes.
@@ -106,8 +106,10 @@ impl Cluster {
     /// One round of planning. Returns whether blocks are still waiting to be examined.
     pub fn plan_repairs(&mut self, namespace: &Namespace, now: Instant) -> bool {
         // While datanodes are returning, the map shows fewer replicas than there are.
-        let may_repair = !self.safe_mode.is_on()
-            && now.saturating_duration_since(self.started) >= self.settings.return_time;
+        if now.saturating_duration_since(self.started) < self.settings.return_time {
+            return false;
+        }
+        let may_repair = !self.safe_mode.is_on();
         self.note_changes_of_health(now);
         if may_repair {
             self.repairs.unexamined.append(&mut self.repairs.postponed);

@@ -51,15 +51,17 @@ impl SafeMode {
     pub fn reason(&self) -> Option<String> {
         if let Some(Behind { witness, .. }) = &self.behind {
             Some(format!(
-                "datanode {witness} knows of changes that the journal lacks, so the name folder is an old copy; restore the current one, \
-                 or run `dfsadmin -safemode forceExit` to delete the blocks that were written since"
+                "datanode {witness} knows of changes that the journal lacks, so the name folder \
+                 is an old copy; restore the current one, or run `dfsadmin -safemode forceExit` \
+                 to delete the blocks that were written since"
             ))
         } else if self.by_operator {
             Some("an operator turned it on; `dfsadmin -safemode leave` ends it".into())
         } else {
             self.starting.as_ref().map(|Starting { missing, total, tolerated }| {
                 format!(
-                    "{} of {total} blocks have not been reported; it ends when datanodes report {} more, or with `dfsadmin -safemode leave`",
+                    "{} of {total} blocks have not been reported; it ends when datanodes report \
+                     {} more, or with `dfsadmin -safemode leave`",
                     missing.len(),
                     missing.len() - tolerated
                 )

@@ -5,22 +5,22 @@ use verbline_protocol::InodeId;
 
 use super::inodes::Inodes;
 
-const MAX_RUN: usize = if cfg!(test) { 4 } else { 512 };
+pub(super) type Entries = Runs<512>;
 
 #[derive(Debug, Default)]
-pub(super) struct Entries {
+pub(super) struct Runs<const MAX_RUN: usize> {
     /// None is empty.
     runs: Vec<Vec<InodeId>>,
     count: usize,
 }
 
-impl PartialEq for Entries {
+impl<const MAX_RUN: usize> PartialEq for Runs<MAX_RUN> {
     fn eq(&self, other: &Self) -> bool {
         self.iter().eq(other.iter())
     }
 }
 
-impl Entries {
+impl<const MAX_RUN: usize> Runs<MAX_RUN> {
     /// `None` if two have the same name.
     pub fn of(ids: Vec<InodeId>, inodes: &Inodes) -> Option<Self> {
         let mut named: Vec<_> = ids.into_iter().map(|id| (inodes.name(id), id)).collect();
@@ -60,7 +60,7 @@ impl Entries {
         &'a self,
         name: &str,
         inodes: &Inodes,
-    ) -> impl Iterator<Item = InodeId> + use<'a> {
+    ) -> impl Iterator<Item = InodeId> + use<'a, MAX_RUN> {
         let (run, place) = self.search(name, inodes);
         self.runs[run..]
             .iter()
@@ -96,5 +96,39 @@ impl Entries {
         }
         self.count -= 1;
         Some(id)
+    }
+}
+
+#[test]
+fn short_runs_behave_as_a_sorted_map() {
+    use super::inodes::{Inode, Principal};
+
+    let (mut random, mut inodes) = (fastrand::Rng::with_seed(1), Inodes::default());
+    let (mut runs, mut model) = (Runs::<4>::default(), std::collections::BTreeMap::new());
+    for id in (0..5000).map(InodeId) {
+        let (name, nobody) = (random.u8(..60).to_string(), Principal(0));
+        assert_eq!(runs.get(&name, &inodes), model.get(&name).copied());
+        let later = model.iter().filter(|(other, _)| **other > name).map(|(_, id)| *id);
+        assert!(runs.after(&name, &inodes).eq(later));
+        if random.u64(..5000) < id.0 {
+            assert_eq!(runs.remove(&name, &inodes), model.remove(&name));
+        } else {
+            inodes.insert(
+                id,
+                Inode {
+                    parent: id,
+                    name: name.as_str().into(),
+                    owner: nobody,
+                    group: nobody,
+                    mode: 0,
+                    modified_ms: 0,
+                    accessed_ms: 0,
+                    file: None,
+                },
+            );
+            assert_eq!(runs.insert(id, &inodes), model.insert(name, id));
+        }
+        assert_eq!(runs.len(), model.len());
+        assert_eq!(Runs::of(model.values().copied().collect(), &inodes).as_ref(), Some(&runs));
     }
 }

@@ -143,7 +143,8 @@ impl Recovery<'_> {
                 .filter_map(|stopped| Some(format!("\n  {}", stopped.as_ref().err()?)))
                 .collect();
             return Err(ErrorKind::Unavailable.because(format_args!(
-                "no datanode that answers is sure to have all of {}{failures}\n  try: bring one back; or give up on what was not synced, with dfsadmin -recoverLease PATH -force",
+                "no datanode that answers is sure to have all of {}{failures}\n  try: bring one \
+                 back; or give up on what was not synced, with dfsadmin -recoverLease PATH -force",
                 committed.id
             )));
         };

@@ -39,7 +39,8 @@ fn check_replication(settings: &Settings, replication: u16) -> FsResult<()> {
     require(
         (fewest..=MAX_REPLICATION.into()).contains(&replication.into()),
         format_args!(
-            "the replication is {replication}, but must be from {fewest} (dfs.namenode.replication.min) to {MAX_REPLICATION}"
+            "the replication is {replication}, but must be from {fewest} \
+             (dfs.namenode.replication.min) to {MAX_REPLICATION}"
         ),
     )
 }
@@ -53,7 +54,8 @@ pub(super) fn check_file(settings: &Settings, file: &NewFile) -> FsResult<()> {
         (smallest..=MAX_BLOCK_SIZE).contains(&block_size)
             && block_size.is_multiple_of(checksum::CHUNK as u64),
         format_args!(
-            "the block size is {block_size}, but must be a multiple of 512 from {smallest} (dfs.namenode.fs-limits.min-block-size) to 1 TiB"
+            "the block size is {block_size}, but must be a multiple of 512 from {smallest} \
+             (dfs.namenode.fs-limits.min-block-size) to 1 TiB"
         ),
     )
 }

@@ -17,8 +17,9 @@ impl Membership for Core {
         if let Some(other) = datanode.cluster.filter(|&cluster| cluster != self.storage.cluster_id)
         {
             let error = ErrorKind::WrongCluster.because(format_args!(
-                "the datanode's folder belongs to cluster {other}, but the namenode's is {}; nothing was deleted\n  \
-                 try: check fs.defaultFS; if the namenode was formatted on purpose, empty the datanode's folder",
+                "the datanode's folder belongs to cluster {other}, but the namenode's is {}; \
+                 nothing was deleted\n  try: check fs.defaultFS; if the namenode was formatted on \
+                 purpose, empty the datanode's folder",
                 self.storage.cluster_id
             ));
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());

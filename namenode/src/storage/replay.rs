@@ -69,7 +69,8 @@ pub(super) fn load(folder: &NameFolder) -> Result<Loaded, DiskError> {
         let aside = format!("{name}.damaged-{}", now_ms());
         folder.files.rename(&name, &aside)?;
         tracing::warn!(
-            "{error}; nothing is lost, since its edits were read from the journal, and it is kept as {aside}"
+            "{error}; nothing is lost, since its edits were read from the journal, and it is kept \
+             as {aside}"
         );
     }
     Ok(Loaded { cluster_id, namespace: replay.namespace, image: next - 1, segment })
@@ -124,7 +125,8 @@ impl Replay<'_> {
 
     fn loss(&self, synced: u64) -> String {
         format!(
-            "edit {} cannot be read, although edits up to {synced} were synced and acknowledged; {ADVICE}",
+            "edit {} cannot be read, although edits up to {synced} were synced and acknowledged; \
+             {ADVICE}",
             self.last + 1
         )
     }

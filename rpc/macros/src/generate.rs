@@ -1,7 +1,7 @@
 //! Writes the trait, the server and the client.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{format_ident, quote, quote_spanned};
 use syn::{Ident, ItemTrait, parse_quote};
 
 use crate::parse::{Method, Service};
@@ -30,16 +30,29 @@ fn service_trait(service: &Service) -> TokenStream {
     quote!(#item)
 }
 
+fn conditions(method: &Method) -> TokenStream {
+    let found = method.item.attrs.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    quote!(#(#found)*)
+}
+
+/// Makes the compiler point at the method if one of its types lacks serde's traits.
+fn place_of(method: &Method) -> Span {
+    Span::call_site().located_at(method.item.sig.ident.span())
+}
+
 fn server(service: &Service) -> TokenStream {
     let ItemTrait { vis, ident, .. } = &service.item;
     let server = format_ident!("{ident}Server");
     let summary =
         format!("Serves an implementation of [`{ident}`]; pass it to `ServerBuilder::add`.");
     let names: Vec<_> = service.methods.iter().map(|method| &method.wire_name).collect();
+    let conditions: Vec<_> = service.methods.iter().map(conditions).collect();
+    // An enum numbers the methods that `#[cfg]` has left, as their list does.
+    let places: Vec<_> = (0..names.len()).map(|place| format_ident!("Place{place}")).collect();
     // Hygienic, so that no argument's name can shadow them.
     let [handler, context, request] =
         ["handler", "context", "request"].map(|name| Ident::new(name, Span::mixed_site()));
-    let arms = service.methods.iter().enumerate().map(|(index, method)| {
+    let arms = service.methods.iter().zip(&places).map(|(method, place)| {
         let name = &method.item.sig.ident;
         let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
         let (binding, passed) = if method.takes_context {
@@ -51,10 +64,13 @@ fn server(service: &Service) -> TokenStream {
             true => quote!(::verbline_rpc::__private::Fallible::is_err),
             false => quote!(|_| false),
         };
-        quote! {
-            #index => #request.run(move |#binding, (#(#arguments,)*): (#(#types,)*)| async move {
-                <__Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
-            }, #is_error),
+        quote_spanned! { place_of(method) =>
+            _ if method == __Method::#place as usize => #request.run(
+                move |#binding, (#(#arguments,)*): (#(#types,)*)| async move {
+                    <__Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
+                },
+                #is_error,
+            ),
         }
     });
     quote! {
@@ -82,13 +98,14 @@ fn server(service: &Service) -> TokenStream {
 
         impl<__Handler: #ident> ::verbline_rpc::Service for #server<__Handler> {
             fn methods(&self) -> &'static [&'static str] {
-                &[#(#names),*]
+                &[#(#conditions #names),*]
             }
 
             fn dispatch(&self, method: usize, #request: ::verbline_rpc::__private::Request) {
                 let #handler = ::std::sync::Arc::clone(&self.0);
+                enum __Method { #(#conditions #places),* }
                 match method {
-                    #(#arms)*
+                    #(#conditions #arms)*
                     _ => ::core::unreachable!("a route is made from `methods`"),
                 }
             }
@@ -100,7 +117,9 @@ fn client_method(method: &Method) -> TokenStream {
     let Method { item, wire_name, output, .. } = method;
     let (attributes, name) = (&item.attrs, &item.sig.ident);
     let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
-    let call = quote!(::verbline_rpc::__private::call::<_, #output>(&self.0, #wire_name, (#(#arguments,)*)).await);
+    let call = quote_spanned! { place_of(method) =>
+        ::verbline_rpc::__private::call::<_, #output>(&self.0, #wire_name, (#(#arguments,)*)).await
+    };
     let (result, body) = if method.is_fallible {
         let parts = quote!(<#output as ::verbline_rpc::__private::Fallible>);
         (
@@ -122,7 +141,8 @@ fn client(service: &Service) -> TokenStream {
     let ItemTrait { vis, ident, .. } = &service.item;
     let client = format_ident!("{ident}Client");
     let summary = format!(
-        "Calls a [`{ident}`] server. Clones share the connection; dropping a call's future cancels it."
+        "Calls a [`{ident}`] server. Clones share the connection; dropping a call's future \
+         cancels it."
     );
     let methods = service.methods.iter().map(client_method);
     quote! {

@@ -16,7 +16,8 @@ use proc_macro::TokenStream;
 /// Each method is `async fn name(&self, …)`, optionally with `&Context` as its first argument.
 /// Arguments and replies are owned types that implement serde's `Serialize` and `Deserialize`.
 /// If the return type's name ends in `Result`, the client returns `Result<T, CallError<E>>`;
-/// otherwise it returns `Result<T, Error>`. Dropping a client's future cancels its call.
+/// otherwise it returns `Result<T, Error>`. Dropping a client's future cancels its call, which
+/// may or may not have run by then.
 ///
 /// # Names and compatibility
 ///

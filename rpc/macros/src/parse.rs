@@ -99,7 +99,8 @@ fn owned(of: &Type) -> Result<Type> {
     match of {
         Type::Reference(_) | Type::ImplTrait(_) => Err(Error::new_spanned(
             of,
-            "this crosses the network, so it must be an owned type such as `String` or `Bulk`; only the first argument may be `&Context`",
+            "this crosses the network, so it must be an owned type such as `String` or `Bulk`; \
+             only the first argument may be `&Context`",
         )),
         _ => Ok(of.clone()),
     }
@@ -121,7 +122,8 @@ fn check_signature(item: &TraitItemFn) -> Result<()> {
         refuse("a service's method cannot have a default body")
     } else if RESERVED.iter().any(|reserved| signature.ident == reserved) {
         refuse(
-            "the generated client has a method of this name; rename this one, and keep its wire name with `#[rpc(name = \"…\")]`",
+            "the generated client has a method of this name; rename this one, and keep its wire \
+             name with `#[rpc(name = \"…\")]`",
         )
     } else {
         Ok(())

@@ -112,7 +112,8 @@ impl Dialer {
             tokio::select! {
                 result = connecting => {
                     let result = result.inspect_err(|error| tracing::debug!("{error}"));
-                    report.send_replace(Some((result.map(|established| Session::start(&endpoint, established)), Instant::now())));
+                    let session = result.map(|established| Session::start(&endpoint, established));
+                    report.send_replace(Some((session, Instant::now())));
                 }
                 () = report.closed() => {}
             }

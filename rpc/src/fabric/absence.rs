@@ -23,10 +23,25 @@ impl KernelDevice {
     pub fn why_unusable(&self) -> Error {
         let name = &self.name;
         match &self.file_failure {
-            Some(failure) => Error::new(ErrorKind::DeviceFilesUnusable, format_args!("the kernel has RDMA device {name}, but {failure}"))
-                .advice("make the files in /dev/infiniband readable and writable for this user; in a container, pass --device /dev/infiniband"),
-            None => Error::new(ErrorKind::ProviderMissing, format_args!("the kernel has RDMA device {name}, but libibverbs has no provider library for it"))
-                .advice("install ibverbs-providers (Debian, Ubuntu) or the card vendor's rdma-core, and check /etc/libibverbs.d"),
+            Some(failure) => Error::new(
+                ErrorKind::DeviceFilesUnusable,
+                format_args!("the kernel has RDMA device {name}, but {failure}"),
+            )
+            .advice(
+                "make the files in /dev/infiniband readable and writable for this user; in a \
+                 container, pass --device /dev/infiniband",
+            ),
+            None => Error::new(
+                ErrorKind::ProviderMissing,
+                format_args!(
+                    "the kernel has RDMA device {name}, but libibverbs has no provider library \
+                     for it"
+                ),
+            )
+            .advice(
+                "install ibverbs-providers (Debian, Ubuntu) or the card vendor's rdma-core, and \
+                 check /etc/libibverbs.d",
+            ),
         }
     }
 }
@@ -56,8 +71,16 @@ impl HostFacts {
             return Error::new(ErrorKind::KernelUnsupported, text).advice("modprobe ib_uverbs");
         }
         match &self.library_failure {
-            Some(failure) => Error::new(ErrorKind::LibraryMissing, format_args!("the kernel has RDMA device {name}, but libibverbs cannot be loaded: {failure}"))
-                .advice("install libibverbs1 and ibverbs-providers (Debian, Ubuntu) or libibverbs (Red Hat, SUSE)"),
+            Some(failure) => Error::new(
+                ErrorKind::LibraryMissing,
+                format_args!(
+                    "the kernel has RDMA device {name}, but libibverbs cannot be loaded: {failure}"
+                ),
+            )
+            .advice(
+                "install libibverbs1 and ibverbs-providers (Debian, Ubuntu) or libibverbs (Red \
+                 Hat, SUSE)",
+            ),
             None => device.why_unusable(),
         }
     }

@@ -53,7 +53,8 @@ impl Name {
             || text.contains(|letter: char| letter.is_whitespace() || letter.is_control())
         {
             return Err(invalid(format_args!(
-                "{entry:?} is not a device: write mlx5_0, mlx5_0:1 or an interface's name, with commas between"
+                "{entry:?} is not a device: write mlx5_0, mlx5_0:1 or an interface's name, with \
+                 commas between"
             )));
         }
         let port = match port.map(str::parse) {

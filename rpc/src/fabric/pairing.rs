@@ -123,7 +123,8 @@ impl Pair {
                     "the address families differ: {}",
                     differ(&client.gid.address(), &server.gid.address())
                 ),
-                "give both interfaces an IPv4 address, or both an IPv6 one, and leave ipc.rdma.gid-index unset",
+                "give both interfaces an IPv4 address, or both an IPv6 one, and leave \
+                 ipc.rdma.gid-index unset",
             ),
             Some(Mismatch::Subnet) => (
                 format!(
@@ -141,7 +142,8 @@ impl Pair {
             ),
             Some(Mismatch::LimitedMembers) => (
                 format!("both are limited members of partition {:#06x}", client.partition_key),
-                "make one of them a full member in the subnet manager, or set ipc.rdma.pkey to another partition",
+                "make one of them a full member in the subnet manager, or set ipc.rdma.pkey to \
+                 another partition",
             ),
         };
         let error =
@@ -194,10 +196,12 @@ impl Pair {
         );
         let error = self.describe(error);
         match (own.kind, &own.interface) {
-            (GidKind::InfiniBand, _) => error.advice("check with ibping that the two ports reach each other"),
+            (GidKind::InfiniBand, _) => {
+                error.advice("check with ibping that the two ports reach each other")
+            }
             (_, interface) => error.advice(format_args!(
-                "on the {side}, `ip route get {to} from {from}` must go through {}, and {to} must answer there; \
-                 add that route, or set ipc.rdma.device to ports on one network",
+                "on the {side}, `ip route get {to} from {from}` must go through {}, and {to} must \
+                 answer there; add that route, or set ipc.rdma.device to ports on one network",
                 interface.as_deref().unwrap_or("the port's interface")
             )),
         }
@@ -212,9 +216,18 @@ impl Pair {
             ),
         );
         self.describe(error.fact(cause)).advice(match self.client.gid.kind {
-            GidKind::RoceV2 => "let UDP port 4791 through the firewalls of both hosts and the switches between them",
-            GidKind::RoceV1 => "RoCE v1 cannot cross a router: put both ports on one Ethernet segment, or enable RoCE v2",
-            GidKind::InfiniBand => "check with ibping that both ports are on one fabric, and that ipc.rdma.service-level is allowed there",
+            GidKind::RoceV2 => {
+                "let UDP port 4791 through the firewalls of both hosts and the switches between \
+                 them"
+            }
+            GidKind::RoceV1 => {
+                "RoCE v1 cannot cross a router: put both ports on one Ethernet segment, or enable \
+                 RoCE v2"
+            }
+            GidKind::InfiniBand => {
+                "check with ibping that both ports are on one fabric, and that \
+                 ipc.rdma.service-level is allowed there"
+            }
         })
     }
 
@@ -224,7 +237,8 @@ impl Pair {
         let error = Error::new(
             ErrorKind::LargePacketsDropped,
             format_args!(
-                "small RDMA packets get through, but one of the full MTU of {mtu} bytes from the {side} does not"
+                "small RDMA packets get through, but one of the full MTU of {mtu} bytes from the \
+                 {side} does not"
             ),
         );
         self.describe(error.fact(cause)).advice(format_args!(

@@ -127,13 +127,15 @@ fn assess<'a>(devices: &'a [Device], preferences: &PortPreferences) -> Vec<Asses
         .collect()
 }
 
+const OTHER_LINK_LAYER: &str = "ipc.rdma.link-layer asks for the other kind";
+
 fn preference(
     PortPreferences { devices: filter, link_layer, .. }: &PortPreferences,
     device: &Device,
     port: Option<&Port>,
 ) -> Result<usize, &'static str> {
     if port.zip(*link_layer).is_some_and(|(port, wanted)| port.link_layer != wanted) {
-        return Err("ipc.rdma.link-layer asks for the other kind");
+        return Err(OTHER_LINK_LAYER);
     }
     if filter.excluded.iter().any(|name| name.matches(&device.name, port)) {
         return Err("ipc.rdma.device excludes it");
@@ -243,7 +245,8 @@ fn partition(port: &Port, wanted: Option<u16>) -> Result<(u16, u16), Flaw> {
             listed(present)
         ),
         Some(
-            "set ipc.rdma.pkey to one of those, or add the port to the partition in the subnet manager",
+            "set ipc.rdma.pkey to one of those, or add the port to the partition in the subnet \
+             manager",
         ),
     )
 }
@@ -263,7 +266,8 @@ fn usable_gids<'a>(
                 "it has no GID: {interface} has no address, or is outside this network namespace"
             ),
             Some(
-                "give the interface an IP address; in a container, use the host's network or move the interface in",
+                "give the interface an IP address; in a container, use the host's network or move \
+                 the interface in",
             ),
         );
     }
@@ -285,7 +289,8 @@ fn usable_gids<'a>(
         return Flaw::unusable(
             format!("ipc.rdma.gid-index and ipc.rdma.device leave it no GID; it has: {present}"),
             Some(
-                "leave ipc.rdma.gid-index unset: indexes differ between hosts and move when a link flaps",
+                "leave ipc.rdma.gid-index unset: indexes differ between hosts and move when a \
+                 link flaps",
             ),
         );
     }
@@ -338,6 +343,16 @@ fn diagnose(assessments: &[Assessment<'_>], filter: &DeviceFilter) -> Error {
         || format!("on this host: {}", listed(assessments.iter().map(Assessment::summary)));
 
     let error = match lines.next() {
+        None if assessments
+            .iter()
+            .any(|port| port.preference == Err(OTHER_LINK_LAYER) && port.candidates.is_ok())
+            && filter.named.is_empty() =>
+        {
+            let text = "no RDMA port is of the kind that ipc.rdma.link-layer asks for";
+            return Error::new(ErrorKind::NoSuchPort, text).fact(present()).advice(
+                "leave it unset, and hadoop.ib.enabled and hadoop.roce.enabled too, which imply it",
+            );
+        }
         Some((flaw, line)) => {
             lines.fold(Error::new(flaw.kind, line), |error, (_, line)| error.fact(line))
         }

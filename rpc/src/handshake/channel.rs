@@ -81,7 +81,8 @@ impl Channel {
         let length = self.stream.read_u32_le().await.map_err(|error| self.lost(&error))? as usize;
         if length > self.size_limit {
             let text = format!(
-                "the {} sent a handshake message of {length} bytes, but the {}'s ipc.limits.handshake-size is {}",
+                "the {} sent a handshake message of {length} bytes, but the {}'s \
+                 ipc.limits.handshake-size is {}",
                 self.side.other(),
                 self.side,
                 Size(self.size_limit)

@@ -89,8 +89,14 @@ fn common_version(
 
 fn only_one_has_a_secret(holder: Side) -> Error {
     let other = holder.other();
-    Error::new(ErrorKind::AuthenticationFailed, format_args!("the {holder} requires the shared secret, but the {other} has none"))
-        .advice(format_args!("give the {other} the same secret (ipc.auth=secret and ipc.secret.file), or set ipc.auth=none at both ends"))
+    Error::new(
+        ErrorKind::AuthenticationFailed,
+        format_args!("the {holder} requires the shared secret, but the {other} has none"),
+    )
+    .advice(format_args!(
+        "give the {other} the same secret (ipc.auth=secret and ipc.secret.file), or set \
+         ipc.auth=none at both ends"
+    ))
 }
 
 /// An HMAC over a purpose and both hellos, which hold both nonces.

@@ -52,11 +52,28 @@ impl Trail {
 
     pub fn timed_out(&self, limit: Duration) -> Error {
         match self.current {
-            Step::Tcp => Error::new(ErrorKind::Unreachable, format_args!("TCP got no answer within {limit:?}"))
-                .advice("check that the host is up, that its name resolves, and that no firewall drops the port"),
-            Step::Version => Error::new(ErrorKind::HandshakeTimedOut, format_args!("the peer sent no hello within {limit:?}: it is frozen, or it is not Verbline")),
-            step => Error::new(ErrorKind::HandshakeTimedOut, format_args!("the handshake took over {limit:?}, and was at the step \"{}\"", step.name()))
-                .advice("if the hosts are just slow, raise ipc.limits.handshake-time"),
+            Step::Tcp => Error::new(
+                ErrorKind::Unreachable,
+                format_args!("TCP got no answer within {limit:?}"),
+            )
+            .advice(
+                "check that the host is up, that its name resolves, and that no firewall drops \
+                 the port",
+            ),
+            Step::Version => Error::new(
+                ErrorKind::HandshakeTimedOut,
+                format_args!(
+                    "the peer sent no hello within {limit:?}: it is frozen, or it is not Verbline"
+                ),
+            ),
+            step => Error::new(
+                ErrorKind::HandshakeTimedOut,
+                format_args!(
+                    "the handshake took over {limit:?}, and was at the step \"{}\"",
+                    step.name()
+                ),
+            )
+            .advice("if the hosts are just slow, raise ipc.limits.handshake-time"),
         }
     }
 }

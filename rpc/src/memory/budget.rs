@@ -132,7 +132,8 @@ impl Budget {
         let error = Error::new(
             ErrorKind::LockedMemory,
             format_args!(
-                "an RDMA connection needs {} of locked memory, but {} are allowed and {} are in use",
+                "an RDMA connection needs {} of locked memory, but {} are allowed and {} are in \
+                 use",
                 Size(needed),
                 Size(allowed),
                 Size(used)
@@ -141,7 +142,10 @@ impl Budget {
         if by_setting {
             error.advice("raise ipc.rdma.memory")
         } else {
-            error.advice("raise the limit: `ulimit -l unlimited` (memlock in /etc/security/limits.conf), or LimitMEMLOCK=infinity under systemd")
+            error.advice(
+                "raise the limit: `ulimit -l unlimited` (memlock in /etc/security/limits.conf), \
+                 or LimitMEMLOCK=infinity under systemd",
+            )
         }
     }
 }
@@ -169,7 +173,8 @@ mod tests {
         assert!(budget.charge(1024, Purpose::Connection).is_none());
         assert_eq!(
             budget.shortfall(1024).to_string(),
-            "an RDMA connection needs 1 KiB of locked memory, but 4 KiB are allowed and 4 KiB are in use\n  try: raise ipc.rdma.memory"
+            "an RDMA connection needs 1 KiB of locked memory, but 4 KiB are allowed and 4 KiB are \
+             in use\n  try: raise ipc.rdma.memory"
         );
         drop(pool);
         assert_eq!((budget.used(), budget.used_by_pools()), (2048, 0));

@@ -65,8 +65,9 @@ impl Pool {
     pub fn warn_once_of_shortage(&self) {
         if !self.warned.swap(true, Ordering::Relaxed) {
             tracing::warn!(
-                "the pool of bulk buffers is used up, at {} of at most {}, so some large values are copied through the slower \
-                 fragment path; raise ipc.rdma.memory and the locked-memory limit",
+                "the pool of bulk buffers is used up, at {} of at most {}, so some large values \
+                 are copied through the slower fragment path; raise ipc.rdma.memory and the \
+                 locked-memory limit",
                 Size(self.budget.used_by_pools()),
                 Size(self.budget.pool_limit()),
             );

@@ -28,6 +28,9 @@ pub struct Odd(pub u32);
 #[verbline_rpc::service(name = "test")]
 pub trait Subject {
     async fn echo(&self, value: Bulk) -> Bulk;
+    /// Must not shift the methods after it.
+    #[cfg(any())]
+    async fn left_out(&self, value: NoSuchType);
     async fn echo_text(&self, text: String) -> String;
     async fn echo_nested(&self, first: Bulk, nested: Nested) -> (Nested, Bulk);
     async fn keep(&self, value: Bulk) -> bool;

@@ -88,7 +88,11 @@ impl From<verbline_conf::Error> for RemoteException {
 
 impl IntoResponse for RemoteException {
     fn into_response(self) -> Response {
-        let Self { status, class, message } = self;
-        (status, Json(serde_json::json!({ "RemoteException": { "exception": class.rsplit('.').next(), "javaClassName": class, "message": message } }))).into_response()
+        let exception = serde_json::json!({
+            "exception": self.class.rsplit('.').next(),
+            "javaClassName": self.class,
+            "message": self.message,
+        });
+        (self.status, Json(serde_json::json!({ "RemoteException": exception }))).into_response()
     }
 }

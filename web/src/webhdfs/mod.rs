@@ -1,21 +1,24 @@
 //! WebHDFS: Hadoop's REST interface, with its JSON, status codes and redirects.
 
 mod changes;
-mod data;
+mod download;
 mod error;
+mod origin;
 mod queries;
+mod redirect;
 mod request;
+mod upload;
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use verbline_client::{DatanodeReport, ErrorKind, Health};
 
 use self::error::{Outcome, RemoteException};
+pub(crate) use self::origin::OwnSite;
+use self::redirect::redirect;
 use self::request::Request;
 use crate::{Daemon, Site};
 
@@ -76,9 +79,9 @@ async fn dispatch(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
         {
             redirect(&request, &operation).await
         }
-        ("GET", "OPEN") => data::open(site, &request).await,
-        ("PUT", "CREATE") => data::create(site, request, body).await,
-        ("POST", "APPEND") => data::append(site, request, body).await,
+        ("GET", "OPEN") => download::open(site, &request).await,
+        ("PUT", "CREATE") => upload::create(site, request, body).await,
+        ("POST", "APPEND") => upload::append(site, request, body).await,
         ("GET", "GETFILECHECKSUM") => queries::checksum(&request).await,
         ("GET", "GETFILESTATUS" | "GETFILELINKSTATUS") => queries::status(&request).await,
         ("GET", "LISTSTATUS") => queries::list(&request).await,
@@ -103,46 +106,4 @@ async fn dispatch(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
             format_args!("{operation:?} is no operation of {method}"),
         )),
     }
-}
-
-/// Sends the same request on to a datanode; for a read, to one that has its first byte. What would
-/// fail there is refused here, before the client has begun to send.
-async fn redirect(request: &Request, operation: &str) -> Outcome {
-    let mut holders = Vec::new();
-    match operation {
-        "CREATE" => data::check_creatable(request).await?,
-        "APPEND" => data::check_writable(request).await?,
-        _ => {
-            let offset = request.number::<u64>("offset")?.unwrap_or(0);
-            let mut blocks = request.client.blocks(&request.path).await?.into_iter();
-            holders.extend(
-                blocks
-                    .rfind(|block| block.offset <= offset)
-                    .into_iter()
-                    .flat_map(|first| first.holders),
-            );
-        }
-    }
-    let mut datanodes = request.client.cluster_report().await?.datanodes;
-    fastrand::shuffle(&mut datanodes);
-    let is_excluded = |node: &DatanodeReport| {
-        request.text("excludedatanodes").is_some_and(|list| {
-            list.split(',').any(|address| node.http_address.as_deref() == Some(address))
-        })
-    };
-    let usable =
-        datanodes.iter().filter(|node| node.health != Health::Dead && node.http_address.is_some());
-    let best = usable
-        .min_by_key(|node| (is_excluded(node), node.health, !holders.contains(&node.address)))
-        .and_then(|node| node.http_address.as_ref());
-    let address =
-        best.ok_or_else(|| ErrorKind::Unavailable.because("no live datanode serves HTTP"))?;
-    let location = format!(
-        "http://{address}{}",
-        request.head.uri.path_and_query().map_or("", |rest| rest.as_str())
-    );
-    Ok(match request.switch("noredirect")? {
-        true => Json(serde_json::json!({ "Location": location })).into_response(),
-        false => (StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, location)]).into_response(),
-    })
 }

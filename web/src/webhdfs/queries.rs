@@ -1,9 +1,14 @@
 //! The operations that only look.
 
+use std::io;
+
 use axum::Json;
+use axum::body::Body;
+use axum::http::header;
 use axum::response::IntoResponse;
+use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde_json::{Value, json};
-use verbline_client::{BlockLocation, FileStatus};
+use verbline_client::{BlockLocation, Entries, FileStatus};
 use verbline_conf::{Config, keys};
 
 use super::error::{Outcome, RemoteException};
@@ -64,35 +69,44 @@ pub(super) async fn status(request: &Request) -> Outcome {
     reply(json!({ "FileStatus": Status::from(own_status(request).await?) }))
 }
 
-/// Up to `limit` entries; a file lists itself.
-async fn entries(request: &Request, after: &str, limit: usize) -> Outcome<Vec<Status>> {
+/// The entries after a name; a file lists itself.
+async fn entries(
+    request: &Request,
+    after: &str,
+) -> Outcome<BoxStream<'static, verbline_client::Result<Status>>> {
     let own = own_status(request).await?;
     if !own.is_directory {
-        return Ok(vec![own.into()]);
+        return Ok(stream::iter([Ok(own.into())]).boxed());
     }
-    let (mut rest, mut found) = (request.client.list(&request.path)?.after(after), Vec::new());
-    while found.len() < limit
-        && let Some(entry) = rest.next().await?
-    {
-        found.push(entry.into());
-    }
-    Ok(found)
+    let rest = request.client.list(&request.path)?.after(after);
+    let next = async |mut rest: Entries| Ok(rest.next().await?.map(|entry| (entry.into(), rest)));
+    Ok(stream::try_unfold(rest, next).boxed())
 }
 
+/// Streamed, since a directory has no limit. A failure after the first batch breaks the connection.
 pub(super) async fn list(request: &Request) -> Outcome {
-    let wrapped =
-        std::collections::BTreeMap::from([("FileStatus", entries(request, "", usize::MAX).await?)]);
-    Ok(Json(std::collections::BTreeMap::from([("FileStatuses", wrapped)])).into_response())
+    let mut batches =
+        entries(request, "").await?.try_chunks(BATCH).map_err(|failure| failure.1).fuse();
+    let first = batches.try_next().await?.unwrap_or_default();
+    let items = |lead: &str, batch: Vec<Status>| {
+        let array = serde_json::to_string(&batch)?;
+        io::Result::Ok(format!("{lead}{}", &array[1..array.len() - 1]))
+    };
+    let text = stream::iter([items(r#"{"FileStatuses":{"FileStatus":["#, first)])
+        .chain(batches.map(move |batch| items(",", batch?)))
+        .chain(stream::iter([Ok("]}}".into())]));
+    Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(text)).into_response())
 }
 
 /// Clients only ask whether any entries remain, so that count is 0 or 1.
 pub(super) async fn list_batch(request: &Request) -> Outcome {
-    let mut found =
-        entries(request, request.text("startafter").unwrap_or_default(), BATCH + 1).await?;
+    let rest = entries(request, request.text("startafter").unwrap_or_default()).await?;
+    let mut found: Vec<_> = rest.take(BATCH + 1).try_collect().await?;
     let remaining = found.split_off(found.len().min(BATCH)).len();
-    reply(
-        json!({ "DirectoryListing": { "partialListing": { "FileStatuses": { "FileStatus": found } }, "remainingEntries": remaining } }),
-    )
+    reply(json!({ "DirectoryListing": {
+        "partialListing": { "FileStatuses": { "FileStatus": found } },
+        "remainingEntries": remaining,
+    } }))
 }
 
 pub(super) fn home(request: &Request) -> Outcome {
@@ -102,30 +116,50 @@ pub(super) fn home(request: &Request) -> Outcome {
 pub(super) async fn summary(request: &Request) -> Outcome {
     let summary = request.client.summarize(&request.path).await?;
     reply(json!({ "ContentSummary": {
-        "directoryCount": summary.directories, "fileCount": summary.files, "length": summary.bytes, "spaceConsumed": summary.replicated_bytes,
-        "quota": -1, "spaceQuota": -1, "typeQuota": {}, "ecPolicy": "",
+        "directoryCount": summary.directories,
+        "fileCount": summary.files,
+        "length": summary.bytes,
+        "spaceConsumed": summary.replicated_bytes,
+        "quota": -1,
+        "spaceQuota": -1,
+        "typeQuota": {},
+        "ecPolicy": "",
     } }))
 }
 
 pub(super) async fn quota_usage(request: &Request) -> Outcome {
     let summary = request.client.summarize(&request.path).await?;
     reply(json!({ "QuotaUsage": {
-        "fileAndDirectoryCount": summary.files + summary.directories, "spaceConsumed": summary.replicated_bytes, "quota": -1, "spaceQuota": -1, "typeQuota": {},
+        "fileAndDirectoryCount": summary.files + summary.directories,
+        "spaceConsumed": summary.replicated_bytes,
+        "quota": -1,
+        "spaceQuota": -1,
+        "typeQuota": {},
     } }))
 }
 
 pub(super) async fn space(request: &Request) -> Outcome {
     let space = request.client.cluster_report().await?.space;
-    reply(
-        json!({ "FsStatus": { "capacity": space.capacity, "used": space.used, "remaining": space.remaining } }),
-    )
+    reply(json!({ "FsStatus": {
+        "capacity": space.capacity,
+        "used": space.used,
+        "remaining": space.remaining,
+    } }))
 }
 
 pub(super) fn defaults(config: &Config) -> Outcome {
     const CRC32C: u8 = 2;
     reply(json!({ "FsServerDefaults": {
-        "blockSize": config.get(&keys::BLOCK_SIZE)?, "replication": config.get(&keys::REPLICATION)?, "bytesPerChecksum": 512, "checksumType": CRC32C,
-        "writePacketSize": 1 << 20, "fileBufferSize": 4096, "encryptDataTransfer": false, "trashInterval": 0, "keyProviderUri": "", "defaultStoragePolicyId": 0,
+        "blockSize": config.get(&keys::BLOCK_SIZE)?,
+        "replication": config.get(&keys::REPLICATION)?,
+        "bytesPerChecksum": 512,
+        "checksumType": CRC32C,
+        "writePacketSize": 1 << 20,
+        "fileBufferSize": 4096,
+        "encryptDataTransfer": false,
+        "trashInterval": 0,
+        "keyProviderUri": "",
+        "defaultStoragePolicyId": 0,
     } }))
 }
 
@@ -140,9 +174,11 @@ pub(super) async fn access(request: &Request) -> Outcome {
 
 pub(super) async fn checksum(request: &Request) -> Outcome {
     let checksum = request.client.checksum(&request.path).await?;
-    reply(
-        json!({ "FileChecksum": { "algorithm": checksum.algorithm, "length": checksum.value.len() / 2, "bytes": checksum.value } }),
-    )
+    reply(json!({ "FileChecksum": {
+        "algorithm": checksum.algorithm,
+        "length": checksum.value.len() / 2,
+        "bytes": checksum.value,
+    } }))
 }
 
 pub(super) async fn locations(request: &Request) -> Outcome {

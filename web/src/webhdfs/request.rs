@@ -23,14 +23,6 @@ pub(super) struct Request {
     parameters: HashMap<String, String>,
 }
 
-/// Whether a browser says that another site's page has made it.
-fn is_foreign(head: &Parts) -> bool {
-    let header = |name| head.headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    header("origin").is_some_and(|origin| {
-        origin.split_once("://").is_none_or(|(_, host)| Some(host) != header("host"))
-    }) || header("sec-fetch-site").is_some_and(|site| !["none", "same-origin"].contains(&site))
-}
-
 impl Request {
     pub async fn admit(site: &Site, head: Parts) -> Outcome<Self> {
         let pairs = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
@@ -44,9 +36,9 @@ impl Request {
             (Some(_), None) => {
                 return Err(RemoteException::unauthenticated("this cluster needs a token"));
             }
-            (None, _) if is_foreign(&head) => {
+            (None, _) if site.own.is_foreign(&head.headers) => {
                 return Err(ErrorKind::PermissionDenied
-                    .because("requests from other web sites are refused")
+                    .because("requests from web pages, or under an unknown host name, are refused")
                     .into());
             }
             (None, _) => parameters

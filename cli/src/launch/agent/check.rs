@@ -21,7 +21,10 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
     let unused =
         [(Role::Namenode, keys::NAME_FOLDER.name()), (Role::Datanode, keys::DATA_FOLDERS.name())]
             .map(|(role, key)| (!roles.contains(&role)).then_some(key));
-    let matters = |problem: &verbline_conf::Error| !matches!(problem, verbline_conf::Error::BadValue { key, .. } if unused.contains(&Some(key)));
+    let matters = |problem: &verbline_conf::Error| match problem {
+        verbline_conf::Error::BadValue { key, .. } => !unused.contains(&Some(key)),
+        _ => true,
+    };
     let problems: Vec<_> =
         config.problems().into_iter().filter(matters).map(|problem| problem.to_string()).collect();
     ensure!(problems.is_empty(), problems.join("\n"));
@@ -73,9 +76,15 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
             .to_socket_addrs()
             .with_context(|| format!("cannot resolve {host} (fs.defaultFS)"))?
             .next();
-        facts.isolation = listening.filter(|listening| listening.ip().is_loopback()).map(|listening| {
-            loopback_warning(&address, listening).unwrap_or_else(|| format!("the namenode listens on {host}, which no other host can reach\n  try: name its host in fs.defaultFS"))
-        });
+        facts.isolation =
+            listening.filter(|listening| listening.ip().is_loopback()).map(|listening| {
+                loopback_warning(&address, listening).unwrap_or_else(|| {
+                    format!(
+                        "the namenode listens on {host}, which no other host can reach\n  try: \
+                         name its host in fs.defaultFS"
+                    )
+                })
+            });
     }
     Ok(facts)
 }

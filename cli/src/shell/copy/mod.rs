@@ -276,7 +276,10 @@ impl Shell<'_> {
             copying.interrupt.cancelled().await;
             tokio::time::sleep(CLOSE_TIME).await
         };
-        let closed = tokio::select! { closed = writer.close() => closed.map_err(|error| target.error(error)), () = given_up => Err(anyhow!(Interrupted)) };
+        let closed = tokio::select! {
+            closed = writer.close() => closed.map_err(|error| target.error(error)),
+            () = given_up => Err(anyhow!(Interrupted)),
+        };
         poured.and(closed)
     }
 }

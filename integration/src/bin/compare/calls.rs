@@ -210,7 +210,14 @@ pub async fn over_rdma(peers: &Path) {
             );
         }
         for tool in ["ib_send_bw", "ib_read_bw"] {
-            let output = verbs_tool(ends, &format!("{tool} --ib-dev rxe0 --gid-index 1 --size 1048576 --iters 32 --tx-depth 4 --CPU-freq --output bandwidth")).await;
+            let output = verbs_tool(
+                ends,
+                &format!(
+                    "{tool} --ib-dev rxe0 --gid-index 1 --size 1048576 --iters 32 --tx-depth 4 \
+                     --CPU-freq --output bandwidth"
+                ),
+            )
+            .await;
             // Advice on the settings may come before the figure.
             let rate = output.lines().rev().find_map(|line| line.trim().parse().ok());
             record("rdma bulk", tool, rate.unwrap_or_else(|| panic!("{tool} said: {output}")));

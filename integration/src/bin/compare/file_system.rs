@@ -75,7 +75,12 @@ fn hdfs(peers: &Path) -> System {
         )
         .unwrap();
     }
-    std::fs::write(host.home.join("log4j.properties"), "log4j.rootLogger=ERROR,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout").unwrap();
+    std::fs::write(
+        host.home.join("log4j.properties"),
+        "log4j.rootLogger=ERROR,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\nlog4j.\
+         appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout",
+    )
+    .unwrap();
     // Hadoop's scripts give each process this heap.
     let java =
         format!("'{0}/java/bin/java' -Xmx1000m -cp '.:{0}/classes:{0}/hadoop/*'", peers.display());
@@ -164,7 +169,8 @@ pub async fn compare(peers: &Path) {
         let host = Host::local();
         host.run("sync").await;
         let streams = format!(
-            "for copy in 1 2 3; do dd if=/dev/zero of=$copy bs=1M count={MEBIBYTES} conv=fsync status=none & done; wait"
+            "for copy in 1 2 3; do dd if=/dev/zero of=$copy bs=1M count={MEBIBYTES} conv=fsync \
+             status=none & done; wait"
         );
         record("synced write", "dd", MEBIBYTES as f64 / seconds(&host, &streams));
     }

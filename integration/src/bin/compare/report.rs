@@ -64,7 +64,8 @@ pub fn print(chart: &Path) {
         );
         let hint = if *better == Lower { "less" } else { "more" };
         shapes += &format!(
-            "<text x='8' y='{top}' font-weight='bold'>{title}</text><text x='8' y='{}' fill='#666'>{hint} is better</text>\n",
+            "<text x='8' y='{top}' font-weight='bold'>{title}</text><text x='8' y='{}' \
+             fill='#666'>{hint} is better</text>\n",
             top + ROW
         );
         let mut in_order: Vec<_> = contenders.iter().collect();
@@ -84,7 +85,9 @@ pub fn print(chart: &Path) {
             );
             let width = (BARS_WIDTH * middle / longest).max(1.0);
             shapes += &format!(
-                "<text x='{}' y='{top}' text-anchor='end'>{name}</text><rect x='{BARS_START}' y='{}' width='{width:.0}' height='13' fill='{colour}'/><text x='{:.0}' y='{top}'>{}</text>\n",
+                "<text x='{}' y='{top}' text-anchor='end'>{name}</text><rect x='{BARS_START}' \
+                 y='{}' width='{width:.0}' height='13' fill='{colour}'/><text x='{:.0}' \
+                 y='{top}'>{}</text>\n",
                 BARS_START - 6.0,
                 top - 11,
                 BARS_START + width + 6.0,
@@ -95,7 +98,9 @@ pub fn print(chart: &Path) {
         top += ROW / 2;
     }
     let picture = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='730' height='{top}' font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n{shapes}</svg>\n"
+        "<svg xmlns='http://www.w3.org/2000/svg' width='730' height='{top}' \
+         font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' \
+         fill='white'/>\n{shapes}</svg>\n"
     );
     std::fs::write(chart, picture).unwrap();
 }

@@ -97,7 +97,7 @@ impl Started {
             position,
             host_name: String::new(),
             host: host(number).to_string(),
-            ports: vec![(RPC_PORT.into(), port)],
+            ports: vec![(RPC_PORT.into(), format!(":{port}"))],
             usage: USAGE,
         };
         self.cluster
@@ -262,10 +262,9 @@ fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
     assert_eq!(
         started.cluster.place(3, 2000, host(9), &[excluded], started.now).unwrap_err().to_string(),
         "a block needs at least 3 of the 4 registered datanodes, but 0 can take it\n  \
-         192.0.2.1:1: it has been silent for 40 s\n  \
-         192.0.2.2:1: the writer could not use it\n  \
-         192.0.2.3:1: it has 1000 bytes free, and a block needs 2000\n  \
-         192.0.2.4:1: it is still reporting its replicas"
+         192.0.2.1:1: it has been silent for 40 s\n  192.0.2.2:1: the writer could not use it\n  \
+         192.0.2.3:1: it has 1000 bytes free, and a block needs 2000\n  192.0.2.4:1: it is still \
+         reporting its replicas"
     );
 }
 

@@ -1,0 +1,55 @@
+//! The namenode's part in moving data: it sends the same request on to a datanode. What would fail
+//! there is refused here, before the client has begun to send, and where every client looks for it.
+
+use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use verbline_client::{DatanodeReport, ErrorKind, Health};
+
+use super::error::Outcome;
+use super::request::Request;
+use super::{download, upload};
+
+/// The datanodes that have the first byte of a read.
+async fn first_holders(request: &Request) -> Outcome<Vec<String>> {
+    let blocks = request.client.blocks(&request.path).await?;
+    // Only its datanodes know where a block that is being written ends.
+    let end = blocks.last().map_or(0, |last| {
+        if last.is_being_written { u64::MAX } else { last.offset.saturating_add(last.length) }
+    });
+    let offset = download::offset_within(request, end)?;
+    Ok(blocks
+        .into_iter()
+        .rfind(|block| block.offset <= offset)
+        .map_or(Vec::new(), |first| first.holders))
+}
+
+pub(super) async fn redirect(request: &Request, operation: &str) -> Outcome {
+    let holders = match operation {
+        "CREATE" => upload::check_creatable(request).await.map(|()| Vec::new()),
+        "APPEND" => upload::check_appendable(request).await.map(|_| Vec::new()),
+        _ => first_holders(request).await,
+    }?;
+    let mut datanodes = request.client.cluster_report().await?.datanodes;
+    fastrand::shuffle(&mut datanodes);
+    let is_excluded = |node: &DatanodeReport| {
+        request.text("excludedatanodes").is_some_and(|list| {
+            list.split(',').any(|address| node.http_address.as_deref() == Some(address))
+        })
+    };
+    let usable =
+        datanodes.iter().filter(|node| node.health != Health::Dead && node.http_address.is_some());
+    let best = usable
+        .min_by_key(|node| (is_excluded(node), node.health, !holders.contains(&node.address)))
+        .and_then(|node| node.http_address.as_ref());
+    let address =
+        best.ok_or_else(|| ErrorKind::Unavailable.because("no live datanode serves HTTP"))?;
+    let location = format!(
+        "http://{address}{}",
+        request.head.uri.path_and_query().map_or("", |rest| rest.as_str())
+    );
+    Ok(match request.switch("noredirect")? {
+        true => Json(serde_json::json!({ "Location": location })).into_response(),
+        false => (StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, location)]).into_response(),
+    })
+}
