@@ -28,7 +28,8 @@ impl Entries {
     /// The next entry. Its name is safe to use as one component of a local path. Cancel-safe.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among others.
+    /// [`NotFound`](crate::ErrorKind::NotFound) or [`NotDirectory`](crate::ErrorKind::NotDirectory),
+    /// among others.
     pub async fn next(&mut self) -> Result<Option<FileStatus>> {
         if self.page.len() == 0
             && let Some(after) = &self.after
@@ -47,7 +48,7 @@ impl Entries {
         Ok(self.page.next().map(FileStatus::new))
     }
 
-    /// All the remaining entries.
+    /// All the remaining entries. If this future is dropped, they go with it.
     ///
     /// # Errors
     /// As [`Self::next`].

@@ -16,6 +16,9 @@
 //! # Ok(())
 //! # }
 //! ```
+// The API is stable, so each type must be able to grow, and each function must say how it fails.
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 mod admin;
 mod attributes;

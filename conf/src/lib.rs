@@ -20,6 +20,9 @@
 //! ```
 //!
 //! Items that this reference does not show are for Verbline's own daemons, and may change.
+// The API is stable, so each type must be able to grow, and each function must say how it fails.
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 mod config;
 mod endpoint;

@@ -18,6 +18,12 @@ pub use cluster::Cluster;
 pub use host::{Host, Process};
 pub use lab::Lab;
 
+/// The manual's examples run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;
+
 pub const MIB: usize = 1 << 20;
 /// The bound on every wait. It is generous, because the lab is emulated.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -88,6 +88,7 @@ impl From<ErrorKind> for u16 {
 
 impl ErrorKind {
     /// An error of this kind.
+    #[doc(hidden)]
     pub fn because(self, text: impl Display) -> FsError {
         FsError { kind: self, text: text.to_string() }
     }
@@ -108,6 +109,7 @@ impl FsError {
     }
 
     /// The same error, with `context` in front of its text.
+    #[doc(hidden)]
     #[must_use]
     pub fn within(self, context: impl Display) -> Self {
         self.kind.because(format_args!("{context}: {self}"))

@@ -42,6 +42,9 @@
 //!     async fn put(&self, value: Plain);
 //! }
 //! ```
+// The API is stable, so each type must be able to grow, and each function must say how it fails.
+#![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
+#![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
 mod bulk;
 mod client;

@@ -138,9 +138,11 @@ pub async fn io(config: &Config, mib: u32, files: u32, place: &Place) -> Result<
     .await?;
     let [write, read] = times.map(|times| times.per_second() * f64::from(mib));
     if place.json {
-        return say_json(
-            &serde_json::json!({ "transport": transport, "write_mib_per_s": write, "read_mib_per_s": read }),
-        );
+        return say_json(&serde_json::json!({
+            "transport": transport,
+            "write_mib_per_s": write,
+            "read_mib_per_s": read,
+        }));
     }
     Ok(say!("transport: {transport}\nwrite {write:.0} MiB/s, read {read:.0} MiB/s")?)
 }

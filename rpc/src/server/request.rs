@@ -43,6 +43,7 @@ pub(super) struct Peer {
 }
 
 /// A call that has arrived whole.
+#[expect(missing_debug_implementations, reason = "only generated code sees it")]
 pub struct Request {
     pub(super) id: CallId,
     pub(super) method: &'static str,
