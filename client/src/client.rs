@@ -1,6 +1,5 @@
 //! The handle to a cluster, and the operations that need only the namenode.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -14,7 +13,7 @@ use verbline_protocol::{
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
 use crate::fetch::Source;
-use crate::retry::Patience;
+use crate::retry::{Patience, from_rpc};
 use crate::write::Target;
 use crate::{
     BlockLocation, CreateOptions, Entries, Error, ErrorKind, FileReader, FileStatus, FileWriter,
@@ -87,7 +86,8 @@ impl Client {
     /// the login name.
     ///
     /// # Errors
-    /// If a setting is bad, or at once if the namenode cannot be reached.
+    /// [`ErrorKind::InvalidArgument`] for a bad setting, [`ErrorKind::PermissionDenied`] for a
+    /// wrong secret, or at once [`ErrorKind::Unavailable`] if the namenode cannot be reached.
     pub async fn from_config(config: &Config) -> Result<Self> {
         Self::with_endpoint(config, config.endpoint().map_err(bad_setting)?).await
     }
@@ -97,6 +97,8 @@ impl Client {
     /// # Errors
     /// As [`Self::from_config`].
     pub async fn with_endpoint(config: &Config, endpoint: Endpoint) -> Result<Self> {
+        // Settings that ask for Kerberos or encryption are refused on any endpoint.
+        drop(config.endpoint_builder().map_err(bad_setting)?);
         let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
         let namenode = config.file_system_address().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
@@ -105,7 +107,9 @@ impl Client {
             block_size: config.get(&keys::BLOCK_SIZE).map_err(bad_setting)?,
             umask: config.get(&keys::UMASK).map_err(bad_setting)?,
             datanode_timeout: config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?,
-            files: FilesClient::new(endpoint.connect(&namenode).await?),
+            files: FilesClient::new(
+                endpoint.connect(&namenode).await.map_err(|error| from_rpc(&error))?,
+            ),
             renewals: FilesClient::new(endpoint.connect_lazy(&namenode)),
             datanodes: Arc::new(Peers::new(endpoint.clone())),
             endpoint,
@@ -132,7 +136,7 @@ impl Client {
     /// # Errors
     /// If the namenode cannot be reached.
     pub async fn connection_info(&self) -> Result<ConnectionInfo> {
-        Ok(self.0.files.connection().info().await?)
+        self.0.files.connection().info().await.map_err(|error| from_rpc(&error))
     }
 
     /// Describes a file or directory.
@@ -241,7 +245,8 @@ impl Client {
             .await
     }
 
-    /// Makes a file and opens it for writing.
+    /// Makes a file and opens it for writing. If this future is dropped, the file may be left open
+    /// with no writer, for a minute or until [`Self::recover_lease`].
     ///
     /// # Errors
     /// [`ErrorKind::AlreadyExists`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
@@ -260,18 +265,12 @@ impl Client {
             .call(&[], || shared.files.create(change.clone(), path.clone(), new.clone()))
             .await?;
         let lease = Lease { file: opened.file, holder: new.holder };
-        let target = Target {
-            client: Arc::clone(shared),
-            lease,
-            block_size: new.block_size,
-            replication: new.replication,
-            failed: HashMap::new(),
-        };
+        let target = Target::new(shared, lease, new.block_size, new.replication);
         Ok(FileWriter::start(target, None, opened.lease_time))
     }
 
     /// Opens a file for writing at its end. If its last writer has been silent for a minute, this
-    /// first has the file recovered.
+    /// first has the file recovered. Dropping this future is as in [`Self::create`].
     ///
     /// # Errors
     /// [`ErrorKind::NotFound`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
@@ -283,13 +282,7 @@ impl Client {
             .call(&[], || shared.files.append(change.clone(), path.clone(), holder.clone()))
             .await?;
         let lease = Lease { file: opened.file, holder };
-        let target = Target {
-            client: Arc::clone(shared),
-            lease,
-            block_size: status.block_size.max(1),
-            replication: status.replication,
-            failed: HashMap::new(),
-        };
+        let target = Target::new(shared, lease, status.block_size, status.replication);
         Ok(FileWriter::start(target, last, opened.lease_time))
     }
 

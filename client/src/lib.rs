@@ -5,7 +5,7 @@
 //! use verbline_client::{Client, Config, CreateOptions};
 //!
 //! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
-//! let client = Client::from_config(Config::new().set("fs.defaultFS", "hdfs://node1:8020")).await?;
+//! let client = Client::from_config(&Config::from_environment()?).await?;
 //!
 //! let mut writer = client.create("/greeting", CreateOptions::new()).await?;
 //! writer.write_all(b"hello").await?;

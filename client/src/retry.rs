@@ -38,29 +38,37 @@ impl Patience {
         F: Future<Output = std::result::Result<T, CallError<Error>>>,
     {
         loop {
-            let error = match call().await {
+            let (error, is_passing) = match call().await {
                 Ok(value) => return Ok(value),
-                Err(error) => error,
-            };
-            let is_passing = match &error {
-                CallError::Service(error) => {
-                    error.kind() == ErrorKind::RetryLater || also.contains(&error.kind())
+                Err(CallError::Rpc(error)) => (from_rpc(&error), lasting_kind(&error).is_none()),
+                Err(refusal) => {
+                    let error = Error::from(refusal);
+                    let is_passing =
+                        error.kind() == ErrorKind::RetryLater || also.contains(&error.kind());
+                    (error, is_passing)
                 }
-                CallError::Rpc(error) => !matches!(
-                    error.kind(),
-                    Rpc::UnknownMethod
-                        | Rpc::BadMessage
-                        | Rpc::TooLarge
-                        | Rpc::HandlerPanicked
-                        | Rpc::AuthenticationFailed
-                        | Rpc::VersionMismatch
-                ),
-                _ => false,
             };
             if !is_passing {
-                return Err(error.into());
+                return Err(error);
             }
-            self.pause_or(error.into()).await?;
+            self.pause_or(error).await?;
         }
     }
+}
+
+/// `None` if another try may fare better.
+fn lasting_kind(error: &verbline_rpc::Error) -> Option<ErrorKind> {
+    match error.kind() {
+        Rpc::AuthenticationFailed => Some(ErrorKind::PermissionDenied),
+        Rpc::TooLarge | Rpc::InvalidSetting => Some(ErrorKind::InvalidArgument),
+        Rpc::UnknownMethod | Rpc::BadMessage | Rpc::HandlerPanicked | Rpc::VersionMismatch => {
+            Some(ErrorKind::Other)
+        }
+        _ => None,
+    }
+}
+
+/// Only what may pass is [`ErrorKind::Unavailable`], so that callers can retry by that.
+pub(crate) fn from_rpc(error: &verbline_rpc::Error) -> Error {
+    lasting_kind(error).unwrap_or(ErrorKind::Unavailable).because(error)
 }

@@ -1,6 +1,8 @@
 //! What is known of files and blocks. These types are apart from the wire's, which are frozen, so
 //! that they can gain fields.
 
+use std::time::{Duration, SystemTime};
+
 use verbline_protocol as wire;
 
 /// A file or a directory.
@@ -31,7 +33,7 @@ pub struct FileStatus {
     pub mode: u16,
     /// When it last changed, in milliseconds since 1970.
     pub modified_ms: u64,
-    /// When a file was created, likewise; reading does not change it.
+    /// Its access time, likewise: that of its creation unless it is set. Reading does not change it.
     pub accessed_ms: u64,
 }
 
@@ -52,6 +54,16 @@ impl FileStatus {
             modified_ms: status.modified_ms,
             accessed_ms: status.accessed_ms,
         }
+    }
+
+    /// [`Self::modified_ms`], as a time.
+    pub fn modified(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(self.modified_ms)
+    }
+
+    /// [`Self::accessed_ms`], as a time.
+    pub fn accessed(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_millis(self.accessed_ms)
     }
 
     /// Its kind and mode as `ls` shows them, such as `drwxr-xr-x`.

@@ -27,11 +27,13 @@ impl<T> Key<T> {
     }
 }
 
+/// A key marked `@hidden` has a type that may have to change, and so is left out of the API.
 macro_rules! keys {
-    ($($(#[doc = $doc:literal])+ $constant:ident: $type:ty = $name:literal, $default:literal, $parse:expr;)*) => {
+    ($($(#[doc = $doc:literal])+ $(@$hidden:ident)? $constant:ident: $type:ty = $name:literal, $default:literal, $parse:expr;)*) => {
         $(
             $(#[doc = $doc])+
-            #[doc = concat!("\n\nThe key is `", $name, "`.")]
+            #[doc = concat!("\n\nThe key is `", $name, "`, and its default `", stringify!($default), "`.")]
+            $(#[doc($hidden)])?
             pub const $constant: Key<$type> = Key { name: $name, parse: $parse };
         )*
 
@@ -62,17 +64,18 @@ keys! {
     REPLICATION: u16 = "dfs.replication", "3", |text| parse::number(text, 1..=512);
     /// The block size of a new file; a multiple of 512.
     BLOCK_SIZE: u64 = "dfs.blocksize", "128m", parse::size;
-    /// How long a client keeps trying while the namenode is away or the datanodes are busy.
+    /// How long a client keeps trying while the namenode is away or the datanodes are busy; at
+    /// most 5m.
     RETRY_TIME: Duration = "dfs.client.retry.time", "60s", |text| {
         // The namenode remembers replies for ten minutes.
         Some(parse::time(text, "s")?).filter(|time| time.as_secs() <= 300).ok_or_else(|| "must be at most 5m".into())
     };
-    /// How long to wait for one datanode before going on without it.
+    /// How long to wait for one datanode before going on without it. A bare number is in ms.
     DATANODE_TIMEOUT: Duration = "dfs.client.socket-timeout", "60s", |text| parse::interval(text, "ms");
     /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
     UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
     /// There is no trash, so unless this is 0, `dfs -rm` needs `-skipTrash`.
-    WANTS_TRASH: bool = "fs.trash.interval", "0", |text| Ok(text.parse() != Ok(0.0));
+    @hidden WANTS_TRASH: bool = "fs.trash.interval", "0", |text| Ok(text.parse() != Ok(0.0));
 
     /// The namenode's address for the daemons, if it is not that of `fs.defaultFS`.
     NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
@@ -82,7 +85,7 @@ keys! {
     /// for calls, on port 9870, or on a free one if that is taken.
     NAMENODE_HTTP_ADDRESS: Option<Address> = "dfs.namenode.http-address", "", |text| optional(text, |text| parse::address(text, 9870));
     /// The namenode's folder. Of a list, only the first is used.
-    NAME_FOLDER: PathBuf = "dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name", |text| Ok(parse::folders(text)?.swap_remove(0));
+    @hidden NAME_FOLDER: PathBuf = "dfs.namenode.name.dir", "${hadoop.tmp.dir}/dfs/name", |text| Ok(parse::folders(text)?.swap_remove(0));
     /// The fewest replicas with which a block may be written.
     MIN_REPLICATION: u16 = "dfs.namenode.replication.min", "1", |text| parse::number(text, 1..=512);
     /// The smallest block size that a file may have.
@@ -138,7 +141,7 @@ keys! {
     /// `rdma`, `tcp` or `auto`. Unset: `auto`, or `rdma` if `ipc.rdma.device` names a device.
     TRANSPORT: Option<Transport> = "ipc.transport", "", |text| optional(text, parse::via_from_str);
     /// `secret`: both ends prove that they hold the shared secret. `none`: anyone may connect.
-    AUTHENTICATE: bool = "ipc.auth", "secret", |text| parse::either(text, "secret", "none");
+    @hidden AUTHENTICATE: bool = "ipc.auth", "secret", |text| parse::either(text, "secret", "none");
     /// The file with the shared secret.
     SECRET_FILE: PathBuf = "ipc.secret.file", "${user.home}/.verbline/secret", parse::folder;
 
@@ -186,7 +189,7 @@ keys! {
     /// Calls in flight on one connection; further callers wait.
     CALLS_IN_FLIGHT: usize = "ipc.limits.calls-in-flight", "1024", parse::count;
     /// Bytes of large requests that a server holds for all its peers. It also sets how many
-    /// blocks a datanode writes at once: one for each 4.1 MiB.
+    /// blocks a datanode writes at once: one for each 4.1 MiB. At least the message size.
     BUFFERED_BYTES: usize = "ipc.limits.buffered-bytes", "1g", parse::size;
     /// After this long, a peer that answers no probe loses its connection.
     PEER_SILENCE: Duration = "ipc.limits.peer-silence", "60s", |text| parse::time(text, "s");

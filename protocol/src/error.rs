@@ -67,6 +67,7 @@ error_kinds! {
     /// Nothing is wrong, but the server is busy; the same call may succeed soon.
     RetryLater = 13 => ResourceBusy,
     /// Another namenode leads. One namenode alone never says this.
+    #[doc(hidden)]
     NotLeader = 14 => Other,
     /// An argument or a setting is out of range.
     InvalidArgument = 15 => InvalidInput,
@@ -75,8 +76,10 @@ error_kinds! {
     /// A server cannot be reached, or has failed.
     Unavailable = 17 => NotConnected,
     /// The datanode's folder belongs to another cluster.
+    #[doc(hidden)]
     WrongCluster = 18 => Other,
     /// The namenode does not know this registration of the datanode.
+    #[doc(hidden)]
     NotRegistered = 19 => Other,
 }
 

@@ -2,7 +2,6 @@
 
 use std::fmt::{self, Display};
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 
@@ -13,7 +12,7 @@ use crate::notices::Notices;
 use crate::settings::Settings;
 use crate::stats::{Monitor, Registration, Registry};
 use crate::{
-    BulkMut, Connection, DeviceFilter, Error, ErrorKind, Limits, PortReport, Secret, ServerBuilder,
+    BulkMut, Connection, EndpointBuilder, Error, ErrorKind, Limits, PortReport, ServerBuilder,
     Stats, Transport,
 };
 
@@ -32,6 +31,16 @@ pub(crate) struct Shared {
 }
 
 impl Endpoint {
+    pub(crate) fn new(settings: Settings) -> Self {
+        let host = RdmaHost::new(settings.memory);
+        Self(Arc::new(Shared {
+            settings,
+            host,
+            notices: Notices::default(),
+            registry: Arc::default(),
+        }))
+    }
+
     /// Starts from the defaults: [`Transport::Auto`], every active port, and no secret.
     pub fn builder() -> EndpointBuilder {
         EndpointBuilder(Settings::default())
@@ -45,7 +54,8 @@ impl Endpoint {
     /// Connects to `address`, a host and a port, and proves the path. Cancel-safe.
     ///
     /// # Errors
-    /// A diagnosis of the step that failed, within [`Limits::handshake_time`].
+    /// A diagnosis of the step that failed. Looking at this host's devices, and then the handshake,
+    /// may each take [`Limits::handshake_time`].
     pub async fn connect(&self, address: impl Display) -> Result<Connection, Error> {
         let connection = self.connect_lazy(address);
         connection.info().await.map(|_| connection)
@@ -174,107 +184,4 @@ pub(crate) async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .unwrap_or_else(|error| Err(Error::new(ErrorKind::Other, error)))
-}
-
-/// The settings of an [`Endpoint`]. Diagnoses name each by its configuration key, given here.
-#[derive(Debug, Clone)]
-#[must_use]
-pub struct EndpointBuilder(Settings);
-
-impl EndpointBuilder {
-    /// `ipc.transport`. The default is [`Transport::Auto`], or [`Transport::Rdma`] once
-    /// [`Self::device`] names a device.
-    pub fn transport(mut self, transport: Transport) -> Self {
-        self.0.transport = Some(transport);
-        self
-    }
-
-    /// `ipc.rdma.device`: which ports to use.
-    pub fn device(mut self, devices: DeviceFilter) -> Self {
-        self.0.ports.devices = devices;
-        self
-    }
-
-    /// Requires every peer to prove that it holds `secret`.
-    pub fn secret(mut self, secret: Secret) -> Self {
-        self.0.secret = Some(secret);
-        self
-    }
-
-    /// `ipc.limits.*`.
-    pub fn limits(mut self, limits: Limits) -> Self {
-        self.0.limits = limits;
-        self
-    }
-
-    /// `ipc.rdma.link-layer`: uses only ports of this kind.
-    pub fn link_layer(mut self, layer: crate::LinkLayer) -> Self {
-        self.0.ports.link_layer = Some(layer);
-        self
-    }
-
-    /// `ipc.rdma.gid-index`: uses only this GID. Without it, one is chosen for each connection.
-    pub fn gid_index(mut self, index: u8) -> Self {
-        self.0.ports.gid_index = Some(index);
-        self
-    }
-
-    /// `ipc.rdma.pkey`: the InfiniBand partition. The default is the first in the port's table.
-    pub fn partition_key(mut self, key: u16) -> Self {
-        self.0.ports.partition_key = Some(key);
-        self
-    }
-
-    /// `ipc.rdma.service-level`, from 0 (the default) to 15.
-    pub fn service_level(mut self, level: u8) -> Self {
-        self.0.service_level = level;
-        self
-    }
-
-    /// `ipc.rdma.traffic-class`: on RoCE, four times the DSCP plus the ECN bits. Default 0.
-    pub fn traffic_class(mut self, class: u8) -> Self {
-        self.0.traffic_class = class;
-        self
-    }
-
-    /// `ipc.rdma.mtu`: caps the packet size at 256, 512, 1024, 2048 or 4096 bytes.
-    pub fn mtu(mut self, bytes: u16) -> Self {
-        self.0.ports.mtu = Some(bytes);
-        self
-    }
-
-    /// `ipc.rdma.timeout`: a packet is sent again after 4.096 µs × 2^`exponent`, six times at
-    /// most. The default of 16 gives up on a dead path after about 2 s.
-    pub fn ack_timeout(mut self, exponent: u8) -> Self {
-        self.0.ack_timeout = exponent;
-        self
-    }
-
-    /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers of
-    /// 1 MiB. The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
-    pub fn memory(mut self, bytes: usize) -> Self {
-        self.0.memory = Some(bytes);
-        self
-    }
-
-    /// `ipc.rdma.spin`: polls for completions this long before sleeping. Default zero.
-    pub fn spin(mut self, time: Duration) -> Self {
-        self.0.spin = time;
-        self
-    }
-
-    /// Checks the settings. No device is touched until the first server or connection.
-    ///
-    /// # Errors
-    /// [`ErrorKind::InvalidSetting`], naming the setting and its range.
-    pub fn build(self) -> Result<Endpoint, Error> {
-        self.0.check()?;
-        let host = RdmaHost::new(self.0.memory);
-        Ok(Endpoint(Arc::new(Shared {
-            settings: self.0,
-            host,
-            notices: Notices::default(),
-            registry: Arc::default(),
-        })))
-    }
 }

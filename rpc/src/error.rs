@@ -190,7 +190,8 @@ impl From<Malformed> for Error {
     }
 }
 
-/// Why a call failed. It is a [`std::error::Error`], and so works with `?`, if `E` has `Display`.
+/// Why a call failed. It is a [`std::error::Error`], and so works with `?`, if `E` has `Debug`
+/// and `Display`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CallError<E> {

@@ -46,6 +46,7 @@
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+mod builder;
 mod bulk;
 mod client;
 mod codec;
@@ -72,10 +73,11 @@ mod transport;
 mod verbs;
 mod wire;
 
+pub use builder::EndpointBuilder;
 pub use bulk::{Bulk, BulkMut};
 pub use client::Connection;
 pub use doctor::{Check, CheckStatus, Checkup};
-pub use endpoint::{Endpoint, EndpointBuilder};
+pub use endpoint::Endpoint;
 pub use error::{CallError, Error, ErrorKind};
 pub use fabric::{DeviceFilter, LinkLayer, PortReport, PortState};
 pub use info::{ConnectionInfo, Path, RdmaPath};

@@ -89,7 +89,8 @@ impl FileWriter {
     }
 
     /// Sends what is left, and returns once every replica is synced to disk and the namenode has
-    /// recorded the file's length. If this future is dropped, the file may or may not be closed.
+    /// recorded the file's length. Datanodes with `dfs.datanode.synconclose=false` skip that sync;
+    /// [`Self::hsync`] makes them. If this future is dropped, the file may or may not be closed.
     ///
     /// # Errors
     /// If any part of the file could not be written; the error names the datanode.

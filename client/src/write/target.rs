@@ -24,6 +24,16 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    pub fn new(client: &Arc<Shared>, lease: Lease, block_size: u64, replication: u16) -> Self {
+        Self {
+            client: Arc::clone(client),
+            lease,
+            block_size: block_size.max(1),
+            replication,
+            failed: HashMap::new(),
+        }
+    }
+
     /// Calls the namenode. An open file waits out safe mode, as after a restart.
     pub async fn ask<'a, T, F>(&'a self, call: impl Fn(&'a FilesClient, Lease) -> F) -> Result<T>
     where

@@ -128,3 +128,18 @@ async fn a_directory_of_several_pages_is_listed_whole_and_in_order() {
     let entries = client.list("/big").unwrap().collect().await.unwrap();
     assert_eq!(entries.into_iter().map(|entry| entry.name).collect::<Vec<_>>(), names);
 }
+
+#[tokio::test]
+async fn only_a_failure_that_may_pass_is_unavailable() {
+    let cluster = Cluster::local(0, "").await;
+    let kind = async |key, value| {
+        verbline_client::Client::from_config(cluster.config().set(key, value))
+            .await
+            .unwrap_err()
+            .kind()
+    };
+    assert_eq!(kind("ipc.auth", "none").await, ErrorKind::PermissionDenied);
+    assert_eq!(kind("dfs.replication", "0").await, ErrorKind::InvalidArgument);
+    cluster.namenode.kill().await;
+    assert_eq!(kind("dfs.replication", "1").await, ErrorKind::Unavailable);
+}

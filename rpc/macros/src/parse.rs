@@ -10,8 +10,10 @@ use syn::{
     parse_quote,
 };
 
-/// The generated client's own methods.
-const RESERVED: [&str; 4] = ["new", "connection", "with_timeout", "with_metadata"];
+/// Names for the generated client's own methods, present and future.
+fn is_reserved(name: &str) -> bool {
+    ["new", "connection"].contains(&name) || name.starts_with("with_")
+}
 
 pub struct Service {
     pub item: ItemTrait,
@@ -120,10 +122,10 @@ fn check_signature(item: &TraitItemFn) -> Result<()> {
         refuse("a service's method cannot be generic: its types are its wire format")
     } else if item.default.is_some() {
         refuse("a service's method cannot have a default body")
-    } else if RESERVED.iter().any(|reserved| signature.ident == reserved) {
+    } else if is_reserved(&signature.ident.to_string()) {
         refuse(
-            "the generated client has a method of this name; rename this one, and keep its wire \
-             name with `#[rpc(name = \"…\")]`",
+            "the generated client keeps `new`, `connection` and `with_…` for itself; rename this \
+             method, and keep its wire name with `#[rpc(name = \"…\")]`",
         )
     } else {
         Ok(())

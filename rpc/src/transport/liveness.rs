@@ -54,8 +54,8 @@ impl Liveness {
                 if std::mem::take(heard) { Duration::ZERO } else { self.silence + self.period };
             if self.silence >= self.limit {
                 let text = format!(
-                    "the peer has answered no probe for {:?}, or left a message unfinished that \
-                     long: its process is frozen, or its host is cut off",
+                    "the peer has answered no probe for {:?} (ipc.limits.peer-silence), or left a \
+                     message unfinished that long: its process is frozen, or its host is cut off",
                     self.limit
                 );
                 return Err(Error::new(ErrorKind::PeerSilent, text));

@@ -1,0 +1,102 @@
+//! Sets up an endpoint.
+
+use std::time::Duration;
+
+use crate::settings::Settings;
+use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Secret, Transport};
+
+/// The settings of an [`Endpoint`]. Diagnoses name each by its configuration key, given here.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct EndpointBuilder(pub(crate) Settings);
+
+impl EndpointBuilder {
+    /// `ipc.transport`. The default is [`Transport::Auto`], or [`Transport::Rdma`] once
+    /// [`Self::device`] names a device.
+    pub fn transport(mut self, transport: Transport) -> Self {
+        self.0.transport = Some(transport);
+        self
+    }
+
+    /// `ipc.rdma.device`: which ports to use.
+    pub fn device(mut self, devices: DeviceFilter) -> Self {
+        self.0.ports.devices = devices;
+        self
+    }
+
+    /// Requires every peer to prove that it holds `secret`.
+    pub fn secret(mut self, secret: Secret) -> Self {
+        self.0.secret = Some(secret);
+        self
+    }
+
+    /// `ipc.limits.*`.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.0.limits = limits;
+        self
+    }
+
+    /// `ipc.rdma.link-layer`: uses only ports of this kind.
+    pub fn link_layer(mut self, layer: LinkLayer) -> Self {
+        self.0.ports.link_layer = Some(layer);
+        self
+    }
+
+    /// `ipc.rdma.gid-index`: uses only this GID. Without it, one is chosen for each connection.
+    pub fn gid_index(mut self, index: u8) -> Self {
+        self.0.ports.gid_index = Some(index);
+        self
+    }
+
+    /// `ipc.rdma.pkey`: the InfiniBand partition. The default is the first in the port's table.
+    pub fn partition_key(mut self, key: u16) -> Self {
+        self.0.ports.partition_key = Some(key);
+        self
+    }
+
+    /// `ipc.rdma.service-level`, from 0 (the default) to 15.
+    pub fn service_level(mut self, level: u8) -> Self {
+        self.0.service_level = level;
+        self
+    }
+
+    /// `ipc.rdma.traffic-class`: on RoCE, four times the DSCP plus the ECN bits. Default 0.
+    pub fn traffic_class(mut self, class: u8) -> Self {
+        self.0.traffic_class = class;
+        self
+    }
+
+    /// `ipc.rdma.mtu`: caps the packet size at 256, 512, 1024, 2048 or 4096 bytes.
+    pub fn mtu(mut self, bytes: u16) -> Self {
+        self.0.ports.mtu = Some(bytes);
+        self
+    }
+
+    /// `ipc.rdma.timeout`: a packet is sent again after 4.096 µs × 2^`exponent`, six times at
+    /// most. The default of 16 gives up on a dead path after about 2 s.
+    pub fn ack_timeout(mut self, exponent: u8) -> Self {
+        self.0.ack_timeout = exponent;
+        self
+    }
+
+    /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers of
+    /// 1 MiB. The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
+    pub fn memory(mut self, bytes: usize) -> Self {
+        self.0.memory = Some(bytes);
+        self
+    }
+
+    /// `ipc.rdma.spin`: polls for completions this long before sleeping. Default zero.
+    pub fn spin(mut self, time: Duration) -> Self {
+        self.0.spin = time;
+        self
+    }
+
+    /// Checks the settings. No device is touched until the first server or connection.
+    ///
+    /// # Errors
+    /// [`InvalidSetting`](crate::ErrorKind::InvalidSetting), naming the setting and its range.
+    pub fn build(self) -> Result<Endpoint, Error> {
+        self.0.check().map(|()| Endpoint::new(self.0))
+    }
+}
