@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 
 /// What a file is opened for.
@@ -51,6 +52,7 @@ pub(crate) trait Handle: Send + Sync {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn length(&self) -> io::Result<u64>;
     fn set_length(&self, length: u64) -> io::Result<()>;
+    fn start_writing_back(&self, range: Range<u64>);
     fn sync(&self) -> io::Result<()>;
     fn drop_cache(&self) -> io::Result<()>;
 }

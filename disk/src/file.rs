@@ -1,6 +1,7 @@
 //! An open file, whose errors name it.
 
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::backend::Handle;
@@ -59,6 +60,12 @@ impl DiskFile {
     /// Cuts or extends it.
     pub fn set_length(&self, length: u64) -> Result<(), DiskError> {
         self.handle.set_length(length).during("cut", &self.path)
+    }
+
+    /// Sends newly written bytes on their way to the disk, so that a later sync has less to wait
+    /// for. It promises nothing; that sync reports any failure.
+    pub fn start_writing_back(&self, range: Range<u64>) {
+        self.handle.start_writing_back(range);
     }
 
     /// Makes its bytes and length durable, but not its name. After a failure the kernel may have

@@ -2,6 +2,8 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
+use std::num::NonZero;
+use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::Path;
 
@@ -82,6 +84,13 @@ impl Handle for File {
 
     fn set_length(&self, length: u64) -> io::Result<()> {
         self.set_len(length)
+    }
+
+    /// On this advice Linux starts to write the dirty pages, and drops only the clean ones.
+    fn start_writing_back(&self, range: Range<u64>) {
+        if let length @ Some(_) = NonZero::new(range.end.saturating_sub(range.start)) {
+            let _ = rustix::fs::fadvise(self, range.start, length, rustix::fs::Advice::DontNeed);
+        }
     }
 
     fn sync(&self) -> io::Result<()> {

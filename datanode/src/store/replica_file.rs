@@ -18,6 +18,8 @@ const SEGMENT_DATA: u64 = 1 << 20;
 const SEGMENT_CHECKSUMS: u64 = checksum::size_for(SEGMENT_DATA as usize) as u64;
 const SEGMENT: u64 = SEGMENT_CHECKSUMS + SEGMENT_DATA;
 const CRC32C: u32 = 1;
+/// Whole segments, whose checksums are final.
+const WRITE_BACK_STEP: u64 = 4 * SEGMENT_DATA;
 
 #[derive(Clone, Copy, PartialEq, Message)]
 struct Header {
@@ -136,6 +138,12 @@ impl ReplicaFile {
                 self.file.write_at(checksums_at, &checksums[checksum_part])
             },
         )
+    }
+
+    /// Lets the disk work on the steps that the block's `added` bytes have filled.
+    pub(super) fn start_writing_back(&self, added: Range<u64>) {
+        let [start, end] = [added.start, added.end].map(|at| file_size(at - at % WRITE_BACK_STEP));
+        self.file.start_writing_back(start..end);
     }
 
     pub fn read(

@@ -245,8 +245,12 @@ impl OpenReplica {
         } else {
             &checksums[(after.tail_length() + old.len()) / CHUNK * WIDTH..]
         };
-        self.or_salvage(|replica| replica.file.write(replica.stored.length, new, checksums))?;
+        let start = self.stored.length;
+        self.or_salvage(|replica| replica.file.write(start, new, checksums))?;
         self.stored = self.stored.extended(new.len(), checksums);
+        if self.must_sync_at_end() {
+            self.file.start_writing_back(start..self.stored.length);
+        }
         self.promise.use_up(new.len() as u64);
         Ok(())
     }

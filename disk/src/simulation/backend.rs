@@ -1,6 +1,7 @@
 //! File operations on the simulated disk.
 
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::{Component, Path};
 
 use super::content::{File, Folder, Node};
@@ -163,6 +164,9 @@ impl Handle for OpenFile {
         state.files[self.index].set_length(length as usize);
         Ok(())
     }
+
+    /// A power cut may keep any of the unsynced sectors as it is.
+    fn start_writing_back(&self, _: Range<u64>) {}
 
     fn sync(&self) -> io::Result<()> {
         let mut state = self.disk.0.lock();
