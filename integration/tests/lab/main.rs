@@ -15,6 +15,7 @@ macro_rules! lab_tests {
 }
 
 mod churn;
+mod emulator;
 mod faults;
 mod file_system;
 mod host;
