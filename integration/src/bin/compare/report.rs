@@ -95,7 +95,8 @@ pub fn print(chart: &Path) {
             );
             top += ROW;
         }
-        top += ROW / 2;
+        // The title and its hint take two rows.
+        top += ROW / 2 + ROW * 2_usize.saturating_sub(contenders.len());
     }
     let picture = format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='730' height='{top}' \
