@@ -28,7 +28,7 @@ async fn main() {
         }
         Task::Call(address, load) => {
             let rdma = Arc::new(builder.connect(address).await.unwrap());
-            let new_caller = || {
+            let new_caller = |_| {
                 let mut request = rdma.alloc_local_mr(Layout::new::<[u8; SIZE]>()).unwrap();
                 request.as_mut_slice().fill(7);
                 (Arc::clone(&rdma), request)
@@ -42,5 +42,6 @@ async fn main() {
             // Its destructors wait for ever.
             std::process::exit(0);
         }
+        Task::Stream(..) => panic!("async-rdma has no streams"),
     }
 }

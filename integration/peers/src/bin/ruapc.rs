@@ -43,11 +43,16 @@ async fn main() {
                 Some(_) => Endpoint::rdma(Transport::TCP, [address]),
                 None => Endpoint::new(Transport::TCP, [address]),
             };
-            let context = Context::create(&config).unwrap().with_endpoint(endpoint.unwrap());
+            let endpoint = endpoint.unwrap();
+            let connect =
+                async || Context::create(&config).unwrap().with_endpoint(endpoint.clone());
+            let contexts = load.connect(connect).await;
             let client =
                 Client { timeout: std::time::Duration::from_secs(30), ..Client::default() };
             load.run(
-                || Box::new((client.clone(), context.clone(), "x".repeat(SIZE))),
+                |connection| {
+                    Box::new((client.clone(), contexts[connection].clone(), "x".repeat(SIZE)))
+                },
                 |caller| async {
                     assert_eq!(caller.0.echo(&caller.1, &caller.2).await.unwrap(), caller.2);
                     caller
@@ -55,5 +60,6 @@ async fn main() {
             )
             .await;
         }
+        Task::Stream(..) => panic!("ruapc has no streams"),
     }
 }

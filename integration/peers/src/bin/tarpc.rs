@@ -43,15 +43,15 @@ async fn main() -> std::io::Result<()> {
             }
         }
         Task::Call(address, load) => {
-            let stream = TcpStream::connect(address).await?;
-            stream.set_nodelay(true)?;
-            let client = EchoClient::new(
-                client::Config::default(),
-                serde_transport::Transport::from((stream, Bincode::default())),
-            )
-            .spawn();
+            let connect = async || {
+                let stream = TcpStream::connect(address).await.unwrap();
+                stream.set_nodelay(true).unwrap();
+                let transport = serde_transport::Transport::from((stream, Bincode::default()));
+                EchoClient::new(client::Config::default(), transport).spawn()
+            };
+            let clients = load.connect(connect).await;
             load.run(
-                || (client.clone(), "x".repeat(SIZE)),
+                |connection| (clients[connection].clone(), "x".repeat(SIZE)),
                 |(client, value)| async {
                     assert_eq!(
                         client.echo(context::current(), value.clone()).await.unwrap(),
@@ -63,5 +63,6 @@ async fn main() -> std::io::Result<()> {
             .await;
             Ok(())
         }
+        Task::Stream(..) => panic!("tarpc has no streams"),
     }
 }
