@@ -48,8 +48,7 @@ impl Config {
             .service_level(self.get(&keys::RDMA_SERVICE_LEVEL)?)
             .traffic_class(self.get(&keys::RDMA_TRAFFIC_CLASS)?)
             .ack_timeout(self.get(&keys::RDMA_TIMEOUT)?)
-            .memory(self.get(&keys::RDMA_MEMORY)?)
-            .spin(self.get(&keys::RDMA_SPIN)?);
+            .memory(self.get(&keys::RDMA_MEMORY)?);
         if !self.get(&keys::AUTHENTICATE)? {
             builder = builder.allow_anyone();
         }
@@ -67,6 +66,9 @@ impl Config {
         }
         if let Some(mtu) = self.get(&keys::RDMA_MTU)? {
             builder = builder.mtu(mtu);
+        }
+        if let Some(time) = self.get(&keys::RDMA_SPIN)? {
+            builder = builder.spin(time);
         }
         Ok(builder)
     }
@@ -101,6 +103,7 @@ impl Config {
         limits.message_size = self.get(&keys::MESSAGE_SIZE)?;
         limits.nesting = self.get(&keys::NESTING)?;
         limits.calls_in_flight = self.get(&keys::CALLS_IN_FLIGHT)?;
+        limits.streams = self.get(&keys::STREAMS)?;
         limits.buffered_bytes = self.get(&keys::BUFFERED_BYTES)?;
         limits.peer_silence = self.get(&keys::PEER_SILENCE)?;
         Ok(limits)

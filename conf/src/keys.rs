@@ -190,8 +190,9 @@ keys! {
     RDMA_TIMEOUT: u8 = "ipc.rdma.timeout", "16", |text| parse::number(text, 1..=31);
     /// The most memory to lock, half of it for bulk buffers. `ulimit -l` lowers it.
     RDMA_MEMORY: usize = "ipc.rdma.memory", "512m", parse::size;
-    /// How long to poll for completions before sleeping.
-    RDMA_SPIN: Duration = "ipc.rdma.spin", "0us", |text| parse::time(text, "us");
+    /// How long to poll for completions before sleeping; `0us` never polls. `auto` polls only while
+    /// messages follow each other within 100 µs.
+    RDMA_SPIN: Option<Duration> = "ipc.rdma.spin", "auto", |text| parse::unless_auto(text, |text| parse::time(text, "us"));
     /// RDMA-Hadoop's switch: `true` means `rdma` on InfiniBand. With both switches `false`, `tcp`.
     /// The `ipc.*` keys win.
     HADOOP_INFINIBAND: Option<bool> = "hadoop.ib.enabled", "", |text| optional(text, parse::switch);
@@ -214,8 +215,10 @@ keys! {
     NESTING: usize = "ipc.limits.nesting", "64", parse::count;
     /// Calls in flight on one connection; further callers wait.
     CALLS_IN_FLIGHT: usize = "ipc.limits.calls-in-flight", "1024", parse::count;
-    /// Bytes of large requests that a server holds for all its peers. It also sets how many
-    /// blocks a datanode writes at once: one for each 4.1 MiB. At least the message size.
+    /// Streams that a server keeps open on one connection.
+    STREAMS: usize = "ipc.limits.streams", "16384", parse::count;
+    /// Bytes of large requests and of streams' items that a server holds for all its peers. It also
+    /// sets how many blocks a datanode writes at once: one for each 4.1 MiB. At least the message size.
     BUFFERED_BYTES: usize = "ipc.limits.buffered-bytes", "1g", parse::size;
     /// After this long, a peer that answers no probe loses its connection.
     PEER_SILENCE: Duration = "ipc.limits.peer-silence", "60s", |text| parse::time(text, "s");

@@ -86,16 +86,17 @@ impl EndpointBuilder {
         self
     }
 
-    /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers of
-    /// 1 MiB. The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
+    /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers.
+    /// The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
     pub fn memory(mut self, bytes: usize) -> Self {
         self.0.memory = Some(bytes);
         self
     }
 
-    /// `ipc.rdma.spin`: polls for completions this long before sleeping. Default zero.
+    /// `ipc.rdma.spin`: polls for completions this long before sleeping; zero never polls.
+    /// Without it, a connection polls only while messages follow each other within 100 µs.
     pub fn spin(mut self, time: Duration) -> Self {
-        self.0.spin = time;
+        self.0.spin = Some(time);
         self
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::memory::{Lease, POOL_BUFFER_SIZE, Pool, recycled, spare};
+use crate::memory::{Lease, Pool, REGION_SIZE, recycled, spare};
 
 /// From this many bytes, a value is worth the extra round trip of the bulk path.
 pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
@@ -15,7 +15,8 @@ pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
 ///
 /// Over RDMA, a value of 32 KiB or more moves between registered buffers on a queue pair of its
 /// own. One of up to 1 MiB that came from [`Endpoint::buffer`](crate::Endpoint::buffer) or from
-/// the network is not copied at all, so it can be passed on for free. Outside a call, a `Bulk`
+/// the network is not copied at all, so it can be passed on for free. Over TCP, a value of 32 KiB
+/// or more is written from where it is, and read into its own buffer. Outside a call, a `Bulk`
 /// serialises as plain bytes.
 #[derive(Clone)]
 pub struct Bulk(Storage);
@@ -154,7 +155,7 @@ impl From<Bulk> for Bytes {
 
 /// A unique, growable buffer that becomes a [`Bulk`]; see [`Endpoint::buffer`](crate::Endpoint::buffer).
 ///
-/// Only the bytes written to it can be read. If it outgrows registered memory, it moves to the heap.
+/// Only the bytes written to it can be read. If it outgrows its capacity, it may move to the heap.
 pub struct BulkMut(StorageMut);
 
 enum StorageMut {
@@ -164,10 +165,8 @@ enum StorageMut {
 
 impl BulkMut {
     pub(crate) fn with_capacity(capacity: usize, pool: Option<Arc<Pool>>) -> Self {
-        let pool = pool.filter(|_| (BULK_THRESHOLD..=POOL_BUFFER_SIZE).contains(&capacity));
-        let lease = pool.and_then(|pool| {
-            pool.hand_over(pool.take()?).map_err(|buffer| pool.give_back(buffer)).ok()
-        });
+        let pool = pool.filter(|_| (BULK_THRESHOLD..=REGION_SIZE).contains(&capacity));
+        let lease = pool.and_then(|pool| pool.take_for_application(capacity));
         Self(lease.map_or_else(
             || StorageMut::Heap(spare(capacity).unwrap_or_else(|| Vec::with_capacity(capacity))),
             |lease| StorageMut::Registered(lease, 0),
@@ -202,12 +201,15 @@ impl BulkMut {
     pub fn freeze(self) -> Bulk {
         match self.0 {
             StorageMut::Heap(heap) => recycled(heap).into(),
-            StorageMut::Registered(lease, length) => Bulk::from_lease(lease, length),
+            StorageMut::Registered(mut lease, length) => {
+                lease.shrink_to(length);
+                Bulk::from_lease(lease, length)
+            }
         }
     }
 
     fn make_room(&mut self, length: usize) {
-        if matches!(self.0, StorageMut::Registered(..)) && length > POOL_BUFFER_SIZE {
+        if matches!(&self.0, StorageMut::Registered(lease, _) if length > lease.as_ref().len()) {
             let mut heap = Vec::with_capacity(length);
             heap.extend_from_slice(self);
             self.0 = StorageMut::Heap(heap);

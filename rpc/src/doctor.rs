@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::endpoint::blocking;
 use crate::fabric::{self, Candidate, HostFacts};
 use crate::handshake::{self, Trail};
-use crate::memory::{POOL_BUFFER_SIZE, Size};
+use crate::memory::{REGION_SIZE, Size};
 use crate::transport::rdma::Sizing;
 use crate::verbs::Library;
 use crate::{Bulk, Connection, Endpoint, Error, ErrorKind, Transport};
@@ -167,7 +167,7 @@ impl Endpoint {
             format!(
                 "up to {} connections, or fewer beside {} bulk buffers",
                 Sizing::connections_within(limit),
-                limit / 2 / POOL_BUFFER_SIZE
+                limit / 2 / REGION_SIZE
             )
         };
         if Sizing::connections_within(budget.limit()) == 0 {
@@ -196,7 +196,7 @@ impl Endpoint {
         let established = established.ok()?;
         let (path, size) = (
             established.info.path.clone(),
-            POOL_BUFFER_SIZE.min(established.agreement.message_size / 2),
+            REGION_SIZE.min(established.agreement.message_size / 2),
         );
         let connection =
             Connection::from_established(self.clone(), address.to_owned(), established);

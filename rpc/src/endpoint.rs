@@ -3,19 +3,21 @@
 use std::fmt::{self, Display};
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::client::Target;
 use crate::fabric::{self, Device};
 use crate::handshake::{Established, no_fallback};
 use crate::host::RdmaHost;
+use crate::machine::{Machine, Quota, Role, Terms};
 use crate::notices::Notices;
 use crate::settings::Settings;
 use crate::stats::{Monitor, Registration, Registry};
 use crate::{
     BulkMut, Connection, EndpointBuilder, Error, ErrorKind, Limits, PortReport, ServerBuilder,
-    Stats, Transport,
+    Stats, Transport, transport,
 };
 
 /// Makes and accepts connections. Clones share everything, so a process usually has one.
@@ -65,12 +67,12 @@ impl Endpoint {
 
     /// A connection that is made at its first call.
     pub fn connect_lazy(&self, address: impl Display) -> Connection {
-        Connection::new(self.clone(), address.to_string())
+        Connection::new(self.clone(), Target::Address(address.to_string()))
     }
 
     /// An empty buffer with room for `capacity` bytes, to fill and send with no copy.
     ///
-    /// It never waits. It is on the heap instead of in registered memory if `capacity` is under
+    /// It never waits for memory to come free. It is on the heap instead of in registered memory if `capacity` is under
     /// 32 KiB or over 1 MiB, if no RDMA connection has been made yet, or if the application
     /// already holds half of the pool.
     pub fn buffer(&self, capacity: usize) -> BulkMut {
@@ -171,15 +173,28 @@ impl Shared {
         Ok(())
     }
 
-    /// Lists a new connection in the statistics, until the registration is dropped.
-    pub fn register(&self, established: &Established) -> (Arc<Monitor>, Registration) {
-        let monitor = Arc::new(Monitor {
-            info: established.info.clone(),
-            counters: Default::default(),
-            draining: false.into(),
-            registered_bytes: established.link.registered_bytes(),
-        });
-        (Arc::clone(&monitor), Registration::new(&self.registry, monitor))
+    /// Gives a new connection its machine, and lists it in the statistics until the registration
+    /// is dropped. It draws on the quotas for what comes in and for what goes out.
+    pub fn open<R: Role>(
+        &self,
+        Established { link, info, agreement }: Established,
+        (incoming, outgoing): (Arc<Quota>, Arc<Quota>),
+        machine: impl FnOnce(&Terms, Instant) -> Machine<R>,
+    ) -> (Arc<transport::Shared<R>>, Registration) {
+        let limits = &self.settings.limits;
+        let terms = Terms {
+            agreement,
+            peer_silence: limits.peer_silence,
+            has_bulk_path: link.has_bulk_path(),
+            incoming,
+            outgoing,
+            counters: Arc::default(),
+        };
+        let machine = machine(&terms, transport::now());
+        let registered_bytes = link.registered_bytes();
+        let monitor = Arc::new(Monitor { info, counters: terms.counters, registered_bytes });
+        let registration = Registration::new(&self.registry, Arc::clone(&monitor));
+        (transport::Shared::new(link, machine, monitor, limits.nesting), registration)
     }
 }
 

@@ -99,6 +99,8 @@ error_kinds! {
     ShuttingDown = 65,
     /// The method's handler panicked.
     HandlerPanicked = 66,
+    /// A stream's source failed or panicked, or its call was given up.
+    SourceFailed = 67,
 }
 
 /// A failure of the library or of the network, as opposed to a service's own error.

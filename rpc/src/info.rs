@@ -33,6 +33,8 @@ pub enum Path {
     Tcp,
     /// The TCP socket, because RDMA could not be used for this reason.
     TcpFallback(Error),
+    /// A pipe within this process, from [`Server::connect_in_memory`](crate::Server::connect_in_memory).
+    Memory,
 }
 
 /// The RDMA ports at both ends of a connection.
@@ -65,7 +67,7 @@ impl RdmaPath {
 }
 
 impl Path {
-    /// [`Transport::Rdma`] or [`Transport::Tcp`].
+    /// [`Transport::Rdma`], or else [`Transport::Tcp`], whose frames a pipe in memory carries too.
     pub fn transport(&self) -> Transport {
         if matches!(self, Self::Rdma(_)) { Transport::Rdma } else { Transport::Tcp }
     }
@@ -91,6 +93,7 @@ impl fmt::Display for Path {
                     "rdma, {local_port} ({local_gid}) to {peer_port} ({peer_gid}), MTU {mtu}"
                 )
             }
+            Self::Memory => out.write_str("in memory"),
             Self::Tcp => out.write_str("tcp, as configured"),
             Self::TcpFallback(cause) => write!(out, "tcp, because {}", cause.headline()),
         }

@@ -60,6 +60,7 @@ pub mod fuzzing;
 mod handshake;
 mod host;
 mod info;
+mod machine;
 mod memory;
 mod metadata;
 mod notices;
@@ -69,6 +70,7 @@ mod secret;
 mod server;
 mod settings;
 mod stats;
+mod streaming;
 mod transport;
 mod verbs;
 mod wire;
@@ -85,6 +87,7 @@ pub use secret::Secret;
 pub use server::{Context, ServedCall, Server, ServerBuilder, Service};
 pub use settings::{Limits, Transport};
 pub use stats::{ConnectionState, ConnectionStats, Stats, Traffic};
+pub use streaming::Streaming;
 pub use verbline_rpc_macros::service;
 
 /// What generated code needs. Not part of the API.
@@ -94,7 +97,8 @@ pub mod __private {
     use serde::de::DeserializeOwned;
 
     pub use crate::codec::Shape;
-    pub use crate::server::Request;
+    pub use crate::machine::Method;
+    pub use crate::server::{Answering, Request};
     use crate::{Connection, Error};
 
     /// Splits a `Result`, however it is spelt, into its two types.
@@ -115,7 +119,7 @@ pub mod __private {
         }
     }
 
-    pub const MAX_METHOD_NAME: usize = crate::transport::frame::MAX_METHOD_NAME;
+    pub const MAX_METHOD_NAME: usize = crate::machine::frame::MAX_METHOD_NAME;
 
     pub fn call<A: Serialize, R: Serialize + DeserializeOwned>(
         connection: &Connection,

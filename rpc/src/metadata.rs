@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::wire::{Malformed, Reader, put_text};
+use crate::wire::{Reader, put_text};
 
 /// The pairs in their wire form: each key and value behind a 16-bit length.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -26,15 +26,13 @@ impl Metadata {
         self.pairs().find(|(found, _)| *found == key).map(|(_, value)| value)
     }
 
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         self.0.as_deref().unwrap_or_default()
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        if bytes.len() > Self::MAX_BYTES {
-            return Err(Malformed("a call's metadata is too long"));
-        }
-        Ok(Self((!bytes.is_empty()).then(|| bytes.into())))
+    pub fn from_wire(bytes: &[u8]) -> Self {
+        Self((!bytes.is_empty()).then(|| bytes.into()))
     }
 
     fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {

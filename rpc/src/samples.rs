@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use crate::fabric::{Candidate, Gid, GidKind};
 use crate::handshake::message::{Hello, Message, Terms};
-use crate::metadata::Metadata;
-use crate::transport::frame::{Frame, Head, Place};
+use crate::machine::CallId;
+use crate::machine::frame::{Frame, Head, Heading, Place, Signal};
 use crate::transport::rdma::QueueParameters;
-use crate::transport::{CallId, Heading};
 use crate::{Error, ErrorKind};
 
 pub(crate) fn handshakes() -> Vec<Message> {
@@ -54,37 +53,74 @@ pub(crate) fn handshakes() -> Vec<Message> {
     ]
 }
 
-/// In an order that a connection could have.
-pub(crate) fn frames() -> Vec<Frame<'static>> {
-    let (id, error) = (CallId(1), Error::new(ErrorKind::Overloaded, "busy"));
-    let heading = Heading::Request {
-        method: "a.b",
-        timeout: Duration::from_secs(1),
-        metadata: Metadata::default().with("k", "v"),
-    };
-    let request = Head { id, heading, body_length: 4, attachment_lengths: vec![3], data: b"ab" };
-    let reply = Head {
-        id,
-        heading: Heading::Reply,
-        body_length: 9,
-        attachment_lengths: Vec::new(),
-        data: b"e",
-    };
-    vec![
-        Frame::Head(request),
-        Frame::Fragment(Place { id, part: 1, offset: 0 }, b"xyz"),
-        Frame::Probe,
-        Frame::Fragment(Place { id, part: 0, offset: 2 }, b"cd"),
-        Frame::Head(reply),
-        Frame::Cancel(id),
-        Frame::Failure(id, error.clone().with_may_have_run(true)),
-        Frame::Offer(Place { id, part: 2, offset: 3 }, 9),
-        Frame::Accept,
-        Frame::Decline,
-        Frame::ProbeAnswer,
+/// What a client could send, in that order: a call in pieces, with a stream each way.
+pub(crate) fn client_frames() -> Vec<Frame<'static>> {
+    let heading =
+        Heading::Request { method: b"a.b", timeout_ms: 1000, metadata: b"\x01\0k\x01\0v" };
+    let mut frames = message_and_stream(heading);
+    frames.extend([Frame::Cancel(CallId(0)), Frame::Goodbye]);
+    frames
+}
+
+/// What a server could answer to those.
+pub(crate) fn server_frames() -> Vec<Frame<'static>> {
+    let error = Error::new(ErrorKind::Overloaded, "busy");
+    let mut frames = message_and_stream(Heading::Reply);
+    frames.extend([
+        Frame::Failure(CallId(1), error.clone().with_may_have_run(true)),
         Frame::Goodbye,
         Frame::Abort(error),
+    ]);
+    frames
+}
+
+/// Those that only the RDMA link knows.
+fn bulk_frames() -> [Frame<'static>; 3] {
+    let place = Place { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
+    [Frame::Offer(place, 9), Frame::Accept, Frame::Decline]
+}
+
+fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
+    let call = CallId(0);
+    let (first, second) = (call.stream(1), call.stream(2));
+    let message = Head {
+        id: call.message(),
+        heading,
+        body_length: 4,
+        attachment_lengths: &[[3, 0, 0, 0]],
+        streams: 2,
+        data: b"ab",
+    };
+    let items = |sequence, data| Head {
+        id: first.batch(sequence),
+        heading: Heading::Items,
+        body_length: 4,
+        attachment_lengths: &[],
+        streams: 0,
+        data,
+    };
+    vec![
+        Frame::Head(message),
+        Frame::Fragment(Place { id: call.message(), part: 1, offset: 0 }, b"xyz"),
+        Frame::Probe,
+        Frame::Head(items(0, b"ef")),
+        Frame::Fragment(Place { id: call.message(), part: 0, offset: 2 }, b"cd"),
+        Frame::Head(items(1, b"ijkl")),
+        Frame::Stream(first, Signal::Want(100_000)),
+        Frame::Stream(first, Signal::Credit(5000)),
+        Frame::Stream(first, Signal::Return(7)),
+        Frame::Stream(first, Signal::End),
+        Frame::Fragment(Place { id: first.batch(0), part: 0, offset: 2 }, b"gh"),
+        Frame::Stream(second, Signal::Break(Error::new(ErrorKind::SourceFailed, "broke"))),
+        Frame::Stream(first, Signal::Stop),
+        Frame::ProbeAnswer,
     ]
+}
+
+pub(crate) fn written(frames: &[Frame<'_>]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    frames.iter().for_each(|frame| assert!(frame.write(&mut bytes)));
+    bytes
 }
 
 #[test]
@@ -99,7 +135,7 @@ fn every_handshake_message_is_read_as_it_was_written_and_may_have_nothing_after_
 
 #[test]
 fn every_frame_is_read_as_it_was_written() {
-    for frame in frames() {
+    for frame in [client_frames(), server_frames(), bulk_frames().into()].concat() {
         let mut bytes = Vec::new();
         frame.write(&mut bytes);
         assert_eq!(Frame::read(&mut &bytes[..]), Ok(Some(frame)));

@@ -59,11 +59,16 @@ pub struct Limits {
     pub message_size: usize,
     /// How deeply values in a received message may nest. Default 64.
     pub nesting: usize,
-    /// Calls in flight on one connection; further callers wait. Default 1,024.
+    /// Calls in flight on one connection; further callers wait. So that long calls cannot lock
+    /// out all others, each method may have a 64th of this in flight, and at least one call, even
+    /// when the connection is full. Default 1,024.
     pub calls_in_flight: usize,
-    /// Bytes of large requests that one server holds for all its peers together; further ones
-    /// are refused as [`ErrorKind::Overloaded`]. As much again may be queued in replies, beyond
-    /// one [`Self::message_size`] for each connection. Default 1 GiB.
+    /// Streams that a server keeps open on one connection; a call that would open more fails as
+    /// [`ErrorKind::Overloaded`]. Default 16,384.
+    pub streams: usize,
+    /// Bytes of large requests and of streams' items that one server holds for all its peers
+    /// together. Further requests are refused as [`ErrorKind::Overloaded`], and further items
+    /// wait. Once as much again waits to be sent, handlers and sources wait. Default 1 GiB.
     pub buffered_bytes: usize,
     /// The time after which a peer that answers no probe loses its connection. Default 60 s.
     pub peer_silence: Duration,
@@ -79,6 +84,7 @@ impl Default for Limits {
             message_size: 128 << 20,
             nesting: 64,
             calls_in_flight: 1024,
+            streams: 16_384,
             buffered_bytes: 1 << 30,
             peer_silence: Duration::from_secs(60),
         }
@@ -102,6 +108,7 @@ impl Limits {
         within("ipc.limits.message-size", self.message_size, Self::MESSAGE_SIZES)?;
         within("ipc.limits.nesting", self.nesting, 8..=512)?;
         within("ipc.limits.calls-in-flight", self.calls_in_flight, Self::CALLS_IN_FLIGHT)?;
+        within("ipc.limits.streams", self.streams, 1..=1 << 20)?;
         within("ipc.limits.buffered-bytes", self.buffered_bytes, self.message_size..=1 << 40)?;
         within("ipc.limits.peer-silence", self.peer_silence, Duration::from_secs(2)..=24 * HOUR)
     }
@@ -119,7 +126,8 @@ pub(crate) struct Settings {
     /// A packet is sent again after 4.096 µs × 2^this.
     pub ack_timeout: u8,
     pub memory: Option<usize>,
-    pub spin: Duration,
+    /// `None` lets polling tune itself.
+    pub spin: Option<Duration>,
 }
 
 impl Default for Settings {
@@ -134,7 +142,7 @@ impl Default for Settings {
             traffic_class: 0,
             ack_timeout: 16,
             memory: None,
-            spin: Duration::ZERO,
+            spin: None,
         }
     }
 }
@@ -152,7 +160,8 @@ impl Settings {
         within("ipc.rdma.service-level", self.service_level, 0..=15)?;
         // 0 would mean no time-out at all.
         within("ipc.rdma.timeout", self.ack_timeout, 1..=31)?;
-        within("ipc.rdma.spin", self.spin, Duration::ZERO..=Duration::from_secs(1))?;
+        let spin = self.spin.unwrap_or_default();
+        within("ipc.rdma.spin", spin, Duration::ZERO..=Duration::from_secs(1))?;
         match self.ports.mtu {
             Some(mtu) if !crate::fabric::MTUS.contains(&mtu) => Err(invalid(format_args!(
                 "ipc.rdma.mtu is {mtu}, but must be 256, 512, 1024, 2048 or 4096"

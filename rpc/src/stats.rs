@@ -9,11 +9,12 @@ use serde::Serialize;
 
 use crate::{ConnectionInfo, ErrorKind};
 
-/// A counter that only its connection's task writes, so adding needs no locked instruction.
+/// A counter that is written only under one of its connection's locks, so adding needs no locked instruction.
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 
 impl Counter {
+    #[inline]
     pub fn add(&self, amount: usize) {
         self.0.store(self.get() + amount as u64, Ordering::Relaxed);
     }
@@ -35,6 +36,7 @@ macro_rules! traffic {
         #[derive(Default)]
         pub(crate) struct Counters {
             $(pub $name: Counter,)*
+            draining: AtomicBool,
         }
 
         impl Traffic {
@@ -48,6 +50,8 @@ macro_rules! traffic {
 traffic! {
     /// Calls made or received.
     calls,
+    /// Streams opened, in either direction.
+    streams,
     /// Bytes sent as frames, headers included; not those on the bulk path.
     frame_bytes_sent,
     /// Bytes received as frames.
@@ -66,6 +70,19 @@ traffic! {
     credit_messages,
     /// Times that sending had to wait for credits from the peer.
     credit_stalls,
+    /// Times that polling found a message, and so saved a sleep.
+    polled_receives,
+}
+
+impl Counters {
+    pub fn start_draining(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
 }
 
 /// Where a connection is in its life.
@@ -117,14 +134,13 @@ pub struct Stats {
 /// The live side of [`ConnectionStats`].
 pub(crate) struct Monitor {
     pub info: ConnectionInfo,
-    pub counters: Counters,
-    pub draining: AtomicBool,
+    pub counters: Arc<Counters>,
     pub registered_bytes: usize,
 }
 
 impl Monitor {
     pub fn snapshot(&self) -> ConnectionStats {
-        let draining = self.draining.load(Ordering::Relaxed);
+        let draining = self.counters.is_draining();
         ConnectionStats {
             info: self.info.clone(),
             state: if draining { ConnectionState::Draining } else { ConnectionState::Open },

@@ -54,30 +54,40 @@ pub async fn meta(config: &Config, callers: u32, files: u32, place: &Place) -> R
     let (transport, [creates, statuses, deletes]) =
         in_scratch(config, place, files, async |scratch| {
             Ok([
-                measure(callers, files, scratch, |scratch, number| async move {
-                    scratch
-                        .client
-                        .create(&scratch.file(number), CreateOptions::new())
-                        .await?
-                        .close()
-                        .await?;
-                    Ok(scratch)
-                })
+                measure(
+                    callers,
+                    files,
+                    |_| Arc::clone(scratch),
+                    |scratch, number| async move {
+                        scratch
+                            .client
+                            .create(&scratch.file(number), CreateOptions::new())
+                            .await?
+                            .close()
+                            .await?;
+                        Ok(scratch)
+                    },
+                )
                 .await?,
                 measure(
                     callers,
                     STATUSES_PER_FILE * files,
-                    scratch,
+                    |_| Arc::clone(scratch),
                     |scratch, number| async move {
                         scratch.client.status(&scratch.file(number)).await?;
                         Ok(scratch)
                     },
                 )
                 .await?,
-                measure(callers, files, scratch, |scratch, number| async move {
-                    scratch.client.remove(&scratch.file(number)).await?;
-                    Ok(scratch)
-                })
+                measure(
+                    callers,
+                    files,
+                    |_| Arc::clone(scratch),
+                    |scratch, number| async move {
+                        scratch.client.remove(&scratch.file(number)).await?;
+                        Ok(scratch)
+                    },
+                )
                 .await?,
             ])
         })
@@ -109,29 +119,40 @@ pub async fn io(config: &Config, mib: u32, files: u32, place: &Place) -> Result<
     fastrand::fill(&mut bytes);
     let (transport, times) = in_scratch(config, place, files, async |scratch| {
         let state = (Arc::clone(scratch), Arc::<[u8]>::from(bytes), mib);
-        let written = measure(files, files, &state, |(scratch, bytes, mib), number| async move {
-            let mut writer =
-                scratch.client.create(&scratch.file(number), CreateOptions::new()).await?;
-            for _ in 0..mib {
-                writer.write_all(&bytes).await?;
-            }
-            writer.close().await?;
-            Ok((scratch, bytes, mib))
-        })
+        let written = measure(
+            files,
+            files,
+            |_| state.clone(),
+            |(scratch, bytes, mib), number| async move {
+                let mut writer =
+                    scratch.client.create(&scratch.file(number), CreateOptions::new()).await?;
+                for _ in 0..mib {
+                    writer.write_all(&bytes).await?;
+                }
+                writer.close().await?;
+                Ok((scratch, bytes, mib))
+            },
+        )
         .await?;
         // The client checks every chunk against its writer's checksum.
-        let read = measure(files, files, &state, |(scratch, bytes, mib), number| async move {
-            let (mut reader, mut length) = (scratch.client.open(&scratch.file(number)).await?, 0);
-            while let count @ 1.. = reader.fill_buf().await?.len() {
-                reader.consume(count);
-                length += count as u64;
-            }
-            ensure!(
-                length == u64::from(mib) * MIB as u64,
-                "a file of {mib} MiB has given {length} bytes"
-            );
-            Ok((scratch, bytes, mib))
-        })
+        let read = measure(
+            files,
+            files,
+            |_| state.clone(),
+            |(scratch, bytes, mib), number| async move {
+                let (mut reader, mut length) =
+                    (scratch.client.open(&scratch.file(number)).await?, 0);
+                while let count @ 1.. = reader.fill_buf().await?.len() {
+                    reader.consume(count);
+                    length += count as u64;
+                }
+                ensure!(
+                    length == u64::from(mib) * MIB as u64,
+                    "a file of {mib} MiB has given {length} bytes"
+                );
+                Ok((scratch, bytes, mib))
+            },
+        )
         .await?;
         Ok([written, read])
     })

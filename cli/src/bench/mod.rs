@@ -2,6 +2,8 @@
 
 mod cluster;
 mod rpc;
+mod service;
+mod stream;
 mod times;
 
 use std::process::ExitCode;
@@ -63,12 +65,21 @@ pub struct Load {
     /// Calls in flight at once
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=65536))]
     callers: u32,
-    /// Calls in all
+    /// Connections, among which the callers are shared out
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=4096))]
+    connections: u32,
+    /// Calls in all, or items with --stream
     #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
     calls: u32,
     /// Send the bytes one way, from registered memory, instead of echoing them
     #[arg(long)]
     bulk: bool,
+    /// Call a method that the server runs with no task of its own
+    #[arg(long)]
+    inline: bool,
+    /// Read one stream from the server on each connection, instead of making calls
+    #[arg(long, conflicts_with_all = ["callers", "bulk", "inline", "histogram"])]
+    stream: bool,
     /// Go through sizes from 64 bytes to 4 MiB, with fewer calls for the large ones
     #[arg(long, conflicts_with = "size")]
     sweep: bool,
@@ -80,9 +91,20 @@ pub struct Load {
     json: bool,
 }
 
+impl Load {
+    /// Untimed calls come first, so that buffers are registered and pages touched.
+    fn warm_up_calls(&self) -> u32 {
+        (self.calls / 10).min(100)
+    }
+}
+
+fn mebibytes(count: f64, size: u32) -> f64 {
+    count * f64::from(size) / f64::from(1 << 20)
+}
+
 pub async fn run(config: &Config, bench: Bench) -> Result<ExitCode> {
     match bench {
-        Bench::Serve { address } => rpc::serve(config, &address).await,
+        Bench::Serve { address } => service::serve(config, &address).await,
         Bench::Rpc(load) => rpc::call(config, &load).await,
         Bench::Meta { callers, files, place } => {
             cluster::meta(config, callers, files, &place).await

@@ -1,56 +1,33 @@
-//! `bench serve` and `bench rpc`: calls through the public typed API.
+//! `bench rpc`: calls through the public typed API.
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use verbline_conf::Config;
 use verbline_rpc::{Bulk, Endpoint};
 
-use super::Load;
+use super::service::{BenchClient, random_payload};
 use super::times::{Bucket, measure};
+use super::{Load, mebibytes, stream};
 use crate::output::say_json;
-use crate::process::StopSignals;
 
-/// Untimed calls first, so that buffers are registered and pages touched.
-const WARM_UP_CALLS: u32 = 100;
 /// In a sweep, no size moves more bytes than all the calls would at this one.
 const SWEEP_FULL_SIZE: u32 = 16 << 10;
 const BAR: usize = 50;
 
-#[verbline_rpc::service(name = "bench")]
-trait Bench {
-    async fn echo(&self, value: Bulk) -> Bulk;
-    /// Returns the value's length.
-    async fn sink(&self, value: Bulk) -> u64;
-}
-
-struct Target;
-
-impl Bench for Target {
-    async fn echo(&self, value: Bulk) -> Bulk {
-        value
-    }
-
-    async fn sink(&self, value: Bulk) -> u64 {
-        value.len() as u64
-    }
-}
-
-pub async fn serve(config: &Config, address: &str) -> Result<()> {
-    config.create_secret_if_absent()?;
-    let server = config.endpoint()?.server().add(BenchServer::new(Target)).bind(address).await?;
-    let mut signals = StopSignals::catch()?;
-    tracing::info!("the benchmark server listens on {}", server.local_addr());
-    signals.received().await;
-    server.shutdown().await;
-    Ok(())
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Figures {
+    Calls(CallFigures),
+    Stream(stream::Figures),
 }
 
 #[derive(Serialize)]
-struct Figures {
+struct CallFigures {
     transport: String,
     size: u32,
     p50_us: f64,
     p99_us: f64,
+    mean_us: f64,
     calls_per_s: f64,
     /// Of the requests' payload.
     mib_per_s: f64,
@@ -59,72 +36,115 @@ struct Figures {
 }
 
 pub async fn call(config: &Config, load: &Load) -> Result<()> {
+    ensure!(
+        load.stream || load.connections <= load.callers,
+        "--connections {} needs at least as many --callers",
+        load.connections
+    );
     let endpoint = config.endpoint()?;
-    let client = BenchClient::new(endpoint.connect(&load.address).await?);
-    if !load.json {
-        say!("transport: {}", client.connection().info().await?.path)?;
+    let mut clients = Vec::new();
+    for _ in 0..load.connections {
+        clients.push(BenchClient::new(endpoint.connect(&load.address).await?));
     }
-    let fewer = |size: u32| {
-        (load.calls / size.div_ceil(SWEEP_FULL_SIZE)).max(load.callers.max(10).min(load.calls))
-    };
-    let sweep = (6..=22).step_by(2).map(|power| Load {
-        size: 1 << power,
-        calls: fewer(1 << power),
-        ..load.clone()
-    });
+    let path = clients[0].connection().info().await?.path;
+    if !load.json {
+        say!("transport: {path}")?;
+    }
     let mut all = Vec::new();
-    for step in if load.sweep { sweep.collect() } else { vec![load.clone()] } {
-        let figures = run(&endpoint, &client, &step).await?;
+    for step in if load.sweep { sweep(load) } else { vec![load.clone()] } {
+        let transport = path.transport().to_string();
+        let figures = if load.stream {
+            Figures::Stream(stream::run(&clients, transport, &step).await?)
+        } else {
+            Figures::Calls(run(&endpoint, &clients, transport, &step).await?)
+        };
         if !load.json {
-            print(&figures, load.sweep)?;
+            let label =
+                if load.sweep { format!("{:>7} bytes: ", step.size) } else { String::new() };
+            match &figures {
+                Figures::Calls(figures) => figures.print(&label)?,
+                Figures::Stream(figures) => figures.print(&label)?,
+            }
         }
         all.push(figures);
     }
-    match load.json {
-        true if load.sweep => say_json(&all),
-        true => all.iter().try_for_each(say_json),
-        false => Ok(()),
+    match (load.json, load.sweep) {
+        (true, true) => say_json(&all),
+        (true, false) => all.iter().try_for_each(say_json),
+        (false, _) => Ok(()),
     }
 }
 
-fn print(
-    Figures { size, p50_us, p99_us, calls_per_s, mib_per_s, histogram, .. }: &Figures,
-    shows_size: bool,
-) -> std::io::Result<()> {
-    let size = if shows_size { format!("{size:>7} bytes: ") } else { String::new() };
-    say!(
-        "{size}p50 {p50_us:.1} µs, p99 {p99_us:.1} µs, {calls_per_s:.0} calls/s, {mib_per_s:.1} MiB/s"
-    )?;
-    let fullest = histogram.iter().map(|bucket| bucket.calls).max().unwrap_or(1);
-    histogram.iter().try_for_each(|Bucket { under_us, calls }| {
-        say!("  < {under_us:>8} µs {calls:>9} {}", "#".repeat((calls * BAR).div_ceil(fullest)))
-    })
+fn sweep(load: &Load) -> Vec<Load> {
+    let fewest_calls = load.callers.max(10).min(load.calls);
+    let step = |size: u32| {
+        let calls = (load.calls / size.div_ceil(SWEEP_FULL_SIZE)).max(fewest_calls);
+        Load { size, calls, ..load.clone() }
+    };
+    (6..=22).step_by(2).map(|power| step(1 << power)).collect()
 }
 
-async fn run(endpoint: &Endpoint, client: &BenchClient, load: &Load) -> Result<Figures> {
-    let mut payload = endpoint.buffer(load.size as usize);
-    payload.resize(load.size as usize, 0);
-    fastrand::fill(&mut payload);
-    let state = (client.clone(), payload.freeze(), load.bulk);
-    let round = |calls| {
-        measure(load.callers, calls, &state, |(client, payload, one_way), _| async move {
-            let is_right = match one_way {
-                true => client.sink(payload.clone()).await? == payload.len() as u64,
-                false => client.echo(payload.clone()).await? == payload,
-            };
-            ensure!(is_right, "the server's reply does not match what was sent");
-            Ok((client, payload, one_way))
+impl CallFigures {
+    fn print(&self, label: &str) -> std::io::Result<()> {
+        let Self { p50_us, p99_us, calls_per_s, mib_per_s, histogram, .. } = self;
+        say!(
+            "{label}p50 {p50_us:.1} µs, p99 {p99_us:.1} µs, {calls_per_s:.0} calls/s, \
+             {mib_per_s:.1} MiB/s"
+        )?;
+        let fullest = histogram.iter().map(|bucket| bucket.calls).max().unwrap_or(1);
+        histogram.iter().try_for_each(|Bucket { under_us, calls }| {
+            say!("  < {under_us:>8} µs {calls:>9} {}", "#".repeat((calls * BAR).div_ceil(fullest)))
+        })
+    }
+}
+
+struct Caller {
+    client: BenchClient,
+    payload: Bulk,
+    is_one_way: bool,
+    is_inline: bool,
+}
+
+impl Caller {
+    async fn call(self: Box<Self>, _number: u32) -> Result<Box<Self>> {
+        let Self { client, payload, .. } = &*self;
+        let length = payload.len() as u64;
+        let is_right = match (self.is_one_way, self.is_inline) {
+            (false, false) => client.echo(payload.clone()).await? == *payload,
+            (false, true) => client.echo_inline(payload.clone()).await? == *payload,
+            (true, false) => client.sink(payload.clone()).await? == length,
+            (true, true) => client.sink_inline(payload.clone()).await? == length,
+        };
+        ensure!(is_right, "the server's reply does not match what was sent");
+        Ok(self)
+    }
+}
+
+async fn run(
+    endpoint: &Endpoint,
+    clients: &[BenchClient],
+    transport: String,
+    load: &Load,
+) -> Result<CallFigures> {
+    let payload = random_payload(endpoint, load.size);
+    let new_caller = |number: u32| {
+        Box::new(Caller {
+            client: clients[number as usize % clients.len()].clone(),
+            payload: payload.clone(),
+            is_one_way: load.bulk,
+            is_inline: load.inline,
         })
     };
-    round(WARM_UP_CALLS.min(load.calls / 10)).await?;
-    let times = round(load.calls).await?;
-    Ok(Figures {
-        transport: client.connection().info().await?.path.transport().to_string(),
+    measure(load.callers, load.warm_up_calls(), new_caller, Caller::call).await?;
+    let times = measure(load.callers, load.calls, new_caller, Caller::call).await?;
+    Ok(CallFigures {
+        transport,
         size: load.size,
         p50_us: times.percentile_us(50),
         p99_us: times.percentile_us(99),
+        mean_us: times.mean_us(),
         calls_per_s: times.per_second(),
-        mib_per_s: times.per_second() * f64::from(load.size) / f64::from(1 << 20),
+        mib_per_s: mebibytes(times.per_second(), load.size),
         histogram: if load.histogram { times.histogram() } else { Vec::new() },
     })
 }

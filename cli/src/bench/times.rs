@@ -18,20 +18,20 @@ pub struct Bucket {
     pub calls: usize,
 }
 
-/// Each caller gets a `state` of its own, and passes it on from one operation to the next.
+/// Each caller gets a state of its own, by its number, and passes it on from one operation to the next.
 pub async fn measure<S, F>(
     callers: u32,
     count: u32,
-    state: &S,
+    new_state: impl Fn(u32) -> S,
     operation: fn(S, u32) -> F,
 ) -> Result<Times>
 where
-    S: Clone + Send + 'static,
+    S: Send + 'static,
     F: Future<Output = Result<S>> + Send + 'static,
 {
     let start = Instant::now();
     let callers = (0..callers).map(|first| {
-        let mut state = state.clone();
+        let mut state = new_state(first);
         async move {
             let mut times = Vec::with_capacity((count / callers + 1) as usize);
             let mut last = Instant::now();
@@ -53,6 +53,10 @@ where
 impl Times {
     pub fn percentile_us(&self, percent: usize) -> f64 {
         self.sorted[(self.sorted.len() * percent).div_ceil(100) - 1].as_nanos() as f64 / 1000.0
+    }
+
+    pub fn mean_us(&self) -> f64 {
+        self.sorted.iter().sum::<Duration>().as_nanos() as f64 / 1000.0 / self.sorted.len() as f64
     }
 
     pub fn per_second(&self) -> f64 {
@@ -77,8 +81,8 @@ fn percentiles_and_buckets_count_every_call_once() {
         elapsed: Duration::from_secs(2),
     };
     assert_eq!(
-        (times.percentile_us(50), times.percentile_us(99), times.per_second()),
-        (4.0, 16.0, 2.0)
+        (times.percentile_us(50), times.percentile_us(99), times.mean_us(), times.per_second()),
+        (4.0, 16.0, 7.5, 2.0)
     );
     assert_eq!(
         times.histogram(),

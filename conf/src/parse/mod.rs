@@ -97,6 +97,14 @@ pub(crate) fn optional<T>(text: &str, parse: impl FnOnce(&str) -> Parsed<T>) -> 
     (!text.is_empty()).then(|| parse(text)).transpose()
 }
 
+/// For keys whose value Verbline works out itself unless it is given one.
+pub(crate) fn unless_auto<T>(
+    text: &str,
+    parse: impl FnOnce(&str) -> Parsed<T>,
+) -> Parsed<Option<T>> {
+    (!text.eq_ignore_ascii_case("auto")).then(|| parse(text)).transpose()
+}
+
 /// For keys where any negative number turns something off.
 pub(crate) fn unless_negative<T>(
     text: &str,

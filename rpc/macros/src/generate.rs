@@ -55,15 +55,15 @@ fn server(service: &Service) -> TokenStream {
     // An enum numbers the methods that `#[cfg]` has left, as their list does.
     let places: Vec<_> = (0..names.len()).map(|place| format_ident!("Place{place}")).collect();
     // Hygienic, so that no argument's name can shadow them.
-    let [handler, context, request] =
-        ["handler", "context", "request"].map(|name| Ident::new(name, Span::mixed_site()));
+    let [server_handle, context, request] =
+        ["server", "context", "request"].map(|name| Ident::new(name, Span::mixed_site()));
     let arms = service.methods.iter().zip(&places).map(|(method, place)| {
         let name = &method.item.sig.ident;
         let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
         let (binding, passed) = if method.takes_context {
-            (quote!(#context), quote!(&#context,))
+            (quote!(let mut #request = #request; let #context = #request.context();), quote!(&#context,))
         } else {
-            (quote!(_), quote!())
+            (quote!(), quote!())
         };
         let shape = shape_of_arguments(method);
         let is_error = match method.is_fallible {
@@ -71,13 +71,26 @@ fn server(service: &Service) -> TokenStream {
             false => quote!(|_| false),
         };
         quote_spanned! { place_of(method) =>
-            _ if method == __Method::#place as usize => #request.run(
-                #shape,
-                move |#binding, (#(#arguments,)*): (#(#types,)*)| async move {
-                    <__Handler as #ident>::#name(&#handler, #passed #(#arguments),*).await
-                },
-                #is_error,
-            ),
+            _ if method == __Method::#place as usize => {
+                #binding
+                #request.answer(
+                    #shape,
+                    move |(#(#arguments,)*): (#(#types,)*)| async move {
+                        <__Handler as #ident>::#name(&#server_handle.0, #passed #(#arguments),*).await
+                    },
+                    #is_error,
+                )
+            }
+        }
+    });
+    let descriptions = service.methods.iter().map(|method| {
+        let Method { wire_name, is_inline, takes_context, .. } = method;
+        quote! {
+            ::verbline_rpc::__private::Method {
+                name: #wire_name,
+                is_inline: #is_inline,
+                takes_context: #takes_context,
+            }
         }
     });
     quote! {
@@ -104,12 +117,20 @@ fn server(service: &Service) -> TokenStream {
         );)*
 
         impl<__Handler: #ident> ::verbline_rpc::Service for #server<__Handler> {
-            fn methods(&self) -> &'static [&'static str] {
-                &[#(#conditions #names),*]
+            fn methods(&self) -> &'static [::verbline_rpc::__private::Method] {
+                &[#(#conditions #descriptions),*]
             }
 
-            fn dispatch(&self, method: usize, #request: ::verbline_rpc::__private::Request) {
-                let #handler = ::std::sync::Arc::clone(&self.0);
+            fn share(&self) -> ::std::sync::Arc<dyn ::verbline_rpc::Service> {
+                ::std::sync::Arc::new(Self(::std::sync::Arc::clone(&self.0)))
+            }
+
+            fn dispatch(
+                self: ::std::sync::Arc<Self>,
+                method: usize,
+                #request: ::verbline_rpc::__private::Request,
+            ) -> ::verbline_rpc::__private::Answering {
+                let #server_handle = self;
                 enum __Method { #(#conditions #places),* }
                 match method {
                     #(#conditions #arms)*

@@ -19,6 +19,15 @@ use proc_macro::TokenStream;
 /// otherwise it returns `Result<T, Error>`. Dropping a client's future cancels its call, which
 /// may or may not have run by then.
 ///
+/// A `Streaming<T>` may stand anywhere in the arguments or the reply.
+///
+/// # Inline methods
+///
+/// Each call gets a task of its own. `#[rpc(inline)]` on a method saves that: the connection's task
+/// polls the handler once, and makes a task only if it has to wait. Use it for a handler that
+/// answers within microseconds, since the connection does nothing else meanwhile. It changes
+/// nothing on the wire, and a panic still fails only that call.
+///
 /// # Names and compatibility
 ///
 /// A method is known by its service's name and its own, which default to those in the source.

@@ -25,6 +25,7 @@ pub struct Method {
     pub item: TraitItemFn,
     /// "service.method".
     pub wire_name: String,
+    pub is_inline: bool,
     pub takes_context: bool,
     pub arguments: Vec<(Ident, Type)>,
     /// What the arguments are called on the wire.
@@ -113,6 +114,25 @@ fn take_name(attributes: &mut Vec<Attribute>, mut name: String) -> Result<String
     Ok(name)
 }
 
+/// Takes off a method's `#[rpc]` attributes, and returns its name and whether it is inline.
+fn take_method_options(item: &mut TraitItemFn) -> Result<(String, bool)> {
+    let mut name = item.sig.ident.unraw().to_string();
+    let mut is_inline = false;
+    for attribute in item.attrs.extract_if(.., |attribute| is_ours(attribute)) {
+        attribute.parse_nested_meta(|meta| {
+            if meta.path.is_ident("inline") {
+                is_inline = true;
+                Ok(())
+            } else if meta.path.is_ident("name") {
+                name_option(&meta, &mut name)
+            } else {
+                Err(meta.error("a method's options are `name = \"…\"` and `inline`"))
+            }
+        })?;
+    }
+    Ok((name, is_inline))
+}
+
 fn last_segment(of: &Type) -> Option<String> {
     match of {
         Type::Path(path) => path.path.segments.last().map(|segment| segment.ident.to_string()),
@@ -158,7 +178,7 @@ fn check_signature(item: &TraitItemFn) -> Result<()> {
 
 fn method(service: &str, mut item: TraitItemFn) -> Result<Method> {
     check_signature(&item)?;
-    let name = take_name(&mut item.attrs, item.sig.ident.unraw().to_string())?;
+    let (name, is_inline) = take_method_options(&mut item)?;
     let mut inputs = typed_inputs(&mut item.sig).peekable();
     let is_context = |of: &Type| matches!(of, Type::Reference(to) if last_segment(&to.elem).as_deref() == Some("Context"));
     let takes_context = inputs.next_if(|first| is_context(&first.ty)).is_some();
@@ -181,6 +201,7 @@ fn method(service: &str, mut item: TraitItemFn) -> Result<Method> {
     Ok(Method {
         item,
         wire_name: format!("{service}.{name}"),
+        is_inline,
         takes_context,
         arguments,
         argument_names,

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::session::Session;
-use crate::handshake::{self, Trail};
+use crate::handshake::{self, Established, Trail};
 use crate::{Endpoint, Error, ErrorKind};
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(20);
@@ -18,9 +18,36 @@ const MAX_BACK_OFF: Duration = Duration::from_secs(1);
 /// `None` until the attempt ends; then its result and when.
 type Dialing = watch::Receiver<Option<(Result<Arc<Session>, Error>, Instant)>>;
 
+/// Where connections go.
+#[derive(Clone)]
+pub(crate) enum Target {
+    /// A host and a port.
+    Address(String),
+    /// A server in this process, which makes each connection itself.
+    Memory(Arc<dyn Fn() -> Result<Established, Error> + Send + Sync>),
+}
+
+impl Target {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Address(address) => address,
+            Self::Memory(_) => "a server in memory",
+        }
+    }
+
+    async fn connect(&self, endpoint: &Endpoint) -> Result<Established, Error> {
+        match self {
+            Self::Address(address) => {
+                handshake::connect(&endpoint.0, address, &mut Trail::default()).await
+            }
+            Self::Memory(connect) => connect(),
+        }
+    }
+}
+
 pub(super) struct Dialer {
     pub endpoint: Endpoint,
-    pub address: String,
+    pub target: Target,
     state: Mutex<State>,
 }
 
@@ -41,8 +68,19 @@ fn back_off(failures: u32) -> Duration {
 }
 
 impl State {
-    /// Takes in the result of an attempt that has ended, and returns the session if it is open.
+    /// The session if it is open.
+    #[inline]
     fn open_session(&mut self) -> Option<Arc<Session>> {
+        if self.dialing.is_some() {
+            self.take_in_attempt();
+        }
+        self.session.take_if(|session| !session.is_open());
+        self.session.clone()
+    }
+
+    /// Takes in the result of the attempt, if that has ended.
+    #[cold]
+    fn take_in_attempt(&mut self) {
         if let Some(dialing) = &self.dialing {
             let abandoned = dialing.has_changed().is_err();
             let outcome = dialing.borrow().clone();
@@ -62,20 +100,19 @@ impl State {
                 None => {}
             }
         }
-        self.session.take_if(|session| !session.is_open());
-        self.session.clone()
     }
 }
 
 impl Dialer {
-    pub fn new(endpoint: Endpoint, address: String) -> Self {
-        Self { endpoint, address, state: Mutex::default() }
+    pub fn new(endpoint: Endpoint, target: Target) -> Self {
+        Self { endpoint, target, state: Mutex::default() }
     }
 
     pub fn adopt(&self, session: Arc<Session>) {
         self.state.lock().session = Some(session);
     }
 
+    #[inline]
     pub fn open_session(&self) -> Option<Arc<Session>> {
         self.state.lock().open_session()
     }
@@ -100,14 +137,15 @@ impl Dialer {
 
     fn dial(&self, not_before: Option<Instant>) -> Dialing {
         let (report, dialing) = watch::channel(None);
-        let (endpoint, address) = (self.endpoint.clone(), self.address.clone());
-        let span = tracing::debug_span!(parent: None, "connection", server = address);
+        let endpoint = self.endpoint.clone();
+        let target = self.target.clone();
+        let span = tracing::debug_span!(parent: None, "connection", server = target.name());
         let attempt = async move {
             let connecting = async {
                 if let Some(time) = not_before {
                     tokio::time::sleep_until(time).await;
                 }
-                handshake::connect(&endpoint.0, &address, &mut Trail::default()).await
+                target.connect(&endpoint).await
             };
             tokio::select! {
                 result = connecting => {

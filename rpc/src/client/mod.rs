@@ -1,24 +1,24 @@
 //! The calling side: a handle that finds or makes a session, and waits for a reply or a deadline.
 
-mod calls;
 mod dialer;
 mod session;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout_at};
 
 use self::dialer::Dialer;
-use self::session::{Room, Session};
-use crate::codec::{self, Form, Payload, Shape};
+pub(crate) use self::dialer::Target;
+use self::session::Session;
+use crate::codec::{self, Encoded, Form, Payload, Shape, Source};
 use crate::handshake::Established;
+use crate::machine::{CallId, Request, Unanswered};
 use crate::metadata::Metadata;
 use crate::server::{PING, PING_ARGUMENTS};
-use crate::transport::Heading;
+use crate::transport::now;
 use crate::{Bulk, ConnectionInfo, ConnectionStats, Endpoint, Error, ErrorKind};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -38,18 +38,13 @@ pub struct Connection {
     metadata: Metadata,
 }
 
-/// How far a call has come.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
-    Connecting,
-    WaitingForWindow,
-    Sent,
-}
+/// A reply, with the session and the call that its streams belong to.
+type Replied = (Arc<Session>, CallId, Payload);
 
 impl Connection {
-    pub(crate) fn new(endpoint: Endpoint, address: String) -> Self {
+    pub(crate) fn new(endpoint: Endpoint, target: Target) -> Self {
         Self {
-            dialer: Arc::new(Dialer::new(endpoint, address)),
+            dialer: Arc::new(Dialer::new(endpoint, target)),
             timeout: DEFAULT_TIMEOUT,
             metadata: Metadata::default(),
         }
@@ -62,14 +57,14 @@ impl Connection {
         established: Established,
     ) -> Self {
         let session = Session::start(&endpoint, established);
-        let connection = Self::new(endpoint, address);
+        let connection = Self::new(endpoint, Target::Address(address));
         connection.dialer.adopt(session);
         connection
     }
 
     /// The address as it was given.
     pub fn address(&self) -> &str {
-        &self.dialer.address
+        self.dialer.target.name()
     }
 
     /// A handle to the same connection whose calls have this deadline, instead of 30 s.
@@ -91,12 +86,12 @@ impl Connection {
     /// # Errors
     /// As [`Endpoint::connect`].
     pub async fn info(&self) -> Result<ConnectionInfo, Error> {
-        Ok(self.dialer.session().await?.monitor.info.clone())
+        Ok(self.dialer.session().await?.monitor().info.clone())
     }
 
     /// The connection's counters, or `None` while there is no connection.
     pub fn stats(&self) -> Option<ConnectionStats> {
-        self.dialer.open_session().map(|session| session.monitor.snapshot())
+        self.dialer.open_session().map(|session| session.monitor().snapshot())
     }
 
     /// Sends `payload` to the server and back. Every Verbline server answers this. Dropping the
@@ -115,78 +110,83 @@ impl Connection {
         arguments: A,
     ) -> Result<R, Error> {
         let limits = self.dialer.endpoint.limits();
-        let failed = |what, error: Error| {
-            error.within(format_args!("{what} {method} at {}", self.address()))
-        };
-        let request = codec::encode(&arguments, Form::Arguments(names), limits.message_size)
-            .map_err(|error| failed("the arguments of", error))?;
+        let Encoded { payload, mut sources } =
+            codec::encode(&arguments, Form::Arguments(names), limits.message_size)
+                .map_err(|error| self.describe("the arguments of", method, error))?;
         drop(arguments);
-        let reply =
-            self.exchange(method, request).await.map_err(|error| failed("the call of", error))?;
-        codec::decode(reply, Form::Reply, limits.nesting)
-            .map_err(|error| failed("the reply of", error).with_may_have_run(true))
+        if self.metadata.bytes().len() > Metadata::MAX_BYTES {
+            return Err(self.describe("the call of", method, too_much_metadata()));
+        }
+        let request = Request { method, metadata: self.metadata.clone(), payload };
+        let start = now();
+
+        // Usually there is a session, and it takes the call.
+        let replied = match self.dialer.open_session() {
+            Some(session) => {
+                let reply = session.call(request, &mut sources, start, self.timeout).await;
+                reply.map(|(id, payload)| (session, id, payload))
+            }
+            None => Err(Unanswered::Unsent(Box::new(request))),
+        };
+        let (session, id, payload) = match replied {
+            Ok(replied) => replied,
+            Err(unanswered) => Box::pin(self.try_other_sessions(unanswered, sources, start))
+                .await
+                .map_err(|error| self.describe("the call of", method, error))?,
+        };
+        let readers = session.readers(id, method, payload.streams);
+        codec::decode(payload, readers, Form::Reply, limits.nesting)
+            .map_err(|error| self.describe("the reply of", method, error).with_may_have_run(true))
     }
 
-    async fn exchange(&self, method: &'static str, request: Payload) -> Result<Payload, Error> {
-        if self.metadata.bytes().len() > Metadata::MAX_BYTES {
-            return Err(Error::new(
-                ErrorKind::TooLarge,
-                format_args!("its metadata is over {} bytes", Metadata::MAX_BYTES),
-            ));
-        }
-        let (start, mut stage) = (Instant::now(), Stage::Connecting);
-        let attempt = async {
-            // Usually there is a session with room, and nothing to wait for before the call is sent.
-            let (session, room, timeout) = match self.dialer.open_session().and_then(|session| {
-                Some((session.try_room(codec::counted_size(request.length()))?, session))
-            }) {
-                Some((room, session)) => (session, room, self.timeout),
-                None => {
-                    let (session, room) = Box::pin(
-                        self.wait_for_room(codec::counted_size(request.length()), &mut stage),
-                    )
-                    .await?;
-                    (session, room, self.timeout.saturating_sub(start.elapsed()))
-                }
-            };
-            stage = Stage::Sent;
-            session
-                .send(
-                    room,
-                    Heading::Request { method, timeout, metadata: self.metadata.clone() },
-                    request,
-                )?
+    /// Connects, and makes the call there, for as long as no session has taken it.
+    async fn try_other_sessions(
+        &self,
+        mut unanswered: Unanswered,
+        mut sources: Vec<Box<dyn Source>>,
+        start: Instant,
+    ) -> Result<Replied, Error> {
+        let deadline = start + self.timeout;
+        for _ in 0..MAX_SESSIONS_PER_CALL {
+            let Unanswered::Unsent(request) = unanswered else { break };
+            let session = tokio::time::timeout_at(deadline.into(), self.dialer.session())
                 .await
-        };
-        timeout_at(start + self.timeout, attempt).await.unwrap_or_else(|_| {
-            let what = match stage {
-                Stage::Connecting => "the connection was not made",
-                Stage::WaitingForWindow => "earlier calls left it no room to start",
-                Stage::Sent => "no reply came",
-            };
-            let error = Error::new(
-                ErrorKind::DeadlineExceeded,
-                format_args!("{what} within {:?}", self.timeout),
-            );
-            Err(error.with_may_have_run(stage == Stage::Sent))
+                .map_err(|_| self.too_late("the connection was not made"))??;
+            let now = now();
+            let time_left = deadline.saturating_duration_since(now);
+            match session.call(*request, &mut sources, now, time_left).await {
+                Ok((id, payload)) => return Ok((session, id, payload)),
+                Err(again) => unanswered = again,
+            }
+        }
+        Err(match unanswered {
+            Unanswered::Failed(error) => error,
+            Unanswered::Expired { was_sent: true } => {
+                self.too_late("no reply came").with_may_have_run(true)
+            }
+            Unanswered::Expired { was_sent: false } => {
+                self.too_late("earlier calls left it no room to start")
+            }
+            Unanswered::Unsent(_) => {
+                Error::new(ErrorKind::ConnectionLost, "the server keeps closing new connections")
+            }
         })
     }
 
-    async fn wait_for_room(
-        &self,
-        length: usize,
-        stage: &mut Stage,
-    ) -> Result<(Arc<Session>, Room), Error> {
-        for _ in 0..MAX_SESSIONS_PER_CALL {
-            *stage = Stage::Connecting;
-            let session = self.dialer.session().await?;
-            *stage = Stage::WaitingForWindow;
-            if let Some(room) = session.wait_for_room(length).await? {
-                return Ok((session, room));
-            }
-        }
-        Err(Error::new(ErrorKind::ConnectionLost, "the server keeps closing new connections"))
+    fn too_late(&self, what: &str) -> Error {
+        Error::new(ErrorKind::DeadlineExceeded, format_args!("{what} within {:?}", self.timeout))
     }
+
+    #[cold]
+    fn describe(&self, what: &str, method: &str, error: Error) -> Error {
+        error.within(format_args!("{what} {method} at {}", self.address()))
+    }
+}
+
+#[cold]
+fn too_much_metadata() -> Error {
+    let text = format!("its metadata is over {} bytes", Metadata::MAX_BYTES);
+    Error::new(ErrorKind::TooLarge, text)
 }
 
 impl fmt::Debug for Connection {

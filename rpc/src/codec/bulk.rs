@@ -8,13 +8,9 @@ use std::fmt;
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
 
-use super::handover::{self, Parcel};
+use super::handover::{self, BULK, LARGE_BULK, Parcel};
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
-
-pub(super) const BULK: &str = "$verbline::Bulk";
-/// One that is large enough to be an attachment.
-pub(super) const LARGE_BULK: &str = "$verbline::LargeBulk";
 
 impl Serialize for Bulk {
     #[inline]
@@ -78,7 +74,7 @@ impl<'de> Visitor<'de> for BulkVisitor {
     fn visit_unit<E: de::Error>(self) -> Result<Bulk, E> {
         match handover::take() {
             Some(Parcel::Bulk(bulk)) => Ok(bulk),
-            None => Err(E::invalid_type(Unexpected::Unit, &self)),
+            _ => Err(E::invalid_type(Unexpected::Unit, &self)),
         }
     }
 

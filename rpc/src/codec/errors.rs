@@ -53,6 +53,11 @@ pub(super) fn not_decoded(error: DecodeError) -> Error {
 }
 
 #[cold]
+pub(super) fn stream_in_item() -> Error {
+    bad_message("it holds a stream, which only arguments and replies can")
+}
+
+#[cold]
 pub(super) fn cut_short() -> Error {
     misfit("bytes are missing at its end")
 }

@@ -4,32 +4,46 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
-use std::vec;
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use super::bulk::BULK;
-use super::handover::{self, Parcel};
+use super::handover::{self, BULK, Parcel, STREAM};
+use super::payload::BatchReader;
 use crate::Bulk;
+
+/// What has come beside a body, last first, so that the next of each is quick to take.
+pub(super) struct Beside {
+    pub attachments: Vec<Bulk>,
+    pub readers: Vec<Box<dyn BatchReader>>,
+}
+
+impl Beside {
+    #[inline]
+    pub fn new(mut attachments: Vec<Bulk>, mut readers: Vec<Box<dyn BatchReader>>) -> Self {
+        attachments.reverse();
+        readers.reverse();
+        Self { attachments, readers }
+    }
+}
 
 /// What the decoding of one value may draw on.
 pub(super) struct Supply<'s> {
     /// How many elements its collections may still claim. An element takes at least one byte
     /// unless its type is empty, and nothing else stops 2^64 of those.
     elements: Cell<usize>,
-    attachments: RefCell<&'s mut vec::IntoIter<Bulk>>,
+    beside: RefCell<&'s mut Beside>,
 }
 
 impl<'s> Supply<'s> {
     const EMPTY_ELEMENTS: usize = 1 << 16;
 
     #[inline]
-    pub fn new(body_length: usize, attachments: &'s mut vec::IntoIter<Bulk>) -> Self {
+    pub fn new(body_length: usize, beside: &'s mut Beside) -> Self {
         Self {
             elements: Cell::new(body_length.saturating_add(Self::EMPTY_ELEMENTS)),
-            attachments: RefCell::new(attachments),
+            beside: RefCell::new(beside),
         }
     }
 
@@ -138,6 +152,11 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, '_, D> {
     ) -> Result<V::Value, D::Error> {
         match name {
             BULK => self.inner.deserialize_option(BulkFinder(visitor, self.bounds.supply)),
+            STREAM => {
+                let reader = self.bounds.supply.beside.borrow_mut().readers.pop();
+                let reader = reader.ok_or_else(|| de::Error::custom("a stream is missing"))?;
+                handover::give(Parcel::Reader(reader), || visitor.visit_unit())
+            }
             _ => self.inner.deserialize_newtype_struct(name, self.bounds.wrap(visitor)),
         }
     }
@@ -164,7 +183,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for BulkFinder<'_, '_, V> {
 
     fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
         let Self(visitor, supply) = self;
-        let attachment = supply.attachments.borrow_mut().next();
+        let attachment = supply.beside.borrow_mut().attachments.pop();
         let attachment = attachment.ok_or_else(|| E::custom("a bulk value is missing"))?;
         handover::give(Parcel::Bulk(attachment), || visitor.visit_unit())
     }

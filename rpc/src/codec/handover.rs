@@ -3,11 +3,21 @@
 
 use std::cell::Cell;
 
+use super::batch::Source;
+use super::payload::BatchReader;
 use crate::Bulk;
+
+/// The names of the newtypes that values with a parcel pose as.
+pub(super) const BULK: &str = "$verbline::Bulk";
+/// One that is large enough to be an attachment.
+pub(super) const LARGE_BULK: &str = "$verbline::LargeBulk";
+pub(super) const STREAM: &str = "$verbline::Streaming";
 
 /// Something that travels beside a message's body.
 pub(super) enum Parcel {
     Bulk(Bulk),
+    Source(Box<dyn Source>),
+    Reader(Box<dyn BatchReader>),
 }
 
 #[derive(Default)]
@@ -38,6 +48,14 @@ pub(super) fn collect<R>(serialize: impl FnOnce() -> R) -> (R, Option<Parcel>) {
     SLOT.set(Slot::Wanted);
     let result = serialize();
     (result, take())
+}
+
+/// For a `Serialize`: whether the serializer is the codec's.
+pub(super) fn is_wanted() -> bool {
+    let slot = SLOT.take();
+    let is_wanted = matches!(slot, Slot::Wanted);
+    SLOT.set(slot);
+    is_wanted
 }
 
 /// For a `Serialize`: hands over a parcel. False if the serializer is not the codec's.

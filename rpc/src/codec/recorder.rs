@@ -6,17 +6,24 @@ use std::fmt::Display;
 
 use serde::ser::{self, Serialize, Serializer};
 
-use super::MAX_ATTACHMENTS;
-use super::bulk::{BULK, LARGE_BULK};
-use super::handover::{self, Parcel};
+use super::batch::Source;
+use super::handover::{self, BULK, LARGE_BULK, Parcel, STREAM};
+use super::payload::{MAX_ATTACHMENTS, MAX_STREAMS};
 use super::shape::{Kind, Shape};
 use crate::Bulk;
+
+/// What a value has that travels beside its body.
+#[derive(Default)]
+pub(super) struct SetAside {
+    pub attachments: Vec<Bulk>,
+    pub sources: Vec<Box<dyn Source>>,
+}
 
 /// What a pass over one value finds.
 pub(super) struct Recording<'a> {
     shape: Cell<Shape>,
     /// `None` if only the shape is wanted.
-    attachments: Option<&'a RefCell<Vec<Bulk>>>,
+    aside: Option<&'a RefCell<SetAside>>,
 }
 
 /// Where a value stands, which decides whether its type's name is part of its shape.
@@ -32,15 +39,15 @@ pub(super) enum Position {
 
 impl<'a> Recording<'a> {
     #[inline]
-    pub fn new(start: Shape, attachments: Option<&'a RefCell<Vec<Bulk>>>) -> Self {
-        Self { shape: Cell::new(start), attachments }
+    pub fn new(start: Shape, aside: Option<&'a RefCell<SetAside>>) -> Self {
+        Self { shape: Cell::new(start), aside }
     }
 
     /// For an element of a collection. Its shape stays in a register, so that of a number is a
     /// constant, and a list of numbers costs next to nothing.
     #[inline]
     fn apart(&self, start: Shape) -> Self {
-        Self::new(start, self.attachments)
+        Self::new(start, self.aside)
     }
 
     #[inline]
@@ -76,13 +83,29 @@ impl<'a> Recording<'a> {
         contents: &(impl Serialize + ?Sized),
         body: S,
     ) -> Result<S::Ok, S::Error> {
-        let Some(attachments) = self.attachments else { return body.serialize_none() };
-        if attachments.borrow().len() >= MAX_ATTACHMENTS {
+        let Some(aside) = self.aside else { return body.serialize_none() };
+        if aside.borrow().attachments.len() >= MAX_ATTACHMENTS {
             return body.serialize_some(contents);
         }
         let (written, parcel) = handover::collect(|| contents.serialize(body));
         if let Some(Parcel::Bulk(bulk)) = parcel {
-            attachments.borrow_mut().push(bulk);
+            aside.borrow_mut().attachments.push(bulk);
+        }
+        written
+    }
+
+    fn take_source<S: Serializer>(
+        &self,
+        stream: &(impl Serialize + ?Sized),
+        body: S,
+    ) -> Result<S::Ok, S::Error> {
+        let Some(aside) = self.aside else { return body.serialize_unit() };
+        if aside.borrow().sources.len() >= MAX_STREAMS {
+            return Err(ser::Error::custom(format_args!("it has over {MAX_STREAMS} streams")));
+        }
+        let (written, parcel) = handover::collect(|| stream.serialize(body));
+        if let Some(Parcel::Source(source)) = parcel {
+            aside.borrow_mut().sources.push(source);
         }
         written
     }
@@ -181,6 +204,10 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
             LARGE_BULK => {
                 recording.note(Kind::Bulk, 0);
                 recording.attach(value, inner)
+            }
+            STREAM => {
+                recording.note(Kind::Stream, 0);
+                recording.take_source(value, inner)
             }
             _ => {
                 if position == Position::InTuple {

@@ -29,6 +29,7 @@ pub(super) enum Kind {
     Tuple,
     Struct,
     Bulk,
+    Stream,
 }
 
 /// It guards against accidents, not against a peer, who can send any value in any case.

@@ -5,6 +5,7 @@ mod attempt;
 mod channel;
 mod client;
 mod greeting;
+mod memory;
 pub(crate) mod message;
 mod server;
 mod stranger;
@@ -17,6 +18,7 @@ use tokio::net::TcpStream;
 
 pub(crate) use attempt::loop_back;
 pub(crate) use client::connect;
+pub(crate) use memory::in_memory;
 pub(crate) use server::{accept, turn_away};
 pub(crate) use trail::{Step, Trail};
 
@@ -26,8 +28,9 @@ use self::message::Terms;
 use crate::endpoint::Shared;
 use crate::fabric::{self, Device, Side};
 use crate::info::RdmaPath;
+use crate::machine::Agreement;
 use crate::transport::rdma::RdmaLink;
-use crate::transport::{Agreement, Link, TcpLink};
+use crate::transport::{Link, SocketLink};
 use crate::{ConnectionInfo, Error, ErrorKind, Path, Transport};
 
 /// A connection that is ready for calls.
@@ -98,7 +101,7 @@ struct Outcome<'a> {
 impl Outcome<'_> {
     fn establish(self, endpoint: &Shared, channel: Channel) -> Established {
         let (local_addr, peer_addr) = self.addresses;
-        let socket = TcpLink::new(channel.into_stream());
+        let socket = SocketLink::new(channel.into_stream());
         let (link, path) = match self.choice {
             Choice::Rdma(proven) => {
                 let Proven { setup, peer, pair } = *proven;
@@ -109,13 +112,13 @@ impl Outcome<'_> {
                 (Link::Rdma(Box::new(link)), Path::Rdma(path))
             }
             Choice::Tcp(_) if endpoint.settings.transport() == Transport::Tcp => {
-                (Link::Tcp(socket), Path::Tcp)
+                (Link::Socket(Box::new(socket)), Path::Tcp)
             }
             Choice::Tcp(cause) => {
                 // This end's own lack comes first: nothing at the other end would mend it.
                 let cause = self.own.ports.clone().err().unwrap_or(cause);
                 endpoint.notices.fell_back(peer_addr, &cause, self.own.ports.is_err());
-                (Link::Tcp(socket), Path::TcpFallback(cause))
+                (Link::Socket(Box::new(socket)), Path::TcpFallback(cause))
             }
         };
         let agreement = Agreement {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::{Pool, Size};
+use super::{Pool, REGION_SIZE, Size};
 use crate::{Error, ErrorKind};
 
 /// The budget where nothing else sets one.
@@ -29,8 +29,8 @@ pub(crate) struct Budget {
     process_limit: Option<usize>,
     used: AtomicUsize,
     used_by_pools: AtomicUsize,
-    /// Pool buffers that the application holds.
-    pub(super) held_buffers: AtomicUsize,
+    /// The pools' regions in which the application holds values.
+    held_regions: AtomicUsize,
 }
 
 /// Gives its bytes back to the budget when dropped.
@@ -59,7 +59,7 @@ impl Budget {
             process_limit: process_limit(),
             used: 0.into(),
             used_by_pools: 0.into(),
-            held_buffers: 0.into(),
+            held_regions: 0.into(),
         })
     }
 
@@ -84,23 +84,54 @@ impl Budget {
         self.used_by_pools.load(Ordering::Relaxed)
     }
 
-    /// Takes `bytes` from the budget, giving up idle pool buffers if that makes room.
+    /// Takes `bytes` from the budget, giving up the pools' idle regions if that makes room.
     pub fn charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
         loop {
-            let Some(full) = self
-                .counters(purpose)
-                .position(|(counter, limit, _)| !add_within(counter, bytes, limit))
-            else {
-                return Some(Receipt { budget: Arc::clone(self), bytes, purpose });
-            };
-            for (counter, ..) in self.counters(purpose).take(full) {
-                counter.fetch_sub(bytes, Ordering::Relaxed);
-            }
-            let (_, _, owner) = self.counters(purpose).nth(full)?;
-            if !Pool::give_up_idle_buffer(owner) {
-                return None;
+            match self.try_charge(bytes, purpose) {
+                Ok(receipt) => return Some(receipt),
+                Err(owner) if Pool::give_up_idle_region(owner) => {}
+                Err(_) => return None,
             }
         }
+    }
+
+    /// Takes `bytes`, or says whose limit is in the way: this budget's, or else the process's.
+    pub(super) fn try_charge(
+        self: &Arc<Self>,
+        bytes: usize,
+        purpose: Purpose,
+    ) -> Result<Receipt, Option<&Self>> {
+        for (charged, (counter, limit, owner)) in self.counters(purpose).enumerate() {
+            if !add_within(counter, bytes, limit) {
+                for (counter, ..) in self.counters(purpose).take(charged) {
+                    counter.fetch_sub(bytes, Ordering::Relaxed);
+                }
+                return Err(owner);
+            }
+        }
+        Ok(Receipt { budget: Arc::clone(self), bytes, purpose })
+    }
+
+    /// Whether a pool could have `bytes` more at this moment.
+    pub(super) fn has_room(&self, bytes: usize) -> bool {
+        self.counters(Purpose::Pool)
+            .all(|(counter, limit, _)| counter.load(Ordering::Relaxed) + bytes <= limit)
+    }
+
+    fn most_held_regions(&self) -> usize {
+        self.pool_limit() / REGION_SIZE / 2
+    }
+
+    pub(super) fn has_region_to_hold(&self) -> bool {
+        self.held_regions.load(Ordering::Relaxed) < self.most_held_regions()
+    }
+
+    pub(super) fn try_hold_region(&self) -> bool {
+        add_within(&self.held_regions, 1, self.most_held_regions())
+    }
+
+    pub(super) fn release_region(&self) {
+        self.held_regions.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Each counter with its limit, and the budget that it belongs to unless it is the process's.

@@ -1,13 +1,15 @@
 //! Registered memory: how much an endpoint may lock, and the pool of buffers for bulk values.
 
+mod blocks;
 mod budget;
 mod pool;
 mod recycled;
 
 use std::fmt;
 
+pub(crate) use blocks::REGION_SIZE;
 pub(crate) use budget::{Budget, Purpose};
-pub(crate) use pool::{Lease, POOL_BUFFER_SIZE, Pool};
+pub(crate) use pool::{Lease, Pool};
 pub(crate) use recycled::{recycled, spare};
 
 /// A number of bytes, shown exactly and in the largest unit that fits.

@@ -1,13 +1,13 @@
-//! Heap buffers of the pool's size, for values that are not in registered memory. An allocator gives
+//! Heap buffers of a region's size, for values that are not in registered memory. An allocator gives
 //! such a buffer back to the kernel, and then takes a page fault for every 4 KiB of the next.
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::POOL_BUFFER_SIZE;
+use super::REGION_SIZE;
 
-/// For the whole process.
-const MOST_SPARES: usize = 8;
+/// For the whole process: enough for two streams with full windows.
+const MOST_SPARES: usize = 20;
 
 static SPARES: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
@@ -31,14 +31,10 @@ impl Drop for Recycled {
 
 /// An empty buffer, if there is one of just this capacity.
 pub(crate) fn spare(capacity: usize) -> Option<Vec<u8>> {
-    (capacity == POOL_BUFFER_SIZE).then(|| SPARES.lock().pop())?
+    (capacity == REGION_SIZE).then(|| SPARES.lock().pop())?
 }
 
 /// Has the buffer kept for [`spare`] once its last reader is done.
 pub(crate) fn recycled(bytes: Vec<u8>) -> Bytes {
-    if bytes.capacity() == POOL_BUFFER_SIZE {
-        Bytes::from_owner(Recycled(bytes))
-    } else {
-        bytes.into()
-    }
+    if bytes.capacity() == REGION_SIZE { Bytes::from_owner(Recycled(bytes)) } else { bytes.into() }
 }

@@ -2,22 +2,23 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::cancellation::Cancellation;
-use super::request::Peer;
 use crate::ConnectionInfo;
+use crate::machine::Cancellation;
 use crate::metadata::Metadata;
+use crate::stats::Monitor;
+use crate::transport::now;
 
 /// The circumstances of one call. A method gets it by taking `&Context` as its first argument.
 ///
 /// A handler that has begun runs to its end, whatever its caller does, unless it watches
-/// [`Self::cancelled`].
+/// [`Self::cancelled`]. A clone that is kept after that holds up neither the connection nor a
+/// shutdown.
 #[derive(Clone)]
 pub struct Context {
-    pub(super) peer: Arc<Peer>,
-    pub(super) arrived: tokio::time::Instant,
-    pub(super) deadline: tokio::time::Instant,
+    pub(super) monitor: Arc<Monitor>,
+    pub(super) deadline: Instant,
     pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,
 }
@@ -25,12 +26,12 @@ pub struct Context {
 impl Context {
     /// When the caller stops waiting.
     pub fn deadline(&self) -> Instant {
-        self.deadline.into_std()
+        self.deadline
     }
 
     /// The caller's address, and the transport that it uses.
     pub fn peer(&self) -> &ConnectionInfo {
-        &self.peer.monitor.info
+        &self.monitor.info
     }
 
     /// A value that the caller set with [`Connection::with_metadata`](crate::Connection::with_metadata).
@@ -41,13 +42,15 @@ impl Context {
     /// Whether nobody waits for the reply any more: the call was dropped, its deadline has
     /// passed, or its connection is gone.
     pub fn is_cancelled(&self) -> bool {
-        self.cancellation.is_cancelled() || tokio::time::Instant::now() >= self.deadline
+        self.cancellation.is_cancelled() || now() >= self.deadline
     }
 
     /// Waits until [`Self::is_cancelled`]. Cancel-safe.
     pub async fn cancelled(&self) {
+        // On a paused clock, both ends see the deadline at once. The caller must see it first.
+        let just_after = self.deadline + Duration::from_millis(1);
         // Either end is the answer.
-        let _ = tokio::time::timeout_at(self.deadline, self.cancellation.cancelled()).await;
+        let _ = tokio::time::timeout_at(just_after.into(), self.cancellation.cancelled()).await;
     }
 }
 

@@ -8,11 +8,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
-use super::session::{LINGER, Session};
-use super::{State, at_limit, shutting_down};
-use crate::ErrorKind;
-use crate::handshake::{self, Established};
-use crate::transport::{Driver, Ending};
+use super::{State, session};
+use crate::machine::{LINGER, at_limit};
+use crate::{ErrorKind, handshake};
 
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -49,13 +47,8 @@ pub(super) async fn run(state: Arc<State>, listener: TcpListener) {
 }
 
 async fn serve(state: Arc<State>, stream: TcpStream, peer: SocketAddr, turn: OwnedSemaphorePermit) {
-    let admit = || {
-        Arc::clone(&state.connections)
-            .try_acquire_owned()
-            .map_err(|_| at_limit("connections", state.endpoint.limits().connections))
-    };
     // Boxed, so that an open connection does not keep the handshake's large state.
-    let handshake = Box::pin(handshake::accept(&state.endpoint.0, stream, admit));
+    let handshake = Box::pin(handshake::accept(&state.endpoint.0, stream, || state.admit()));
     // A client may count as connected a moment before this end does, and deserves a goodbye.
     let cut_off = async {
         state.stopping.cancelled().await;
@@ -67,7 +60,7 @@ async fn serve(state: Arc<State>, stream: TcpStream, peer: SocketAddr, turn: Own
     };
     drop(turn);
     match outcome {
-        Some(Ok((established, slot))) => run_calls(&state, established, slot).await,
+        Some(Ok((established, slot))) => session::serve(state, established, slot).await,
         // Health checks and port scans connect and leave.
         Some(Err(cause)) if cause.kind() == ErrorKind::ConnectionLost => {
             tracing::debug!("{peer} did not connect: {cause}")
@@ -75,35 +68,4 @@ async fn serve(state: Arc<State>, stream: TcpStream, peer: SocketAddr, turn: Own
         Some(Err(cause)) => tracing::warn!("{peer} could not connect: {cause}"),
         None => {}
     }
-}
-
-async fn run_calls(state: &Arc<State>, established: Established, slot: OwnedSemaphorePermit) {
-    let (monitor, _registration) = state.endpoint.0.register(&established);
-    let Established { link, info, agreement } = established;
-    tracing::debug!("{} connected: {}", info.peer_addr, info.path);
-    let session = Session::new(Arc::clone(state), Arc::clone(&monitor), agreement, slot);
-    let mut driver =
-        Driver::new(link, session, monitor, agreement, state.endpoint.limits().peer_silence);
-
-    let ending = match state.stopping.run_until_cancelled(driver.run()).await {
-        Some(ending) => ending,
-        None => {
-            driver.parts().0.begin_draining();
-            tokio::time::timeout(state.grace, driver.run())
-                .await
-                .unwrap_or_else(|_| Ending::Failed(shutting_down()))
-        }
-    };
-    match (&ending, driver.parts().0.calls_in_flight()) {
-        (Ending::Failed(cause), _) => {
-            tracing::warn!("lost the connection from {}: {cause}", info.peer_addr)
-        }
-        (Ending::Vanished, calls @ 1..) => tracing::info!(
-            "{} left with {calls} calls in flight: {}",
-            info.peer_addr,
-            ending.error()
-        ),
-        _ => tracing::debug!("the connection from {} is closed", info.peer_addr),
-    }
-    driver.close(&ending).await;
 }

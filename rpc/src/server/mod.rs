@@ -1,32 +1,35 @@
 //! The serving side: listening, admitting calls, running handlers, shutting down.
 
-mod cancellation;
 mod context;
 mod listener;
 mod observer;
 mod request;
 mod routes;
+mod running;
 mod session;
 
 use std::fmt::{self, Display};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use context::Context;
 pub use observer::ServedCall;
-pub use request::{Request, Service};
+pub use request::{Answering, Request, Service};
 pub(crate) use routes::{PING, PING_ARGUMENTS};
 
 use self::observer::Observer;
 use self::routes::Routes;
+use crate::client::Target;
+use crate::handshake::{self, Established};
+use crate::machine::{Quota, at_limit};
 use crate::settings::Settings;
-use crate::{Endpoint, Error, ErrorKind};
+use crate::{Connection, Endpoint, Error, ErrorKind};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: u32 = 4096;
@@ -46,15 +49,33 @@ struct State {
     routes: Routes,
     observer: Observer,
     connections: Arc<Semaphore>,
-    buffered_bytes: Arc<Semaphore>,
-    /// For the replies that connections queue beyond their own allowance.
-    spare_reply_bytes: Arc<Semaphore>,
+    /// Large requests and the items of streams, as they are received.
+    incoming: Arc<Quota>,
+    /// Large replies and items that wait to be sent.
+    outgoing: Arc<Quota>,
     stopping: CancellationToken,
     grace: Duration,
     /// The listener, the handshakes and the connections.
     tasks: TaskTracker,
     /// Counts connections until their last handler has ended, which may be after they close.
     handlers: TaskTracker,
+}
+
+impl State {
+    /// A place for one more connection.
+    fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
+        Arc::clone(&self.connections)
+            .try_acquire_owned()
+            .map_err(|_| at_limit("connections", self.endpoint.limits().connections))
+    }
+
+    /// Serves one end of a pipe, and returns the other.
+    fn accept_in_memory(self: Arc<Self>) -> Result<Established, Error> {
+        let slot = self.admit()?;
+        let [client, server] = handshake::in_memory(self.endpoint.limits());
+        self.tasks.spawn(session::serve(Arc::clone(&self), server, slot));
+        Ok(client)
+    }
 }
 
 impl ServerBuilder {
@@ -97,31 +118,42 @@ impl ServerBuilder {
     /// name; or if the transport is [`Rdma`](crate::Transport::Rdma) and no port is usable.
     pub async fn bind(self, address: impl Display) -> Result<Server, Error> {
         let address = address.to_string();
-        let routes = Routes::new(self.services)?;
+        let state = self.into_state()?;
         let cannot_listen = |error| {
             Error::new(ErrorKind::CannotListen, format_args!("cannot listen on {address}: {error}"))
         };
         let resolved = resolve(&address).await.map_err(cannot_listen)?;
-        check_exposure(&self.endpoint.0.settings, resolved)?;
-        self.endpoint.0.announce_transport().await?;
+        check_exposure(&state.endpoint.0.settings, resolved)?;
+        state.endpoint.0.announce_transport().await?;
         let listener = listen(resolved).map_err(cannot_listen)?;
         let local_addr = listener.local_addr().map_err(cannot_listen)?;
+        state.tasks.spawn(listener::run(Arc::clone(&state), listener));
+        Ok(Server { local_addr, state })
+    }
 
+    /// A server that listens nowhere, for tests. Only [`Server::connect_in_memory`] reaches it, and
+    /// its address is 127.0.0.1:0.
+    ///
+    /// # Errors
+    /// If two services share a method's name.
+    pub fn in_memory(self) -> Result<Server, Error> {
+        Ok(Server { local_addr: (Ipv4Addr::LOCALHOST, 0).into(), state: self.into_state()? })
+    }
+
+    fn into_state(self) -> Result<Arc<State>, Error> {
         let limits = self.endpoint.limits();
-        let state = Arc::new(State {
-            routes,
+        Ok(Arc::new(State {
+            routes: Routes::new(self.services)?,
             observer: self.observer,
             connections: Arc::new(Semaphore::new(limits.connections)),
-            buffered_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),
-            spare_reply_bytes: Arc::new(Semaphore::new(limits.buffered_bytes)),
+            incoming: Quota::new(limits.buffered_bytes),
+            outgoing: Quota::new(limits.buffered_bytes),
             endpoint: self.endpoint,
             stopping: CancellationToken::new(),
             grace: self.grace,
             tasks: TaskTracker::new(),
             handlers: TaskTracker::new(),
-        });
-        state.tasks.spawn(listener::run(Arc::clone(&state), listener));
-        Ok(Server { local_addr, state })
+        }))
     }
 }
 
@@ -165,9 +197,23 @@ impl Server {
         self.local_addr
     }
 
-    /// Stops listening, refuses new calls as not run, and waits for those in flight.
+    /// A connection to this server through memory, which is made at its first call.
     ///
-    /// After the [grace](ServerBuilder::shutdown_grace), the remaining calls are cancelled and
+    /// It needs no socket, device or secret. Calls are encoded, checked and limited as on any other
+    /// connection, and their deadlines follow tokio's clock even while a test has paused it.
+    pub fn connect_in_memory(&self) -> Connection {
+        let server = Arc::downgrade(&self.state);
+        let connect = move || {
+            let running = server.upgrade().filter(|state| !state.stopping.is_cancelled());
+            let stopped = || Error::new(ErrorKind::Unreachable, "the server has stopped");
+            running.ok_or_else(stopped)?.accept_in_memory()
+        };
+        Connection::new(self.state.endpoint.clone(), Target::Memory(Arc::new(connect)))
+    }
+
+    /// Stops listening, refuses new calls as not run, and waits for the calls and streams under way.
+    ///
+    /// After the [grace](ServerBuilder::shutdown_grace), the remaining ones are cancelled and
     /// their connections closed. If this future is dropped, the shutdown goes on regardless.
     pub async fn shutdown(self) {
         let State { stopping, tasks, handlers, grace, .. } = &*self.state;
@@ -203,16 +249,4 @@ impl fmt::Debug for ServerBuilder {
             .field("services", &self.services.len())
             .finish_non_exhaustive()
     }
-}
-
-pub(crate) fn shutting_down() -> Error {
-    Error::new(ErrorKind::ShuttingDown, "the server is shutting down")
-}
-
-fn at_limit(key: &str, value: impl Display) -> Error {
-    Error::new(
-        ErrorKind::Overloaded,
-        format_args!("the server is at its limit: ipc.limits.{key} is {value}"),
-    )
-    .advice("again later, or raise the limit at the server")
 }

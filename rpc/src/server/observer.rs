@@ -1,9 +1,9 @@
 //! Tells the program of each call that a server has ended, for its metrics.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::time::Instant;
+use crate::transport::now;
 
 /// A call that has ended; see [`ServerBuilder::observe`](crate::ServerBuilder::observe).
 #[derive(Debug, Clone, Copy)]
@@ -24,9 +24,10 @@ type Callback = dyn Fn(&ServedCall) + Send + Sync;
 pub(super) struct Observer(pub Option<Arc<Callback>>);
 
 impl Observer {
+    #[inline]
     pub fn call_ended(&self, method: &'static str, arrived: Instant, failed: bool) {
         if let Some(callback) = &self.0 {
-            callback(&ServedCall { method, elapsed: arrived.elapsed(), failed });
+            callback(&ServedCall { method, elapsed: now() - arrived, failed });
         }
     }
 }

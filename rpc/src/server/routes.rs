@@ -1,14 +1,11 @@
-//! Finds a method by its name.
+//! Which service runs each of a server's methods.
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use super::{Request, Service};
+use super::request::{Answering, Request, Service};
 use crate::codec::Shape;
-use crate::settings::invalid;
-use crate::wire::printable;
-use crate::{Bulk, Error, ErrorKind};
+use crate::machine::{Method, Methods};
+use crate::{Bulk, Error};
 
 /// The method that every server has.
 pub(crate) const PING: &str = "verbline.ping";
@@ -17,72 +14,48 @@ pub(crate) const PING_ARGUMENTS: Shape = Shape::of_arguments(&["payload"]);
 struct BuiltIn;
 
 impl Service for BuiltIn {
-    fn methods(&self) -> &'static [&'static str] {
-        &[PING]
+    fn methods(&self) -> &'static [Method] {
+        &[Method { name: PING, is_inline: true, takes_context: false }]
     }
 
-    fn dispatch(&self, _: usize, request: Request) {
-        request.run(PING_ARGUMENTS, |_, (payload,): (Bulk,)| async { payload }, |_| false);
+    fn share(&self) -> Arc<dyn Service> {
+        Arc::new(Self)
     }
-}
 
-#[derive(Clone, Copy)]
-pub(super) struct Route {
-    pub name: &'static str,
-    service: usize,
-    method: usize,
+    fn dispatch(self: Arc<Self>, _: usize, request: Request) -> Answering {
+        request.answer(PING_ARGUMENTS, |(payload,): (Bulk,)| async { payload }, |_| false)
+    }
 }
 
 pub(super) struct Routes {
+    pub methods: Arc<Methods>,
     services: Vec<Arc<dyn Service>>,
-    by_name: FxHashMap<&'static str, Route>,
+    /// By method: its service, and its place among that service's methods.
+    places: Arc<[(usize, usize)]>,
 }
 
 impl Routes {
     pub fn new(mut services: Vec<Arc<dyn Service>>) -> Result<Self, Error> {
         services.push(Arc::new(BuiltIn));
-        let mut by_name = FxHashMap::default();
-        for (service, methods) in services.iter().map(|service| service.methods()).enumerate() {
-            for (method, &name) in methods.iter().enumerate() {
-                if by_name.insert(name, Route { name, service, method }).is_some() {
-                    return Err(invalid(format_args!(
-                        "two of the server's services have the method {name}"
-                    )));
-                }
-            }
+        let methods = services.iter().flat_map(|service| service.methods()).copied().collect();
+        let places = services.iter().enumerate().flat_map(|(number, service)| {
+            (0..service.methods().len()).map(move |place| (number, place))
+        });
+        Ok(Self { methods: Arc::new(Methods::new(methods)?), places: places.collect(), services })
+    }
+
+    /// A copy for one connection; see [`Service::share`].
+    pub fn share(&self) -> Self {
+        Self {
+            methods: Arc::clone(&self.methods),
+            services: self.services.iter().map(|service| service.share()).collect(),
+            places: Arc::clone(&self.places),
         }
-        Ok(Self { services, by_name })
     }
 
-    pub fn find(&self, name: &str) -> Result<Route, Error> {
-        self.by_name.get(name).copied().ok_or_else(|| {
-            let service = name.rsplit_once('.').map_or(name, |(service, _)| service);
-            let has_service = self
-                .by_name
-                .keys()
-                .any(|known| known.rsplit_once('.').is_some_and(|(known, _)| known == service));
-            let (what, name, advice) = match has_service {
-                true => ("method", name, "upgrade the server, which may be older than the client"),
-                false => (
-                    "service",
-                    service,
-                    "check the address, which may be that of another kind of server",
-                ),
-            };
-            Error::new(
-                ErrorKind::UnknownMethod,
-                format_args!("the server has no {what} {}", printable(name.as_bytes(), false)),
-            )
-            .advice(advice)
-        })
-    }
-
-    /// A name that is safe to count calls under.
-    pub fn label(&self, name: &str) -> &'static str {
-        self.by_name.get(name).map_or("unknown", |route| route.name)
-    }
-
-    pub fn dispatch(&self, route: Route, request: Request) {
-        self.services[route.service].dispatch(route.method, request);
+    #[inline]
+    pub fn dispatch(&self, method: usize, request: Request) -> Answering {
+        let (service, place) = self.places[method];
+        Arc::clone(&self.services[service]).dispatch(place, request)
     }
 }

@@ -1,139 +1,197 @@
 //! The task that runs one connection.
+//!
+//! Each turn has the same order:
+//!
+//! 1. Poll the rare things, if their [`Alarm`] has rung.
+//! 2. Receive a little, do what that asks for, and send the answers; again until the link has
+//!    nothing more. Neither end thus waits while the other works through a whole burst.
+//! 3. Tell the machine the time, and fall asleep.
+//! 4. Send what is left. Any later frame is its maker's to see to.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::Instant;
 
 use tokio::time::Sleep;
 
-use super::exchange::{Activity, Exchange, Role};
-use super::liveness::Liveness;
-use super::{Agreement, Input, Link, Outbox};
-use crate::stats::Monitor;
+use super::alarm::Alarm;
+use super::link::Link;
+use super::now;
+use super::shared::{Held, Shared};
+use super::socket::Input;
+use crate::machine::{Ending, Machine, Progress, Role};
 use crate::{Error, ErrorKind};
 
-/// How long a finished connection may take to get its last frames out.
-const CLOSE_TIME: Duration = Duration::from_secs(5);
+/// Receives in a row before other tasks get a turn.
+const BURST: usize = 16;
 
-pub(crate) enum Ending {
-    /// This end finished, or the peer closed after its goodbye.
-    Orderly,
-    /// The peer closed its socket without a word.
-    Vanished,
-    Failed(Error),
+/// What a driver does for its role, beside moving frames.
+pub(crate) trait Duties<R> {
+    /// Takes what the machine has for it. This runs under the machine's lock.
+    fn collect(&mut self, _machine: &mut Machine<R>) {}
+
+    /// Acts on what it has collected.
+    fn perform(&mut self, _now: Instant) {}
+
+    /// Polls what it waits for. It is called again only once `context` has been woken.
+    fn watch(&mut self, _context: &mut Context<'_>) {}
 }
 
-impl Ending {
-    /// What calls that were still in flight fail with.
-    pub fn error(&self) -> Error {
-        match self {
-            Self::Orderly => {
-                Error::new(ErrorKind::ConnectionLost, "the peer shut down before the call ended")
-            }
-            Self::Vanished => Error::new(
-                ErrorKind::ConnectionLost,
-                "the connection was closed without a goodbye: the peer's process has probably ended",
-            ),
-            Self::Failed(error) => error.clone(),
-        }
-    }
+/// A client's driver has none.
+impl<R> Duties<R> for () {}
+
+pub(crate) struct Driver<R: Role, D> {
+    shared: Arc<Shared<R>>,
+    duties: D,
+    timer: Pin<Box<Sleep>>,
 }
 
-pub(crate) struct Driver<R: Role> {
-    link: Link,
-    exchange: Exchange<R>,
-    liveness: Liveness,
-    monitor: Arc<Monitor>,
-    /// A peer that keeps to its window of calls cannot make the outbox longer than this.
-    max_entries: usize,
-    gathered: bool,
-    closing: Option<Pin<Box<Sleep>>>,
-}
-
-impl<R: Role> Driver<R> {
-    pub fn new(
-        link: Link,
-        role: R,
-        monitor: Arc<Monitor>,
-        terms: Agreement,
-        peer_silence: Duration,
-    ) -> Self {
-        Self {
-            exchange: Exchange::new(role, matches!(link, Link::Rdma(_))),
-            link,
-            liveness: Liveness::new(peer_silence),
-            monitor,
-            max_entries: 4 * terms.calls + 64,
-            gathered: false,
-            closing: None,
-        }
+impl<R: Role, D: Duties<R>> Driver<R, D> {
+    pub fn new(shared: Arc<Shared<R>>, duties: D) -> Self {
+        Self { shared, duties, timer: Box::pin(tokio::time::sleep_until(now().into())) }
     }
 
-    /// Runs until the connection ends. Cancel-safe.
+    /// Runs until the connection ends. It must stay in one task.
     pub async fn run(&mut self) -> Ending {
-        poll_fn(|context| self.poll(context))
-            .await
-            .unwrap_or_else(|error| Ending::Failed(self.link.explain(error)))
+        let waker = poll_fn(|context| Poll::Ready(context.waker().clone())).await;
+        let shared = Arc::clone(&self.shared);
+        let alarm = Alarm::new(shared.driver.waker.get_or_init(|| waker).clone());
+        poll_fn(|context| {
+            if shared.driver.begin_turn() {
+                // The tasks of other calls are probably runnable now. Letting them go first puts
+                // their messages into the same send.
+                wake_after_others(context);
+                return Poll::Pending;
+            }
+            let mut held = shared.link.lock();
+            let Some(Held { link, failure }) = &mut *held else {
+                return Poll::Ready(Ending::Orderly);
+            };
+            let turn = match failure.take() {
+                Some(error) => Err(error),
+                None => self.take_turn(context, &alarm, link),
+            };
+            match turn {
+                Ok(None) => Poll::Pending,
+                Ok(Some(ending)) => Poll::Ready(ending),
+                Err(error) => Poll::Ready(Ending::Failed(link.explain(error))),
+            }
+        })
+        .await
     }
 
-    pub fn parts(&mut self) -> (&mut R, &Outbox) {
-        (&mut self.exchange.role, &self.exchange.outbox)
-    }
-
-    /// Frees the connection's resources.
+    /// Fails what is still under way, and frees the connection's resources.
     pub async fn close(self, ending: &Ending) {
-        drop(self.exchange);
-        self.link.close(if let Ending::Failed(cause) = ending { Some(cause) } else { None }).await;
+        let link = self.take_link(&ending.error());
+        drop(self);
+        if let Some(link) = link {
+            link.close(if let Ending::Failed(cause) = ending { Some(cause) } else { None }).await;
+        }
     }
 
-    fn poll(&mut self, context: &mut Context<'_>) -> Poll<Result<Ending, Error>> {
-        let Self { link, exchange, monitor, .. } = self;
-        let input = link.receive(context, exchange, &monitor.counters)?;
+    #[inline]
+    fn take_turn(
+        &mut self,
+        context: &mut Context<'_>,
+        alarm: &Alarm,
+        link: &mut Link,
+    ) -> Result<Option<Ending>, Error> {
+        // Before the clock is read, so that a timer that has fired is seen to be due.
+        if alarm.take() {
+            self.poll_rare_things(alarm, link);
+        }
+        let now = now();
+        let input = self.receive(context, link, now)?;
+        let Shared { machine, monitor, driver, .. } = &*self.shared;
         if input == Input::Closed {
-            let orderly = exchange.said_goodbye || self.closing.is_some();
-            return Poll::Ready(Ok(if orderly { Ending::Orderly } else { Ending::Vanished }));
-        }
-        if exchange.outbox.queued_entries() > self.max_entries {
-            return Poll::Ready(Err(Error::violation("it keeps sending, but reads no answers")));
+            return Ok(Some(machine.with(|machine| machine.ending_at_close())));
         }
 
-        let had_work = exchange.outbox.queued_entries();
-        let calls = match exchange.role.poll_work(context, &mut exchange.outbox) {
-            Activity::Open { calls } => calls,
-            Activity::Finished => {
-                let timer =
-                    self.closing.get_or_insert_with(|| Box::pin(tokio::time::sleep(CLOSE_TIME)));
-                if timer.as_mut().poll(context).is_ready() {
-                    return Poll::Ready(Ok(Ending::Orderly));
-                }
-                0
-            }
+        let (progress, timeout, has_frames) = machine.with(|machine| {
+            driver.fall_asleep();
+            (machine.advance(now), machine.take_new_timeout(), machine.outbox().has_frames())
+        });
+        let is_closing = match progress? {
+            Progress::Open => false,
+            Progress::Closing => true,
+            Progress::Closed => return Ok(Some(Ending::Orderly)),
         };
-        let busy = calls > 0 || !exchange.outbox.is_empty();
-        self.liveness.poll(context, &mut exchange.heard, busy, &mut exchange.outbox)?;
-
-        // With other calls about, their tasks are probably runnable now. Letting them go first,
-        // once, puts their messages into the same send.
-        let new_work = exchange.outbox.queued_entries() > had_work;
-        self.gathered = !self.gathered && new_work && calls > 1 && input == Input::Waiting;
-        if !self.gathered {
-            let closing = self.closing.is_some();
-            let was_backed_up = !exchange.outbox.is_empty();
-            if link.poll_send(context, &mut exchange.outbox, &monitor.counters, closing)?.is_ready()
-                && closing
-            {
-                return Poll::Ready(Ok(Ending::Orderly));
-            }
-            // The role may have been waiting for the outbox to shrink.
-            if was_backed_up && exchange.role.wants_poll(&exchange.outbox) {
+        if let Some(timeout) = timeout {
+            self.timer.as_mut().reset(timeout.into());
+            if self.timer.as_mut().poll(&mut alarm.context()).is_ready() {
                 context.waker().wake_by_ref();
             }
         }
-        if self.gathered || input == Input::Unfinished {
-            context.waker().wake_by_ref();
+        if has_frames || is_closing || link.has_own_work() {
+            let sent = link.poll_send(context, machine, &monitor.counters, is_closing)?;
+            if sent.is_ready() && is_closing {
+                return Ok(Some(Ending::Orderly));
+            }
         }
-        Poll::Pending
+        if input != Input::Waiting || link.wants_to_poll() {
+            wake_after_others(context);
+        }
+        Ok(None)
     }
+
+    #[cold]
+    fn poll_rare_things(&mut self, alarm: &Alarm, link: &mut Link) {
+        let context = &mut alarm.context();
+        // Only to be woken by it. The machine knows what is due.
+        let _ = self.timer.as_mut().poll(context);
+        link.watch(context);
+        self.duties.watch(context);
+    }
+
+    #[inline]
+    fn receive(
+        &mut self,
+        context: &mut Context<'_>,
+        link: &mut Link,
+        now: Instant,
+    ) -> Result<Input, Error> {
+        let Shared { machine, monitor, .. } = &*self.shared;
+        for _ in 0..BURST {
+            let input = link.receive(context, machine, &monitor.counters, now)?;
+            if !matches!(input, Input::Received | Input::ReceivedAll) {
+                return Ok(input);
+            }
+            machine.with(|machine| self.duties.collect(machine));
+            self.duties.perform(now);
+            if machine.with(|machine| machine.outbox().has_frames()) || link.has_own_work() {
+                let _ = link.poll_send(context, machine, &monitor.counters, false)?;
+            }
+            if input == Input::ReceivedAll {
+                return Ok(input);
+            }
+        }
+        Ok(Input::Received)
+    }
+}
+
+impl<R: Role, D> Driver<R, D> {
+    /// Ends the connection for all other tasks, unless that has been done.
+    fn take_link(&self, cause: &Error) -> Option<Link> {
+        let held = self.shared.link.lock().take()?;
+        self.shared.machine.with(|machine| machine.close(cause));
+        Some(held.link)
+    }
+}
+
+impl<R: Role, D> Drop for Driver<R, D> {
+    /// If the runtime shuts down, tasks on other runtimes must see the connection end.
+    fn drop(&mut self) {
+        self.take_link(&Error::new(
+            ErrorKind::ConnectionLost,
+            "the connection's runtime shut down",
+        ));
+    }
+}
+
+/// Has the task polled again once this thread has nothing else to run. A plain wake-up would
+/// rouse another worker to steal it.
+fn wake_after_others(context: &mut Context<'_>) {
+    let _ = pin!(tokio::task::yield_now()).poll(context);
 }

@@ -1,100 +1,126 @@
-//! Decides which of several large messages sends its next piece.
+//! The two ends of a stream on a connection: the task that polls its source, and its reader.
 
-use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
-use super::frame::{CallId, Place};
-use crate::Bulk;
+use tokio::task::coop;
+use tracing::Instrument;
 
-/// A stretch of one part of a message.
-#[derive(Debug)]
-pub(super) struct Piece {
-    pub place: Place,
-    pub data: Bulk,
-}
+use super::shared::Shared;
+use crate::codec::{Batch, BatchReader, Filled, Payload, Source};
+use crate::machine::{CallId, Role, StreamId};
+use crate::{Error, ErrorKind};
 
-struct Stream {
-    id: CallId,
-    pieces: VecDeque<Piece>,
-    remaining: usize,
-}
-
-/// Turns alternate between the message with the least left and the oldest. A short message
-/// thus passes a long one without starving it, and equal ones finish one after the other,
-/// which lets a pipeline start on the first.
-#[derive(Default)]
-pub(super) struct Streams {
-    streams: VecDeque<Stream>,
-    oldest_next: bool,
-}
-
-impl Streams {
-    pub fn is_empty(&self) -> bool {
-        self.streams.is_empty()
+/// Starts a task for each source of a message that has been queued.
+pub(crate) fn start_sources<R: Role>(
+    shared: &Arc<Shared<R>>,
+    call: CallId,
+    sources: Vec<Box<dyn Source>>,
+) {
+    for (id, source) in call.streams(sources.len() as u8).zip(sources) {
+        let pump = Pump { shared: Arc::<Shared<R>>::clone(shared), id, source, last_length: 0 };
+        shared.runtime.spawn(pump.in_current_span());
     }
+}
 
-    pub fn len(&self) -> usize {
-        self.streams.len()
-    }
+/// Moves a source's items into batches, for as long as the stream has credit.
+struct Pump {
+    shared: Arc<Shared<dyn Role>>,
+    id: StreamId,
+    source: Box<dyn Source>,
+    /// Of the last batch, as a guess at the next.
+    last_length: usize,
+}
 
-    pub fn push(&mut self, piece: Piece) {
-        let id = piece.place.id;
-        match self.streams.iter_mut().rfind(|stream| stream.id == id) {
-            Some(stream) => {
-                stream.remaining += piece.data.len();
-                stream.pieces.push_back(piece);
+impl Future for Pump {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let Self { shared, id, source, last_length } = &mut *self;
+        let Some(room) = ready!(shared.ask(|machine| machine.poll_room(*id, context.waker())))
+        else {
+            return Poll::Ready(());
+        };
+        let mut batch = Batch::new(room, shared.monitor.info.message_size, *last_length);
+        let filled = catch_unwind(AssertUnwindSafe(|| source.fill(context, &mut batch)))
+            .unwrap_or_else(|_| Filled::Ended(Err(panicked())));
+        let payloads = batch.finish();
+        if let [None, None] = payloads
+            && matches!(filled, Filled::Pending)
+        {
+            return Poll::Pending;
+        }
+        *last_length = payloads[0].as_ref().map_or(0, |payload| payload.body.len());
+        shared.update_stream(|machine| {
+            payloads.into_iter().flatten().for_each(|payload| machine.send_batch(*id, payload));
+            if let Filled::Ended(outcome) = &filled {
+                machine.end_stream(*id, outcome.clone());
             }
-            None => self.streams.push_back(Stream {
-                id,
-                remaining: piece.data.len(),
-                pieces: [piece].into(),
-            }),
+        });
+        match filled {
+            Filled::Pending => Poll::Pending,
+            Filled::Full => {
+                // Other tasks get a turn between batches, the driver above all.
+                context.waker().wake_by_ref();
+                Poll::Pending
+            }
+            Filled::Ended(_) => Poll::Ready(()),
         }
     }
+}
 
-    fn turn(&self) -> Option<usize> {
-        let mut indexes = 0..self.streams.len();
-        if self.oldest_next {
-            indexes.next()
-        } else {
-            indexes.min_by_key(|&index| self.streams[index].remaining)
-        }
+fn panicked() -> Error {
+    tracing::error!("the source of a stream panicked");
+    Error::new(ErrorKind::SourceFailed, "its source panicked; the sender's log says why")
+}
+
+/// The readers of the `count` streams that a received message has opened.
+#[inline]
+pub(crate) fn readers<R: Role>(
+    shared: &Arc<Shared<R>>,
+    call: CallId,
+    method: &'static str,
+    count: u8,
+) -> Vec<Box<dyn BatchReader>> {
+    if count == 0 {
+        return Vec::new();
+    }
+    let reader = |id| Reader { shared: Arc::<Shared<R>>::clone(shared), id, method };
+    call.streams(count).map(|id| Box::new(reader(id)) as Box<dyn BatchReader>).collect()
+}
+
+struct Reader {
+    shared: Arc<Shared<dyn Role>>,
+    id: StreamId,
+    method: &'static str,
+}
+
+impl BatchReader for Reader {
+    fn poll_batch(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Payload, Error>>> {
+        // A reader that always finds a batch must still let other tasks run.
+        let turn = ready!(coop::poll_proceed(context));
+        let waker = context.waker();
+        let batch = ready!(self.shared.update_stream(|machine| machine.poll_batch(self.id, waker)));
+        turn.made_progress();
+        Poll::Ready(batch)
     }
 
-    /// What [`Self::take`] would cut its piece from.
-    pub fn peek(&self) -> Option<&Bulk> {
-        Some(&self.streams[self.turn()?].pieces.front()?.data)
+    fn nesting(&self) -> usize {
+        self.shared.nesting
     }
 
-    /// The next piece, of at most `limit` bytes.
-    pub fn take(&mut self, limit: usize) -> Option<Piece> {
-        let index = self.turn()?;
-        self.oldest_next = !self.oldest_next;
-        let stream = &mut self.streams[index];
-        let mut piece = stream.pieces.pop_front()?;
-        if piece.data.len() > limit {
-            let place = Place { offset: piece.place.offset + limit as u32, ..piece.place };
-            stream.pieces.push_front(Piece { place, data: piece.data.slice(limit..) });
-            piece.data = piece.data.slice(..limit);
-        }
-        stream.remaining -= piece.data.len();
-        if stream.pieces.is_empty() {
-            self.streams.remove(index);
-        }
-        Some(piece)
+    fn describe(&self, error: Error) -> Error {
+        let peer = self.shared.monitor.info.peer_addr;
+        error
+            .within(format_args!("a stream of {} from {peer}", self.method))
+            .with_may_have_run(true)
     }
+}
 
-    /// Drops what is left of a message; false if nothing was.
-    pub fn remove(&mut self, id: CallId) -> bool {
-        let before = self.streams.len();
-        self.streams.retain(|stream| stream.id != id);
-        self.streams.len() < before
-    }
-
-    pub fn ids(&self) -> impl Iterator<Item = CallId> {
-        self.streams.iter().map(|stream| stream.id)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.streams.iter().map(|stream| stream.remaining).sum()
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.shared.update_stream(|machine| machine.drop_reader(self.id));
     }
 }

@@ -5,9 +5,13 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::bindings::*;
 use super::{Context, VerbError, check, created, destroyed, set_nonblocking};
+
+/// Acknowledging takes a lock in libibverbs, so events are acknowledged this many at a time.
+const EVENTS_PER_ACKNOWLEDGEMENT: u32 = 1024;
 
 struct Channel {
     context: Arc<Context>,
@@ -26,6 +30,7 @@ impl Drop for Channel {
 pub(super) struct CompletionQueue {
     pub raw: NonNull<ibv_cq>,
     channel: Channel,
+    unacknowledged: AtomicU32,
 }
 
 // SAFETY: completion queues and channels may be used from any thread, concurrently.
@@ -58,7 +63,7 @@ impl CompletionQueue {
                 vector,
             )
         })?;
-        Ok(Self { raw, channel })
+        Ok(Self { raw, channel, unacknowledged: 0.into() })
     }
 
     /// Fills the front of `entries`, which must have been zeroed once, and returns that part.
@@ -87,7 +92,7 @@ impl CompletionQueue {
         check("ibv_req_notify_cq", unsafe { arm(self.raw.as_ptr(), 0) })
     }
 
-    /// Reads and acknowledges one event, if there is one.
+    /// Reads one event, if there is one.
     pub fn take_event(&self) -> Result<bool, VerbError> {
         let library = self.channel.context.library;
         let (mut queue, mut user_data) = (MaybeUninit::uninit(), MaybeUninit::uninit());
@@ -101,13 +106,21 @@ impl CompletionQueue {
         };
         match check("ibv_get_cq_event", status) {
             Ok(()) => {
-                // SAFETY: this is the channel's only queue, so the event was its own.
-                unsafe { (library.ibv_ack_cq_events)(self.raw.as_ptr(), 1) };
+                if self.unacknowledged.fetch_add(1, Ordering::Relaxed) >= EVENTS_PER_ACKNOWLEDGEMENT
+                {
+                    self.acknowledge_events();
+                }
                 Ok(true)
             }
             Err(error) if error.cause.kind() == io::ErrorKind::WouldBlock => Ok(false),
             Err(error) => Err(error),
         }
+    }
+
+    fn acknowledge_events(&self) {
+        let count = self.unacknowledged.swap(0, Ordering::Relaxed);
+        // SAFETY: this is the channel's only queue, so the events that were read were its own.
+        unsafe { (self.channel.context.library.ibv_ack_cq_events)(self.raw.as_ptr(), count) };
     }
 }
 
@@ -120,8 +133,9 @@ impl AsRawFd for CompletionQueue {
 
 impl Drop for CompletionQueue {
     fn drop(&mut self) {
-        // SAFETY: queue pairs hold the queue, so none is left; and `take_event` leaves no
-        // event unacknowledged, so this does not block.
+        self.acknowledge_events();
+        // SAFETY: queue pairs hold the queue, so none is left; and no event is unacknowledged, so
+        // this does not block.
         destroyed("ibv_destroy_cq", unsafe {
             (self.channel.context.library.ibv_destroy_cq)(self.raw.as_ptr())
         });

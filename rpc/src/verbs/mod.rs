@@ -28,7 +28,7 @@ pub(crate) use events::{DeviceEvent, EventStream};
 pub(crate) use library::Library;
 pub(crate) use queue_pair::{Depths, Destination, GlobalRoute, SendData};
 pub(crate) use queues::{Completion, FailedWork, Lane, Queues, WatchedQueues};
-pub(crate) use region::{Buffer, ProtectionDomain};
+pub(crate) use region::{Buffer, Lender, ProtectionDomain};
 pub(crate) use status::WorkStatus;
 
 /// A verb that failed, with the system's reason.

@@ -72,6 +72,15 @@ pub(super) struct QueuePair {
     inline_limit: u32,
     sends: WorkQueue<(SendData, bool)>,
     receives: WorkQueue<(Buffer, ibv_sge)>,
+    chain: Box<Chain>,
+}
+
+/// The requests of one post. They are zeroed once, and each post sets the same fields again.
+#[derive(Default)]
+struct Chain {
+    elements: [ibv_sge; CHAIN_LENGTH],
+    sends: [ibv_send_wr; CHAIN_LENGTH],
+    receives: [ibv_recv_wr; CHAIN_LENGTH],
 }
 
 // SAFETY: a queue pair may be used from any thread.
@@ -149,6 +158,7 @@ impl QueuePair {
             inline_limit,
             sends: WorkQueue::new(depths.sends),
             receives: WorkQueue::new(depths.receives),
+            chain: Box::default(),
         })
     }
 
@@ -269,8 +279,7 @@ impl QueuePair {
 
     pub fn post_receives(&mut self) -> Result<(), VerbError> {
         while self.receives.posted < self.receives.entries.len() {
-            let mut elements = [ibv_sge::default(); CHAIN_LENGTH];
-            let mut requests = [ibv_recv_wr::default(); CHAIN_LENGTH];
+            let Chain { elements, receives: requests, .. } = &mut *self.chain;
             let mut count = 0;
             for (sequence, (_, element)) in self.receives.unposted().take(CHAIN_LENGTH) {
                 elements[count] = *element;
@@ -301,10 +310,14 @@ impl QueuePair {
         Ok(())
     }
 
+    #[inline]
+    pub fn has_staged_sends(&self) -> bool {
+        self.sends.posted < self.sends.entries.len()
+    }
+
     pub fn post_sends(&mut self) -> Result<(), VerbError> {
-        while self.sends.posted < self.sends.entries.len() {
-            let mut elements = [ibv_sge::default(); CHAIN_LENGTH];
-            let mut requests = [ibv_send_wr::default(); CHAIN_LENGTH];
+        while self.has_staged_sends() {
+            let Chain { elements, sends: requests, .. } = &mut *self.chain;
             let mut count = 0;
             for (sequence, (data, signalled)) in self.sends.unposted().take(CHAIN_LENGTH) {
                 let element = match data {

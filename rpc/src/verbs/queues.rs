@@ -56,7 +56,7 @@ impl From<u64> for WorkId {
 
 pub(crate) enum Completion {
     /// One for each send, signalled or not.
-    Sent(SendData),
+    Sent(Lane, SendData),
     Received(Lane, Buffer, usize),
     Failed(FailedWork),
 }
@@ -139,6 +139,11 @@ impl Queues {
         self.pairs[lane as usize].stage_receive(buffer);
     }
 
+    #[inline]
+    pub fn has_staged_sends(&self) -> bool {
+        self.pairs.iter().any(QueuePair::has_staged_sends)
+    }
+
     /// Posts what is staged: all receives first, because a send may announce them.
     pub fn post(&mut self) -> Result<(), VerbError> {
         self.pairs.iter_mut().try_for_each(QueuePair::post_receives)?;
@@ -165,9 +170,9 @@ impl Queues {
                         vendor_code,
                     }));
                 } else if operation == Operation::Send {
-                    out.extend(
-                        std::iter::from_fn(|| pair.release_send(sequence)).map(Completion::Sent),
-                    );
+                    while let Some(data) = pair.release_send(sequence) {
+                        out.push_back(Completion::Sent(lane, data));
+                    }
                 } else if let Some(buffer) = pair.release_receive(sequence) {
                     let length = buffer.len().min(entry.byte_len as usize);
                     out.push_back(Completion::Received(lane, buffer, length));
@@ -217,20 +222,30 @@ impl WatchedQueues {
         self.queues.get_mut()
     }
 
-    /// Moves completions into `out`, and arranges a wake-up for the next one. An armed queue is
-    /// not polled until its event comes, so no other wake-up can hide a lost one.
-    pub fn drain_and_watch(
+    #[inline]
+    pub fn get_ref(&self) -> &Queues {
+        self.queues.get_ref()
+    }
+
+    /// Moves completions into the empty `out`, or else arranges a wake-up for the next one. The
+    /// queue is thus armed only after its completions have been answered, and not at all while they
+    /// keep coming. An armed queue is not polled until its event comes, so no other wake-up can
+    /// hide a lost one.
+    pub fn drain_or_watch(
         &mut self,
         context: &mut Context<'_>,
         out: &mut VecDeque<Completion>,
     ) -> Result<(), VerbError> {
-        while !self.armed || self.poll_event(context)?.is_ready() {
+        while out.is_empty() && (!self.armed || self.poll_event(context)?.is_ready()) {
+            self.armed = false;
             // Before arming, because some cards raise an event for entries still in the queue.
             self.get().drain(out)?;
-            self.queues.get_ref().completions.arm()?;
-            self.armed = true;
-            // After arming, so that a completion is either seen here or raises the event.
-            self.get().drain(out)?;
+            if out.is_empty() {
+                self.queues.get_ref().completions.arm()?;
+                self.armed = true;
+                // After arming, so that a completion is either seen here or raises the event.
+                self.get().drain(out)?;
+            }
         }
         Ok(())
     }

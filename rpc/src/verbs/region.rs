@@ -65,12 +65,14 @@ impl ProtectionDomain {
             raw,
             // SAFETY: the region was just created.
             key: unsafe { raw.as_ref().lkey },
+            start: start.addr(),
             memory: Some((mapping, Box::new(receipt))),
         });
         let buffers = (0..count).map(|index| Buffer {
             region: Arc::clone(&region),
             start: start.wrapping_add(index * buffer_size),
             length: buffer_size,
+            lender: None,
         });
         Ok(buffers.collect())
     }
@@ -120,6 +122,7 @@ struct Region {
     domain: Arc<ProtectionDomain>,
     raw: NonNull<ibv_mr>,
     key: u32,
+    start: usize,
     memory: Option<(Mapping, Box<dyn Send + Sync>)>,
 }
 
@@ -146,6 +149,12 @@ pub(crate) struct Buffer {
     region: Arc<Region>,
     start: *mut u8,
     length: usize,
+    lender: Option<Arc<dyn Lender>>,
+}
+
+/// Gets a buffer back wherever that is dropped, also with a queue pair that is destroyed.
+pub(crate) trait Lender: Send + Sync {
+    fn take_back(&self, buffer: Buffer);
 }
 
 // SAFETY: a buffer owns its bytes as a `Box<[u8]>` does.
@@ -158,6 +167,35 @@ impl Buffer {
         Arc::ptr_eq(&self.region.domain, domain)
     }
 
+    pub fn lent_by(mut self, lender: Arc<dyn Lender>) -> Self {
+        self.lender = Some(lender);
+        self
+    }
+
+    /// The address of its region, and where in that it starts.
+    pub fn region_and_offset(&self) -> (usize, usize) {
+        (self.region.start, self.start.addr() - self.region.start)
+    }
+
+    /// Keeps the bytes before `at`, and returns the others.
+    pub fn split_off(&mut self, at: usize) -> Self {
+        let length = self[at..].len();
+        self.length = at;
+        let start = self.start.wrapping_add(at);
+        Self { region: Arc::clone(&self.region), start, length, lender: self.lender.clone() }
+    }
+
+    /// Takes in the buffer that follows this one in its region.
+    pub fn append(&mut self, mut next: Self) {
+        let follows = self.start.wrapping_add(self.length) == next.start;
+        assert!(
+            follows && Arc::ptr_eq(&self.region, &next.region),
+            "only neighbours can be joined"
+        );
+        self.length += next.length;
+        next.lender = None;
+    }
+
     /// Names `range` of this buffer to the device.
     pub(super) fn element(&self, range: std::ops::Range<usize>) -> ibv_sge {
         let length = self[range.clone()].len();
@@ -166,6 +204,16 @@ impl Buffer {
             // Naming fewer bytes than asked is safe; no buffer in use is near this size.
             length: length.try_into().unwrap_or(u32::MAX),
             lkey: self.region.key,
+        }
+    }
+}
+
+impl Drop for Buffer {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(lender) = self.lender.take() {
+            let region = Arc::clone(&self.region);
+            lender.take_back(Self { region, start: self.start, length: self.length, lender: None });
         }
     }
 }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
+use verbline_rpc::Streaming;
+
 use crate::fixture::*;
+use crate::lifecycle::RemoteServer;
 
 #[tokio::test]
 #[ignore = "needs an RDMA device: run integration/test"]
@@ -100,12 +104,90 @@ async fn sixty_four_calls_queued_together_take_at_most_eight_sends_each_way() {
 
 #[tokio::test]
 #[ignore = "needs an RDMA device: run integration/test"]
-async fn calls_work_while_spinning_and_after_the_spin_has_given_way_to_sleep() {
-    let endpoint = Setup::RDMA.builder().spin(Duration::from_millis(2)).build().unwrap();
-    let server = serve(&endpoint, &Handler::new(), "127.0.0.1:0").await;
-    let client = SubjectClient::new(endpoint.connect(server.local_addr()).await.unwrap());
-    for pause in [0, 0, 20, 0, 20] {
-        tokio::time::sleep(Duration::from_millis(pause)).await;
-        assert_eq!(client.echo(random_bulk(50_000)).await.unwrap(), random_bulk(50_000));
+async fn polling_finds_replies_while_it_is_on_and_sleep_takes_over_after_it() {
+    const SPIN: Duration = Duration::from_millis(500);
+    for spin in [Duration::ZERO, SPIN] {
+        let serving = Setup::RDMA.builder().spin(Duration::ZERO).build().unwrap();
+        let handler = Handler::new();
+        let server = serve(&serving, &handler, "127.0.0.1:0").await;
+        let calling = Setup::RDMA.builder().spin(spin).build().unwrap();
+        let client = SubjectClient::new(calling.connect(server.local_addr()).await.unwrap());
+        for _ in 0..20 {
+            assert_eq!(client.echo(random_bulk(64)).await.unwrap(), random_bulk(64));
+        }
+        let polled = || calling.stats().traffic.polled_receives;
+        assert_eq!(polled() > 0, spin == SPIN);
+
+        let late_reply = async {
+            tokio::time::sleep(SPIN + SPIN / 2).await;
+            handler.gate.add_permits(1);
+        };
+        assert_eq!(tokio::join!(client.hold(1), late_reply).0, Ok(1));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs an RDMA device: run integration/test"]
+async fn a_bulk_in_an_item_is_never_copied() {
+    let pair = Setup::RDMA.start().await;
+    let registered = |size| {
+        let mut buffer = pair.calling.buffer(size);
+        buffer.extend_from_slice(&random_bulk(size));
+        buffer.freeze()
+    };
+    let sizes = [MIB, 40_000, MIB / 2];
+    let sent: Vec<_> = (0..).zip(sizes.map(registered)).collect();
+    let mirrored = pair.flows.mirror(Streaming::new(stream::iter(sent.clone()))).await.unwrap();
+    assert_eq!(mirrored.map(Result::unwrap).collect::<Vec<_>>().await, sent);
+    for traffic in [&pair.calling, &pair.serving].map(|end| end.stats().traffic) {
+        let total = sizes.iter().sum::<usize>() as u64;
+        assert_eq!((traffic.bulk_bytes_sent, traffic.bulk_bytes_copied), (total, 0));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs an RDMA device: run integration/test"]
+async fn values_pin_what_they_need_and_the_pool_keeps_a_little_ahead() {
+    const SIZE: usize = 32 << 10;
+    let pair = Setup::RDMA.start().await;
+    for _ in 0..160 {
+        assert!(pair.client.keep(random_bulk(SIZE)).await.unwrap());
+    }
+    // Five regions are full, and two more come without being asked for.
+    until(|| pair.serving.stats().pool_bytes >= 7 * MIB).await;
+    assert_eq!(pair.serving.stats().pool_bytes, 7 * MIB);
+
+    let barely_filled = std::iter::repeat_with(|| {
+        let mut buffer = pair.calling.buffer(MIB);
+        buffer.resize(SIZE, 0);
+        buffer.freeze()
+    });
+    let kept: Vec<_> = barely_filled.take(3).collect();
+    let beside: Vec<_> = (0..90).map(|_| pair.calling.buffer(SIZE)).collect();
+    assert!(kept.iter().all(verbline_rpc::Bulk::is_registered) && beside.len() == 90);
+    assert!(pair.calling.stats().pool_bytes <= 5 * MIB);
+}
+
+#[tokio::test]
+#[ignore = "needs an RDMA device: run integration/test"]
+async fn the_bulk_window_counts_bytes() {
+    for (size, expected) in [(32 << 10, 32), (MIB / 4, 16), (MIB, 4)] {
+        let remote = RemoteServer::start(Setup::RDMA).await;
+        let (calling, client) = remote.connect(Setup::RDMA).await;
+        // The server answers no offer, so each piece that has been staged is in the window.
+        let thaw = remote.freeze().await;
+        let staged = || calling.stats().traffic.bulk_bytes_copied as usize / size;
+        let values = vec![Some(Nested::Value(random_bulk(size))); 40];
+        let nested = Nested::Named([(String::new(), values)].into());
+        let probes_have_gone = async {
+            until(|| staged() >= expected).await;
+            let sends = calling.stats().traffic.sends;
+            until(|| calling.stats().traffic.sends > sends).await;
+        };
+        tokio::select! {
+            echoed = client.echo_nested(random_bulk(0), nested) => panic!("{echoed:?}"),
+            () = probes_have_gone => assert_eq!(staged(), expected),
+        }
+        drop(thaw);
     }
 }

@@ -9,8 +9,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use verbline_rpc::{
-    Bulk, Context, Endpoint, EndpointBuilder, Error, ErrorKind, Limits, Server, Transport,
+    Bulk, Context, Endpoint, EndpointBuilder, Error, ErrorKind, Limits, Server, ServerBuilder,
+    Transport,
 };
+
+use crate::flows::{FlowsClient, FlowsServer, Plumber};
 
 pub const MIB: usize = 1 << 20;
 /// Only a bound: emulated RDMA moves a few MiB a second.
@@ -43,6 +46,18 @@ pub trait Subject {
     async fn describe(&self, context: &Context) -> (String, Duration, Option<String>);
     #[rpc(name = "panic")]
     async fn blow_up(&self);
+    /// Keeps the context beyond the call.
+    async fn remember(&self, context: &Context);
+    /// A clone of the first value that was kept, once the gate lets it go.
+    async fn share_kept(&self) -> Bulk;
+    /// Names the task that runs it.
+    async fn task(&self) -> String;
+    #[rpc(inline)]
+    async fn task_inline(&self) -> String;
+    #[rpc(inline)]
+    async fn hold_inline(&self, tag: u32) -> u32;
+    #[rpc(inline)]
+    async fn blow_up_inline(&self);
 }
 
 pub struct Handler {
@@ -50,6 +65,8 @@ pub struct Handler {
     started: AtomicUsize,
     ended: AtomicUsize,
     pub kept: Mutex<Vec<Bulk>>,
+    pub contexts: Mutex<Vec<Context>>,
+    pub plumber: Arc<Plumber>,
 }
 
 impl Handler {
@@ -59,6 +76,8 @@ impl Handler {
             started: 0.into(),
             ended: 0.into(),
             kept: Mutex::default(),
+            contexts: Mutex::default(),
+            plumber: Arc::default(),
         })
     }
 
@@ -125,6 +144,31 @@ impl Subject for Handler {
     async fn blow_up(&self) {
         panic!("as the test asked");
     }
+
+    async fn remember(&self, context: &Context) {
+        self.contexts.lock().push(context.clone());
+    }
+
+    async fn share_kept(&self) -> Bulk {
+        self.hold(0).await;
+        self.kept.lock()[0].clone()
+    }
+
+    async fn task(&self) -> String {
+        tokio::task::id().to_string()
+    }
+
+    async fn task_inline(&self) -> String {
+        self.task().await
+    }
+
+    async fn hold_inline(&self, tag: u32) -> u32 {
+        self.hold(tag).await
+    }
+
+    async fn blow_up_inline(&self) {
+        self.blow_up().await;
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -144,7 +188,7 @@ impl Setup {
     pub fn builder(self) -> EndpointBuilder {
         let device = std::env::var("VERBLINE_TEST_DEVICE").unwrap_or_default();
         let builder = Endpoint::builder().transport(self.transport).device(device.parse().unwrap());
-        // The pool gets half of the memory, in buffers of 1 MiB.
+        // The pool gets half of the memory, in regions of 1 MiB.
         self.pool
             .into_iter()
             .fold(builder, |builder, buffers| builder.memory(2 * buffers * MIB + MIB))
@@ -156,23 +200,35 @@ impl Setup {
 
     /// With the server's limits changed.
     pub async fn start_with(self, change: impl FnOnce(&mut Limits)) -> Pair {
+        self.start_with_grace(PATIENCE, change).await
+    }
+
+    pub async fn start_with_grace(self, grace: Duration, change: impl FnOnce(&mut Limits)) -> Pair {
         let mut limits = Limits::default();
         change(&mut limits);
         let (serving, calling) =
             (self.builder().limits(limits).build().unwrap(), self.builder().build().unwrap());
         let handler = Handler::new();
-        let server = serve(&serving, &handler, own_address()).await;
+        let server = services(&serving, &handler).shutdown_grace(grace);
+        let server = server.bind(own_address()).await.unwrap();
         let client = SubjectClient::new(calling.connect(server.local_addr()).await.unwrap())
             .with_timeout(PATIENCE);
         assert_eq!(client.connection().info().await.unwrap().path.transport(), self.transport);
-        Pair { serving, calling, handler, server, client }
+        let flows = FlowsClient::new(client.connection().clone());
+        Pair { serving, calling, handler, server, client, flows }
     }
 }
 
 /// A loopback address that no other test uses, so that a port stays free after its server stops.
 fn own_address() -> std::net::SocketAddr {
     static COUNT: AtomicUsize = AtomicUsize::new(2);
-    ([127, 0, 0, COUNT.fetch_add(1, Ordering::Relaxed) as u8], 0).into()
+    let [high, low] = (COUNT.fetch_add(1, Ordering::Relaxed) as u16).to_be_bytes();
+    ([127, 0, high, low], 0).into()
+}
+
+pub fn services(endpoint: &Endpoint, handler: &Arc<Handler>) -> ServerBuilder {
+    let flows = FlowsServer::from_arc(Arc::clone(&handler.plumber));
+    endpoint.server().add(SubjectServer::from_arc(Arc::clone(handler))).add(flows)
 }
 
 pub async fn serve(
@@ -180,7 +236,7 @@ pub async fn serve(
     handler: &Arc<Handler>,
     address: impl std::fmt::Display,
 ) -> Server {
-    endpoint.server().add(SubjectServer::from_arc(Arc::clone(handler))).bind(address).await.unwrap()
+    services(endpoint, handler).bind(address).await.unwrap()
 }
 
 pub struct Pair {
@@ -189,6 +245,8 @@ pub struct Pair {
     pub handler: Arc<Handler>,
     pub server: Server,
     pub client: SubjectClient,
+    /// On the same connection.
+    pub flows: FlowsClient,
 }
 
 impl Pair {

@@ -67,15 +67,17 @@ impl RemoteServer {
 
 async fn until_freed(endpoint: &Endpoint) {
     until(|| endpoint.stats().connections.is_empty()).await;
-    let stats = endpoint.stats();
-    assert_eq!(
-        (stats.queue_pairs, stats.registered_bytes, stats.regions),
-        (0, stats.pool_bytes, stats.pool_bytes / MIB)
-    );
+    assert_eq!(endpoint.stats().queue_pairs, 0);
+    // The pool may be registering a region just now.
+    until(|| {
+        let stats = endpoint.stats();
+        (stats.registered_bytes, stats.regions) == (stats.pool_bytes, stats.pool_bytes / MIB)
+    })
+    .await;
 }
 
 pub async fn shutdown_finishes_calls_in_flight_and_refuses_new_ones(setup: Setup) {
-    let Pair { serving, calling, handler, server, client } = setup.start().await;
+    let Pair { serving, calling, handler, server, client, .. } = setup.start().await;
     let stop = async {
         until(|| handler.started() == 1).await;
         let shutdown = tokio::spawn(server.shutdown());
@@ -123,9 +125,9 @@ pub async fn a_client_reconnects_to_a_restarted_server(setup: Setup) {
 }
 
 pub async fn dropping_the_last_handle_frees_both_ends(setup: Setup) {
-    let Pair { serving, calling, client, server: _server, .. } = setup.start().await;
+    let Pair { serving, calling, client, flows, server: _server, .. } = setup.start().await;
     let clone = client.clone();
-    drop(client);
+    drop((client, flows));
     assert_eq!(clone.echo(random_bulk(100_000)).await.unwrap().len(), 100_000);
     drop(clone);
     until_freed(&serving).await;
@@ -147,4 +149,19 @@ pub async fn a_dead_server_fails_calls_at_once_and_they_are_not_repeated(setup: 
     );
     assert_eq!(calling.stats().traffic.calls, 1);
     until_freed(&calling).await;
+}
+
+pub async fn a_context_that_is_kept_holds_no_slot_and_delays_no_shutdown(setup: Setup) {
+    let pair =
+        setup.start_with(|limits| (limits.connections, limits.calls_in_flight) = (1, 1)).await;
+    let Pair { serving, calling, handler, server, client, flows } = pair;
+    for _ in 0..3 {
+        client.remember().await.unwrap();
+    }
+    drop((client, flows));
+    until_freed(&serving).await;
+    let next = SubjectClient::new(calling.connect(server.local_addr()).await.unwrap());
+    next.remember().await.unwrap();
+    server.shutdown().await;
+    assert_eq!(handler.contexts.lock().len(), 4);
 }

@@ -1,13 +1,17 @@
-//! One suite of calls, run on every transport.
+//! One suite of calls and streams, run on every transport.
 //!
 //! The RDMA variants are ignored unless asked for. They use this host's first usable port, or
 //! the one in `VERBLINE_TEST_DEVICE`.
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
+mod broken_streams;
 mod bulk;
 mod failures;
 mod fixture;
+mod flows;
 mod lifecycle;
+mod memory;
+mod streams;
 mod traffic;
 
 use fixture::Setup;
@@ -25,6 +29,9 @@ macro_rules! suite {
                 traffic::a_fast_sender_never_overruns_a_slow_receiver,
                 traffic::callers_wait_for_a_full_window,
                 traffic::a_handler_sees_its_peer_deadline_and_metadata,
+                traffic::long_polls_do_not_lock_out_other_methods,
+                traffic::replies_far_beyond_the_servers_buffers_all_arrive,
+                traffic::an_inline_method_has_no_task_unless_it_waits,
                 failures::a_services_own_error_stays_apart,
                 failures::a_missed_deadline_may_have_run_and_cancels_the_handler,
                 failures::cancelling_during_a_bulk_transfer_frees_everything,
@@ -36,7 +43,24 @@ macro_rules! suite {
                 lifecycle::shutdown_cancels_what_outlasts_the_grace,
                 lifecycle::a_client_reconnects_to_a_restarted_server,
                 lifecycle::dropping_the_last_handle_frees_both_ends,
-                lifecycle::a_dead_server_fails_calls_at_once_and_they_are_not_repeated
+                lifecycle::a_dead_server_fails_calls_at_once_and_they_are_not_repeated,
+                lifecycle::a_context_that_is_kept_holds_no_slot_and_delays_no_shutdown,
+                streams::small_items_keep_their_order_and_share_sends,
+                streams::items_of_every_size_keep_their_order_both_ways_at_once,
+                streams::each_item_goes_out_as_soon_as_it_is_made,
+                streams::streams_may_stand_anywhere_in_a_message,
+                streams::a_stalled_reader_holds_back_only_its_own_source,
+                streams::stalled_streams_stay_within_the_servers_limit,
+                streams::idle_streams_up_to_the_limit_hold_up_nothing,
+                streams::a_stream_outlasts_its_calls_deadline_and_its_clients_handle,
+                broken_streams::dropping_the_reader_drops_the_source,
+                broken_streams::a_source_that_fails_or_panics_is_an_error_after_its_items,
+                broken_streams::an_item_that_cannot_cross_fails_only_its_own_stream,
+                broken_streams::a_call_that_fails_drops_its_sources,
+                broken_streams::an_upload_that_is_dropped_or_late_never_looks_finished,
+                broken_streams::a_killed_server_is_an_error_at_the_reader_and_drops_the_source,
+                broken_streams::a_killed_client_is_an_error_at_the_reader_and_drops_the_source,
+                broken_streams::shutdown_lets_a_stream_finish_and_breaks_one_that_outlasts_the_grace
             );
         }
     };

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use tokio::task::JoinSet;
-use verbline_rpc::ErrorKind;
+use verbline_rpc::{Bulk, ErrorKind, Limits};
 
 use crate::fixture::*;
 use crate::lifecycle::RemoteServer;
@@ -168,4 +169,55 @@ pub async fn a_handler_sees_its_peer_deadline_and_metadata(setup: Setup) {
         false,
         &["metadata"],
     );
+}
+
+pub async fn long_polls_do_not_lock_out_other_methods(setup: Setup) {
+    let pair = setup.start().await;
+    let polls = hold_many(&pair, 1100);
+    until(|| pair.handler.started() == 1024).await;
+    assert_eq!(pair.client.connection().ping("hello".into()).await, Ok("hello".into()));
+    pair.assert_unharmed().await;
+    assert_eq!(pair.handler.started(), 1024);
+    pair.handler.gate.add_permits(1100);
+    polls.join_all().await;
+}
+
+pub async fn replies_far_beyond_the_servers_buffers_all_arrive(setup: Setup) {
+    const SIZE: usize = 200_000;
+    let limit =
+        |limits: &mut Limits| (limits.message_size, limits.buffered_bytes) = (SIZE + 1, SIZE + 1);
+    let pair = setup.start_with(limit).await;
+    pair.handler.kept.lock().push(random_bulk(SIZE));
+    let shared = try_join_all((0..16).map(|_| pair.client.share_kept()));
+    let open_gate = async {
+        until(|| pair.handler.started() == 16).await;
+        pair.handler.gate.add_permits(16);
+    };
+    assert_eq!(tokio::join!(shared, open_gate).0.unwrap(), vec![random_bulk(SIZE); 16]);
+    let fresh = try_join_all((0..16).map(|_| pair.client.produce(SIZE))).await;
+    assert_eq!(fresh.unwrap(), vec![Bulk::from(vec![5; SIZE]); 16]);
+}
+
+pub async fn an_inline_method_has_no_task_unless_it_waits(setup: Setup) {
+    let pair = setup.start().await;
+    let client = &pair.client;
+    assert_ne!(client.task().await.unwrap(), client.task().await.unwrap());
+    assert_eq!(client.task_inline().await.unwrap(), client.task_inline().await.unwrap());
+
+    let beside = async {
+        until(|| pair.handler.started() == 1).await;
+        let panicked = client.blow_up_inline().await;
+        assert_fails(panicked, ErrorKind::HandlerPanicked, true, &["test.blow_up_inline"]);
+        pair.handler.gate.add_permits(1);
+    };
+    assert_eq!(tokio::join!(client.hold_inline(7), beside).0, Ok(7));
+    pair.assert_unharmed().await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn thirty_two_replies_of_sixty_four_mebibytes_all_arrive() {
+    let pair = Setup::TCP.start().await;
+    let calls = std::iter::repeat_n(pair.client.clone(), 32)
+        .map(|client| async move { client.produce(64 * MIB).await.map(|value| value.len()) });
+    assert_eq!(calls.collect::<JoinSet<_>>().join_all().await, vec![Ok(64 * MIB); 32]);
 }

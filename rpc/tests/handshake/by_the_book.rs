@@ -65,11 +65,11 @@ async fn a_client_made_from_the_manual_proves_its_secret_and_makes_a_call() {
     assert_eq!((terms[0], &terms), (4, &signed(1, 2, &terms[..terms.len() - 32])));
     stream.write_all(&counted(&signed(0, 3, b"\x09\x22\0\0\x02\0no"))).await.unwrap();
 
-    let id_and_lengths = &b"\x07\0\0\0\0\0\0\0\x0c\0\0\0\0"[..];
+    let id_and_lengths = &b"\x07\0\0\0\0\0\0\0\x0c\0\0\0\0\0"[..];
     let value = b"\x01\x02hi";
-    let heading = b"\xff\xff\0\0\x0dverbline.ping\0\0";
-    let request = [b"\x01\x2d\0\0", id_and_lengths, heading, &argument("payload", BULK, value)];
+    let heading = b"\xff\xff\0\0\x0d\0\0verbline.ping";
+    let request = [b"\x01\x2e\0\0", id_and_lengths, heading, &argument("payload", BULK, value)];
     stream.write_all(&request.concat()).await.unwrap();
-    let reply = [b"\x02\x19\0\0", id_and_lengths, &body(value, &[BULK])].concat();
+    let reply = [b"\x02\x1a\0\0", id_and_lengths, &body(value, &[BULK])].concat();
     assert_eq!(receive(stream, reply.len()).await, reply);
 }

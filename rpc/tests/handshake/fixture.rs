@@ -182,11 +182,10 @@ pub fn request(id: u64, method: &str, length: u32, data: &[u8]) -> Vec<u8> {
         &[
             &id.to_le_bytes()[..],
             &length.to_le_bytes(),
-            &[0],
-            &timeout,
-            &[method.len() as u8],
-            method.as_bytes(),
             &[0, 0],
+            &timeout,
+            &[method.len() as u8, 0, 0],
+            method.as_bytes(),
             data,
         ]
         .concat(),

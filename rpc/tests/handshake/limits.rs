@@ -125,39 +125,6 @@ async fn probes_keep_an_idle_connection_open() {
 }
 
 #[tokio::test]
-async fn replies_that_outrun_their_reader_are_bounded() {
-    let (_, server) =
-        serve(limited(|limits| (limits.message_size, limits.buffered_bytes) = (1 << 20, 2 << 20)))
-            .await;
-    let client =
-        HolderClient::new(builder().build().unwrap().connect(server.local_addr()).await.unwrap());
-    // Twice, because what the first round borrowed must come back.
-    for _ in 0..2 {
-        let calls = std::iter::repeat_n(client.clone(), 20)
-            .map(|client| async move { client.produce(1_000_000).await });
-        let (replies, refusals): (Vec<_>, _) = calls
-            .collect::<tokio::task::JoinSet<_>>()
-            .join_all()
-            .await
-            .into_iter()
-            .partition(Result::is_ok);
-        assert_eq!(
-            replies.len(),
-            4,
-            "two within the connection's allowance, and two of the server's"
-        );
-        for refusal in refusals {
-            assert!(refusal.as_ref().is_err_and(verbline_rpc::Error::may_have_run));
-            assert_fails(
-                refusal,
-                ErrorKind::Overloaded,
-                &["reply was dropped", "buffered-bytes is 2 MiB"],
-            );
-        }
-    }
-}
-
-#[tokio::test]
 async fn an_unfinished_request_cannot_hold_its_room_by_probing() {
     let (_, server) = serve(limited(|limits| limits.peer_silence = Duration::from_secs(2))).await;
     let mut stream =

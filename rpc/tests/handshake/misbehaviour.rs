@@ -32,7 +32,7 @@ fn damage(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
             0 => bytes.truncate(at + 1),
             1 => bytes[at..end.min(at + 4)].fill(0xff),
             2 => drop(bytes.splice(at..at, bytes[at..end].to_vec())),
-            3 => bytes[at] = random.u8(..13),
+            3 => bytes[at] = random.u8(..20),
             _ => bytes[at] ^= 1 << random.u8(..8),
         }
     }
@@ -40,7 +40,7 @@ fn damage(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
 }
 
 fn fragment(id: u64, offset: u32, data: &[u8]) -> Vec<u8> {
-    frame(4, &[&id.to_le_bytes()[..], &[0], &offset.to_le_bytes(), data].concat())
+    frame(4, &[&id.to_le_bytes()[..], &[0; 6], &offset.to_le_bytes(), data].concat())
 }
 
 #[tokio::test]
@@ -81,7 +81,8 @@ async fn no_damaged_conversation_harms_a_server() {
 #[tokio::test]
 async fn no_damaged_conversation_harms_a_client() {
     count_panics();
-    let reply = frame(2, &[&0_u64.to_le_bytes()[..], &14_u32.to_le_bytes(), &[0, 1, 4]].concat());
+    let reply =
+        frame(2, &[&0_u64.to_le_bytes()[..], &14_u32.to_le_bytes(), &[0, 0, 1, 4]].concat());
     let answers =
         [frame(6, &[]), reply, fragment(0, 2, &body(b"abcd", &[BULK])), frame(8, &[])].concat();
     let endpoint = builder().build().unwrap();

@@ -2,11 +2,13 @@ mod shapes;
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use super::*;
-use crate::ErrorKind;
+use super::value::FORMAT;
+use super::{Form, MAX_ATTACHMENTS, MAX_STREAMS, Payload, Shape};
 use crate::bulk::BULK_THRESHOLD;
+use crate::{Bulk, Error, ErrorKind, Streaming};
 
 const LIMIT: usize = 64 << 20;
 
@@ -18,9 +20,21 @@ enum Tree {
     Named { children: BTreeMap<String, Vec<Tree>> },
 }
 
+fn encode(value: &impl Serialize, form: Form, limit: usize) -> Result<Payload, Error> {
+    super::encode(value, form, limit).map(|encoded| encoded.payload)
+}
+
+fn decode<T: Serialize + DeserializeOwned>(
+    payload: Payload,
+    form: Form,
+    nesting: usize,
+) -> Result<T, Error> {
+    super::decode(payload, Vec::new(), form, nesting)
+}
+
 fn refusal<T: Serialize + DeserializeOwned + std::fmt::Debug>(body: &[u8]) -> String {
     let payload =
-        Payload { body: [body, &[0; Shape::BYTES]].concat().into(), attachments: Vec::new() };
+        Payload { body: [body, &[0; Shape::BYTES]].concat().into(), ..Payload::default() };
     let error = decode::<T>(payload, Form::Reply, 64).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::BadMessage);
     error.to_string()
@@ -75,7 +89,8 @@ fn bytes_that_do_not_fit_the_type_are_named() {
     assert!(refusal::<(u8, u8)>(&[1]).contains("missing"));
     assert!(refusal::<Tree>(&[9]).contains("variant index"));
     assert!(refusal::<Bulk>(&[0]).contains("bulk value is missing"));
-    let extra = Payload { body: vec![0; Shape::BYTES].into(), attachments: vec![Bulk::new()] };
+    let extra =
+        Payload { body: vec![0; Shape::BYTES].into(), attachments: vec![Bulk::new()], streams: 0 };
     assert!(
         decode::<()>(extra, Form::Reply, 64)
             .unwrap_err()
@@ -92,4 +107,28 @@ fn claimed_lengths_and_depths_cost_nothing() {
     assert!(refusal::<Vec<()>>(&enormous).contains("more elements"));
     assert!(refusal::<BTreeMap<(), ()>>(&enormous).contains("more elements"));
     assert!(refusal::<Tree>(&[1; 1_000_000]).contains("ipc.limits.nesting"));
+}
+
+fn no_items() -> Streaming<u8> {
+    Streaming::new(futures_util::stream::empty())
+}
+
+#[test]
+fn a_stream_is_sent_once_and_only_in_a_call() {
+    let stream = no_items();
+    assert!(serde_json::to_string(&stream).unwrap_err().to_string().contains("only be part of"));
+    assert!(serde_json::from_str::<Streaming<u8>>("null").is_err());
+    assert_eq!(encode(&stream, Form::Reply, LIMIT).unwrap().streams, 1);
+    assert!(encode(&stream, Form::Reply, LIMIT).unwrap_err().to_string().contains("sent before"));
+    assert!(refusal::<Streaming<u8>>(&[]).contains("a stream is missing"));
+}
+
+#[test]
+fn a_message_has_a_limited_number_of_streams() {
+    let with = |count| {
+        let streams: Vec<_> = std::iter::repeat_with(no_items).take(count).collect();
+        encode(&streams, Form::Reply, LIMIT)
+    };
+    assert_eq!(usize::from(with(MAX_STREAMS).unwrap().streams), MAX_STREAMS);
+    assert!(with(MAX_STREAMS + 1).unwrap_err().to_string().contains("over 128 streams"));
 }

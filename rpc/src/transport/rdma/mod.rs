@@ -1,6 +1,7 @@
 //! Frames over a pair of RDMA queue pairs.
 
 mod flow;
+mod polling;
 mod setup;
 mod sizing;
 mod transfers;
@@ -8,7 +9,7 @@ mod transfers;
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use tokio_util::sync::WaitForCancellationFutureOwned;
@@ -17,20 +18,25 @@ pub(crate) use setup::{QueueParameters, Setup};
 pub(crate) use sizing::Sizing;
 
 use self::flow::{Allowance, Flow};
-use self::transfers::Transfers;
-use super::exchange::{Exchange, Role, aborted};
-use super::frame::{Frame, MIN_ROOM};
-use super::outbox::Outbox;
-use super::{Input, TcpLink};
+use self::polling::Polling;
+use self::transfers::{Incoming, Outgoing};
+use super::guarded::Guarded;
+use super::now;
+use super::socket::{Input, SocketLink};
 use crate::fabric::{Pair, Side};
 use crate::host::DeviceInUse;
+use crate::machine::frame::{Frame, MIN_ROOM};
+use crate::machine::{Machine, Role};
 use crate::stats::Counters;
-use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, WatchedQueues};
+use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError, WatchedQueues};
 use crate::{Error, ErrorKind, PortState};
 
 /// Each send starts with the credits that it grants, as 16 bits. A bare credit message ends there.
 const SEND_HEADER: usize = 2;
 const _: () = assert!(SEND_HEADER + MIN_ROOM <= Sizing::MIN_BUFFER_SIZE);
+/// While polling: looks at the completion queue in a row, which take about a microsecond, before
+/// other tasks get a turn.
+const LOOKS_PER_TURN: usize = 32;
 
 pub(crate) struct RdmaLink {
     queues: WatchedQueues,
@@ -40,14 +46,20 @@ pub(crate) struct RdmaLink {
     send_size: usize,
     flow: Flow,
     stalled: bool,
-    transfers: Transfers,
+    outgoing: Outgoing,
+    incoming: Incoming,
+    /// Whether the outbox had pieces that could not be offered yet.
+    has_pieces_to_offer: bool,
     /// The handshake's socket. It carries nothing more, but closes at once if the peer's process ends.
-    socket: TcpLink,
-    peer_gave_cause: bool,
-    spin: Duration,
-    last_active: Instant,
+    socket: SocketLink,
+    /// Set once the socket has closed, with the cause if there is one.
+    socket_ending: Option<Result<(), Error>>,
+    polling: Polling,
+    /// Whether it has sent since it last looked for input, and should poll for the answer.
+    wants_to_poll: bool,
     device: Arc<DeviceInUse>,
-    device_lost: Pin<Box<WaitForCancellationFutureOwned>>,
+    /// `None` once the device is lost.
+    device_lost: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     sizing: Sizing,
     pair: Pair,
     side: Side,
@@ -57,10 +69,10 @@ impl RdmaLink {
     pub fn new(
         setup: Setup<WatchedQueues>,
         peer: &QueueParameters,
-        socket: TcpLink,
+        socket: SocketLink,
         pair: Pair,
         side: Side,
-        spin: Duration,
+        spin: Option<Duration>,
     ) -> Self {
         let Setup { queues, send_buffers, device, sizing, .. } = setup;
         Self {
@@ -70,12 +82,14 @@ impl RdmaLink {
             send_size: sizing.buffer_size.min(peer.buffer_size as usize),
             flow: Flow::new(sizing.receives, peer.receives, sizing.sends),
             stalled: false,
-            transfers: Transfers::new(Arc::clone(&device), peer),
+            outgoing: Outgoing::new(Arc::clone(&device), sizing.transfers, peer),
+            incoming: Incoming::new(Arc::clone(&device), sizing.transfers),
+            has_pieces_to_offer: false,
             socket,
-            peer_gave_cause: false,
-            spin,
-            last_active: Instant::now(),
-            device_lost: Box::pin(device.lost.child_token().cancelled_owned()),
+            socket_ending: None,
+            polling: Polling::new(spin, now()),
+            wants_to_poll: false,
+            device_lost: Some(Box::pin(device.lost.child_token().cancelled_owned())),
             device,
             sizing,
             pair,
@@ -87,69 +101,112 @@ impl RdmaLink {
         self.sizing.locked_bytes()
     }
 
-    pub(super) fn receive<R: Role>(
+    pub(super) fn watch(&mut self, context: &mut Context<'_>) {
+        if self.socket_ending.is_none()
+            && let Poll::Ready(ending) = self.socket.poll_closed(context)
+        {
+            self.socket_ending = Some(ending);
+        }
+        self.device_lost.take_if(|lost| lost.as_mut().poll(context).is_ready());
+    }
+
+    #[inline]
+    pub(super) fn wants_to_poll(&self) -> bool {
+        self.wants_to_poll
+    }
+
+    #[inline]
+    pub(super) fn has_own_work(&self) -> bool {
+        self.has_pieces_to_offer
+            || self.incoming.has_offers()
+            || self.flow.wants_credit_message()
+            || self.queues.get_ref().has_staged_sends()
+    }
+
+    pub(super) fn receive<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
-        exchange: &mut Exchange<R>,
+        machine: &Guarded<R>,
         counters: &Counters,
+        now: Instant,
     ) -> Result<Input, Error> {
-        let socket = self.socket.read_frames(context, |frame, _| match frame {
-            Frame::Abort(cause) => {
-                self.peer_gave_cause = true;
-                Err(aborted(cause))
-            }
-            _ => Err(Error::violation("it used the TCP socket of an RDMA connection")),
-        });
-        let spinning = !self.spin.is_zero() && self.last_active.elapsed() < self.spin;
-        let closed = !matches!(socket, Ok(Input::Waiting | Input::Unfinished));
-        // The socket's close can overtake the last replies, so look once more without an event.
-        let drained = if spinning || closed {
-            self.queues.get().drain(&mut self.completions)
-        } else {
-            self.queues.drain_and_watch(context, &mut self.completions)
-        };
-        if !self.completions.is_empty() {
-            self.note_activity();
+        if self.socket_ending.is_some() {
+            return self.receive_the_last(machine, counters, now);
         }
-        let handled = self.handle_completions(exchange, counters);
-        if closed {
-            return socket;
-        }
-        handled?;
-        drained.map_err(device_failed)?;
-        if self.device_lost.as_mut().poll(context).is_ready() {
+        if self.device_lost.is_none() {
             return Err(device_failed("it failed or was removed"));
         }
-        if spinning { Ok(Input::Unfinished) } else { socket }
-    }
-
-    fn note_activity(&mut self) {
-        if !self.spin.is_zero() {
-            self.last_active = Instant::now();
+        self.wants_to_poll = false;
+        let is_polling = self.polling.should_poll(now);
+        let looked = if is_polling {
+            self.poll_briefly()
+        } else {
+            self.queues.drain_or_watch(context, &mut self.completions)
+        };
+        if self.completions.is_empty() {
+            looked.map_err(device_failed)?;
+            return Ok(if is_polling { Input::Polling } else { Input::Waiting });
         }
+        if self.handle_completions(machine, counters, now)? {
+            self.polling.on_received(now);
+            counters.polled_receives.add(is_polling.into());
+        }
+        looked.map_err(device_failed)?;
+        // Whoever the input has woken must run before the polling goes on.
+        Ok(if self.polling.should_poll(now) { Input::ReceivedAll } else { Input::Received })
     }
 
-    fn handle_completions<R: Role>(
+    fn poll_briefly(&mut self) -> Result<(), VerbError> {
+        for _ in 0..LOOKS_PER_TURN {
+            self.queues.get().drain(&mut self.completions)?;
+            if !self.completions.is_empty() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The socket's close can overtake the last replies, so this looks once more without an event.
+    #[cold]
+    fn receive_the_last<R: Role + ?Sized>(
         &mut self,
-        exchange: &mut Exchange<R>,
+        machine: &Guarded<R>,
         counters: &Counters,
-    ) -> Result<(), Error> {
+        now: Instant,
+    ) -> Result<Input, Error> {
+        // The queues fail when the peer destroys its own, which says less than the socket does.
+        let _ = self.queues.get().drain(&mut self.completions);
+        let _ = self.handle_completions(machine, counters, now);
+        self.socket_ending.clone().unwrap_or(Ok(())).map(|()| Input::Closed)
+    }
+
+    /// Returns whether anything has come from the peer.
+    fn handle_completions<R: Role + ?Sized>(
+        &mut self,
+        machine: &Guarded<R>,
+        counters: &Counters,
+        now: Instant,
+    ) -> Result<bool, Error> {
+        let mut has_received = false;
         let mut failure: Option<FailedWork> = None;
         while let Some(completion) = self.completions.pop_front() {
             match completion {
-                Completion::Sent(SendData::Owned(buffer, _)) => {
+                Completion::Sent(Lane::Messages, SendData::Owned(buffer, _)) => {
                     self.send_buffers.push(buffer);
                     self.flow.on_slot_freed();
                 }
-                Completion::Sent(..) => self.transfers.on_sent(),
+                Completion::Sent(..) => self.outgoing.on_sent(),
                 Completion::Received(Lane::Messages, buffer, length) => {
-                    exchange.hear();
-                    self.on_message(&buffer[..length], exchange, counters)?;
+                    has_received = true;
+                    machine.with(|machine| {
+                        machine.hear(now);
+                        self.on_message(&buffer[..length], machine, counters)
+                    })?;
                     self.queues.get().stage_receive(Lane::Messages, buffer);
                 }
                 Completion::Received(Lane::Bulk, buffer, length) => {
-                    exchange.hear();
-                    self.transfers.on_received(buffer, length, exchange, counters)?;
+                    has_received = true;
+                    self.incoming.on_received(buffer, length, machine, counters)?;
                 }
                 // Flushes may be reported before the failure that caused them.
                 Completion::Failed(work) if failure.is_none_or(|first| first.status.is_flush()) => {
@@ -158,15 +215,15 @@ impl RdmaLink {
                 Completion::Failed(_) => {}
             }
         }
-        failure.map_or(Ok(()), |work| {
+        failure.map_or(Ok(has_received), |work| {
             Err(Error::new(ErrorKind::PathFailed, format_args!("the RDMA path failed: {work}")))
         })
     }
 
-    fn on_message<R: Role>(
+    fn on_message<R: Role + ?Sized>(
         &mut self,
         message: &[u8],
-        exchange: &mut Exchange<R>,
+        machine: &mut Machine<R>,
         counters: &Counters,
     ) -> Result<(), Error> {
         let (granted, mut frames) = message
@@ -175,87 +232,129 @@ impl RdmaLink {
         self.flow.on_received(u16::from_le_bytes(*granted), !frames.is_empty())?;
         counters.frame_bytes_received.add(frames.len());
         while !frames.is_empty() {
-            let queues = self.queues.get();
-            match Frame::read(&mut frames)?
-                .ok_or_else(|| Error::violation("a frame is cut short"))?
-            {
-                Frame::Offer(place, length) => {
-                    self.transfers.on_offer(place, length as usize, queues, exchange, counters)?
+            let frame = Frame::read(&mut frames)?;
+            match frame.ok_or_else(|| Error::violation("a frame is cut short"))? {
+                Frame::Offer(place, length) => self.incoming.on_offer(place, length as usize)?,
+                answer @ (Frame::Accept | Frame::Decline) => {
+                    let is_accepted = matches!(answer, Frame::Accept);
+                    let queues = self.queues.get();
+                    self.outgoing.on_answer(is_accepted, queues, machine.outbox(), counters)?;
                 }
-                Frame::Accept => {
-                    self.transfers.on_answer(true, queues, &mut exchange.outbox, counters)?
-                }
-                Frame::Decline => {
-                    self.transfers.on_answer(false, queues, &mut exchange.outbox, counters)?
-                }
-                frame => exchange.on_frame(frame)?,
+                frame => machine.on_frame(frame)?,
             }
         }
         Ok(())
     }
 
-    /// Needs no waker of its own: whatever it lacks, a completion brings.
-    pub(super) fn poll_send(
+    /// `context` is woken only if the pool must grow: whatever else is lacking, a completion brings.
+    pub(super) fn poll_send<R: Role + ?Sized>(
         &mut self,
-        outbox: &mut Outbox,
+        context: &mut Context<'_>,
+        machine: &Guarded<R>,
         counters: &Counters,
         closing: bool,
     ) -> Poll<Result<(), Error>> {
+        let waker = context.waker();
         if closing {
-            self.queues.get().begin_draining();
-            // Only the completion of a later send can show that unsignalled ones have arrived.
-            if outbox.is_empty() && self.flow.ends_unsignalled() {
-                outbox.probe();
-            }
+            self.begin_closing(machine);
         }
-        self.transfers.make_offers(outbox, counters);
-        while self.stage_send(outbox, counters, closing) {}
+        if self.incoming.has_offers() {
+            self.incoming.answer_offers(self.queues.get(), machine, waker, counters);
+        }
+        if self.has_pieces_to_offer {
+            self.make_offers(machine, waker, counters);
+        }
+        let mut has_frames = true;
+        while (has_frames || self.flow.wants_credit_message())
+            && let Some(has_more) = self.stage_send(machine, waker, counters, closing)
+        {
+            has_frames = has_more;
+        }
         self.queues.get().post().map_err(device_failed)?;
 
-        let stalled = outbox.has_frames() && self.flow.allowance() != Allowance::Nothing;
+        let lacks_credit =
+            matches!(self.flow.allowance(), Allowance::Probes | Allowance::CreditsOnly);
+        let stalled =
+            has_frames && lacks_credit && machine.with(|machine| machine.outbox().has_frames());
         counters.credit_stalls.add((stalled && !self.stalled).into());
         self.stalled = stalled;
-        let all_sent =
-            outbox.is_empty() && self.flow.is_settled() && self.transfers.in_flight() == 0;
+        let all_sent = closing
+            && self.flow.is_settled()
+            && self.outgoing.is_idle()
+            && machine.with(|machine| machine.outbox().is_empty());
         if all_sent { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
-    /// Packs one send; false if nothing can or need be sent.
-    fn stage_send(&mut self, outbox: &mut Outbox, counters: &Counters, closing: bool) -> bool {
+    fn begin_closing<R: Role + ?Sized>(&mut self, machine: &Guarded<R>) {
+        self.queues.get().begin_draining();
+        // Only the completion of a later send can show that unsignalled ones have arrived.
+        machine.with(|machine| {
+            if machine.outbox().is_empty() && self.flow.ends_unsignalled() {
+                machine.outbox().probe();
+            }
+        });
+    }
+
+    fn make_offers<R: Role + ?Sized>(
+        &mut self,
+        machine: &Guarded<R>,
+        waker: &Waker,
+        counters: &Counters,
+    ) {
+        self.outgoing.make_offers(machine, waker, counters);
+        self.has_pieces_to_offer = machine.with(|machine| machine.outbox().has_transfers());
+    }
+
+    /// Packs one send, and returns whether frames are left; `None` if nothing can or need be sent.
+    #[inline]
+    fn stage_send<R: Role + ?Sized>(
+        &mut self,
+        machine: &Guarded<R>,
+        waker: &Waker,
+        counters: &Counters,
+        closing: bool,
+    ) -> Option<bool> {
         let allowance = self.flow.allowance();
-        let has_frames = match allowance {
-            Allowance::Frames => outbox.has_frames(),
-            Allowance::Probes => outbox.has_probe(),
-            Allowance::CreditsOnly => false,
-            Allowance::Nothing => return false,
-        };
-        if !has_frames && !self.flow.wants_credit_message() {
-            return false;
+        if allowance == Allowance::Nothing {
+            return None;
         }
-        let Some(mut buffer) = self.send_buffers.pop() else { return false };
+        let mut buffer = self.send_buffers.pop()?;
         let mut room = &mut buffer[SEND_HEADER..self.send_size];
-        if allowance == Allowance::Frames {
-            outbox.fill(&mut room);
+        let (mut has_more, has_transfers, machine_time) = machine.with(|machine| {
+            let outbox = machine.outbox();
+            match allowance {
+                Allowance::Frames => outbox.fill(&mut room),
+                Allowance::Probes => outbox.fill_with_probes(&mut room),
+                Allowance::CreditsOnly | Allowance::Nothing => {}
+            }
+            (outbox.has_frames(), outbox.has_transfers(), machine.time())
+        });
+        if has_transfers && allowance == Allowance::Frames {
             // The messages just begun may have pieces to offer, in the same send.
-            self.transfers.make_offers(outbox, counters);
-            outbox.fill_with_control(&mut room);
-        } else if has_frames {
-            outbox.fill_with_probes(&mut room);
+            self.make_offers(machine, waker, counters);
+            has_more = machine.with(|machine| {
+                machine.outbox().fill_with_control(&mut room);
+                machine.outbox().has_frames()
+            });
         }
         let length = self.send_size - room.len();
         let has_frames = length > SEND_HEADER;
+        if !has_frames && !self.flow.wants_credit_message() {
+            self.send_buffers.push(buffer);
+            // Pieces that found no buffer may have become fragments just now.
+            return (has_more && allowance == Allowance::Frames).then_some(true);
+        }
         let stamp = self.flow.send(has_frames, closing);
         buffer[..SEND_HEADER].copy_from_slice(&stamp.granted.to_le_bytes());
-        self.queues.get().stage_send(
-            Lane::Messages,
-            SendData::Owned(buffer, length),
-            stamp.signalled,
-        );
+        let data = SendData::Owned(buffer, length);
+        self.queues.get().stage_send(Lane::Messages, data, stamp.signalled);
         counters.sends.add(1);
         counters.credit_messages.add((!has_frames).into());
         counters.frame_bytes_sent.add(length - SEND_HEADER);
-        self.note_activity();
-        true
+        self.wants_to_poll = self.polling.is_on();
+        // While it does not poll, a time that is slightly old saves a look at the clock.
+        self.polling.on_sent(if self.wants_to_poll { now() } else { machine_time });
+        Some(has_more)
     }
 
     pub(super) fn explain(&self, error: Error) -> Error {
@@ -263,7 +362,8 @@ impl RdmaLink {
             return error;
         }
         let own = self.pair.at(self.side);
-        let error = if self.peer_gave_cause { error } else { self.pair.describe(error) };
+        let peer_gave_cause = matches!(self.socket_ending, Some(Err(_)));
+        let error = if peer_gave_cause { error } else { self.pair.describe(error) };
         match self.device.port_state(own.port) {
             Some(PortState::Active) => error,
             Some(state) => {
@@ -277,10 +377,11 @@ impl RdmaLink {
     }
 
     pub(super) async fn close(self: Box<Self>, cause: Option<&Error>) {
-        let Self { socket, queues, completions, send_buffers, transfers, device, .. } = *self;
+        let Self { socket, queues, completions, send_buffers, outgoing, incoming, device, .. } =
+            *self;
         // A card takes milliseconds to destroy queues and unregister memory.
         let teardown = tokio::task::spawn_blocking(move || {
-            drop((queues, completions, send_buffers, transfers, device))
+            drop((queues, completions, send_buffers, outgoing, incoming, device))
         });
         socket.close(cause).await;
         // If the runtime is shutting down, dropping the task tears down just the same.

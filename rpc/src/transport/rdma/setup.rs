@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::flow::MIN_CREDITS;
-use super::sizing::{Sizing, TRANSFERS};
+use super::sizing::Sizing;
 use crate::fabric::Candidate;
 use crate::host::{DeviceInUse, RdmaHost, device_error};
-use crate::memory::{POOL_BUFFER_SIZE, Pool, Purpose};
+use crate::memory::{Pool, Purpose, REGION_SIZE};
 use crate::verbs::{
     Buffer, Completion, Destination, Lane, Queues, SendData, VerbError, WatchedQueues,
 };
@@ -94,7 +94,7 @@ impl Setup<Queues> {
                 Ok(setup) => return Ok(setup),
                 // Other code in this process may have locked memory too.
                 Err(error) if matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) => {
-                    if !Pool::give_up_idle_buffer(None) {
+                    if !Pool::give_up_idle_region(None) {
                         return Err(host.budget.shortfall(sizing.locked_bytes()).fact(error));
                     }
                 }
@@ -123,8 +123,8 @@ impl Setup<Queues> {
             first_sequence: getrandom::u32().unwrap_or_else(|_| fastrand::u32(..)) & NUMBER_BITS,
             receives: sizing.receives,
             buffer_size: sizing.buffer_size as u32,
-            transfers: TRANSFERS,
-            bulk_buffer_size: POOL_BUFFER_SIZE as u32,
+            transfers: sizing.transfers,
+            bulk_buffer_size: REGION_SIZE as u32,
         };
         Ok(Self {
             queues,
@@ -202,10 +202,13 @@ impl Setup<WatchedQueues> {
         let mut completions = VecDeque::new();
         poll_fn(|context| {
             let failed = |error| device_error(&self.device.name, &error);
-            self.queues.drain_and_watch(context, &mut completions).map_err(failed)?;
+            self.queues.drain_or_watch(context, &mut completions).map_err(failed)?;
+            let is_watching = completions.is_empty();
             for completion in completions.drain(..) {
                 match completion {
-                    Completion::Sent(SendData::Owned(buffer, _)) => self.send_buffers.push(buffer),
+                    Completion::Sent(_, SendData::Owned(buffer, _)) => {
+                        self.send_buffers.push(buffer)
+                    }
                     Completion::Sent(..) => {}
                     Completion::Received(..) if self.arrived.len() == 2 => {
                         return Poll::Ready(Err(Error::violation(
@@ -222,7 +225,13 @@ impl Setup<WatchedQueues> {
                 }
             }
             self.queues.get().post().map_err(failed)?;
-            if done(self) { Poll::Ready(Ok(())) } else { Poll::Pending }
+            if done(self) {
+                return Poll::Ready(Ok(()));
+            }
+            if !is_watching {
+                context.waker().wake_by_ref();
+            }
+            Poll::Pending
         })
         .await
     }

@@ -4,22 +4,22 @@ use super::flow::RESERVED_RECEIVES;
 use crate::memory::Budget;
 use crate::verbs::Depths;
 
-/// Bulk transfers in flight in each direction.
-pub(super) const TRANSFERS: u16 = 4;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Sizing {
     /// Each a credit for the peer; the reserved ones come on top.
     pub receives: u16,
     pub sends: u16,
     pub buffer_size: usize,
+    /// The most bulk transfers in flight in each direction, however small they are.
+    pub transfers: u16,
 }
 
 impl Sizing {
     /// A buffer must hold a full packet of the largest MTU, to prove the path.
     pub const MIN_BUFFER_SIZE: usize = 4096;
-    pub const COMPACT: Self = Self { receives: 14, sends: 8, buffer_size: Self::MIN_BUFFER_SIZE };
-    pub const ROOMY: Self = Self { receives: 30, sends: 16, buffer_size: 8192 };
+    pub const COMPACT: Self =
+        Self { receives: 14, sends: 8, buffer_size: Self::MIN_BUFFER_SIZE, transfers: 16 };
+    pub const ROOMY: Self = Self { receives: 30, sends: 16, buffer_size: 8192, transfers: 32 };
     /// Below this limit, every connection is compact.
     pub const ROOMY_LIMIT: usize = 64 << 20;
 
@@ -48,7 +48,7 @@ impl Sizing {
     pub const fn depths(self) -> [Depths; 2] {
         [
             Depths { sends: self.sends, receives: self.receives + RESERVED_RECEIVES },
-            Depths { sends: TRANSFERS, receives: TRANSFERS },
+            Depths { sends: self.transfers, receives: self.transfers },
         ]
     }
 
@@ -57,12 +57,13 @@ impl Sizing {
     }
 
     /// The buffers, and an estimate of the queues that a real card pins: on mlx5 about 672
-    /// bytes for each send, and a page each for the bulk send queue, the two receive queues,
-    /// the completion queue and the doorbells. Other cards, and larger pages, pin more; the
-    /// kernel's refusal then comes first, and is reported in the same way.
+    /// bytes for each send, a page each in the bulk send queue and the completion queue for 16
+    /// transfers, and a page each for the two receive queues and the doorbells. Other cards, and
+    /// larger pages, pin more; the kernel's refusal then comes first, and is reported in the same way.
     pub const fn locked_bytes(self) -> usize {
         const PAGE: usize = 4096;
-        let queues = (self.sends as usize * 672).next_multiple_of(PAGE) + 5 * PAGE;
+        let pages = 2 * (self.transfers as usize).div_ceil(16) + 3;
+        let queues = (self.sends as usize * 672).next_multiple_of(PAGE) + pages * PAGE;
         self.buffer_count() * self.buffer_size + queues
     }
 }

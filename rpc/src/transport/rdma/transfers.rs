@@ -5,177 +5,284 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
 use super::setup::QueueParameters;
-use super::sizing::TRANSFERS;
 use crate::host::DeviceInUse;
-use crate::memory::{Lease, POOL_BUFFER_SIZE};
+use crate::machine::frame::Place;
+use crate::machine::{Data, Outbox, Piece, Role};
+use crate::memory::{Lease, REGION_SIZE};
 use crate::stats::Counters;
-use crate::transport::exchange::{Exchange, Role};
-use crate::transport::frame::Place;
-use crate::transport::inbox::Data;
-use crate::transport::outbox::Outbox;
+use crate::transport::guarded::Guarded;
 use crate::verbs::{Buffer, Lane, Queues, SendData};
 use crate::{Bulk, Error};
 
-pub(super) struct Transfers {
+/// The bytes in flight in each direction: at 100 Gbit/s, those of 330 µs.
+const WINDOW: usize = 4 << 20;
+
+/// The pieces that are under way in one direction, oldest first.
+struct Window {
+    lengths: VecDeque<usize>,
+    bytes: usize,
+    /// The most pieces, which is the depth of the queues.
+    depth: usize,
+}
+
+impl Window {
+    fn new(depth: u16) -> Self {
+        Self { lengths: VecDeque::new(), bytes: 0, depth: depth.into() }
+    }
+
+    fn has_room(&self, length: usize) -> bool {
+        self.lengths.len() < self.depth && self.bytes + length <= WINDOW
+    }
+
+    fn push(&mut self, length: usize) {
+        self.bytes += length;
+        self.lengths.push_back(length);
+    }
+
+    fn remove(&mut self, index: usize) -> Option<usize> {
+        self.lengths.remove(index).inspect(|length| self.bytes -= length)
+    }
+}
+
+fn count_shortage(device: &DeviceInUse, counters: &Counters) {
+    counters.bulk_declines.add(1);
+    device.pool.warn_once_of_shortage();
+}
+
+pub(super) struct Outgoing {
     device: Arc<DeviceInUse>,
     piece_size: usize,
-    window: usize,
+    /// The pieces that are being sent, and then those that have been offered.
+    window: Window,
     /// The registered bytes of each unanswered offer. They are secured before offering, so
     /// that an accepted piece never waits for memory.
     offered: VecDeque<SendData>,
-    sending: usize,
-    /// The place and length of each posted receive.
-    accepted: VecDeque<(Place, usize)>,
 }
 
-impl Transfers {
-    pub fn new(device: Arc<DeviceInUse>, peer: &QueueParameters) -> Self {
+/// Where the bytes of the next piece are sent from.
+enum Origin {
+    InPlace(SendData),
+    Staging(Buffer),
+    Fragments,
+}
+
+impl Outgoing {
+    pub fn new(device: Arc<DeviceInUse>, depth: u16, peer: &QueueParameters) -> Self {
         Self {
             device,
-            piece_size: POOL_BUFFER_SIZE.min(peer.bulk_buffer_size as usize),
-            window: TRANSFERS.min(peer.transfers).into(),
+            piece_size: REGION_SIZE.min(peer.bulk_buffer_size as usize),
+            window: Window::new(depth.min(peer.transfers)),
             offered: VecDeque::new(),
-            sending: 0,
-            accepted: VecDeque::new(),
         }
     }
 
-    pub fn in_flight(&self) -> usize {
-        self.offered.len() + self.sending
+    pub fn is_idle(&self) -> bool {
+        self.window.lengths.is_empty()
     }
 
-    fn registered_here(&self, data: &Bulk) -> bool {
-        data.registered()
-            .is_some_and(|(lease, _)| Lease::as_ref(lease).belongs_to(&self.device.domain))
-    }
-
-    pub fn make_offers(&mut self, outbox: &mut Outbox, counters: &Counters) {
-        while self.in_flight() < self.window
-            && let Some(next) = outbox.transfers().peek()
+    /// Offers what the window has room for. `waker` is woken if the pool must grow first.
+    pub fn make_offers<R: Role + ?Sized>(
+        &mut self,
+        machine: &Guarded<R>,
+        waker: &Waker,
+        counters: &Counters,
+    ) {
+        while let Some((piece, origin)) =
+            machine.with(|machine| self.take_piece(machine.outbox(), waker))
         {
-            let in_place = self.registered_here(next);
-            let staging = if in_place { None } else { self.device.pool.take() };
-            // One of this connection's own transfers is sure to end soon and may free a buffer.
-            if !in_place && staging.is_none() && self.in_flight() > 0 {
-                return;
-            }
-            let Some(piece) = outbox.transfers().take(self.piece_size) else { return };
-            let source = match (staging, piece.data.registered()) {
-                (Some(mut buffer), _) => {
-                    buffer[..piece.data.len()].copy_from_slice(&piece.data);
-                    counters.bulk_bytes_copied.add(piece.data.len());
-                    SendData::Shared(Arc::new(self.device.pool.lease(buffer)), 0..piece.data.len())
+            let length = piece.data.len();
+            let source = match origin {
+                Origin::InPlace(source) => source,
+                Origin::Staging(mut buffer) => {
+                    buffer[..length].copy_from_slice(&piece.data);
+                    counters.bulk_bytes_copied.add(length);
+                    SendData::Owned(buffer, length)
                 }
-                (None, Some((lease, range))) if in_place => {
-                    SendData::Shared(Arc::<Lease>::clone(lease), range)
-                }
-                (None, _) => {
-                    self.count_shortage(counters);
-                    outbox.send_as_fragments(piece);
+                Origin::Fragments => {
+                    count_shortage(&self.device, counters);
+                    machine.with(|machine| machine.outbox().send_as_fragments(piece));
                     continue;
                 }
             };
+            self.window.push(length);
             self.offered.push_back(source);
-            outbox.offer(piece);
+            machine.with(|machine| machine.outbox().offer(piece));
         }
+    }
+
+    fn take_piece(&self, outbox: &mut Outbox, waker: &Waker) -> Option<(Piece, Origin)> {
+        let next = outbox.next_transfer()?;
+        let length = next.len().min(self.piece_size);
+        if !self.window.has_room(length) {
+            return None;
+        }
+        let registered = next.registered();
+        let origin = match registered.filter(|(lease, _)| self.is_on_this_device(lease)) {
+            Some((lease, range)) => {
+                let piece = range.start..range.start + length;
+                Origin::InPlace(SendData::Shared(Arc::<Lease>::clone(lease), piece))
+            }
+            None => match self.device.pool.poll_take(length, waker) {
+                Poll::Ready(Some(buffer)) => Origin::Staging(buffer),
+                Poll::Ready(None) if self.is_idle() => Origin::Fragments,
+                // One of this connection's own transfers is sure to end soon and may free a buffer.
+                Poll::Ready(None) | Poll::Pending => return None,
+            },
+        };
+        Some((outbox.take_transfer(self.piece_size)?, origin))
+    }
+
+    fn is_on_this_device(&self, lease: &Lease) -> bool {
+        lease.as_ref().belongs_to(&self.device.domain)
     }
 
     pub fn on_answer(
         &mut self,
-        accepted: bool,
+        is_accepted: bool,
         queues: &mut Queues,
         outbox: &mut Outbox,
         counters: &Counters,
     ) -> Result<(), Error> {
+        let oldest_offer = self.window.lengths.len() - self.offered.len();
         let source = self
             .offered
             .pop_front()
             .ok_or_else(|| Error::violation("it answered an offer that was never made"))?;
-        match (outbox.take_offered(), accepted) {
-            (Some(piece), true) => {
-                counters.bulk_bytes_sent.add(piece.data.len());
-                queues.stage_send(Lane::Bulk, source, true);
-            }
-            // The peer has posted a receive, which a cancelled call must still use up.
-            (None, true) => queues.stage_send(Lane::Bulk, SendData::Empty, true),
-            (Some(piece), false) => {
-                counters.bulk_declines.add(1);
-                outbox.send_as_fragments(piece);
-            }
-            (None, false) => {}
+        if !is_accepted {
+            self.window.remove(oldest_offer);
+            counters.bulk_declines.add(outbox.offer_declined().into());
+            return Ok(());
         }
-        self.sending += usize::from(accepted);
-        counters.sends.add(accepted.into());
+        if outbox.offer_accepted() {
+            counters.bulk_bytes_sent.add(self.window.lengths[oldest_offer]);
+            queues.stage_send(Lane::Bulk, source, true);
+        } else {
+            // The peer has posted a receive, which a cancelled call must still use up.
+            queues.stage_send(Lane::Bulk, SendData::Empty, true);
+        }
+        counters.sends.add(1);
         Ok(())
     }
 
     pub fn on_sent(&mut self) {
-        self.sending -= 1;
+        self.window.remove(0);
+    }
+}
+
+pub(super) struct Incoming {
+    device: Arc<DeviceInUse>,
+    /// The place and length of each offer that has no answer yet.
+    offers: VecDeque<(Place, usize)>,
+    /// The posted receives, and their places.
+    window: Window,
+    places: VecDeque<Place>,
+}
+
+impl Incoming {
+    pub fn new(device: Arc<DeviceInUse>, depth: u16) -> Self {
+        Self {
+            device,
+            offers: VecDeque::new(),
+            window: Window::new(depth),
+            places: VecDeque::new(),
+        }
     }
 
-    pub fn on_offer<R: Role>(
-        &mut self,
-        place: Place,
-        length: usize,
-        queues: &mut Queues,
-        exchange: &mut Exchange<R>,
-        counters: &Counters,
-    ) -> Result<(), Error> {
-        if !(1..=POOL_BUFFER_SIZE).contains(&length) {
+    #[inline]
+    pub fn has_offers(&self) -> bool {
+        !self.offers.is_empty()
+    }
+
+    pub fn on_offer(&mut self, place: Place, length: usize) -> Result<(), Error> {
+        if !(1..=REGION_SIZE).contains(&length) {
             return Err(Error::violation("it offered a piece that fits no bulk buffer"));
         }
-        // A card may report the next offer before the bulk receive that made room for it, so
-        // one offer too many is declined rather than blamed on the peer.
-        let wanted =
-            exchange.part_length(place).is_some() && self.accepted.len() < TRANSFERS.into();
-        let buffer = wanted.then(|| self.device.pool.take()).flatten();
-        exchange.outbox.answer_offer(buffer.is_some());
-        match buffer {
-            Some(buffer) => {
-                queues.stage_receive(Lane::Bulk, buffer);
-                self.accepted.push_back((place, length));
-            }
-            None if wanted => self.count_shortage(counters),
-            None => {}
+        if self.offers.len() >= self.window.depth {
+            return Err(Error::violation("it made more offers than its window allows"));
         }
+        self.offers.push_back((place, length));
         Ok(())
     }
 
-    pub fn on_received<R: Role>(
+    /// Answers the offers that need not wait. `waker` is woken if the pool must grow first.
+    pub fn answer_offers<R: Role + ?Sized>(
+        &mut self,
+        queues: &mut Queues,
+        machine: &Guarded<R>,
+        waker: &Waker,
+        counters: &Counters,
+    ) {
+        while let Some(&(place, length)) = self.offers.front() {
+            let mut buffer = None;
+            if machine.with(|machine| machine.part_length(place)).is_some() {
+                // A card may report the next offer before the receive that has made room for it.
+                if !self.window.has_room(length) {
+                    return;
+                }
+                buffer = match self.device.pool.poll_take(length, waker) {
+                    Poll::Ready(Some(buffer)) => Some(buffer),
+                    Poll::Ready(None) if self.places.is_empty() => {
+                        count_shortage(&self.device, counters);
+                        None
+                    }
+                    // A posted receive is sure to end soon, and may free a buffer.
+                    Poll::Ready(None) | Poll::Pending => return,
+                };
+            }
+            self.offers.pop_front();
+            machine.with(|machine| machine.outbox().answer_offer(buffer.is_some()));
+            if let Some(buffer) = buffer {
+                queues.stage_receive(Lane::Bulk, buffer);
+                self.window.push(length);
+                self.places.push_back(place);
+            }
+        }
+    }
+
+    pub fn on_received<R: Role + ?Sized>(
         &mut self,
         buffer: Buffer,
         length: usize,
-        exchange: &mut Exchange<R>,
+        machine: &Guarded<R>,
         counters: &Counters,
     ) -> Result<(), Error> {
-        let pool = &self.device.pool;
-        let (place, offered) = self
-            .accepted
-            .pop_front()
-            .ok_or_else(|| Error::violation("it sent a piece that was never accepted"))?;
+        let (Some(place), Some(offered)) = (self.places.pop_front(), self.window.remove(0)) else {
+            return Err(Error::violation("it sent a piece that was never accepted"));
+        };
         if length != offered && length != 0 {
             return Err(Error::violation("it sent a piece of another length than it offered"));
         }
         counters.bulk_bytes_received.add(length);
-        let Some(part_length) = exchange.part_length(place).filter(|_| length > 0) else {
-            pool.give_back(buffer);
-            return Ok(());
-        };
-        let kept = if part_length == length { pool.hand_over(buffer) } else { Err(buffer) };
-        match kept {
-            Ok(lease) => exchange.on_piece(place, Data::Whole(Bulk::from_lease(lease, length))),
+        let part_length = machine.with(|machine| machine.part_length(place));
+        let Some(part_length) = part_length.filter(|_| length > 0) else { return Ok(()) };
+        let kept =
+            if part_length == length { self.device.pool.hand_over(buffer) } else { Err(buffer) };
+        let data = match kept {
+            Ok(lease) => Data::Whole(Bulk::from_lease(lease, length)),
             Err(buffer) => {
                 counters.bulk_bytes_copied.add(length);
-                let lease = pool.lease(buffer);
-                exchange.on_piece(place, Data::Borrowed(&lease.as_ref()[..length]))
+                return copy_piece(machine, place, &buffer[..length]);
             }
-        }
+        };
+        machine.with(|machine| machine.on_piece(place, data))
     }
+}
 
-    fn count_shortage(&self, counters: &Counters) {
-        counters.bulk_declines.add(1);
-        self.device.pool.warn_once_of_shortage();
-    }
+/// Copies outside the machine's lock, unless the piece has overtaken another.
+fn copy_piece<R: Role + ?Sized>(
+    machine: &Guarded<R>,
+    place: Place,
+    bytes: &[u8],
+) -> Result<(), Error> {
+    let data = match machine.with(|machine| machine.lend(place, bytes.len()))? {
+        Some(mut value) => {
+            value.extend_from_slice(bytes);
+            Data::Appended(value)
+        }
+        None => Data::Borrowed(bytes),
+    };
+    machine.with(|machine| machine.on_piece(place, data))
 }

@@ -1,17 +1,22 @@
 //! What must hold for any bytes at each decoder. The property tests below and the targets in
 //! `fuzz/` share these; neither is part of the library.
 
+mod frames;
+
 use std::collections::BTreeMap;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
 
-use crate::Bulk;
-use crate::codec::{self, Form, Payload};
+pub use self::frames::frames;
+use crate::codec::{self, BatchReader, Form, Payload};
 use crate::fabric::{self, Pair, Side};
 use crate::handshake::message::Message;
-use crate::transport::Collector;
-use crate::transport::frame::Frame;
+use crate::{Bulk, Error, Streaming};
+
+const NESTING: usize = 64;
 
 /// A handshake message is refused, or survives being sent on; and its ports can be paired.
 pub fn handshake(bytes: &[u8]) {
@@ -30,28 +35,6 @@ pub fn handshake(bytes: &[u8]) {
     }
 }
 
-/// Frames are refused, or can be written again; and no message has more bytes than were sent.
-pub fn frames(bytes: &[u8]) {
-    let (mut input, mut receiver) = (bytes, Collector::exchange());
-    while let Ok(Some(frame)) = Frame::read(&mut input) {
-        let mut again = Vec::new();
-        assert!(frame.write(&mut again));
-        let reread = Frame::read(&mut &again[..]);
-        assert!(
-            reread.as_ref() == Ok(&Some(frame.clone()))
-                || matches!(frame, Frame::Failure(..) | Frame::Abort(_)) && reread.is_ok(),
-            "{frame:?}"
-        );
-        if receiver.on_frame(frame).is_err() {
-            break;
-        }
-    }
-    assert!(
-        Collector::delivered(&receiver).iter().map(|(_, payload)| payload.length()).sum::<usize>()
-            <= bytes.len()
-    );
-}
-
 /// One of each thing that serde can ask a decoder for.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Value {
@@ -64,16 +47,60 @@ enum Value {
     Fields { map: BTreeMap<String, Value>, next: Option<Box<Value>> },
 }
 
-/// A body is refused, or its value survives being sent on.
-pub fn value(bytes: &[u8]) {
-    let Some((attachments, body)) = bytes.split_first() else { return };
-    let payload = Payload {
+/// The first byte says how many attachments there are, and the rest is the body.
+fn payload(bytes: &[u8]) -> Option<Payload> {
+    let (attachments, body) = bytes.split_first()?;
+    Some(Payload {
         body: Bytes::copy_from_slice(body),
         attachments: vec![Bulk::from(&b"beside"[..]); usize::from(attachments % 3)],
-    };
-    if let Ok(value) = codec::decode::<Value>(payload, Form::Reply, 64) {
-        let again = codec::encode(&value, Form::Reply, usize::MAX)
-            .and_then(|payload| codec::decode::<Value>(payload, Form::Reply, 64));
+        streams: 0,
+    })
+}
+
+fn decode(payload: Payload) -> Result<Value, Error> {
+    codec::decode(payload, Vec::new(), Form::Reply, NESTING)
+}
+
+/// A stream that has one batch.
+struct OneBatch(Option<Payload>);
+
+impl BatchReader for OneBatch {
+    fn poll_batch(&mut self, _: &mut Context<'_>) -> Poll<Option<Result<Payload, Error>>> {
+        Poll::Ready(self.0.take().map(Ok))
+    }
+
+    fn nesting(&self) -> usize {
+        NESTING
+    }
+
+    fn describe(&self, error: Error) -> Error {
+        error
+    }
+}
+
+fn read_batch(batch: Payload) -> Vec<Result<Value, Error>> {
+    let stream = Streaming::new(futures_util::stream::empty::<Value>());
+    let reply = codec::encode(&stream, Form::Reply, usize::MAX).expect("a stream is a reply");
+    let readers: Vec<Box<dyn BatchReader>> = vec![Box::new(OneBatch(Some(batch)))];
+    let items: Streaming<Value> =
+        codec::decode(reply.payload, readers, Form::Reply, NESTING).expect("it has its reader");
+    items.collect().now_or_never().expect("its batch is there")
+}
+
+/// A batch gives at least one item or an error, no more items than it has bytes, and nothing
+/// after an error.
+pub fn items(bytes: &[u8]) {
+    let Some(batch) = payload(bytes) else { return };
+    let items = read_batch(batch);
+    assert!((1..=bytes.len()).contains(&items.len()));
+    assert!(items[..items.len() - 1].iter().all(Result::is_ok));
+}
+
+/// A body is refused, or its value survives being sent on.
+pub fn value(bytes: &[u8]) {
+    if let Some(Ok(value)) = payload(bytes).map(decode) {
+        let again =
+            codec::encode(&value, Form::Reply, usize::MAX).and_then(|sent| decode(sent.payload));
         // A shorter body may have less allowance for empty elements than the peer's padded one.
         assert!(
             again.as_ref().map_or_else(
@@ -98,10 +125,27 @@ mod tests {
         samples::handshakes().iter().map(Message::encode).collect()
     }
 
-    fn conversation() -> Vec<u8> {
-        let mut bytes = Vec::new();
-        samples::frames().iter().for_each(|frame| assert!(frame.write(&mut bytes)));
-        bytes
+    fn conversations() -> Vec<Vec<u8>> {
+        vec![
+            samples::written(&samples::client_frames()),
+            samples::written(&samples::server_frames()),
+        ]
+    }
+
+    fn batch() -> Vec<u8> {
+        let body = &encoded_value()[1..];
+        let item = [&(body.len() as u32).to_le_bytes(), body].concat();
+        [&[0], &item[..], &item].concat()
+    }
+
+    /// Otherwise the damage below would never reach the later steps.
+    #[test]
+    fn the_intact_samples_are_taken_whole() {
+        let [from_client, from_server] = &conversations()[..] else { panic!("there are two") };
+        assert_eq!(frames::serve(from_client), 15);
+        assert_eq!(frames::call(from_server), 15);
+        let items = read_batch(payload(&batch()).unwrap());
+        assert_eq!(items.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, true]);
     }
 
     fn encoded_value() -> Vec<u8> {
@@ -115,7 +159,7 @@ mod tests {
             map: [("k".into(), Value::List(leaves))].into(),
             next: Some(Value::Unit.into()),
         };
-        [&[0], &codec::encode(&value, Form::Reply, usize::MAX).unwrap().body[..]].concat()
+        [&[0], &codec::encode(&value, Form::Reply, usize::MAX).unwrap().payload.body[..]].concat()
     }
 
     /// One of `intact`, mutated, with lengths made enormous, and cut short or padded.
@@ -154,8 +198,13 @@ mod tests {
         }
 
         #[test]
-        fn damaged_frames_are_safe(bytes in damaged(vec![conversation()])) {
+        fn damaged_frames_are_safe(bytes in damaged(conversations())) {
             frames(&bytes);
+        }
+
+        #[test]
+        fn damaged_batches_are_safe(bytes in damaged(vec![batch()])) {
+            items(&bytes);
         }
 
         #[test]

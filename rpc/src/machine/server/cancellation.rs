@@ -1,12 +1,12 @@
-//! Tells a handler that nobody waits for it. Every call has one and few look at it, so it takes no
-//! lock unless someone waits.
+//! Tells a handler that nobody waits for it. Few handlers look at it, so it takes no lock unless
+//! one waits.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub(super) struct Cancellation {
+pub(crate) struct Cancellation {
     is_set: AtomicBool,
     waiters: Notify,
 }

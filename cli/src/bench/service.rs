@@ -1,0 +1,68 @@
+//! `bench serve`: the service that `bench rpc` calls.
+
+use anyhow::Result;
+use futures_util::{StreamExt, stream};
+use verbline_conf::Config;
+use verbline_rpc::{Bulk, Endpoint, Streaming};
+
+use crate::process::StopSignals;
+
+#[verbline_rpc::service(name = "bench")]
+pub trait Bench {
+    async fn echo(&self, value: Bulk) -> Bulk;
+    #[rpc(inline)]
+    async fn echo_inline(&self, value: Bulk) -> Bulk;
+    /// Returns the value's length.
+    async fn sink(&self, value: Bulk) -> u64;
+    #[rpc(inline)]
+    async fn sink_inline(&self, value: Bulk) -> u64;
+    /// Streams `count` values of `size` bytes.
+    async fn produce(&self, size: u32, count: u32) -> Result<Streaming<Bulk>, String>;
+}
+
+struct Target(Endpoint);
+
+impl Bench for Target {
+    async fn echo(&self, value: Bulk) -> Bulk {
+        value
+    }
+
+    async fn echo_inline(&self, value: Bulk) -> Bulk {
+        value
+    }
+
+    async fn sink(&self, value: Bulk) -> u64 {
+        value.len() as u64
+    }
+
+    async fn sink_inline(&self, value: Bulk) -> u64 {
+        value.len() as u64
+    }
+
+    async fn produce(&self, size: u32, count: u32) -> Result<Streaming<Bulk>, String> {
+        if size as usize > self.0.limits().message_size {
+            return Err(format!("{size} bytes are over the server's ipc.limits.message-size"));
+        }
+        Ok(Streaming::new(stream::repeat(random_payload(&self.0, size)).take(count as usize)))
+    }
+}
+
+/// In registered memory, where there is any.
+pub fn random_payload(endpoint: &Endpoint, size: u32) -> Bulk {
+    let mut payload = endpoint.buffer(size as usize);
+    payload.resize(size as usize, 0);
+    fastrand::fill(&mut payload);
+    payload.freeze()
+}
+
+pub async fn serve(config: &Config, address: &str) -> Result<()> {
+    config.create_secret_if_absent()?;
+    let endpoint = config.endpoint()?;
+    let service = BenchServer::new(Target(endpoint.clone()));
+    let server = endpoint.server().add(service).bind(address).await?;
+    let mut signals = StopSignals::catch()?;
+    tracing::info!("the benchmark server listens on {}", server.local_addr());
+    signals.received().await;
+    server.shutdown().await;
+    Ok(())
+}

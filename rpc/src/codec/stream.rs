@@ -1,0 +1,131 @@
+//! How a [`Streaming`] passes through serde.
+//!
+//! It poses as a newtype with a name that only the codec looks at. It takes no bytes in a body,
+//! where it stands for the message's next stream.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::Stream;
+use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Visitor};
+use serde::ser::{self, Serialize, Serializer};
+
+use super::batch::{Batch, Filled, Source, Unpacker};
+use super::errors;
+use super::handover::{self, Parcel, STREAM};
+use super::payload::BatchReader;
+use super::value::{decode_item, encode_item};
+use crate::streaming::Items;
+use crate::{Error, ErrorKind, Streaming};
+
+const ONLY_IN_CALLS: &str = "a `Streaming` can only be part of a call's arguments or reply";
+
+impl<T: Serialize + 'static> Serialize for Streaming<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct(STREAM, &Offered(self))
+    }
+}
+
+struct Offered<'a, T>(&'a Streaming<T>);
+
+impl<T: Serialize + 'static> Serialize for Offered<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if !handover::is_wanted() {
+            return Err(ser::Error::custom(ONLY_IN_CALLS));
+        }
+        let spent =
+            || ser::Error::custom("a stream in it has been sent before, or read to its end");
+        let items = self.0.take_items().ok_or_else(spent)?;
+        handover::offer(|| Parcel::Source(Box::new(Encoder(items))));
+        serializer.serialize_unit()
+    }
+}
+
+struct Encoder<T>(Items<T>);
+
+impl<T: Serialize> Source for Encoder<T> {
+    fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Filled {
+        loop {
+            let pushed = match self.0.as_mut().poll_next(context) {
+                Poll::Pending => return Filled::Pending,
+                Poll::Ready(None) => return Filled::Ended(Ok(())),
+                Poll::Ready(Some(Ok(item))) => {
+                    batch.push(|out, limit| encode_item(&item, out, limit))
+                }
+                Poll::Ready(Some(Err(error))) => return Filled::Ended(Err(passed_on(error))),
+            };
+            match pushed {
+                Ok(()) if batch.is_full() => return Filled::Full,
+                Ok(()) => {}
+                Err(error) => return Filled::Ended(Err(error.within("an item cannot be sent"))),
+            }
+        }
+    }
+}
+
+/// A stream that is passed on fails as its source does. A lost connection further up must not
+/// look like a loss of the reader's own.
+fn passed_on(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::SourceFailed => error,
+        _ => Error::new(ErrorKind::SourceFailed, format_args!("its source failed: {error}")),
+    }
+}
+
+impl<'de, T: Serialize + DeserializeOwned + 'static> Deserialize<'de> for Streaming<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_newtype_struct(STREAM, StreamVisitor(PhantomData))
+    }
+}
+
+struct StreamVisitor<T>(PhantomData<T>);
+
+impl<T: Serialize + DeserializeOwned + 'static> Visitor<'_> for StreamVisitor<T> {
+    type Value = Streaming<T>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a stream, which only a call's arguments or reply can hold")
+    }
+
+    /// How the codec says that it has the stream's reader.
+    fn visit_unit<E: de::Error>(self) -> Result<Streaming<T>, E> {
+        let Some(Parcel::Reader(batches)) = handover::take() else {
+            return Err(E::custom(ONLY_IN_CALLS));
+        };
+        let nesting = batches.nesting();
+        let decoder = Decoder { batches, nesting, batch: None, item: PhantomData };
+        Ok(Streaming::from_items(Box::pin(decoder)))
+    }
+}
+
+struct Decoder<T> {
+    batches: Box<dyn BatchReader>,
+    nesting: usize,
+    /// The batch that is being read, while it has items left.
+    batch: Option<Unpacker>,
+    item: PhantomData<fn() -> T>,
+}
+
+impl<T: Serialize + DeserializeOwned> Stream for Decoder<T> {
+    type Item = Result<T, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { batches, nesting, batch, .. } = self.get_mut();
+        let unpacker = match batch {
+            Some(unpacker) => unpacker,
+            None => match ready!(batches.poll_batch(context)) {
+                Some(Ok(payload)) => batch.insert(Unpacker::new(payload)),
+                Some(Err(error)) => return Poll::Ready(Some(Err(batches.describe(error)))),
+                None => return Poll::Ready(None),
+            },
+        };
+        let item = unpacker.next().ok_or_else(errors::cut_short);
+        let item = item.and_then(|(body, attachments)| decode_item(body, attachments, *nesting));
+        if unpacker.is_empty() {
+            *batch = None;
+        }
+        Poll::Ready(Some(item.map_err(|error| batches.describe(error.within("an item")))))
+    }
+}

@@ -1,0 +1,383 @@
+//! Everything that waits to be sent, and the order in which it becomes frames.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
+
+use super::backlog::Backlog;
+use super::frame::{
+    FRAGMENT_OVERHEAD, Frame, Head, MAX_FRAGMENT, MAX_FRAME, MIN_ROOM, Place, Signal,
+};
+use super::ids::{CallId, MessageId, StreamId};
+use super::message::Message;
+use super::pieces::{Piece, Pieces};
+use super::sink::Sink;
+use super::stream_queues::{Entry, StreamQueues};
+use super::terms::Terms;
+use crate::Bulk;
+use crate::bulk::BULK_THRESHOLD;
+
+/// Less room than this is left empty rather than filled with a sliver of a fragment.
+const MIN_FRAGMENT: usize = 256;
+
+/// The kinds of traffic. They take turns at being first in a send, so none starves another.
+#[derive(Clone, Copy)]
+enum Traffic {
+    Calls,
+    Streams,
+    Fragments,
+}
+
+impl Traffic {
+    fn next(self) -> Self {
+        match self {
+            Self::Calls => Self::Streams,
+            Self::Streams => Self::Fragments,
+            Self::Fragments => Self::Calls,
+        }
+    }
+}
+
+pub(crate) struct Outbox {
+    has_bulk_path: bool,
+    probe: bool,
+    probe_answer: bool,
+    control: VecDeque<Frame<'static>>,
+    /// Requests or replies of which nothing has been sent.
+    ready: VecDeque<Message>,
+    streams: StreamQueues,
+    /// How many bytes are left of each message whose head has been sent.
+    begun: BTreeMap<MessageId, usize>,
+    fragments: Pieces,
+    transfers: Pieces,
+    /// Pieces whose offers await an answer, oldest first.
+    offered: VecDeque<Piece>,
+    first: Traffic,
+    pub(super) backlog: Backlog,
+    /// Whether any part of a message has left since this was last cleared.
+    pub(super) has_moved: bool,
+}
+
+impl Outbox {
+    pub(super) fn new(terms: &Terms) -> Self {
+        Self {
+            has_bulk_path: terms.has_bulk_path,
+            probe: false,
+            probe_answer: false,
+            control: VecDeque::new(),
+            ready: VecDeque::new(),
+            streams: StreamQueues::default(),
+            begun: BTreeMap::new(),
+            fragments: Pieces::default(),
+            transfers: Pieces::default(),
+            offered: VecDeque::new(),
+            first: Traffic::Calls,
+            backlog: Backlog::new(terms.agreement.message_size, &terms.outgoing),
+            has_moved: false,
+        }
+    }
+
+    /// Queues a request or a reply.
+    #[inline]
+    pub(super) fn send(&mut self, message: Message) {
+        for stream in message.id.call.streams(message.payload.streams) {
+            self.streams.pause(stream);
+        }
+        self.ready.push_back(message);
+    }
+
+    /// Queues a frame that may overtake messages.
+    pub(super) fn send_control(&mut self, frame: Frame<'static>) {
+        self.control.push_back(frame);
+    }
+
+    pub(super) fn send_batch(&mut self, stream: StreamId, batch: Message) {
+        self.backlog.add(batch.id, &batch.payload);
+        self.streams.push(stream, Entry::Batch(batch));
+    }
+
+    /// Queues a signal behind the stream's batches.
+    pub(super) fn send_signal(&mut self, stream: StreamId, signal: Signal) {
+        self.streams.push(stream, Entry::Signal(signal));
+    }
+
+    pub fn probe(&mut self) {
+        self.probe = true;
+    }
+
+    pub(super) fn answer_probe(&mut self) {
+        self.probe_answer = true;
+    }
+
+    /// Takes back a request or a reply of which nothing has been sent; false if it is too late.
+    pub(super) fn withdraw(&mut self, call: CallId) -> bool {
+        let index = self.ready.iter().position(|message| message.id.call == call);
+        let message = index.and_then(|index| self.ready.remove(index));
+        message.inspect(|message| self.backlog.remove(message.id.alone())).is_some()
+    }
+
+    /// Drops the rest of those messages that have begun.
+    #[inline]
+    pub(super) fn cut_short(&mut self, ids: RangeInclusive<MessageId>) {
+        while !self.begun.is_empty()
+            && let Some((&id, _)) = self.begun.range(ids.clone()).next()
+        {
+            self.begun.remove(&id);
+            self.fragments.remove(id);
+            self.transfers.remove(id);
+        }
+        self.backlog.remove(ids);
+    }
+
+    /// Drops all that is left of a stream.
+    pub(super) fn drop_stream(&mut self, stream: StreamId) {
+        self.streams.remove(stream);
+        self.cut_short(stream.all_batches());
+    }
+
+    /// Drops everything, because the connection has ended.
+    pub(super) fn clear(&mut self) {
+        self.control.clear();
+        self.ready.clear();
+        self.streams = StreamQueues::default();
+        self.begun.clear();
+        self.fragments = Pieces::default();
+        self.transfers = Pieces::default();
+        self.offered.clear();
+        self.backlog.clear();
+    }
+
+    /// The calls whose own message the peer certainly does not have whole.
+    pub(super) fn unfinished_calls(&self) -> impl Iterator<Item = CallId> {
+        let ready = self.ready.iter().map(|message| &message.id);
+        ready.chain(self.begun.keys()).filter(|id| id.stream == 0).map(|id| id.call)
+    }
+
+    /// How many entries there are of the kinds that a peer's frames can cause.
+    #[inline]
+    pub(super) fn answers(&self) -> usize {
+        self.control.len() + self.ready.len()
+    }
+
+    #[inline]
+    pub fn has_probe(&self) -> bool {
+        self.probe || self.probe_answer
+    }
+
+    #[inline]
+    pub fn has_frames(&self) -> bool {
+        self.has_probe() || !self.control.is_empty() || self.has_frames_of_messages()
+    }
+
+    #[inline]
+    fn has_frames_of_messages(&self) -> bool {
+        !(self.ready.is_empty() && self.streams.is_empty() && self.fragments.is_empty())
+    }
+
+    #[inline]
+    pub(super) fn has_messages(&self) -> bool {
+        self.has_frames_of_messages() || !self.begun.is_empty()
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        !self.has_frames() && self.begun.is_empty()
+    }
+
+    pub fn fill_with_probes(&mut self, out: &mut impl Sink) {
+        self.probe = self.probe && !Frame::Probe.write(out);
+        self.probe_answer = self.probe_answer && !Frame::ProbeAnswer.write(out);
+    }
+
+    pub fn fill_with_control(&mut self, out: &mut impl Sink) {
+        self.fill_with_probes(out);
+        while self.control.front().is_some_and(|frame| frame.write(out)) {
+            self.control.pop_front();
+        }
+    }
+
+    /// Packs one send with as many frames as fit. With [`MIN_ROOM`] bytes of room, it always
+    /// makes progress.
+    pub fn fill(&mut self, out: &mut impl Sink) {
+        if self.has_probe() || !self.control.is_empty() {
+            self.fill_with_control(out);
+            if !self.control.is_empty() {
+                return;
+            }
+        }
+        if self.streams.is_empty() && self.fragments.is_empty() {
+            self.fill_with_calls(out);
+        }
+        if self.has_frames_of_messages() {
+            self.fill_in_turns(out);
+        }
+    }
+
+    fn fill_in_turns(&mut self, out: &mut impl Sink) {
+        self.first = self.first.next();
+        // Fragments come last as well, for the messages that begin in this send.
+        for traffic in [self.first, self.first.next(), self.first.next().next(), Traffic::Fragments]
+        {
+            match traffic {
+                Traffic::Calls => self.fill_with_calls(out),
+                Traffic::Streams => self.fill_with_streams(out),
+                Traffic::Fragments => self.fill_with_fragments(out),
+            }
+        }
+    }
+
+    fn fill_with_calls(&mut self, out: &mut impl Sink) {
+        while let Some(sent) = self.ready.front().and_then(|message| write_head(message, out))
+            && let Some(message) = self.ready.pop_front()
+        {
+            for stream in message.id.call.streams(message.payload.streams) {
+                self.streams.resume(stream);
+            }
+            self.queue_rest(message, sent);
+        }
+    }
+
+    fn fill_with_streams(&mut self, out: &mut impl Sink) {
+        while let Some((stream, entry)) = self.streams.peek() {
+            let sent = match entry {
+                Entry::Batch(batch) => write_head(batch, out),
+                Entry::Signal(signal) => {
+                    Frame::Stream(stream, signal.clone()).write(out).then_some(0)
+                }
+            };
+            let Some(sent) = sent else { return };
+            self.has_moved = true;
+            if let Some(Entry::Batch(batch)) = self.streams.pop() {
+                self.queue_rest(batch, sent);
+            }
+        }
+    }
+
+    /// Goes on with a message whose head has carried `sent` bytes.
+    #[inline]
+    fn queue_rest(&mut self, Message { id, payload, .. }: Message, sent: usize) {
+        self.has_moved = true;
+        if sent == payload.body.len() && payload.attachments.is_empty() {
+            self.backlog.remove(id.alone());
+            return;
+        }
+        if sent < payload.body.len() {
+            let place = Place { id, part: 0, offset: sent as u32 };
+            self.queue_part(place, payload.body.slice(sent..).into());
+        }
+        for (part, data) in (1..).zip(payload.attachments) {
+            self.queue_part(Place { id, part, offset: 0 }, data);
+        }
+    }
+
+    fn queue_part(&mut self, place: Place, data: Bulk) {
+        *self.begun.entry(place.id).or_default() += data.len();
+        let is_bulk = self.has_bulk_path && data.len() >= BULK_THRESHOLD;
+        let pieces = if is_bulk { &mut self.transfers } else { &mut self.fragments };
+        pieces.push(Piece { place, data });
+    }
+
+    fn fill_with_fragments(&mut self, out: &mut impl Sink) {
+        while out.room() >= MIN_FRAGMENT
+            && let Some(piece) =
+                self.fragments.take((out.room() - FRAGMENT_OVERHEAD).min(MAX_FRAGMENT))
+        {
+            self.note_sent(&piece);
+            piece.place.begin_fragment(piece.data.len(), out);
+            out.put_shared(piece.data);
+        }
+    }
+
+    fn note_sent(&mut self, piece: &Piece) {
+        self.has_moved = true;
+        let id = piece.place.id;
+        let Some(left) = self.begun.get_mut(&id) else { return };
+        *left = left.saturating_sub(piece.data.len());
+        if *left == 0 {
+            self.begun.remove(&id);
+            self.backlog.remove(id.alone());
+        }
+    }
+}
+
+/// Writes a message's first frame if it fits, and returns how much of the body that carries.
+#[inline]
+fn write_head(message: &Message, out: &mut impl Sink) -> Option<usize> {
+    let Message { id, payload, .. } = message;
+    let mut lengths = Vec::new();
+    for bulk in &payload.attachments {
+        lengths.push((bulk.len() as u32).to_le_bytes());
+    }
+    let mut head = Head {
+        id: *id,
+        heading: message.heading(),
+        body_length: payload.body.len() as u32,
+        attachment_lengths: &lengths,
+        streams: payload.streams,
+        data: &payload.body,
+    };
+    let room = out.room().min(MAX_FRAME).checked_sub(head.overhead())?;
+    if head.overhead() + head.data.len() <= MIN_ROOM {
+        // A message that can go whole in the next send waits for that.
+        if head.data.len() > room {
+            return None;
+        }
+        head.begin(out);
+        out.put(head.data);
+    } else {
+        head.data = &head.data[..room.min(head.data.len())];
+        head.begin(out);
+        out.put_shared(payload.body.slice(..head.data.len()).into());
+    }
+    Some(head.data.len())
+}
+
+/// The bulk path's side of the outbox. A piece is taken, and then either offered or sent as
+/// fragments. Its message may be cut short at any point between.
+impl Outbox {
+    #[inline]
+    pub fn has_transfers(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+
+    /// What [`Self::take_transfer`] would cut its piece from.
+    pub fn next_transfer(&self) -> Option<&Bulk> {
+        self.transfers.peek()
+    }
+
+    pub fn take_transfer(&mut self, limit: usize) -> Option<Piece> {
+        self.transfers.take(limit)
+    }
+
+    pub fn offer(&mut self, piece: Piece) {
+        self.control.push_back(Frame::Offer(piece.place, piece.data.len() as u32));
+        self.offered.push_back(piece);
+    }
+
+    pub fn answer_offer(&mut self, accept: bool) {
+        self.control.push_back(if accept { Frame::Accept } else { Frame::Decline });
+    }
+
+    /// The peer has accepted the oldest offer. False if its piece need no longer be sent.
+    pub fn offer_accepted(&mut self) -> bool {
+        let piece = self.offered.pop_front().filter(|piece| self.is_wanted(piece));
+        piece.inspect(|piece| self.note_sent(piece)).is_some()
+    }
+
+    /// The peer has declined the oldest offer. False if its piece need no longer be sent.
+    pub fn offer_declined(&mut self) -> bool {
+        self.offered.pop_front().is_some_and(|piece| self.send_as_fragments(piece))
+    }
+
+    /// False if the piece need no longer be sent.
+    pub fn send_as_fragments(&mut self, piece: Piece) -> bool {
+        let is_wanted = self.is_wanted(&piece);
+        if is_wanted {
+            self.fragments.push(piece);
+        }
+        is_wanted
+    }
+
+    fn is_wanted(&self, piece: &Piece) -> bool {
+        self.begun.contains_key(&piece.place.id)
+    }
+}

@@ -1,0 +1,327 @@
+//! The whole state of one end: routes frames and timeouts to its parts, and ends the connection.
+
+use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
+
+use super::exchange::Exchange;
+use super::frame::{Frame, Head, Heading, Place};
+use super::ids::{CallId, StreamId};
+use super::inbox::{Data, Inbox};
+use super::liveness::Liveness;
+use super::outbox::Outbox;
+use super::role::Role;
+use super::streams::Streams;
+use super::terms::Terms;
+use super::window::Window;
+use crate::codec::Payload;
+use crate::fabric::Side;
+use crate::{Error, ErrorKind};
+
+/// How long a finished connection may take to get its last frames out.
+const CLOSE_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// This end finished, or the peer closed after its goodbye.
+    Orderly,
+    /// The peer closed its socket without a word.
+    Vanished,
+    Failed(Error),
+}
+
+impl Ending {
+    /// What calls and streams that were still under way fail with.
+    pub fn error(&self) -> Error {
+        match self {
+            Self::Orderly => {
+                Error::new(ErrorKind::ConnectionLost, "the peer shut down before the call ended")
+            }
+            Self::Vanished => Error::new(
+                ErrorKind::ConnectionLost,
+                "the connection was closed without a goodbye: the peer's process has probably ended",
+            ),
+            Self::Failed(error) => error.clone(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Open,
+    /// The connection ends once the outbox has been sent.
+    Closing,
+    /// It has had long enough for that.
+    Closed,
+}
+
+/// `R` may be `dyn Role`, for streams, which work alike at both ends.
+pub(crate) struct Machine<R: ?Sized> {
+    pub(super) exchange: Exchange,
+    pub(super) streams: Streams,
+    liveness: Liveness,
+    most_calls: usize,
+    peer_said_goodbye: bool,
+    close_by: Option<Instant>,
+    pub(super) role: R,
+}
+
+impl<R: Role> Machine<R> {
+    pub(super) fn new(role: R, side: Side, terms: &Terms, now: Instant) -> Self {
+        Self {
+            exchange: Exchange::new(terms, now),
+            streams: Streams::new(side, terms),
+            liveness: Liveness::new(terms.peer_silence, now),
+            most_calls: Window::new(terms.agreement.calls).ceiling(),
+            peer_said_goodbye: false,
+            close_by: None,
+            role,
+        }
+    }
+}
+
+/// What a link calls.
+impl<R: Role + ?Sized> Machine<R> {
+    #[inline]
+    pub fn outbox(&mut self) -> &mut Outbox {
+        &mut self.exchange.outbox
+    }
+
+    /// The latest time that the machine has been told.
+    #[inline]
+    pub fn time(&self) -> Instant {
+        self.exchange.now
+    }
+
+    /// Notes that something has come from the peer's process at `now`. While a message is
+    /// unfinished only its progress counts as a sign of life, so that a peer cannot hold its room
+    /// for ever by answering probes.
+    #[inline]
+    pub fn hear(&mut self, now: Instant) {
+        self.exchange.now = now;
+        self.liveness.heard |= self.exchange.inbox.is_empty();
+    }
+
+    #[inline]
+    pub fn on_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
+        match frame {
+            Frame::Head(head) => self.on_head(&head),
+            other => self.on_other_frame(other),
+        }
+    }
+
+    #[inline]
+    fn on_head(&mut self, head: &Head<'_>) -> Result<(), Error> {
+        let Self { exchange, streams, role, .. } = self;
+        if head.heading == Heading::Items {
+            streams.receivers.on_head(exchange, head)
+        } else {
+            role.on_head(exchange, streams, head)
+        }
+    }
+
+    fn on_other_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
+        match frame {
+            Frame::Head(head) => self.on_head(&head)?,
+            Frame::Fragment(place, data) => self.on_piece(place, Data::Borrowed(data))?,
+            Frame::Failure(id, error) => self.on_ended_by_peer(id, Some(error)),
+            Frame::Cancel(id) => self.on_ended_by_peer(id, None),
+            Frame::Stream(id, signal) => self.streams.on_signal(&mut self.exchange, id, signal)?,
+            Frame::Probe => self.exchange.outbox.answer_probe(),
+            Frame::ProbeAnswer => {}
+            Frame::Goodbye => {
+                self.peer_said_goodbye = true;
+                self.role.on_goodbye(&mut self.exchange);
+            }
+            Frame::Abort(cause) => return Err(aborted(cause)),
+            Frame::Offer(..) | Frame::Accept | Frame::Decline => {
+                return Err(Error::violation("a bulk frame came over TCP"));
+            }
+        }
+        Ok(())
+    }
+
+    fn on_ended_by_peer(&mut self, id: CallId, error: Option<Error>) {
+        self.exchange.inbox.abandon(id.message().alone());
+        self.role.on_ended_by_peer(&mut self.exchange, &mut self.streams, id, error);
+    }
+
+    /// The length of the part at `place`, or `None` if it is not wanted.
+    pub fn part_length(&self, place: Place) -> Option<usize> {
+        self.exchange.inbox.part_length(place)
+    }
+
+    /// See [`Inbox::lend`]. With it, a link can fill in a piece while the machine does other work.
+    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Vec<u8>>, Error> {
+        self.exchange.inbox.lend(place, length)
+    }
+
+    pub fn on_piece(&mut self, place: Place, data: Data<'_>) -> Result<(), Error> {
+        let has_bytes = match &data {
+            Data::Borrowed(bytes) => !bytes.is_empty(),
+            Data::Whole(_) => true,
+            Data::Appended(buffer) => buffer.len() > place.offset as usize,
+        };
+        self.liveness.heard |= has_bytes && self.part_length(place).is_some();
+        let Self { exchange, streams, role, .. } = self;
+        let Some(payload) = exchange.inbox.add(place, data)? else { return Ok(()) };
+        if place.id.stream > 0 {
+            streams.receivers.on_payload(exchange, place.id, payload);
+        } else {
+            role.on_payload(exchange, streams, place.id.call, payload);
+        }
+        Ok(())
+    }
+}
+
+/// What the driver calls.
+impl<R: Role + ?Sized> Machine<R> {
+    /// Does what is due at `now`, and says whether the connection goes on.
+    #[inline]
+    pub fn advance(&mut self, now: Instant) -> Result<Progress, Error> {
+        self.exchange.now = now;
+        if now >= self.exchange.timeout {
+            self.on_timeout(now)?;
+        }
+        if self.liveness.is_resting() && (self.liveness.heard || self.is_busy()) {
+            self.liveness.resume_ticking(now);
+            self.exchange.time_out_by(self.liveness.next_tick);
+        }
+        if self.exchange.outbox.answers() > self.most_answers() {
+            return Err(Error::violation("it keeps sending, but reads no answers"));
+        }
+        Ok(if self.role.is_winding_down() { self.wind_down(now) } else { Progress::Open })
+    }
+
+    fn on_timeout(&mut self, now: Instant) -> Result<(), Error> {
+        if now >= self.liveness.next_tick {
+            self.streams.senders.return_idle_credit(&mut self.exchange);
+            let is_busy = self.is_busy();
+            self.liveness.tick(now, is_busy, &mut self.exchange.outbox)?;
+        }
+        self.exchange.timeout = self.liveness.next_tick;
+        self.exchange.timeout_has_moved = true;
+        self.streams.receivers.serve_the_waiting(&mut self.exchange);
+        self.role.on_timeout(&mut self.exchange, &mut self.streams)
+    }
+
+    fn is_busy(&self) -> bool {
+        self.role.calls_in_flight() > 0
+            || !self.exchange.outbox.is_empty()
+            || !self.exchange.inbox.is_empty()
+            || self.streams.senders.hold_spare_credit()
+    }
+
+    /// A peer that keeps to its windows, and reads, cannot make the outbox longer than this.
+    #[inline]
+    fn most_answers(&self) -> usize {
+        4 * self.most_calls + 8 * self.streams.most_at_once() + 64
+    }
+
+    fn wind_down(&mut self, now: Instant) -> Progress {
+        if self.close_by.is_none() && !self.role.wind_down(&mut self.exchange, &self.streams) {
+            return Progress::Open;
+        }
+        let close_by = *self.close_by.get_or_insert(now + CLOSE_TIME);
+        if now >= close_by {
+            return Progress::Closed;
+        }
+        self.exchange.time_out_by(close_by);
+        Progress::Closing
+    }
+
+    /// When [`Self::advance`] must next be called, if that has changed since it was last taken.
+    #[inline]
+    pub fn take_new_timeout(&mut self) -> Option<Instant> {
+        std::mem::take(&mut self.exchange.timeout_has_moved).then_some(self.exchange.timeout)
+    }
+
+    /// Whether [`Self::advance`] must be called soon, although nothing has arrived.
+    #[inline]
+    pub fn must_advance(&self) -> bool {
+        self.exchange.timeout_has_moved || self.role.is_winding_down()
+    }
+
+    /// See [`Role::is_alone`].
+    #[inline]
+    pub fn call_is_alone(&self) -> bool {
+        self.role.is_alone()
+    }
+
+    /// Whether a stream's frames are unlikely to be followed soon by those of another.
+    pub fn stream_is_alone(&self) -> bool {
+        self.streams.senders.len() <= 1 && self.streams.receivers.len() <= 1
+    }
+
+    pub fn calls_in_flight(&self) -> usize {
+        self.role.calls_in_flight()
+    }
+
+    /// The tasks that can go on, which the caller must wake and remove.
+    #[inline]
+    pub fn wakers(&mut self) -> &mut Vec<Waker> {
+        if self.exchange.outbox.backlog.has_line() {
+            let next = self.exchange.outbox.backlog.next_in_line();
+            self.exchange.wake(next);
+        }
+        &mut self.exchange.wakers
+    }
+
+    /// What it means that the peer has closed its end.
+    pub fn ending_at_close(&self) -> Ending {
+        if self.peer_said_goodbye || self.close_by.is_some() {
+            Ending::Orderly
+        } else {
+            Ending::Vanished
+        }
+    }
+
+    /// Fails everything that is under way, because the connection has ended with `cause`.
+    pub fn close(&mut self, cause: &Error) {
+        self.role.on_closed(&mut self.exchange, cause);
+        self.streams.close(&mut self.exchange, cause);
+        self.exchange.outbox.clear();
+        self.exchange.inbox = Inbox::default();
+    }
+}
+
+/// What the two ends of a stream call.
+impl<R: Role + ?Sized> Machine<R> {
+    /// Ready with how many bytes of items the next batch should have at most, or with `None` if
+    /// the stream is over. `waker` is also woken if it is stopped later.
+    pub fn poll_room(&mut self, id: StreamId, waker: &Waker) -> Poll<Option<usize>> {
+        self.streams.senders.poll_room(&mut self.exchange, id, waker)
+    }
+
+    pub fn send_batch(&mut self, id: StreamId, batch: Payload) {
+        self.streams.senders.send(&mut self.exchange, id, batch);
+    }
+
+    /// Ends a stream after the batches that it has been given.
+    pub fn end_stream(&mut self, id: StreamId, outcome: Result<(), Error>) {
+        self.streams.senders.end(&mut self.exchange, id, outcome);
+    }
+
+    /// The next batch; then `None` at the end, or why the stream broke.
+    pub fn poll_batch(
+        &mut self,
+        id: StreamId,
+        waker: &Waker,
+    ) -> Poll<Option<Result<Payload, Error>>> {
+        self.streams.receivers.poll_batch(&mut self.exchange, id, waker)
+    }
+
+    /// The reader is done with the stream, whether or not that has ended.
+    pub fn drop_reader(&mut self, id: StreamId) {
+        self.streams.receivers.remove(&mut self.exchange, id);
+    }
+}
+
+/// The error for a connection that the peer closed with `cause`.
+pub(crate) fn aborted(cause: Error) -> Error {
+    let kind = if cause.kind() == ErrorKind::PathFailed {
+        cause.kind()
+    } else {
+        ErrorKind::ConnectionLost
+    };
+    Error::new(kind, format_args!("the peer closed the connection; in its words: {cause}"))
+}

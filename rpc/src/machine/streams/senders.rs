@@ -1,0 +1,189 @@
+//! The streams that this end sends: their credit, and the batches that wait for more.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
+use std::task::{Poll, Waker, ready};
+
+use super::credit::{BATCH, FIRST_WINDOW, PART_OVERHEAD, cost};
+use crate::Error;
+use crate::codec::Payload;
+use crate::fabric::Side;
+use crate::machine::backlog::Ticket;
+use crate::machine::exchange::{Exchange, register};
+use crate::machine::frame::Signal;
+use crate::machine::ids::{CallId, StreamId};
+use crate::machine::message::Message;
+
+struct Sender {
+    credit: usize,
+    /// Batches that are over the credit. The source is not polled while there are any.
+    held: VecDeque<Message>,
+    next_sequence: u32,
+    /// The signal that follows `held`, once the source has ended.
+    last_signal: Option<Signal>,
+    has_ended: bool,
+    /// Whether the receiver has been told what is missing since it last gave credit.
+    has_asked: bool,
+    /// Whether it has sent anything, or got credit, since the last tick.
+    was_active: bool,
+    /// Of the task that polls the source.
+    waker: Option<Waker>,
+    waits_for_credit: bool,
+    ticket: Option<Ticket>,
+}
+
+impl Sender {
+    fn has_credit(&self) -> bool {
+        self.credit > 0 && self.held.is_empty()
+    }
+
+    /// Sends what the credit allows, and then the end or a request for more.
+    fn flush(&mut self, exchange: &mut Exchange, id: StreamId) {
+        self.was_active = true;
+        let mut wanted = 0;
+        while let Some(batch) = self.held.pop_front() {
+            let cost = cost(batch.payload.length(), batch.payload.attachments.len());
+            if cost > self.credit {
+                self.held.push_front(batch);
+                wanted = cost;
+                break;
+            }
+            self.credit -= cost;
+            exchange.outbox.send_batch(id, batch);
+        }
+        if self.held.is_empty() && self.has_ended {
+            if let Some(signal) = self.last_signal.take() {
+                exchange.outbox.send_signal(id, signal);
+            }
+        } else if !self.has_credit() && !self.has_asked {
+            self.has_asked = true;
+            exchange.outbox.send_signal(id, Signal::Want(wanted as u32));
+        }
+    }
+}
+
+pub(crate) struct Senders {
+    side: Side,
+    streams: BTreeMap<StreamId, Sender>,
+    /// Those that may have more credit than a stream starts with.
+    with_spare_credit: BTreeSet<StreamId>,
+}
+
+impl Senders {
+    pub(super) fn new(side: Side) -> Self {
+        Self { side, streams: BTreeMap::new(), with_spare_credit: BTreeSet::new() }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.streams.len()
+    }
+
+    pub(super) fn belong_to(&self, call: CallId) -> bool {
+        self.streams.range(call.all_streams()).next().is_some()
+    }
+
+    pub(super) fn open(&mut self, id: StreamId) {
+        let sender = Sender {
+            credit: FIRST_WINDOW,
+            held: VecDeque::new(),
+            next_sequence: 0,
+            last_signal: None,
+            has_ended: false,
+            has_asked: false,
+            was_active: false,
+            waker: None,
+            waits_for_credit: false,
+            ticket: None,
+        };
+        self.streams.insert(id, sender);
+    }
+
+    pub fn poll_room(
+        &mut self,
+        exchange: &mut Exchange,
+        id: StreamId,
+        waker: &Waker,
+    ) -> Poll<Option<usize>> {
+        let Some(sender) = self.streams.get_mut(&id) else { return Poll::Ready(None) };
+        register(&mut sender.waker, waker);
+        sender.waits_for_credit = !sender.has_credit();
+        if sender.waits_for_credit {
+            return Poll::Pending;
+        }
+        ready!(exchange.outbox.backlog.poll_turn(&mut sender.ticket, waker));
+        Poll::Ready(Some(sender.credit.saturating_sub(PART_OVERHEAD).min(BATCH)))
+    }
+
+    pub fn send(&mut self, exchange: &mut Exchange, id: StreamId, payload: Payload) {
+        let Some(sender) = self.streams.get_mut(&id) else { return };
+        let batch = Message { id: id.batch(sender.next_sequence), request: None, payload };
+        sender.next_sequence = sender.next_sequence.wrapping_add(1);
+        // A client grants what a batch needs at once, so only one that misbehaves makes a server
+        // hold any for long. A server does not, and its stalled readers must not stop the others.
+        if self.side == Side::Server {
+            exchange.outbox.backlog.add(batch.id, &batch.payload);
+        }
+        sender.held.push_back(batch);
+        sender.flush(exchange, id);
+    }
+
+    pub fn end(&mut self, exchange: &mut Exchange, id: StreamId, outcome: Result<(), Error>) {
+        let Some(sender) = self.streams.get_mut(&id) else { return };
+        sender.last_signal = Some(outcome.map_or_else(Signal::Break, |()| Signal::End));
+        sender.has_ended = true;
+        sender.waker = None;
+        exchange.outbox.backlog.leave(&mut sender.ticket);
+        sender.flush(exchange, id);
+    }
+
+    pub(super) fn on_credit(&mut self, exchange: &mut Exchange, id: StreamId, bytes: usize) {
+        let Some(sender) = self.streams.get_mut(&id) else { return };
+        sender.credit = sender.credit.saturating_add(bytes).min(u32::MAX as usize);
+        sender.has_asked = false;
+        sender.flush(exchange, id);
+        if sender.waits_for_credit && sender.has_credit() {
+            exchange.wake(sender.waker.take());
+        }
+        if sender.credit > FIRST_WINDOW {
+            self.with_spare_credit.insert(id);
+        }
+    }
+
+    #[inline]
+    pub fn hold_spare_credit(&self) -> bool {
+        !self.with_spare_credit.is_empty()
+    }
+
+    /// Called at each tick. Credit ties up the receiver's memory, so an idle stream keeps none
+    /// beyond its first.
+    pub fn return_idle_credit(&mut self, exchange: &mut Exchange) {
+        self.with_spare_credit.retain(|&id| {
+            let Some(sender) = self.streams.get_mut(&id) else { return false };
+            let spare = sender.credit.saturating_sub(FIRST_WINDOW);
+            if std::mem::take(&mut sender.was_active) || spare == 0 {
+                return spare > 0;
+            }
+            if !(sender.has_ended && sender.held.is_empty()) {
+                sender.credit -= spare;
+                exchange.outbox.send_signal(id, Signal::Return(spare as u32));
+            }
+            false
+        });
+    }
+
+    /// Forgets a stream, and has its source dropped.
+    pub(super) fn remove(&mut self, exchange: &mut Exchange, id: StreamId) {
+        let Some(mut sender) = self.streams.remove(&id) else { return };
+        self.with_spare_credit.remove(&id);
+        exchange.outbox.backlog.leave(&mut sender.ticket);
+        exchange.outbox.drop_stream(id);
+        exchange.wake(sender.waker);
+    }
+
+    pub(super) fn remove_all(&mut self, exchange: &mut Exchange, ids: RangeInclusive<StreamId>) {
+        while let Some((&id, _)) = self.streams.range(ids.clone()).next() {
+            self.remove(exchange, id);
+        }
+    }
+}

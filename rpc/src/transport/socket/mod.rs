@@ -1,0 +1,270 @@
+//! Frames over a stream of bytes: a TCP socket, or a pipe in memory.
+//!
+//! The bytes of a large value are not copied here. They are written from where they are, and read
+//! into the buffer that becomes the value.
+
+mod input;
+mod output;
+#[cfg(test)]
+mod tests;
+
+use std::future::poll_fn;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::BufMut;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+
+use self::input::InputBuffer;
+use self::output::OutputBuffer;
+use super::guarded::Guarded;
+use crate::machine::frame::{Frame, Place};
+use crate::machine::{Data, Machine, Role, aborted};
+use crate::stats::Counters;
+use crate::{Error, ErrorKind};
+
+/// Writes in a row before other tasks get a turn.
+const BURST: usize = 8;
+/// Frames that are taken before their answers go out.
+const FRAMES_PER_RECEIVE: usize = 16;
+/// How long a closing end waits for the peer's close.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// What a link found when it looked for input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Input {
+    /// Some, which the machine now has. There may be more.
+    Received,
+    /// Some, and the link wants to be asked again only after other tasks have run.
+    ReceivedAll,
+    /// None. It has arranged a wake-up.
+    Waiting,
+    /// None. It wants to be asked again after other tasks have run.
+    Polling,
+    /// The peer closed its end, and all that came before has been delivered.
+    Closed,
+}
+
+pub(crate) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> ByteStream for T {}
+
+pub(crate) struct SocketLink {
+    stream: Box<dyn ByteStream>,
+    input: InputBuffer,
+    /// Whether `input` may hold whole frames.
+    has_frames: bool,
+    /// The place and number of the bytes that are still to come of a fragment.
+    fragment: Option<(Place, usize)>,
+    output: OutputBuffer,
+    /// A write has found the connection closed. The reading side finds the same, after the last
+    /// replies before it.
+    is_broken: bool,
+}
+
+impl SocketLink {
+    pub fn new(stream: impl ByteStream) -> Self {
+        Self {
+            stream: Box::new(stream),
+            input: InputBuffer::default(),
+            has_frames: false,
+            fragment: None,
+            output: OutputBuffer::default(),
+            is_broken: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn receive<R: Role + ?Sized>(
+        &mut self,
+        context: &mut Context<'_>,
+        machine: &Guarded<R>,
+        counters: &Counters,
+        now: Instant,
+    ) -> Result<Input, Error> {
+        if !self.has_frames {
+            if let Some((place, length)) = self.fragment
+                && let Some(buffer) = machine.with(|machine| machine.lend(place, length))?
+            {
+                return self.read_into_value(context, machine, counters, (place, length), buffer);
+            }
+            let input = count(self.input.poll_fill(context, &mut *self.stream), counters)?;
+            if input != Input::Received {
+                return Ok(input);
+            }
+        }
+        machine.with(|machine| {
+            machine.hear(now);
+            self.pass_frames(machine)
+        })?;
+        Ok(Input::Received)
+    }
+
+    fn read_into_value<R: Role + ?Sized>(
+        &mut self,
+        context: &mut Context<'_>,
+        machine: &Guarded<R>,
+        counters: &Counters,
+        (place, length): (Place, usize),
+        mut buffer: Vec<u8>,
+    ) -> Result<Input, Error> {
+        let space = &mut (&mut buffer).limit(length);
+        let read = tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), context, space);
+        self.advance_fragment(buffer.len() - place.offset as usize);
+        machine.with(|machine| machine.on_piece(place, Data::Appended(buffer)))?;
+        count(read, counters)
+    }
+
+    fn advance_fragment(&mut self, bytes: usize) {
+        self.fragment = self
+            .fragment
+            .map(|(place, length)| (place.after(bytes), length - bytes))
+            .filter(|&(_, length)| length > 0);
+    }
+
+    #[inline]
+    fn pass_frames<R: Role + ?Sized>(&mut self, machine: &mut Machine<R>) -> Result<(), Error> {
+        if self.fragment.is_some() {
+            self.pass_part_of_fragment(machine)?;
+        }
+        let mut unread = self.input.unread();
+        let mut allowance = FRAMES_PER_RECEIVE;
+        while allowance > 0
+            && !unread.is_empty()
+            && let Some(frame) = Frame::read(&mut unread)?
+        {
+            machine.on_frame(frame)?;
+            allowance -= 1;
+        }
+        self.has_frames = allowance == 0 && !unread.is_empty();
+        if self.has_frames || unread.is_empty() {
+            self.input.keep_last(unread.len());
+            return Ok(());
+        }
+        self.fragment = Frame::read_start_of_fragment(&mut unread);
+        self.input.keep_last(unread.len());
+        self.pass_part_of_fragment(machine)
+    }
+
+    /// Passes on what the input buffer has of the fragment under way.
+    fn pass_part_of_fragment<R: Role + ?Sized>(
+        &mut self,
+        machine: &mut Machine<R>,
+    ) -> Result<(), Error> {
+        let Some((place, length)) = self.fragment else { return Ok(()) };
+        let unread = self.input.unread();
+        let (data, rest) = unread.split_at(length.min(unread.len()));
+        let (taken, left) = (data.len(), rest.len());
+        // Room for all of the fragment at once, so that the buffer need not move.
+        if let Some(buffer) = machine.lend(place, length)? {
+            machine.on_piece(place, Data::Appended(buffer))?;
+            self.input.expect_large_values();
+        }
+        machine.on_piece(place, Data::Borrowed(&self.input.unread()[..taken]))?;
+        self.input.keep_last(left);
+        self.advance_fragment(taken);
+        Ok(())
+    }
+
+    /// For a socket that carries no calls: ready once the peer has closed it, with the cause if
+    /// it gave one.
+    pub(super) fn poll_closed(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let misused = || Error::violation("it used the TCP socket of an RDMA connection");
+        loop {
+            match ready!(self.input.poll_fill(context, &mut *self.stream)) {
+                Ok(0) => return Poll::Ready(Ok(())),
+                Ok(_) => {}
+                Err(error) if is_close(&error) => return Poll::Ready(Ok(())),
+                Err(error) => return Poll::Ready(Err(socket_error(&error))),
+            }
+            match Frame::read(&mut self.input.unread())? {
+                Some(Frame::Abort(cause)) => return Poll::Ready(Err(aborted(cause))),
+                Some(_) => return Poll::Ready(Err(misused())),
+                None => {}
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_unwritten(&self) -> bool {
+        !self.output.is_empty()
+    }
+
+    #[inline]
+    pub(super) fn poll_send<R: Role + ?Sized>(
+        &mut self,
+        context: &mut Context<'_>,
+        machine: &Guarded<R>,
+        counters: &Counters,
+    ) -> Poll<Result<(), Error>> {
+        let mut has_more = true;
+        for _ in 0..BURST {
+            if self.is_broken {
+                return Poll::Pending;
+            }
+            if self.output.is_empty() && has_more {
+                has_more = machine.with(|machine| {
+                    machine.outbox().fill(&mut self.output);
+                    machine.outbox().has_frames()
+                });
+            }
+            if self.output.is_empty() {
+                return Poll::Ready(Ok(()));
+            }
+            match ready!(self.output.poll_write(context, &mut *self.stream)) {
+                Ok(count) => {
+                    counters.sends.add(1);
+                    counters.frame_bytes_sent.add(count);
+                }
+                Err(error) if is_close(&error) => self.is_broken = true,
+                Err(error) => return Poll::Ready(Err(socket_error(&error))),
+            }
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Closing a socket with unread input resets it, which can destroy what was last written.
+    /// So this end only stops writing, and reads on until the peer has closed too.
+    pub(super) async fn close(mut self, cause: Option<&Error>) {
+        let mut last_words = Vec::new();
+        if let Some(cause) = cause {
+            Frame::Abort(cause.clone()).write(&mut last_words);
+        }
+        let farewell = async {
+            while !self.output.is_empty() {
+                poll_fn(|context| self.output.poll_write(context, &mut *self.stream)).await?;
+            }
+            self.stream.write_all(&last_words).await?;
+            self.stream.shutdown().await?;
+            tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
+        };
+        // The peer may well be gone; there is nothing more to do for it.
+        let _ = tokio::time::timeout(LINGER, farewell).await;
+    }
+}
+
+/// Counts the bytes of a read, and says what it has found.
+#[inline]
+fn count(read: Poll<io::Result<usize>>, counters: &Counters) -> Result<Input, Error> {
+    match read {
+        Poll::Pending => Ok(Input::Waiting),
+        Poll::Ready(Ok(0)) => Ok(Input::Closed),
+        Poll::Ready(Ok(bytes)) => {
+            counters.frame_bytes_received.add(bytes);
+            Ok(Input::Received)
+        }
+        Poll::Ready(Err(error)) if is_close(&error) => Ok(Input::Closed),
+        Poll::Ready(Err(error)) => Err(socket_error(&error)),
+    }
+}
+
+fn is_close(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe)
+}
+
+fn socket_error(error: &io::Error) -> Error {
+    Error::new(ErrorKind::ConnectionLost, format_args!("the TCP connection failed: {error}"))
+}
