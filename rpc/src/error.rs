@@ -107,10 +107,14 @@ error_kinds! {
 ///
 /// The text is a diagnosis and may have several lines: what failed, the facts, what to try.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Arc<Details>);
+
+/// Behind a pointer, so that a `Result` costs the calls that succeed next to nothing.
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
     kind: ErrorKind,
     may_have_run: bool,
-    text: Arc<str>,
+    text: String,
 }
 
 impl Error {
@@ -118,7 +122,7 @@ impl Error {
     const MAX_WIRE_TEXT: usize = 3000;
 
     pub(crate) fn new(kind: ErrorKind, text: impl Display) -> Self {
-        Self { kind, may_have_run: false, text: text.to_string().into() }
+        Self(Arc::new(Details { kind, may_have_run: false, text: text.to_string() }))
     }
 
     pub(crate) fn violation(what: impl Display) -> Self {
@@ -127,27 +131,32 @@ impl Error {
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 
     /// Whether the server may have started the call's handler. If not, the call certainly had
     /// no effect and is safe to repeat.
     pub fn may_have_run(&self) -> bool {
-        self.may_have_run
+        self.0.may_have_run
     }
 
-    pub(crate) fn with_may_have_run(self, may_have_run: bool) -> Self {
-        Self { may_have_run, ..self }
+    pub(crate) fn with_may_have_run(mut self, may_have_run: bool) -> Self {
+        Arc::make_mut(&mut self.0).may_have_run = may_have_run;
+        self
+    }
+
+    fn with_text(&self, text: String) -> Self {
+        Self(Arc::new(Details { text, ..*self.0 }))
     }
 
     /// Puts `context` in front of the first line.
     pub(crate) fn within(self, context: impl Display) -> Self {
-        Self { text: format!("{context}: {}", self.text).into(), ..self }
+        self.with_text(format!("{context}: {self}"))
     }
 
     /// Adds an indented line.
     pub(crate) fn fact(self, line: impl Display) -> Self {
-        Self { text: format!("{}\n  {line}", self.text).into(), ..self }
+        self.with_text(format!("{self}\n  {line}"))
     }
 
     /// Adds the next thing to try.
@@ -156,31 +165,32 @@ impl Error {
     }
 
     pub(crate) fn headline(&self) -> &str {
-        self.text.lines().next().unwrap_or_default()
+        self.0.text.lines().next().unwrap_or_default()
     }
 
     pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        out.extend((self.kind as u16).to_le_bytes());
-        out.push(self.may_have_run.into());
-        put_text(out, &self.text, Self::MAX_WIRE_TEXT);
+        out.extend((self.0.kind as u16).to_le_bytes());
+        out.push(self.0.may_have_run.into());
+        put_text(out, &self.0.text, Self::MAX_WIRE_TEXT);
     }
 
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let kind = ErrorKind::from_code(reader.u16()?);
-        Ok(Self { kind, may_have_run: reader.u8()? != 0, text: reader.paragraph()?.into() })
+        let may_have_run = reader.u8()? != 0;
+        Ok(Self(Arc::new(Details { kind, may_have_run, text: reader.paragraph()? })))
     }
 }
 
 impl Display for Error {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&self.text)
+        out.write_str(&self.0.text)
     }
 }
 
 impl fmt::Debug for Error {
     /// Keeps the diagnosis readable when `main` returns it or a test unwraps it.
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:?}: {}", self.kind, self.text)
+        write!(out, "{:?}: {}", self.0.kind, self.0.text)
     }
 }
 

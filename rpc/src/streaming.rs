@@ -92,7 +92,7 @@ impl<T> Stream for Streaming<T> {
         let slot = self.get_mut().items.get_mut();
         let Some(items) = slot else { return Poll::Ready(None) };
         let next = items.as_mut().poll_next(context);
-        if let Poll::Ready(None | Some(Err(_))) = next {
+        if matches!(&next, Poll::Ready(None | Some(Err(_)))) {
             *slot = None;
         }
         next

@@ -52,10 +52,10 @@ fn check(transport: Transport) -> Result<(), Box<dyn std::error::Error>> {
         })
     };
     call_often(false);
-    // The handler's future, and its task unless it is inline; and now and then a new chunk.
-    for (is_inline, each) in [(false, 2), (true, 1)] {
+    // The handler's future, and no task.
+    for is_inline in [false, true] {
         let count = allocation_counter::measure(|| call_often(is_inline)).count_total;
-        assert!((each * CALLS..each * CALLS + CALLS / 10).contains(&count), "{count}");
+        assert!((CALLS..CALLS + CALLS / 10).contains(&count), "{count}");
     }
 
     let mut idle = Vec::with_capacity(2 * STREAMS);
@@ -76,14 +76,14 @@ fn check(transport: Transport) -> Result<(), Box<dyn std::error::Error>> {
 }
 
 #[test]
-fn over_tcp_a_call_allocates_twice_and_an_idle_stream_holds_no_buffer()
+fn over_tcp_a_call_allocates_once_and_an_idle_stream_holds_no_buffer()
 -> Result<(), Box<dyn std::error::Error>> {
     check(Transport::Tcp)
 }
 
 #[test]
 #[ignore = "needs an RDMA device: run integration/test"]
-fn over_rdma_a_call_allocates_twice_and_an_idle_stream_holds_no_buffer()
+fn over_rdma_a_call_allocates_once_and_an_idle_stream_holds_no_buffer()
 -> Result<(), Box<dyn std::error::Error>> {
     check(Transport::Rdma)
 }

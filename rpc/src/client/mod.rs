@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use self::dialer::Dialer;
 pub(crate) use self::dialer::Target;
 use self::session::Session;
-use crate::codec::{self, Encoded, Form, Payload, Shape, Source};
+use crate::codec::{self, Form, Payload, Shape, Sources};
 use crate::handshake::Established;
 use crate::machine::{CallId, Request, Unanswered};
 use crate::metadata::Metadata;
@@ -110,8 +110,9 @@ impl Connection {
         arguments: A,
     ) -> Result<R, Error> {
         let limits = self.dialer.endpoint.limits();
-        let Encoded { payload, mut sources } =
-            codec::encode(&arguments, Form::Arguments(names), limits.message_size)
+        let mut sources = Sources::new();
+        let payload =
+            codec::encode(&arguments, Form::Arguments(names), limits.message_size, &mut sources)
                 .map_err(|error| self.describe("the arguments of", method, error))?;
         drop(arguments);
         if self.metadata.bytes().len() > Metadata::MAX_BYTES {
@@ -121,21 +122,29 @@ impl Connection {
         let start = now();
 
         // Usually there is a session, and it takes the call.
-        let replied = match self.dialer.open_session() {
-            Some(session) => {
-                let reply = session.call(request, &mut sources, start, self.timeout).await;
-                reply.map(|(id, payload)| (session, id, payload))
-            }
-            None => Err(Unanswered::Unsent(Box::new(request))),
+        let unanswered = match self.dialer.open_session() {
+            Some(session) => match session.call(request, &mut sources, start, self.timeout).await {
+                Ok((id, reply)) => return self.decode(method, &session, id, reply),
+                Err(unanswered) => unanswered,
+            },
+            None => Unanswered::Unsent(Box::new(request)),
         };
-        let (session, id, payload) = match replied {
-            Ok(replied) => replied,
-            Err(unanswered) => Box::pin(self.try_other_sessions(unanswered, sources, start))
-                .await
-                .map_err(|error| self.describe("the call of", method, error))?,
-        };
-        let readers = session.readers(id, method, payload.streams);
-        codec::decode(payload, readers, Form::Reply, limits.nesting)
+        let (session, id, reply) = Box::pin(self.try_other_sessions(unanswered, sources, start))
+            .await
+            .map_err(|error| self.describe("the call of", method, error))?;
+        self.decode(method, &session, id, reply)
+    }
+
+    #[inline]
+    fn decode<R: Serialize + DeserializeOwned>(
+        &self,
+        method: &'static str,
+        session: &Session,
+        id: CallId,
+        reply: Payload,
+    ) -> Result<R, Error> {
+        let readers = &mut session.readers(id, method, reply.streams);
+        codec::decode(reply, readers, Form::Reply, self.dialer.endpoint.limits().nesting)
             .map_err(|error| self.describe("the reply of", method, error).with_may_have_run(true))
     }
 
@@ -143,7 +152,7 @@ impl Connection {
     async fn try_other_sessions(
         &self,
         mut unanswered: Unanswered,
-        mut sources: Vec<Box<dyn Source>>,
+        mut sources: Sources,
         start: Instant,
     ) -> Result<Replied, Error> {
         let deadline = start + self.timeout;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use tracing::Instrument;
+use tracing::Span;
 
 use crate::Endpoint;
-use crate::codec::{BatchReader, Payload, Source};
+use crate::codec::{Payload, ReaderSlot, Sources};
 use crate::handshake::Established;
 use crate::machine::{CallId, Calling, Ending, Machine, Quota, Request, Unanswered};
 use crate::stats::Monitor;
@@ -36,7 +36,7 @@ impl Session {
             driver.close(&ending).await;
             drop(registration);
         };
-        tokio::spawn(task.in_current_span());
+        transport::spawn_in(&Span::current(), task);
         Arc::new(Self(shared))
     }
 
@@ -54,7 +54,7 @@ impl Session {
     pub fn call<'a>(
         &'a self,
         request: Request,
-        sources: &'a mut Vec<Box<dyn Source>>,
+        sources: &'a mut Sources,
         now: Instant,
         timeout: Duration,
     ) -> Call<'a> {
@@ -63,12 +63,7 @@ impl Session {
 
     /// The readers of the `count` streams of a call's reply.
     #[inline]
-    pub fn readers(
-        &self,
-        id: CallId,
-        method: &'static str,
-        count: u8,
-    ) -> Vec<Box<dyn BatchReader>> {
+    pub fn readers(&self, id: CallId, method: &'static str, count: u8) -> Vec<ReaderSlot> {
         transport::readers(&self.0, id, method, count)
     }
 }
@@ -84,7 +79,7 @@ pub(super) struct Call<'a> {
     shared: &'a Arc<Shared<Calling>>,
     /// Until the first poll.
     request: Option<Request>,
-    sources: &'a mut Vec<Box<dyn Source>>,
+    sources: &'a mut Sources,
     now: Instant,
     timeout: Duration,
     /// While the machine has the call.

@@ -4,9 +4,7 @@
 use std::ops::Range;
 use std::task::Context;
 
-use bytes::{Bytes, BytesMut};
-
-use super::payload::Payload;
+use super::payload::{Parts, Payload};
 use crate::{Bulk, Error};
 
 const PREFIX: usize = 4;
@@ -17,6 +15,9 @@ pub(crate) trait Source: Send {
     fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Filled;
 }
 
+/// Those of one message's streams, in order.
+pub(crate) type Sources = Vec<Box<dyn Source>>;
+
 /// Why a source has stopped filling a batch.
 pub(crate) enum Filled {
     Full,
@@ -26,10 +27,12 @@ pub(crate) enum Filled {
 }
 
 pub(crate) struct Batch {
-    body: BytesMut,
+    body: Vec<u8>,
     /// Where the last whole item starts and ends. A failure can leave part of one after it.
     last_item: Range<usize>,
     attachments: Vec<Bulk>,
+    /// How many of those belong to the last whole item.
+    last_attachments: usize,
     room: usize,
     item_limit: usize,
     expected_length: usize,
@@ -39,27 +42,29 @@ impl Batch {
     /// A batch that is full at `room` bytes. It takes no memory before its first item.
     pub fn new(room: usize, item_limit: usize, expected_length: usize) -> Self {
         Self {
-            body: BytesMut::new(),
+            body: Vec::new(),
             last_item: 0..0,
             attachments: Vec::new(),
+            last_attachments: 0,
             room,
             item_limit,
             expected_length: expected_length.min(room),
         }
     }
 
-    /// Adds an item. `encode` appends its body, within the limit, and returns its attachments.
+    /// Adds an item. `encode` appends its body, within the limit, and its attachments.
     #[inline]
     pub(super) fn push(
         &mut self,
-        encode: impl FnOnce(&mut BytesMut, usize) -> Result<Vec<Bulk>, Error>,
+        encode: impl FnOnce(&mut Vec<u8>, &mut Vec<Bulk>, usize) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let start = self.body.len();
         if start == 0 {
             self.body.reserve(self.expected_length);
         }
         self.body.extend_from_slice(&[0; PREFIX]);
-        self.attachments = encode(&mut self.body, self.item_limit)?;
+        encode(&mut self.body, &mut self.attachments, self.item_limit)?;
+        self.last_attachments = self.attachments.len();
         let length = (self.body.len() - start - PREFIX) as u32;
         self.body[start..start + PREFIX].copy_from_slice(&length.to_le_bytes());
         self.last_item = start..self.body.len();
@@ -75,48 +80,50 @@ impl Batch {
     /// The messages to send. An item that goes over the room has one of its own, so that those
     /// before it need not wait for the credit that it takes.
     pub fn finish(self) -> [Option<Payload>; 2] {
-        let Self { mut body, last_item, attachments, room, .. } = self;
+        let Self { mut body, last_item, mut attachments, last_attachments, room, .. } = self;
         body.truncate(last_item.end);
+        attachments.truncate(last_attachments);
         let is_over = body.len() > room || !attachments.is_empty();
-        let earlier = (is_over && last_item.start > 0).then(|| {
-            let earlier = Bytes::copy_from_slice(&body.split_to(last_item.start));
-            Payload { body: earlier, ..Payload::default() }
-        });
-        let rest = (!body.is_empty()).then(|| {
-            // What waits to be sent is counted by its length, so it must not hold much more.
-            let is_wasteful = body.capacity() > 2 * body.len() || last_item.start > body.len();
-            let body = if is_wasteful { Bytes::copy_from_slice(&body) } else { body.freeze() };
-            Payload { body, attachments, streams: 0 }
-        });
-        [earlier, rest]
+        if is_over && last_item.start > 0 {
+            let last = body.split_off(last_item.start);
+            [message(body, Vec::new()), message(last, attachments)]
+        } else {
+            [message(body, attachments), None]
+        }
     }
+}
+
+fn message(mut body: Vec<u8>, attachments: Vec<Bulk>) -> Option<Payload> {
+    // What waits to be sent is counted by its length, so it must not hold much more.
+    if body.capacity() > 2 * body.len() {
+        body.shrink_to_fit();
+    }
+    (!body.is_empty()).then(|| Payload::new(body, attachments, 0))
 }
 
 /// A received batch, from which items are taken one by one.
 pub(super) struct Unpacker {
-    body: Bytes,
+    batch: Payload,
     position: usize,
-    attachments: Vec<Bulk>,
 }
 
 impl Unpacker {
-    pub fn new(Payload { body, attachments, .. }: Payload) -> Self {
-        Self { body, position: 0, attachments }
+    pub fn new(batch: Payload) -> Self {
+        Self { batch, position: 0 }
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.position == self.body.len()
+        self.position == self.batch.body.len()
     }
 
     /// The next item's body and attachments, or `None` if the batch is malformed.
     #[inline]
-    pub fn next(&mut self) -> Option<(&[u8], Vec<Bulk>)> {
-        let (length, rest) = self.body[self.position..].split_first_chunk::<PREFIX>()?;
+    pub fn next(&mut self) -> Option<(&[u8], &mut [Bulk])> {
+        let Parts { body, attachments, .. } = &mut *self.batch;
+        let (length, rest) = body[self.position..].split_first_chunk::<PREFIX>()?;
         let (item, later) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
         self.position += PREFIX + item.len();
-        let attachments =
-            if later.is_empty() { std::mem::take(&mut self.attachments) } else { Vec::new() };
-        Some((item, attachments))
+        Some((item, if later.is_empty() { attachments } else { &mut [] }))
     }
 }

@@ -47,7 +47,7 @@ impl Serialize for Large<'_> {
 }
 
 impl<'de> Deserialize<'de> for Bulk {
-    #[inline]
+    #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
             deserializer.deserialize_byte_buf(BulkVisitor)

@@ -53,13 +53,20 @@ pub(super) fn not_decoded(error: DecodeError) -> Error {
 }
 
 #[cold]
-pub(super) fn stream_in_item() -> Error {
-    bad_message("it holds a stream, which only arguments and replies can")
-}
-
-#[cold]
 pub(super) fn cut_short() -> Error {
     misfit("bytes are missing at its end")
+}
+
+/// For a value that has not used up its message.
+#[cold]
+pub(super) fn left_over([bytes, bulk_values, streams]: [usize; 3]) -> Error {
+    if bytes > 0 {
+        misfit(format_args!("it has {bytes} trailing bytes"))
+    } else if bulk_values > 0 {
+        misfit(format_args!("it has {bulk_values} bulk values too many"))
+    } else {
+        misfit(format_args!("it has {streams} streams too many"))
+    }
 }
 
 /// For bytes that do not fit the type.

@@ -4,27 +4,26 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
+use std::slice::IterMut;
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
 use super::handover::{self, BULK, Parcel, STREAM};
-use super::payload::BatchReader;
+use super::payload::ReaderSlot;
 use crate::Bulk;
 
-/// What has come beside a body, last first, so that the next of each is quick to take.
-pub(super) struct Beside {
-    pub attachments: Vec<Bulk>,
-    pub readers: Vec<Box<dyn BatchReader>>,
+/// What has come beside a body, and has not been taken yet.
+pub(super) struct Beside<'s> {
+    pub attachments: IterMut<'s, Bulk>,
+    pub readers: IterMut<'s, ReaderSlot>,
 }
 
-impl Beside {
+impl<'s> Beside<'s> {
     #[inline]
-    pub fn new(mut attachments: Vec<Bulk>, mut readers: Vec<Box<dyn BatchReader>>) -> Self {
-        attachments.reverse();
-        readers.reverse();
-        Self { attachments, readers }
+    pub fn new(attachments: &'s mut [Bulk], readers: &'s mut [ReaderSlot]) -> Self {
+        Self { attachments: attachments.iter_mut(), readers: readers.iter_mut() }
     }
 }
 
@@ -33,18 +32,23 @@ pub(super) struct Supply<'s> {
     /// How many elements its collections may still claim. An element takes at least one byte
     /// unless its type is empty, and nothing else stops 2^64 of those.
     elements: Cell<usize>,
-    beside: RefCell<&'s mut Beside>,
+    beside: RefCell<Beside<'s>>,
 }
 
 impl<'s> Supply<'s> {
     const EMPTY_ELEMENTS: usize = 1 << 16;
 
     #[inline]
-    pub fn new(body_length: usize, beside: &'s mut Beside) -> Self {
+    pub fn new(body_length: usize, beside: Beside<'s>) -> Self {
         Self {
             elements: Cell::new(body_length.saturating_add(Self::EMPTY_ELEMENTS)),
             beside: RefCell::new(beside),
         }
+    }
+
+    #[inline]
+    pub fn leftovers(self) -> Beside<'s> {
+        self.beside.into_inner()
     }
 
     #[inline]
@@ -92,7 +96,7 @@ pub(super) struct Guard<'a, 's, T> {
 impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Guard<'_, '_, S> {
     type Value = S::Value;
 
-    #[inline]
+    #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<S::Value, D::Error> {
         self.inner.deserialize(self.bounds.wrap(deserializer))
     }
@@ -153,7 +157,8 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, '_, D> {
         match name {
             BULK => self.inner.deserialize_option(BulkFinder(visitor, self.bounds.supply)),
             STREAM => {
-                let reader = self.bounds.supply.beside.borrow_mut().readers.pop();
+                let reader =
+                    self.bounds.supply.beside.borrow_mut().readers.next().and_then(Option::take);
                 let reader = reader.ok_or_else(|| de::Error::custom("a stream is missing"))?;
                 handover::give(Parcel::Reader(reader), || visitor.visit_unit())
             }
@@ -183,7 +188,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for BulkFinder<'_, '_, V> {
 
     fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
         let Self(visitor, supply) = self;
-        let attachment = supply.beside.borrow_mut().attachments.pop();
+        let attachment = supply.beside.borrow_mut().attachments.next().map(std::mem::take);
         let attachment = attachment.ok_or_else(|| E::custom("a bulk value is missing"))?;
         handover::give(Parcel::Bulk(attachment), || visitor.visit_unit())
     }

@@ -4,7 +4,6 @@
 //! A value is its bincode and then its [`Shape`]. The receiver serializes what it has decoded to
 //! find that value's shape, and hands the value on only if the two are equal.
 
-mod arena;
 mod batch;
 mod bulk;
 mod errors;
@@ -18,9 +17,10 @@ mod stream;
 mod tests;
 mod value;
 
-pub(crate) use arena::Arena;
-pub(crate) use batch::{Batch, Filled, Source};
+pub(crate) use batch::{Batch, Filled, Source, Sources};
 pub(crate) use errors::too_large;
-pub(crate) use payload::{BatchReader, MAX_ATTACHMENTS, MAX_STREAMS, Payload, counted_size};
+pub(crate) use payload::{
+    BatchReader, MAX_ATTACHMENTS, MAX_STREAMS, Payload, ReaderSlot, counted_size,
+};
 pub use shape::Shape;
-pub(crate) use value::{Encoded, Form, decode, encode};
+pub(crate) use value::{Form, decode, encode};

@@ -6,24 +6,24 @@ use std::fmt::Display;
 
 use serde::ser::{self, Serialize, Serializer};
 
-use super::batch::Source;
+use super::batch::Sources;
 use super::handover::{self, BULK, LARGE_BULK, Parcel, STREAM};
 use super::payload::{MAX_ATTACHMENTS, MAX_STREAMS};
 use super::shape::{Kind, Shape};
 use crate::Bulk;
 
 /// What a value has that travels beside its body.
-#[derive(Default)]
-pub(super) struct SetAside {
-    pub attachments: Vec<Bulk>,
-    pub sources: Vec<Box<dyn Source>>,
+pub(super) struct SetAside<'s> {
+    pub attachments: &'s mut Vec<Bulk>,
+    /// `None` in an item of a stream.
+    pub sources: Option<&'s mut Sources>,
 }
 
 /// What a pass over one value finds.
 pub(super) struct Recording<'a> {
     shape: Cell<Shape>,
     /// `None` if only the shape is wanted.
-    aside: Option<&'a RefCell<SetAside>>,
+    aside: Option<&'a RefCell<SetAside<'a>>>,
 }
 
 /// Where a value stands, which decides whether its type's name is part of its shape.
@@ -39,7 +39,7 @@ pub(super) enum Position {
 
 impl<'a> Recording<'a> {
     #[inline]
-    pub fn new(start: Shape, aside: Option<&'a RefCell<SetAside>>) -> Self {
+    pub fn new(start: Shape, aside: Option<&'a RefCell<SetAside<'a>>>) -> Self {
         Self { shape: Cell::new(start), aside }
     }
 
@@ -100,12 +100,20 @@ impl<'a> Recording<'a> {
         body: S,
     ) -> Result<S::Ok, S::Error> {
         let Some(aside) = self.aside else { return body.serialize_unit() };
-        if aside.borrow().sources.len() >= MAX_STREAMS {
-            return Err(ser::Error::custom(format_args!("it has over {MAX_STREAMS} streams")));
+        match aside.borrow().sources.as_deref().map(Vec::len) {
+            None => {
+                let text = "it holds a stream, which only arguments and replies can";
+                return Err(ser::Error::custom(text));
+            }
+            Some(MAX_STREAMS..) => {
+                return Err(ser::Error::custom(format_args!("it has over {MAX_STREAMS} streams")));
+            }
+            Some(_) => {}
         }
         let (written, parcel) = handover::collect(|| stream.serialize(body));
-        if let Some(Parcel::Source(source)) = parcel {
-            aside.borrow_mut().sources.push(source);
+        if let (Some(Parcel::Source(source)), Some(all)) = (parcel, &mut aside.borrow_mut().sources)
+        {
+            all.push(source);
         }
         written
     }

@@ -52,7 +52,7 @@ impl<T: Serialize> Source for Encoder<T> {
                 Poll::Pending => return Filled::Pending,
                 Poll::Ready(None) => return Filled::Ended(Ok(())),
                 Poll::Ready(Some(Ok(item))) => {
-                    batch.push(|out, limit| encode_item(&item, out, limit))
+                    batch.push(|out, beside, limit| encode_item(&item, out, beside, limit))
                 }
                 Poll::Ready(Some(Err(error))) => return Filled::Ended(Err(passed_on(error))),
             };
@@ -103,7 +103,7 @@ impl<T: Serialize + DeserializeOwned + 'static> Visitor<'_> for StreamVisitor<T>
 struct Decoder<T> {
     batches: Box<dyn BatchReader>,
     nesting: usize,
-    /// The batch that is being read, while it has items left.
+    /// The batch that is being read. It goes before the next is waited for.
     batch: Option<Unpacker>,
     item: PhantomData<fn() -> T>,
 }
@@ -113,6 +113,7 @@ impl<T: Serialize + DeserializeOwned> Stream for Decoder<T> {
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { batches, nesting, batch, .. } = self.get_mut();
+        batch.take_if(|unpacker| unpacker.is_empty());
         let unpacker = match batch {
             Some(unpacker) => unpacker,
             None => match ready!(batches.poll_batch(context)) {
@@ -121,11 +122,15 @@ impl<T: Serialize + DeserializeOwned> Stream for Decoder<T> {
                 None => return Poll::Ready(None),
             },
         };
-        let item = unpacker.next().ok_or_else(errors::cut_short);
-        let item = item.and_then(|(body, attachments)| decode_item(body, attachments, *nesting));
-        if unpacker.is_empty() {
-            *batch = None;
-        }
-        Poll::Ready(Some(item.map_err(|error| batches.describe(error.within("an item")))))
+        let Some((body, attachments)) = unpacker.next() else {
+            return Poll::Ready(Some(Err(bad_item(&**batches, errors::cut_short()))));
+        };
+        let item = decode_item(body, attachments, *nesting);
+        Poll::Ready(Some(item.map_err(|error| bad_item(&**batches, error))))
     }
+}
+
+#[cold]
+fn bad_item(batches: &dyn BatchReader, error: Error) -> Error {
+    batches.describe(error.within("an item"))
 }

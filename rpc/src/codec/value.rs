@@ -1,33 +1,23 @@
 //! One value to its body and back.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
 use bincode::config::{self, Configuration};
 use bincode::enc::write::Writer;
 use bincode::error::EncodeError;
-use bytes::BytesMut;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::arena::Arena;
-use super::batch::Source;
+use super::batch::Sources;
 use super::errors::{self, too_large};
 use super::guard::{Beside, Supply};
-use super::payload::{BatchReader, Payload, counted_size};
+use super::payload::{Parts, Payload, ReaderSlot, counted_size};
 use super::recorder::{Position, Recording, SetAside};
 use super::shape::Shape;
 use crate::{Bulk, Error};
 
 /// Part of the wire protocol: little-endian, with variable-length integers.
 pub(super) const FORMAT: Configuration = config::standard();
-/// A chunk of the arena with less room than this is not worth starting a body in.
-const MIN_ROOM: usize = 512;
-
-/// A request or a reply, with the sources of the streams that it opens.
-pub(crate) struct Encoded {
-    pub payload: Payload,
-    pub sources: Vec<Box<dyn Source>>,
-}
 
 /// What a value is to its method.
 #[derive(Debug, Clone, Copy)]
@@ -48,12 +38,8 @@ impl Form {
     }
 }
 
-thread_local! {
-    static ARENA: Cell<Arena> = Cell::default();
-}
-
 struct BoundedWriter<'a> {
-    out: &'a mut BytesMut,
+    out: &'a mut Vec<u8>,
     limit: usize,
 }
 
@@ -78,11 +64,11 @@ impl Writer for Discard {
 }
 
 #[inline]
-fn record<T: Serialize>(
+fn record<'a, T: Serialize>(
     value: &T,
     form: Form,
     writer: impl Writer,
-    aside: Option<&RefCell<SetAside>>,
+    aside: Option<&'a RefCell<SetAside<'a>>>,
 ) -> Result<Shape, EncodeError> {
     let (start, position) = form.start();
     let recording = Recording::new(start, aside);
@@ -90,89 +76,94 @@ fn record<T: Serialize>(
     Ok(recording.shape())
 }
 
-/// Appends a value's body to `out`.
-#[inline]
+/// Appends a value's body to `out`. `aside` must be empty, and gets what travels beside that.
+#[inline(always)]
 fn write<T: Serialize>(
     value: &T,
     form: Form,
-    out: &mut BytesMut,
+    out: &mut Vec<u8>,
+    aside: SetAside<'_>,
     limit: usize,
-) -> Result<SetAside, Error> {
+) -> Result<(), Error> {
     let start = out.len();
-    let aside = RefCell::default();
+    let SetAside { attachments, sources } = aside;
+    let aside = RefCell::new(SetAside { attachments, sources });
     let writer = BoundedWriter { out, limit: start.saturating_add(limit) };
     let shape = record(value, form, writer, Some(&aside))
         .map_err(|error| errors::not_encoded(error, limit))?;
     out.extend_from_slice(&shape.to_bytes());
-    let aside = aside.into_inner();
-    let attached: usize = aside.attachments.iter().map(|bulk| bulk.len()).sum();
-    if counted_size(out.len() - start + attached) > limit {
+    let attached: usize = aside.borrow().attachments.iter().map(|bulk| bulk.len()).sum();
+    if attached > 0 && counted_size(out.len() - start + attached) > limit {
         return Err(too_large(limit));
     }
-    Ok(aside)
+    Ok(())
 }
 
+/// Encodes a request or a reply, and puts the sources of its streams into the empty `sources`.
 #[inline]
-pub(crate) fn encode<T: Serialize>(value: &T, form: Form, limit: usize) -> Result<Encoded, Error> {
-    let mut arena = ARENA.take();
-    let written = write(value, form, arena.start(MIN_ROOM), limit);
-    let body = arena.finish();
-    ARENA.set(arena);
-    let SetAside { attachments, sources } = written?;
-    Ok(Encoded { payload: Payload { body, attachments, streams: sources.len() as u8 }, sources })
+pub(crate) fn encode<T: Serialize>(
+    value: &T,
+    form: Form,
+    limit: usize,
+    sources: &mut Sources,
+) -> Result<Payload, Error> {
+    let mut payload = Payload::spare();
+    let Parts { body, attachments, .. } = &mut *payload;
+    write(value, form, body, SetAside { attachments, sources: Some(sources) }, limit)?;
+    payload.streams = sources.len() as u8;
+    Ok(payload)
 }
 
-/// Appends an item's body to `out`, and returns its attachments.
+/// Appends an item's body to `out`, and puts its attachments into the empty `attachments`.
 #[inline]
 pub(super) fn encode_item<T: Serialize>(
     item: &T,
-    out: &mut BytesMut,
+    out: &mut Vec<u8>,
+    attachments: &mut Vec<Bulk>,
     limit: usize,
-) -> Result<Vec<Bulk>, Error> {
-    let SetAside { attachments, sources } = write(item, Form::Reply, out, limit)?;
-    if sources.is_empty() { Ok(attachments) } else { Err(errors::stream_in_item()) }
+) -> Result<(), Error> {
+    write(item, Form::Reply, out, SetAside { attachments, sources: None }, limit)
 }
 
 /// `readers` has one for each of the payload's streams.
 #[inline]
 pub(crate) fn decode<T: Serialize + DeserializeOwned>(
-    payload: Payload,
-    readers: Vec<Box<dyn BatchReader>>,
+    mut payload: Payload,
+    readers: &mut [ReaderSlot],
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
-    read(&payload.body, Beside::new(payload.attachments, readers), form, nesting)
+    let Parts { body, attachments, .. } = &mut *payload;
+    let value = read(body, Beside::new(attachments, readers), form, nesting);
+    payload.recycle();
+    value
 }
 
 #[inline]
 pub(super) fn decode_item<T: Serialize + DeserializeOwned>(
     body: &[u8],
-    attachments: Vec<Bulk>,
+    attachments: &mut [Bulk],
     nesting: usize,
 ) -> Result<T, Error> {
-    read(body, Beside::new(attachments, Vec::new()), Form::Reply, nesting)
+    read(body, Beside::new(attachments, &mut []), Form::Reply, nesting)
 }
 
 #[inline]
 fn read<T: Serialize + DeserializeOwned>(
     body: &[u8],
-    mut beside: Beside,
+    beside: Beside<'_>,
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
     let (bytes, sent_shape) = body.split_last_chunk().ok_or_else(errors::cut_short)?;
-    let supply = Supply::new(bytes.len(), &mut beside);
+    let supply = Supply::new(bytes.len(), beside);
     let (value, used) =
         bincode::serde::seed_decode_from_slice(supply.guard::<T>(nesting), bytes, FORMAT)
             .map_err(errors::not_decoded)?;
-    if used < bytes.len() {
-        return Err(errors::misfit(format_args!("it has {} trailing bytes", bytes.len() - used)));
-    }
-    if let count @ 1.. = beside.attachments.len() {
-        return Err(errors::misfit(format_args!("it has {count} bulk values too many")));
-    }
-    if let count @ 1.. = beside.readers.len() {
-        return Err(errors::misfit(format_args!("it has {count} streams too many")));
+    let beside = supply.leftovers();
+    let leftovers = [bytes.len() - used, beside.attachments.len(), beside.readers.len()];
+    if leftovers.iter().any(|&count| count > 0) {
+        return Err(errors::left_over(leftovers));
     }
     match record(&value, form, Discard, None) {
         Ok(shape) if shape.to_bytes() == *sent_shape => Ok(value),

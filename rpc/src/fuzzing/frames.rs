@@ -39,7 +39,7 @@ fn terms() -> Terms {
 }
 
 fn payload(streams: u8) -> Payload {
-    Payload { body: vec![7; 3000].into(), attachments: Vec::new(), streams }
+    Payload::new(vec![7; 3000], Vec::new(), streams)
 }
 
 #[derive(Default)]

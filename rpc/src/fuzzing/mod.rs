@@ -6,7 +6,6 @@ mod frames;
 use std::collections::BTreeMap;
 use std::task::{Context, Poll};
 
-use bytes::Bytes;
 use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
 
@@ -50,15 +49,16 @@ enum Value {
 /// The first byte says how many attachments there are, and the rest is the body.
 fn payload(bytes: &[u8]) -> Option<Payload> {
     let (attachments, body) = bytes.split_first()?;
-    Some(Payload {
-        body: Bytes::copy_from_slice(body),
-        attachments: vec![Bulk::from(&b"beside"[..]); usize::from(attachments % 3)],
-        streams: 0,
-    })
+    let attachments = vec![Bulk::from(&b"beside"[..]); usize::from(attachments % 3)];
+    Some(Payload::new(body.to_vec(), attachments, 0))
+}
+
+fn encode(value: &impl Serialize) -> Result<Payload, Error> {
+    codec::encode(value, Form::Reply, usize::MAX, &mut Vec::new())
 }
 
 fn decode(payload: Payload) -> Result<Value, Error> {
-    codec::decode(payload, Vec::new(), Form::Reply, NESTING)
+    codec::decode(payload, &mut [], Form::Reply, NESTING)
 }
 
 /// A stream that has one batch.
@@ -80,10 +80,10 @@ impl BatchReader for OneBatch {
 
 fn read_batch(batch: Payload) -> Vec<Result<Value, Error>> {
     let stream = Streaming::new(futures_util::stream::empty::<Value>());
-    let reply = codec::encode(&stream, Form::Reply, usize::MAX).expect("a stream is a reply");
-    let readers: Vec<Box<dyn BatchReader>> = vec![Box::new(OneBatch(Some(batch)))];
+    let reply = encode(&stream).expect("a stream is a reply");
+    let reader: Box<dyn BatchReader> = Box::new(OneBatch(Some(batch)));
     let items: Streaming<Value> =
-        codec::decode(reply.payload, readers, Form::Reply, NESTING).expect("it has its reader");
+        codec::decode(reply, &mut [Some(reader)], Form::Reply, NESTING).expect("it has its reader");
     items.collect().now_or_never().expect("its batch is there")
 }
 
@@ -99,8 +99,7 @@ pub fn items(bytes: &[u8]) {
 /// A body is refused, or its value survives being sent on.
 pub fn value(bytes: &[u8]) {
     if let Some(Ok(value)) = payload(bytes).map(decode) {
-        let again =
-            codec::encode(&value, Form::Reply, usize::MAX).and_then(|sent| decode(sent.payload));
+        let again = encode(&value).and_then(decode);
         // A shorter body may have less allowance for empty elements than the peer's padded one.
         assert!(
             again.as_ref().map_or_else(
@@ -159,7 +158,7 @@ mod tests {
             map: [("k".into(), Value::List(leaves))].into(),
             next: Some(Value::Unit.into()),
         };
-        [&[0], &codec::encode(&value, Form::Reply, usize::MAX).unwrap().payload.body[..]].concat()
+        [&[0], &encode(&value).unwrap().body[..]].concat()
     }
 
     /// One of `intact`, mutated, with lengths made enormous, and cut short or padded.

@@ -177,7 +177,7 @@ impl<'a> Head<'a> {
     }
 
     /// Writes the frame up to `data`, which must follow.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin(&self, out: &mut impl Sink) {
         let (kind, streams) = match self.heading {
             Heading::Request { .. } => (REQUEST, self.streams),
@@ -213,7 +213,7 @@ impl<'a> Head<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(kind: u8, reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let call = CallId(reader.u64()?);
         let body_length = reader.u32()?;
@@ -302,6 +302,47 @@ fn put_error(error: &Error, out: &mut impl Sink) {
     out.put(&bytes);
 }
 
+/// A whole frame whose content has not been looked at.
+#[derive(Clone, Copy)]
+pub(crate) struct RawFrame<'a> {
+    kind: u8,
+    content: &'a [u8],
+}
+
+impl<'a> RawFrame<'a> {
+    /// Takes one frame off the front of `input`, or `None` if it has not all arrived.
+    #[inline]
+    pub fn read(input: &mut &'a [u8]) -> Result<Option<Self>, Malformed> {
+        let Some((kind, length, rest)) = split_prefix(input) else { return Ok(None) };
+        let longest = if kind == FRAGMENT { FRAGMENT_OVERHEAD + MAX_FRAGMENT } else { MAX_FRAME };
+        if PREFIX + length > longest {
+            return Err(Malformed("a frame is longer than its kind may be"));
+        }
+        let Some((content, rest)) = rest.split_at_checked(length) else { return Ok(None) };
+        *input = rest;
+        Ok(Some(Self { kind, content }))
+    }
+
+    /// Heads are most of the traffic, and have a shorter way than through a [`Frame`].
+    #[inline]
+    pub fn is_head(self) -> bool {
+        matches!(self.kind, REQUEST | REPLY | ITEMS)
+    }
+
+    #[inline]
+    pub(super) fn decode_head(self) -> Result<Head<'a>, Malformed> {
+        Head::decode(self.kind, &mut Reader::new(self.content))
+    }
+
+    pub fn decode(self) -> Result<Frame<'a>, Malformed> {
+        if self.is_head() {
+            self.decode_head().map(Frame::Head)
+        } else {
+            Frame::decode_other(self.kind, &mut Reader::new(self.content))
+        }
+    }
+}
+
 impl<'a> Frame<'a> {
     /// Writes the frame if `out` has room for all of it.
     pub fn write(&self, out: &mut impl Sink) -> bool {
@@ -358,21 +399,8 @@ impl<'a> Frame<'a> {
     }
 
     /// Takes one frame off the front of `input`, or `None` if it has not all arrived.
-    #[inline]
     pub fn read(input: &mut &'a [u8]) -> Result<Option<Self>, Malformed> {
-        let Some((kind, length, rest)) = split_prefix(input) else { return Ok(None) };
-        let longest = if kind == FRAGMENT { FRAGMENT_OVERHEAD + MAX_FRAGMENT } else { MAX_FRAME };
-        if PREFIX + length > longest {
-            return Err(Malformed("a frame is longer than its kind may be"));
-        }
-        let Some((content, rest)) = rest.split_at_checked(length) else { return Ok(None) };
-        *input = rest;
-        let reader = &mut Reader::new(content);
-        let frame = match kind {
-            REQUEST | REPLY | ITEMS => Self::Head(Head::decode(kind, reader)?),
-            _ => Self::decode_other(kind, reader)?,
-        };
-        Ok(Some(frame))
+        RawFrame::read(input)?.map(RawFrame::decode).transpose()
     }
 
     fn decode_other(kind: u8, reader: &mut Reader<'a>) -> Result<Self, Malformed> {

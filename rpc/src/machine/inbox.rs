@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use bytes::Bytes;
-
 use super::frame::{Head, Heading, Place};
 use super::ids::MessageId;
-use crate::codec::{Arena, Payload};
+use crate::codec::Payload;
 use crate::memory::{recycled, spare};
 use crate::wire::Malformed;
 use crate::{Bulk, Error, ErrorKind};
@@ -21,7 +19,6 @@ const SMALLEST_PIECE: usize = 128;
 #[derive(Default)]
 pub(super) struct Inbox {
     partial: BTreeMap<MessageId, Partial>,
-    arena: Arena,
 }
 
 struct Partial {
@@ -99,13 +96,16 @@ impl Part {
         })
     }
 
-    fn finish(self) -> Result<Bulk, Malformed> {
-        let bulk = self.whole.unwrap_or_else(|| recycled(self.bytes).into());
-        if bulk.len() == self.length {
-            Ok(bulk)
-        } else {
-            Err(Malformed("the pieces of a message overlap"))
-        }
+    fn is_sound(&self) -> bool {
+        self.whole.as_ref().map_or(self.bytes.len(), |whole| whole.len()) == self.length
+    }
+
+    fn into_body(self) -> Vec<u8> {
+        self.whole.map_or(self.bytes, |whole| whole.to_vec())
+    }
+
+    fn into_attachment(self) -> Bulk {
+        self.whole.unwrap_or_else(|| recycled(self.bytes).into())
     }
 }
 
@@ -121,13 +121,14 @@ impl Inbox {
         if head.data.len() < head.body_length as usize || !head.attachment_lengths.is_empty() {
             return self.begin_partial(head);
         }
-        let body = if head.heading == Heading::Items {
-            // Items may wait long for their reader, and would keep the arena's chunks alive.
-            Bytes::copy_from_slice(head.data)
-        } else {
-            self.arena.copy(head.data)
-        };
-        Ok(Some(Payload { body, attachments: Vec::new(), streams: head.streams }))
+        if head.heading == Heading::Items {
+            // Items may wait long for their reader, and are counted by their length.
+            return Ok(Some(Payload::new(head.data.to_vec(), Vec::new(), 0)));
+        }
+        let mut payload = Payload::spare();
+        payload.body.extend_from_slice(head.data);
+        payload.streams = head.streams;
+        Ok(Some(payload))
     }
 
     fn begin_partial(&mut self, head: &Head<'_>) -> Result<Option<Payload>, Error> {
@@ -186,9 +187,12 @@ impl Inbox {
         let Some(Partial { parts, streams }) = self.partial.remove(&place.id) else {
             return Ok(None);
         };
-        let mut parts = parts.into_iter().map(Part::finish);
-        let body = parts.next().transpose()?.unwrap_or_default().into();
-        Ok(Some(Payload { body, attachments: parts.collect::<Result<_, _>>()?, streams }))
+        if !parts.iter().all(Part::is_sound) {
+            return Err(Malformed("the pieces of a message overlap").into());
+        }
+        let mut parts = parts.into_iter();
+        let body = parts.next().map(Part::into_body).unwrap_or_default();
+        Ok(Some(Payload::new(body, parts.map(Part::into_attachment).collect(), streams)))
     }
 
     /// Drops messages that will not be finished.

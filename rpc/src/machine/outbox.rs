@@ -15,6 +15,7 @@ use super::stream_queues::{Entry, StreamQueues};
 use super::terms::Terms;
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
+use crate::codec::Payload;
 
 /// Less room than this is left empty rather than filled with a sliver of a fragment.
 const MIN_FRAGMENT: usize = 256;
@@ -197,6 +198,7 @@ impl Outbox {
 
     /// Packs one send with as many frames as fit. With [`MIN_ROOM`] bytes of room, it always
     /// makes progress.
+    #[inline]
     pub fn fill(&mut self, out: &mut impl Sink) {
         if self.has_probe() || !self.control.is_empty() {
             self.fill_with_control(out);
@@ -225,47 +227,64 @@ impl Outbox {
         }
     }
 
+    #[inline]
     fn fill_with_calls(&mut self, out: &mut impl Sink) {
-        while let Some(sent) = self.ready.front().and_then(|message| write_head(message, out))
-            && let Some(message) = self.ready.pop_front()
+        while let Some(start) = self.ready.front().and_then(|message| begin_head(message, out))
+            && let Some(Message { id, payload, .. }) = self.ready.pop_front()
         {
-            for stream in message.id.call.streams(message.payload.streams) {
+            for stream in id.call.streams(payload.streams) {
                 self.streams.resume(stream);
             }
-            self.queue_rest(message, sent);
+            self.finish_head(id, payload, start, out);
         }
     }
 
     fn fill_with_streams(&mut self, out: &mut impl Sink) {
         while let Some((stream, entry)) = self.streams.peek() {
-            let sent = match entry {
-                Entry::Batch(batch) => write_head(batch, out),
+            let start = match entry {
+                Entry::Batch(batch) => begin_head(batch, out),
                 Entry::Signal(signal) => {
                     Frame::Stream(stream, signal.clone()).write(out).then_some(0)
                 }
             };
-            let Some(sent) = sent else { return };
+            let Some(start) = start else { return };
             self.has_moved = true;
-            if let Some(Entry::Batch(batch)) = self.streams.pop() {
-                self.queue_rest(batch, sent);
+            if let Some(Entry::Batch(Message { id, payload, .. })) = self.streams.pop() {
+                self.finish_head(id, payload, start, out);
             }
         }
     }
 
-    /// Goes on with a message whose head has carried `sent` bytes.
+    /// Writes the `start` bytes of the body that the head has announced, and queues the rest.
     #[inline]
-    fn queue_rest(&mut self, Message { id, payload, .. }: Message, sent: usize) {
+    fn finish_head(&mut self, id: MessageId, payload: Payload, start: usize, out: &mut impl Sink) {
         self.has_moved = true;
-        if sent == payload.body.len() && payload.attachments.is_empty() {
+        if start == payload.body.len() && start <= MIN_ROOM && payload.attachments.is_empty() {
+            out.put(&payload.body);
+            payload.recycle();
             self.backlog.remove(id.alone());
-            return;
+        } else {
+            self.finish_large_head(id, payload, start, out);
         }
-        if sent < payload.body.len() {
-            let place = Place { id, part: 0, offset: sent as u32 };
-            self.queue_part(place, payload.body.slice(sent..).into());
+    }
+
+    fn finish_large_head(
+        &mut self,
+        id: MessageId,
+        mut payload: Payload,
+        start: usize,
+        out: &mut impl Sink,
+    ) {
+        let body = Bulk::from(std::mem::take(&mut payload.body));
+        out.put_shared(body.slice(..start));
+        if start < body.len() {
+            self.queue_part(Place { id, part: 0, offset: start as u32 }, body.slice(start..));
         }
-        for (part, data) in (1..).zip(payload.attachments) {
+        for (part, data) in (1..).zip(payload.attachments.drain(..)) {
             self.queue_part(Place { id, part, offset: 0 }, data);
+        }
+        if !self.begun.contains_key(&id) {
+            self.backlog.remove(id.alone());
         }
     }
 
@@ -299,9 +318,10 @@ impl Outbox {
     }
 }
 
-/// Writes a message's first frame if it fits, and returns how much of the body that carries.
-#[inline]
-fn write_head(message: &Message, out: &mut impl Sink) -> Option<usize> {
+/// If a message's first frame fits, writes it up to its data, and returns how much of the body
+/// must follow.
+#[inline(always)]
+fn begin_head(message: &Message, out: &mut impl Sink) -> Option<usize> {
     let Message { id, payload, .. } = message;
     let mut lengths = Vec::new();
     for bulk in &payload.attachments {
@@ -316,18 +336,14 @@ fn write_head(message: &Message, out: &mut impl Sink) -> Option<usize> {
         data: &payload.body,
     };
     let room = out.room().min(MAX_FRAME).checked_sub(head.overhead())?;
-    if head.overhead() + head.data.len() <= MIN_ROOM {
+    if head.data.len() > room {
         // A message that can go whole in the next send waits for that.
-        if head.data.len() > room {
+        if head.overhead() + head.data.len() <= MIN_ROOM {
             return None;
         }
-        head.begin(out);
-        out.put(head.data);
-    } else {
-        head.data = &head.data[..room.min(head.data.len())];
-        head.begin(out);
-        out.put_shared(payload.body.slice(..head.data.len()).into());
+        head.data = &head.data[..room];
     }
+    head.begin(out);
     Some(head.data.len())
 }
 

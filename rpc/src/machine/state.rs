@@ -4,7 +4,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use super::exchange::Exchange;
-use super::frame::{Frame, Head, Heading, Place};
+use super::frame::{Frame, Head, Heading, Place, RawFrame};
 use super::ids::{CallId, StreamId};
 use super::inbox::{Data, Inbox};
 use super::liveness::Liveness;
@@ -102,10 +102,11 @@ impl<R: Role + ?Sized> Machine<R> {
     }
 
     #[inline]
-    pub fn on_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
-        match frame {
-            Frame::Head(head) => self.on_head(&head),
-            other => self.on_other_frame(other),
+    pub fn on_raw_frame(&mut self, frame: RawFrame<'_>) -> Result<(), Error> {
+        if frame.is_head() {
+            self.on_head(&frame.decode_head()?)
+        } else {
+            self.on_frame(frame.decode()?)
         }
     }
 
@@ -119,7 +120,8 @@ impl<R: Role + ?Sized> Machine<R> {
         }
     }
 
-    fn on_other_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
+    #[inline(never)]
+    pub fn on_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
         match frame {
             Frame::Head(head) => self.on_head(&head)?,
             Frame::Fragment(place, data) => self.on_piece(place, Data::Borrowed(data))?,

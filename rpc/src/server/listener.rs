@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tracing::Instrument;
 
 use super::{State, session};
 use crate::machine::{LINGER, at_limit};
+use crate::transport::spawn_in;
 use crate::{ErrorKind, handshake};
 
 /// The pause after a failed accept, which mostly means that descriptors have run out.
@@ -31,7 +31,8 @@ pub(super) async fn run(state: Arc<State>, listener: TcpListener) {
         match (accepted, Arc::clone(&handshakes).try_acquire_owned()) {
             (Ok((stream, peer)), Ok(turn)) => {
                 let span = tracing::debug_span!(parent: None, "connection", client = %peer);
-                state.tasks.spawn(serve(Arc::clone(&state), stream, peer, turn).instrument(span));
+                let task = serve(Arc::clone(&state), stream, peer, turn);
+                spawn_in(&span, state.tasks.track_future(task));
             }
             (Ok((stream, peer)), Err(_)) => {
                 let cause = at_limit("pending-handshakes", limit);

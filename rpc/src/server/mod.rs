@@ -5,6 +5,7 @@ mod listener;
 mod observer;
 mod request;
 mod routes;
+mod runners;
 mod running;
 mod session;
 

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::Context;
 use crate::Error;
-use crate::codec::{self, BatchReader, Encoded, Form, Payload, Shape};
+use crate::codec::{self, Form, Payload, ReaderSlot, Shape, Sources};
 use crate::machine::Method;
 
 /// A set of methods that a server can run. [`#[service]`](crate::service) implements this for
@@ -31,7 +31,7 @@ pub trait Service: Send + Sync + 'static {
 #[expect(missing_debug_implementations, reason = "only generated code sees it")]
 pub struct Request {
     pub(super) payload: Payload,
-    pub(super) readers: Vec<Box<dyn BatchReader>>,
+    pub(super) readers: Vec<ReaderSlot>,
     /// For a method that takes one.
     pub(super) context: Option<Box<Context>>,
     pub(super) message_size: usize,
@@ -43,14 +43,16 @@ pub struct Request {
 pub struct Answering(pub(super) Pin<Box<dyn Future<Output = Answer> + Send>>);
 
 pub(super) struct Answer {
-    pub reply: Result<Encoded, Error>,
+    pub reply: Result<Payload, Error>,
+    /// Of the reply's streams.
+    pub sources: Sources,
     /// Whether the reply is the service's own error.
     pub is_service_error: bool,
 }
 
 impl From<Error> for Answer {
     fn from(error: Error) -> Self {
-        Self { reply: Err(error), is_service_error: false }
+        Self { reply: Err(error), sources: Sources::new(), is_service_error: false }
     }
 }
 
@@ -77,15 +79,17 @@ impl Request {
     {
         let Self { payload, readers, message_size, nesting, .. } = self;
         Answering(Box::pin(async move {
-            let running = match codec::decode(payload, readers, Form::Arguments(names), nesting) {
+            let arguments =
+                codec::decode(payload, &mut { readers }, Form::Arguments(names), nesting);
+            let running = match arguments {
                 Ok(arguments) => handler(arguments),
                 Err(error) => return error.within("the server refused the arguments").into(),
             };
             let reply = running.await;
-            Answer {
-                is_service_error: is_error(&reply),
-                reply: codec::encode(&reply, Form::Reply, message_size).map_err(reply_not_sent),
-            }
+            let mut sources = Sources::new();
+            let encoded = codec::encode(&reply, Form::Reply, message_size, &mut sources);
+            let is_service_error = is_error(&reply);
+            Answer { reply: encoded.map_err(reply_not_sent), sources, is_service_error }
         }))
     }
 }

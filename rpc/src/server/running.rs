@@ -1,10 +1,10 @@
 //! One call on its way through a handler. It runs on its connection's runtime, so it is never
 //! dropped unanswered while the connection lives.
 
+use std::future::poll_fn;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -13,7 +13,7 @@ use tracing::Span;
 
 use super::observer::Observer;
 use super::request::{Answer, Answering, reply_not_sent};
-use crate::codec::Encoded;
+use crate::codec::{Payload, Sources};
 use crate::machine::{CallId, Serving};
 use crate::transport::{self, Shared, now};
 use crate::{Error, ErrorKind};
@@ -27,83 +27,107 @@ pub(super) struct Peer {
     pub _running: TaskTrackerToken,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
-    /// It is polled as it arrives, so its deadline cannot have passed.
-    Fresh,
-    /// It has waited, for a task or for its turn.
-    Queued,
-    Started,
-}
-
 pub(super) struct Running {
-    pub peer: Arc<Peer>,
     pub id: CallId,
     pub method: &'static str,
     pub arrived: Instant,
     pub timeout_ms: u32,
     pub span: Span,
-    pub stage: Stage,
+    pub has_started: bool,
     pub answering: Answering,
 }
 
-impl Future for Running {
-    type Output = ();
+impl Running {
+    /// Polls the handler once. If that answers the call, the caller must see to it that the answer
+    /// is sent. Otherwise the call goes on in a task of its own.
+    #[inline]
+    pub fn start(mut self, peer: &Arc<Peer>, now: Instant) -> Poll<()> {
+        // Nothing need wake it, since a new task is polled at once.
+        let polled = self.poll(peer, &mut Context::from_waker(Waker::noop()), || now);
+        if polled.is_pending() {
+            self.spawn(Arc::clone(peer));
+        }
+        polled
+    }
+
+    fn spawn(mut self, peer: Arc<Peer>) {
+        tokio::spawn(poll_fn(move |context| {
+            ready!(self.poll(&peer, context, now));
+            peer.shared.update(|_| ());
+            Poll::Ready(())
+        }));
+    }
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let this = self.get_mut();
-        if this.stage != Stage::Started && !ready!(this.poll_start(context)) {
-            let text = "its deadline passed before the server could start it";
-            this.finish(Error::new(ErrorKind::DeadlineExceeded, text).into());
-            return Poll::Ready(());
+    fn poll(
+        &mut self,
+        peer: &Peer,
+        context: &mut Context<'_>,
+        now: impl FnOnce() -> Instant,
+    ) -> Poll<()> {
+        if !self.has_started {
+            let waker = context.waker();
+            let is_wanted = ready!(peer.shared.ask(|machine| machine.poll_start(self.id, waker)));
+            self.has_started = true;
+            if !is_wanted || self.is_late(now()) {
+                self.answer(peer, Err(too_late()), false);
+                return Poll::Ready(());
+            }
         }
-        let entered = this.span.enter();
-        let poll = AssertUnwindSafe(|| this.answering.0.as_mut().poll(context));
-        let answer = match catch_unwind(poll) {
+        let entered = self.span.enter();
+        let poll = AssertUnwindSafe(|| self.answering.0.as_mut().poll(context));
+        let Answer { reply, sources, is_service_error } = match catch_unwind(poll) {
             Ok(answer) => ready!(answer),
-            Err(_) => panicked(this.method).into(),
+            Err(_) => panicked(self.method).into(),
         };
         drop(entered);
-        this.finish(answer);
+        if sources.is_empty() {
+            self.answer(peer, reply, is_service_error);
+        } else {
+            self.answer_with_streams(peer, reply, sources, is_service_error);
+        }
         Poll::Ready(())
+    }
+
+    #[inline]
+    fn is_late(&self, now: Instant) -> bool {
+        // An inline call starts as it arrives, and needs no arithmetic.
+        if now == self.arrived {
+            return self.timeout_ms == 0;
+        }
+        now >= self.arrived + Duration::from_millis(self.timeout_ms.into())
+    }
+
+    #[inline]
+    fn answer(&self, peer: &Peer, reply: Result<Payload, Error>, is_service_error: bool) {
+        peer.observer.call_ended(self.method, self.arrived, is_service_error || reply.is_err());
+        peer.shared.ask(|machine| machine.answer(self.id, reply));
+    }
+
+    #[cold]
+    fn answer_with_streams(
+        &self,
+        peer: &Peer,
+        reply: Result<Payload, Error>,
+        sources: Sources,
+        is_service_error: bool,
+    ) {
+        let shared = &peer.shared;
+        let reply = reply.and_then(|payload| {
+            let opened = shared.ask(|machine| machine.open_reply_streams(self.id, payload.streams));
+            opened.map(|()| payload).map_err(reply_not_sent)
+        });
+        let has_streams = reply.is_ok();
+        self.answer(peer, reply, is_service_error);
+        if has_streams {
+            self.span.in_scope(|| transport::start_sources(shared, self.id, sources));
+        }
     }
 }
 
-impl Running {
-    /// Ready once the handler may start; false if nobody waits for it any more.
-    #[inline]
-    fn poll_start(&mut self, context: &Context<'_>) -> Poll<bool> {
-        let has_waited = std::mem::replace(&mut self.stage, Stage::Queued) == Stage::Queued;
-        let waker = context.waker();
-        let is_wanted = ready!(self.peer.shared.ask(|machine| machine.poll_start(self.id, waker)));
-        self.stage = Stage::Started;
-        let timeout = Duration::from_millis(self.timeout_ms.into());
-        let is_late = if has_waited { now() >= self.arrived + timeout } else { timeout.is_zero() };
-        Poll::Ready(is_wanted && !is_late)
-    }
-
-    #[inline]
-    fn finish(&self, Answer { mut reply, is_service_error }: Answer) {
-        let Peer { shared, observer, .. } = &*self.peer;
-        if let Ok(Encoded { payload, .. }) = &reply
-            && payload.streams > 0
-            && let Err(refusal) =
-                shared.ask(|machine| machine.open_reply_streams(self.id, payload.streams))
-        {
-            reply = Err(reply_not_sent(refusal));
-        }
-        observer.call_ended(self.method, self.arrived, is_service_error || reply.is_err());
-        let (reply, sources) = match reply {
-            Ok(Encoded { payload, sources }) => (Ok(payload), sources),
-            Err(error) => (Err(error), Vec::new()),
-        };
-        shared.update(|machine| machine.answer(self.id, reply));
-        if !sources.is_empty() {
-            let _entered = self.span.enter();
-            transport::start_sources(shared, self.id, sources);
-        }
-    }
+#[cold]
+fn too_late() -> Error {
+    Error::new(ErrorKind::DeadlineExceeded, "its deadline passed before the server could start it")
 }
 
 #[cold]

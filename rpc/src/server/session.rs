@@ -1,8 +1,9 @@
 //! The task of one connection at a server: it starts the handlers, and drains at shutdown.
 
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{self, Waker};
+use std::task;
 use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedSemaphorePermit;
@@ -10,11 +11,12 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::request::Request;
 use super::routes::Routes;
-use super::running::{Peer, Running, Stage};
+use super::runners::Runners;
+use super::running::{Peer, Running};
 use super::{Context, State};
 use crate::codec::Payload;
 use crate::handshake::Established;
-use crate::machine::{Arrival, Ending, Event, Machine, Serving};
+use crate::machine::{Arrival, Ending, Event, Machine};
 use crate::transport::{self, Driver, Duties, now};
 
 /// Serves a connection until it ends. `slot` is its place under the limit of connections.
@@ -26,16 +28,18 @@ pub(super) async fn serve(state: Arc<State>, established: Established, slot: Own
         let max_streams = state.endpoint.limits().streams;
         Machine::server(Arc::clone(&state.routes.methods), max_streams, terms, now)
     });
-    let peer = Peer {
+    let peer = Arc::new(Peer {
         shared: Arc::clone(&shared),
         observer: state.observer.clone(),
         _slot: slot,
         _running: state.handlers.token(),
-    };
+    });
     let dispatcher = Dispatcher {
-        peer: Arc::new(peer),
+        runners: Runners::new(Arc::clone(&peer)),
+        peer,
         routes: state.routes.share(),
         events: Vec::new(),
+        for_runners: VecDeque::new(),
         stopping: Some(Box::pin(state.stopping.clone().cancelled_owned())),
         grace: state.grace,
     };
@@ -55,24 +59,38 @@ pub(super) async fn serve(state: Arc<State>, established: Established, slot: Own
 struct Dispatcher {
     peer: Arc<Peer>,
     routes: Routes,
+    runners: Arc<Runners>,
+    /// These two are empty between turns, and kept for their memory.
     events: Vec<Event>,
+    for_runners: VecDeque<Running>,
     /// `None` once the server has begun to stop.
     stopping: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     grace: Duration,
 }
 
-impl Duties<Serving> for Dispatcher {
-    #[inline]
-    fn collect(&mut self, machine: &mut Machine<Serving>) {
-        machine.take_events(&mut self.events);
+impl Drop for Dispatcher {
+    fn drop(&mut self) {
+        self.runners.close();
     }
+}
 
+impl Duties for Dispatcher {
     #[inline]
-    fn perform(&mut self, now: Instant) {
-        let Self { peer, routes, events, .. } = self;
+    fn after_input(&mut self, now: Instant) -> bool {
+        let Self { peer, routes, runners, events, for_runners, .. } = self;
+        peer.shared.ask(|machine| machine.take_events(events));
+        let mut has_answered = false;
         for event in events.drain(..) {
             match event {
-                Event::Arrived(arrival, payload) => start(peer, routes, arrival, payload),
+                Event::Arrived(arrival, payload) => {
+                    let is_inline = routes.methods.get(arrival.method).is_inline;
+                    let call = prepare(peer, routes, arrival, payload);
+                    if is_inline {
+                        has_answered |= call.start(peer, now).is_ready();
+                    } else {
+                        for_runners.push_back(call);
+                    }
+                }
                 Event::Refused(method) => {
                     // A peer cannot make up names to count calls under.
                     let name = method.map_or("unknown", |method| routes.methods.get(method).name);
@@ -80,6 +98,10 @@ impl Duties<Serving> for Dispatcher {
                 }
             }
         }
+        if !for_runners.is_empty() {
+            runners.add(for_runners);
+        }
+        has_answered
     }
 
     fn watch(&mut self, context: &mut task::Context<'_>) {
@@ -89,9 +111,8 @@ impl Duties<Serving> for Dispatcher {
     }
 }
 
-/// Gives the call a task. An inline method is polled here first, and gets one only if it waits.
 #[inline]
-fn start(peer: &Arc<Peer>, routes: &Routes, arrival: Arrival, payload: Payload) {
+fn prepare(peer: &Peer, routes: &Routes, arrival: Arrival, payload: Payload) -> Running {
     let Arrival { id, method: number, time: arrived, timeout_ms, context } = arrival;
     let method = routes.methods.get(number);
     let shared = &peer.shared;
@@ -106,19 +127,13 @@ fn start(peer: &Arc<Peer>, routes: &Routes, arrival: Arrival, payload: Payload) 
         message_size: shared.monitor.info.message_size,
         nesting: shared.nesting,
     };
-    let mut running = Running {
-        peer: Arc::clone(peer),
+    Running {
         id,
         method: method.name,
         arrived,
         timeout_ms,
         span: tracing::debug_span!("call", method = method.name, id = id.0),
-        stage: if method.is_inline { Stage::Fresh } else { Stage::Queued },
+        has_started: false,
         answering: routes.dispatch(number, request),
-    };
-    // Nothing need wake it, since a new task is polled at once.
-    let nobody = &mut task::Context::from_waker(Waker::noop());
-    if !method.is_inline || Pin::new(&mut running).poll(nobody).is_pending() {
-        tokio::spawn(running);
     }
 }

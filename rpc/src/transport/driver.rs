@@ -21,26 +21,27 @@ use super::link::Link;
 use super::now;
 use super::shared::{Held, Shared};
 use super::socket::Input;
-use crate::machine::{Ending, Machine, Progress, Role};
+use crate::machine::{Ending, Progress, Role};
 use crate::{Error, ErrorKind};
 
 /// Receives in a row before other tasks get a turn.
 const BURST: usize = 16;
+/// The same in bytes, so that what has come is read while it is still in the cache.
+const BURST_BYTES: u64 = 1 << 20;
 
 /// What a driver does for its role, beside moving frames.
-pub(crate) trait Duties<R> {
-    /// Takes what the machine has for it. This runs under the machine's lock.
-    fn collect(&mut self, _machine: &mut Machine<R>) {}
-
-    /// Acts on what it has collected.
-    fn perform(&mut self, _now: Instant) {}
+pub(crate) trait Duties {
+    /// Acts on the input that the machine has just had; true if that may have made frames.
+    fn after_input(&mut self, _now: Instant) -> bool {
+        false
+    }
 
     /// Polls what it waits for. It is called again only once `context` has been woken.
     fn watch(&mut self, _context: &mut Context<'_>) {}
 }
 
 /// A client's driver has none.
-impl<R> Duties<R> for () {}
+impl Duties for () {}
 
 pub(crate) struct Driver<R: Role, D> {
     shared: Arc<Shared<R>>,
@@ -48,7 +49,7 @@ pub(crate) struct Driver<R: Role, D> {
     timer: Pin<Box<Sleep>>,
 }
 
-impl<R: Role, D: Duties<R>> Driver<R, D> {
+impl<R: Role, D: Duties> Driver<R, D> {
     pub fn new(shared: Arc<Shared<R>>, duties: D) -> Self {
         Self { shared, duties, timer: Box::pin(tokio::time::sleep_until(now().into())) }
     }
@@ -62,7 +63,7 @@ impl<R: Role, D: Duties<R>> Driver<R, D> {
             if shared.driver.begin_turn() {
                 // The tasks of other calls are probably runnable now. Letting them go first puts
                 // their messages into the same send.
-                wake_after_others(context);
+                context.waker().wake_by_ref();
                 return Poll::Pending;
             }
             let mut held = shared.link.lock();
@@ -130,8 +131,10 @@ impl<R: Role, D: Duties<R>> Driver<R, D> {
                 return Ok(Some(Ending::Orderly));
             }
         }
-        if input != Input::Waiting || link.wants_to_poll() {
-            wake_after_others(context);
+        if input == Input::Received {
+            context.waker().wake_by_ref();
+        } else if input != Input::Waiting || link.wants_to_poll() {
+            poll_again_when_idle(context);
         }
         Ok(None)
     }
@@ -153,17 +156,18 @@ impl<R: Role, D: Duties<R>> Driver<R, D> {
         now: Instant,
     ) -> Result<Input, Error> {
         let Shared { machine, monitor, .. } = &*self.shared;
-        for _ in 0..BURST {
+        let received = &monitor.counters.frame_bytes_received;
+        let burst_end = received.get() + BURST_BYTES;
+        for round in 0..BURST {
             let input = link.receive(context, machine, &monitor.counters, now)?;
             if !matches!(input, Input::Received | Input::ReceivedAll) {
                 return Ok(input);
             }
-            machine.with(|machine| self.duties.collect(machine));
-            self.duties.perform(now);
-            if machine.with(|machine| machine.outbox().has_frames()) || link.has_own_work() {
+            // After one receive, the end of the turn is usually near, and sends in any case.
+            if self.duties.after_input(now) || round > 0 || link.has_own_work() {
                 let _ = link.poll_send(context, machine, &monitor.counters, false)?;
             }
-            if input == Input::ReceivedAll {
+            if input == Input::ReceivedAll || received.get() >= burst_end {
                 return Ok(input);
             }
         }
@@ -191,7 +195,7 @@ impl<R: Role, D> Drop for Driver<R, D> {
 }
 
 /// Has the task polled again once this thread has nothing else to run. A plain wake-up would
-/// rouse another worker to steal it.
-fn wake_after_others(context: &mut Context<'_>) {
+/// rouse another worker to steal it, for every turn of the polling.
+fn poll_again_when_idle(context: &mut Context<'_>) {
     let _ = pin!(tokio::task::yield_now()).poll(context);
 }

@@ -15,6 +15,8 @@ mod streams;
 
 use std::time::Instant;
 
+use tracing::{Instrument, Span};
+
 pub(crate) use driver::{Driver, Duties};
 pub(crate) use link::Link;
 pub(crate) use shared::Shared;
@@ -25,4 +27,13 @@ pub(crate) use streams::{readers, start_sources};
 #[inline]
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
+}
+
+/// Spawns a connection's task. A span that is off is left out, as it would cost every poll.
+pub(crate) fn spawn_in(span: &Span, task: impl Future<Output = ()> + Send + 'static) {
+    if span.is_disabled() {
+        tokio::spawn(task);
+    } else {
+        tokio::spawn(task.instrument(span.clone()));
+    }
 }

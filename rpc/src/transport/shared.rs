@@ -91,7 +91,8 @@ impl<R: Role> Shared<R> {
 }
 
 impl<R: Role + ?Sized> Shared<R> {
-    /// For a step that makes no frame and sets no timeout.
+    /// For a step that makes no frame and sets no timeout, or that the driver's own turn, an
+    /// [update](Self::update) or a [flush](Self::flush) follows.
     #[inline]
     pub fn ask<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {
         self.machine.with(step)
@@ -103,7 +104,13 @@ impl<R: Role + ?Sized> Shared<R> {
         self.update_and_send(step, Machine::call_is_alone)
     }
 
-    /// The same for a step of a stream.
+    /// Sends what earlier steps have left, without waiting for more.
+    #[inline]
+    pub fn flush(&self) {
+        self.update_and_send(|_| (), |_| true);
+    }
+
+    /// As [`Self::update`], for a step of a stream.
     pub(super) fn update_stream<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {
         self.update_and_send(step, Machine::stream_is_alone)
     }

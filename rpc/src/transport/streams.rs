@@ -9,16 +9,12 @@ use tokio::task::coop;
 use tracing::Instrument;
 
 use super::shared::Shared;
-use crate::codec::{Batch, BatchReader, Filled, Payload, Source};
+use crate::codec::{Batch, BatchReader, Filled, Payload, ReaderSlot, Source, Sources};
 use crate::machine::{CallId, Role, StreamId};
 use crate::{Error, ErrorKind};
 
 /// Starts a task for each source of a message that has been queued.
-pub(crate) fn start_sources<R: Role>(
-    shared: &Arc<Shared<R>>,
-    call: CallId,
-    sources: Vec<Box<dyn Source>>,
-) {
+pub(crate) fn start_sources<R: Role>(shared: &Arc<Shared<R>>, call: CallId, sources: Sources) {
     for (id, source) in call.streams(sources.len() as u8).zip(sources) {
         let pump = Pump { shared: Arc::<Shared<R>>::clone(shared), id, source, last_length: 0 };
         shared.runtime.spawn(pump.in_current_span());
@@ -83,12 +79,12 @@ pub(crate) fn readers<R: Role>(
     call: CallId,
     method: &'static str,
     count: u8,
-) -> Vec<Box<dyn BatchReader>> {
+) -> Vec<ReaderSlot> {
     if count == 0 {
         return Vec::new();
     }
     let reader = |id| Reader { shared: Arc::<Shared<R>>::clone(shared), id, method };
-    call.streams(count).map(|id| Box::new(reader(id)) as Box<dyn BatchReader>).collect()
+    call.streams(count).map(|id| Some(Box::new(reader(id)) as Box<dyn BatchReader>)).collect()
 }
 
 struct Reader {

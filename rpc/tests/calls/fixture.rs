@@ -1,8 +1,8 @@
 //! A service with a method for each situation, and a connected client and server.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -50,6 +50,8 @@ pub trait Subject {
     async fn remember(&self, context: &Context);
     /// A clone of the first value that was kept, once the gate lets it go.
     async fn share_kept(&self) -> Bulk;
+    /// Blocks its thread until the thread gate lets it go.
+    async fn keep_thread(&self);
     /// Names the task that runs it.
     async fn task(&self) -> String;
     #[rpc(inline)]
@@ -62,6 +64,7 @@ pub trait Subject {
 
 pub struct Handler {
     pub gate: Semaphore,
+    pub thread_gate: (mpsc::Sender<()>, Mutex<mpsc::Receiver<()>>),
     started: AtomicUsize,
     ended: AtomicUsize,
     pub kept: Mutex<Vec<Bulk>>,
@@ -71,8 +74,10 @@ pub struct Handler {
 
 impl Handler {
     pub fn new() -> Arc<Self> {
+        let (opener, thread_gate) = mpsc::channel();
         Arc::new(Self {
             gate: Semaphore::new(0),
+            thread_gate: (opener, thread_gate.into()),
             started: 0.into(),
             ended: 0.into(),
             kept: Mutex::default(),
@@ -152,6 +157,10 @@ impl Subject for Handler {
     async fn share_kept(&self) -> Bulk {
         self.hold(0).await;
         self.kept.lock()[0].clone()
+    }
+
+    async fn keep_thread(&self) {
+        self.thread_gate.1.lock().recv_timeout(PATIENCE).unwrap();
     }
 
     async fn task(&self) -> String {

@@ -1,5 +1,7 @@
 //! Calls that succeed: sizes, numbers and order.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -77,6 +79,38 @@ pub async fn a_slow_handler_does_not_hold_up_fast_ones(setup: Setup) {
     assert_eq!(pair.handler.ended(), 0);
     pair.handler.gate.add_permits(1);
     slow.join_all().await;
+}
+
+pub async fn a_handler_that_keeps_its_thread_holds_up_no_call_that_came_with_it(setup: Setup) {
+    let pair = setup.start().await;
+    let address = pair.server.local_addr();
+    let handler = Arc::clone(&pair.handler);
+    // On a thread of its own, the client puts most calls of a round into one send.
+    let rounds = async move {
+        let client =
+            SubjectClient::new(setup.builder().build().unwrap().connect(address).await.unwrap());
+        for (earlier, later) in [(0, 3), (3, 0), (40, 40)] {
+            let quick = |count| try_join_all((0..count).map(|_| client.count_kept()));
+            let answered = AtomicUsize::new(0);
+            let release_after = async |count| {
+                quick(count).await.unwrap();
+                if answered.fetch_add(1, Ordering::SeqCst) == 1 {
+                    handler.thread_gate.0.send(()).unwrap();
+                }
+            };
+            let (_, blocked, _) = tokio::join!(biased; release_after(earlier), client.keep_thread(), release_after(later));
+            blocked.unwrap();
+        }
+    };
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let calling = tokio::task::spawn_blocking(move || runtime().block_on(rounds));
+    // If the worker that watched the sockets is kept, tokio has no other watch them until it is roused.
+    until(|| {
+        tokio::spawn(async {});
+        calling.is_finished()
+    })
+    .await;
+    calling.await.unwrap();
 }
 
 pub async fn a_small_call_passes_a_large_one(setup: Setup) {
@@ -198,10 +232,10 @@ pub async fn replies_far_beyond_the_servers_buffers_all_arrive(setup: Setup) {
     assert_eq!(fresh.unwrap(), vec![Bulk::from(vec![5; SIZE]); 16]);
 }
 
-pub async fn an_inline_method_has_no_task_unless_it_waits(setup: Setup) {
+pub async fn an_inline_method_runs_in_the_connections_task_until_it_waits(setup: Setup) {
     let pair = setup.start().await;
     let client = &pair.client;
-    assert_ne!(client.task().await.unwrap(), client.task().await.unwrap());
+    assert_ne!(client.task().await.unwrap(), client.task_inline().await.unwrap());
     assert_eq!(client.task_inline().await.unwrap(), client.task_inline().await.unwrap());
 
     let beside = async {

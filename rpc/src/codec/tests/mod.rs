@@ -21,7 +21,7 @@ enum Tree {
 }
 
 fn encode(value: &impl Serialize, form: Form, limit: usize) -> Result<Payload, Error> {
-    super::encode(value, form, limit).map(|encoded| encoded.payload)
+    super::encode(value, form, limit, &mut Vec::new())
 }
 
 fn decode<T: Serialize + DeserializeOwned>(
@@ -29,12 +29,11 @@ fn decode<T: Serialize + DeserializeOwned>(
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
-    super::decode(payload, Vec::new(), form, nesting)
+    super::decode(payload, &mut [], form, nesting)
 }
 
 fn refusal<T: Serialize + DeserializeOwned + std::fmt::Debug>(body: &[u8]) -> String {
-    let payload =
-        Payload { body: [body, &[0; Shape::BYTES]].concat().into(), ..Payload::default() };
+    let payload = Payload::new([body, &[0; Shape::BYTES]].concat(), Vec::new(), 0);
     let error = decode::<T>(payload, Form::Reply, 64).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::BadMessage);
     error.to_string()
@@ -89,8 +88,7 @@ fn bytes_that_do_not_fit_the_type_are_named() {
     assert!(refusal::<(u8, u8)>(&[1]).contains("missing"));
     assert!(refusal::<Tree>(&[9]).contains("variant index"));
     assert!(refusal::<Bulk>(&[0]).contains("bulk value is missing"));
-    let extra =
-        Payload { body: vec![0; Shape::BYTES].into(), attachments: vec![Bulk::new()], streams: 0 };
+    let extra = Payload::new(vec![0; Shape::BYTES], vec![Bulk::new()], 0);
     assert!(
         decode::<()>(extra, Form::Reply, 64)
             .unwrap_err()

@@ -5,8 +5,8 @@
 
 mod deadlines;
 mod room;
+mod table;
 
-use std::collections::hash_map::Entry;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use self::deadlines::Deadlines;
 use self::room::{Claim, Room};
+use self::table::Table;
 use super::exchange::{Exchange, register};
 use super::frame::{Frame, Head, Heading};
 use super::ids::CallId;
@@ -85,10 +86,11 @@ impl Call {
 }
 
 pub(crate) struct Calling {
-    calls: FxHashMap<CallId, Call>,
-    next_id: u64,
+    calls: Table<Call>,
     /// Numbers the methods, for the window.
     methods: FxHashMap<&'static str, usize>,
+    /// Of the last call, since the next is often to the same.
+    last_method: Option<(&'static str, usize)>,
     room: Room,
     deadlines: Deadlines,
     takes_calls: bool,
@@ -99,9 +101,9 @@ pub(crate) struct Calling {
 impl Machine<Calling> {
     pub fn client(terms: &Terms, now: Instant) -> Self {
         let role = Calling {
-            calls: FxHashMap::default(),
-            next_id: 0,
+            calls: Table::new(),
             methods: FxHashMap::default(),
+            last_method: None,
             room: Room::new(terms.agreement),
             deadlines: Deadlines::new(now),
             takes_calls: true,
@@ -128,8 +130,7 @@ impl Machine<Calling> {
         if size > exchange.agreement.message_size {
             return Err(Unanswered::Failed(too_large(exchange.agreement.message_size)));
         }
-        let id = CallId(role.next_id);
-        role.next_id += 1;
+        let id = role.calls.new_id();
         let claim = Claim { method: role.number_of(request.method), bytes: charge(size) };
         let deadline = now + timeout;
         exchange.now = now;
@@ -149,7 +150,7 @@ impl Machine<Calling> {
 
     /// Ready once the call no longer waits for room; true if its streams have been opened.
     pub fn poll_sent(&mut self, id: CallId, waker: &Waker) -> Poll<bool> {
-        match self.role.calls.get_mut(&id) {
+        match self.role.calls.get_mut(id) {
             Some(Call {
                 stage: Stage::WaitingForRoom(_), caller: Caller::Waiting(slot), ..
             }) => {
@@ -164,19 +165,17 @@ impl Machine<Calling> {
     /// Once this is ready, the caller is done with the call, and owns the reply's streams.
     #[inline]
     pub fn poll_reply(&mut self, id: CallId, waker: &Waker) -> Poll<Outcome> {
-        let Entry::Occupied(mut entry) = self.role.calls.entry(id) else {
+        let Some(call) = self.role.calls.get_mut(id) else {
             return Poll::Ready(Err(Unanswered::Failed(cancelled())));
         };
-        let call = entry.get_mut();
         if let Caller::Waiting(slot) = &mut call.caller {
             register(slot, waker);
             return Poll::Pending;
         }
-        let caller = if matches!(call.stage, Stage::Over) {
-            entry.remove().caller
-        } else {
-            std::mem::replace(&mut call.caller, Caller::Gone)
-        };
+        let caller = std::mem::replace(&mut call.caller, Caller::Gone);
+        if matches!(call.stage, Stage::Over) {
+            self.role.calls.remove(id);
+        }
         match caller {
             Caller::Answered(outcome) => Poll::Ready(outcome),
             Caller::Waiting(_) | Caller::Gone => Poll::Ready(Err(Unanswered::Failed(cancelled()))),
@@ -186,7 +185,7 @@ impl Machine<Calling> {
     /// The caller has dropped the call before its end.
     pub fn abandon(&mut self, id: CallId, now: Instant) {
         let Self { exchange, streams, role, .. } = self;
-        let Some(call) = role.calls.get_mut(&id) else { return };
+        let Some(call) = role.calls.get_mut(id) else { return };
         exchange.now = now;
         match std::mem::replace(&mut call.caller, Caller::Gone) {
             Caller::Waiting(_) => role.cancel(exchange, streams, id),
@@ -233,8 +232,17 @@ fn cancelled() -> Error {
 impl Calling {
     #[inline]
     fn number_of(&mut self, method: &'static str) -> usize {
+        match self.last_method {
+            Some((last, number)) if std::ptr::eq(last, method) => number,
+            _ => self.look_up(method),
+        }
+    }
+
+    fn look_up(&mut self, method: &'static str) -> usize {
         let next = self.methods.len();
-        *self.methods.entry(method).or_insert(next)
+        let number = *self.methods.entry(method).or_insert(next);
+        self.last_method = Some((method, number));
+        number
     }
 
     #[inline]
@@ -246,7 +254,7 @@ impl Calling {
 
     fn send_waiting(&mut self, exchange: &mut Exchange, streams: &mut Streams) {
         while let Some(id) = self.room.admit_next()
-            && let Some(call) = self.calls.get_mut(&id)
+            && let Some(call) = self.calls.get_mut(id)
             && let Stage::WaitingForRoom(request) =
                 std::mem::replace(&mut call.stage, Stage::InFlight)
         {
@@ -262,7 +270,7 @@ impl Calling {
     /// The server is done with the call, or has never seen it.
     #[inline]
     fn finish(&mut self, exchange: &mut Exchange, id: CallId, outcome: Outcome) {
-        let Some(call) = self.calls.get_mut(&id) else { return };
+        let Some(call) = self.calls.get_mut(id) else { return };
         match std::mem::replace(&mut call.stage, Stage::Over) {
             Stage::WaitingForRoom(_) => self.room.stop_waiting(id, call.claim),
             Stage::InFlight => self.room.leave(call.claim),
@@ -271,19 +279,20 @@ impl Calling {
         self.deadlines.remove(id, call.deadline);
         call.answer(exchange, outcome);
         if matches!(call.caller, Caller::Gone) {
-            self.calls.remove(&id);
+            self.calls.remove(id);
         }
     }
 
     fn forget_if_done(&mut self, id: CallId) {
-        if let Some(Call { stage: Stage::Over, caller: Caller::Gone, .. }) = self.calls.get(&id) {
-            self.calls.remove(&id);
+        if let Some(Call { stage: Stage::Over, caller: Caller::Gone, .. }) = self.calls.get_mut(id)
+        {
+            self.calls.remove(id);
         }
     }
 
     /// Nobody waits for the reply any more.
     fn cancel(&mut self, exchange: &mut Exchange, streams: &mut Streams, id: CallId) {
-        let Some(call) = self.calls.get(&id) else { return };
+        let Some(call) = self.calls.get_mut(id) else { return };
         self.deadlines.remove(id, call.deadline);
         drop_streams(exchange, streams, id, &cancelled());
         if matches!(call.stage, Stage::WaitingForRoom(_)) || exchange.outbox.withdraw(id) {
@@ -300,7 +309,7 @@ impl Calling {
     fn stop_taking_calls(&mut self, exchange: &mut Exchange) {
         self.takes_calls = false;
         exchange.counters.start_draining();
-        for (&id, call) in &mut self.calls {
+        for (id, call) in self.calls.iter_mut() {
             match std::mem::replace(&mut call.stage, Stage::Over) {
                 Stage::WaitingForRoom(request) => {
                     self.room.stop_waiting(id, call.claim);
@@ -328,7 +337,7 @@ impl Role for Calling {
             return Err(Error::violation("a reply is over the agreed size"));
         }
         let id = head.id.call;
-        let Some(call @ Call { stage: Stage::InFlight, .. }) = self.calls.get(&id) else {
+        let Some(call @ Call { stage: Stage::InFlight, .. }) = self.calls.get_mut(id) else {
             return Err(Error::violation("it replied to a call that is not in flight"));
         };
         // The reply to a call that was dropped is not worth its memory; a cancel frame follows.
@@ -362,7 +371,7 @@ impl Role for Calling {
         id: CallId,
         error: Option<Error>,
     ) {
-        if !matches!(self.calls.get(&id), Some(Call { stage: Stage::InFlight, .. })) {
+        if !matches!(self.calls.get_mut(id), Some(Call { stage: Stage::InFlight, .. })) {
             return;
         }
         let error = error.unwrap_or_else(|| {
@@ -379,16 +388,17 @@ impl Role for Calling {
     }
 
     fn on_timeout(&mut self, exchange: &mut Exchange, streams: &mut Streams) -> Result<(), Error> {
-        let awaited = self.calls.iter().filter(|(_, call)| call.is_awaited());
-        self.deadlines.look_ahead(exchange.now, awaited.map(|(id, call)| (call.deadline, *id)));
+        let awaited = self.calls.iter_mut().filter(|(_, call)| call.is_awaited());
+        self.deadlines.look_ahead(exchange.now, awaited.map(|(id, call)| (call.deadline, id)));
         while let Some(id) = self.deadlines.pop_expired(exchange.now) {
-            if let Some(call) = self.calls.get_mut(&id).filter(|call| call.is_awaited()) {
+            if let Some(call) = self.calls.get_mut(id).filter(|call| call.is_awaited()) {
                 let was_sent = matches!(call.stage, Stage::InFlight);
                 call.answer(exchange, Err(Unanswered::Expired { was_sent }));
                 self.cancel(exchange, streams, id);
             }
         }
-        if !self.calls.is_empty() {
+        self.calls.shrink_if_empty();
+        if self.calls.len() > 0 {
             exchange.time_out_by(self.deadlines.next_timeout());
         }
         Ok(())
@@ -397,7 +407,7 @@ impl Role for Calling {
     fn on_closed(&mut self, exchange: &mut Exchange, cause: &Error) {
         self.stop_taking_calls(exchange);
         let not_run: Vec<_> = exchange.outbox.unfinished_calls().collect();
-        let all: Vec<_> = self.calls.keys().copied().collect();
+        let all: Vec<_> = self.calls.iter_mut().map(|(id, _)| id).collect();
         for (ids, may_have_run) in [(not_run, false), (all, true)] {
             for id in ids {
                 let error = cause.clone().with_may_have_run(may_have_run);

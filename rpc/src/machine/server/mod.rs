@@ -1,17 +1,16 @@
 //! The server's account of calls: admits them, says when each handler may start, and ends each
 //! with a reply, a failure or a cancel frame.
 
+mod calls;
 mod cancellation;
 mod methods;
 
-use std::collections::hash_map::Entry;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::task::{Poll, Waker, ready};
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashMap;
-
+use self::calls::Calls;
 pub(crate) use self::cancellation::Cancellation;
 pub use self::methods::Method;
 pub(crate) use self::methods::Methods;
@@ -91,7 +90,7 @@ pub(crate) struct Serving {
     /// By method: whether it has given a large reply on this connection. Only such a method
     /// waits while the backlog is long, so a ping never waits behind a download.
     has_large_replies: Vec<bool>,
-    calls: FxHashMap<CallId, Call>,
+    calls: Calls<Call>,
     window: Window,
     request_bytes: Share,
     max_streams: usize,
@@ -104,7 +103,7 @@ impl Machine<Serving> {
         let role = Serving {
             has_large_replies: vec![false; methods.count()],
             methods,
-            calls: FxHashMap::default(),
+            calls: Calls::new(),
             window: Window::new(terms.agreement.calls),
             request_bytes: Share::empty(&terms.incoming),
             max_streams,
@@ -123,7 +122,7 @@ impl Machine<Serving> {
     /// Ready once the call's handler may start; false if nobody waits for it any more.
     #[inline]
     pub fn poll_start(&mut self, id: CallId, waker: &Waker) -> Poll<bool> {
-        let call = self.role.calls.get_mut(&id);
+        let call = self.role.calls.get_mut(id);
         let Some(call) = call.filter(|call| !call.is_cancelled) else { return Poll::Ready(false) };
         if self.role.has_large_replies[call.method] || call.ticket.is_some() {
             ready!(self.exchange.outbox.backlog.poll_turn(&mut call.ticket, waker));
@@ -210,7 +209,7 @@ impl Serving {
 
     #[inline]
     fn forget(&mut self, exchange: &mut Exchange, id: CallId) -> Option<Call> {
-        let mut call = self.calls.remove(&id)?;
+        let mut call = self.calls.remove(id)?;
         self.window.leave(call.method);
         self.request_bytes.shrink(call.bytes);
         exchange.outbox.backlog.leave(&mut call.ticket);
@@ -244,10 +243,12 @@ impl Role for Serving {
         {
             return Err(Error::violation("it has more in flight than its window allows"));
         }
-        let id_is_in_use = streams.belong_to(id) || exchange.outbox.backlog.contains(head.id);
-        let (Entry::Vacant(place), false) = (self.calls.entry(id), id_is_in_use) else {
+        let id_is_in_use = streams.belong_to(id)
+            || exchange.outbox.backlog.contains(head.id)
+            || self.calls.get_mut(id).is_some();
+        if id_is_in_use {
             return Err(Error::violation("it used a call's id twice"));
-        };
+        }
         let payload = exchange.inbox.begin(head)?;
         streams.open_receivers(exchange, id, head.streams)?;
         self.window.enter(method);
@@ -264,19 +265,13 @@ impl Role for Serving {
             None => Some(Box::new(arrival)),
         };
         let bytes = charge(head.size());
-        place.insert(Call {
-            method,
-            bytes,
-            arrival,
-            is_cancelled: false,
-            cancellation,
-            ticket: None,
-        });
+        let call = Call { method, bytes, arrival, is_cancelled: false, cancellation, ticket: None };
+        self.calls.insert(id, call);
         Ok(())
     }
 
     fn on_payload(&mut self, _: &mut Exchange, _: &mut Streams, id: CallId, payload: Payload) {
-        if let Some(arrival) = self.calls.get_mut(&id).and_then(|call| call.arrival.take()) {
+        if let Some(arrival) = self.calls.get_mut(id).and_then(|call| call.arrival.take()) {
             self.events.push(Event::Arrived(*arrival, payload));
         }
     }
@@ -289,7 +284,7 @@ impl Role for Serving {
         _: Option<Error>,
     ) {
         streams.fail_call(exchange, id, &cancelled());
-        match self.calls.get_mut(&id) {
+        match self.calls.get_mut(id) {
             // Its handler is running, and the call keeps its room until that ends.
             Some(call @ Call { arrival: None, .. }) => return call.cancel(exchange),
             Some(_) => {
@@ -321,9 +316,14 @@ impl Role for Serving {
     /// A call whose handler runs stays, so that its request counts until the handler ends.
     fn on_closed(&mut self, exchange: &mut Exchange, _: &Error) {
         self.phase = Phase::Closed;
-        self.calls.values_mut().for_each(|call| call.cancel(exchange));
-        self.calls.retain(|_, call| call.arrival.is_none());
-        self.request_bytes.resize(self.calls.values().map(|call| call.bytes).sum());
+        let mut running_bytes = 0;
+        self.calls.retain(|call| {
+            call.cancel(exchange);
+            let is_running = call.arrival.is_none();
+            running_bytes += if is_running { call.bytes } else { 0 };
+            is_running
+        });
+        self.request_bytes.resize(running_bytes);
     }
 
     #[inline]
@@ -333,7 +333,7 @@ impl Role for Serving {
 
     #[inline]
     fn is_alone(&self) -> bool {
-        self.calls.is_empty()
+        self.calls.len() == 0
     }
 
     #[inline]
@@ -343,7 +343,7 @@ impl Role for Serving {
 
     fn wind_down(&mut self, exchange: &mut Exchange, streams: &Streams) -> bool {
         let Phase::Draining { linger_until, .. } = &mut self.phase else { return true };
-        if !self.calls.is_empty() || streams.are_under_way() {
+        if self.calls.len() > 0 || streams.are_under_way() {
             return false;
         }
         let linger_until = *linger_until.get_or_insert(exchange.now + LINGER);

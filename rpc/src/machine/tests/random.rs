@@ -69,7 +69,8 @@ impl World {
 
     fn start_call(&mut self) {
         let streams = self.random.u8(..5).saturating_sub(2);
-        let request = Payload { streams, ..random_payload(&mut self.random) };
+        let mut request = random_payload(&mut self.random);
+        request.streams = streams;
         let timeout = if self.random.u8(..8) == 0 { SECOND } else { DAY };
         let call = self.ends.call_within(self.random.usize(..3), request, timeout);
         self.spawn(true, if streams > 0 { Job::Unsent(call, streams) } else { Job::Caller(call) });

@@ -273,15 +273,15 @@ impl Simulation {
 }
 
 pub fn body(length: usize) -> Payload {
-    Payload { body: vec![7; length].into(), ..Payload::default() }
+    Payload::new(vec![7; length], Vec::new(), 0)
 }
 
 pub fn with_streams(streams: u8) -> Payload {
-    Payload { streams, ..body(10) }
+    Payload::new(vec![7; 10], Vec::new(), streams)
 }
 
 pub fn attached(value: &Bulk) -> Payload {
-    Payload { attachments: vec![value.clone()], ..body(10) }
+    Payload::new(vec![7; 10], vec![value.clone()], 0)
 }
 
 pub fn zeros(length: usize) -> Bulk {
@@ -302,5 +302,5 @@ pub fn random_payload(random: &mut fastrand::Rng) -> Payload {
         .collect();
     let longest = 1 << random.u8(..17);
     let length = random.usize(1..=longest);
-    Payload { body: bytes(random, length).into(), attachments, streams: 0 }
+    Payload::new(bytes(random, length), attachments, 0)
 }

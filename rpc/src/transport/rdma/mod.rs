@@ -25,7 +25,7 @@ use super::now;
 use super::socket::{Input, SocketLink};
 use crate::fabric::{Pair, Side};
 use crate::host::DeviceInUse;
-use crate::machine::frame::{Frame, MIN_ROOM};
+use crate::machine::frame::{Frame, MIN_ROOM, RawFrame};
 use crate::machine::{Machine, Role};
 use crate::stats::Counters;
 use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError, WatchedQueues};
@@ -232,8 +232,13 @@ impl RdmaLink {
         self.flow.on_received(u16::from_le_bytes(*granted), !frames.is_empty())?;
         counters.frame_bytes_received.add(frames.len());
         while !frames.is_empty() {
-            let frame = Frame::read(&mut frames)?;
-            match frame.ok_or_else(|| Error::violation("a frame is cut short"))? {
+            let frame = RawFrame::read(&mut frames)?;
+            let frame = frame.ok_or_else(|| Error::violation("a frame is cut short"))?;
+            if frame.is_head() {
+                machine.on_raw_frame(frame)?;
+                continue;
+            }
+            match frame.decode()? {
                 Frame::Offer(place, length) => self.incoming.on_offer(place, length as usize)?,
                 answer @ (Frame::Accept | Frame::Decline) => {
                     let is_accepted = matches!(answer, Frame::Accept);

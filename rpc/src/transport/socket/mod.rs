@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use self::input::InputBuffer;
 use self::output::OutputBuffer;
 use super::guarded::Guarded;
-use crate::machine::frame::{Frame, Place};
+use crate::machine::frame::{Frame, Place, RawFrame};
 use crate::machine::{Data, Machine, Role, aborted};
 use crate::stats::Counters;
 use crate::{Error, ErrorKind};
@@ -28,7 +28,7 @@ use crate::{Error, ErrorKind};
 /// Writes in a row before other tasks get a turn.
 const BURST: usize = 8;
 /// Frames that are taken before their answers go out.
-const FRAMES_PER_RECEIVE: usize = 16;
+const FRAMES_PER_RECEIVE: usize = 32;
 /// How long a closing end waits for the peer's close.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -133,9 +133,9 @@ impl SocketLink {
         let mut allowance = FRAMES_PER_RECEIVE;
         while allowance > 0
             && !unread.is_empty()
-            && let Some(frame) = Frame::read(&mut unread)?
+            && let Some(frame) = RawFrame::read(&mut unread)?
         {
-            machine.on_frame(frame)?;
+            machine.on_raw_frame(frame)?;
             allowance -= 1;
         }
         self.has_frames = allowance == 0 && !unread.is_empty();

@@ -118,7 +118,7 @@ fn random_bytes(length: usize) -> Vec<u8> {
 
 fn request(body: usize, attachments: &[usize]) -> Payload {
     let attachments = attachments.iter().map(|&length| Bulk::from(random_bytes(length))).collect();
-    Payload { body: random_bytes(body).into(), attachments, streams: 0 }
+    Payload::new(random_bytes(body), attachments, 0)
 }
 
 /// How many bytes of `value` lie in the `touched` stretches.
