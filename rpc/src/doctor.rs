@@ -165,9 +165,9 @@ impl Endpoint {
         let budget = &self.0.host.budget;
         let capacity = |limit| {
             format!(
-                "up to {} connections, or fewer beside {} bulk buffers",
+                "up to {} connections, or fewer beside {} MiB of bulk buffers",
                 Sizing::connections_within(limit),
-                limit / 2 / REGION_SIZE
+                (limit / 2 / REGION_SIZE * REGION_SIZE) >> 20
             )
         };
         if Sizing::connections_within(budget.limit()) == 0 {

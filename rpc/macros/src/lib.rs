@@ -23,10 +23,11 @@ use proc_macro::TokenStream;
 ///
 /// # Inline methods
 ///
-/// Each call gets a task of its own. `#[rpc(inline)]` on a method saves that: the connection's task
-/// polls the handler once, and makes a task only if it has to wait. Use it for a handler that
-/// answers within microseconds, since the connection does nothing else meanwhile. It changes
-/// nothing on the wire, and a panic still fails only that call.
+/// A handler runs apart from its connection's task, so a slow one holds up no other call.
+/// `#[rpc(inline)]` on a method saves that hop: the connection's task polls the handler once, and
+/// makes a task only if it has to wait. Use it for a handler that answers within microseconds,
+/// since the connection does nothing else meanwhile. It changes nothing on the wire, and a panic
+/// still fails only that call.
 ///
 /// # Names and compatibility
 ///

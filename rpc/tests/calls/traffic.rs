@@ -102,15 +102,22 @@ pub async fn a_handler_that_keeps_its_thread_holds_up_no_call_that_came_with_it(
             blocked.unwrap();
         }
     };
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let calling = tokio::task::spawn_blocking(move || runtime().block_on(rounds));
-    // If the worker that watched the sockets is kept, tokio has no other watch them until it is roused.
-    until(|| {
-        tokio::spawn(async {});
-        calling.is_finished()
-    })
-    .await;
-    calling.await.unwrap();
+    // If the worker that watched the sockets and timers is kept, tokio has no other watch them
+    // until it is roused. So this must not run on the server's runtime.
+    let serving = tokio::runtime::Handle::current();
+    let rouse = async move {
+        let mut ticks = tokio::time::interval(Duration::from_millis(1));
+        loop {
+            ticks.tick().await;
+            serving.spawn(async {});
+        }
+    };
+    let calling = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.spawn(rouse);
+        runtime.block_on(rounds)
+    };
+    tokio::task::spawn_blocking(calling).await.unwrap();
 }
 
 pub async fn a_small_call_passes_a_large_one(setup: Setup) {

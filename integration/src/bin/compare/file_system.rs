@@ -32,7 +32,7 @@ fn verbline(syncs: bool) -> System {
     );
     let datanode = format!("{verbline} -D dfs.datanode.address={}:0", host.address);
     System {
-        name: "Verbline",
+        name: crate::VERBLINE,
         format: format!("{verbline} namenode -format"),
         namenode: format!("{verbline} namenode"),
         datanode: Box::new(move |number| {

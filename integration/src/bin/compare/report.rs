@@ -1,10 +1,14 @@
-//! Medians, spreads and ratios, as a table and as a chart.
+//! Medians, spreads and ratios, as a table.
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::ExitCode;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Better {
+use crate::chart::Chart;
+use crate::{VERBLINE, VERBLINE_INLINE, steal};
+
+#[derive(Clone, Copy)]
+pub enum Better {
     Lower,
     Higher,
 }
@@ -13,13 +17,18 @@ use Better::{Higher, Lower};
 /// A work's key, its title with the unit, and what counts as better.
 #[rustfmt::skip]
 const WORKS: &[(&str, &str, Better)] = &[
-    ("rdma latency", "RDMA, one caller, µs", Lower),
+    ("rdma latency", "RDMA, one caller, mean µs", Lower),
     ("rdma rate", "RDMA, 64 callers, calls/s", Higher),
-    ("rdma bulk", "RDMA, 1 MiB one way, MiB/s", Higher),
-    ("tcp latency", "TCP, one caller, µs", Lower),
-    ("tcp latency on one core", "The same, both ends on one core", Lower),
+    ("rdma bulk", "RDMA, 1 MiB calls, MiB/s", Higher),
+    ("rdma stream", "RDMA, 1 MiB items, MiB/s", Higher),
+    ("rdma instructions", "RDMA, instructions per call", Lower),
+    ("tcp latency", "TCP, one caller, p50 µs", Lower),
+    ("tcp latency on one core", "The same, on one core", Lower),
     ("tcp rate", "TCP, 64 callers, calls/s", Higher),
-    ("instructions", "Instructions per call", Lower),
+    ("tcp connections", "TCP, 64 connections, calls/s", Higher),
+    ("tcp large items", "TCP, 1 MiB items, MiB/s", Higher),
+    ("tcp small items", "TCP, 64-byte items, per s", Higher),
+    ("tcp instructions", "TCP, instructions per call", Lower),
     ("idle cpu", "100 idle connections, µs per s", Lower),
     ("status", "File status, per s", Higher),
     ("create", "Create and close, per s", Higher),
@@ -30,11 +39,8 @@ const WORKS: &[(&str, &str, Better)] = &[
     ("launch", "Launch to first write, ms", Lower),
     ("idle memory", "Idle namenode and datanode, MiB", Lower),
 ];
-const ROW: usize = 18;
-const BARS_START: f64 = 330.0;
-const BARS_WIDTH: f64 = 330.0;
 
-fn short(value: f64) -> String {
+pub fn short(value: f64) -> String {
     if value < 100.0 { format!("{value:.1}") } else { format!("{value:.0}") }
 }
 
@@ -42,66 +48,80 @@ fn median(sorted: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
 }
 
-/// Reads the figures on standard input.
-pub fn print(chart: &Path) {
-    let mut figures = BTreeMap::<String, BTreeMap<String, Vec<f64>>>::new();
-    for line in std::io::stdin().lines().map(Result::unwrap) {
-        if let ["figure", work, contender, value] = line.split('\t').collect::<Vec<_>>()[..] {
-            let values =
-                figures.entry(work.into()).or_default().entry(contender.into()).or_default();
-            values.push(value.parse().unwrap());
-            values.sort_by(f64::total_cmp);
+/// By work and by contender, in ascending order.
+#[derive(Default)]
+struct Figures(BTreeMap<String, BTreeMap<String, Vec<f64>>>);
+
+impl Figures {
+    fn read_standard_input() -> Self {
+        let mut figures = Self::default();
+        for line in std::io::stdin().lines().map(Result::unwrap) {
+            if let ["figure", work, contender, value] = line.split('\t').collect::<Vec<_>>()[..] {
+                let contenders = figures.0.entry(work.into()).or_default();
+                let values = contenders.entry(contender.into()).or_default();
+                values.push(value.parse().unwrap());
+                values.sort_by(f64::total_cmp);
+            }
+        }
+        figures
+    }
+
+    /// Verbline comes first.
+    fn contenders(&self, work: &str) -> Vec<(&str, &[f64])> {
+        let contenders = self.0.get(work).into_iter().flatten();
+        let mut all: Vec<_> = contenders.map(|(name, values)| (&**name, &**values)).collect();
+        all.sort_by_key(|(name, _)| (!name.starts_with(VERBLINE), name.to_lowercase()));
+        all
+    }
+
+    fn median(&self, work: &str, contender: &str) -> Option<f64> {
+        Some(median(self.0.get(work)?.get(contender)?))
+    }
+
+    fn print_row(&self, title: &str, work: &str, contender: &str, values: &[f64]) {
+        let middle = median(values);
+        let range = match values {
+            [least, .., most] => format!("{} to {}", short(*least), short(*most)),
+            _ => String::new(),
+        };
+        let percentile = |name| self.median(&format!("{work}, {name}"), contender).map(short);
+        let times = percentile("p50").zip(percentile("p99"));
+        let times = times.map(|(p50, p99)| format!("{p50}, {p99}")).unwrap_or_default();
+        let [default, inline] = [VERBLINE, VERBLINE_INLINE].map(|own| {
+            let own = self.median(work, own).filter(|_| !contender.starts_with(VERBLINE));
+            own.map(|own| format!("{:.3}", own / middle)).unwrap_or_default()
+        });
+        let middle = short(middle);
+        println!("| {title} | {contender} | {middle} | {range} | {times} | {default} | {inline} |");
+    }
+}
+
+/// Fails if a part does not count.
+pub fn print(chart_file: &Path) -> ExitCode {
+    let figures = Figures::read_standard_input();
+    let mut chart = Chart::new();
+    println!("| Work | Contender | Median | Range | p50, p99 µs | Verbline ÷ it | Inline ÷ it |");
+    println!("|---|---|--:|--:|--:|--:|--:|");
+    for &(work, title, better) in WORKS {
+        let contenders = figures.contenders(work);
+        for (row, (name, values)) in contenders.iter().enumerate() {
+            figures.print_row(if row == 0 { title } else { "" }, work, name, values);
+        }
+        let bars: Vec<_> =
+            contenders.iter().map(|&(name, values)| (name, median(values))).collect();
+        chart.add(title, better, &bars);
+    }
+    std::fs::write(chart_file, chart.finish()).unwrap();
+
+    println!();
+    let mut status = ExitCode::SUCCESS;
+    for (part, shares) in figures.contenders(steal::WORK) {
+        let percent = median(shares);
+        println!("{percent:.1}% of the processors' time was stolen during `{part}`.");
+        if percent > steal::MAX_PERCENT {
+            println!("That is over {}%, so its figures do not count.", steal::MAX_PERCENT);
+            status = ExitCode::FAILURE;
         }
     }
-    println!("| Work | Contender | Median | Range | Verbline ÷ it |\n|---|---|--:|--:|--:|");
-    let (mut shapes, mut top) = (String::new(), ROW);
-    for (title, better, contenders) in
-        WORKS.iter().filter_map(|(key, title, better)| Some((title, better, figures.get(*key)?)))
-    {
-        let (own, longest) = (
-            median(&contenders["Verbline"]),
-            contenders.values().map(|values| median(values)).fold(0.0, f64::max),
-        );
-        let hint = if *better == Lower { "less" } else { "more" };
-        shapes += &format!(
-            "<text x='8' y='{top}' font-weight='bold'>{title}</text><text x='8' y='{}' \
-             fill='#666'>{hint} is better</text>\n",
-            top + ROW
-        );
-        let mut in_order: Vec<_> = contenders.iter().collect();
-        in_order.sort_by_key(|(name, _)| *name != "Verbline");
-        for (name, values) in in_order {
-            let (middle, is_own) = (median(values), name == "Verbline");
-            let (title, ratio, colour) = if is_own {
-                (*title, String::new(), "#1f6feb")
-            } else {
-                ("", format!("{:.3}", own / middle), "#aab")
-            };
-            println!(
-                "| {title} | {name} | {} | {} to {} | {ratio} |",
-                short(middle),
-                short(values[0]),
-                short(values[values.len() - 1])
-            );
-            let width = (BARS_WIDTH * middle / longest).max(1.0);
-            shapes += &format!(
-                "<text x='{}' y='{top}' text-anchor='end'>{name}</text><rect x='{BARS_START}' \
-                 y='{}' width='{width:.0}' height='13' fill='{colour}'/><text x='{:.0}' \
-                 y='{top}'>{}</text>\n",
-                BARS_START - 6.0,
-                top - 11,
-                BARS_START + width + 6.0,
-                short(middle)
-            );
-            top += ROW;
-        }
-        // The title and its hint take two rows.
-        top += ROW / 2 + ROW * 2_usize.saturating_sub(contenders.len());
-    }
-    let picture = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' width='730' height='{top}' \
-         font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' \
-         fill='white'/>\n{shapes}</svg>\n"
-    );
-    std::fs::write(chart, picture).unwrap();
+    status
 }

@@ -216,7 +216,8 @@ fn dropping_the_reader_wakes_an_idle_source_and_frees_both_ends() {
 
 #[test]
 fn whatever_breaks_a_stream_is_an_error_after_the_items_that_came() {
-    let breaks: [(&str, fn(&mut Simulation, StreamId)); 4] = [
+    type Breach = fn(&mut Simulation, StreamId);
+    let breaks: [(&str, Breach); 4] = [
         ("the disk", |ends, stream| {
             let error = Error::new(ErrorKind::SourceFailed, "the disk");
             ends.client.machine.end_stream(stream, Err(error));
