@@ -21,6 +21,8 @@ use crate::transport::now;
 /// A runner sends its answers and lets other tasks run after this many calls, or this much time.
 const CALLS_PER_TURN: usize = 32;
 const TIME_PER_TURN: Duration = Duration::from_micros(100);
+/// Where sending is slow, as on Soft-RoCE, a turn lasts this many times as long as the last send.
+const SENDS_PER_TURN: u32 = 8;
 
 pub(super) struct Runners {
     peer: Arc<Peer>,
@@ -35,6 +37,8 @@ struct State {
     /// Runners that have been woken or spawned, and not polled since.
     on_their_way: usize,
     has_unsent_answers: bool,
+    /// What the answers of the last full turn took to send.
+    send_time: Duration,
     is_closed: bool,
 }
 
@@ -107,7 +111,8 @@ impl Future for Runner {
             state.has_unsent_answers |= is_answered;
             if !state.calls.is_empty() {
                 time = now();
-                calls_left = if time >= start + TIME_PER_TURN { 0 } else { calls_left - 1 };
+                let turn = TIME_PER_TURN.max(SENDS_PER_TURN * state.send_time);
+                calls_left = if time >= start + turn { 0 } else { calls_left - 1 };
             }
         }
         let is_closed = state.is_closed;
@@ -141,7 +146,9 @@ impl Runner {
             drop(state);
         }
         if has_answers {
+            let start = now();
             self.0.peer.shared.flush();
+            self.0.state.lock().send_time = now() - start;
         }
         context.waker().wake_by_ref();
         Poll::Pending

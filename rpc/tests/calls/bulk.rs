@@ -93,6 +93,11 @@ async fn a_small_call_posts_one_send_each_way_and_registers_nothing() {
 #[ignore = "needs an RDMA device: run integration/test"]
 async fn sixty_four_calls_queued_together_take_at_most_eight_sends_each_way() {
     let pair = Setup::pool_of(0).start().await;
+    // Answers also leave when they have waited too long, which in an emulator is soon. A paused
+    // clock stands still for as long as a blocking task runs.
+    let (_running, ended) = std::sync::mpsc::channel::<()>();
+    tokio::task::spawn_blocking(move || ended.recv());
+    tokio::time::pause();
     let calls = (0..64).map(|_| {
         let client = pair.client.clone();
         async move { client.echo(random_bulk(64)).await.unwrap() }
