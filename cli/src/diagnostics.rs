@@ -10,7 +10,7 @@ use verbline_rpc::{Bulk, CheckStatus, ErrorKind};
 use crate::output::{say_json, say_table};
 
 pub async fn devices(config: &Config, json: bool) -> Result<()> {
-    let ports = match config.endpoint_builder()?.build()?.ports().await {
+    let ports = match endpoint_without_secret(config)?.ports().await {
         // An empty list is the true answer here, not a failure.
         Err(cause) if cause.kind() == ErrorKind::NoDevice => {
             complain!("{cause}");
@@ -47,7 +47,7 @@ pub async fn doctor(config: &Config, address: Option<&str>, json: bool) -> Resul
         (_, Ok(endpoint)) => endpoint,
         (address, Err(problem @ verbline_conf::Error::Secret { .. })) => {
             address.inspect(|_| tracing::warn!("{problem}"));
-            config.endpoint_builder()?.build()?
+            endpoint_without_secret(config)?
         }
         (_, Err(other)) => return Err(other.into()),
     };
@@ -86,4 +86,9 @@ pub async fn ping(config: &Config, address: &str, count: u32) -> Result<()> {
         say!("call {number}: {time:.1?}")?;
     }
     Ok(say!("{count} calls: min {fastest:.1?}, mean {:.1?}, max {slowest:.1?}", total / count)?)
+}
+
+/// For looking at this host, which needs no secret.
+fn endpoint_without_secret(config: &Config) -> Result<verbline_rpc::Endpoint> {
+    Ok(config.endpoint_builder()?.sealing(verbline_rpc::Sealing::None).build()?)
 }

@@ -78,7 +78,7 @@ impl Shared {
     }
 }
 
-fn bad_setting(error: verbline_conf::Error) -> Error {
+fn bad_setting(error: impl std::fmt::Display) -> Error {
     ErrorKind::InvalidArgument.because(error)
 }
 
@@ -98,8 +98,7 @@ impl Client {
     /// # Errors
     /// As [`Self::from_config`].
     pub async fn with_endpoint(config: &Config, endpoint: Endpoint) -> Result<Self> {
-        // Settings that ask for Kerberos or encryption are refused on any endpoint.
-        drop(config.endpoint_builder().map_err(bad_setting)?);
+        check_protection(config, &endpoint)?;
         let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
         let namenode = config.file_system_address().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
@@ -379,5 +378,18 @@ impl fmt::Debug for Client {
         out.debug_struct("Client")
             .field("namenode", &self.0.files.connection().address())
             .finish_non_exhaustive()
+    }
+}
+
+/// Whoever has made the endpoint, it must give the protection that the settings ask for.
+fn check_protection(config: &Config, endpoint: &Endpoint) -> Result<()> {
+    // This refuses Kerberos and the like.
+    drop(config.endpoint_builder().map_err(bad_setting)?);
+    match config.sealing().map_err(bad_setting)? {
+        Some(asked) if asked > endpoint.sealing() => Err(bad_setting(format_args!(
+            "the settings ask for ipc.seal={asked}, but the endpoint has {}",
+            endpoint.sealing()
+        ))),
+        _ => Ok(()),
     }
 }

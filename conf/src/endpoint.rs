@@ -1,6 +1,6 @@
 //! The `ipc.*` keys, as an RPC endpoint.
 
-use verbline_rpc::{Endpoint, EndpointBuilder, Limits, Secret};
+use verbline_rpc::{Endpoint, EndpointBuilder, Limits, Sealing, Secret};
 
 use crate::{Config, Error, keys, secret};
 
@@ -52,6 +52,9 @@ impl Config {
         if !self.get(&keys::AUTHENTICATE)? {
             builder = builder.allow_anyone();
         }
+        if let Some(sealing) = self.sealing()? {
+            builder = builder.sealing(sealing);
+        }
         if let Some(transport) = self.get(&keys::TRANSPORT)? {
             builder = builder.transport(transport);
         }
@@ -71,6 +74,40 @@ impl Config {
             builder = builder.spin(time);
         }
         Ok(builder)
+    }
+
+    /// What `ipc.seal` and Hadoop's keys for encryption ask for together, if any does.
+    ///
+    /// # Errors
+    /// If a value is bad, or asks for sealing while `ipc.auth` is `none`.
+    pub fn sealing(&self) -> Result<Option<Sealing>, Error> {
+        self.check_secret_for_sealing()?;
+        Ok(self.asked_sealing()?.map(|(level, _)| level))
+    }
+
+    /// With the key that asks for it.
+    fn asked_sealing(&self) -> Result<Option<(Sealing, &'static str)>, Error> {
+        let mut asked = self.get(&keys::SEAL)?.map(|level| (level, keys::SEAL.name()));
+        for key in
+            [&keys::RPC_PROTECTION, &keys::DATA_TRANSFER_PROTECTION, &keys::ENCRYPT_DATA_TRANSFER]
+        {
+            if self.get(key)? {
+                asked = Some((Sealing::All, key.name()));
+            }
+        }
+        Ok(asked)
+    }
+
+    /// Each value's form has its own check.
+    pub(crate) fn check_secret_for_sealing(&self) -> Result<(), Error> {
+        match (self.asked_sealing(), self.get(&keys::AUTHENTICATE)) {
+            (Ok(Some((level, key))), Ok(false)) if level > Sealing::None => {
+                let cause =
+                    "sealing needs a secret, but ipc.auth is none\n  try: set ipc.auth=secret";
+                Err(self.bad_value(key, cause))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Writes a random secret to `ipc.secret.file`, unless there is one or `ipc.auth` is `none`.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use verbline_rpc::{DeviceFilter, LinkLayer, Transport};
+use verbline_rpc::{DeviceFilter, LinkLayer, Sealing, Transport};
 
 use crate::Address;
 use crate::parse::{self, Parsed, optional};
@@ -170,6 +170,15 @@ keys! {
     @hidden AUTHENTICATE: bool = "ipc.auth", "secret", |text| parse::either(text, "secret", "none");
     /// The file with the shared secret.
     SECRET_FILE: PathBuf = "ipc.secret.file", "${user.home}/.verbline/secret", parse::folder;
+    /// What is encrypted and authenticated: `none`, `messages`, or `all` with the bytes of large
+    /// values and blocks. The end that asks for more decides. Unset: `messages` with a secret.
+    SEAL: Option<Sealing> = "ipc.seal", "", |text| optional(text, parse::via_from_str);
+    /// `integrity` or `privacy` means `ipc.seal=all`, whatever that says.
+    RPC_PROTECTION: bool = "hadoop.rpc.protection", "authentication", parse::protection;
+    /// The same.
+    DATA_TRANSFER_PROTECTION: bool = "dfs.data.transfer.protection", "", parse::protection;
+    /// `true` means `ipc.seal=all`, whatever that says.
+    ENCRYPT_DATA_TRANSFER: bool = "dfs.encrypt.data.transfer", "false", |text| Ok(optional(text, parse::switch)?.unwrap_or_default());
 
     /// Devices (`mlx5_0`), ports (`mlx5_0:1`) or interfaces, in order of preference; `^name`
     /// excludes. Unset: every active port.

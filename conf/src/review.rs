@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use verbline_rpc::Sealing;
+
 use crate::{Config, Error, Source, hadoop, keys, parse, unsupported};
 
 /// Hadoop has hundreds of keys under these, which mean nothing here.
@@ -111,6 +113,7 @@ impl Config {
             self.check_memory_volumes(),
             self.check_block_size(),
             self.check_endpoint(),
+            self.check_secret_for_sealing(),
         ];
         let values = checks.into_iter().chain(keys::check_each(self)).filter_map(Result::err);
         self.refused_features().chain(values).collect()
@@ -130,7 +133,8 @@ impl Config {
         if self.refused_features().next().is_none()
             && let Ok(builder) = self.endpoint_builder()
         {
-            builder.build()?;
+            // The secret has its own check, and need not exist yet.
+            builder.sealing(Sealing::None).build()?;
         }
         Ok(())
     }

@@ -24,10 +24,7 @@ const ON: Harmless = OneOf(&["true"]);
 /// Clients refuse these too, since they would send in the clear, or trust an unproven server.
 const CONNECTION_SECURITY: &[Rule] = &[
     ("hadoop.security.authentication", OneOf(&["simple"]), "Kerberos"),
-    ("hadoop.rpc.protection", OneOf(&["authentication"]), "wire encryption"),
-    ("dfs.data.transfer.protection", OneOf(&["authentication"]), "wire encryption"),
-    ("dfs.encrypt.data.transfer", OFF, "wire encryption"),
-    ("dfs.http.policy", OneOf(&["HTTP_ONLY", "HTTP_AND_HTTPS"]), "wire encryption"),
+    ("dfs.http.policy", OneOf(&["HTTP_ONLY", "HTTP_AND_HTTPS"]), "HTTPS"),
 ];
 
 /// Both daemons refuse these.

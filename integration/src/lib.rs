@@ -22,6 +22,9 @@ pub use lab::Lab;
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/evolving.md")]
+#[doc = include_str!("../../docs/interceptors.md")]
+#[doc = include_str!("../../docs/connections.md")]
 struct Manual;
 
 pub const MIB: usize = 1 << 20;

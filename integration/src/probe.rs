@@ -18,6 +18,7 @@ pub trait Probe {
     async fn holdings(&self) -> Holdings;
     /// Keeps `value` until the call is cancelled.
     async fn hold(&self, context: &Context, value: Bulk);
+    async fn repeat(&self, text: String, value: Bulk) -> (String, Bulk);
 }
 
 pub struct Inside {
@@ -46,5 +47,9 @@ impl Probe for Inside {
     async fn hold(&self, context: &Context, _value: Bulk) {
         let _counted = std::sync::Arc::clone(&self.held);
         context.cancelled().await;
+    }
+
+    async fn repeat(&self, text: String, value: Bulk) -> (String, Bulk) {
+        (text, value)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::settings::Settings;
-use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Secret, Transport};
+use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, Transport};
 
 /// The settings of an [`Endpoint`]. Diagnoses name each by its configuration key, given here.
 #[derive(Debug, Clone)]
@@ -27,6 +27,13 @@ impl EndpointBuilder {
     /// Requires every peer to prove that it holds `secret`.
     pub fn secret(mut self, secret: Secret) -> Self {
         self.0.secret = Some(secret);
+        self
+    }
+
+    /// `ipc.seal`: the least that a connection seals. With a [secret](Self::secret), the default is
+    /// [`Sealing::Messages`]; without one, nothing can be sealed.
+    pub fn sealing(mut self, sealing: Sealing) -> Self {
+        self.0.sealing = Some(sealing);
         self
     }
 

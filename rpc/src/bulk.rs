@@ -1,12 +1,12 @@
 //! Byte buffers that travel beside a message instead of inside it.
 
 use std::fmt;
-use std::ops::{Bound, Deref, DerefMut, Range, RangeBounds};
+use std::ops::{Bound, Deref, Range, RangeBounds};
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::memory::{Lease, Pool, REGION_SIZE, recycled, spare};
+use crate::memory::Lease;
 
 /// From this many bytes, a value is worth the extra round trip of the bulk path.
 pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
@@ -150,95 +150,5 @@ impl From<Bulk> for Bytes {
             Storage::Heap(bytes) => bytes,
             Storage::Registered(..) => Bytes::from_owner(bulk),
         }
-    }
-}
-
-/// A unique, growable buffer that becomes a [`Bulk`]; see [`Endpoint::buffer`](crate::Endpoint::buffer).
-///
-/// Only the bytes written to it can be read. If it outgrows its capacity, it may move to the heap.
-pub struct BulkMut(StorageMut);
-
-enum StorageMut {
-    Heap(Vec<u8>),
-    Registered(Lease, usize),
-}
-
-impl BulkMut {
-    pub(crate) fn with_capacity(capacity: usize, pool: Option<Arc<Pool>>) -> Self {
-        let pool = pool.filter(|_| (BULK_THRESHOLD..=REGION_SIZE).contains(&capacity));
-        let lease = pool.and_then(|pool| pool.take_for_application(capacity));
-        Self(lease.map_or_else(
-            || StorageMut::Heap(spare(capacity).unwrap_or_else(|| Vec::with_capacity(capacity))),
-            |lease| StorageMut::Registered(lease, 0),
-        ))
-    }
-
-    /// Appends `bytes`.
-    pub fn extend_from_slice(&mut self, bytes: &[u8]) {
-        self.make_room(self.len() + bytes.len());
-        match &mut self.0 {
-            StorageMut::Heap(heap) => heap.extend_from_slice(bytes),
-            StorageMut::Registered(lease, length) => {
-                lease.as_mut()[*length..][..bytes.len()].copy_from_slice(bytes);
-                *length += bytes.len();
-            }
-        }
-    }
-
-    /// Sets the length, filling any new bytes with `value`.
-    pub fn resize(&mut self, new_length: usize, value: u8) {
-        self.make_room(new_length);
-        match &mut self.0 {
-            StorageMut::Heap(heap) => heap.resize(new_length, value),
-            StorageMut::Registered(lease, length) => {
-                lease.as_mut()[new_length.min(*length)..new_length].fill(value);
-                *length = new_length;
-            }
-        }
-    }
-
-    /// Makes the buffer immutable, without copying.
-    pub fn freeze(self) -> Bulk {
-        match self.0 {
-            StorageMut::Heap(heap) => recycled(heap).into(),
-            StorageMut::Registered(mut lease, length) => {
-                lease.shrink_to(length);
-                Bulk::from_lease(lease, length)
-            }
-        }
-    }
-
-    fn make_room(&mut self, length: usize) {
-        if matches!(&self.0, StorageMut::Registered(lease, _) if length > lease.as_ref().len()) {
-            let mut heap = Vec::with_capacity(length);
-            heap.extend_from_slice(self);
-            self.0 = StorageMut::Heap(heap);
-        }
-    }
-}
-
-impl Deref for BulkMut {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match &self.0 {
-            StorageMut::Heap(heap) => heap,
-            StorageMut::Registered(lease, length) => &lease.as_ref()[..*length],
-        }
-    }
-}
-
-impl DerefMut for BulkMut {
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match &mut self.0 {
-            StorageMut::Heap(heap) => heap,
-            StorageMut::Registered(lease, length) => &mut lease.as_mut()[..*length],
-        }
-    }
-}
-
-impl fmt::Debug for BulkMut {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "BulkMut({} bytes)", self.len())
     }
 }

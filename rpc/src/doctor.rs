@@ -165,9 +165,9 @@ impl Endpoint {
         let budget = &self.0.host.budget;
         let capacity = |limit| {
             format!(
-                "up to {} connections, or fewer beside {} MiB of bulk buffers",
+                "up to {} connections, or fewer beside {} of bulk buffers",
                 Sizing::connections_within(limit),
-                (limit / 2 / REGION_SIZE * REGION_SIZE) >> 20
+                Size(limit / 2 / REGION_SIZE * REGION_SIZE)
             )
         };
         if Sizing::connections_within(budget.limit()) == 0 {
@@ -186,7 +186,13 @@ impl Endpoint {
 
     async fn check_path(&self, address: &str, checks: &mut Checks) -> Option<crate::Path> {
         let mut trail = Trail::default();
-        let established = handshake::connect(&self.0, address, &mut trail).await;
+        let established = match handshake::resolve(&self.0, address).await {
+            Ok(resolved) => handshake::connect(&self.0, address, &resolved, &mut trail).await,
+            Err(error) => {
+                trail.fail(&error);
+                Err(error)
+            }
+        };
         for (step, result) in trail.entries {
             // Under `tcp`, not pairing the ports is no failure.
             if self.transport() != Transport::Tcp || established.is_err() || result.is_ok() {
@@ -198,8 +204,7 @@ impl Endpoint {
             established.info.path.clone(),
             REGION_SIZE.min(established.agreement.message_size / 2),
         );
-        let connection =
-            Connection::from_established(self.clone(), address.to_owned(), established);
+        let connection = Connection::from_established(self, address, established);
         checks.record("bulk transfer", echo(&connection, size).await).map(|()| path)
     }
 }

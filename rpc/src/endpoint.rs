@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::client::Target;
 use crate::fabric::{self, Device};
 use crate::handshake::{Established, no_fallback};
 use crate::host::RdmaHost;
@@ -16,8 +15,8 @@ use crate::notices::Notices;
 use crate::settings::Settings;
 use crate::stats::{Monitor, Registration, Registry};
 use crate::{
-    BulkMut, Connection, EndpointBuilder, Error, ErrorKind, Limits, PortReport, ServerBuilder,
-    Stats, Transport, transport,
+    BulkMut, ClientBuilder, Connection, EndpointBuilder, Error, ErrorKind, Limits, PortReport,
+    Sealing, ServerBuilder, Stats, Transport, transport,
 };
 
 /// Makes and accepts connections. Clones share everything, so a process usually has one.
@@ -58,16 +57,21 @@ impl Endpoint {
     /// Connects to `address`, a host and a port, and proves the path. Cancel-safe.
     ///
     /// # Errors
-    /// A diagnosis of the step that failed. Looking at this host's devices, and then the handshake,
-    /// may each take [`Limits::handshake_time`].
+    /// A diagnosis of the step that failed. Resolving the name, looking at this host's devices,
+    /// and then the handshake, may each take [`Limits::handshake_time`].
     pub async fn connect(&self, address: impl Display) -> Result<Connection, Error> {
-        let connection = self.connect_lazy(address);
-        connection.info().await.map(|_| connection)
+        self.client([address]).connect().await
     }
 
     /// A connection that is made at its first call.
     pub fn connect_lazy(&self, address: impl Display) -> Connection {
-        Connection::new(self.clone(), Target::Address(address.to_string()))
+        self.client([address]).connect_lazy()
+    }
+
+    /// Starts describing a connection to several servers that can each take any call.
+    pub fn client(&self, addresses: impl IntoIterator<Item: Display>) -> ClientBuilder {
+        let addresses = addresses.into_iter().map(|address| address.to_string());
+        ClientBuilder::new(self.clone(), addresses.collect())
     }
 
     /// An empty buffer with room for `capacity` bytes, to fill and send with no copy.
@@ -82,6 +86,11 @@ impl Endpoint {
     /// The transport that this endpoint is set to.
     pub fn transport(&self) -> Transport {
         self.0.settings.transport()
+    }
+
+    /// The least that this endpoint's connections seal.
+    pub fn sealing(&self) -> Sealing {
+        self.0.settings.sealing()
     }
 
     /// The limits that this endpoint is set to.

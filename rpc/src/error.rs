@@ -1,6 +1,7 @@
 //! Errors: a stable kind for programs, and a diagnosis for people.
 
 use std::fmt::{self, Display};
+use std::io;
 use std::sync::Arc;
 
 use crate::wire::{Malformed, Reader, put_text};
@@ -51,6 +52,8 @@ error_kinds! {
     ConnectionLost = 17,
     /// The peer stopped answering, although nothing was closed.
     PeerSilent = 18,
+    /// A sealed message was changed, replayed, dropped or reordered on its way.
+    SealBroken = 19,
 
     /// libibverbs cannot be loaded.
     LibraryMissing = 30,
@@ -101,6 +104,28 @@ error_kinds! {
     HandlerPanicked = 66,
     /// A stream's source failed or panicked, or its call was given up.
     SourceFailed = 67,
+    /// An interceptor has refused the call, or given it up; see [`Error::refusal`].
+    Refused = 68,
+}
+
+impl ErrorKind {
+    /// Whether the same call may well succeed a moment later, or at another server.
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::UnknownHost
+                | Self::Unreachable
+                | Self::HandshakeTimedOut
+                | Self::ConnectionLost
+                | Self::PeerSilent
+                | Self::PortDown
+                | Self::NoRoute
+                | Self::PathBlocked
+                | Self::PathFailed
+                | Self::Overloaded
+                | Self::ShuttingDown
+        )
+    }
 }
 
 /// A failure of the library or of the network, as opposed to a service's own error.
@@ -115,14 +140,28 @@ struct Details {
     kind: ErrorKind,
     may_have_run: bool,
     text: String,
+    /// For [`ErrorKind::Refused`]: the encoded value that says why, if there is one.
+    reason: Vec<u8>,
 }
 
 impl Error {
     /// Room for a diagnosis that lists many ports, within one frame.
     const MAX_WIRE_TEXT: usize = 3000;
+    /// What that frame has left.
+    pub(crate) const MAX_REASON: usize = 900;
 
     pub(crate) fn new(kind: ErrorKind, text: impl Display) -> Self {
-        Self(Arc::new(Details { kind, may_have_run: false, text: text.to_string() }))
+        let text = text.to_string();
+        Self(Arc::new(Details { kind, may_have_run: false, text, reason: Vec::new() }))
+    }
+
+    pub(crate) fn with_reason(mut self, reason: Vec<u8>) -> Self {
+        Arc::make_mut(&mut self.0).reason = reason;
+        self
+    }
+
+    pub(crate) fn reason(&self) -> &[u8] {
+        &self.0.reason
     }
 
     pub(crate) fn violation(what: impl Display) -> Self {
@@ -146,7 +185,7 @@ impl Error {
     }
 
     fn with_text(&self, text: String) -> Self {
-        Self(Arc::new(Details { text, ..*self.0 }))
+        Self(Arc::new(Details { text, reason: self.0.reason.clone(), ..*self.0 }))
     }
 
     /// Puts `context` in front of the first line.
@@ -172,12 +211,21 @@ impl Error {
         out.extend((self.0.kind as u16).to_le_bytes());
         out.push(self.0.may_have_run.into());
         put_text(out, &self.0.text, Self::MAX_WIRE_TEXT);
+        if self.0.kind == ErrorKind::Refused {
+            out.extend((self.0.reason.len() as u16).to_le_bytes());
+            out.extend(&self.0.reason);
+        }
     }
 
     pub(crate) fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let kind = ErrorKind::from_code(reader.u16()?);
         let may_have_run = reader.u8()? != 0;
-        Ok(Self(Arc::new(Details { kind, may_have_run, text: reader.paragraph()? })))
+        let text = reader.paragraph()?;
+        let reason = if kind == ErrorKind::Refused { reader.counted()? } else { &[] };
+        if reason.len() > Self::MAX_REASON {
+            return Err(Malformed("the reason of a refusal is too long"));
+        }
+        Ok(Self(Arc::new(Details { kind, may_have_run, text, reason: reason.to_vec() })))
     }
 }
 
@@ -195,6 +243,28 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// With the nearest kind. [`io::Error::downcast`] gives the error back.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        use ErrorKind::*;
+        let kind = match error.kind() {
+            InvalidSetting | TooLarge => io::ErrorKind::InvalidInput,
+            Unreachable => io::ErrorKind::ConnectionRefused,
+            UnknownHost | NoRoute | PathBlocked => io::ErrorKind::HostUnreachable,
+            PortDown => io::ErrorKind::NetworkDown,
+            AuthenticationFailed | Refused => io::ErrorKind::PermissionDenied,
+            HandshakeTimedOut | PeerSilent | DeadlineExceeded => io::ErrorKind::TimedOut,
+            ConnectionLost | PathFailed | ShuttingDown => io::ErrorKind::ConnectionAborted,
+            NotVerbline | ProtocolViolation | SealBroken | BadMessage => io::ErrorKind::InvalidData,
+            VersionMismatch | UnknownMethod => io::ErrorKind::Unsupported,
+            Overloaded => io::ErrorKind::ResourceBusy,
+            LockedMemory => io::ErrorKind::OutOfMemory,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
+}
 
 impl From<Malformed> for Error {
     fn from(malformed: Malformed) -> Self {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use crate::fabric::{Pair, Side};
-use crate::{Error, Transport};
+use crate::{Error, Sealing, Transport};
 
 /// The two ends of a connection, and how its bytes travel.
 #[derive(Debug, Clone)]
@@ -16,6 +16,8 @@ pub struct ConnectionInfo {
     pub peer_addr: SocketAddr,
     /// What carries the calls.
     pub path: Path,
+    /// The higher of the two ends' settings.
+    pub sealing: Sealing,
     /// The smaller of the two ends' [`Limits::message_size`](crate::Limits::message_size). Large
     /// requests in flight may add up to this many bytes; further ones wait.
     pub message_size: usize,

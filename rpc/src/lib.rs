@@ -48,6 +48,7 @@
 
 mod builder;
 mod bulk;
+mod bulk_mut;
 mod client;
 mod codec;
 mod doctor;
@@ -60,12 +61,14 @@ pub mod fuzzing;
 mod handshake;
 mod host;
 mod info;
+mod intercept;
 mod machine;
 mod memory;
 mod metadata;
 mod notices;
 #[cfg(test)]
 mod samples;
+mod seal;
 mod secret;
 mod server;
 mod settings;
@@ -76,15 +79,18 @@ mod verbs;
 mod wire;
 
 pub use builder::EndpointBuilder;
-pub use bulk::{Bulk, BulkMut};
-pub use client::Connection;
+pub use bulk::Bulk;
+pub use bulk_mut::BulkMut;
+pub use client::{ClientBuilder, Connection, Connectivity, Outgoing};
 pub use doctor::{Check, CheckStatus, Checkup};
 pub use endpoint::Endpoint;
 pub use error::{CallError, Error, ErrorKind};
 pub use fabric::{DeviceFilter, LinkLayer, PortReport, PortState};
 pub use info::{ConnectionInfo, Path, RdmaPath};
+pub use intercept::{Call, Next, Reply};
+pub use seal::Sealing;
 pub use secret::Secret;
-pub use server::{Context, ServedCall, Server, ServerBuilder, Service};
+pub use server::{Context, Incoming, ServedCall, Server, ServerBuilder, Service};
 pub use settings::{Limits, Transport};
 pub use stats::{ConnectionState, ConnectionStats, Stats, Traffic};
 pub use streaming::Streaming;
@@ -93,16 +99,21 @@ pub use verbline_rpc_macros::service;
 /// What generated code needs. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use serde;
     use serde::Serialize;
     use serde::de::DeserializeOwned;
 
+    pub use crate::client::Signature;
     pub use crate::codec::Shape;
     pub use crate::machine::Method;
     pub use crate::server::{Answering, Request};
     use crate::{Connection, Error};
 
     /// Splits a `Result`, however it is spelt, into its two types.
-    #[diagnostic::on_unimplemented(message = "`{Self}` is named like a `Result`, but is not one")]
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is taken for a `Result`, but is not one",
+        note = "if it is only named like one, mark the method `#[rpc(infallible)]`"
+    )]
     pub trait Fallible {
         type Ok;
         type Err;
@@ -121,12 +132,24 @@ pub mod __private {
 
     pub const MAX_METHOD_NAME: usize = crate::machine::frame::MAX_METHOD_NAME;
 
-    pub fn call<A: Serialize, R: Serialize + DeserializeOwned>(
+    pub fn call<A, R, const IS_EVOLVABLE: bool>(
         connection: &Connection,
-        method: &'static str,
-        names: Shape,
+        method: &'static Signature,
         arguments: A,
-    ) -> impl Future<Output = Result<R, Error>> {
-        connection.call(method, names, arguments)
+        is_error: impl Fn(&R) -> bool + Send + 'static,
+    ) -> impl Future<Output = Result<R, Error>>
+    where
+        A: Serialize,
+        R: Serialize + DeserializeOwned + Send + 'static,
+    {
+        connection.call::<A, R, IS_EVOLVABLE>(method, arguments, is_error)
+    }
+
+    pub fn send_one_way<A: Serialize, const IS_EVOLVABLE: bool>(
+        connection: &Connection,
+        method: &'static Signature,
+        arguments: A,
+    ) -> impl Future<Output = Result<(), Error>> {
+        connection.send_one_way::<A, IS_EVOLVABLE>(method, arguments)
     }
 }

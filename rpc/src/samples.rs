@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::fabric::{Candidate, Gid, GidKind};
 use crate::handshake::message::{Hello, Message, Terms};
 use crate::machine::CallId;
-use crate::machine::frame::{Frame, Head, Heading, Place, Signal};
+use crate::machine::frame::{Frame, Head, Heading, Offer, Place, Signal};
 use crate::transport::rdma::QueueParameters;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Sealing};
 
 pub(crate) fn handshakes() -> Vec<Message> {
     let error = Error::new(ErrorKind::PortDown, "down").advice("up");
@@ -28,8 +28,13 @@ pub(crate) fn handshakes() -> Vec<Message> {
         partition_index: 5,
     };
     let ports = [GidKind::InfiniBand, GidKind::RoceV2, GidKind::RoceV1, GidKind::RoceV2].map(port);
-    let terms =
-        Terms { message_size: 4096, calls: 2, requires_rdma: true, ports: Ok(ports.into()) };
+    let terms = Terms {
+        message_size: 4096,
+        calls: 2,
+        sealing: Sealing::All,
+        requires_rdma: true,
+        ports: Ok(ports.into()),
+    };
     let parameters = QueueParameters {
         numbers: [1, 2],
         first_sequence: 3,
@@ -42,7 +47,7 @@ pub(crate) fn handshakes() -> Vec<Message> {
     vec![
         Message::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
         Message::Refusal(error.clone()),
-        Message::Proof([5; 32]),
+        Message::Proof([5; 48]),
         Message::Terms(Terms { ports: Err(error.clone()), ..terms.clone() }),
         Message::Terms(terms),
         Message::Attempt { client: 0, server: 1, time_left, parameters },
@@ -55,8 +60,7 @@ pub(crate) fn handshakes() -> Vec<Message> {
 
 /// What a client could send, in that order: a call in pieces, with a stream each way.
 pub(crate) fn client_frames() -> Vec<Frame<'static>> {
-    let heading =
-        Heading::Request { method: b"a.b", timeout_ms: 1000, metadata: b"\x01\0k\x01\0v" };
+    let heading = Heading::Request { method: b"a.b", timeout_ms: 1000, metadata_length: 4 };
     let mut frames = message_and_stream(heading);
     frames.extend([Frame::Cancel(CallId(0)), Frame::Goodbye]);
     frames
@@ -75,9 +79,10 @@ pub(crate) fn server_frames() -> Vec<Frame<'static>> {
 }
 
 /// Those that only the RDMA link knows.
-fn bulk_frames() -> [Frame<'static>; 3] {
+fn bulk_frames() -> [Frame<'static>; 4] {
     let place = Place { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
-    [Frame::Offer(place, 9), Frame::Accept, Frame::Decline]
+    let offer = |tag| Frame::Offer(Offer { place, length: 9, tag });
+    [offer(None), offer(Some([6; 16])), Frame::Accept, Frame::Decline]
 }
 
 fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::settings::invalid;
 
 /// A secret that both ends of a connection must prove that they hold. It never crosses the
-/// network, and it does not encrypt the traffic.
+/// network. Their traffic is then [sealed](crate::Sealing).
 #[derive(Clone)]
 pub struct Secret(Arc<[u8]>);
 
@@ -36,14 +36,17 @@ impl Secret {
     /// A key for some other use, such as signing tokens. It differs for each `purpose`, and tells
     /// nothing of the secret.
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
-        self.signer(&[b"verbline derived key", purpose.as_bytes()]).finalize().into_bytes().into()
+        self.mac(&[b"verbline derived key", purpose.as_bytes()])
     }
 
     /// An HMAC over `parts`, each behind its length.
-    pub(crate) fn signer(&self, parts: &[&[u8]]) -> Hmac<Sha256> {
-        parts.iter().fold(keyed(&self.0), |mac, part| {
-            mac.chain_update((part.len() as u32).to_le_bytes()).chain_update(part)
-        })
+    pub(crate) fn mac(&self, parts: &[&[u8]]) -> [u8; 32] {
+        let mut mac = keyed(&self.0);
+        for part in parts {
+            mac.update(&(part.len() as u32).to_le_bytes());
+            mac.update(part);
+        }
+        mac.finalize().into_bytes().into()
     }
 }
 

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::fabric::PortPreferences;
-use crate::{Error, ErrorKind, Secret};
+use crate::{Error, ErrorKind, Sealing, Secret};
 
 /// Which transport connections may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -118,6 +118,7 @@ impl Limits {
 pub(crate) struct Settings {
     pub transport: Option<Transport>,
     pub secret: Option<Secret>,
+    pub sealing: Option<Sealing>,
     pub allows_anyone: bool,
     pub limits: Limits,
     pub ports: PortPreferences,
@@ -135,6 +136,7 @@ impl Default for Settings {
         Self {
             transport: None,
             secret: None,
+            sealing: None,
             allows_anyone: false,
             limits: Limits::default(),
             ports: PortPreferences::default(),
@@ -155,7 +157,19 @@ impl Settings {
         self.transport.unwrap_or(default)
     }
 
+    pub fn sealing(&self) -> Sealing {
+        let default = if self.secret.is_some() { Sealing::Messages } else { Sealing::None };
+        self.sealing.unwrap_or(default)
+    }
+
     pub fn check(&self) -> Result<(), Error> {
+        if self.sealing() > Sealing::None && self.secret.is_none() {
+            let text =
+                format!("ipc.seal is {}, but there is no secret to seal with", self.sealing());
+            return Err(
+                invalid(text).advice("set ipc.auth=secret, or call `EndpointBuilder::secret`")
+            );
+        }
         self.limits.check()?;
         within("ipc.rdma.service-level", self.service_level, 0..=15)?;
         // 0 would mean no time-out at all.

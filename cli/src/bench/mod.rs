@@ -77,6 +77,9 @@ pub struct Load {
     /// Call a method that the server runs with no task of its own
     #[arg(long)]
     inline: bool,
+    /// Call a method of an evolvable service
+    #[arg(long, conflicts_with_all = ["bulk", "inline", "stream"])]
+    evolvable: bool,
     /// Read one stream from the server on each connection, instead of making calls
     #[arg(long, conflicts_with_all = ["callers", "bulk", "inline", "histogram"])]
     stream: bool,

@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use verbline_conf::Config;
-use verbline_rpc::{Bulk, Endpoint};
+use verbline_rpc::{Bulk, ConnectionInfo, Endpoint};
 
-use super::service::{BenchClient, random_payload};
+use super::service::{BenchClient, EvolvableBenchClient, random_payload};
 use super::times::{Bucket, measure};
 use super::{Load, mebibytes, stream};
 use crate::output::say_json;
@@ -46,9 +46,10 @@ pub async fn call(config: &Config, load: &Load) -> Result<()> {
     for _ in 0..load.connections {
         clients.push(BenchClient::new(endpoint.connect(&load.address).await?));
     }
-    let path = clients[0].connection().info().await?.path;
+    let ConnectionInfo { path, sealing, .. } = clients[0].connection().info().await?;
     if !load.json {
         say!("transport: {path}")?;
+        say!("sealed: {sealing}")?;
     }
     let mut all = Vec::new();
     for step in if load.sweep { sweep(load) } else { vec![load.clone()] } {
@@ -98,22 +99,44 @@ impl CallFigures {
     }
 }
 
+/// The method that is called, with its client.
+enum Method {
+    Echo(BenchClient),
+    InlineEcho(BenchClient),
+    EvolvableEcho(EvolvableBenchClient),
+    Sink(BenchClient),
+    InlineSink(BenchClient),
+}
+
+impl Method {
+    fn new(client: BenchClient, load: &Load) -> Self {
+        if load.evolvable {
+            return Self::EvolvableEcho(EvolvableBenchClient::new(client.connection().clone()));
+        }
+        match (load.bulk, load.inline) {
+            (false, false) => Self::Echo(client),
+            (false, true) => Self::InlineEcho(client),
+            (true, false) => Self::Sink(client),
+            (true, true) => Self::InlineSink(client),
+        }
+    }
+}
+
 struct Caller {
-    client: BenchClient,
+    method: Method,
     payload: Bulk,
-    is_one_way: bool,
-    is_inline: bool,
 }
 
 impl Caller {
     async fn call(self: Box<Self>, _number: u32) -> Result<Box<Self>> {
-        let Self { client, payload, .. } = &*self;
+        let Self { method, payload } = &*self;
         let length = payload.len() as u64;
-        let is_right = match (self.is_one_way, self.is_inline) {
-            (false, false) => client.echo(payload.clone()).await? == *payload,
-            (false, true) => client.echo_inline(payload.clone()).await? == *payload,
-            (true, false) => client.sink(payload.clone()).await? == length,
-            (true, true) => client.sink_inline(payload.clone()).await? == length,
+        let is_right = match method {
+            Method::Echo(client) => client.echo(payload.clone()).await? == *payload,
+            Method::InlineEcho(client) => client.echo_inline(payload.clone()).await? == *payload,
+            Method::EvolvableEcho(client) => client.echo(payload.clone()).await? == *payload,
+            Method::Sink(client) => client.sink(payload.clone()).await? == length,
+            Method::InlineSink(client) => client.sink_inline(payload.clone()).await? == length,
         };
         ensure!(is_right, "the server's reply does not match what was sent");
         Ok(self)
@@ -128,12 +151,8 @@ async fn run(
 ) -> Result<CallFigures> {
     let payload = random_payload(endpoint, load.size);
     let new_caller = |number: u32| {
-        Box::new(Caller {
-            client: clients[number as usize % clients.len()].clone(),
-            payload: payload.clone(),
-            is_one_way: load.bulk,
-            is_inline: load.inline,
-        })
+        let client = clients[number as usize % clients.len()].clone();
+        Box::new(Caller { method: Method::new(client, load), payload: payload.clone() })
     };
     measure(load.callers, load.warm_up_calls(), new_caller, Caller::call).await?;
     let times = measure(load.callers, load.calls, new_caller, Caller::call).await?;

@@ -20,7 +20,18 @@ pub trait Bench {
     async fn produce(&self, size: u32, count: u32) -> Result<Streaming<Bulk>, String>;
 }
 
+#[verbline_rpc::service(name = "evolvable-bench", evolvable)]
+pub trait EvolvableBench {
+    async fn echo(&self, value: Bulk) -> Bulk;
+}
+
 struct Target(Endpoint);
+
+impl EvolvableBench for Target {
+    async fn echo(&self, value: Bulk) -> Bulk {
+        value
+    }
+}
 
 impl Bench for Target {
     async fn echo(&self, value: Bulk) -> Bulk {
@@ -58,8 +69,9 @@ pub fn random_payload(endpoint: &Endpoint, size: u32) -> Bulk {
 pub async fn serve(config: &Config, address: &str) -> Result<()> {
     config.create_secret_if_absent()?;
     let endpoint = config.endpoint()?;
-    let service = BenchServer::new(Target(endpoint.clone()));
-    let server = endpoint.server().add(service).bind(address).await?;
+    let plain = BenchServer::new(Target(endpoint.clone()));
+    let evolvable = EvolvableBenchServer::new(Target(endpoint.clone()));
+    let server = endpoint.server().add(plain).add(evolvable).bind(address).await?;
     let mut signals = StopSignals::catch()?;
     tracing::info!("the benchmark server listens on {}", server.local_addr());
     signals.received().await;

@@ -180,7 +180,8 @@ fn a_bad_or_unsupported_value_names_file_line_key_and_cause() {
         ("dfs.datanode.data.dir", "[SSD]file://a/b", "has a host part"),
         ("dfs.ha.namenodes.site", "a,b", "high availability is not supported"),
         ("hadoop.security.authentication", "kerberos", "Kerberos"),
-        ("dfs.encrypt.data.transfer", "true", "wire encryption"),
+        ("dfs.http.policy", "HTTPS_ONLY", "HTTPS"),
+        ("dfs.data.transfer.protection", "secrecy", "integrity or privacy"),
         ("dfs.hosts.exclude", "/etc/excluded", "excluded hosts"),
         ("hadoop.ib.enabled", "${ipc.transport}x", "no value"),
     ] {
@@ -193,6 +194,26 @@ fn a_bad_or_unsupported_value_names_file_line_key_and_cause() {
         from_site(&[("hadoop.security.authentication", "kerberos")]).endpoint().unwrap_err(),
         &["Kerberos"],
     );
+}
+
+#[test]
+fn hadoops_keys_for_encryption_seal_everything_and_need_a_secret() {
+    use verbline_rpc::Sealing;
+    let sealing = |settings| from_site(settings).sealing().unwrap();
+    assert_eq!(sealing(&[("hadoop.rpc.protection", "authentication")]), None);
+    assert_eq!(sealing(&[("ipc.seal", "None"), ("ipc.auth", "none")]), Some(Sealing::None));
+    for (key, value) in [
+        ("hadoop.rpc.protection", "privacy"),
+        ("hadoop.rpc.protection", "authentication, INTEGRITY"),
+        ("dfs.data.transfer.protection", "privacy"),
+        ("dfs.encrypt.data.transfer", "true"),
+    ] {
+        let config = from_site(&[(key, value), ("ipc.seal", "none")]);
+        assert_eq!((config.sealing().unwrap(), config.problems().len()), (Some(Sealing::All), 0));
+        let open = from_site(&[(key, value), ("ipc.auth", "none")]);
+        assert_mentions(open.endpoint().unwrap_err(), &[key, "needs a secret"]);
+        assert_eq!(open.problems().len(), 1);
+    }
 }
 
 #[test]

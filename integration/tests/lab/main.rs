@@ -22,6 +22,7 @@ mod host;
 mod launch;
 mod paths;
 mod ports;
+mod seals;
 
 use verbline_integration::{Host, PATIENCE, Process, assert_mentions, random_bytes};
 use verbline_rpc::{Bulk, Connection, Endpoint, Error, ErrorKind, RdmaPath};

@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{Ident, ItemTrait, parse_quote};
 
-use crate::parse::{Method, Service};
+use crate::parse::{Argument, Method, Service};
 
 pub fn service(service: &Service) -> TokenStream {
     [service_trait(service), server(service), client(service)].into_iter().collect()
@@ -40,13 +40,58 @@ fn place_of(method: &Method) -> Span {
     Span::call_site().located_at(method.item.sig.ident.span())
 }
 
-fn shape_of_arguments(method: &Method) -> TokenStream {
-    let names = &method.argument_names;
-    quote!(const { ::verbline_rpc::__private::Shape::of_arguments(&[#(#names),*]) })
+fn shape_of_arguments(Service { library, .. }: &Service, method: &Method) -> TokenStream {
+    let names = method.arguments.iter().map(|argument| &argument.wire_name);
+    quote!(const { #library::__private::Shape::of_arguments(&[#(#names),*]) })
+}
+
+/// A function that says whether a reply is the service's own error.
+fn is_error(Service { library, .. }: &Service, method: &Method) -> TokenStream {
+    if method.is_fallible {
+        quote!(#library::__private::Fallible::is_err)
+    } else {
+        quote!(|_| false)
+    }
+}
+
+/// A method's arguments as one value: a tuple, or a struct where they go by name.
+struct Arguments {
+    definition: TokenStream,
+    ty: TokenStream,
+    /// Both a pattern and an expression.
+    value: TokenStream,
+}
+
+impl Arguments {
+    fn of(Service { library, is_evolvable, .. }: &Service, method: &Method) -> Self {
+        let idents = method.arguments.iter().map(|argument| &argument.ident);
+        if !is_evolvable {
+            let types = method.arguments.iter().map(|argument| &argument.ty);
+            return Self {
+                definition: quote!(),
+                ty: quote!((#(#types,)*)),
+                value: quote!((#(#idents,)*)),
+            };
+        }
+        let fields =
+            method.arguments.iter().map(|Argument { ident, ty, wire_name, has_default }| {
+                let default = has_default.then(|| quote!(default));
+                quote!(#[serde(rename = #wire_name, #default)] #ident: #ty)
+            });
+        let serde = quote!(#library::__private::serde);
+        let serde_as_text = serde.to_string();
+        let definition = quote! {
+            #[derive(#serde::Serialize, #serde::Deserialize)]
+            #[serde(crate = #serde_as_text, expecting = "the method's arguments")]
+            struct __Arguments { #(#fields),* }
+        };
+        Self { definition, ty: quote!(__Arguments), value: quote!(__Arguments { #(#idents),* }) }
+    }
 }
 
 fn server(service: &Service) -> TokenStream {
     let ItemTrait { vis, ident, .. } = &service.item;
+    let Service { library, is_evolvable, .. } = service;
     let server = format_ident!("{ident}Server");
     let summary =
         format!("Serves an implementation of [`{ident}`]; pass it to `ServerBuilder::add`.");
@@ -59,24 +104,26 @@ fn server(service: &Service) -> TokenStream {
         ["server", "context", "request"].map(|name| Ident::new(name, Span::mixed_site()));
     let arms = service.methods.iter().zip(&places).map(|(method, place)| {
         let name = &method.item.sig.ident;
-        let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
+        let idents = method.arguments.iter().map(|argument| &argument.ident);
+        let Arguments { definition, ty, value } = Arguments::of(service, method);
         let (binding, passed) = if method.takes_context {
-            (quote!(let mut #request = #request; let #context = #request.context();), quote!(&#context,))
+            (
+                quote!(let mut #request = #request; let #context = #request.context();),
+                quote!(&#context,),
+            )
         } else {
             (quote!(), quote!())
         };
-        let shape = shape_of_arguments(method);
-        let is_error = match method.is_fallible {
-            true => quote!(::verbline_rpc::__private::Fallible::is_err),
-            false => quote!(|_| false),
-        };
+        let shape = shape_of_arguments(service, method);
+        let is_error = is_error(service, method);
         quote_spanned! { place_of(method) =>
             _ if method == __Method::#place as usize => {
+                #definition
                 #binding
-                #request.answer(
+                #request.answer::<_, _, #is_evolvable>(
                     #shape,
-                    move |(#(#arguments,)*): (#(#types,)*)| async move {
-                        <__Handler as #ident>::#name(&#server_handle.0, #passed #(#arguments),*).await
+                    move |#value: #ty| async move {
+                        <__Handler as #ident>::#name(&#server_handle.0, #passed #(#idents),*).await
                     },
                     #is_error,
                 )
@@ -86,7 +133,7 @@ fn server(service: &Service) -> TokenStream {
     let descriptions = service.methods.iter().map(|method| {
         let Method { wire_name, is_inline, takes_context, .. } = method;
         quote! {
-            ::verbline_rpc::__private::Method {
+            #library::__private::Method {
                 name: #wire_name,
                 is_inline: #is_inline,
                 takes_context: #takes_context,
@@ -112,24 +159,24 @@ fn server(service: &Service) -> TokenStream {
         }
 
         #(const _: () = ::core::assert!(
-            #names.len() <= ::verbline_rpc::__private::MAX_METHOD_NAME,
+            #names.len() <= #library::__private::MAX_METHOD_NAME,
             "the names of a service and its method must fit in 255 bytes"
         );)*
 
-        impl<__Handler: #ident> ::verbline_rpc::Service for #server<__Handler> {
-            fn methods(&self) -> &'static [::verbline_rpc::__private::Method] {
+        impl<__Handler: #ident> #library::Service for #server<__Handler> {
+            fn methods(&self) -> &'static [#library::__private::Method] {
                 &[#(#conditions #descriptions),*]
             }
 
-            fn share(&self) -> ::std::sync::Arc<dyn ::verbline_rpc::Service> {
+            fn share(&self) -> ::std::sync::Arc<dyn #library::Service> {
                 ::std::sync::Arc::new(Self(::std::sync::Arc::clone(&self.0)))
             }
 
             fn dispatch(
                 self: ::std::sync::Arc<Self>,
                 method: usize,
-                #request: ::verbline_rpc::__private::Request,
-            ) -> ::verbline_rpc::__private::Answering {
+                #request: #library::__private::Request,
+            ) -> #library::__private::Answering {
                 let #server_handle = self;
                 enum __Method { #(#conditions #places),* }
                 match method {
@@ -141,27 +188,47 @@ fn server(service: &Service) -> TokenStream {
     }
 }
 
-fn client_method(method: &Method) -> TokenStream {
-    let Method { item, wire_name, output, .. } = method;
+fn client_method(service: &Service, method: &Method) -> TokenStream {
+    let Service { library, is_evolvable, .. } = service;
+    let Method { item, wire_name, output, is_idempotent, is_one_way, .. } = method;
     let (attributes, name) = (&item.attrs, &item.sig.ident);
-    let (arguments, types): (Vec<_>, Vec<_>) = method.arguments.iter().cloned().unzip();
-    let shape = shape_of_arguments(method);
-    let call = quote_spanned! { place_of(method) =>
-        ::verbline_rpc::__private::call::<_, #output>(&self.0, #wire_name, #shape, (#(#arguments,)*))
-            .await
+    let inputs = method.arguments.iter().map(|Argument { ident, ty, .. }| quote!(#ident: #ty));
+    let Arguments { definition, value, .. } = Arguments::of(service, method);
+    let shape = shape_of_arguments(service, method);
+    let signature = quote! {
+        &const {
+            #library::__private::Signature {
+                name: #wire_name,
+                arguments: #shape,
+                is_idempotent: #is_idempotent,
+                is_one_way: #is_one_way,
+            }
+        }
+    };
+    let is_error = is_error(service, method);
+    let call = if *is_one_way {
+        quote_spanned! { place_of(method) =>
+            #library::__private::send_one_way::<_, #is_evolvable>(&self.0, #signature, #value).await
+        }
+    } else {
+        quote_spanned! { place_of(method) =>
+            #library::__private::call::<_, #output, #is_evolvable>(&self.0, #signature, #value, #is_error)
+                .await
+        }
     };
     let (result, body) = if method.is_fallible {
-        let parts = quote!(<#output as ::verbline_rpc::__private::Fallible>);
+        let parts = quote!(<#output as #library::__private::Fallible>);
         (
-            quote!(#parts::Ok, ::verbline_rpc::CallError<#parts::Err>),
-            quote!(#call?.map_err(::verbline_rpc::CallError::Service)),
+            quote!(#parts::Ok, #library::CallError<#parts::Err>),
+            quote!(#call?.map_err(#library::CallError::Service)),
         )
     } else {
-        (quote!(#output, ::verbline_rpc::Error), call)
+        (quote!(#output, #library::Error), call)
     };
     quote! {
         #(#attributes)*
-        pub async fn #name(&self, #(#arguments: #types),*) -> ::core::result::Result<#result> {
+        pub async fn #name(&self, #(#inputs),*) -> ::core::result::Result<#result> {
+            #definition
             #body
         }
     }
@@ -169,27 +236,28 @@ fn client_method(method: &Method) -> TokenStream {
 
 fn client(service: &Service) -> TokenStream {
     let ItemTrait { vis, ident, .. } = &service.item;
+    let library = &service.library;
     let client = format_ident!("{ident}Client");
     let summary = format!(
         "Calls a [`{ident}`] server. Clones share the connection; dropping a call's future \
          cancels it."
     );
-    let methods = service.methods.iter().map(client_method);
+    let methods = service.methods.iter().map(|method| client_method(service, method));
     quote! {
         #[doc = #summary]
         #[derive(Debug, Clone)]
         #[allow(dead_code)]
-        #vis struct #client(::verbline_rpc::Connection);
+        #vis struct #client(#library::Connection);
 
         #[allow(dead_code)]
         impl #client {
             /// Wraps `connection`, which other clients may share.
-            pub fn new(connection: ::verbline_rpc::Connection) -> Self {
+            pub fn new(connection: #library::Connection) -> Self {
                 Self(connection)
             }
 
             /// The connection underneath.
-            pub fn connection(&self) -> &::verbline_rpc::Connection {
+            pub fn connection(&self) -> &#library::Connection {
                 &self.0
             }
 

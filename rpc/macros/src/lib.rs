@@ -1,6 +1,7 @@
 //! The `#[service]` attribute. Use it through `verbline-rpc`, which re-exports it.
 
 mod generate;
+mod options;
 mod parse;
 
 use proc_macro::TokenStream;
@@ -21,6 +22,19 @@ use proc_macro::TokenStream;
 ///
 /// A `Streaming<T>` may stand anywhere in the arguments or the reply.
 ///
+/// # Options
+///
+/// | On | Option | Effect |
+/// |---|---|---|
+/// | The trait | `evolvable` | Fields and arguments go by name, so they can be added and removed, and every serde type works |
+/// | The trait | `crate = "path"` | Where `verbline_rpc` is, if it is not a direct dependency under any name |
+/// | A method | `fallible`, `infallible` | Whether its return type is a `Result`, whatever it is called |
+/// | A method | `idempotent` | `Connection::with_retries` may repeat it although it may have run |
+/// | A method | `one_way` | Its caller waits only until it is on its way; see `Connection::flush` |
+/// | A method | `inline` | See below |
+/// | An evolvable argument | `default` | It has its type's default if the caller lacks it |
+/// | Any | `name = "…"` | Its name on the wire |
+///
 /// # Inline methods
 ///
 /// A handler runs apart from its connection's task, so a slow one holds up no other call.
@@ -34,9 +48,10 @@ use proc_macro::TokenStream;
 /// A method is known by its service's name and its own, which default to those in the source.
 /// `#[service(name = "store")]` on the trait and `#[rpc(name = "get")]` on a method pin them.
 ///
-/// A call gives the value that was sent, or an error. If the two ends differ in the names, order
-/// or types of arguments, fields or variants, the call fails as `BadMessage`. `#[rpc(name = "…")]`
-/// on an argument, and `#[serde(rename = "…")]` on a field or variant, keep an old name.
+/// A call gives the value that was sent, or an error. Unless the service is `evolvable`, it fails
+/// as `BadMessage` if the two ends differ in the names, order or types of arguments, fields or
+/// variants. `#[rpc(name = "…")]` on an argument, and `#[serde(rename = "…")]` on a field or
+/// variant, keep an old name.
 #[proc_macro_attribute]
 pub fn service(arguments: TokenStream, item: TokenStream) -> TokenStream {
     let item = proc_macro2::TokenStream::from(item);

@@ -1,14 +1,15 @@
 //! Reads the trait, and refuses what cannot be a service, pointing at the cause.
 
+use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::TokenStream;
-use quote::ToTokens;
+use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
-use syn::meta::ParseNestedMeta;
-use syn::parse::Parser;
 use syn::{
-    Attribute, Error, FnArg, Ident, ItemTrait, LitStr, Pat, PatType, Result, ReturnType, Signature,
-    TraitItem, TraitItemFn, Type, parse_quote,
+    Error, FnArg, Ident, ItemTrait, Pat, PatType, Path, Result, ReturnType, Signature, TraitItem,
+    TraitItemFn, Type, parse_quote,
 };
+
+use crate::options::{ArgumentOptions, MethodOptions, ServiceOptions, is_ours};
 
 /// Names for the generated client's own methods, present and future.
 fn is_reserved(name: &str) -> bool {
@@ -18,6 +19,9 @@ fn is_reserved(name: &str) -> bool {
 pub struct Service {
     pub item: ItemTrait,
     pub methods: Vec<Method>,
+    pub is_evolvable: bool,
+    /// The path of `verbline_rpc`.
+    pub library: Path,
 }
 
 pub struct Method {
@@ -26,33 +30,37 @@ pub struct Method {
     /// "service.method".
     pub wire_name: String,
     pub is_inline: bool,
+    pub is_idempotent: bool,
+    pub is_one_way: bool,
     pub takes_context: bool,
-    pub arguments: Vec<(Ident, Type)>,
-    /// What the arguments are called on the wire.
-    pub argument_names: Vec<String>,
+    pub arguments: Vec<Argument>,
     pub output: Type,
     pub is_fallible: bool,
 }
 
-fn name_option(meta: &ParseNestedMeta<'_>, name: &mut String) -> Result<()> {
-    if !meta.path.is_ident("name") {
-        return Err(meta.error("the only option is `name = \"…\"`"));
-    }
-    let literal: LitStr = meta.value()?.parse()?;
-    *name = literal.value();
-    if name.is_empty()
-        || name.contains(|letter: char| letter.is_whitespace() || letter.is_control())
-    {
-        return Err(Error::new(literal.span(), "a name must not be empty or have blanks"));
-    }
-    Ok(())
+pub struct Argument {
+    pub ident: Ident,
+    pub ty: Type,
+    pub wire_name: String,
+    pub has_default: bool,
+}
+
+/// The library, by the name that it has in the manifest of the crate that is being compiled.
+fn library() -> Path {
+    let name = match crate_name("verbline-rpc") {
+        Ok(FoundCrate::Name(name)) => format_ident!("{name}"),
+        // In its own examples, and in a build without cargo.
+        Ok(FoundCrate::Itself) | Err(_) => format_ident!("verbline_rpc"),
+    };
+    parse_quote!(::#name)
 }
 
 pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
     let item: ItemTrait = syn::parse2(item.clone())
         .map_err(|_| Error::new_spanned(item, "`#[service]` goes on a trait"))?;
-    let mut name = item.ident.unraw().to_string();
-    syn::meta::parser(|meta| name_option(&meta, &mut name)).parse2(arguments)?;
+    let options = ServiceOptions::parse(arguments)?;
+    let name = options.name.unwrap_or_else(|| item.ident.unraw().to_string());
+    let is_evolvable = options.is_evolvable;
     if !item.generics.params.is_empty() {
         return Err(Error::new_spanned(
             &item.generics,
@@ -65,7 +73,7 @@ pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
             errors.push(Error::new_spanned(member, "a service has only methods"));
             continue;
         };
-        match method(&name, function.clone()) {
+        match method(&name, is_evolvable, function.clone()) {
             Ok(method) if methods.iter().any(|earlier| earlier.wire_name == method.wire_name) => {
                 let text = format!("two methods are called `{}`", method.wire_name);
                 errors.push(Error::new_spanned(&function.sig.ident, text));
@@ -78,7 +86,8 @@ pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
         all.combine(next);
         all
     });
-    all.map_or(Ok(Service { item, methods }), Err)
+    let library = options.library.unwrap_or_else(library);
+    all.map_or(Ok(Service { item, methods, is_evolvable, library }), Err)
 }
 
 /// A refused item as plain Rust, so that each use of it does not add an error of its own.
@@ -95,42 +104,11 @@ pub fn without_options(item: TokenStream) -> TokenStream {
     item.into_token_stream()
 }
 
-fn is_ours(attribute: &Attribute) -> bool {
-    attribute.path().is_ident("rpc")
-}
-
 fn typed_inputs(signature: &mut Signature) -> impl Iterator<Item = &mut PatType> {
     signature.inputs.iter_mut().filter_map(|input| match input {
         FnArg::Typed(typed) => Some(typed),
         FnArg::Receiver(_) => None,
     })
-}
-
-/// Takes off the `#[rpc]` attributes, and returns the name that they give, or else `name`.
-fn take_name(attributes: &mut Vec<Attribute>, mut name: String) -> Result<String> {
-    for attribute in attributes.extract_if(.., |attribute| is_ours(attribute)) {
-        attribute.parse_nested_meta(|meta| name_option(&meta, &mut name))?;
-    }
-    Ok(name)
-}
-
-/// Takes off a method's `#[rpc]` attributes, and returns its name and whether it is inline.
-fn take_method_options(item: &mut TraitItemFn) -> Result<(String, bool)> {
-    let mut name = item.sig.ident.unraw().to_string();
-    let mut is_inline = false;
-    for attribute in item.attrs.extract_if(.., |attribute| is_ours(attribute)) {
-        attribute.parse_nested_meta(|meta| {
-            if meta.path.is_ident("inline") {
-                is_inline = true;
-                Ok(())
-            } else if meta.path.is_ident("name") {
-                name_option(&meta, &mut name)
-            } else {
-                Err(meta.error("a method's options are `name = \"…\"` and `inline`"))
-            }
-        })?;
-    }
-    Ok((name, is_inline))
 }
 
 fn last_segment(of: &Type) -> Option<String> {
@@ -176,36 +154,56 @@ fn check_signature(item: &TraitItemFn) -> Result<()> {
     }
 }
 
-fn method(service: &str, mut item: TraitItemFn) -> Result<Method> {
+fn argument(input: &mut PatType, is_evolvable: bool) -> Result<Argument> {
+    let Pat::Ident(pattern) = &*input.pat else {
+        return Err(Error::new_spanned(&input.pat, "an argument needs a plain name"));
+    };
+    let ident = pattern.ident.clone();
+    let ty = owned(&input.ty)?;
+    let ArgumentOptions { name, has_default } =
+        ArgumentOptions::take(&mut input.attrs, is_evolvable)?;
+    // An underscore in front only says that the argument is not used.
+    let own_name = || ident.unraw().to_string().trim_start_matches('_').to_owned();
+    Ok(Argument { wire_name: name.unwrap_or_else(own_name), ident, ty, has_default })
+}
+
+fn is_context(of: &Type) -> bool {
+    matches!(of, Type::Reference(to) if last_segment(&to.elem).as_deref() == Some("Context"))
+}
+
+fn method(service: &str, is_evolvable: bool, mut item: TraitItemFn) -> Result<Method> {
     check_signature(&item)?;
-    let (name, is_inline) = take_method_options(&mut item)?;
+    let options = MethodOptions::take(&mut item.attrs)?;
+    let name = options.name.unwrap_or_else(|| item.sig.ident.unraw().to_string());
     let mut inputs = typed_inputs(&mut item.sig).peekable();
-    let is_context = |of: &Type| matches!(of, Type::Reference(to) if last_segment(&to.elem).as_deref() == Some("Context"));
     let takes_context = inputs.next_if(|first| is_context(&first.ty)).is_some();
-    let mut arguments = Vec::new();
-    let mut argument_names = Vec::new();
+    let mut arguments = Vec::<Argument>::new();
     for input in inputs {
-        let Pat::Ident(pattern) = &*input.pat else {
-            return Err(Error::new_spanned(&input.pat, "an argument needs a plain name"));
-        };
-        arguments.push((pattern.ident.clone(), owned(&input.ty)?));
-        // An underscore in front only says that the argument is not used.
-        let own_name = pattern.ident.unraw().to_string().trim_start_matches('_').to_owned();
-        argument_names.push(take_name(&mut input.attrs, own_name)?);
+        let next = argument(input, is_evolvable)?;
+        if is_evolvable && arguments.iter().any(|earlier| earlier.wire_name == next.wire_name) {
+            let text = format!("two arguments are called `{}`", next.wire_name);
+            return Err(Error::new_spanned(&next.ident, text));
+        }
+        arguments.push(next);
     }
     let output = match &item.sig.output {
         ReturnType::Default => parse_quote!(()),
         ReturnType::Type(_, output) => owned(output)?,
     };
-    let is_fallible = last_segment(&output).is_some_and(|name| name.ends_with("Result"));
+    if options.is_one_way && !matches!(&output, Type::Tuple(fields) if fields.elems.is_empty()) {
+        let text = "a one-way method returns nothing, since its caller does not wait";
+        return Err(Error::new_spanned(output, text));
+    }
+    let is_named_result = || last_segment(&output).is_some_and(|name| name.ends_with("Result"));
     Ok(Method {
         item,
         wire_name: format!("{service}.{name}"),
-        is_inline,
+        is_inline: options.is_inline,
+        is_idempotent: options.is_idempotent,
+        is_one_way: options.is_one_way,
         takes_context,
         arguments,
-        argument_names,
+        is_fallible: options.is_fallible.unwrap_or_else(is_named_result),
         output,
-        is_fallible,
     })
 }

@@ -1,177 +1,199 @@
-//! Keeps one session open to one address, reconnecting with back-off when a call needs it.
+//! Keeps a connection's sessions, and makes more when a call needs them.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::round::Round;
+use super::servers::{Connectivity, Origin, Servers};
 use super::session::Session;
-use crate::handshake::{self, Established, Trail};
+use crate::handshake::Established;
+use crate::transport::now;
 use crate::{Endpoint, Error, ErrorKind};
 
-const FIRST_BACK_OFF: Duration = Duration::from_millis(20);
-const MAX_BACK_OFF: Duration = Duration::from_secs(1);
-
-/// `None` until the attempt ends; then its result and when.
-type Dialing = watch::Receiver<Option<(Result<Arc<Session>, Error>, Instant)>>;
+/// Rounds that a caller waits through, if each makes a session that is lost at once.
+const MOST_ROUNDS: u64 = 3;
 
 /// Where connections go.
 #[derive(Clone)]
 pub(crate) enum Target {
-    /// A host and a port.
-    Address(String),
+    /// Each a host and a port.
+    Addresses(Vec<String>),
     /// A server in this process, which makes each connection itself.
     Memory(Arc<dyn Fn() -> Result<Established, Error> + Send + Sync>),
 }
 
-impl Target {
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Address(address) => address,
-            Self::Memory(_) => "a server in memory",
-        }
-    }
-
-    async fn connect(&self, endpoint: &Endpoint) -> Result<Established, Error> {
-        match self {
-            Self::Address(address) => {
-                handshake::connect(&endpoint.0, address, &mut Trail::default()).await
-            }
-            Self::Memory(connect) => connect(),
-        }
-    }
+/// What a caller does while the connection waits after a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum InBackOff {
+    Wait,
+    Fail,
 }
 
-pub(super) struct Dialer {
-    pub endpoint: Endpoint,
-    pub target: Target,
-    state: Mutex<State>,
-}
+type Locked<'a> = MutexGuard<'a, Servers<Arc<Session>>>;
 
-#[derive(Default)]
-struct State {
-    session: Option<Arc<Session>>,
-    /// Callers share one attempt. It runs as a task, so it does not matter which of them gives up.
-    dialing: Option<Dialing>,
-    failures: u32,
-    not_before: Option<Instant>,
-}
-
-/// Jitter keeps the clients of a restarted server from all returning at the same moment.
-fn back_off(failures: u32) -> Duration {
-    let ceiling =
-        FIRST_BACK_OFF.saturating_mul(1 << failures.saturating_sub(1).min(16)).min(MAX_BACK_OFF);
-    ceiling.mul_f64(0.5 + fastrand::f64() / 2.0)
-}
-
-impl State {
-    /// The session if it is open.
-    #[inline]
-    fn open_session(&mut self) -> Option<Arc<Session>> {
-        if self.dialing.is_some() {
-            self.take_in_attempt();
-        }
-        self.session.take_if(|session| !session.is_open());
-        self.session.clone()
-    }
-
-    /// Takes in the result of the attempt, if that has ended.
-    #[cold]
-    fn take_in_attempt(&mut self) {
-        if let Some(dialing) = &self.dialing {
-            let abandoned = dialing.has_changed().is_err();
-            let outcome = dialing.borrow().clone();
-            match outcome {
-                Some((Ok(session), _)) => {
-                    *self = Self { session: Some(session), ..Self::default() }
-                }
-                Some((Err(_), when)) => {
-                    let failures = self.failures.saturating_add(1);
-                    *self = Self {
-                        failures,
-                        not_before: Some(when + back_off(failures)),
-                        ..Self::default()
-                    };
-                }
-                None if abandoned => self.dialing = None,
-                None => {}
-            }
-        }
-    }
+/// Its lock comes after a session's link and before that session's machine.
+pub(crate) struct Dialer {
+    pub(super) endpoint: Endpoint,
+    pub(super) name: String,
+    target: Target,
+    spreads: bool,
+    servers: Mutex<Servers<Arc<Session>>>,
+    /// Sent to at each change of `servers`. Its closing ends a round.
+    changes: watch::Sender<Connectivity>,
+    /// The tasks that see one-way calls to their end.
+    pub(super) one_way_calls: TaskTracker,
 }
 
 impl Dialer {
-    pub fn new(endpoint: Endpoint, target: Target) -> Self {
-        Self { endpoint, target, state: Mutex::default() }
+    pub fn new(endpoint: Endpoint, target: Target, spreads: bool) -> Arc<Self> {
+        let name = match &target {
+            Target::Addresses(addresses) => addresses.join(", "),
+            Target::Memory(_) => "a server in memory".to_owned(),
+        };
+        let one_way_calls = TaskTracker::new();
+        // It still takes tasks. This only lets a wait for them end.
+        one_way_calls.close();
+        Arc::new(Self {
+            endpoint,
+            name,
+            target,
+            spreads,
+            servers: Mutex::new(Servers::new()),
+            changes: watch::Sender::new(Connectivity::Idle),
+            one_way_calls,
+        })
     }
 
-    pub fn adopt(&self, session: Arc<Session>) {
-        self.state.lock().session = Some(session);
+    pub(super) fn watch(&self) -> watch::Receiver<Connectivity> {
+        self.changes.subscribe()
     }
 
     #[inline]
-    pub fn open_session(&self) -> Option<Arc<Session>> {
-        self.state.lock().open_session()
+    pub(super) fn first_session(&self) -> Option<Arc<Session>> {
+        self.servers.lock().first().filter(|session| session.is_open()).cloned()
     }
 
-    /// The open session, or the result of the next attempt to make one.
-    pub async fn session(&self) -> Result<Arc<Session>, Error> {
-        let mut dialing = {
-            let mut state = self.state.lock();
-            if let Some(session) = state.open_session() {
+    /// A session for the next call, if there is one.
+    #[inline]
+    pub(super) fn open_session(self: &Arc<Self>) -> Option<Arc<Session>> {
+        if self.spreads { self.choose_session() } else { self.first_session() }
+    }
+
+    fn choose_session(self: &Arc<Self>) -> Option<Arc<Session>> {
+        let mut servers = self.servers.lock();
+        let load = |session: &Arc<Session>| {
+            if session.is_open() { session.calls_in_flight() } else { usize::MAX }
+        };
+        let session = servers.choose(load).filter(|session| session.is_open()).cloned()?;
+        if servers.is_round_due(now()) {
+            self.begin_round(servers);
+        }
+        Some(session)
+    }
+
+    /// An open session, or why the next round has made none.
+    pub(super) async fn session(
+        self: &Arc<Self>,
+        in_back_off: InBackOff,
+    ) -> Result<Arc<Session>, Error> {
+        let mut changes = self.watch();
+        let earlier_rounds = self.servers.lock().ended_rounds();
+        loop {
+            changes.mark_unchanged();
+            self.lose(|session| !session.is_open());
+            if let Some(session) = self.open_session() {
                 return Ok(session);
             }
-            let not_before = state.not_before;
-            state.dialing.get_or_insert_with(|| self.dial(not_before)).clone()
-        };
-        let outcome =
-            dialing.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
-        outcome.map_or_else(
-            || Err(Error::new(ErrorKind::Other, "the runtime shut down while connecting")),
-            |(result, _)| result,
-        )
+            self.try_once_more(earlier_rounds, in_back_off)?;
+            // The sender is this dialer's own.
+            let _ = changes.changed().await;
+        }
     }
 
-    fn dial(&self, not_before: Option<Instant>) -> Dialing {
-        let (report, dialing) = watch::channel(None);
-        let endpoint = self.endpoint.clone();
-        let target = self.target.clone();
-        let span = tracing::debug_span!(parent: None, "connection", server = target.name());
-        let attempt = async move {
-            let connecting = async {
-                if let Some(time) = not_before {
-                    tokio::time::sleep_until(time).await;
-                }
-                target.connect(&endpoint).await
-            };
+    /// Sees to it that a round is under way, unless the caller should give up.
+    fn try_once_more(
+        self: &Arc<Self>,
+        earlier_rounds: u64,
+        in_back_off: InBackOff,
+    ) -> Result<(), Error> {
+        let servers = self.servers.lock();
+        if servers.first().is_some() {
+            // It has come or closed just now, and `changes` says so.
+            return Ok(());
+        }
+        let rounds = servers.ended_rounds() - earlier_rounds;
+        let is_impatient = in_back_off == InBackOff::Fail && servers.is_backing_off(now());
+        match servers.failure() {
+            Some(failure) if rounds > 0 || is_impatient => return Err(failure.clone()),
+            _ if rounds >= MOST_ROUNDS => return Err(keeps_closing()),
+            _ => self.begin_round(servers),
+        }
+        Ok(())
+    }
+
+    /// Callers share a round. It runs as a task, so it does not matter which of them gives up.
+    fn begin_round(self: &Arc<Self>, mut servers: Locked<'_>) {
+        let Some(plan) = servers.begin_round() else { return };
+        self.publish(servers);
+        let round = Round::new(Arc::downgrade(self), self.endpoint.clone());
+        let running = round.run(plan, self.target.clone(), self.spreads);
+        let mut changes = self.watch();
+        let task = async move {
             tokio::select! {
-                result = connecting => {
-                    let result = result.inspect_err(|error| tracing::debug!("{error}"));
-                    let session = result.map(|established| Session::start(&endpoint, established));
-                    report.send_replace(Some((session, Instant::now())));
-                }
-                () = report.closed() => {}
+                () = running => {}
+                _dropped = changes.wait_for(|_| false) => {}
             }
         };
-        tokio::spawn(attempt.instrument(span));
-        dialing
+        tokio::spawn(
+            task.instrument(tracing::debug_span!(parent: None, "connection", server = self.name)),
+        );
+    }
+
+    pub(super) fn end_round(&self, outcome: Result<(), Error>) {
+        let mut servers = self.servers.lock();
+        servers.end_round(outcome, now());
+        self.publish(servers);
+    }
+
+    /// Returns those of a name's `addresses` that have no session.
+    pub(super) fn on_resolved(
+        &self,
+        name: usize,
+        mut addresses: Vec<SocketAddr>,
+    ) -> Vec<SocketAddr> {
+        let mut servers = self.servers.lock();
+        servers.on_resolved(name, &addresses);
+        addresses.retain(|&address| !servers.has(address));
+        self.publish(servers);
+        addresses
+    }
+
+    pub(super) fn add(self: &Arc<Self>, origin: Origin, established: Established) {
+        let session = Session::start(self, established);
+        let mut servers = self.servers.lock();
+        // If it has closed already, its task has found nothing to remove.
+        servers.add(origin, session);
+        servers.lose(|session| !session.is_open());
+        self.publish(servers);
+    }
+
+    pub(super) fn lose(&self, is_lost: impl Fn(&Session) -> bool) {
+        let mut servers = self.servers.lock();
+        if servers.lose(|session| is_lost(session)) {
+            self.publish(servers);
+        }
+    }
+
+    fn publish(&self, servers: Locked<'_>) {
+        self.changes.send_replace(servers.connectivity());
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn back_off_doubles_up_to_its_ceiling_with_jitter() {
-        fastrand::seed(1);
-        for (failures, ceiling) in [(1, 20), (2, 40), (6, 640), (7, 1000), (u32::MAX, 1000)] {
-            let ceiling = Duration::from_millis(ceiling);
-            let (first, second) = (back_off(failures), back_off(failures));
-            assert!(first != second && (ceiling / 2..=ceiling).contains(&first), "{first:?}");
-        }
-    }
+pub(super) fn keeps_closing() -> Error {
+    Error::new(ErrorKind::ConnectionLost, "the server keeps closing new connections")
 }

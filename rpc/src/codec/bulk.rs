@@ -1,13 +1,14 @@
 //! How a [`Bulk`] passes through serde without being copied.
 //!
 //! It poses as a newtype with a name that only the codec looks at; other formats see plain bytes.
-//! In a body it is an `Option`: its bytes, or `None` for the message's next attachment.
+//! In bincode it is an `Option`: its bytes, or `None` for the message's next attachment.
 
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Unexpected, Visitor};
 use serde::{Serialize, Serializer};
 
+use super::evolvable::parcels;
 use super::handover::{self, BULK, LARGE_BULK, Parcel};
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
@@ -15,7 +16,7 @@ use crate::bulk::BULK_THRESHOLD;
 impl Serialize for Bulk {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if serializer.is_human_readable() {
+        if serializer.is_human_readable() && !parcels::is_running() {
             serializer.serialize_bytes(self)
         } else if self.len() < BULK_THRESHOLD {
             serializer.serialize_newtype_struct(BULK, &Small(self))
@@ -49,10 +50,12 @@ impl Serialize for Large<'_> {
 impl<'de> Deserialize<'de> for Bulk {
     #[inline(always)]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if deserializer.is_human_readable() {
-            deserializer.deserialize_byte_buf(BulkVisitor)
-        } else {
+        if !deserializer.is_human_readable() {
             deserializer.deserialize_newtype_struct(BULK, BulkVisitor)
+        } else if parcels::is_running() {
+            parcels::read_bulk(deserializer)
+        } else {
+            deserializer.deserialize_byte_buf(BulkVisitor)
         }
     }
 }

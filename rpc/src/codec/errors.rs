@@ -5,10 +5,15 @@ use std::fmt::Display;
 use bincode::error::{DecodeError, EncodeError};
 
 use crate::memory::Size;
+use crate::wire::printable;
 use crate::{Error, ErrorKind};
 
 const USE_PLAIN_TYPES: &str =
-    "use a plain struct or enum there, or send the value as a string of JSON";
+    "mark the service `#[service(evolvable)]` at both ends, or use a plain struct or enum there";
+const LET_THEM_DIFFER: &str =
+    "to let the ends' types differ, mark the service `#[service(evolvable)]` at both";
+/// Of a cause that can quote what a peer has sent.
+const LONGEST_CAUSE: usize = 1000;
 
 pub(crate) fn too_large(limit: usize) -> Error {
     Error::new(
@@ -31,11 +36,14 @@ pub(super) fn not_encoded(error: EncodeError, limit: usize) -> Error {
              `#[serde(flatten)]` makes",
         )
         .advice(USE_PLAIN_TYPES),
-        EncodeError::OtherString(cause) => {
-            bad_message(format_args!("it cannot be encoded: {cause}"))
-        }
-        other => bad_message(format_args!("it cannot be encoded: {other}")),
+        EncodeError::OtherString(cause) => not_encodable(cause),
+        other => not_encodable(other),
     }
+}
+
+#[cold]
+pub(super) fn not_encodable(cause: impl Display) -> Error {
+    bad_message(format_args!("it cannot be encoded: {cause}"))
 }
 
 #[cold]
@@ -72,8 +80,30 @@ pub(super) fn left_over([bytes, bulk_values, streams]: [usize; 3]) -> Error {
 /// For bytes that do not fit the type.
 #[cold]
 pub(super) fn misfit(cause: impl Display) -> Error {
-    bad_message(format_args!("it cannot be decoded: {cause}"))
+    not_decodable(cause)
         .advice("check that both ends define the method with the same types")
+        .advice(LET_THEM_DIFFER)
+}
+
+/// For an evolvable value that does not fit the type.
+#[cold]
+pub(super) fn beyond_evolution(cause: impl Display) -> Error {
+    not_decodable(cause).advice(
+        "give a field that one end lacks a default, and keep the type of one that both have",
+    )
+}
+
+fn not_decodable(cause: impl Display) -> Error {
+    let cause = cause.to_string().into_bytes();
+    let cause = printable(&cause[..cause.len().min(LONGEST_CAUSE)], false);
+    bad_message(format_args!("it cannot be decoded: {cause}"))
+}
+
+#[cold]
+pub(super) fn other_encoding(is_evolvable_here: bool) -> Error {
+    let end = if is_evolvable_here { "receiver" } else { "sender" };
+    bad_message(format_args!("its service is evolvable only at the {end}"))
+        .advice("have `#[service(evolvable)]` at both ends, or at neither")
 }
 
 /// For bytes that fit the type, but as another value.
@@ -84,4 +114,5 @@ pub(super) fn misread() -> Error {
             "check that both ends have the same arguments, fields and variants, in the same order, \
              and that no type uses `#[serde(skip)]` on a variant, or `skip_serializing_if`",
         )
+        .advice(LET_THEM_DIFFER)
 }

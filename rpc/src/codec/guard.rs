@@ -10,6 +10,7 @@ use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
+use super::byte_lists::{self, AllAtOnce};
 use super::handover::{self, BULK, Parcel, STREAM};
 use super::payload::ReaderSlot;
 use crate::Bulk;
@@ -138,7 +139,6 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, '_, D> {
     );
 
     containers! {
-        deserialize_seq() counted: true;
         deserialize_map() counted: true;
         deserialize_option() counted: false;
         deserialize_tuple(length: usize) counted: false;
@@ -146,6 +146,15 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, '_, D> {
         deserialize_tuple_struct(name: &'static str, length: usize) counted: false;
         deserialize_struct(name: &'static str, fields: &'static [&'static str]) counted: false;
         deserialize_enum(name: &'static str, variants: &'static [&'static str]) counted: false;
+    }
+
+    #[inline]
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        if byte_lists::is_read_by::<V>() {
+            // In bincode, bytes and a list of bytes are the same.
+            return self.inner.deserialize_bytes(AllAtOnce(PhantomData));
+        }
+        self.inner.deserialize_seq(Bounds { counted: true, ..self.bounds }.wrap(visitor))
     }
 
     #[inline]

@@ -1,12 +1,14 @@
-//! Arguments, replies and the items of streams to bytes and back. The only module that knows
-//! bincode.
+//! Arguments, replies and the items of streams to bytes and back.
 //!
-//! A value is its bincode and then its [`Shape`]. The receiver serializes what it has decoded to
-//! find that value's shape, and hands the value on only if the two are equal.
+//! By default a value is its bincode and then its [`Shape`]. The receiver serializes what it has
+//! decoded to find that value's shape, and hands the value on only if the two are equal. An
+//! [`evolvable`] value describes itself instead, and has a fixed mark in place of a shape.
 
 mod batch;
 mod bulk;
+mod byte_lists;
 mod errors;
+mod evolvable;
 mod guard;
 mod handover;
 mod payload;
@@ -23,4 +25,6 @@ pub(crate) use payload::{
     BatchReader, MAX_ATTACHMENTS, MAX_STREAMS, Payload, ReaderSlot, counted_size,
 };
 pub use shape::Shape;
-pub(crate) use value::{Form, decode, encode};
+#[cfg(any(test, fuzzing))]
+pub(crate) use value::EVOLVABLE;
+pub(crate) use value::{COMPACT, Form, decode, encode};

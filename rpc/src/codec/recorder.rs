@@ -7,6 +7,7 @@ use std::fmt::Display;
 use serde::ser::{self, Serialize, Serializer};
 
 use super::batch::Sources;
+use super::byte_lists;
 use super::handover::{self, BULK, LARGE_BULK, Parcel, STREAM};
 use super::payload::{MAX_ATTACHMENTS, MAX_STREAMS};
 use super::shape::{Kind, Shape};
@@ -17,6 +18,39 @@ pub(super) struct SetAside<'s> {
     pub attachments: &'s mut Vec<Bulk>,
     /// `None` in an item of a stream.
     pub sources: Option<&'s mut Sources>,
+}
+
+impl SetAside<'_> {
+    /// If it has none, further values go in the body.
+    pub fn has_room_for_attachment(&self) -> bool {
+        self.attachments.len() < MAX_ATTACHMENTS
+    }
+
+    pub fn check_room_for_source<E: ser::Error>(&self) -> Result<(), E> {
+        match self.sources.as_deref().map(Vec::len) {
+            None => Err(E::custom("it holds a stream, which only arguments and replies can")),
+            Some(MAX_STREAMS..) => {
+                Err(E::custom(format_args!("it has over {MAX_STREAMS} streams")))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Returns the parcel's number among those of its kind.
+    pub fn keep(&mut self, parcel: Option<Parcel>) -> Option<u8> {
+        let count = match (parcel?, &mut self.sources) {
+            (Parcel::Bulk(bulk), _) => {
+                self.attachments.push(bulk);
+                self.attachments.len()
+            }
+            (Parcel::Source(source), Some(sources)) => {
+                sources.push(source);
+                sources.len()
+            }
+            _ => return None,
+        };
+        Some(count as u8 - 1)
+    }
 }
 
 /// What a pass over one value finds.
@@ -84,14 +118,19 @@ impl<'a> Recording<'a> {
         body: S,
     ) -> Result<S::Ok, S::Error> {
         let Some(aside) = self.aside else { return body.serialize_none() };
-        if aside.borrow().attachments.len() >= MAX_ATTACHMENTS {
+        if !aside.borrow().has_room_for_attachment() {
             return body.serialize_some(contents);
         }
         let (written, parcel) = handover::collect(|| contents.serialize(body));
-        if let Some(Parcel::Bulk(bulk)) = parcel {
-            aside.borrow_mut().attachments.push(bulk);
-        }
+        aside.borrow_mut().keep(parcel);
         written
+    }
+
+    /// The same as for a list of that many `u8`, one by one.
+    fn note_bytes(&self, count: usize) {
+        let sum = Shape::EMPTY.with_kind(Kind::U8, 0).as_term().wrapping_mul(count as u64);
+        self.note(Kind::Sequence, 0);
+        self.shape.set(self.shape().with(sum));
     }
 
     fn take_source<S: Serializer>(
@@ -100,21 +139,9 @@ impl<'a> Recording<'a> {
         body: S,
     ) -> Result<S::Ok, S::Error> {
         let Some(aside) = self.aside else { return body.serialize_unit() };
-        match aside.borrow().sources.as_deref().map(Vec::len) {
-            None => {
-                let text = "it holds a stream, which only arguments and replies can";
-                return Err(ser::Error::custom(text));
-            }
-            Some(MAX_STREAMS..) => {
-                return Err(ser::Error::custom(format_args!("it has over {MAX_STREAMS} streams")));
-            }
-            Some(_) => {}
-        }
+        aside.borrow().check_room_for_source()?;
         let (written, parcel) = handover::collect(|| stream.serialize(body));
-        if let (Some(Parcel::Source(source)), Some(all)) = (parcel, &mut aside.borrow_mut().sources)
-        {
-            all.push(source);
-        }
+        aside.borrow_mut().keep(parcel);
         written
     }
 }
@@ -129,6 +156,10 @@ pub(super) struct Recorder<'r, 'a, T> {
 impl<T: Serialize + ?Sized> Serialize for Recorder<'_, '_, &T> {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if let Some(bytes) = byte_lists::as_bytes(self.inner) {
+            self.recording.note_bytes(bytes.len());
+            return serializer.serialize_bytes(bytes);
+        }
         self.inner.serialize(self.recording.watch(serializer, self.position))
     }
 }
@@ -370,7 +401,7 @@ macro_rules! named_fields {
             fn skip_field(&mut self, name: &'static str) -> Result<(), S::Error> {
                 Err(ser::Error::custom(format_args!(
                     "the field `{name}` is left out by `skip_serializing_if`, which bincode cannot \
-                     carry"
+                     carry; mark the service `#[service(evolvable)]` at both ends"
                 )))
             }
 

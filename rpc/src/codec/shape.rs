@@ -38,6 +38,8 @@ pub struct Shape(u64);
 
 impl Shape {
     pub(super) const EMPTY: Self = Self(0x243f_6a88_85a3_08d3);
+    /// Stands in place of a shape after an evolvable value.
+    pub(super) const EVOLVABLE: Self = Self(u64::from_le_bytes(*b"evolving"));
     /// Its size on the wire.
     pub(crate) const BYTES: usize = 8;
     /// Odd, so that no step loses what came before.

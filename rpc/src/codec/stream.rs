@@ -1,7 +1,7 @@
 //! How a [`Streaming`] passes through serde.
 //!
-//! It poses as a newtype with a name that only the codec looks at. It takes no bytes in a body,
-//! where it stands for the message's next stream.
+//! It poses as a newtype with a name that only the codec looks at. In bincode it takes no bytes,
+//! and stands for the message's next stream. Its items have the encoding of its call.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -14,9 +14,10 @@ use serde::ser::{self, Serialize, Serializer};
 
 use super::batch::{Batch, Filled, Source, Unpacker};
 use super::errors;
+use super::evolvable::parcels;
 use super::handover::{self, Parcel, STREAM};
 use super::payload::BatchReader;
-use super::value::{decode_item, encode_item};
+use super::value::{COMPACT, EVOLVABLE, decode_item, encode_item};
 use crate::streaming::Items;
 use crate::{Error, ErrorKind, Streaming};
 
@@ -38,22 +39,28 @@ impl<T: Serialize + 'static> Serialize for Offered<'_, T> {
         let spent =
             || ser::Error::custom("a stream in it has been sent before, or read to its end");
         let items = self.0.take_items().ok_or_else(spent)?;
-        handover::offer(|| Parcel::Source(Box::new(Encoder(items))));
+        // Of the two encodings, only the evolvable one says so.
+        let source: Box<dyn Source> = if serializer.is_human_readable() {
+            Box::new(Encoder::<T, EVOLVABLE>(items))
+        } else {
+            Box::new(Encoder::<T, COMPACT>(items))
+        };
+        handover::offer(|| Parcel::Source(source));
         serializer.serialize_unit()
     }
 }
 
-struct Encoder<T>(Items<T>);
+struct Encoder<T, const IS_EVOLVABLE: bool>(Items<T>);
 
-impl<T: Serialize> Source for Encoder<T> {
+impl<T: Serialize, const IS_EVOLVABLE: bool> Source for Encoder<T, IS_EVOLVABLE> {
     fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Filled {
         loop {
             let pushed = match self.0.as_mut().poll_next(context) {
                 Poll::Pending => return Filled::Pending,
                 Poll::Ready(None) => return Filled::Ended(Ok(())),
-                Poll::Ready(Some(Ok(item))) => {
-                    batch.push(|out, beside, limit| encode_item(&item, out, beside, limit))
-                }
+                Poll::Ready(Some(Ok(item))) => batch.push(|out, beside, limit| {
+                    encode_item::<T, IS_EVOLVABLE>(&item, out, beside, limit)
+                }),
                 Poll::Ready(Some(Err(error))) => return Filled::Ended(Err(passed_on(error))),
             };
             match pushed {
@@ -76,6 +83,9 @@ fn passed_on(error: Error) -> Error {
 
 impl<'de, T: Serialize + DeserializeOwned + 'static> Deserialize<'de> for Streaming<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() && parcels::is_running() {
+            return parcels::read_stream(deserializer).map(Decoder::<T, EVOLVABLE>::start);
+        }
         deserializer.deserialize_newtype_struct(STREAM, StreamVisitor(PhantomData))
     }
 }
@@ -94,13 +104,11 @@ impl<T: Serialize + DeserializeOwned + 'static> Visitor<'_> for StreamVisitor<T>
         let Some(Parcel::Reader(batches)) = handover::take() else {
             return Err(E::custom(ONLY_IN_CALLS));
         };
-        let nesting = batches.nesting();
-        let decoder = Decoder { batches, nesting, batch: None, item: PhantomData };
-        Ok(Streaming::from_items(Box::pin(decoder)))
+        Ok(Decoder::<T, COMPACT>::start(batches))
     }
 }
 
-struct Decoder<T> {
+struct Decoder<T, const IS_EVOLVABLE: bool> {
     batches: Box<dyn BatchReader>,
     nesting: usize,
     /// The batch that is being read. It goes before the next is waited for.
@@ -108,7 +116,16 @@ struct Decoder<T> {
     item: PhantomData<fn() -> T>,
 }
 
-impl<T: Serialize + DeserializeOwned> Stream for Decoder<T> {
+impl<T: Serialize + DeserializeOwned + 'static, const IS_EVOLVABLE: bool> Decoder<T, IS_EVOLVABLE> {
+    fn start(batches: Box<dyn BatchReader>) -> Streaming<T> {
+        let nesting = batches.nesting();
+        Streaming::from_items(Box::pin(Self { batches, nesting, batch: None, item: PhantomData }))
+    }
+}
+
+impl<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool> Stream
+    for Decoder<T, IS_EVOLVABLE>
+{
     type Item = Result<T, Error>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -125,7 +142,7 @@ impl<T: Serialize + DeserializeOwned> Stream for Decoder<T> {
         let Some((body, attachments)) = unpacker.next() else {
             return Poll::Ready(Some(Err(bad_item(&**batches, errors::cut_short()))));
         };
-        let item = decode_item(body, attachments, *nesting);
+        let item = decode_item::<T, IS_EVOLVABLE>(body, attachments, *nesting);
         Poll::Ready(Some(item.map_err(|error| bad_item(&**batches, error))))
     }
 }

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::batch::Sources;
 use super::errors::{self, too_large};
+use super::evolvable;
 use super::guard::{Beside, Supply};
 use super::payload::{Parts, Payload, ReaderSlot, counted_size};
 use super::recorder::{Position, Recording, SetAside};
@@ -18,6 +19,11 @@ use crate::{Bulk, Error};
 
 /// Part of the wire protocol: little-endian, with variable-length integers.
 pub(super) const FORMAT: Configuration = config::standard();
+
+/// The two values of `IS_EVOLVABLE`. It is a constant, so that a type is compiled for only the
+/// encoding that it is sent in.
+pub(crate) const COMPACT: bool = false;
+pub(crate) const EVOLVABLE: bool = true;
 
 /// What a value is to its method.
 #[derive(Debug, Clone, Copy)]
@@ -78,7 +84,7 @@ fn record<'a, T: Serialize>(
 
 /// Appends a value's body to `out`. `aside` must be empty, and gets what travels beside that.
 #[inline(always)]
-fn write<T: Serialize>(
+fn write<T: Serialize, const IS_EVOLVABLE: bool>(
     value: &T,
     form: Form,
     out: &mut Vec<u8>,
@@ -88,9 +94,14 @@ fn write<T: Serialize>(
     let start = out.len();
     let SetAside { attachments, sources } = aside;
     let aside = RefCell::new(SetAside { attachments, sources });
-    let writer = BoundedWriter { out, limit: start.saturating_add(limit) };
-    let shape = record(value, form, writer, Some(&aside))
-        .map_err(|error| errors::not_encoded(error, limit))?;
+    let shape = if IS_EVOLVABLE {
+        evolvable::write(value, out, &mut aside.borrow_mut(), limit)?;
+        Shape::EVOLVABLE
+    } else {
+        let writer = BoundedWriter { out, limit: start.saturating_add(limit) };
+        record(value, form, writer, Some(&aside))
+            .map_err(|error| errors::not_encoded(error, limit))?
+    };
     out.extend_from_slice(&shape.to_bytes());
     let attached: usize = aside.borrow().attachments.iter().map(|bulk| bulk.len()).sum();
     if attached > 0 && counted_size(out.len() - start + attached) > limit {
@@ -101,7 +112,7 @@ fn write<T: Serialize>(
 
 /// Encodes a request or a reply, and puts the sources of its streams into the empty `sources`.
 #[inline]
-pub(crate) fn encode<T: Serialize>(
+pub(crate) fn encode<T: Serialize, const IS_EVOLVABLE: bool>(
     value: &T,
     form: Form,
     limit: usize,
@@ -109,53 +120,65 @@ pub(crate) fn encode<T: Serialize>(
 ) -> Result<Payload, Error> {
     let mut payload = Payload::spare();
     let Parts { body, attachments, .. } = &mut *payload;
-    write(value, form, body, SetAside { attachments, sources: Some(sources) }, limit)?;
+    write::<T, IS_EVOLVABLE>(
+        value,
+        form,
+        body,
+        SetAside { attachments, sources: Some(sources) },
+        limit,
+    )?;
     payload.streams = sources.len() as u8;
     Ok(payload)
 }
 
 /// Appends an item's body to `out`, and puts its attachments into the empty `attachments`.
 #[inline]
-pub(super) fn encode_item<T: Serialize>(
+pub(super) fn encode_item<T: Serialize, const IS_EVOLVABLE: bool>(
     item: &T,
     out: &mut Vec<u8>,
     attachments: &mut Vec<Bulk>,
     limit: usize,
 ) -> Result<(), Error> {
-    write(item, Form::Reply, out, SetAside { attachments, sources: None }, limit)
+    write::<T, IS_EVOLVABLE>(item, Form::Reply, out, SetAside { attachments, sources: None }, limit)
 }
 
 /// `readers` has one for each of the payload's streams.
 #[inline]
-pub(crate) fn decode<T: Serialize + DeserializeOwned>(
+pub(crate) fn decode<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
     mut payload: Payload,
     readers: &mut [ReaderSlot],
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
     let Parts { body, attachments, .. } = &mut *payload;
-    let value = read(body, Beside::new(attachments, readers), form, nesting);
+    let value = read::<T, IS_EVOLVABLE>(body, Beside::new(attachments, readers), form, nesting);
     payload.recycle();
     value
 }
 
 #[inline]
-pub(super) fn decode_item<T: Serialize + DeserializeOwned>(
+pub(super) fn decode_item<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
     body: &[u8],
     attachments: &mut [Bulk],
     nesting: usize,
 ) -> Result<T, Error> {
-    read(body, Beside::new(attachments, &mut []), Form::Reply, nesting)
+    read::<T, IS_EVOLVABLE>(body, Beside::new(attachments, &mut []), Form::Reply, nesting)
 }
 
 #[inline]
-fn read<T: Serialize + DeserializeOwned>(
+fn read<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
     body: &[u8],
     beside: Beside<'_>,
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
     let (bytes, sent_shape) = body.split_last_chunk().ok_or_else(errors::cut_short)?;
+    if (*sent_shape == Shape::EVOLVABLE.to_bytes()) != IS_EVOLVABLE {
+        return Err(errors::other_encoding(IS_EVOLVABLE));
+    }
+    if IS_EVOLVABLE {
+        return evolvable::read(bytes, beside, nesting);
+    }
     let supply = Supply::new(bytes.len(), beside);
     let (value, used) =
         bincode::serde::seed_decode_from_slice(supply.guard::<T>(nesting), bytes, FORMAT)

@@ -10,7 +10,7 @@ use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
 
 pub use self::frames::frames;
-use crate::codec::{self, BatchReader, Form, Payload};
+use crate::codec::{self, BatchReader, COMPACT, EVOLVABLE, Form, Payload};
 use crate::fabric::{self, Pair, Side};
 use crate::handshake::message::Message;
 use crate::{Bulk, Error, Streaming};
@@ -54,11 +54,11 @@ fn payload(bytes: &[u8]) -> Option<Payload> {
 }
 
 fn encode(value: &impl Serialize) -> Result<Payload, Error> {
-    codec::encode(value, Form::Reply, usize::MAX, &mut Vec::new())
+    codec::encode::<_, COMPACT>(value, Form::Reply, usize::MAX, &mut Vec::new())
 }
 
 fn decode(payload: Payload) -> Result<Value, Error> {
-    codec::decode(payload, &mut [], Form::Reply, NESTING)
+    codec::decode::<_, COMPACT>(payload, &mut [], Form::Reply, NESTING)
 }
 
 /// A stream that has one batch.
@@ -83,7 +83,8 @@ fn read_batch(batch: Payload) -> Vec<Result<Value, Error>> {
     let reply = encode(&stream).expect("a stream is a reply");
     let reader: Box<dyn BatchReader> = Box::new(OneBatch(Some(batch)));
     let items: Streaming<Value> =
-        codec::decode(reply, &mut [Some(reader)], Form::Reply, NESTING).expect("it has its reader");
+        codec::decode::<_, COMPACT>(reply, &mut [Some(reader)], Form::Reply, NESTING)
+            .expect("it has its reader");
     items.collect().now_or_never().expect("its batch is there")
 }
 
@@ -109,6 +110,31 @@ pub fn value(bytes: &[u8]) {
             "{again:?}"
         );
     }
+}
+
+/// Those that only the evolvable decoder can be asked for. serde buffers all of their input.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+enum Buffered {
+    One { maybe: Option<Option<u8>>, bulk: Bulk, bytes: Vec<u8> },
+    Many { all: Vec<Buffered> },
+}
+
+/// The same for an evolvable body, without its mark.
+pub fn evolvable(bytes: &[u8]) {
+    let Some(mut payload) = payload(bytes) else { return };
+    payload.body.extend(b"evolving");
+    if let Ok(value) = decode_evolvable(payload) {
+        assert_eq!(encode_evolvable(&value).and_then(decode_evolvable), Ok(value));
+    }
+}
+
+fn encode_evolvable(value: &(Value, Buffered)) -> Result<Payload, Error> {
+    codec::encode::<_, EVOLVABLE>(value, Form::Reply, usize::MAX, &mut Vec::new())
+}
+
+fn decode_evolvable(payload: Payload) -> Result<(Value, Buffered), Error> {
+    codec::decode::<_, EVOLVABLE>(payload, &mut [], Form::Reply, NESTING)
 }
 
 #[cfg(test)]
@@ -145,20 +171,33 @@ mod tests {
         assert_eq!(frames::call(from_server), 15);
         let items = read_batch(payload(&batch()).unwrap());
         assert_eq!(items.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, true]);
+        let mut evolvable = payload(&evolvable_value()).unwrap();
+        evolvable.body.extend(b"evolving");
+        decode_evolvable(evolvable).unwrap();
     }
 
-    fn encoded_value() -> Vec<u8> {
+    fn sample_value() -> Value {
         let leaves = vec![
             Value::Numbers(1, -2, 3, 4, 'é', true),
             Value::Text("t".into()),
             Value::Bytes(vec![1].into()),
             Value::Empties(vec![(); 3]),
         ];
-        let value = Value::Fields {
+        Value::Fields {
             map: [("k".into(), Value::List(leaves))].into(),
             next: Some(Value::Unit.into()),
-        };
-        [&[0], &encode(&value).unwrap().body[..]].concat()
+        }
+    }
+
+    fn encoded_value() -> Vec<u8> {
+        [&[0], &encode(&sample_value()).unwrap().body[..]].concat()
+    }
+
+    fn evolvable_value() -> Vec<u8> {
+        let one = Buffered::One { maybe: Some(None), bulk: vec![0; 40_000].into(), bytes: vec![1] };
+        let encoded =
+            encode_evolvable(&(sample_value(), Buffered::Many { all: vec![one] })).unwrap();
+        [&[1], encoded.body.strip_suffix(b"evolving").unwrap()].concat()
     }
 
     /// One of `intact`, mutated, with lengths made enormous, and cut short or padded.
@@ -209,6 +248,11 @@ mod tests {
         #[test]
         fn damaged_values_are_safe(bytes in damaged(vec![encoded_value()])) {
             value(&bytes);
+        }
+
+        #[test]
+        fn damaged_evolvable_values_are_safe(bytes in damaged(vec![evolvable_value()])) {
+            evolvable(&bytes);
         }
     }
 }

@@ -1,10 +1,8 @@
-//! Handshake messages on a socket: a magic, lengths with a limit, and a MAC once there is a key.
+//! Handshake messages on a socket: a magic, lengths with a limit, and a seal once there are keys.
 //! It never reads ahead, so the socket can carry frames afterwards.
 
 use std::io;
 
-use hmac::{Hmac, Mac};
-use sha2::Sha256;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -12,53 +10,50 @@ use super::message::Message;
 use super::stranger;
 use crate::fabric::Side;
 use crate::memory::Size;
+use crate::seal::{self, Ciphers, Keys};
 use crate::{Error, ErrorKind};
 
 /// Ends in a line break so that an HTTP server answers at once, and so gives itself away.
 pub(super) const MAGIC: &[u8; 10] = b"VERBLINE\r\n";
-const MAC_LENGTH: usize = 32;
 
 pub(super) struct Channel {
     stream: TcpStream,
     pub side: Side,
     size_limit: usize,
-    sent: u32,
-    received: u32,
-    key: Option<Hmac<Sha256>>,
+    has_sent: bool,
+    has_received: bool,
+    /// With the socket's own ciphers.
+    keys: Option<(Keys, Ciphers)>,
 }
 
 /// A message behind its length; the first in each direction has the magic in front.
-pub(super) fn framed(first: bool, body: &[u8], mac: &[u8]) -> Vec<u8> {
-    let length = (body.len() + mac.len()) as u32;
-    [if first { &MAGIC[..] } else { &[] }, &length.to_le_bytes(), body, mac].concat()
+pub(super) fn framed(first: bool, body: &[u8]) -> Vec<u8> {
+    [if first { &MAGIC[..] } else { &[] }, &(body.len() as u32).to_le_bytes(), body].concat()
 }
 
 impl Channel {
     pub fn new(stream: TcpStream, side: Side, size_limit: usize) -> Self {
-        Self { stream, side, size_limit, sent: 0, received: 0, key: None }
+        Self { stream, side, size_limit, has_sent: false, has_received: false, keys: None }
     }
 
-    pub fn into_stream(self) -> TcpStream {
-        self.stream
+    pub fn into_parts(self) -> (TcpStream, Option<(Keys, Ciphers)>) {
+        (self.stream, self.keys)
     }
 
-    /// From now on, every message carries a MAC under `key`.
-    pub fn protect(&mut self, key: Hmac<Sha256>) {
-        self.key = Some(key);
-    }
-
-    /// Covers sender and position too, so that no message can be reflected or replayed.
-    fn mac(&self, sender: Side, position: u32, body: &[u8]) -> Option<Hmac<Sha256>> {
-        let mac =
-            self.key.clone()?.chain_update([sender as u8]).chain_update(position.to_le_bytes());
-        Some(mac.chain_update(body))
+    /// Seals every message from now on.
+    pub fn seal(&mut self, keys: Keys) {
+        let ciphers = keys.ciphers(seal::Channel::Socket);
+        self.keys = Some((keys, ciphers));
     }
 
     pub async fn send(&mut self, message: &Message) -> Result<(), Error> {
-        let body = message.encode();
-        let mac = self.mac(self.side, self.sent, &body).map(|mac| mac.finalize().into_bytes());
-        let bytes = framed(self.sent == 0, &body, mac.as_ref().map_or(&[], |mac| mac));
-        self.sent += 1;
+        let mut body = message.encode();
+        if let Some((_, ciphers)) = &mut self.keys {
+            let tag = ciphers.sending.seal(&mut body);
+            body.extend(tag);
+        }
+        let bytes = framed(!self.has_sent, &body);
+        self.has_sent = true;
         self.stream.write_all(&bytes).await.map_err(|error| self.lost(&error))
     }
 
@@ -75,7 +70,7 @@ impl Channel {
     }
 
     pub async fn receive_with_bytes(&mut self) -> Result<(Message, Vec<u8>), Error> {
-        if self.received == 0 {
+        if !self.has_received {
             self.read_magic().await?;
         }
         let length = self.stream.read_u32_le().await.map_err(|error| self.lost(&error))? as usize;
@@ -91,19 +86,11 @@ impl Channel {
         }
         let mut bytes = vec![0; length];
         self.stream.read_exact(&mut bytes).await.map_err(|error| self.lost(&error))?;
-        if self.key.is_some() {
-            let tag = bytes.split_off(length.saturating_sub(MAC_LENGTH));
-            if self
-                .mac(self.side.other(), self.received, &bytes)
-                .is_none_or(|mac| mac.verify_slice(&tag).is_err())
-            {
-                return Err(Error::new(
-                    ErrorKind::AuthenticationFailed,
-                    "a handshake message was altered on its way",
-                ));
-            }
+        if let Some((_, ciphers)) = &mut self.keys {
+            let length = ciphers.receiving.open_tagged(&mut bytes)?.len();
+            bytes.truncate(length);
         }
-        self.received += 1;
+        self.has_received = true;
         match Message::decode(&bytes)? {
             Message::Refusal(cause) => Err(cause),
             message => Ok((message, bytes)),

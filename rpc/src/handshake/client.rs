@@ -1,6 +1,7 @@
 //! The client's side of the handshake. The client proposes; the server follows or refuses.
 
 use std::io;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::net::{TcpStream, lookup_host};
@@ -19,16 +20,42 @@ use crate::fabric::{self, Device, Pair, Side};
 use crate::settings::invalid;
 use crate::{Error, ErrorKind};
 
+/// The most addresses of one name that are used.
+const MOST_ADDRESSES: usize = 256;
+
+/// One or more, in the resolver's order.
+pub(crate) async fn resolve(endpoint: &Shared, address: &str) -> Result<Vec<SocketAddr>, Error> {
+    let limit = endpoint.settings.limits.handshake_time;
+    let found = match tokio::time::timeout(limit, lookup_host(address)).await {
+        Ok(Ok(found)) => Some(found.take(MOST_ADDRESSES).collect::<Vec<_>>())
+            .filter(|found| !found.is_empty())
+            .ok_or_else(|| unknown_host("it has no address")),
+        Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {
+            Err(invalid("an address is a host and a port, such as node1:8020"))
+        }
+        Ok(Err(error)) => Err(unknown_host(error)),
+        Err(_) => Err(unknown_host(format_args!("no answer came within {limit:?}"))),
+    };
+    found.map_err(|error| error.within(format_args!("cannot connect to {address}")))
+}
+
+fn unknown_host(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::UnknownHost, format_args!("the name does not resolve: {cause}"))
+        .advice("check its spelling, DNS and /etc/hosts")
+}
+
+/// Shakes hands with the first of `resolved` that TCP reaches. `address` is for the diagnosis.
 pub(crate) async fn connect(
     endpoint: &Shared,
     address: &str,
+    resolved: &[SocketAddr],
     trail: &mut Trail,
 ) -> Result<Established, Error> {
     let devices = endpoint.survey().await;
     let limit = endpoint.settings.limits.handshake_time;
     let start = Instant::now();
     let result =
-        timeout_at(start + limit, shake_hands(endpoint, address, devices, start, trail)).await;
+        timeout_at(start + limit, shake_hands(endpoint, resolved, devices, start, trail)).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit))).map_err(|error| {
         // A failure of RDMA is on the trail already.
         if trail.entries.iter().all(|(_, result)| result.is_ok()) {
@@ -40,12 +67,12 @@ pub(crate) async fn connect(
 
 async fn shake_hands(
     endpoint: &Shared,
-    address: &str,
+    resolved: &[SocketAddr],
     devices: Result<Vec<Device>, Error>,
     start: Instant,
     trail: &mut Trail,
 ) -> Result<Established, Error> {
-    let stream = dial(address).await?;
+    let stream = dial(resolved).await?;
     let addresses = addresses(&stream)?;
     trail.pass(format_args!("{} reaches {}", addresses.0.ip(), addresses.1));
     let mut channel = Channel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
@@ -84,21 +111,8 @@ async fn shake_hands(
         .establish(endpoint, channel))
 }
 
-async fn dial(address: &str) -> Result<TcpStream, Error> {
-    let resolved: Vec<_> = match lookup_host(address).await {
-        Ok(resolved) => resolved.collect(),
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-            return Err(invalid("an address is a host and a port, such as node1:8020"));
-        }
-        Err(error) => {
-            return Err(Error::new(
-                ErrorKind::UnknownHost,
-                format_args!("the name does not resolve: {error}"),
-            )
-            .advice("check its spelling, DNS and /etc/hosts"));
-        }
-    };
-    TcpStream::connect(&resolved[..]).await.map_err(|error| {
+async fn dial(resolved: &[SocketAddr]) -> Result<TcpStream, Error> {
+    TcpStream::connect(resolved).await.map_err(|error| {
         let tried = resolved.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
         match error.kind() {
             io::ErrorKind::ConnectionRefused => {

@@ -1,13 +1,10 @@
 //! The first exchange: protocol version, and proof of the shared secret.
 
-use hmac::{Hmac, Mac};
-use sha2::Sha256;
-
 use super::channel::Channel;
 use super::message::{Hello, Message};
 use super::{Step, Trail};
 use crate::fabric::Side;
-use crate::secret::keyed;
+use crate::seal::Exchange;
 use crate::{Error, ErrorKind, Secret};
 
 /// Of the handshake, the frames and the encoding of values together.
@@ -83,46 +80,34 @@ fn only_one_has_a_secret(holder: Side) -> Error {
     ))
 }
 
-/// An HMAC over a purpose and both hellos, which hold both nonces.
-fn derive(secret: &Secret, purpose: &str, hellos: &[Vec<u8>; 2]) -> Hmac<Sha256> {
-    secret.signer(&[purpose.as_bytes(), &hellos[0], &hellos[1]])
-}
-
-/// The client goes first, so that a stranger gets nothing from a server to guess against.
+/// The hellos hold a nonce of each end's, so a recorded proof is of no use.
 async fn authenticate(
     channel: &mut Channel,
     secret: &Secret,
     hellos: &[Vec<u8>; 2],
 ) -> Result<(), Error> {
-    let proof_by = |side: Side| derive(secret, &format!("verbline {side} proof"), hellos);
-    let own = Message::Proof(proof_by(channel.side).finalize().into_bytes().into());
+    let mut exchange = Exchange::new(secret, &hellos.concat(), channel.side)?;
     if channel.side == Side::Client {
-        channel.send(&own).await?;
+        channel.send(&Message::Proof(exchange.prove()?)).await?;
     }
     let proof = match channel.receive().await? {
         Message::Proof(proof) => proof,
         other => return Err(other.unexpected()),
     };
-    if proof_by(channel.side.other()).verify_slice(&proof).is_err() {
-        let error = Error::new(
-            ErrorKind::AuthenticationFailed,
-            format_args!(
-                "the secrets differ: the {} could not prove that it holds the {}'s",
-                channel.side.other(),
-                channel.side
-            ),
-        );
-        return Err(channel
-            .refuse(
-                error
-                    .advice("copy the file named by ipc.secret.file from the server to the client"),
-            )
-            .await);
+    if !exchange.check(&proof) {
+        return Err(channel.refuse(secrets_differ(channel.side)).await);
     }
     if channel.side == Side::Server {
-        channel.send(&own).await?;
+        channel.send(&Message::Proof(exchange.prove()?)).await?;
     }
-    channel
-        .protect(keyed(&derive(secret, "verbline handshake key", hellos).finalize().into_bytes()));
+    channel.seal(exchange.into_keys());
     Ok(())
+}
+
+fn secrets_differ(side: Side) -> Error {
+    let other = side.other();
+    let text =
+        format!("the secrets differ: the {other} could not prove that it holds the {side}'s");
+    Error::new(ErrorKind::AuthenticationFailed, text)
+        .advice("copy the file named by ipc.secret.file from the server to the client")
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use super::Established;
 use crate::machine::Agreement;
 use crate::transport::{Link, SocketLink};
-use crate::{ConnectionInfo, Limits, Path};
+use crate::{ConnectionInfo, Limits, Path, Sealing};
 
 /// What the pipe holds in each direction, much as a socket's buffers do.
 const PIPE_SIZE: usize = 256 << 10;
@@ -18,6 +18,7 @@ pub(crate) fn in_memory(limits: &Limits) -> [Established; 2] {
         local_addr: address,
         peer_addr: address,
         path: Path::Memory,
+        sealing: Sealing::None,
         message_size,
         calls_in_flight,
     };

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use crate::fabric::Candidate;
+use crate::seal::Proof;
 use crate::transport::rdma::QueueParameters;
 use crate::wire::{Malformed, Reader};
-use crate::{Error, Limits};
+use crate::{Error, Limits, Sealing};
 
 const HELLO: u8 = 1;
 const REFUSAL: u8 = 2;
@@ -22,7 +23,7 @@ pub(crate) enum Message {
     Hello(Hello),
     /// Ends the handshake, at any point.
     Refusal(Error),
-    Proof([u8; 32]),
+    Proof(Proof),
     Terms(Terms),
     /// The client proposes a pair of ports, by their places in the two lists.
     Attempt {
@@ -66,6 +67,7 @@ impl Hello {
 pub(crate) struct Terms {
     pub message_size: usize,
     pub calls: usize,
+    pub sealing: Sealing,
     pub requires_rdma: bool,
     /// Best first and never empty, or why there are none.
     pub ports: Result<Vec<Candidate>, Error>,
@@ -75,6 +77,7 @@ impl Terms {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend((self.message_size as u32).to_le_bytes());
         out.extend((self.calls as u32).to_le_bytes());
+        out.push(self.sealing as u8);
         out.push(self.requires_rdma.into());
         match &self.ports {
             Ok(ports) => {
@@ -94,12 +97,14 @@ impl Terms {
         {
             return Err(Malformed("its limits allow no call"));
         }
+        let sealing = Sealing::LEVELS.get(usize::from(reader.u8()?));
+        let sealing = *sealing.ok_or(Malformed("its level of sealing is unknown"))?;
         let requires_rdma = reader.u8()? != 0;
         let ports = match reader.u8()? {
             0 => Err(Error::decode(reader)?),
             count => Ok((0..count).map(|_| Candidate::decode(reader)).collect::<Result<_, _>>()?),
         };
-        Ok(Self { message_size, calls, requires_rdma, ports })
+        Ok(Self { message_size, calls, sealing, requires_rdma, ports })
     }
 }
 

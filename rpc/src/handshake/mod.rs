@@ -17,7 +17,7 @@ use std::time::Duration;
 use tokio::net::TcpStream;
 
 pub(crate) use attempt::loop_back;
-pub(crate) use client::connect;
+pub(crate) use client::{connect, resolve};
 pub(crate) use memory::in_memory;
 pub(crate) use server::{accept, turn_away};
 pub(crate) use trail::{Step, Trail};
@@ -31,7 +31,7 @@ use crate::info::RdmaPath;
 use crate::machine::Agreement;
 use crate::transport::rdma::RdmaLink;
 use crate::transport::{Link, SocketLink};
-use crate::{ConnectionInfo, Error, ErrorKind, Path, Transport};
+use crate::{ConnectionInfo, Error, ErrorKind, Path, Sealing, Transport};
 
 /// A connection that is ready for calls.
 pub(crate) struct Established {
@@ -72,6 +72,7 @@ fn own_terms(endpoint: &Shared, devices: Result<Vec<Device>, Error>, local: Sock
     Terms {
         message_size: settings.limits.message_size,
         calls: settings.limits.calls_in_flight,
+        sealing: settings.sealing(),
         requires_rdma: settings.transport() == Transport::Rdma,
         ports: devices
             .and_then(|devices| fabric::candidates(&devices, &settings.ports, Some(local.ip()))),
@@ -101,14 +102,24 @@ struct Outcome<'a> {
 impl Outcome<'_> {
     fn establish(self, endpoint: &Shared, channel: Channel) -> Established {
         let (local_addr, peer_addr) = self.addresses;
-        let socket = SocketLink::new(channel.into_stream());
+        let (stream, keys) = channel.into_parts();
+        let wanted = self.own.sealing.max(self.peer.sealing);
+        let (keys, socket_ciphers) = keys.filter(|_| wanted > Sealing::None).unzip();
+        let sealing = if keys.is_some() { wanted } else { Sealing::None };
+        let mut socket = SocketLink::new(stream);
+        if let Some(ciphers) = socket_ciphers {
+            socket.seal(ciphers, sealing);
+        }
         let (link, path) = match self.choice {
             Choice::Rdma(proven) => {
                 let Proven { setup, peer, pair } = *proven;
                 let path = RdmaPath::new(&pair, self.side);
                 endpoint.notices.port_in_use(pair.at(self.side));
-                let link =
+                let mut link =
                     RdmaLink::new(setup, &peer, socket, pair, self.side, endpoint.settings.spin);
+                if let Some(keys) = keys {
+                    link.seal(keys, sealing);
+                }
                 (Link::Rdma(Box::new(link)), Path::Rdma(path))
             }
             Choice::Tcp(_) if endpoint.settings.transport() == Transport::Tcp => {
@@ -128,7 +139,14 @@ impl Outcome<'_> {
         let Agreement { message_size, calls: calls_in_flight } = agreement;
         Established {
             link,
-            info: ConnectionInfo { local_addr, peer_addr, path, message_size, calls_in_flight },
+            info: ConnectionInfo {
+                local_addr,
+                peer_addr,
+                path,
+                sealing,
+                message_size,
+                calls_in_flight,
+            },
             agreement,
         }
     }

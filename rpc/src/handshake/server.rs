@@ -33,7 +33,7 @@ pub(crate) async fn accept<T>(
 
 /// Refuses a connection without waiting for anything.
 pub(crate) fn turn_away(stream: TcpStream, cause: &Error) {
-    let refusal = framed(true, &Message::Refusal(cause.clone()).encode(), &[]);
+    let refusal = framed(true, &Message::Refusal(cause.clone()).encode());
     // A new socket has room for this; if the write fails, the close says enough.
     let _ = stream.into_std().and_then(|mut stream| stream.write(&refusal));
 }

@@ -56,10 +56,7 @@ impl Trail {
                 ErrorKind::Unreachable,
                 format_args!("TCP got no answer within {limit:?}"),
             )
-            .advice(
-                "check that the host is up, that its name resolves, and that no firewall drops \
-                 the port",
-            ),
+            .advice("check that the host is up, and that no firewall drops the port"),
             Step::Version => Error::new(
                 ErrorKind::HandshakeTimedOut,
                 format_args!(

@@ -5,6 +5,7 @@ use super::sink::{Length, Sink};
 use crate::Error;
 use crate::codec::{MAX_ATTACHMENTS, MAX_STREAMS, counted_size};
 use crate::metadata::Metadata;
+use crate::seal::Tag;
 use crate::wire::{Malformed, Reader};
 
 /// A kind byte and a 24-bit length.
@@ -22,7 +23,7 @@ pub(crate) const FRAGMENT_OVERHEAD: usize = PREFIX + Place::SIZE;
 const HEAD_START: usize = PREFIX + 14;
 
 const _: () = assert!(
-    HEAD_START + 4 * MAX_ATTACHMENTS + 7 + MAX_METHOD_NAME + Metadata::MAX_BYTES < MIN_ROOM,
+    HEAD_START + 4 * MAX_ATTACHMENTS + 7 + MAX_METHOD_NAME < MIN_ROOM,
     "a request's first frame must fit one send"
 );
 
@@ -49,7 +50,12 @@ const STOP: u8 = 19;
 /// What a message is, apart from its payload.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Heading<'a> {
-    Request { method: &'a [u8], timeout_ms: u32, metadata: &'a [u8] },
+    /// The metadata is the end of the body.
+    Request {
+        method: &'a [u8],
+        timeout_ms: u32,
+        metadata_length: u16,
+    },
     Reply,
     Items,
 }
@@ -74,6 +80,15 @@ pub(crate) struct Head<'a> {
     pub streams: u8,
     /// The start of the body: for a small message, all of it.
     pub data: &'a [u8],
+}
+
+/// Asks for a bulk buffer for a piece.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Offer {
+    pub place: Place,
+    pub length: u32,
+    /// If the piece is sealed. A piece may fill its buffer, which leaves no room for this there.
+    pub tag: Option<Tag>,
 }
 
 /// What the two ends of a stream tell each other, beside its items.
@@ -109,8 +124,7 @@ pub(crate) enum Frame<'a> {
     Goodbye,
     /// The sender is closing the connection because of this error.
     Abort(Error),
-    /// Asks for a bulk buffer of this length.
-    Offer(Place, u32),
+    Offer(Offer),
     /// Answers the oldest unanswered offer.
     Accept,
     Decline,
@@ -118,6 +132,10 @@ pub(crate) enum Frame<'a> {
 
 impl Place {
     const SIZE: usize = 18;
+
+    pub fn is_in_attachment(self) -> bool {
+        self.part > 0
+    }
 
     /// The place `bytes` further on.
     pub fn after(self, bytes: usize) -> Self {
@@ -150,7 +168,7 @@ impl<'a> Head<'a> {
     #[inline]
     pub fn overhead(&self) -> usize {
         let heading = match self.heading {
-            Heading::Request { method, metadata, .. } => 7 + method.len() + metadata.len(),
+            Heading::Request { method, .. } => 7 + method.len(),
             Heading::Reply => 0,
             Heading::Items => 4,
         };
@@ -196,17 +214,14 @@ impl<'a> Head<'a> {
             out.put(self.attachment_lengths.as_flattened());
         }
         match self.heading {
-            Heading::Request { method, timeout_ms, metadata } => {
+            Heading::Request { method, timeout_ms, metadata_length } => {
                 let mut numbers = [0; 7];
                 let fields = &mut &mut numbers[..];
                 fields.put(&timeout_ms.to_le_bytes());
                 fields.put(&[method.len() as u8]);
-                fields.put(&(metadata.len() as u16).to_le_bytes());
+                fields.put(&metadata_length.to_le_bytes());
                 out.put(&numbers);
                 out.put(method);
-                if !metadata.is_empty() {
-                    out.put(metadata);
-                }
             }
             Heading::Reply => {}
             Heading::Items => out.put(&self.id.sequence.to_le_bytes()),
@@ -226,7 +241,7 @@ impl<'a> Head<'a> {
         }
         let (attachment_lengths, _) = reader.bytes(4 * usize::from(attachments))?.as_chunks();
         let (id, heading, streams) = match kind {
-            REQUEST => (call.message(), Self::decode_request(reader)?, streams),
+            REQUEST => (call.message(), Self::decode_request(reader, body_length)?, streams),
             REPLY => (call.message(), Heading::Reply, streams),
             _ => (call.stream(streams).batch(reader.u32()?), Heading::Items, 0),
         };
@@ -238,15 +253,15 @@ impl<'a> Head<'a> {
     }
 
     #[inline]
-    fn decode_request(reader: &mut Reader<'a>) -> Result<Heading<'a>, Malformed> {
+    fn decode_request(reader: &mut Reader<'a>, body_length: u32) -> Result<Heading<'a>, Malformed> {
         let timeout_ms = reader.u32()?;
         let method_length = reader.u8()?.into();
-        let metadata_length = reader.u16()?.into();
-        if metadata_length > Metadata::MAX_BYTES {
+        let metadata_length = reader.u16()?;
+        if usize::from(metadata_length) > Metadata::MAX_BYTES.min(body_length as usize) {
             return Err(Malformed("a call's metadata is too long"));
         }
         let method = reader.bytes(method_length)?;
-        Ok(Heading::Request { method, timeout_ms, metadata: reader.bytes(metadata_length)? })
+        Ok(Heading::Request { method, timeout_ms, metadata_length })
     }
 }
 
@@ -385,10 +400,11 @@ impl<'a> Frame<'a> {
                 out.put(&prefix(ABORT));
                 put_error(error, out);
             }
-            Self::Offer(place, length) => {
+            Self::Offer(Offer { place, length, tag }) => {
                 out.put(&prefix(OFFER));
                 place.encode(out);
                 out.put(&length.to_le_bytes());
+                out.put(tag.as_ref().map_or(&[], |tag| tag));
             }
             Self::Probe => out.put(&prefix(PROBE)),
             Self::ProbeAnswer => out.put(&prefix(PROBE_ANSWER)),
@@ -416,7 +432,11 @@ impl<'a> Frame<'a> {
             PROBE_ANSWER => Self::ProbeAnswer,
             GOODBYE => Self::Goodbye,
             ABORT => Self::Abort(Error::decode(reader)?),
-            OFFER => Self::Offer(Place::decode(reader)?, reader.u32()?),
+            OFFER => Self::Offer(Offer {
+                place: Place::decode(reader)?,
+                length: reader.u32()?,
+                tag: reader.array().ok(),
+            }),
             ACCEPT => Self::Accept,
             DECLINE => Self::Decline,
             _ => return Err(Malformed("a frame is of an unknown kind")),

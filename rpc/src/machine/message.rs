@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::frame::{Heading, MIN_ROOM};
 use super::ids::MessageId;
 use crate::codec::Payload;
-use crate::metadata::Metadata;
 
 #[derive(Debug)]
 pub(super) struct Message {
@@ -19,17 +18,17 @@ pub(super) struct Message {
 pub(super) struct RequestFields {
     pub method: &'static str,
     pub timeout_ms: u32,
-    pub metadata: Metadata,
+    pub metadata_length: u16,
 }
 
 impl Message {
     #[inline]
     pub fn heading(&self) -> Heading<'_> {
         match &self.request {
-            Some(RequestFields { method, timeout_ms, metadata }) => Heading::Request {
+            Some(RequestFields { method, timeout_ms, metadata_length }) => Heading::Request {
                 method: method.as_bytes(),
                 timeout_ms: *timeout_ms,
-                metadata: metadata.bytes(),
+                metadata_length: *metadata_length,
             },
             None if self.id.stream > 0 => Heading::Items,
             None => Heading::Reply,

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::backlog::Backlog;
 use super::frame::{
-    FRAGMENT_OVERHEAD, Frame, Head, MAX_FRAGMENT, MAX_FRAME, MIN_ROOM, Place, Signal,
+    FRAGMENT_OVERHEAD, Frame, Head, MAX_FRAGMENT, MAX_FRAME, MIN_ROOM, Offer, Place, Signal,
 };
 use super::ids::{CallId, MessageId, StreamId};
 use super::message::Message;
@@ -16,6 +16,7 @@ use super::terms::Terms;
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
 use crate::codec::Payload;
+use crate::seal::Tag;
 
 /// Less room than this is left empty rather than filled with a sliver of a fragment.
 const MIN_FRAGMENT: usize = 256;
@@ -296,13 +297,19 @@ impl Outbox {
     }
 
     fn fill_with_fragments(&mut self, out: &mut impl Sink) {
-        while out.room() >= MIN_FRAGMENT
-            && let Some(piece) =
-                self.fragments.take((out.room() - FRAGMENT_OVERHEAD).min(MAX_FRAGMENT))
+        while let Some(next) = self.fragments.peek()
+            && let is_attachment = next.place.is_in_attachment()
+            && let room @ MIN_FRAGMENT.. =
+                if is_attachment { out.room_for_attachment() } else { out.room() }
+            && let Some(piece) = self.fragments.take((room - FRAGMENT_OVERHEAD).min(MAX_FRAGMENT))
         {
             self.note_sent(&piece);
             piece.place.begin_fragment(piece.data.len(), out);
-            out.put_shared(piece.data);
+            if is_attachment {
+                out.put_attachment(piece.data);
+            } else {
+                out.put_shared(piece.data);
+            }
         }
     }
 
@@ -356,7 +363,7 @@ impl Outbox {
     }
 
     /// What [`Self::take_transfer`] would cut its piece from.
-    pub fn next_transfer(&self) -> Option<&Bulk> {
+    pub fn next_transfer(&self) -> Option<&Piece> {
         self.transfers.peek()
     }
 
@@ -364,8 +371,9 @@ impl Outbox {
         self.transfers.take(limit)
     }
 
-    pub fn offer(&mut self, piece: Piece) {
-        self.control.push_back(Frame::Offer(piece.place, piece.data.len() as u32));
+    pub fn offer(&mut self, piece: Piece, tag: Option<Tag>) {
+        let offer = Offer { place: piece.place, length: piece.data.len() as u32, tag };
+        self.control.push_back(Frame::Offer(offer));
         self.offered.push_back(piece);
     }
 

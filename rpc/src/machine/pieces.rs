@@ -62,8 +62,8 @@ impl Pieces {
     }
 
     /// What [`Self::take`] would cut its piece from.
-    pub fn peek(&self) -> Option<&Bulk> {
-        Some(&self.messages.get(&self.turn()?)?.pieces.front()?.data)
+    pub fn peek(&self) -> Option<&Piece> {
+        self.messages.get(&self.turn()?)?.pieces.front()
     }
 
     /// The next piece, of at most `limit` bytes.

@@ -6,11 +6,21 @@ use crate::Bulk;
 pub(crate) trait Sink {
     fn room(&self) -> usize;
 
+    /// The room for a fragment of an attachment, with its start.
+    fn room_for_attachment(&self) -> usize {
+        self.room()
+    }
+
     fn put(&mut self, bytes: &[u8]);
 
     /// For many bytes, which a link may send from where they are.
     fn put_shared(&mut self, bytes: Bulk) {
         self.put(&bytes);
+    }
+
+    /// The same for the bytes of an attachment, which a link may leave unsealed.
+    fn put_attachment(&mut self, bytes: Bulk) {
+        self.put_shared(bytes);
     }
 }
 

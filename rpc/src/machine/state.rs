@@ -320,10 +320,9 @@ impl<R: Role + ?Sized> Machine<R> {
 
 /// The error for a connection that the peer closed with `cause`.
 pub(crate) fn aborted(cause: Error) -> Error {
-    let kind = if cause.kind() == ErrorKind::PathFailed {
-        cause.kind()
-    } else {
-        ErrorKind::ConnectionLost
+    let kind = match cause.kind() {
+        of_the_path @ (ErrorKind::PathFailed | ErrorKind::SealBroken) => of_the_path,
+        _ => ErrorKind::ConnectionLost,
     };
     Error::new(kind, format_args!("the peer closed the connection; in its words: {cause}"))
 }

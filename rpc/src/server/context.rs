@@ -1,8 +1,11 @@
 //! What a handler can know about its call.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use tokio_util::sync::CancellationToken;
 
 use crate::ConnectionInfo;
 use crate::machine::Cancellation;
@@ -10,17 +13,25 @@ use crate::metadata::Metadata;
 use crate::stats::Monitor;
 use crate::transport::now;
 
-/// The circumstances of one call. A method gets it by taking `&Context` as its first argument.
+/// What the calls of one connection have in common.
+pub(super) struct Circumstances {
+    pub monitor: Arc<Monitor>,
+    pub stopping: CancellationToken,
+}
+
+/// What is known about one call. A method gets it by taking `&Context` as its first argument.
 ///
 /// A handler that has begun runs to its end, whatever its caller does, unless it watches
 /// [`Self::cancelled`]. A clone that is kept after that holds up neither the connection nor a
 /// shutdown.
 #[derive(Clone)]
 pub struct Context {
-    pub(super) monitor: Arc<Monitor>,
+    pub(super) circumstances: Arc<Circumstances>,
     pub(super) deadline: Instant,
     pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,
+    /// The latest last.
+    pub(super) extensions: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Context {
@@ -31,12 +42,30 @@ impl Context {
 
     /// The caller's address, and the transport that it uses.
     pub fn peer(&self) -> &ConnectionInfo {
-        &self.monitor.info
+        &self.circumstances.monitor.info
     }
 
     /// A value that the caller set with [`Connection::with_metadata`](crate::Connection::with_metadata).
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.metadata.get(key)
+    }
+
+    /// The value of this type that an interceptor has left with
+    /// [`Call::set_extension`](crate::Call::set_extension).
+    pub fn extension<T: 'static>(&self) -> Option<&T> {
+        self.extensions.iter().rev().find_map(|value| value.downcast_ref())
+    }
+
+    /// Whether the server is shutting down. It still waits for this call and its streams, until
+    /// its [grace](crate::ServerBuilder::shutdown_grace) ends.
+    pub fn is_draining(&self) -> bool {
+        self.circumstances.stopping.is_cancelled()
+    }
+
+    /// Waits until [`Self::is_draining`]. The future outlives the context, so a stream can end with
+    /// `source.take_until(context.draining())`. Cancel-safe.
+    pub fn draining(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.circumstances.stopping.clone().cancelled_owned()
     }
 
     /// Whether nobody waits for the reply any more: the call was dropped, its deadline has

@@ -1,6 +1,7 @@
 //! The serving side: listening, admitting calls, running handlers, shutting down.
 
 mod context;
+mod incoming;
 mod listener;
 mod observer;
 mod request;
@@ -18,19 +19,22 @@ use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower_layer::Layer;
 
 pub use context::Context;
+pub use incoming::Incoming;
 pub use observer::ServedCall;
 pub use request::{Answering, Request, Service};
-pub(crate) use routes::{PING, PING_ARGUMENTS};
+pub(crate) use routes::PING;
 
 use self::observer::Observer;
 use self::routes::Routes;
-use crate::client::Target;
+use crate::client::{Dialer, Target};
 use crate::handshake::{self, Established};
+use crate::intercept::{self, Chain, Interceptor};
 use crate::machine::{Quota, at_limit};
 use crate::settings::Settings;
-use crate::{Connection, Endpoint, Error, ErrorKind};
+use crate::{Call, Connection, Endpoint, Error, ErrorKind, Next, Reply};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: u32 = 4096;
@@ -40,6 +44,7 @@ const BACKLOG: u32 = 4096;
 pub struct ServerBuilder {
     endpoint: Endpoint,
     services: Vec<Arc<dyn Service>>,
+    interceptors: Option<Chain<Incoming>>,
     observer: Observer,
     grace: Duration,
 }
@@ -84,6 +89,7 @@ impl ServerBuilder {
         Self {
             endpoint,
             services: Vec::new(),
+            interceptors: None,
             observer: Observer::default(),
             grace: Duration::from_secs(30),
         }
@@ -93,6 +99,34 @@ impl ServerBuilder {
     #[expect(clippy::should_implement_trait, reason = "a builder's verb, not a sum")]
     pub fn add(mut self, service: impl Service) -> Self {
         self.services.push(Arc::new(service));
+        self
+    }
+
+    /// Runs `interceptor` around every method of every service, and around `verbline.ping`; see
+    /// [`Call`]. The first to be added is the outermost. It has a call once all of its request has
+    /// come, before the arguments are decoded.
+    pub fn intercept<F>(
+        self,
+        interceptor: impl Fn(Call<Incoming>, Next) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Reply, Error>> + Send + 'static,
+    {
+        self.with_innermost(intercept::from_fn(interceptor))
+    }
+
+    /// The same for a layer of tower's. Its own errors are [`ErrorKind::Refused`].
+    pub fn layer<S>(self, layer: impl Layer<Next, Service = S>) -> Self
+    where
+        S: tower_service::Service<Call<Incoming>, Response = Reply, Future: Send>,
+        S: Clone + Send + Sync + 'static,
+        S::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
+    {
+        self.with_innermost(intercept::from_layer(layer))
+    }
+
+    fn with_innermost(mut self, interceptor: Interceptor<Incoming>) -> Self {
+        self.interceptors = Some(Chain::extended(self.interceptors.as_ref(), interceptor));
         self
     }
 
@@ -144,7 +178,7 @@ impl ServerBuilder {
     fn into_state(self) -> Result<Arc<State>, Error> {
         let limits = self.endpoint.limits();
         Ok(Arc::new(State {
-            routes: Routes::new(self.services)?,
+            routes: Routes::new(self.services, self.interceptors)?,
             observer: self.observer,
             connections: Arc::new(Semaphore::new(limits.connections)),
             incoming: Quota::new(limits.buffered_bytes),
@@ -209,10 +243,12 @@ impl Server {
             let stopped = || Error::new(ErrorKind::Unreachable, "the server has stopped");
             running.ok_or_else(stopped)?.accept_in_memory()
         };
-        Connection::new(self.state.endpoint.clone(), Target::Memory(Arc::new(connect)))
+        let target = Target::Memory(Arc::new(connect));
+        Connection::new(Dialer::new(self.state.endpoint.clone(), target, false))
     }
 
-    /// Stops listening, refuses new calls as not run, and waits for the calls and streams under way.
+    /// Stops listening, tells clients to take new calls elsewhere, and waits for the calls and
+    /// streams under way. Handlers learn of it from [`Context::draining`].
     ///
     /// After the [grace](ServerBuilder::shutdown_grace), the remaining ones are cancelled and
     /// their connections closed. If this future is dropped, the shutdown goes on regardless.

@@ -67,7 +67,7 @@ impl Request {
 
     /// Answers the call with `handler`.
     #[inline]
-    pub fn answer<A, F>(
+    pub fn answer<A, F, const IS_EVOLVABLE: bool>(
         self,
         names: Shape,
         handler: impl FnOnce(A) -> F + Send + 'static,
@@ -79,15 +79,20 @@ impl Request {
     {
         let Self { payload, readers, message_size, nesting, .. } = self;
         Answering(Box::pin(async move {
-            let arguments =
-                codec::decode(payload, &mut { readers }, Form::Arguments(names), nesting);
+            let arguments = codec::decode::<A, IS_EVOLVABLE>(
+                payload,
+                &mut { readers },
+                Form::Arguments(names),
+                nesting,
+            );
             let running = match arguments {
                 Ok(arguments) => handler(arguments),
                 Err(error) => return error.within("the server refused the arguments").into(),
             };
             let reply = running.await;
             let mut sources = Sources::new();
-            let encoded = codec::encode(&reply, Form::Reply, message_size, &mut sources);
+            let encoded =
+                codec::encode::<_, IS_EVOLVABLE>(&reply, Form::Reply, message_size, &mut sources);
             let is_service_error = is_error(&reply);
             Answer { reply: encoded.map_err(reply_not_sent), sources, is_service_error }
         }))

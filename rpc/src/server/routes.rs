@@ -2,20 +2,27 @@
 
 use std::sync::Arc;
 
+use super::incoming::{Incoming, intercepted};
 use super::request::{Answering, Request, Service};
-use crate::codec::Shape;
+use crate::client::Signature;
+use crate::codec::{COMPACT, Shape};
+use crate::intercept::Chain;
 use crate::machine::{Method, Methods};
 use crate::{Bulk, Error};
 
 /// The method that every server has.
-pub(crate) const PING: &str = "verbline.ping";
-pub(crate) const PING_ARGUMENTS: Shape = Shape::of_arguments(&["payload"]);
+pub(crate) const PING: Signature = Signature {
+    name: "verbline.ping",
+    arguments: Shape::of_arguments(&["payload"]),
+    is_idempotent: true,
+    is_one_way: false,
+};
 
 struct BuiltIn;
 
 impl Service for BuiltIn {
     fn methods(&self) -> &'static [Method] {
-        &[Method { name: PING, is_inline: true, takes_context: false }]
+        &[Method { name: PING.name, is_inline: true, takes_context: false }]
     }
 
     fn share(&self) -> Arc<dyn Service> {
@@ -23,7 +30,8 @@ impl Service for BuiltIn {
     }
 
     fn dispatch(self: Arc<Self>, _: usize, request: Request) -> Answering {
-        request.answer(PING_ARGUMENTS, |(payload,): (Bulk,)| async { payload }, |_| false)
+        let echo = |(payload,): (Bulk,)| async { payload };
+        request.answer::<_, _, COMPACT>(PING.arguments, echo, |_| false)
     }
 }
 
@@ -32,16 +40,25 @@ pub(super) struct Routes {
     services: Vec<Arc<dyn Service>>,
     /// By method: its service, and its place among that service's methods.
     places: Arc<[(usize, usize)]>,
+    interceptors: Option<Chain<Incoming>>,
 }
 
 impl Routes {
-    pub fn new(mut services: Vec<Arc<dyn Service>>) -> Result<Self, Error> {
+    pub fn new(
+        mut services: Vec<Arc<dyn Service>>,
+        interceptors: Option<Chain<Incoming>>,
+    ) -> Result<Self, Error> {
         services.push(Arc::new(BuiltIn));
-        let methods = services.iter().flat_map(|service| service.methods()).copied().collect();
+        let methods = services.iter().flat_map(|service| service.methods()).map(|&method| Method {
+            // An interceptor sees the call through its context.
+            takes_context: method.takes_context || interceptors.is_some(),
+            ..method
+        });
+        let methods = Arc::new(Methods::new(methods.collect())?);
         let places = services.iter().enumerate().flat_map(|(number, service)| {
             (0..service.methods().len()).map(move |place| (number, place))
         });
-        Ok(Self { methods: Arc::new(Methods::new(methods)?), places: places.collect(), services })
+        Ok(Self { methods, places: places.collect(), services, interceptors })
     }
 
     /// A copy for one connection; see [`Service::share`].
@@ -50,12 +67,20 @@ impl Routes {
             methods: Arc::clone(&self.methods),
             services: self.services.iter().map(|service| service.share()).collect(),
             places: Arc::clone(&self.places),
+            interceptors: self.interceptors.as_ref().map(Chain::share),
         }
     }
 
     #[inline]
     pub fn dispatch(&self, method: usize, request: Request) -> Answering {
         let (service, place) = self.places[method];
-        Arc::clone(&self.services[service]).dispatch(place, request)
+        let service = Arc::clone(&self.services[service]);
+        let dispatch = move |request| service.dispatch(place, request);
+        match &self.interceptors {
+            None => dispatch(request),
+            Some(chain) => {
+                intercepted(chain.clone(), self.methods.get(method).name, request, dispatch)
+            }
+        }
     }
 }

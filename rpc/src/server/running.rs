@@ -11,6 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Span;
 
+use super::context::Circumstances;
 use super::observer::Observer;
 use super::request::{Answer, Answering, reply_not_sent};
 use crate::codec::{Payload, Sources};
@@ -22,6 +23,7 @@ use crate::{Error, ErrorKind};
 /// server's limit until the last of them ends, so reconnecting cannot pile up handlers.
 pub(super) struct Peer {
     pub shared: Arc<Shared<Serving>>,
+    pub circumstances: Arc<Circumstances>,
     pub observer: Observer,
     pub _slot: OwnedSemaphorePermit,
     pub _running: TaskTrackerToken,

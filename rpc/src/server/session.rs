@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
+use super::context::Circumstances;
 use super::request::Request;
 use super::routes::Routes;
 use super::runners::Runners;
@@ -17,6 +18,7 @@ use super::{Context, State};
 use crate::codec::Payload;
 use crate::handshake::Established;
 use crate::machine::{Arrival, Ending, Event, Machine};
+use crate::metadata::Metadata;
 use crate::transport::{self, Driver, Duties, now};
 
 /// Serves a connection until it ends. `slot` is its place under the limit of connections.
@@ -30,6 +32,10 @@ pub(super) async fn serve(state: Arc<State>, established: Established, slot: Own
     });
     let peer = Arc::new(Peer {
         shared: Arc::clone(&shared),
+        circumstances: Arc::new(Circumstances {
+            monitor: Arc::clone(&shared.monitor),
+            stopping: state.stopping.child_token(),
+        }),
         observer: state.observer.clone(),
         _slot: slot,
         _running: state.handlers.token(),
@@ -112,14 +118,22 @@ impl Duties for Dispatcher {
 }
 
 #[inline]
-fn prepare(peer: &Peer, routes: &Routes, arrival: Arrival, payload: Payload) -> Running {
-    let Arrival { id, method: number, time: arrived, timeout_ms, context } = arrival;
+fn prepare(peer: &Peer, routes: &Routes, arrival: Arrival, mut payload: Payload) -> Running {
+    let Arrival { id, method: number, time: arrived, timeout_ms, metadata_length, cancellation } =
+        arrival;
     let method = routes.methods.get(number);
     let shared = &peer.shared;
-    let context = context.map(|(cancellation, metadata)| {
-        let deadline = arrived + Duration::from_millis(timeout_ms.into());
-        Box::new(Context { monitor: Arc::clone(&shared.monitor), deadline, cancellation, metadata })
+    let arguments_length = payload.body.len() - usize::from(metadata_length);
+    let context = cancellation.map(|cancellation| {
+        Box::new(Context {
+            circumstances: Arc::clone(&peer.circumstances),
+            deadline: arrived + Duration::from_millis(timeout_ms.into()),
+            cancellation,
+            metadata: Metadata::from_wire(&payload.body[arguments_length..]),
+            extensions: Vec::new(),
+        })
     });
+    payload.body.truncate(arguments_length);
     let request = Request {
         readers: transport::readers(shared, id, method.name, payload.streams),
         payload,

@@ -32,16 +32,11 @@ const BURST_BYTES: u64 = 1 << 20;
 /// What a driver does for its role, beside moving frames.
 pub(crate) trait Duties {
     /// Acts on the input that the machine has just had; true if that may have made frames.
-    fn after_input(&mut self, _now: Instant) -> bool {
-        false
-    }
+    fn after_input(&mut self, now: Instant) -> bool;
 
     /// Polls what it waits for. It is called again only once `context` has been woken.
     fn watch(&mut self, _context: &mut Context<'_>) {}
 }
-
-/// A client's driver has none.
-impl Duties for () {}
 
 pub(crate) struct Driver<R: Role, D> {
     shared: Arc<Shared<R>>,

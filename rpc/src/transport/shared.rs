@@ -18,8 +18,8 @@ pub(crate) struct Shared<R: ?Sized> {
     pub monitor: Arc<Monitor>,
     /// How deeply a received value may nest.
     pub nesting: usize,
-    /// The driver's, for the tasks that poll the sources of streams.
-    pub(super) runtime: Handle,
+    /// The driver's, for the connection's other tasks.
+    pub runtime: Handle,
     /// `None` once the connection has ended.
     pub(super) link: Mutex<Option<Held>>,
     pub(super) driver: DriverState,

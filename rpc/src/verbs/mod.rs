@@ -9,6 +9,7 @@
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks)]
 #[rustfmt::skip]
 mod bindings;
+mod buf_mut;
 mod completion_queue;
 mod context;
 mod events;

@@ -21,7 +21,7 @@ async fn a_server_that_keeps_ten_times_its_pool_still_uses_the_bulk_path() {
     let stats = pair.serving.stats();
     assert_eq!(
         stats.traffic.bulk_bytes_received,
-        values.iter().map(|value| value.len() as u64).sum()
+        values.iter().map(|value| value.len() as u64).sum::<u64>()
     );
     assert_eq!((stats.traffic.bulk_declines, kept_in_pool), (0, POOL / 2));
     assert!(stats.pool_bytes <= POOL * MIB);

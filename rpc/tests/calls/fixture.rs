@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use verbline_rpc::{
-    Bulk, Context, Endpoint, EndpointBuilder, Error, ErrorKind, Limits, Server, ServerBuilder,
-    Transport,
+    Bulk, Context, Endpoint, EndpointBuilder, Error, ErrorKind, Limits, Sealing, Secret, Server,
+    ServerBuilder, Transport,
 };
 
 use crate::flows::{FlowsClient, FlowsServer, Plumber};
@@ -60,6 +60,10 @@ pub trait Subject {
     async fn hold_inline(&self, tag: u32) -> u32;
     #[rpc(inline)]
     async fn blow_up_inline(&self);
+    #[rpc(idempotent)]
+    async fn hold_idempotent(&self, tag: u32) -> u32;
+    #[rpc(one_way)]
+    async fn hold_one_way(&self, value: Bulk);
 }
 
 pub struct Handler {
@@ -178,25 +182,43 @@ impl Subject for Handler {
     async fn blow_up_inline(&self) {
         self.blow_up().await;
     }
+
+    async fn hold_idempotent(&self, tag: u32) -> u32 {
+        self.hold(tag).await
+    }
+
+    async fn hold_one_way(&self, value: Bulk) {
+        self.hold(0).await;
+        self.keep(value).await;
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Setup {
     pub transport: Transport,
     pub pool: Option<usize>,
+    sealing: Sealing,
 }
 
 impl Setup {
-    pub const TCP: Self = Self { transport: Transport::Tcp, pool: None };
-    pub const RDMA: Self = Self { transport: Transport::Rdma, pool: None };
+    pub const TCP: Self = Self { transport: Transport::Tcp, pool: None, sealing: Sealing::None };
+    pub const RDMA: Self = Self { transport: Transport::Rdma, ..Self::TCP };
 
     pub const fn pool_of(buffers: usize) -> Self {
         Self { pool: Some(buffers), ..Self::RDMA }
     }
 
+    pub const fn sealing(self, sealing: Sealing) -> Self {
+        Self { sealing, ..self }
+    }
+
     pub fn builder(self) -> EndpointBuilder {
         let device = std::env::var("VERBLINE_TEST_DEVICE").unwrap_or_default();
-        let builder = Endpoint::builder().transport(self.transport).device(device.parse().unwrap());
+        let mut builder =
+            Endpoint::builder().transport(self.transport).device(device.parse().unwrap());
+        if self.sealing > Sealing::None {
+            builder = builder.secret(Secret::new([7; 16]).unwrap()).sealing(self.sealing);
+        }
         // The pool gets half of the memory, in regions of 1 MiB.
         self.pool
             .into_iter()
@@ -229,7 +251,7 @@ impl Setup {
 }
 
 /// A loopback address that no other test uses, so that a port stays free after its server stops.
-fn own_address() -> std::net::SocketAddr {
+pub fn own_address() -> std::net::SocketAddr {
     static COUNT: AtomicUsize = AtomicUsize::new(2);
     let [high, low] = (COUNT.fetch_add(1, Ordering::Relaxed) as u16).to_be_bytes();
     ([127, 0, high, low], 0).into()

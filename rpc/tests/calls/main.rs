@@ -6,13 +6,18 @@
 
 mod broken_streams;
 mod bulk;
+mod evolution;
+mod fail_over;
 mod failures;
 mod fixture;
 mod flows;
+mod interceptors;
 mod lifecycle;
 mod memory;
+mod one_way;
 mod streams;
 mod traffic;
+mod types;
 
 use fixture::Setup;
 
@@ -61,7 +66,19 @@ macro_rules! suite {
                 broken_streams::an_upload_that_is_dropped_or_late_never_looks_finished,
                 broken_streams::a_killed_server_is_an_error_at_the_reader_and_drops_the_source,
                 broken_streams::a_killed_client_is_an_error_at_the_reader_and_drops_the_source,
-                broken_streams::shutdown_lets_a_stream_finish_and_breaks_one_that_outlasts_the_grace
+                broken_streams::shutdown_lets_a_stream_finish_and_breaks_one_that_outlasts_the_grace,
+                evolution::an_older_and_a_newer_end_work_in_both_directions,
+                evolution::streams_evolve_too_and_one_that_is_not_wanted_is_dropped,
+                interceptors::they_wrap_the_call_in_order_and_see_method_peer_and_metadata,
+                interceptors::a_refusal_is_typed_and_says_whether_the_call_ran,
+                interceptors::towers_layers_fit_at_both_ends,
+                fail_over::calls_move_to_the_next_address_and_the_state_can_be_watched,
+                fail_over::a_server_is_stopped_and_started_under_load_with_no_failed_call,
+                fail_over::a_frozen_server_is_passed_over,
+                fail_over::only_calls_that_did_not_run_or_are_idempotent_are_repeated,
+                fail_over::handlers_and_streams_learn_that_the_server_is_draining,
+                one_way::the_caller_waits_for_room_but_not_for_the_handler,
+                one_way::calls_outlive_their_handle
             );
         }
     };
@@ -78,6 +95,8 @@ macro_rules! suite {
 }
 
 suite!(tcp: crate::Setup::TCP);
+suite!(tcp_sealed: crate::Setup::TCP.sealing(verbline_rpc::Sealing::Messages));
+suite!(tcp_all_sealed: crate::Setup::TCP.sealing(verbline_rpc::Sealing::All));
 suite!(rdma: crate::Setup::RDMA, #[ignore = "needs an RDMA device: run integration/test"]);
-suite!(rdma_with_no_pool: crate::Setup::pool_of(0), #[ignore = "needs an RDMA device: run integration/test"]);
-suite!(rdma_with_a_pool_of_one: crate::Setup::pool_of(1), #[ignore = "needs an RDMA device: run integration/test"]);
+suite!(rdma_sealed_with_no_pool: crate::Setup::pool_of(0).sealing(verbline_rpc::Sealing::Messages), #[ignore = "needs an RDMA device: run integration/test"]);
+suite!(rdma_all_sealed_with_a_pool_of_one: crate::Setup::pool_of(1).sealing(verbline_rpc::Sealing::All), #[ignore = "needs an RDMA device: run integration/test"]);

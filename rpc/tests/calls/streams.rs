@@ -22,7 +22,7 @@ pub async fn small_items_keep_their_order_and_share_sends(setup: Setup) {
 
     let numbers = Streaming::new(stream::iter(0..ITEMS));
     assert_eq!(pair.flows.sum(numbers).await, Ok(ITEMS * (ITEMS - 1) / 2));
-    assert_eq!(collect(pair.flows.count(0, Then::End).await.unwrap()).await, []);
+    assert_eq!(collect(pair.flows.count(0, Then::End).await.unwrap()).await, [0_u64; 0]);
     assert_eq!(pair.flows.sum(Streaming::new(stream::empty())).await, Ok(0));
 }
 

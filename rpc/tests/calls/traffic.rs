@@ -204,8 +204,12 @@ pub async fn a_handler_sees_its_peer_deadline_and_metadata(setup: Setup) {
     );
     assert_eq!(trace.as_deref(), Some("é1"));
     assert_eq!(pair.client.with_timeout(Duration::MAX).describe().await.unwrap().2, None);
+    // Longer than one send of RDMA's, as a JWT can be.
+    let token = "t".repeat(16_000);
+    assert!(client.with_metadata("trace", &token).describe().await.unwrap().2 == Some(token));
+    assert_eq!(client.halve(2).await, Ok(1));
     assert_fails(
-        client.with_metadata("big", &"x".repeat(1024)).describe().await,
+        client.with_metadata("big", &"x".repeat(16 << 10)).describe().await,
         ErrorKind::TooLarge,
         false,
         &["metadata"],

@@ -159,9 +159,9 @@ pub fn hold(id: u64) -> Vec<u8> {
 /// An error of kind 38, "no RDMA", with the text "x".
 const NO_RDMA: [u8; 6] = [38, 0, 0, 1, 0, b'x'];
 
-/// Hello and terms, as either end sends them: 1 MiB messages, 1,024 calls, and no ports.
+/// Hello and terms, as either end sends them: 1 MiB messages, 1,024 calls, no sealing and no ports.
 pub fn opening() -> Vec<u8> {
-    [hello(2, false), message(&[&[4, 0, 0, 16, 0, 0, 4, 0, 0, 0, 0][..], &NO_RDMA].concat())]
+    [hello(2, false), message(&[&[4, 0, 0, 16, 0, 0, 4, 0, 0, 0, 0, 0][..], &NO_RDMA].concat())]
         .concat()
 }
 

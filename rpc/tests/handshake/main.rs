@@ -5,5 +5,6 @@ mod by_the_book;
 mod fixture;
 mod limits;
 mod misbehaviour;
+mod seals;
 mod secrets;
 mod strangers;

@@ -1,11 +1,20 @@
 //! The medians as bars, in SVG.
 
 use crate::VERBLINE;
-use crate::report::{Better, short};
 
 const ROW: usize = 18;
 const BARS_START: f64 = 360.0;
 const BARS_WIDTH: f64 = 300.0;
+
+#[derive(Clone, Copy)]
+pub enum Better {
+    Lower,
+    Higher,
+}
+
+pub fn short(value: f64) -> String {
+    if value < 100.0 { format!("{value:.1}") } else { format!("{value:.0}") }
+}
 
 pub struct Chart {
     shapes: String,

@@ -32,21 +32,32 @@ pub struct Contender {
     /// Variables and programs that go before the command at both ends.
     prefix: String,
     program: String,
+    /// Of Verbline's client.
+    options: &'static str,
 }
 
 impl Contender {
     /// With its default handlers, and with inline ones.
     pub fn verbline(settings: &str) -> [Self; 2] {
-        let program = format!("verbline -D ipc.auth=none {settings} bench");
-        [VERBLINE, VERBLINE_INLINE].map(|name| Self {
-            name,
-            prefix: String::new(),
-            program: program.clone(),
-        })
+        let settings = format!("-D ipc.auth=none {settings}");
+        [
+            Self::variant(VERBLINE, &settings, ""),
+            Self::variant(VERBLINE_INLINE, &settings, "--inline"),
+        ]
+    }
+
+    /// Verbline with a secret, over TCP.
+    pub fn sealed() -> Self {
+        Self::variant("Verbline, sealed", "-D ipc.transport=tcp", "")
+    }
+
+    pub fn variant(name: &'static str, settings: &str, options: &'static str) -> Self {
+        Self { name, prefix: String::new(), program: format!("verbline {settings} bench"), options }
     }
 
     pub fn peer(name: &'static str, peers: &Path, binary: &str) -> Self {
-        Self { name, prefix: String::new(), program: format!("'{}/bin/{binary}'", peers.display()) }
+        let program = format!("'{}/bin/{binary}'", peers.display());
+        Self { name, prefix: String::new(), program, options: "" }
     }
 
     pub fn behind(&self, prefix: &str) -> Self {
@@ -54,7 +65,7 @@ impl Contender {
     }
 
     fn is_peer(&self) -> bool {
-        ![VERBLINE, VERBLINE_INLINE].contains(&self.name)
+        !self.name.starts_with(VERBLINE)
     }
 
     pub async fn serve(&self, host: &Host) -> Process {
@@ -68,8 +79,7 @@ impl Contender {
         let words = if self.is_peer() {
             peer_words(address, load)
         } else {
-            let inline = if self.name == VERBLINE_INLINE { "--inline" } else { "" };
-            format!("rpc {address} --json {inline} {}", verbline_options(load))
+            format!("rpc {address} --json {} {}", self.options, verbline_options(load))
         };
         format!("env {} {} {words}", self.prefix, self.program)
     }

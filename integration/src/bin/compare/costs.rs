@@ -17,6 +17,12 @@ pub async fn over_tcp(peers: &Path) {
     let host = Host::local();
     let verbline = Contender::verbline("-D ipc.transport=tcp");
     let others = [
+        Contender::sealed(),
+        Contender::variant(
+            "Verbline, evolvable",
+            "-D ipc.transport=tcp -D ipc.auth=none",
+            "--evolvable",
+        ),
         Contender::peer("bare socket", peers, "socket"),
         Contender::peer("ruapc", peers, "ruapc"),
         Contender::peer("tarpc", peers, "tarpc"),

@@ -4,15 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::ExitCode;
 
-use crate::chart::Chart;
+use crate::chart::Better::{self, Higher, Lower};
+use crate::chart::{Chart, short};
 use crate::{VERBLINE, VERBLINE_INLINE, steal};
-
-#[derive(Clone, Copy)]
-pub enum Better {
-    Lower,
-    Higher,
-}
-use Better::{Higher, Lower};
 
 /// A work's key, its title with the unit, and what counts as better.
 #[rustfmt::skip]
@@ -39,10 +33,6 @@ const WORKS: &[(&str, &str, Better)] = &[
     ("launch", "Launch to first write, ms", Lower),
     ("idle memory", "Idle namenode and datanode, MiB", Lower),
 ];
-
-pub fn short(value: f64) -> String {
-    if value < 100.0 { format!("{value:.1}") } else { format!("{value:.0}") }
-}
 
 fn median(sorted: &[f64]) -> f64 {
     sorted[sorted.len() / 2]
@@ -88,7 +78,9 @@ impl Figures {
         let times = percentile("p50").zip(percentile("p99"));
         let times = times.map(|(p50, p99)| format!("{p50}, {p99}")).unwrap_or_default();
         let [default, inline] = [VERBLINE, VERBLINE_INLINE].map(|own| {
-            let own = self.median(work, own).filter(|_| !contender.starts_with(VERBLINE));
+            let own = self
+                .median(work, own)
+                .filter(|_| ![VERBLINE, VERBLINE_INLINE].contains(&contender));
             own.map(|own| format!("{:.3}", own / middle)).unwrap_or_default()
         });
         let middle = short(middle);

@@ -14,10 +14,13 @@ pub async fn compare(peers: &Path) {
     let host = Host::local();
     let ends = [&host; 2];
     let [verbline, inline] = Contender::verbline("-D ipc.transport=tcp");
+    let sealed = Contender::sealed();
+    let all_sealed =
+        Contender::variant("Verbline, all sealed", "-D ipc.transport=tcp -D ipc.seal=all", "");
     let socket = Contender::peer("bare socket", peers, "socket");
     let [ruapc, tarpc, tonic] =
         ["ruapc", "tarpc", "tonic"].map(|name| Contender::peer(name, peers, name));
-    let libraries = [&verbline, &inline, &ruapc, &tarpc, &tonic];
+    let libraries = [&verbline, &sealed, &inline, &ruapc, &tarpc, &tonic];
     let with_floor = || [&socket].into_iter().chain(libraries);
 
     let alone = Load::on_one_connection(1, 4000);
@@ -41,7 +44,7 @@ pub async fn compare(peers: &Path) {
         for contender in with_floor() {
             contender.measure("tcp connections", "calls_per_s", ends, apart).await;
         }
-        for contender in [&verbline, &tonic, &socket] {
+        for contender in [&verbline, &sealed, &all_sealed, &tonic, &socket] {
             contender.measure("tcp large items", "mib_per_s", ends, large_items).await;
         }
         for contender in [&verbline, &tonic] {

@@ -15,6 +15,11 @@ trait Store {
     async fn new(&self);
     #[rpc(nom = "other")]
     async fn has_an_unknown_option(&self);
+    #[rpc(one_way)]
+    async fn is_one_way_with_a_reply(&self) -> u8;
+    #[rpc(fallible, infallible)]
+    async fn is_both(&self);
+    async fn has_a_default(&self, #[rpc(default)] limit: u8);
 }
 
 fn main() {}

@@ -1,3 +1,5 @@
+mod byte_lists;
+mod evolvable;
 mod shapes;
 
 use std::collections::BTreeMap;
@@ -6,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::value::FORMAT;
-use super::{Form, MAX_ATTACHMENTS, MAX_STREAMS, Payload, Shape};
+use super::{COMPACT, Form, MAX_ATTACHMENTS, MAX_STREAMS, Payload, Shape};
 use crate::bulk::BULK_THRESHOLD;
 use crate::{Bulk, Error, ErrorKind, Streaming};
 
@@ -21,7 +23,7 @@ enum Tree {
 }
 
 fn encode(value: &impl Serialize, form: Form, limit: usize) -> Result<Payload, Error> {
-    super::encode(value, form, limit, &mut Vec::new())
+    super::encode::<_, COMPACT>(value, form, limit, &mut Vec::new())
 }
 
 fn decode<T: Serialize + DeserializeOwned>(
@@ -29,7 +31,7 @@ fn decode<T: Serialize + DeserializeOwned>(
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
-    super::decode(payload, &mut [], form, nesting)
+    super::decode::<T, COMPACT>(payload, &mut [], form, nesting)
 }
 
 fn refusal<T: Serialize + DeserializeOwned + std::fmt::Debug>(body: &[u8]) -> String {

@@ -226,6 +226,6 @@ fn a_type_that_bincode_cannot_carry_is_named_and_the_other_end_is_not_blamed() {
     for (error, cause) in errors {
         let text = error.unwrap().to_string();
         assert!(text.contains("bincode cannot carry") && text.contains(cause), "{text}");
-        assert!(!text.contains("both ends"), "{text}");
+        assert!(text.contains("evolvable") && !text.contains("check that both ends"), "{text}");
     }
 }

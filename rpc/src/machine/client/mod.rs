@@ -25,14 +25,22 @@ use super::streams::Streams;
 use super::terms::Terms;
 use crate::codec::{Payload, too_large};
 use crate::fabric::Side;
-use crate::metadata::Metadata;
 use crate::{Error, ErrorKind};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Request {
     pub method: &'static str,
-    pub metadata: Metadata,
+    /// Of the end of the payload's body.
+    pub metadata_length: u16,
+    pub is_one_way: bool,
     pub payload: Payload,
+}
+
+#[cfg(any(test, fuzzing))]
+impl Request {
+    pub fn plain(method: &'static str, payload: Payload) -> Self {
+        Self { method, metadata_length: 0, is_one_way: false, payload }
+    }
 }
 
 /// Why a call has no reply.
@@ -210,12 +218,13 @@ fn send(
     exchange: &mut Exchange,
     streams: &mut Streams,
     id: CallId,
-    Request { method, metadata, payload }: Request,
+    Request { method, metadata_length, payload, .. }: Request,
     time_left: Duration,
 ) {
     exchange.counters.calls.add(1);
     streams.open_senders(exchange, id, payload.streams);
-    let request = Some(RequestFields { method, timeout_ms: milliseconds(time_left), metadata });
+    let timeout_ms = milliseconds(time_left);
+    let request = Some(RequestFields { method, timeout_ms, metadata_length });
     exchange.outbox.send(Message { id: id.message(), request, payload });
 }
 
@@ -258,8 +267,8 @@ impl Calling {
             && let Stage::WaitingForRoom(request) =
                 std::mem::replace(&mut call.stage, Stage::InFlight)
         {
-            if let (1.., Caller::Waiting(waker)) = (request.payload.streams, &mut call.caller) {
-                // It has sources to start.
+            let waits_for_this = request.payload.streams > 0 || request.is_one_way;
+            if waits_for_this && let Caller::Waiting(waker) = &mut call.caller {
                 exchange.wake(waker.take());
             }
             let time_left = call.deadline.saturating_duration_since(exchange.now);

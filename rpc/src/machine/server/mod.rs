@@ -28,11 +28,10 @@ use super::window::Window;
 use crate::codec::{Payload, too_large};
 use crate::fabric::Side;
 use crate::memory::Size;
-use crate::metadata::Metadata;
 use crate::{Error, ErrorKind};
 
-/// How long a draining server waits for the client's goodbye, so that calls which crossed its
-/// own goodbye are refused as not run instead of being lost.
+/// How long a draining server with nothing left to do waits for the client's goodbye. Calls may
+/// have crossed its own, and those are served too.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);
 
 /// What the driver must do for the machine.
@@ -49,8 +48,10 @@ pub(crate) struct Arrival {
     pub method: usize,
     pub time: Instant,
     pub timeout_ms: u32,
+    /// Of the end of the payload's body.
+    pub metadata_length: u16,
     /// For a method that takes a context.
-    pub context: Option<(Arc<Cancellation>, Metadata)>,
+    pub cancellation: Option<Arc<Cancellation>>,
 }
 
 struct Call {
@@ -162,7 +163,7 @@ impl Machine<Serving> {
         }
     }
 
-    /// Refuses new calls, and gives those in flight and all streams `grace` to end.
+    /// Tells the client to make no new calls, and gives its calls and streams `grace` to end.
     pub fn begin_draining(&mut self, now: Instant, grace: Duration) {
         self.exchange.counters.start_draining();
         if matches!(self.role.phase, Phase::Serving) {
@@ -184,7 +185,7 @@ impl Serving {
         name: &[u8],
         head: &Head<'_>,
     ) -> Result<usize, Error> {
-        if !matches!(self.phase, Phase::Serving) {
+        if matches!(self.phase, Phase::Finished | Phase::Closed) {
             return Err(shutting_down());
         }
         if head.size() > exchange.agreement.message_size {
@@ -225,7 +226,7 @@ impl Role for Serving {
         streams: &mut Streams,
         head: &Head<'_>,
     ) -> Result<(), Error> {
-        let Heading::Request { method: name, timeout_ms, metadata } = head.heading else {
+        let Heading::Request { method: name, timeout_ms, metadata_length } = head.heading else {
             return Err(Error::violation("a client sent a reply"));
         };
         let id = head.id.call;
@@ -255,8 +256,14 @@ impl Role for Serving {
 
         let cancellation =
             self.methods.get(method).takes_context.then(Arc::<Cancellation>::default);
-        let context = cancellation.clone().map(|flag| (flag, Metadata::from_wire(metadata)));
-        let arrival = Arrival { id, method, time: exchange.now, timeout_ms, context };
+        let arrival = Arrival {
+            id,
+            method,
+            time: exchange.now,
+            timeout_ms,
+            metadata_length,
+            cancellation: cancellation.clone(),
+        };
         let arrival = match payload {
             Some(payload) => {
                 self.events.push(Event::Arrived(arrival, payload));

@@ -70,7 +70,7 @@ fn an_expired_call_cancels_its_handler_and_keeps_its_room_until_that_ends() {
         [Some(true), Some(false)]
     );
     let (arrival, _) = ends.next_arrival().unwrap();
-    assert!(arrival.context.unwrap().0.is_cancelled());
+    assert!(arrival.cancellation.unwrap().is_cancelled());
     assert_eq!(ends.arrivals(), []);
 
     ends.answer(first, body(1));

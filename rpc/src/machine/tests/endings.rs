@@ -6,7 +6,6 @@ use super::simulation::*;
 use crate::ErrorKind;
 use crate::machine::frame::{Frame, MIN_ROOM};
 use crate::machine::{Ending, Request, Unanswered};
-use crate::metadata::Metadata;
 use crate::samples::written;
 
 #[test]
@@ -67,17 +66,18 @@ fn a_broken_connection_says_which_calls_may_have_run() {
 }
 
 #[test]
-fn a_draining_server_finishes_its_calls_and_streams_and_refuses_those_that_crossed_its_goodbye() {
+fn a_draining_server_finishes_its_calls_and_streams_and_serves_those_that_crossed_its_goodbye() {
     let mut ends = Simulation::new();
     let stream = ends.open_stream(false);
     let running = ends.call(0, body(1));
     assert_eq!(ends.arrivals(), [running]);
     ends.server.machine.begin_draining(ends.now, 30 * SECOND);
     let crossing = ends.call(0, body(1));
-    assert_eq!((ends.arrivals(), ends.refusals), (vec![], 1));
-    let refusal = ends.failure_of(crossing);
-    assert_eq!((refusal.kind(), refusal.may_have_run()), (ErrorKind::ShuttingDown, false));
-    let late = Request { method: "t.first", metadata: Metadata::default(), payload: body(1) };
+    assert_eq!(ends.arrivals(), [crossing]);
+    ends.answer(crossing, body(2));
+    ends.settle();
+    assert!(matches!(ends.reply(crossing), Poll::Ready(Ok(reply)) if reply == body(2)));
+    let late = Request::plain("t.first", body(1));
     let late = ends.client.machine.start_call(late, ends.now, SECOND, Waker::noop());
     assert!(matches!(late, Err(Unanswered::Unsent(_))));
 

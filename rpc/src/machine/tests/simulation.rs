@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use crate::codec::Payload;
 use crate::machine::frame::{Frame, MAX_FRAME};
 use crate::machine::*;
-use crate::metadata::Metadata;
 use crate::{Bulk, Error, Limits};
 
 pub const MIB: usize = 1 << 20;
@@ -218,7 +217,7 @@ impl Simulation {
     }
 
     pub fn call_within(&mut self, method: usize, payload: Payload, timeout: Duration) -> CallId {
-        let request = Request { method: METHODS[method], metadata: Metadata::default(), payload };
+        let request = Request::plain(METHODS[method], payload);
         self.client.machine.start_call(request, self.now, timeout, Waker::noop()).unwrap()
     }
 

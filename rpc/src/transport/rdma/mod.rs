@@ -27,13 +27,14 @@ use crate::fabric::{Pair, Side};
 use crate::host::DeviceInUse;
 use crate::machine::frame::{Frame, MIN_ROOM, RawFrame};
 use crate::machine::{Machine, Role};
+use crate::seal::{Channel, Ciphers, Keys, TAG_LENGTH};
 use crate::stats::Counters;
 use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError, WatchedQueues};
-use crate::{Error, ErrorKind, PortState};
+use crate::{Error, ErrorKind, PortState, Sealing};
 
 /// Each send starts with the credits that it grants, as 16 bits. A bare credit message ends there.
 const SEND_HEADER: usize = 2;
-const _: () = assert!(SEND_HEADER + MIN_ROOM <= Sizing::MIN_BUFFER_SIZE);
+const _: () = assert!(SEND_HEADER + MIN_ROOM + TAG_LENGTH <= Sizing::MIN_BUFFER_SIZE);
 /// While polling: looks at the completion queue in a row, which take about a microsecond, before
 /// other tasks get a turn.
 const LOOKS_PER_TURN: usize = 32;
@@ -42,8 +43,10 @@ pub(crate) struct RdmaLink {
     queues: WatchedQueues,
     completions: VecDeque<Completion>,
     send_buffers: Vec<Buffer>,
-    /// The smaller of the two ends' buffer sizes.
+    /// The smaller of the two ends' buffer sizes, less any tag.
     send_size: usize,
+    /// For the message queue pair, where each send is sealed whole.
+    ciphers: Option<Ciphers>,
     flow: Flow,
     stalled: bool,
     outgoing: Outgoing,
@@ -80,6 +83,7 @@ impl RdmaLink {
             completions: VecDeque::new(),
             send_buffers,
             send_size: sizing.buffer_size.min(peer.buffer_size as usize),
+            ciphers: None,
             flow: Flow::new(sizing.receives, peer.receives, sizing.sends),
             stalled: false,
             outgoing: Outgoing::new(Arc::clone(&device), sizing.transfers, peer),
@@ -95,6 +99,15 @@ impl RdmaLink {
             pair,
             side,
         }
+    }
+
+    /// Before anything is sent or received.
+    pub fn seal(&mut self, keys: Keys, sealing: Sealing) {
+        self.ciphers = Some(keys.ciphers(Channel::MessageQueuePair));
+        self.send_size -= TAG_LENGTH;
+        let Ciphers { sending, receiving } = keys.ciphers(Channel::BulkQueuePair);
+        self.outgoing.seal(sending, sealing);
+        self.incoming.seal(receiving);
     }
 
     pub(super) fn registered_bytes(&self) -> usize {
@@ -196,11 +209,15 @@ impl RdmaLink {
                     self.flow.on_slot_freed();
                 }
                 Completion::Sent(..) => self.outgoing.on_sent(),
-                Completion::Received(Lane::Messages, buffer, length) => {
+                Completion::Received(Lane::Messages, mut buffer, length) => {
                     has_received = true;
+                    let message = match &mut self.ciphers {
+                        Some(ciphers) => ciphers.receiving.open_tagged(&mut buffer[..length])?,
+                        None => &buffer[..length],
+                    };
                     machine.with(|machine| {
                         machine.hear(now);
-                        self.on_message(&buffer[..length], machine, counters)
+                        self.on_message(message, machine, counters)
                     })?;
                     self.queues.get().stage_receive(Lane::Messages, buffer);
                 }
@@ -239,7 +256,7 @@ impl RdmaLink {
                 continue;
             }
             match frame.decode()? {
-                Frame::Offer(place, length) => self.incoming.on_offer(place, length as usize)?,
+                Frame::Offer(offer) => self.incoming.on_offer(offer)?,
                 answer @ (Frame::Accept | Frame::Decline) => {
                     let is_accepted = matches!(answer, Frame::Accept);
                     let queues = self.queues.get();
@@ -351,7 +368,13 @@ impl RdmaLink {
         }
         let stamp = self.flow.send(has_frames, closing);
         buffer[..SEND_HEADER].copy_from_slice(&stamp.granted.to_le_bytes());
-        let data = SendData::Owned(buffer, length);
+        let mut send_length = length;
+        if let Some(ciphers) = &mut self.ciphers {
+            let tag = ciphers.sending.seal(&mut buffer[..length]);
+            send_length += TAG_LENGTH;
+            buffer[length..send_length].copy_from_slice(&tag);
+        }
+        let data = SendData::Owned(buffer, send_length);
         self.queues.get().stage_send(Lane::Messages, data, stamp.signalled);
         counters.sends.add(1);
         counters.credit_messages.add((!has_frames).into());

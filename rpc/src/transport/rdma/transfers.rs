@@ -2,6 +2,8 @@
 //!
 //! Offers are answered in order and accepted pieces are sent in order, so a receive always
 //! matches the oldest acceptance, and no memory is ever open to remote access.
+//!
+//! A piece is sealed when it is offered, so the numbers of sealed pieces count declined ones too.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,13 +11,14 @@ use std::task::{Poll, Waker};
 
 use super::setup::QueueParameters;
 use crate::host::DeviceInUse;
-use crate::machine::frame::Place;
+use crate::machine::frame::{Offer, Place};
 use crate::machine::{Data, Outbox, Piece, Role};
 use crate::memory::{Lease, REGION_SIZE};
+use crate::seal::{self, Cipher};
 use crate::stats::Counters;
 use crate::transport::guarded::Guarded;
 use crate::verbs::{Buffer, Lane, Queues, SendData};
-use crate::{Bulk, Error};
+use crate::{Bulk, Error, Sealing};
 
 /// The bytes in flight in each direction: at 100 Gbit/s, those of 330 µs.
 const WINDOW: usize = 4 << 20;
@@ -60,6 +63,8 @@ pub(super) struct Outgoing {
     /// The registered bytes of each unanswered offer. They are secured before offering, so
     /// that an accepted piece never waits for memory.
     offered: VecDeque<SendData>,
+    cipher: Option<Cipher>,
+    sealing: Sealing,
 }
 
 /// Where the bytes of the next piece are sent from.
@@ -76,7 +81,19 @@ impl Outgoing {
             piece_size: REGION_SIZE.min(peer.bulk_buffer_size as usize),
             window: Window::new(depth.min(peer.transfers)),
             offered: VecDeque::new(),
+            cipher: None,
+            sealing: Sealing::None,
         }
+    }
+
+    pub fn seal(&mut self, cipher: Cipher, sealing: Sealing) {
+        self.cipher = Some(cipher);
+        self.sealing = sealing;
+    }
+
+    /// A large body travels on this path too, and is sealed like any other message.
+    fn must_seal(&self, place: Place) -> bool {
+        self.sealing >= if place.is_in_attachment() { Sealing::All } else { Sealing::Messages }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -94,11 +111,16 @@ impl Outgoing {
             machine.with(|machine| self.take_piece(machine.outbox(), waker))
         {
             let length = piece.data.len();
+            let must_seal = self.must_seal(piece.place);
+            let mut tag = None;
             let source = match origin {
                 Origin::InPlace(source) => source,
                 Origin::Staging(mut buffer) => {
                     buffer[..length].copy_from_slice(&piece.data);
                     counters.bulk_bytes_copied.add(length);
+                    if must_seal {
+                        tag = self.cipher.as_mut().map(|cipher| cipher.seal(&mut buffer[..length]));
+                    }
                     SendData::Owned(buffer, length)
                 }
                 Origin::Fragments => {
@@ -109,17 +131,17 @@ impl Outgoing {
             };
             self.window.push(length);
             self.offered.push_back(source);
-            machine.with(|machine| machine.outbox().offer(piece));
+            machine.with(|machine| machine.outbox().offer(piece, tag));
         }
     }
 
     fn take_piece(&self, outbox: &mut Outbox, waker: &Waker) -> Option<(Piece, Origin)> {
         let next = outbox.next_transfer()?;
-        let length = next.len().min(self.piece_size);
+        let length = next.data.len().min(self.piece_size);
         if !self.window.has_room(length) {
             return None;
         }
-        let registered = next.registered();
+        let registered = next.data.registered().filter(|_| !self.must_seal(next.place));
         let origin = match registered.filter(|(lease, _)| self.is_on_this_device(lease)) {
             Some((lease, range)) => {
                 let piece = range.start..range.start + length;
@@ -172,13 +194,23 @@ impl Outgoing {
     }
 }
 
+/// An offer that has been received.
+#[derive(Clone, Copy)]
+struct Expected {
+    offer: Offer,
+    /// How many sealed pieces were offered before it.
+    number: u64,
+}
+
 pub(super) struct Incoming {
     device: Arc<DeviceInUse>,
-    /// The place and length of each offer that has no answer yet.
-    offers: VecDeque<(Place, usize)>,
-    /// The posted receives, and their places.
+    /// Those that have no answer yet.
+    offers: VecDeque<Expected>,
+    /// The posted receives, and the offers that they are for.
     window: Window,
-    places: VecDeque<Place>,
+    accepted: VecDeque<Expected>,
+    cipher: Option<Cipher>,
+    sealed_offers: u64,
 }
 
 impl Incoming {
@@ -187,8 +219,14 @@ impl Incoming {
             device,
             offers: VecDeque::new(),
             window: Window::new(depth),
-            places: VecDeque::new(),
+            accepted: VecDeque::new(),
+            cipher: None,
+            sealed_offers: 0,
         }
+    }
+
+    pub fn seal(&mut self, cipher: Cipher) {
+        self.cipher = Some(cipher);
     }
 
     #[inline]
@@ -196,14 +234,15 @@ impl Incoming {
         !self.offers.is_empty()
     }
 
-    pub fn on_offer(&mut self, place: Place, length: usize) -> Result<(), Error> {
-        if !(1..=REGION_SIZE).contains(&length) {
+    pub fn on_offer(&mut self, offer: Offer) -> Result<(), Error> {
+        if !(1..=REGION_SIZE).contains(&(offer.length as usize)) {
             return Err(Error::violation("it offered a piece that fits no bulk buffer"));
         }
         if self.offers.len() >= self.window.depth {
             return Err(Error::violation("it made more offers than its window allows"));
         }
-        self.offers.push_back((place, length));
+        self.offers.push_back(Expected { offer, number: self.sealed_offers });
+        self.sealed_offers += u64::from(offer.tag.is_some());
         Ok(())
     }
 
@@ -215,16 +254,17 @@ impl Incoming {
         waker: &Waker,
         counters: &Counters,
     ) {
-        while let Some(&(place, length)) = self.offers.front() {
+        while let Some(&expected) = self.offers.front() {
+            let length = expected.offer.length as usize;
             let mut buffer = None;
-            if machine.with(|machine| machine.part_length(place)).is_some() {
+            if machine.with(|machine| machine.part_length(expected.offer.place)).is_some() {
                 // A card may report the next offer before the receive that has made room for it.
                 if !self.window.has_room(length) {
                     return;
                 }
                 buffer = match self.device.pool.poll_take(length, waker) {
                     Poll::Ready(Some(buffer)) => Some(buffer),
-                    Poll::Ready(None) if self.places.is_empty() => {
+                    Poll::Ready(None) if self.accepted.is_empty() => {
                         count_shortage(&self.device, counters);
                         None
                     }
@@ -237,22 +277,29 @@ impl Incoming {
             if let Some(buffer) = buffer {
                 queues.stage_receive(Lane::Bulk, buffer);
                 self.window.push(length);
-                self.places.push_back(place);
+                self.accepted.push_back(expected);
             }
         }
     }
 
     pub fn on_received<R: Role + ?Sized>(
         &mut self,
-        buffer: Buffer,
+        mut buffer: Buffer,
         length: usize,
         machine: &Guarded<R>,
         counters: &Counters,
     ) -> Result<(), Error> {
-        let (Some(place), Some(offered)) = (self.places.pop_front(), self.window.remove(0)) else {
+        let Some(Expected { offer, number }) = self.accepted.pop_front() else {
             return Err(Error::violation("it sent a piece that was never accepted"));
         };
-        if length != offered && length != 0 {
+        self.window.remove(0);
+        if let Some(tag) = offer.tag.filter(|_| length > 0) {
+            let cipher = self.cipher.as_mut().ok_or_else(seal::broken)?;
+            cipher.skip_to(number);
+            cipher.open(&mut buffer[..length], &tag)?;
+        }
+        let place = offer.place;
+        if length != offer.length as usize && length != 0 {
             return Err(Error::violation("it sent a piece of another length than it offered"));
         }
         counters.bulk_bytes_received.add(length);

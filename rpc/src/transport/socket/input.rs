@@ -29,6 +29,17 @@ impl InputBuffer {
         &self.bytes[self.start..self.end]
     }
 
+    #[inline]
+    pub fn unread_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes[self.start..self.end]
+    }
+
+    /// Marks the first `length` bytes as read.
+    #[inline]
+    pub fn consume(&mut self, length: usize) {
+        self.start += length;
+    }
+
     /// Marks all but the last `length` bytes as read.
     #[inline]
     pub fn keep_last(&mut self, length: usize) {

@@ -1,10 +1,11 @@
 //! Frames over a stream of bytes: a TCP socket, or a pipe in memory.
 //!
-//! The bytes of a large value are not copied here. They are written from where they are, and read
-//! into the buffer that becomes the value.
+//! The bytes of a large value are not copied here, unless they are sealed. They are written from
+//! where they are, and read into the buffer that becomes the value.
 
 mod input;
 mod output;
+mod records;
 #[cfg(test)]
 mod tests;
 
@@ -19,11 +20,13 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use self::input::InputBuffer;
 use self::output::OutputBuffer;
+use self::records::Seal;
 use super::guarded::Guarded;
 use crate::machine::frame::{Frame, Place, RawFrame};
-use crate::machine::{Data, Machine, Role, aborted};
+use crate::machine::{Data, Machine, Role, Sink, aborted};
+use crate::seal::Ciphers;
 use crate::stats::Counters;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Sealing};
 
 /// Writes in a row before other tasks get a turn.
 const BURST: usize = 8;
@@ -59,6 +62,7 @@ pub(crate) struct SocketLink {
     /// The place and number of the bytes that are still to come of a fragment.
     fragment: Option<(Place, usize)>,
     output: OutputBuffer,
+    seal: Option<Box<Seal>>,
     /// A write has found the connection closed. The reading side finds the same, after the last
     /// replies before it.
     is_broken: bool,
@@ -72,8 +76,14 @@ impl SocketLink {
             has_frames: false,
             fragment: None,
             output: OutputBuffer::default(),
+            seal: None,
             is_broken: false,
         }
+    }
+
+    /// Before anything is sent or received.
+    pub fn seal(&mut self, ciphers: Ciphers, sealing: Sealing) {
+        self.seal = Some(Box::new(Seal::new(ciphers, sealing)));
     }
 
     #[inline]
@@ -95,11 +105,46 @@ impl SocketLink {
                 return Ok(input);
             }
         }
-        machine.with(|machine| {
-            machine.hear(now);
-            self.pass_frames(machine)
-        })?;
+        if self.seal.is_some() {
+            self.pass_sealed(machine, now)?;
+        } else {
+            machine.with(|machine| {
+                machine.hear(now);
+                self.pass_frames(machine)
+            })?;
+        }
         Ok(Input::Received)
+    }
+
+    /// Passes on some of the next record, or of the unsealed bytes before it.
+    fn pass_sealed<R: Role + ?Sized>(
+        &mut self,
+        machine: &Guarded<R>,
+        now: Instant,
+    ) -> Result<(), Error> {
+        if self.fragment.is_some() {
+            machine.with(|machine| self.pass_part_of_fragment(machine))?;
+        } else if let Some(seal) = &mut self.seal {
+            if !seal.reader.open(&mut self.input)? {
+                self.has_frames = false;
+                return Ok(());
+            }
+            let mut unread = seal.reader.frames(&self.input);
+            let has_more = machine.with(|machine| {
+                machine.hear(now);
+                pass_whole_frames(&mut unread, machine)
+            })?;
+            if !has_more && !unread.is_empty() {
+                self.fragment = Frame::read_start_of_fragment(&mut unread);
+                if self.fragment.is_none() || !unread.is_empty() {
+                    return Err(Error::violation("a frame is cut short"));
+                }
+            }
+            let left = unread.len();
+            seal.reader.keep_last(&mut self.input, left);
+        }
+        self.has_frames = !self.input.unread().is_empty();
+        Ok(())
     }
 
     fn read_into_value<R: Role + ?Sized>(
@@ -130,15 +175,7 @@ impl SocketLink {
             self.pass_part_of_fragment(machine)?;
         }
         let mut unread = self.input.unread();
-        let mut allowance = FRAMES_PER_RECEIVE;
-        while allowance > 0
-            && !unread.is_empty()
-            && let Some(frame) = RawFrame::read(&mut unread)?
-        {
-            machine.on_raw_frame(frame)?;
-            allowance -= 1;
-        }
-        self.has_frames = allowance == 0 && !unread.is_empty();
+        self.has_frames = pass_whole_frames(&mut unread, machine)?;
         if self.has_frames || unread.is_empty() {
             self.input.keep_last(unread.len());
             return Ok(());
@@ -179,7 +216,13 @@ impl SocketLink {
                 Err(error) if is_close(&error) => return Poll::Ready(Ok(())),
                 Err(error) => return Poll::Ready(Err(socket_error(&error))),
             }
-            match Frame::read(&mut self.input.unread())? {
+            let mut frames = if let Some(seal) = &mut self.seal {
+                seal.reader.open(&mut self.input)?;
+                seal.reader.frames(&self.input)
+            } else {
+                self.input.unread()
+            };
+            match Frame::read(&mut frames)? {
                 Some(Frame::Abort(cause)) => return Poll::Ready(Err(aborted(cause))),
                 Some(_) => return Poll::Ready(Err(misused())),
                 None => {}
@@ -205,10 +248,10 @@ impl SocketLink {
                 return Poll::Pending;
             }
             if self.output.is_empty() && has_more {
-                has_more = machine.with(|machine| {
-                    machine.outbox().fill(&mut self.output);
-                    machine.outbox().has_frames()
-                });
+                has_more = match &mut self.seal {
+                    Some(seal) => seal.writer.write(&mut self.output, |out| fill(machine, out)),
+                    None => fill(machine, &mut self.output),
+                };
             }
             if self.output.is_empty() {
                 return Poll::Ready(Ok(()));
@@ -229,21 +272,51 @@ impl SocketLink {
     /// Closing a socket with unread input resets it, which can destroy what was last written.
     /// So this end only stops writing, and reads on until the peer has closed too.
     pub(super) async fn close(mut self, cause: Option<&Error>) {
-        let mut last_words = Vec::new();
-        if let Some(cause) = cause {
-            Frame::Abort(cause.clone()).write(&mut last_words);
-        }
+        let last_words = cause.cloned().map(Frame::Abort);
         let farewell = async {
-            while !self.output.is_empty() {
-                poll_fn(|context| self.output.poll_write(context, &mut *self.stream)).await?;
+            self.write_output().await?;
+            if let Some(frame) = last_words {
+                match &mut self.seal {
+                    Some(seal) => seal.writer.write(&mut self.output, |out| frame.write(out)),
+                    None => frame.write(&mut self.output),
+                };
+                self.write_output().await?;
             }
-            self.stream.write_all(&last_words).await?;
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
         // The peer may well be gone; there is nothing more to do for it.
         let _ = tokio::time::timeout(LINGER, farewell).await;
     }
+
+    async fn write_output(&mut self) -> io::Result<()> {
+        while !self.output.is_empty() {
+            poll_fn(|context| self.output.poll_write(context, &mut *self.stream)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes some frames off the front of `unread`; true if it has stopped with others perhaps left.
+#[inline]
+fn pass_whole_frames<R: Role + ?Sized>(
+    unread: &mut &[u8],
+    machine: &mut Machine<R>,
+) -> Result<bool, Error> {
+    for _ in 0..FRAMES_PER_RECEIVE {
+        let Some(frame) = RawFrame::read(unread)? else { return Ok(false) };
+        machine.on_raw_frame(frame)?;
+    }
+    Ok(!unread.is_empty())
+}
+
+/// Returns whether frames are left.
+#[inline]
+fn fill<R: Role + ?Sized>(machine: &Guarded<R>, out: &mut impl Sink) -> bool {
+    machine.with(|machine| {
+        machine.outbox().fill(out);
+        machine.outbox().has_frames()
+    })
 }
 
 /// Counts the bytes of a read, and says what it has found.

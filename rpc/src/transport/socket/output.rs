@@ -15,7 +15,7 @@ const BATCH: usize = (1 << 20) + (4 << 10);
 /// The most bytes to copy for one write.
 const MOST_COPIED: usize = 256 << 10;
 /// Fewer bytes than this are cheaper to copy than to name to the kernel.
-const SMALLEST_SHARED: usize = 2 << 10;
+pub(super) const SMALLEST_SHARED: usize = 2 << 10;
 
 #[derive(Default)]
 pub(super) struct OutputBuffer {
@@ -33,7 +33,7 @@ impl Sink for OutputBuffer {
         if self.copied.len() >= MOST_COPIED {
             return 0;
         }
-        BATCH - self.copied.len() - self.shared_bytes
+        BATCH.saturating_sub(self.copied.len() + self.shared_bytes)
     }
 
     #[inline]
@@ -55,6 +55,17 @@ impl OutputBuffer {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.copied.is_empty()
+    }
+
+    /// All that has been put, apart from the shared values.
+    #[inline]
+    pub fn copied(&mut self) -> &mut Vec<u8> {
+        &mut self.copied
+    }
+
+    #[inline]
+    pub fn copied_length(&self) -> usize {
+        self.copied.len()
     }
 
     /// Writes once, and returns the number of bytes.

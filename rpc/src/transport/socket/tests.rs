@@ -11,7 +11,7 @@ use tokio::io::ReadBuf;
 use super::*;
 use crate::codec::Payload;
 use crate::machine::{Event, Method, Methods, Request, Terms};
-use crate::metadata::Metadata;
+use crate::seal::{Channel, Keys};
 use crate::{Bulk, Limits};
 
 #[derive(Default)]
@@ -79,7 +79,8 @@ impl AsyncWrite for Stream {
 }
 
 /// Sends requests from a client's link to a server's, `chunk` bytes at a time.
-fn carry(requests: &[Payload], chunk: usize) -> (Vec<Payload>, Wire) {
+fn carry(requests: &[Payload], chunk: usize, sealing: Sealing) -> (Vec<Payload>, Wire) {
+    let [client_keys, server_keys] = Keys::pair();
     let terms = Terms::with_limits(&Limits::default());
     let now = Instant::now();
     let context = &mut Context::from_waker(Waker::noop());
@@ -87,17 +88,24 @@ fn carry(requests: &[Payload], chunk: usize) -> (Vec<Payload>, Wire) {
 
     let mut client = Machine::client(&terms, now);
     for payload in requests.iter().cloned() {
-        let request = Request { method: "a.b", metadata: Metadata::default(), payload };
+        let request = Request::plain("a.b", payload);
         client.start_call(request, now, Duration::from_secs(1), Waker::noop()).unwrap();
     }
     let client = Guarded::new(client);
-    let mut link = SocketLink::new(stream.clone());
+    let new_link = |keys: Keys| {
+        let mut link = SocketLink::new(stream.clone());
+        if sealing > Sealing::None {
+            link.seal(keys.ciphers(Channel::Socket), sealing);
+        }
+        link
+    };
+    let mut link = new_link(client_keys);
     while link.poll_send(context, &client, &terms.counters).is_pending() {}
 
     let method = Method { name: "a.b", is_inline: false, takes_context: false };
     let methods = Arc::new(Methods::new(vec![method]).unwrap());
     let server = Guarded::new(Machine::server(methods, 0, &terms, now));
-    let mut link = SocketLink::new(stream.clone());
+    let mut link = new_link(server_keys);
     while link.receive(context, &server, &terms.counters, now).unwrap() == Input::Received {}
 
     let mut events = Vec::new();
@@ -129,9 +137,12 @@ fn overlap(touched: &[Range<usize>], value: &[u8]) -> usize {
 
 #[test]
 fn a_large_value_is_written_from_where_it_is_and_read_into_its_own_buffer() {
-    for length in [100_000, 1 << 20, (5 << 20) + 1] {
+    let lengths = [100_000, 1 << 20, (5 << 20) + 3000];
+    let cases =
+        [Sealing::None, Sealing::Messages].map(|level| lengths.map(|length| (level, length)));
+    for (sealing, length) in cases.into_iter().flatten() {
         let sent = [request(20, &[length])];
-        let (received, wire) = carry(&sent, 300_000);
+        let (received, wire) = carry(&sent, 300_000, sealing);
         assert_eq!(received, sent);
         assert_eq!(overlap(&wire.written_from, &sent[0].attachments[0]), length);
         // The read that finds a fragment's header brings the start of its bytes too.
@@ -143,8 +154,12 @@ fn a_large_value_is_written_from_where_it_is_and_read_into_its_own_buffer() {
 
 #[test]
 fn messages_arrive_whole_wherever_reads_and_writes_are_cut() {
-    let sent = [request(70_000, &[33_000, 40_000]), request(9, &[]), request(5000, &[32_768])];
-    for chunk in (1..50).chain([4095, 4096, 4097, 70_001]) {
-        assert!(carry(&sent, chunk).0 == sent, "{chunk} bytes at a time");
+    let mut sent =
+        vec![request(70_000, &[33_000, 40_000]), request(300_000, &[]), request(5000, &[32_768])];
+    sent.extend((0..70).map(|length| request(9 + length, &[])));
+    for sealing in Sealing::LEVELS {
+        for chunk in (1..30).chain([4095, 4096, 4097, 70_001]) {
+            assert!(carry(&sent, chunk, sealing).0 == sent, "{sealing}: {chunk} bytes at a time");
+        }
     }
 }

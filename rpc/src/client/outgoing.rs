@@ -1,0 +1,276 @@
+//! A call on its way out: through the interceptors, to a session, and perhaps again.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Connection;
+use super::back_off::back_off;
+use super::dialer::keeps_closing;
+use super::session::Session;
+use crate::codec::{self, Form, Payload, Shape, Sources};
+use crate::intercept::Heading;
+use crate::machine::{CallId, Request, Unanswered};
+use crate::metadata::Metadata;
+use crate::transport::now;
+use crate::{Call, Error, ErrorKind, Reply};
+
+/// Sessions that may close under a call before it is sent.
+const MAX_SESSIONS_PER_CALL: usize = 3;
+/// How long after the deadline interceptors may take, so that they see the call fail by itself.
+const INTERCEPTORS_GRACE: Duration = Duration::from_secs(1);
+
+/// What a client knows of a method.
+#[derive(Debug)]
+#[expect(clippy::exhaustive_structs, reason = "only generated code makes one")]
+pub struct Signature {
+    /// "service.method".
+    pub name: &'static str,
+    /// The shape of its arguments' names.
+    pub arguments: Shape,
+    /// Whether it may be repeated although it may have run.
+    pub is_idempotent: bool,
+    /// Whether its caller waits only until it is on its way.
+    pub is_one_way: bool,
+}
+
+/// Marks a [`Call`] as one that a client is making.
+#[derive(Debug)]
+pub struct Outgoing(Connection);
+
+impl Call<Outgoing> {
+    /// The server's address as it was given. With several, [`Reply::peer_addr`] says which has
+    /// answered.
+    pub fn peer(&self) -> &str {
+        self.end.0.address()
+    }
+}
+
+/// A call's arguments.
+struct Encoded {
+    payload: Payload,
+    sources: Sources,
+}
+
+/// A reply, with the session and the call that its streams belong to. That of a one-way call is
+/// empty, and comes before the server's.
+struct Replied {
+    session: Arc<Session>,
+    id: CallId,
+    payload: Payload,
+}
+
+type ReadReply = dyn FnOnce(&Connection, Replied) -> Result<Reply, Error> + Send;
+
+impl Connection {
+    pub(crate) async fn call<A, R, const IS_EVOLVABLE: bool>(
+        &self,
+        method: &'static Signature,
+        arguments: A,
+        is_error: impl Fn(&R) -> bool + Send + 'static,
+    ) -> Result<R, Error>
+    where
+        A: Serialize,
+        R: Serialize + DeserializeOwned + Send + 'static,
+    {
+        let mut sources = Sources::new();
+        let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
+        if self.retries > 0 || self.interceptors.is_some() {
+            let read = move |connection: &Self, Replied { session, id, payload }| {
+                let value = connection.decode::<R, IS_EVOLVABLE>(method, &session, id, payload)?;
+                let is_error = is_error(&value);
+                Ok(Reply::new(value, is_error, session.monitor().info.peer_addr))
+            };
+            let reply = self.intercept(method, Encoded { payload, sources }, Box::new(read));
+            return Box::pin(reply).await?.into_content();
+        }
+        let request = self.request(method, &self.metadata, payload)?;
+        let start = now();
+
+        // Usually there is a session, and it takes the call.
+        let unanswered = match self.dialer.open_session() {
+            Some(session) => match session.call(request, &mut sources, start, self.timeout).await {
+                Ok((id, reply)) => {
+                    return self.decode::<R, IS_EVOLVABLE>(method, &session, id, reply);
+                }
+                Err(unanswered) => unanswered,
+            },
+            None => Unanswered::Unsent(Box::new(request)),
+        };
+        let replied = self.try_sessions(unanswered, &mut sources, start + self.timeout);
+        let Replied { session, id, payload } =
+            Box::pin(replied).await.map_err(|error| self.describe("the call of", method, error))?;
+        self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload)
+    }
+
+    pub(crate) async fn send_one_way<A: Serialize, const IS_EVOLVABLE: bool>(
+        &self,
+        method: &'static Signature,
+        arguments: A,
+    ) -> Result<(), Error> {
+        let mut sources = Sources::new();
+        let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
+        let read = move |connection: &Self, Replied { session, id, .. }| {
+            let peer = session.monitor().info.peer_addr;
+            session.see_to_its_end(id, method.name, &connection.dialer.one_way_calls);
+            Ok(Reply::new((), false, peer))
+        };
+        let sent = self.intercept(method, Encoded { payload, sources }, Box::new(read));
+        Box::pin(sent).await?.into_content()
+    }
+
+    #[inline]
+    fn encode<A: Serialize, const IS_EVOLVABLE: bool>(
+        &self,
+        method: &Signature,
+        arguments: A,
+        sources: &mut Sources,
+    ) -> Result<Payload, Error> {
+        let limit = self.dialer.endpoint.limits().message_size;
+        codec::encode::<A, IS_EVOLVABLE>(
+            &arguments,
+            Form::Arguments(method.arguments),
+            limit,
+            sources,
+        )
+        .map_err(|error| self.describe("the arguments of", method, error))
+    }
+
+    #[inline]
+    fn request(
+        &self,
+        method: &Signature,
+        metadata: &Metadata,
+        mut payload: Payload,
+    ) -> Result<Request, Error> {
+        let metadata_length = metadata
+            .append_to(&mut payload.body)
+            .map_err(|error| self.describe("the call of", method, error))?;
+        Ok(Request { method: method.name, metadata_length, is_one_way: method.is_one_way, payload })
+    }
+
+    #[inline]
+    fn decode<R: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
+        &self,
+        method: &Signature,
+        session: &Session,
+        id: CallId,
+        reply: Payload,
+    ) -> Result<R, Error> {
+        let readers = &mut session.readers(id, method.name, reply.streams);
+        let nesting = self.dialer.endpoint.limits().nesting;
+        codec::decode::<R, IS_EVOLVABLE>(reply, readers, Form::Reply, nesting)
+            .map_err(|error| self.describe("the reply of", method, error).with_may_have_run(true))
+    }
+
+    /// Makes the call inside any interceptors. Only `read` knows the type of its reply.
+    async fn intercept(
+        &self,
+        method: &'static Signature,
+        arguments: Encoded,
+        read: Box<ReadReply>,
+    ) -> Result<Reply, Error> {
+        let deadline = now() + self.timeout;
+        let Some(chain) = self.interceptors.clone() else {
+            return read(self, self.repeat(method, &self.metadata, arguments, deadline).await?);
+        };
+        let heading = Heading { method: method.name, deadline, metadata: self.metadata.clone() };
+        let finish = move |Outgoing(connection), metadata| async move {
+            let replied = connection.repeat(method, &metadata, arguments, deadline).await?;
+            read(&connection, replied)
+        };
+        let reply = chain.run(heading, Outgoing(self.clone()), finish);
+        let Ok(reply) =
+            tokio::time::timeout_at((deadline + INTERCEPTORS_GRACE).into(), reply).await
+        else {
+            let error = self.too_late("its interceptors did not end").with_may_have_run(true);
+            return Err(self.describe("the call of", method, error));
+        };
+        reply
+    }
+
+    /// Makes the call, and again for as long as that is allowed and safe.
+    async fn repeat(
+        &self,
+        method: &Signature,
+        metadata: &Metadata,
+        Encoded { payload, mut sources }: Encoded,
+        deadline: Instant,
+    ) -> Result<Replied, Error> {
+        let mut request = self.request(method, metadata, payload)?;
+        let streams = sources.len();
+        let mut may_have_run = false;
+        let mut failures = 0;
+        loop {
+            let spare = (failures < self.retries).then(|| request.clone());
+            let unsent = Unanswered::Unsent(Box::new(request));
+            let error = match self.try_sessions(unsent, &mut sources, deadline).await {
+                Ok(replied) => return Ok(replied),
+                Err(error) => error,
+            };
+            failures += 1;
+            may_have_run |= error.may_have_run();
+            // A stream that has begun cannot be sent again.
+            let is_safe = (method.is_idempotent || !may_have_run) && sources.len() == streams;
+            let next_try = now() + back_off(failures);
+            match spare.filter(|_| is_safe && error.kind().is_transient() && next_try < deadline) {
+                Some(spare) => request = spare,
+                None => {
+                    let error = error.with_may_have_run(may_have_run);
+                    return Err(self.describe("the call of", method, error));
+                }
+            }
+            tracing::debug!("{} will be called again: {error}", method.name);
+            tokio::time::sleep_until(next_try.into()).await;
+        }
+    }
+
+    /// Finds a session, and makes the call there, for as long as none has taken it.
+    async fn try_sessions(
+        &self,
+        mut unanswered: Unanswered,
+        sources: &mut Sources,
+        deadline: Instant,
+    ) -> Result<Replied, Error> {
+        for _ in 0..MAX_SESSIONS_PER_CALL {
+            let Unanswered::Unsent(request) = unanswered else { break };
+            let session = self.find_session(deadline).await?;
+            let now = now();
+            let time_left = deadline.saturating_duration_since(now);
+            match session.call(*request, sources, now, time_left).await {
+                Ok((id, payload)) => return Ok(Replied { session, id, payload }),
+                Err(again) => unanswered = again,
+            }
+        }
+        Err(match unanswered {
+            Unanswered::Failed(error) => error,
+            Unanswered::Expired { was_sent: true } => {
+                self.too_late("no reply came").with_may_have_run(true)
+            }
+            Unanswered::Expired { was_sent: false } => {
+                self.too_late("earlier calls left it no room to start")
+            }
+            Unanswered::Unsent(_) => keeps_closing(),
+        })
+    }
+
+    async fn find_session(&self, deadline: Instant) -> Result<Arc<Session>, Error> {
+        if let Some(session) = self.dialer.open_session() {
+            return Ok(session);
+        }
+        tokio::time::timeout_at(deadline.into(), self.dialer.session(self.in_back_off))
+            .await
+            .map_err(|_| self.too_late("the connection was not made"))?
+    }
+
+    fn too_late(&self, what: &str) -> Error {
+        Error::new(ErrorKind::DeadlineExceeded, format_args!("{what} within {:?}", self.timeout))
+    }
+
+    #[cold]
+    fn describe(&self, what: &str, method: &Signature, error: Error) -> Error {
+        error.within(format_args!("{what} {} at {}", method.name, self.address()))
+    }
+}

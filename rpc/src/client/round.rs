@@ -1,0 +1,155 @@
+//! One try at a connection's addresses: resolves the names, and makes the sessions that are missing.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Weak;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+
+use super::dialer::{Dialer, Target};
+use super::servers::{Origin, RoundPlan};
+use crate::handshake::{self, Established, Trail};
+use crate::settings::invalid;
+use crate::{Endpoint, Error, ErrorKind};
+
+/// How long an address may take before the next is tried beside it.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+/// It does not keep its dialer alive. However it ends, the dialer is told.
+pub(super) struct Round {
+    dialer: Weak<Dialer>,
+    endpoint: Endpoint,
+    /// Whether an address that fails is news, since callers may never hear of it.
+    warns: bool,
+    outcome: Option<Result<(), Error>>,
+}
+
+impl Drop for Round {
+    fn drop(&mut self) {
+        let cut_short = || Error::new(ErrorKind::Other, "the runtime shut down while connecting");
+        if let Some(dialer) = self.dialer.upgrade() {
+            dialer.end_round(self.outcome.take().unwrap_or_else(|| Err(cut_short())));
+        }
+    }
+}
+
+impl Round {
+    pub fn new(dialer: Weak<Dialer>, endpoint: Endpoint) -> Self {
+        Self { dialer, endpoint, warns: false, outcome: None }
+    }
+
+    pub async fn run(mut self, plan: RoundPlan, target: Target, spreads: bool) {
+        if let Some(time) = plan.not_before {
+            tokio::time::sleep_until(time.into()).await;
+        }
+        let outcome = match &target {
+            Target::Memory(connect) => {
+                let origin = Origin { name: 0, address: (Ipv4Addr::LOCALHOST, 0).into() };
+                connect().map(|established| self.add(origin, established))
+            }
+            Target::Addresses(names) if names.is_empty() => {
+                Err(invalid("the list of servers' addresses is empty"))
+            }
+            Target::Addresses(names) => {
+                self.warns = !plan.follows_failure && (spreads || names.len() > 1);
+                if spreads {
+                    self.connect_to_all(names).await
+                } else {
+                    self.connect_to_one(names).await
+                }
+            }
+        };
+        self.outcome = Some(outcome.inspect_err(|error| tracing::debug!("{error}")));
+    }
+
+    async fn connect_to_one(&self, names: &[String]) -> Result<(), Error> {
+        let attempts = names.iter().enumerate().map(|(place, name)| self.try_name(place, name));
+        let (origin, established) = first_success(attempts.collect()).await?;
+        self.add(origin, established);
+        Ok(())
+    }
+
+    async fn try_name(&self, place: usize, name: &str) -> Result<(Origin, Established), Error> {
+        let attempt = async {
+            let addresses = handshake::resolve(&self.endpoint.0, name).await?;
+            let origins = addresses.into_iter().map(|address| Origin { name: place, address });
+            first_success(origins.map(|origin| self.connect(name, origin)).collect()).await
+        };
+        attempt.await.inspect_err(|error| self.warn(error))
+    }
+
+    async fn connect_to_all(&self, names: &[String]) -> Result<(), Error> {
+        let attempts = names.iter().enumerate().map(|(place, name)| self.refresh(place, name));
+        let failures: Vec<_> = join_all(attempts).await.into_iter().flatten().collect();
+        failures.iter().for_each(|error| self.warn(error));
+        if failures.is_empty() { Ok(()) } else { Err(combine(failures)) }
+    }
+
+    /// Makes the sessions that a name lacks, and returns the failures.
+    async fn refresh(&self, place: usize, name: &str) -> Vec<Error> {
+        let addresses = match handshake::resolve(&self.endpoint.0, name).await {
+            Ok(addresses) => addresses,
+            Err(error) => return vec![error],
+        };
+        let missing = self.missing(place, addresses).into_iter().map(|address| async move {
+            let connected = self.connect(name, Origin { name: place, address }).await;
+            connected.map(|(origin, established)| self.add(origin, established)).err()
+        });
+        join_all(missing.collect::<Vec<_>>()).await.into_iter().flatten().collect()
+    }
+
+    fn missing(&self, name: usize, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+        self.dialer.upgrade().map(|dialer| dialer.on_resolved(name, addresses)).unwrap_or_default()
+    }
+
+    async fn connect(&self, name: &str, origin: Origin) -> Result<(Origin, Established), Error> {
+        let trail = &mut Trail::default();
+        let established =
+            handshake::connect(&self.endpoint.0, name, &[origin.address], trail).await?;
+        Ok((origin, established))
+    }
+
+    fn add(&self, origin: Origin, established: Established) {
+        if let Some(dialer) = self.dialer.upgrade() {
+            dialer.add(origin, established);
+        }
+    }
+
+    fn warn(&self, error: &Error) {
+        if self.warns {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+/// Starts each of one or more attempts when the one before has failed, or has had its head start.
+async fn first_success<T>(
+    attempts: Vec<impl Future<Output = Result<T, Error>>>,
+) -> Result<T, Error> {
+    let mut waiting = attempts.into_iter();
+    let mut running = FuturesUnordered::new();
+    let mut failures = Vec::new();
+    loop {
+        running.extend(waiting.next());
+        let ended = tokio::select! {
+            ended = running.next() => ended,
+            () = tokio::time::sleep(HEAD_START), if waiting.len() > 0 => continue,
+        };
+        match ended {
+            Some(Ok(success)) => return Ok(success),
+            Some(Err(error)) => failures.push(error),
+            None => return Err(combine(failures)),
+        }
+    }
+}
+
+/// One or more failures as one. That of a server which has answered says the most, and leads.
+fn combine(mut failures: Vec<Error>) -> Error {
+    let is_absent =
+        |error: &Error| matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::UnknownHost);
+    failures.sort_by_key(is_absent);
+    let lead = failures.remove(0);
+    failures.iter().fold(lead, |all, other| all.fact(format_args!("also: {}", other.headline())))
+}
