@@ -21,13 +21,6 @@ fn cross<T: Serialize + DeserializeOwned>(sent: &impl Serialize) -> Result<T, Er
     read(write(sent, LIMIT)?)
 }
 
-macro_rules! types {
-    ($($item:item)*) => {$(
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-        $item
-    )*};
-}
-
 types! {
     struct Field<T> { value: T }
     struct Flattened<T> { before: u8, #[serde(flatten)] rest: Field<T> }

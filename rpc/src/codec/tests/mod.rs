@@ -1,3 +1,11 @@
+/// Declares types that can be sent and compared.
+macro_rules! types {
+    ($($item:item)*) => {$(
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        $item
+    )*};
+}
+
 mod byte_lists;
 mod evolvable;
 mod shapes;

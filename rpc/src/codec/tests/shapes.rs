@@ -39,13 +39,6 @@ where
     check::<(Received, Vec<u8>)>((sent, padding));
 }
 
-macro_rules! types {
-    ($($item:item)*) => {$(
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-        $item
-    )*};
-}
-
 types! {
     struct Transfer { from: u64, to: u64 }
     struct ReorderedTransfer { to: u64, from: u64 }
