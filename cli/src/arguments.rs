@@ -34,6 +34,8 @@ pub enum Command {
     },
     /// List the RDMA ports, and why each is chosen or skipped
     Devices {
+        /// A Verbline server, as HOST:PORT, to see which of its ports each one reaches
+        address: Option<String>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -42,6 +44,9 @@ pub enum Command {
     Doctor {
         /// A Verbline server, as HOST:PORT
         address: Option<String>,
+        /// Also measure every pair of ports, against `bench serve`, for a report to paste into a bug
+        #[arg(long, requires = "address")]
+        measure: bool,
         /// Print JSON
         #[arg(long)]
         json: bool,

@@ -91,11 +91,13 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Getconf { arguments } => return getconf::run(&config, &arguments),
         Command::Dfs { arguments } => return shell::run(&config, &arguments).await,
         Command::Fsck { arguments } => return fsck::run(&config, &arguments).await,
-        Command::Doctor { address, json } => {
-            return diagnostics::doctor(&config, address.as_deref(), json).await;
+        Command::Doctor { address, measure, json } => {
+            return diagnostics::doctor(&config, address.as_deref(), measure, json).await;
         }
         Command::Demo { file } => demo::run(config, file).await,
-        Command::Devices { json } => diagnostics::devices(&config, json).await,
+        Command::Devices { address, json } => {
+            diagnostics::devices(&config, address.as_deref(), json).await
+        }
         Command::Ping { address, count } => diagnostics::ping(&config, &address, count).await,
         Command::Namenode { arguments } => daemon::namenode(&config, &arguments).await,
         Command::Datanode => daemon::datanode(&config, None).await,

@@ -45,6 +45,7 @@ impl Config {
         let mut builder = Endpoint::builder()
             .limits(self.limits()?)
             .device(self.get(&keys::RDMA_DEVICE)?)
+            .rails(self.get(&keys::RDMA_RAILS)?)
             .service_level(self.get(&keys::RDMA_SERVICE_LEVEL)?)
             .traffic_class(self.get(&keys::RDMA_TRAFFIC_CLASS)?)
             .ack_timeout(self.get(&keys::RDMA_TIMEOUT)?)

@@ -183,11 +183,14 @@ keys! {
     /// Devices (`mlx5_0`), ports (`mlx5_0:1`) or interfaces, in order of preference; `^name`
     /// excludes. Unset: every active port.
     RDMA_DEVICE: DeviceFilter = "ipc.rdma.device", "", parse::via_from_str;
+    /// The most pairs of ports over which one connection stripes its large values. The end that
+    /// asks for more decides.
+    RDMA_RAILS: u8 = "ipc.rdma.rails", "1", |text| parse::number(text, 1..=16);
     /// Only ports of this kind: `infiniband`, or `ethernet` for RoCE. Unset: both.
     RDMA_LINK_LAYER: Option<LinkLayer> = "ipc.rdma.link-layer", "", |text| optional(text, parse::link_layer);
     /// The only GID to use. Unset: one is chosen for each connection.
     RDMA_GID_INDEX: Option<u8> = "ipc.rdma.gid-index", "", |text| optional(text, |text| parse::number(text, 0..=255));
-    /// The InfiniBand partition key. Unset: the first in the port's table.
+    /// The InfiniBand partition key. Unset: the first in the port's table that both ends can use.
     RDMA_PARTITION_KEY: Option<u16> = "ipc.rdma.pkey", "", |text| optional(text, |text| parse::number(text, 1..=0xffff));
     /// The service level, from 0 to 15.
     RDMA_SERVICE_LEVEL: u8 = "ipc.rdma.service-level", "0", |text| parse::number(text, 0..=15);

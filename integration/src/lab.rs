@@ -17,9 +17,18 @@ const RESET: &str = r#"
     if [ -e /run/tmp/dirty ]; then
         for device in $(ls /sys/class/infiniband); do rdma link delete $device; done
         nft flush ruleset
-        tc qdisc delete dev eth0 root 2>/dev/null || true
+        for interface in $(ls /sys/class/net); do
+            case $interface in decoy* | twin) ip link delete $interface ;; esac
+        done
+        for interface in eth0 eth1; do
+            tc qdisc delete dev $interface root 2>/dev/null || true
+            ethtool -s $interface speed 1000 duplex full
+        done
+        ip rule delete table 7 2>/dev/null || true
+        sysctl -qw net.ipv4.conf.all.{arp_ignore,arp_announce,rp_filter}=0
         ip -4 addr flush dev eth0
         ip -batch - <<<"link set eth0 mtu 1500 up
+            link set eth1 up
             addr add 192.0.2.$LAB_HOST/24 dev eth0"
         rdma link add rxe0 type rxe netdev eth0
         rdma link add rxe1 type rxe netdev dead0

@@ -24,6 +24,13 @@ impl EndpointBuilder {
         self
     }
 
+    /// `ipc.rdma.rails`: stripes each connection's large values over up to this many pairs of
+    /// ports, from 1 (the default) to 16. The end that asks for more decides.
+    pub fn rails(mut self, count: u8) -> Self {
+        self.0.rails = count;
+        self
+    }
+
     /// Requires every peer to prove that it holds `secret`.
     pub fn secret(mut self, secret: Secret) -> Self {
         self.0.secret = Some(secret);
@@ -62,7 +69,8 @@ impl EndpointBuilder {
         self
     }
 
-    /// `ipc.rdma.pkey`: the InfiniBand partition. The default is the first in the port's table.
+    /// `ipc.rdma.pkey`: the InfiniBand partition. By default, the first in which the port is a
+    /// full member comes first.
     pub fn partition_key(mut self, key: u16) -> Self {
         self.0.ports.partition_key = Some(key);
         self
@@ -93,8 +101,8 @@ impl EndpointBuilder {
         self
     }
 
-    /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers.
-    /// The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
+    /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers, and three
+    /// quarters to [regions](crate::Region). The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
     pub fn memory(mut self, bytes: usize) -> Self {
         self.0.memory = Some(bytes);
         self

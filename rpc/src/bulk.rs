@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::memory::Lease;
+use crate::verbs::ReadClaim;
 
 /// From this many bytes, a value is worth the extra round trip of the bulk path.
 pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
@@ -14,17 +15,18 @@ pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
 /// An immutable, cheap-to-clone byte buffer that may stand anywhere in arguments or replies.
 ///
 /// Over RDMA, a value of 32 KiB or more moves between registered buffers on a queue pair of its
-/// own. One of up to 1 MiB that came from [`Endpoint::buffer`](crate::Endpoint::buffer) or from
-/// the network is not copied at all, so it can be passed on for free. Over TCP, a value of 32 KiB
-/// or more is written from where it is, and read into its own buffer. Outside a call, a `Bulk`
-/// serialises as plain bytes.
+/// own. One that is in a [`Region`](crate::Region) is not copied at all. Nor is one of up to 1 MiB
+/// that came from [`Endpoint::buffer`](crate::Endpoint::buffer) or from the network, so it can be
+/// passed on for free. Over TCP, a value of 32 KiB or more is written from where it is, and read
+/// into its own buffer. Outside a call, a `Bulk` serialises as plain bytes.
 #[derive(Clone)]
 pub struct Bulk(Storage);
 
 #[derive(Clone)]
-enum Storage {
+pub(crate) enum Storage {
     Heap(Bytes),
-    Registered(Arc<Lease>, Range<usize>),
+    Pool(Arc<Lease>, Range<usize>),
+    Region(Arc<ReadClaim>, Range<usize>),
 }
 
 impl Bulk {
@@ -44,35 +46,46 @@ impl Bulk {
     /// If `range` is out of bounds.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
         let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
-        match &self.0 {
-            Storage::Heap(bytes) => bytes.slice(bounds).into(),
-            Storage::Registered(lease, whole) => {
-                let length = self[bounds].len();
-                let start = whole.start
-                    + match bounds.0 {
-                        Bound::Included(start) => start,
-                        Bound::Excluded(start) => start + 1,
-                        Bound::Unbounded => 0,
-                    };
-                Self(Storage::Registered(Arc::clone(lease), start..start + length))
-            }
-        }
+        let part_of = |whole: &Range<usize>| {
+            let length = self[bounds].len();
+            let start = whole.start + start_of(&range);
+            start..start + length
+        };
+        Self(match &self.0 {
+            Storage::Heap(bytes) => Storage::Heap(bytes.slice(bounds)),
+            Storage::Pool(lease, whole) => Storage::Pool(Arc::clone(lease), part_of(whole)),
+            Storage::Region(claim, whole) => Storage::Region(Arc::clone(claim), part_of(whole)),
+        })
     }
 
     /// Whether the bytes are in registered memory.
     pub fn is_registered(&self) -> bool {
-        self.registered().is_some()
+        match &self.0 {
+            Storage::Heap(_) => false,
+            Storage::Pool(..) => true,
+            Storage::Region(claim, _) => claim.memory().keys.has_any(),
+        }
     }
 
     pub(crate) fn from_lease(lease: Lease, length: usize) -> Self {
-        Self(Storage::Registered(Arc::new(lease), 0..length))
+        Self(Storage::Pool(Arc::new(lease), 0..length))
     }
 
-    pub(crate) fn registered(&self) -> Option<(&Arc<Lease>, Range<usize>)> {
-        match &self.0 {
-            Storage::Heap(_) => None,
-            Storage::Registered(lease, range) => Some((lease, range.clone())),
-        }
+    pub(crate) fn from_claim(claim: ReadClaim) -> Self {
+        let whole = 0..claim.len();
+        Self(Storage::Region(Arc::new(claim), whole))
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0
+    }
+}
+
+pub(crate) fn start_of(range: &impl RangeBounds<usize>) -> usize {
+    match range.start_bound() {
+        Bound::Included(&start) => start,
+        Bound::Excluded(&start) => start.saturating_add(1),
+        Bound::Unbounded => 0,
     }
 }
 
@@ -82,7 +95,8 @@ impl Deref for Bulk {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Storage::Heap(bytes) => bytes,
-            Storage::Registered(lease, range) => &Lease::as_ref(lease)[range.clone()],
+            Storage::Pool(lease, range) => &Lease::as_ref(lease)[range.clone()],
+            Storage::Region(claim, range) => &claim[range.clone()],
         }
     }
 }
@@ -148,7 +162,7 @@ impl From<Bulk> for Bytes {
     fn from(bulk: Bulk) -> Self {
         match bulk.0 {
             Storage::Heap(bytes) => bytes,
-            Storage::Registered(..) => Bytes::from_owner(bulk),
+            Storage::Pool(..) | Storage::Region(..) => Bytes::from_owner(bulk),
         }
     }
 }

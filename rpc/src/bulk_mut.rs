@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
-use crate::memory::{Lease, Pool, REGION_SIZE, recycled, spare};
+use crate::memory::{CHUNK_SIZE, Lease, Pool, recycled, spare};
 
 /// On the heap, room is zeroed this much at a time, and a full buffer grows by at least this much.
 const ROOM_STEP: usize = 64 << 10;
@@ -28,7 +28,7 @@ enum Storage {
 
 impl BulkMut {
     pub(crate) fn with_capacity(capacity: usize, pool: Option<Arc<Pool>>) -> Self {
-        let pool = pool.filter(|_| (BULK_THRESHOLD..=REGION_SIZE).contains(&capacity));
+        let pool = pool.filter(|_| (BULK_THRESHOLD..=CHUNK_SIZE).contains(&capacity));
         let storage = match pool.and_then(|pool| pool.take_for_application(capacity)) {
             Some(lease) => Storage::Registered(lease),
             None => Storage::Heap(spare(capacity).unwrap_or_else(|| Vec::with_capacity(capacity))),

@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use crate::endpoint::blocking;
-use crate::fabric::{self, Candidate, HostFacts};
-use crate::handshake::{self, Trail};
-use crate::memory::{REGION_SIZE, Size};
+use crate::blocking::blocking;
+use crate::fabric::{self, HostFacts};
+use crate::handshake::{self, Aim, Trail};
+use crate::memory::{CHUNK_SIZE, Size};
 use crate::transport::rdma::Sizing;
 use crate::verbs::Library;
-use crate::{Bulk, Connection, Endpoint, Error, ErrorKind, Transport};
+use crate::{Bulk, Connection, Endpoint, Error, ErrorKind, PairReport, PortReport, Transport};
 
 /// The steps on this host, each of which needs the one before.
 const HOST_STEPS: [&str; 8] = [
@@ -29,8 +29,11 @@ const HOST_STEPS: [&str; 8] = [
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Checkup {
-    /// Every step, in order. A pair of ports that fails is followed by the next pair's steps.
+    /// Every step, in order. The steps of the first choice of ports are followed by those of any
+    /// other pairs that are used.
     pub checks: Vec<Check>,
+    /// Which of this host's ports reach which of the server's, if there is more than one pair.
+    pub pairs: Vec<PairReport>,
     /// Whether the configured transport can work. Under [`Transport::Auto`], TCP counts.
     pub works: bool,
     /// The conclusion, in one line.
@@ -99,8 +102,9 @@ impl Endpoint {
         let mut checks = Checks::default();
         let host_has_rdma = self.check_host(&mut checks).await.is_some();
         checks.skip_rest_on_host();
+        let mut trail = Trail::default();
         let (works, verdict) = match (address, self.transport()) {
-            (Some(address), _) => match self.check_path(address, &mut checks).await {
+            (Some(address), _) => match self.check_path(address, &mut trail, &mut checks).await {
                 Some(path) => (true, format!("calls to {address} go over {path}")),
                 None => (false, format!("calls to {address} fail")),
             },
@@ -115,7 +119,37 @@ impl Endpoint {
                 (false, "this host cannot use RDMA, which ipc.transport requires".into())
             }
         };
-        Checkup { checks: checks.0, works, verdict }
+        let pairs = match address.filter(|_| trail.has_several_pairs) {
+            Some(address) => self.pairs(address).await.unwrap_or_default(),
+            None => Vec::new(),
+        };
+        Checkup { checks: checks.0, pairs, works, verdict }
+    }
+
+    /// Tries each of this host's ports with each of the server's that it could talk to, within
+    /// [`Limits::handshake_time`](crate::Limits::handshake_time). Cancel-safe.
+    ///
+    /// # Errors
+    /// If the server cannot be reached, or no ports match.
+    pub async fn pairs(&self, address: &str) -> Result<Vec<PairReport>, Error> {
+        handshake::try_every_pair(&self.0, address).await
+    }
+
+    /// Connects over just one of the [pairs](Self::pairs), to measure it. If that connection ends,
+    /// the next is made as any other. Cancel-safe.
+    ///
+    /// # Errors
+    /// As [`Self::connect`], but with no fall-back to TCP.
+    pub async fn connect_over(
+        &self,
+        address: &str,
+        pair: &PairReport,
+    ) -> Result<Connection, Error> {
+        let resolved = handshake::resolve(&self.0, address).await?;
+        let trail = &mut Trail::default();
+        let established =
+            handshake::connect(&self.0, address, &resolved, Aim::Only(pair), trail).await?;
+        Ok(Connection::from_established(self, address, established))
     }
 
     async fn check_host(&self, checks: &mut Checks) -> Option<()> {
@@ -149,9 +183,13 @@ impl Endpoint {
         checks.next_on_host(devices.clone().map(|devices| {
             format!("libibverbs drives {} of {} devices", driven(devices), facts.devices.len())
         }))?;
+        let preferences = &self.0.settings.ports;
+        let ports = devices.as_deref().map(|devices| fabric::report(devices, preferences)).ok()?;
         let candidates =
-            devices.and_then(|devices| fabric::candidates(&devices, &self.0.settings.ports, None));
-        checks.next_on_host(candidates.as_deref().map(usable_ports).map_err(Clone::clone))?;
+            devices.and_then(|devices| fabric::candidates(&devices, preferences, None));
+        checks.next_on_host(
+            candidates.as_ref().map(|_| usable_ports(&ports)).map_err(Clone::clone),
+        )?;
         let best = candidates.ok()?.into_iter().next()?;
         checks.next_on_host(Ok(format_args!("the first choice is {best}")))?;
         checks.next_on_host(self.locked_memory())?;
@@ -167,7 +205,7 @@ impl Endpoint {
             format!(
                 "up to {} connections, or fewer beside {} of bulk buffers",
                 Sizing::connections_within(limit),
-                Size(limit / 2 / REGION_SIZE * REGION_SIZE)
+                Size(limit / 2 / CHUNK_SIZE * CHUNK_SIZE)
             )
         };
         if Sizing::connections_within(budget.limit()) == 0 {
@@ -184,36 +222,40 @@ impl Endpoint {
         })
     }
 
-    async fn check_path(&self, address: &str, checks: &mut Checks) -> Option<crate::Path> {
-        let mut trail = Trail::default();
+    async fn check_path(
+        &self,
+        address: &str,
+        trail: &mut Trail,
+        checks: &mut Checks,
+    ) -> Option<crate::Path> {
         let established = match handshake::resolve(&self.0, address).await {
-            Ok(resolved) => handshake::connect(&self.0, address, &resolved, &mut trail).await,
+            Ok(resolved) => handshake::connect(&self.0, address, &resolved, Aim::Best, trail).await,
             Err(error) => {
                 trail.fail(&error);
                 Err(error)
             }
         };
-        for (step, result) in trail.entries {
+        for (step, result) in trail.entries.drain(..) {
             // Under `tcp`, not pairing the ports is no failure.
             if self.transport() != Transport::Tcp || established.is_err() || result.is_ok() {
                 checks.record(step.name(), result);
             }
         }
         let established = established.ok()?;
-        let (path, size) = (
-            established.info.path.clone(),
-            REGION_SIZE.min(established.agreement.message_size / 2),
-        );
+        let (path, size) =
+            (established.info.path.clone(), CHUNK_SIZE.min(established.agreement.message_size / 2));
         let connection = Connection::from_established(self, address, established);
         checks.record("bulk transfer", echo(&connection, size).await).map(|()| path)
     }
 }
 
-fn usable_ports(candidates: &[Candidate]) -> String {
-    let mut names: Vec<_> = candidates.iter().map(Candidate::port_name).collect();
-    names.sort();
-    names.dedup();
-    format!("usable: {}", names.join(", "))
+fn usable_ports(ports: &[PortReport]) -> String {
+    let describe = |port: &PortReport| {
+        let node = port.numa_node.map_or(String::new(), |node| format!(", NUMA node {node}"));
+        format!("{} ({}{node})", port.name, port.rate.unwrap_or_default())
+    };
+    let usable: Vec<_> = ports.iter().filter(|port| port.usable).map(describe).collect();
+    format!("usable: {}", usable.join(", "))
 }
 
 async fn echo(connection: &Connection, size: usize) -> Result<String, Error> {

@@ -6,17 +6,20 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
-use crate::fabric::{self, Device};
+use crate::blocking::blocking;
+use crate::fabric::{self, Device, History};
 use crate::handshake::{Established, no_fallback};
-use crate::host::RdmaHost;
+use crate::host::{RdmaHost, Survey};
 use crate::machine::{Machine, Quota, Role, Terms};
 use crate::notices::Notices;
 use crate::settings::Settings;
 use crate::stats::{Monitor, Registration, Registry};
+use crate::transport::rdma::Sizing;
 use crate::{
     BulkMut, ClientBuilder, Connection, EndpointBuilder, Error, ErrorKind, Limits, PortReport,
-    Sealing, ServerBuilder, Stats, Transport, transport,
+    Region, Sealing, ServerBuilder, Stats, Transport, transport,
 };
 
 /// Makes and accepts connections. Clones share everything, so a process usually has one.
@@ -30,14 +33,19 @@ pub(crate) struct Shared {
     pub settings: Settings,
     pub host: Arc<RdmaHost>,
     pub notices: Notices,
+    pub history: Mutex<History>,
+    /// Bounds the threads and the memory that wide searches for a path take, all together.
+    pub search_turns: Arc<Semaphore>,
     registry: Arc<Mutex<Registry>>,
 }
 
 impl Endpoint {
     pub(crate) fn new(settings: Settings) -> Self {
-        let host = RdmaHost::new(settings.memory);
+        let host = RdmaHost::new(settings.memory, settings.ports.clone());
         Self(Arc::new(Shared {
             settings,
+            history: Mutex::default(),
+            search_turns: Arc::new(Semaphore::new(search_turns(host.budget.limit()))),
             host,
             notices: Notices::default(),
             registry: Arc::default(),
@@ -76,11 +84,37 @@ impl Endpoint {
 
     /// An empty buffer with room for `capacity` bytes, to fill and send with no copy.
     ///
-    /// It never waits for memory to come free. It is on the heap instead of in registered memory if `capacity` is under
-    /// 32 KiB or over 1 MiB, if no RDMA connection has been made yet, or if the application
-    /// already holds half of the pool.
+    /// It never waits for memory to come free. It is on the heap instead of in registered memory if
+    /// `capacity` is under 32 KiB or over 1 MiB, if no RDMA connection has been made yet, or if the
+    /// application already holds half of the pool. For larger values, see [`Region`].
     pub fn buffer(&self, capacity: usize) -> BulkMut {
-        BulkMut::with_capacity(capacity, self.0.host.first_pool())
+        BulkMut::with_capacity(capacity, self.0.host.likeliest_pool())
+    }
+
+    /// Registers the whole of `region`'s buffer now, so that no call waits for that and a refusal is
+    /// seen. It goes to the devices that have connections, or else to the first choice. Where RDMA
+    /// cannot be used, this does nothing. Cancel-safe.
+    ///
+    /// Any other device registers it at first use. One that cannot copies the bytes, with a warning.
+    ///
+    /// # Errors
+    /// [`LockedMemory`](ErrorKind::LockedMemory), naming the limits, or a card's refusal. The
+    /// region still works after that, with copies.
+    pub async fn register(&self, region: &Region) -> Result<(), Error> {
+        let mut devices = self.0.host.devices_in_use();
+        devices.retain(|device| device.domain.queue_pair_count() > 0);
+        let first_choice = if devices.is_empty() { self.0.first_choice().await } else { None };
+        let host = Arc::clone(&self.0.host);
+        let memory = Arc::clone(region.memory());
+        blocking(move || {
+            devices.extend(first_choice.map(|name| host.use_device(&name)).transpose()?);
+            devices.iter().try_for_each(|device| {
+                let failed =
+                    |error: Error| error.within(format_args!("at RDMA device {}", device.name()));
+                device.registrar.register(&memory).map_err(failed)
+            })
+        })
+        .await
     }
 
     /// The transport that this endpoint is set to.
@@ -110,7 +144,10 @@ impl Endpoint {
     pub fn stats(&self) -> Stats {
         let (traffic, connections) = self.0.registry.lock().snapshot();
         let (budget, devices) = (&self.0.host.budget, self.0.host.devices_in_use());
+        let (paths_degraded, paths_restored) = self.0.notices.shortfalls();
         Stats {
+            paths_degraded,
+            paths_restored,
             traffic,
             connections,
             fallbacks: self.0.notices.fallbacks(),
@@ -131,24 +168,41 @@ impl fmt::Debug for Endpoint {
 
 impl Shared {
     /// The devices that a connection may use now, or why there are none.
-    pub async fn survey(&self) -> Result<Vec<Device>, Error> {
-        match self.settings.transport() {
-            Transport::Tcp => {
-                Err(Error::new(ErrorKind::PeerWithoutRdma, "its ipc.transport is tcp"))
-            }
-            Transport::Auto | Transport::Rdma => self.survey_devices().await,
+    pub async fn survey(&self) -> Result<Arc<Survey>, Error> {
+        if self.settings.transport() == Transport::Tcp {
+            return Err(Error::new(ErrorKind::PeerWithoutRdma, "its ipc.transport is tcp"));
         }
+        if let Some(survey) = self.host.recent_survey() {
+            return Ok(survey);
+        }
+        let host = Arc::clone(&self.host);
+        self.in_time(blocking(move || host.survey())).await
+    }
+
+    /// The name of the device that a connection would use if nothing spoke for another.
+    async fn first_choice(&self) -> Option<String> {
+        let survey = self.survey().await.ok()?;
+        let candidates = fabric::candidates(&survey.devices, &self.settings.ports, None).ok()?;
+        candidates.into_iter().next().map(|best| best.device)
+    }
+
+    pub fn most_search_turns(&self) -> usize {
+        search_turns(self.host.budget.limit())
     }
 
     fn ask_devices(&self) -> impl Future<Output = Result<Vec<Device>, Error>> + use<> {
         let host = Arc::clone(&self.host);
-        let partition = self.settings.ports.partition_key;
-        blocking(move || host.survey(partition))
+        blocking(move || host.all_devices())
     }
 
+    /// Every device, whether or not connections may use it.
     pub async fn survey_devices(&self) -> Result<Vec<Device>, Error> {
+        self.in_time(self.ask_devices()).await
+    }
+
+    async fn in_time<T>(&self, answer: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
         let limit = self.settings.limits.handshake_time;
-        tokio::time::timeout(limit, self.ask_devices()).await.unwrap_or_else(|_| {
+        tokio::time::timeout(limit, answer).await.unwrap_or_else(|_| {
             let text = format!("this host's RDMA devices did not answer within {limit:?}");
             Err(Error::new(ErrorKind::DeviceFailed, text).advice(
                 "look at dmesg; on a host that is only slow, raise ipc.limits.handshake-time",
@@ -186,7 +240,7 @@ impl Shared {
     /// is dropped. It draws on the quotas for what comes in and for what goes out.
     pub fn open<R: Role>(
         &self,
-        Established { link, info, agreement }: Established,
+        Established { link, info, agreement, .. }: Established,
         (incoming, outgoing): (Arc<Quota>, Arc<Quota>),
         machine: impl FnOnce(&Terms, Instant) -> Machine<R>,
     ) -> (Arc<transport::Shared<R>>, Registration) {
@@ -201,7 +255,8 @@ impl Shared {
         };
         let machine = machine(&terms, transport::now());
         let registered_bytes = link.registered_bytes();
-        let monitor = Arc::new(Monitor { info, counters: terms.counters, registered_bytes });
+        let rails = link.rail_counters();
+        let monitor = Arc::new(Monitor { info, counters: terms.counters, rails, registered_bytes });
         let registration = Registration::new(&self.registry, Arc::clone(&monitor));
         (transport::Shared::new(link, machine, monitor, limits.nesting), registration)
     }
@@ -226,13 +281,9 @@ async fn wait_and_say_so<T>(answer: impl Future<Output = T>) -> T {
     }
 }
 
-/// Runs verbs that block, off the runtime's workers.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| Err(Error::new(ErrorKind::Other, error)))
+/// As many attempts as fit into a quarter of the locked memory. Each may also block a thread.
+fn search_turns(memory_limit: usize) -> usize {
+    (memory_limit / 4 / Sizing::COMPACT.attempt_bytes()).clamp(1, 128)
 }
 
 #[tokio::test(start_paused = true)]

@@ -106,6 +106,8 @@ error_kinds! {
     SourceFailed = 67,
     /// An interceptor has refused the call, or given it up; see [`Error::refusal`].
     Refused = 68,
+    /// Bytes of a [`Region`](crate::Region) were not given up in time by whoever holds them.
+    RegionHeld = 69,
 }
 
 impl ErrorKind {
@@ -258,7 +260,7 @@ impl From<Error> for io::Error {
             ConnectionLost | PathFailed | ShuttingDown => io::ErrorKind::ConnectionAborted,
             NotVerbline | ProtocolViolation | SealBroken | BadMessage => io::ErrorKind::InvalidData,
             VersionMismatch | UnknownMethod => io::ErrorKind::Unsupported,
-            Overloaded => io::ErrorKind::ResourceBusy,
+            Overloaded | RegionHeld => io::ErrorKind::ResourceBusy,
             LockedMemory => io::ErrorKind::OutOfMemory,
             _ => io::ErrorKind::Other,
         };

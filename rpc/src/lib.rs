@@ -46,6 +46,7 @@
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+mod blocking;
 mod builder;
 mod bulk;
 mod bulk_mut;
@@ -66,6 +67,7 @@ mod machine;
 mod memory;
 mod metadata;
 mod notices;
+mod region;
 #[cfg(test)]
 mod samples;
 mod seal;
@@ -85,14 +87,15 @@ pub use client::{ClientBuilder, Connection, Connectivity, Outgoing};
 pub use doctor::{Check, CheckStatus, Checkup};
 pub use endpoint::Endpoint;
 pub use error::{CallError, Error, ErrorKind};
-pub use fabric::{DeviceFilter, LinkLayer, PortReport, PortState};
-pub use info::{ConnectionInfo, Path, RdmaPath};
+pub use fabric::{DeviceFilter, LinkLayer, PairReport, PortReport, PortState, Rate};
+pub use info::{ConnectionInfo, Path, Rail, RdmaPath};
 pub use intercept::{Call, Next, Reply};
+pub use region::{Region, RegionMut};
 pub use seal::Sealing;
 pub use secret::Secret;
 pub use server::{Context, Incoming, ServedCall, Server, ServerBuilder, Service};
 pub use settings::{Limits, Transport};
-pub use stats::{ConnectionState, ConnectionStats, Stats, Traffic};
+pub use stats::{ConnectionState, ConnectionStats, RailTraffic, Stats, Traffic};
 pub use streaming::Streaming;
 pub use verbline_rpc_macros::service;
 

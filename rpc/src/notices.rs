@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use parking_lot::Mutex;
 
-use crate::fabric::{Candidate, Pair};
+use crate::fabric::{Candidate, DownPort, Pair, Rate, Remark, RemarkKind, Side};
 use crate::{Error, ErrorKind};
 
 /// With this many notices remembered, the memory starts afresh.
@@ -14,15 +14,34 @@ const MAX_REMEMBERED: usize = 4096;
 #[derive(PartialEq, Eq, Hash)]
 enum Notice {
     Port(String),
+    PortDown(String),
     /// About this host, or about one peer.
     Fallback(Option<IpAddr>, ErrorKind),
-    PassedOver(IpAddr, IpAddr, ErrorKind),
+    Remark(IpAddr, IpAddr, ErrorKind),
+}
+
+/// What the connections have in common whose paths can be compared.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Route {
+    pub peer: IpAddr,
+    pub server_port: u16,
+    pub rails_wanted: u8,
+}
+
+/// The routes whose last connection had a worse path than it could have had.
+#[derive(Default)]
+struct Shortfalls {
+    /// With the rates of that connection's rails.
+    lasting: HashMap<Route, Vec<Rate>>,
+    begun: u64,
+    ended: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Notices {
     given: Mutex<HashSet<Notice>>,
     fallbacks: Mutex<HashMap<ErrorKind, u64>>,
+    shortfalls: Mutex<Shortfalls>,
 }
 
 impl Notices {
@@ -59,19 +78,62 @@ impl Notices {
         }
     }
 
-    /// A better pair of ports failed with `cause` before `used` worked.
-    pub fn passed_over(&self, used: &Pair, cause: &Error) {
-        if self.is_new(Notice::PassedOver(
-            used.client.gid.address(),
-            used.server.gid.address(),
-            cause.kind(),
-        )) {
-            tracing::warn!(
-                "using RDMA from {} to {}, because the first choice failed: {cause}",
-                used.client,
-                used.server
-            );
+    pub fn ports_are_down(&self, ports: &[DownPort]) {
+        for DownPort { name, .. } in ports {
+            if self.is_new(Notice::PortDown(name.clone())) {
+                tracing::info!("RDMA port {name} is not ACTIVE, so other ports are used");
+            }
         }
+    }
+
+    /// A connection uses these one or more `rails`.
+    pub fn path_in_use(&self, route: Route, rails: &[&Pair], side: Side, remark: Option<&Remark>) {
+        rails.iter().for_each(|rail| self.port_in_use(rail.at(side)));
+        let first = rails[0];
+        let Some(Remark { kind, cause }) = remark else {
+            return self.end_shortfall(route, rails);
+        };
+        let is_news = if *kind == RemarkKind::Shortfall {
+            self.begin_shortfall(route, rails)
+        } else {
+            self.end_shortfall(route, rails);
+            let [client, server] = [&first.client, &first.server].map(|end| end.gid.address());
+            self.is_new(Notice::Remark(client, server, cause.kind()))
+        };
+        if is_news && *kind == RemarkKind::AsConfigured {
+            tracing::info!("using RDMA from {first}, because {cause}");
+        } else if is_news {
+            tracing::warn!("using RDMA from {first}, because {cause}");
+        }
+    }
+
+    /// False if the route has had just this shortfall before.
+    fn begin_shortfall(&self, route: Route, rails: &[&Pair]) -> bool {
+        let rates: Vec<_> = rails.iter().map(|rail| rail.rate()).collect();
+        let mut shortfalls = self.shortfalls.lock();
+        if shortfalls.lasting.len() >= MAX_REMEMBERED {
+            shortfalls.lasting.clear();
+        }
+        let earlier = shortfalls.lasting.insert(route, rates.clone());
+        shortfalls.begun += u64::from(earlier.is_none());
+        earlier != Some(rates)
+    }
+
+    fn end_shortfall(&self, route: Route, rails: &[&Pair]) {
+        let mut shortfalls = self.shortfalls.lock();
+        if shortfalls.lasting.remove(&route).is_none() {
+            return;
+        }
+        shortfalls.ended += 1;
+        drop(shortfalls);
+        let rails: Vec<_> = rails.iter().map(|rail| rail.summary()).collect();
+        tracing::info!("the full RDMA path with {} is back: {}", route.peer, rails.join(" and "));
+    }
+
+    /// How many shortfalls have begun, and how many have ended.
+    pub fn shortfalls(&self) -> (u64, u64) {
+        let shortfalls = self.shortfalls.lock();
+        (shortfalls.begun, shortfalls.ended)
     }
 
     pub fn fallbacks(&self) -> HashMap<ErrorKind, u64> {

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use crate::fabric::{Candidate, Gid, GidKind};
-use crate::handshake::message::{Hello, Message, Terms};
+use crate::fabric::{
+    Candidate, DownPort, Gid, GidKind, LinkLayer, Offering, Rate, Remark, RemarkKind, Standing,
+};
+use crate::handshake::message::{Hello, Message, Progress, Proposal, Terms};
 use crate::machine::CallId;
 use crate::machine::frame::{Frame, Head, Heading, Offer, Place, Signal};
 use crate::transport::rdma::QueueParameters;
@@ -20,12 +22,18 @@ pub(crate) fn handshakes() -> Vec<Message> {
             kind,
             interface: Some("eth0".into()),
             prefix_length: Some(64),
+            standing: Standing::OnSharedSubnet,
         },
         mtu: 1024,
         lid: 4,
         needs_global_route: false,
         partition_key: 0xffff,
         partition_index: 5,
+        manager_lid: 6,
+        rate: Rate(7),
+        preference: 8,
+        has_socket_address: true,
+        connections: 9,
     };
     let ports = [GidKind::InfiniBand, GidKind::RoceV2, GidKind::RoceV1, GidKind::RoceV2].map(port);
     let terms = Terms {
@@ -33,7 +41,11 @@ pub(crate) fn handshakes() -> Vec<Message> {
         calls: 2,
         sealing: Sealing::All,
         requires_rdma: true,
-        ports: Ok(ports.into()),
+        ports: Ok(Offering {
+            candidates: ports.into(),
+            down: vec![DownPort { name: "rxe1:1".into(), link_layer: LinkLayer::Ethernet }],
+            rails: 2,
+        }),
     };
     let parameters = QueueParameters {
         numbers: [1, 2],
@@ -50,10 +62,23 @@ pub(crate) fn handshakes() -> Vec<Message> {
         Message::Proof([5; 48]),
         Message::Terms(Terms { ports: Err(error.clone()), ..terms.clone() }),
         Message::Terms(terms),
-        Message::Attempt { client: 0, server: 1, time_left, parameters },
-        Message::Parameters(parameters),
-        Message::StepDone,
-        Message::StepFailed(error.clone()),
+        Message::Attempt(Proposal {
+            number: 3,
+            places: [0, 1],
+            is_trial: true,
+            time_left,
+            parameters,
+        }),
+        Message::Progress(3, Progress::Parameters(parameters)),
+        Message::Progress(3, Progress::Done),
+        Message::Progress(3, Progress::Failed(error.clone())),
+        Message::Use { attempts: vec![3, 1], remark: None },
+        Message::Use {
+            attempts: vec![3],
+            remark: Some(Remark { kind: RemarkKind::Detour, cause: error.clone() }),
+        },
+        Message::Ready,
+        Message::NotReady(error.clone()),
         Message::UseTcp(error),
     ]
 }
@@ -81,8 +106,9 @@ pub(crate) fn server_frames() -> Vec<Frame<'static>> {
 /// Those that only the RDMA link knows.
 fn bulk_frames() -> [Frame<'static>; 4] {
     let place = Place { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
-    let offer = |tag| Frame::Offer(Offer { place, length: 9, tag });
-    [offer(None), offer(Some([6; 16])), Frame::Accept, Frame::Decline]
+    let offer = |tag| Frame::Offer(Offer { rail: 1, place, length: 9, tag });
+    let answer = |is_accepted| Frame::Answer { rail: 2, is_accepted };
+    [offer(None), offer(Some([6; 16])), answer(true), answer(false)]
 }
 
 fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
@@ -111,7 +137,7 @@ fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
         Frame::Head(items(0, b"ef")),
         Frame::Fragment(Place { id: call.message(), part: 0, offset: 2 }, b"cd"),
         Frame::Head(items(1, b"ijkl")),
-        Frame::Stream(first, Signal::Want(100_000)),
+        Frame::Stream(first, Signal::Want { bytes: 100_000, can_wait: true }),
         Frame::Stream(first, Signal::Credit(5000)),
         Frame::Stream(first, Signal::Return(7)),
         Frame::Stream(first, Signal::End),

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::fabric::PortPreferences;
+use crate::fabric::{MAX_RAILS, PortPreferences};
 use crate::{Error, ErrorKind, Sealing, Secret};
 
 /// Which transport connections may use.
@@ -122,6 +122,7 @@ pub(crate) struct Settings {
     pub allows_anyone: bool,
     pub limits: Limits,
     pub ports: PortPreferences,
+    pub rails: u8,
     pub service_level: u8,
     pub traffic_class: u8,
     /// A packet is sent again after 4.096 µs × 2^this.
@@ -140,6 +141,7 @@ impl Default for Settings {
             allows_anyone: false,
             limits: Limits::default(),
             ports: PortPreferences::default(),
+            rails: 1,
             service_level: 0,
             traffic_class: 0,
             ack_timeout: 16,
@@ -171,6 +173,7 @@ impl Settings {
             );
         }
         self.limits.check()?;
+        within("ipc.rdma.rails", self.rails, 1..=MAX_RAILS)?;
         within("ipc.rdma.service-level", self.service_level, 0..=15)?;
         // 0 would mean no time-out at all.
         within("ipc.rdma.timeout", self.ack_timeout, 1..=31)?;

@@ -19,6 +19,11 @@ impl Counter {
         self.0.store(self.get() + amount as u64, Ordering::Relaxed);
     }
 
+    /// For a counter that tasks other than the driver add to as well.
+    pub fn add_without_lock(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Ordering::Relaxed);
+    }
+
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
@@ -60,7 +65,7 @@ traffic! {
     bulk_bytes_sent,
     /// Bytes received on the bulk queue pair.
     bulk_bytes_received,
-    /// Bytes on the bulk path that had to be copied into or out of registered memory.
+    /// Bytes of large values that had to be copied into or out of registered memory.
     bulk_bytes_copied,
     /// Pieces of large values that went as frames, because one end had no pool buffer.
     bulk_declines,
@@ -85,6 +90,22 @@ impl Counters {
     }
 }
 
+#[derive(Default)]
+pub(crate) struct RailCounters {
+    pub sent: Counter,
+    pub received: Counter,
+}
+
+/// The large values that one [`Rail`](crate::Rail) has carried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RailTraffic {
+    /// Its part of [`Traffic::bulk_bytes_sent`].
+    pub bulk_bytes_sent: u64,
+    /// Its part of [`Traffic::bulk_bytes_received`].
+    pub bulk_bytes_received: u64,
+}
+
 /// Where a connection is in its life.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -105,6 +126,8 @@ pub struct ConnectionStats {
     pub state: ConnectionState,
     /// What it has carried.
     pub traffic: Traffic,
+    /// In the order of [`RdmaPath::rails`](crate::RdmaPath::rails).
+    pub rails: Vec<RailTraffic>,
     /// The memory that it keeps locked, with an estimate for the card's own queues.
     pub registered_bytes: usize,
 }
@@ -119,7 +142,11 @@ pub struct Stats {
     pub connections: Vec<ConnectionStats>,
     /// How many connections have fallen back to TCP, by cause.
     pub fallbacks: HashMap<ErrorKind, u64>,
-    /// Memory locked for connections and for the pool.
+    /// How often the RDMA path to a peer has become worse than it could be, as by losing a rail.
+    pub paths_degraded: u64,
+    /// How often such a path has become whole again.
+    pub paths_restored: u64,
+    /// Memory locked for connections, for the pool and for [regions](crate::Region).
     pub registered_bytes: usize,
     /// The part of that in the pool of bulk buffers.
     pub pool_bytes: usize,
@@ -135,16 +162,22 @@ pub struct Stats {
 pub(crate) struct Monitor {
     pub info: ConnectionInfo,
     pub counters: Arc<Counters>,
+    pub rails: Vec<Arc<RailCounters>>,
     pub registered_bytes: usize,
 }
 
 impl Monitor {
     pub fn snapshot(&self) -> ConnectionStats {
         let draining = self.counters.is_draining();
+        let traffic_of = |rail: &Arc<RailCounters>| RailTraffic {
+            bulk_bytes_sent: rail.sent.get(),
+            bulk_bytes_received: rail.received.get(),
+        };
         ConnectionStats {
             info: self.info.clone(),
             state: if draining { ConnectionState::Draining } else { ConnectionState::Open },
             traffic: Traffic::default().plus(&self.counters),
+            rails: self.rails.iter().map(traffic_of).collect(),
             registered_bytes: self.registered_bytes,
         }
     }

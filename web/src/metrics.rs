@@ -111,6 +111,16 @@ impl Scrape {
             stats.fallbacks.iter().map(|(cause, &count)| (format!("{cause:?}"), count)),
         )?;
         self.plain(
+            "rdma_paths_degraded_total",
+            "Times that the path to a peer has become worse than it could be, as by losing a rail",
+            stats.paths_degraded,
+        )?;
+        self.plain(
+            "rdma_paths_restored_total",
+            "Times that such a path has become whole again",
+            stats.paths_restored,
+        )?;
+        self.plain(
             "rdma_registered_bytes",
             "Memory that is locked for RDMA",
             stats.registered_bytes as u64,

@@ -1,6 +1,7 @@
 //! `bench`: measures calls, the namenode and files, all through the public API.
 
 mod cluster;
+pub mod pairs;
 mod rpc;
 mod service;
 mod stream;
@@ -55,7 +56,7 @@ pub struct Place {
     json: bool,
 }
 
-#[derive(Debug, Clone, Args)]
+#[derive(Debug, Clone, Default, Args)]
 pub struct Load {
     /// The server, as HOST:PORT
     address: String,
@@ -95,6 +96,11 @@ pub struct Load {
 }
 
 impl Load {
+    /// Echoes, with one call for each caller.
+    fn new(address: &str, size: u32, callers: u32) -> Self {
+        Self { address: address.to_owned(), size, callers, calls: callers, ..Self::default() }
+    }
+
     /// Untimed calls come first, so that buffers are registered and pages touched.
     fn warm_up_calls(&self) -> u32 {
         (self.calls / 10).min(100)

@@ -22,15 +22,15 @@ enum Figures {
 }
 
 #[derive(Serialize)]
-struct CallFigures {
+pub struct CallFigures {
     transport: String,
     size: u32,
-    p50_us: f64,
-    p99_us: f64,
+    pub p50_us: f64,
+    pub p99_us: f64,
     mean_us: f64,
-    calls_per_s: f64,
+    pub calls_per_s: f64,
     /// Of the requests' payload.
-    mib_per_s: f64,
+    pub mib_per_s: f64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     histogram: Vec<Bucket>,
 }
@@ -143,7 +143,7 @@ impl Caller {
     }
 }
 
-async fn run(
+pub async fn run(
     endpoint: &Endpoint,
     clients: &[BenchClient],
     transport: String,

@@ -3,9 +3,12 @@
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use verbline_conf::Config;
-use verbline_rpc::{Bulk, Endpoint, Streaming};
+use verbline_rpc::{Bulk, Endpoint, Region, Streaming};
 
 use crate::process::StopSignals;
+
+/// That `Endpoint::buffer` gives from registered memory.
+const LARGEST_BUFFER: u32 = 1 << 20;
 
 #[verbline_rpc::service(name = "bench")]
 pub trait Bench {
@@ -60,6 +63,12 @@ impl Bench for Target {
 
 /// In registered memory, where there is any.
 pub fn random_payload(endpoint: &Endpoint, size: u32) -> Bulk {
+    if size > LARGEST_BUFFER
+        && let Some(mut payload) = Region::new(vec![0; size as usize]).try_write()
+    {
+        fastrand::fill(&mut payload);
+        return payload.freeze();
+    }
     let mut payload = endpoint.buffer(size as usize);
     payload.resize(size as usize, 0);
     fastrand::fill(&mut payload);

@@ -14,8 +14,8 @@ use super::{Load, mebibytes};
 pub struct Figures {
     transport: String,
     size: u32,
-    items_per_s: f64,
-    mib_per_s: f64,
+    pub items_per_s: f64,
+    pub mib_per_s: f64,
 }
 
 impl Figures {

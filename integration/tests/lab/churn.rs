@@ -76,22 +76,19 @@ async fn churn(lab: &Lab, endpoint: &Endpoint, count: usize, random: &mut fastra
             }
             0 => echo(&endpoint.connect(SERVER).await.unwrap(), 100).await.unwrap(),
             1 => die_in_mid_call(endpoint).await,
-            // Mostly late, when the server has made its queue pairs. The last message is spared,
-            // because the client counts as connected once it has sent that.
+            // Mostly late, when the server has made its queue pairs.
             _ => {
                 let earliest = if round % 4 == 0 { 1 } else { whole_handshake - 200 };
-                handshake_through_relay(endpoint, random.u64(earliest..whole_handshake - 80)).await;
+                handshake_through_relay(endpoint, random.u64(earliest..whole_handshake)).await;
             }
         }
     }
 }
 
 /// By the library's counters, by `rdma resource`, and the count of descriptors.
-async fn holdings(server: &Process, probe: &ProbeClient) -> (Holdings, String) {
-    let outside = server
-        .host
-        .run(format!("rdma resource show rxe0; ls /proc/{}/fd | wc -l", server.id))
-        .await;
+pub async fn holdings(server: &Process, probe: &ProbeClient) -> (Holdings, String) {
+    let outside =
+        server.host.run(format!("rdma resource show; ls /proc/{}/fd | wc -l", server.id)).await;
     (probe.holdings().await.unwrap(), outside)
 }
 
@@ -119,7 +116,7 @@ lab_tests!(
         let settled = Holdings {
             connections: 1,
             queue_pairs: 2,
-            regions: 4,
+            regions: 5,
             registered_bytes: 3 * MIB + (124 << 10),
             held_calls: 0,
         };

@@ -107,10 +107,10 @@ lab_tests!(
         for guest in &lab.guests[..2] {
             Lab::tamper(guest, "rdma link add rxe2 type rxe netdev eth1").await;
         }
-        let server = start_server(&lab.guests[1], "").await;
-        let endpoint = Lab::endpoint().build().unwrap();
+        let server = start_server(&lab.guests[1], "ipc.rdma.device=rxe0,rxe2").await;
+        let endpoint = Lab::endpoint().device("rxe0,rxe2".parse().unwrap()).build().unwrap();
+        let connection = endpoint.connect(SERVER).await.unwrap();
         for guest in &lab.guests[..2] {
-            let connection = endpoint.connect(SERVER).await.unwrap();
             assert_eq!(port_in_use(&connection).await, "rxe0:1");
             // The command ends only once no program holds the device.
             let remove = Lab::tamper(guest, "rdma link delete rxe0");
@@ -122,8 +122,8 @@ lab_tests!(
             );
             assert_eq!(port_in_use(&connection).await, "rxe2:1");
             Lab::tamper(guest, "rdma link add rxe0 type rxe netdev eth0").await;
+            until_equal(async || port_in_use(&connection).await, "rxe0:1".into()).await;
         }
-        assert_eq!(port_in_use(&endpoint.connect(SERVER).await.unwrap()).await, "rxe0:1");
         server.logged("RDMA device rxe0 failed or was removed").await;
     }
 

@@ -22,6 +22,7 @@ mod host;
 mod launch;
 mod paths;
 mod ports;
+mod rails;
 mod seals;
 
 use verbline_integration::{Host, PATIENCE, Process, assert_mentions, random_bytes};
@@ -32,6 +33,13 @@ const SERVER: &str = "203.0.113.2:9000";
 
 async fn start_server(guest: &Host, settings: &str) -> Process {
     guest.serve(format!("lab-server {settings}")).await
+}
+
+fn drop_on_input(packets: &str) -> String {
+    format!(
+        "nft -f - <<<'table inet fault {{ chain input {{ type filter hook input priority 0; \
+         {packets} drop; }}; }}'"
+    )
 }
 
 #[track_caller]

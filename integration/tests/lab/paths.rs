@@ -5,14 +5,7 @@ use std::time::Instant;
 use verbline_integration::{Lab, MIB, assert_mentions};
 use verbline_rpc::{CheckStatus, ErrorKind, Transport};
 
-use crate::{SERVER, assert_diagnosis, echo, start_server, working_path};
-
-fn drop_on_input(packets: &str) -> String {
-    format!(
-        "nft -f - <<<'table inet fault {{ chain input {{ type filter hook input priority 0; \
-         {packets} drop; }}; }}'"
-    )
-}
+use crate::{SERVER, assert_diagnosis, drop_on_input, echo, start_server, working_path};
 
 lab_tests!(
     async fn a_client_that_cannot_reach_rtr_gets_a_diagnosis_and_the_server_goes_on(lab: Lab) {

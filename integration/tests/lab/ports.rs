@@ -32,7 +32,7 @@ lab_tests!(
         assert_mentions(
             table,
             &[
-                "rxe0:1  ACTIVE  Ethernet  eth0       1024  RoCE v2, GID 1 192.0.2.1  chosen",
+                "rxe0:1  ACTIVE  Ethernet  eth0       1024  RoCE v2, GID 1 192.0.2.1  2.5 Gbit/s  -     chosen",
                 "rxe1:1  DOWN    Ethernet  dead0",
             ],
         );

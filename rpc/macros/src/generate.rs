@@ -273,6 +273,12 @@ fn client(service: &Service) -> TokenStream {
                 Self(self.0.with_metadata(key, value))
             }
 
+            /// A client whose replies have their `Bulk` values in `region`.
+            #[must_use]
+            pub fn with_destination(&self, region: &#library::Region) -> Self {
+                Self(self.0.with_destination(region))
+            }
+
             #(#methods)*
         }
     }

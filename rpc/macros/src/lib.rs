@@ -12,7 +12,7 @@ use proc_macro::TokenStream;
 ///
 /// - `StoreServer<T>`, which wraps an implementation for `ServerBuilder::add`;
 /// - `StoreClient`, a cheap-to-clone handle with the same methods, and with `new`,
-///   `connection`, `with_timeout` and `with_metadata`.
+///   `connection`, `with_timeout`, `with_metadata` and `with_destination`.
 ///
 /// Each method is `async fn name(&self, …)`, optionally with `&Context` as its first argument.
 /// Arguments and replies are owned types that implement serde's `Serialize` and `Deserialize`.

@@ -1,7 +1,7 @@
 //! Keeps a connection's sessions, and makes more when a call needs them.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
@@ -11,6 +11,7 @@ use tracing::Instrument;
 use super::round::Round;
 use super::servers::{Connectivity, Origin, Servers};
 use super::session::Session;
+use super::upgrade::look_for_a_better_path;
 use crate::handshake::Established;
 use crate::transport::now;
 use crate::{Endpoint, Error, ErrorKind};
@@ -174,8 +175,28 @@ impl Dialer {
     }
 
     pub(super) fn add(self: &Arc<Self>, origin: Origin, established: Established) {
+        self.replace(None, origin, established);
+    }
+
+    /// Adds a session. If it is to replace an `old` one, it is added only if that is still in use.
+    pub(super) fn replace(
+        self: &Arc<Self>,
+        old: Option<&Weak<Session>>,
+        origin: Origin,
+        established: Established,
+    ) {
+        let Established { quality, is_short, .. } = established;
         let session = Session::start(self, established);
+        if is_short {
+            let dialer = Arc::downgrade(self);
+            tokio::spawn(look_for_a_better_path(dialer, Arc::downgrade(&session), origin, quality));
+        }
         let mut servers = self.servers.lock();
+        let is_old =
+            |session: &Arc<Session>| old.is_some_and(|old| Arc::as_ptr(session) == old.as_ptr());
+        if !servers.lose(is_old) && old.is_some() {
+            return;
+        }
         // If it has closed already, its task has found nothing to remove.
         servers.add(origin, session);
         servers.lose(|session| !session.is_open());

@@ -7,6 +7,7 @@ mod outgoing;
 mod round;
 mod servers;
 mod session;
+mod upgrade;
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,7 +28,7 @@ use crate::handshake::Established;
 use crate::intercept::{self, Chain, Interceptor};
 use crate::metadata::Metadata;
 use crate::server::PING;
-use crate::{Bulk, Call, ConnectionInfo, ConnectionStats, Endpoint, Error, Next, Reply};
+use crate::{Bulk, Call, ConnectionInfo, ConnectionStats, Endpoint, Error, Next, Region, Reply};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The wire has 32 bits of milliseconds, which is 49 days.
@@ -46,6 +47,7 @@ pub struct Connection {
     metadata: Metadata,
     interceptors: Option<Chain<Outgoing>>,
     retries: u32,
+    destination: Option<Region>,
     in_back_off: InBackOff,
 }
 
@@ -57,6 +59,7 @@ impl Connection {
             metadata: Metadata::default(),
             interceptors: None,
             retries: 0,
+            destination: None,
             in_back_off: InBackOff::Wait,
         }
     }
@@ -85,6 +88,17 @@ impl Connection {
     #[must_use]
     pub fn with_metadata(&self, key: &str, value: &str) -> Self {
         Self { metadata: self.metadata.with(key, value), ..self.clone() }
+    }
+
+    /// A handle to the same connection whose replies have their [`Bulk`] values in `region`, one
+    /// after the other from its start. Those of 32 KiB or more come first, and are not copied.
+    ///
+    /// A call first waits, within its deadline, until nothing else holds the region. It fails as
+    /// [`TooLarge`](crate::ErrorKind::TooLarge) if the values do not fit. After any failure the
+    /// region may hold part of the reply.
+    #[must_use]
+    pub fn with_destination(&self, region: &Region) -> Self {
+        Self { destination: Some(region.clone()), ..self.clone() }
     }
 
     /// A handle to the same connection whose calls are repeated up to this many times, with a

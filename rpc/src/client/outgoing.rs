@@ -14,6 +14,7 @@ use crate::codec::{self, Form, Payload, Shape, Sources};
 use crate::intercept::Heading;
 use crate::machine::{CallId, Request, Unanswered};
 use crate::metadata::Metadata;
+use crate::region::Destination;
 use crate::transport::now;
 use crate::{Call, Error, ErrorKind, Reply};
 
@@ -60,6 +61,7 @@ struct Replied {
     session: Arc<Session>,
     id: CallId,
     payload: Payload,
+    destination: Option<Destination>,
 }
 
 type ReadReply = dyn FnOnce(&Connection, Replied) -> Result<Reply, Error> + Send;
@@ -77,11 +79,12 @@ impl Connection {
     {
         let mut sources = Sources::new();
         let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
-        if self.retries > 0 || self.interceptors.is_some() {
-            let read = move |connection: &Self, Replied { session, id, payload }| {
-                let value = connection.decode::<R, IS_EVOLVABLE>(method, &session, id, payload)?;
+        if self.retries > 0 || self.interceptors.is_some() || self.destination.is_some() {
+            let read = move |connection: &Self, replied: Replied| {
+                let peer = replied.session.monitor().info.peer_addr;
+                let value = connection.place_and_decode::<R, IS_EVOLVABLE>(method, replied)?;
                 let is_error = is_error(&value);
-                Ok(Reply::new(value, is_error, session.monitor().info.peer_addr))
+                Ok(Reply::new(value, is_error, peer))
             };
             let reply = self.intercept(method, Encoded { payload, sources }, Box::new(read));
             return Box::pin(reply).await?.into_content();
@@ -100,7 +103,7 @@ impl Connection {
             None => Unanswered::Unsent(Box::new(request)),
         };
         let replied = self.try_sessions(unanswered, &mut sources, start + self.timeout);
-        let Replied { session, id, payload } =
+        let Replied { session, id, payload, .. } =
             Box::pin(replied).await.map_err(|error| self.describe("the call of", method, error))?;
         self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload)
     }
@@ -148,7 +151,8 @@ impl Connection {
         let metadata_length = metadata
             .append_to(&mut payload.body)
             .map_err(|error| self.describe("the call of", method, error))?;
-        Ok(Request { method: method.name, metadata_length, is_one_way: method.is_one_way, payload })
+        let is_one_way = method.is_one_way;
+        Ok(Request { method: method.name, metadata_length, is_one_way, payload, destination: None })
     }
 
     #[inline]
@@ -162,7 +166,29 @@ impl Connection {
         let readers = &mut session.readers(id, method.name, reply.streams);
         let nesting = self.dialer.endpoint.limits().nesting;
         codec::decode::<R, IS_EVOLVABLE>(reply, readers, Form::Reply, nesting)
-            .map_err(|error| self.describe("the reply of", method, error).with_may_have_run(true))
+            .map_err(|error| self.bad_reply(method, error))
+    }
+
+    fn place_and_decode<R: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
+        &self,
+        method: &Signature,
+        Replied { session, id, mut payload, destination }: Replied,
+    ) -> Result<R, Error> {
+        let Some(destination) = destination else {
+            return self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload);
+        };
+        let readers = &mut session.readers(id, method.name, payload.streams);
+        let nesting = self.dialer.endpoint.limits().nesting;
+        let placed = codec::place_attachments(&mut payload.attachments, &destination);
+        let decode = || codec::decode::<R, IS_EVOLVABLE>(payload, readers, Form::Reply, nesting);
+        placed
+            .and_then(|_| codec::place_small_values(&destination, decode))
+            .map_err(|error| self.bad_reply(method, error))
+    }
+
+    #[cold]
+    fn bad_reply(&self, method: &Signature, error: Error) -> Error {
+        self.describe("the reply of", method, error).with_may_have_run(true)
     }
 
     /// Makes the call inside any interceptors. Only `read` knows the type of its reply.
@@ -205,8 +231,7 @@ impl Connection {
         let mut failures = 0;
         loop {
             let spare = (failures < self.retries).then(|| request.clone());
-            let unsent = Unanswered::Unsent(Box::new(request));
-            let error = match self.try_sessions(unsent, &mut sources, deadline).await {
+            let error = match self.try_once(request, &mut sources, deadline).await {
                 Ok(replied) => return Ok(replied),
                 Err(error) => error,
             };
@@ -227,6 +252,23 @@ impl Connection {
         }
     }
 
+    async fn try_once(
+        &self,
+        mut request: Request,
+        sources: &mut Sources,
+        deadline: Instant,
+    ) -> Result<Replied, Error> {
+        let mut destination = None;
+        if let Some(region) = self.destination.as_ref().filter(|_| !request.is_one_way) {
+            let time_left = deadline.saturating_duration_since(now());
+            destination = Some(region.as_destination(time_left).await?);
+        }
+        request.destination = destination.as_ref().map(Destination::downgrade);
+        let unsent = Unanswered::Unsent(Box::new(request));
+        let replied = self.try_sessions(unsent, sources, deadline).await?;
+        Ok(Replied { destination, ..replied })
+    }
+
     /// Finds a session, and makes the call there, for as long as none has taken it.
     async fn try_sessions(
         &self,
@@ -240,7 +282,9 @@ impl Connection {
             let now = now();
             let time_left = deadline.saturating_duration_since(now);
             match session.call(*request, sources, now, time_left).await {
-                Ok((id, payload)) => return Ok(Replied { session, id, payload }),
+                Ok((id, payload)) => {
+                    return Ok(Replied { session, id, payload, destination: None });
+                }
                 Err(again) => unanswered = again,
             }
         }

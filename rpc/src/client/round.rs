@@ -10,7 +10,7 @@ use futures_util::stream::FuturesUnordered;
 
 use super::dialer::{Dialer, Target};
 use super::servers::{Origin, RoundPlan};
-use crate::handshake::{self, Established, Trail};
+use crate::handshake::{self, Aim, Established, Trail};
 use crate::settings::invalid;
 use crate::{Endpoint, Error, ErrorKind};
 
@@ -107,7 +107,7 @@ impl Round {
     async fn connect(&self, name: &str, origin: Origin) -> Result<(Origin, Established), Error> {
         let trail = &mut Trail::default();
         let established =
-            handshake::connect(&self.endpoint.0, name, &[origin.address], trail).await?;
+            handshake::connect(&self.endpoint.0, name, &[origin.address], Aim::Best, trail).await?;
         Ok((origin, established))
     }
 

@@ -10,6 +10,7 @@ use serde::{Serialize, Serializer};
 
 use super::evolvable::parcels;
 use super::handover::{self, BULK, LARGE_BULK, Parcel};
+use super::placing::small_value;
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
 
@@ -83,7 +84,7 @@ impl<'de> Visitor<'de> for BulkVisitor {
 
     #[inline]
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Bulk, E> {
-        Ok(Bulk::copy_from_slice(bytes))
+        Ok(small_value(bytes))
     }
 
     fn visit_byte_buf<E: de::Error>(self, bytes: Vec<u8>) -> Result<Bulk, E> {

@@ -12,6 +12,7 @@ mod evolvable;
 mod guard;
 mod handover;
 mod payload;
+mod placing;
 mod recorder;
 mod shape;
 mod stream;
@@ -24,6 +25,7 @@ pub(crate) use errors::too_large;
 pub(crate) use payload::{
     BatchReader, MAX_ATTACHMENTS, MAX_STREAMS, Payload, ReaderSlot, counted_size,
 };
+pub(crate) use placing::{place_attachments, place_small_values};
 pub use shape::Shape;
 #[cfg(any(test, fuzzing))]
 pub(crate) use value::EVOLVABLE;

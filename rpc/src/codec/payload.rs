@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::task::{Context, Poll};
 
 use super::shape::Shape;
+use crate::region::Destination;
 use crate::{Bulk, Error};
 
 /// Keeps the list of lengths within a message's first frame. Further values go in the body.
@@ -109,7 +110,14 @@ pub(crate) type ReaderSlot = Option<Box<dyn BatchReader>>;
 /// The receiving end of a stream, whatever the type of its items.
 pub(crate) trait BatchReader: Send {
     /// The next batch; then `None` at the end, or why the stream broke.
-    fn poll_batch(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Payload, Error>>>;
+    fn poll_batch(
+        &mut self,
+        context: &mut Context<'_>,
+        destination: Option<&Destination>,
+    ) -> Poll<Option<Result<Payload, Error>>>;
+
+    /// Counts bytes of large values that had arrived before they had a destination.
+    fn count_copied(&self, bytes: usize);
 
     /// How deeply an item may nest.
     fn nesting(&self) -> usize;

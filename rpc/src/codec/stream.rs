@@ -5,10 +5,8 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use futures_util::Stream;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Visitor};
 use serde::ser::{self, Serialize, Serializer};
 
@@ -17,8 +15,10 @@ use super::errors;
 use super::evolvable::parcels;
 use super::handover::{self, Parcel, STREAM};
 use super::payload::BatchReader;
+use super::placing::{place_attachments, place_small_values};
 use super::value::{COMPACT, EVOLVABLE, decode_item, encode_item};
-use crate::streaming::Items;
+use crate::region::Destination;
+use crate::streaming::{Items, ReceivedItems};
 use crate::{Error, ErrorKind, Streaming};
 
 const ONLY_IN_CALLS: &str = "a `Streaming` can only be part of a call's arguments or reply";
@@ -55,7 +55,7 @@ struct Encoder<T, const IS_EVOLVABLE: bool>(Items<T>);
 impl<T: Serialize, const IS_EVOLVABLE: bool> Source for Encoder<T, IS_EVOLVABLE> {
     fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Filled {
         loop {
-            let pushed = match self.0.as_mut().poll_next(context) {
+            let pushed = match self.0.poll_next(context, None) {
                 Poll::Pending => return Filled::Pending,
                 Poll::Ready(None) => return Filled::Ended(Ok(())),
                 Poll::Ready(Some(Ok(item))) => batch.push(|out, beside, limit| {
@@ -119,21 +119,24 @@ struct Decoder<T, const IS_EVOLVABLE: bool> {
 impl<T: Serialize + DeserializeOwned + 'static, const IS_EVOLVABLE: bool> Decoder<T, IS_EVOLVABLE> {
     fn start(batches: Box<dyn BatchReader>) -> Streaming<T> {
         let nesting = batches.nesting();
-        Streaming::from_items(Box::pin(Self { batches, nesting, batch: None, item: PhantomData }))
+        let decoder = Self { batches, nesting, batch: None, item: PhantomData };
+        Streaming::from_items(Items::Received(Box::new(decoder)))
     }
 }
 
-impl<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool> Stream
+impl<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool> ReceivedItems<T>
     for Decoder<T, IS_EVOLVABLE>
 {
-    type Item = Result<T, Error>;
-
-    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { batches, nesting, batch, .. } = self.get_mut();
+    fn poll_next(
+        &mut self,
+        context: &mut Context<'_>,
+        destination: Option<&Destination>,
+    ) -> Poll<Option<Result<T, Error>>> {
+        let Self { batches, nesting, batch, .. } = self;
         batch.take_if(|unpacker| unpacker.is_empty());
         let unpacker = match batch {
             Some(unpacker) => unpacker,
-            None => match ready!(batches.poll_batch(context)) {
+            None => match ready!(batches.poll_batch(context, destination)) {
                 Some(Ok(payload)) => batch.insert(Unpacker::new(payload)),
                 Some(Err(error)) => return Poll::Ready(Some(Err(batches.describe(error)))),
                 None => return Poll::Ready(None),
@@ -142,7 +145,15 @@ impl<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool> Stream
         let Some((body, attachments)) = unpacker.next() else {
             return Poll::Ready(Some(Err(bad_item(&**batches, errors::cut_short()))));
         };
-        let item = decode_item::<T, IS_EVOLVABLE>(body, attachments, *nesting);
+        let decode =
+            |attachments: &mut [_]| decode_item::<T, IS_EVOLVABLE>(body, attachments, *nesting);
+        let item = match destination {
+            None => decode(attachments),
+            Some(destination) => place_attachments(attachments, destination).and_then(|copied| {
+                batches.count_copied(copied);
+                place_small_values(destination, || decode(attachments))
+            }),
+        };
         Poll::Ready(Some(item.map_err(|error| bad_item(&**batches, error))))
     }
 }

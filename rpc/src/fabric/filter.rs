@@ -28,6 +28,24 @@ impl DeviceFilter {
     pub(crate) fn names_a_device(&self) -> bool {
         !self.named.is_empty()
     }
+
+    /// Whether the name of a device is enough to leave it out. `all` has every device's name; any
+    /// other entry may be an interface of this one.
+    pub(crate) fn rules_out(&self, device: &str, all: &[&str]) -> bool {
+        let is_another = |name: &Name| name.text != device && all.contains(&&*name.text);
+        self.excluded.iter().any(|name| name.text == device && name.port.is_none())
+            || (self.names_a_device() && self.named.iter().all(is_another))
+    }
+
+    /// Whether a port may be used, as far as can be told without its GIDs.
+    pub(crate) fn admits(&self, device: &str, port: u8, interface: Option<&str>) -> bool {
+        let matches = |name: &Name| {
+            (name.text == device && name.port.is_none_or(|number| number == port))
+                || name.is_interface(interface)
+        };
+        !self.excluded.iter().any(matches)
+            && (!self.names_a_device() || self.named.iter().any(matches))
+    }
 }
 
 impl Name {

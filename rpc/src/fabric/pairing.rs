@@ -1,14 +1,11 @@
-//! Matches a client's candidates with a server's, and describes the path between a pair.
+//! Which of a client's candidates can talk to which of a server's, and why a path between two fails.
 
 use std::fmt;
 
-use super::select::PARTITION_BITS;
-use super::{Candidate, GidKind, LinkLayer};
+use super::usability::PARTITION_BITS;
+use super::{Candidate, GidKind, LinkLayer, Rate, Standing};
 use crate::verbs::{Destination, GlobalRoute};
 use crate::{Error, ErrorKind};
-
-/// Pairs of ports tried for one connection, time allowing.
-pub(crate) const MAX_ATTEMPTS: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Side {
@@ -64,42 +61,30 @@ fn mismatch(client: &Candidate, server: &Candidate) -> Option<Mismatch> {
     }
 }
 
-/// The indexes of the candidates to try, best first and never empty; or the diagnosis.
-pub(crate) fn pairs(
-    client: &[Candidate],
-    server: &[Candidate],
-) -> Result<Vec<(usize, usize)>, Error> {
-    let all =
-        || (0..client.len()).flat_map(|left| (0..server.len()).map(move |right| (left, right)));
-    let mut found: Vec<_> =
-        all().filter(|&(left, right)| mismatch(&client[left], &server[right]).is_none()).collect();
-    // Among equals, a later try avoids the ports that have failed: there is time for few.
-    for next in 0..found.len().min(MAX_ATTEMPTS) {
-        let (tried, rest) = found.split_at_mut(next);
-        let cost = |&(left, right): &(usize, usize)| {
-            let (left, right) = (&client[left], &server[right]);
-            let reuse = |&(old_left, old_right): &(usize, usize)| {
-                usize::from(left.is_on_port_of(&client[old_left]))
-                    + usize::from(right.is_on_port_of(&server[old_right]))
-            };
-            (
-                left.gid.is_last_resort(),
-                !left.gid.shares_subnet_with(&right.gid),
-                tried.iter().map(reuse).sum::<usize>(),
-            )
-        };
-        let best = (0..rest.len()).min_by_key(|&index| cost(&rest[index])).unwrap_or(0);
-        rest[..=best].rotate_right(1);
+pub(super) fn can_talk(client: &Candidate, server: &Candidate) -> bool {
+    mismatch(client, server).is_none()
+}
+
+/// The diagnosis of the pair that comes nearest.
+pub(super) fn why_none_can_talk(
+    clients: &[Candidate],
+    servers: &[Candidate],
+    is_wanted: impl Fn(&Candidate, &Candidate) -> bool,
+) -> Error {
+    let all = clients.iter().flat_map(|client| servers.iter().map(move |server| (client, server)));
+    let nearest = all
+        .filter(|(client, server)| is_wanted(client, server))
+        .rev()
+        .max_by_key(|(client, server)| mismatch(client, server));
+    nearest
+        .and_then(|(client, server)| Pair::new(client.clone(), server.clone()).err())
+        .unwrap_or_else(|| Error::new(ErrorKind::NoSuchPort, "those RDMA ports are not offered"))
+}
+
+impl fmt::Display for Pair {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} to {}", self.client, self.server)
     }
-    found.truncate(MAX_ATTEMPTS);
-    if !found.is_empty() {
-        return Ok(found);
-    }
-    let nearest = all().rev().max_by_key(|&(left, right)| mismatch(&client[left], &server[right]));
-    let Some((left, right)) = nearest else {
-        return Err(Error::violation("it offered RDMA without a port"));
-    };
-    Pair::new(client[left].clone(), server[right].clone()).map(|_| found)
 }
 
 impl Pair {
@@ -159,6 +144,15 @@ impl Pair {
         self.client.mtu.min(self.server.mtu)
     }
 
+    pub fn rate(&self) -> Rate {
+        self.client.rate.min(self.server.rate)
+    }
+
+    /// Such as `mlx5_0:1 to mlx5_1:1 at 200 Gbit/s`.
+    pub fn summary(&self) -> String {
+        format!("{} to {} at {}", self.client.port_name(), self.server.port_name(), self.rate())
+    }
+
     /// How `side` addresses the other end. RoCE always needs a global route; InfiniBand only
     /// where a port demands one.
     pub fn destination(&self, side: Side, service_level: u8, traffic_class: u8) -> Destination {
@@ -194,7 +188,7 @@ impl Pair {
             ErrorKind::NoRoute,
             format_args!("the {side} has no RDMA route from {from} to {to}: {cause}"),
         );
-        let error = self.describe(error);
+        let error = self.suspect_arp(self.describe(error));
         match (own.kind, &own.interface) {
             (GidKind::InfiniBand, _) => {
                 error.advice("check with ibping that the two ports reach each other")
@@ -215,7 +209,7 @@ impl Pair {
                 "TCP works but RDMA does not: a small message from the {side} did not get through"
             ),
         );
-        self.describe(error.fact(cause)).advice(match self.client.gid.kind {
+        self.suspect_arp(self.describe(error.fact(cause))).advice(match self.client.gid.kind {
             GidKind::RoceV2 => {
                 "let UDP port 4791 through the firewalls of both hosts and the switches between \
                  them"
@@ -229,6 +223,33 @@ impl Pair {
                  ipc.rdma.service-level is allowed there"
             }
         })
+    }
+
+    /// Linux answers ARP for an address on every interface in its subnet, and routes by the first.
+    fn suspect_arp(&self, error: Error) -> Error {
+        let is_shared = |&side: &Side| self.at(side).gid.standing == Standing::OnSharedSubnet;
+        let Some(side) = [Side::Client, Side::Server].into_iter().find(is_shared) else {
+            return error;
+        };
+        let address = self.at(side).gid.address();
+        error
+            .fact(format_args!(
+                "the {side} has another interface in the subnet of {address}, which can answer ARP \
+                 for it and take its packets"
+            ))
+            .advice(format_args!(
+                "on the {side}, `sysctl net.ipv4.conf.all.arp_ignore=1 \
+                 net.ipv4.conf.all.arp_announce=2 net.ipv4.conf.all.rp_filter=2`, and source \
+                 routing: `ip rule add from {address} table N`, with that interface's routes in N"
+            ))
+    }
+
+    /// The attempt had got nowhere when another was chosen.
+    pub fn stalled(&self) -> Error {
+        let text =
+            format!("nothing got through from {}, while another pair worked", self.summary());
+        self.suspect_arp(self.describe(Error::new(ErrorKind::PathBlocked, text)))
+            .advice("run `verbline doctor HOST:PORT`, which tries every pair to its end")
     }
 
     /// A small message passed, but a full packet from `side` did not.

@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use serde::Serialize;
 
+use super::Rate;
+
 /// The packet sizes that RDMA knows.
 pub(crate) const MTUS: [u16; 5] = [256, 512, 1024, 2048, 4096];
 
@@ -14,6 +16,9 @@ pub(crate) struct Device {
     pub family: DeviceFamily,
     /// The ports, or why the device cannot be opened or queried.
     pub ports: Result<Vec<Port>, String>,
+    /// The numbers of other ports, each with why it cannot be queried.
+    pub failed_ports: Vec<(u8, String)>,
+    pub numa_node: Option<u16>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,9 +35,14 @@ pub(crate) struct Port {
     pub state: PortState,
     pub link_layer: LinkLayer,
     pub interface: Option<String>,
+    /// Those of IP over InfiniBand. On Ethernet, the GIDs are the addresses.
+    pub addresses: Vec<IpAddr>,
+    pub rate: Rate,
     pub mtu: u16,
     /// Some RoCE cards report one too, so it says nothing about the link layer.
     pub lid: u16,
+    /// The LID of the subnet manager.
+    pub manager_lid: u16,
     pub needs_global_route: bool,
     /// By index; InfiniBand only.
     pub partition_keys: Vec<u16>,
@@ -94,9 +104,24 @@ pub(crate) struct Gid {
     pub interface: Option<String>,
     /// The length of the subnet's prefix within the 128 bits, if it is known.
     pub prefix_length: Option<u8>,
+    pub standing: Standing,
 }
 
+/// How a GID stands to the addresses of this network namespace.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Own = 0,
+    /// Another interface has an address in the same subnet, and may answer ARP for this one.
+    OnSharedSubnet = 1,
+    /// It is another namespace's, on a card that several share.
+    Foreign = 2,
+}
+
+impl Standing {
+    pub const ALL: [Self; 3] = [Self::Own, Self::OnSharedSubnet, Self::Foreign];
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum GidKind {
     InfiniBand,
     RoceV1,
@@ -133,11 +158,19 @@ impl Gid {
         }
     }
 
+    pub fn is_link_local(&self) -> bool {
+        self.family() == Family::LinkLocal
+    }
+
+    pub fn can_be_routed(&self) -> bool {
+        self.kind == GidKind::RoceV2 && !self.is_link_local()
+    }
+
     /// Link-local and v1 GIDs cannot cross a router, and often miss the fabric's lossless class.
     pub(super) fn is_last_resort(&self) -> bool {
         match self.kind {
             GidKind::InfiniBand => false,
-            GidKind::RoceV2 => self.family() == Family::LinkLocal,
+            GidKind::RoceV2 => self.is_link_local(),
             GidKind::RoceV1 => true,
         }
     }

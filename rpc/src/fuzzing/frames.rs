@@ -56,7 +56,8 @@ impl Application {
 
     fn work<R: Role>(&mut self, machine: &mut Machine<R>) {
         for &reader in &self.readers {
-            while let Poll::Ready(Some(Ok(batch))) = machine.poll_batch(reader, Waker::noop()) {
+            while let Poll::Ready(Some(Ok(batch))) = machine.poll_batch(reader, Waker::noop(), None)
+            {
                 self.received += batch.length();
             }
         }

@@ -5,14 +5,16 @@ mod frames;
 
 use std::collections::BTreeMap;
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use futures_util::{FutureExt, StreamExt};
 use serde::{Deserialize, Serialize};
 
 pub use self::frames::frames;
 use crate::codec::{self, BatchReader, COMPACT, EVOLVABLE, Form, Payload};
-use crate::fabric::{self, Pair, Side};
+use crate::fabric::{self, Goal, Hints, History, Offering, Pair, Search, Side};
 use crate::handshake::message::Message;
+use crate::region::Destination;
 use crate::{Bulk, Error, Streaming};
 
 const NESTING: usize = 64;
@@ -23,12 +25,16 @@ pub fn handshake(bytes: &[u8]) {
     // Not compared, because long text is cut when it is sent.
     assert!(Message::decode(&message.encode()).is_ok());
     if let Message::Terms(terms) = message
-        && let Ok(ports) = terms.ports
+        && let Ok(Offering { candidates, .. }) = terms.ports
     {
-        let (clients, servers) = ports.split_at(ports.len() / 2);
-        for (client, server) in fabric::pairs(clients, servers).unwrap_or_default() {
-            let pair = Pair::new(clients[client].clone(), servers[server].clone())
-                .expect("`pairs` returns only pairs that match");
+        let (clients, servers) = candidates.split_at(candidates.len() / 2);
+        let now = Instant::now();
+        let hints = Hints { history: &History::default(), now, route_sources: &[] };
+        let choices = fabric::rank(clients, servers, &hints, |_, _| true).unwrap_or_default();
+        let count = choices.len();
+        let search = Search::new((clients, servers), choices, Goal::EveryPair, 1, (now, now));
+        for Pair { client, server } in (0..count).map(|place| search.pair(place)) {
+            let pair = Pair::new(client, server).expect("only pairs that match are ranked");
             assert!(fabric::MTUS.contains(&pair.destination(Side::Client, 0, 0).mtu));
         }
     }
@@ -65,7 +71,13 @@ fn decode(payload: Payload) -> Result<Value, Error> {
 struct OneBatch(Option<Payload>);
 
 impl BatchReader for OneBatch {
-    fn poll_batch(&mut self, _: &mut Context<'_>) -> Poll<Option<Result<Payload, Error>>> {
+    fn count_copied(&self, _: usize) {}
+
+    fn poll_batch(
+        &mut self,
+        _: &mut Context<'_>,
+        _: Option<&Destination>,
+    ) -> Poll<Option<Result<Payload, Error>>> {
         Poll::Ready(self.0.take().map(Ok))
     }
 

@@ -11,10 +11,14 @@ use super::stranger;
 use crate::fabric::Side;
 use crate::memory::Size;
 use crate::seal::{self, Ciphers, Keys};
+use crate::wire::Reader;
 use crate::{Error, ErrorKind};
 
 /// Ends in a line break so that an HTTP server answers at once, and so gives itself away.
 pub(super) const MAGIC: &[u8; 10] = b"VERBLINE\r\n";
+
+/// The bytes of a message's length.
+const LENGTH: usize = 4;
 
 pub(super) struct Channel {
     stream: TcpStream,
@@ -22,6 +26,8 @@ pub(super) struct Channel {
     size_limit: usize,
     has_sent: bool,
     has_received: bool,
+    /// What has come of the next message, with its length.
+    partial: Vec<u8>,
     /// With the socket's own ciphers.
     keys: Option<(Keys, Ciphers)>,
 }
@@ -33,7 +39,15 @@ pub(super) fn framed(first: bool, body: &[u8]) -> Vec<u8> {
 
 impl Channel {
     pub fn new(stream: TcpStream, side: Side, size_limit: usize) -> Self {
-        Self { stream, side, size_limit, has_sent: false, has_received: false, keys: None }
+        Self {
+            stream,
+            side,
+            size_limit,
+            has_sent: false,
+            has_received: false,
+            partial: Vec::new(),
+            keys: None,
+        }
     }
 
     pub fn into_parts(self) -> (TcpStream, Option<(Keys, Ciphers)>) {
@@ -64,7 +78,7 @@ impl Channel {
         cause
     }
 
-    /// The next message; a refusal becomes its error.
+    /// The next message; a refusal becomes its error. Cancel-safe after the first.
     pub async fn receive(&mut self) -> Result<Message, Error> {
         self.receive_with_bytes().await.map(|(message, _)| message)
     }
@@ -73,7 +87,8 @@ impl Channel {
         if !self.has_received {
             self.read_magic().await?;
         }
-        let length = self.stream.read_u32_le().await.map_err(|error| self.lost(&error))? as usize;
+        self.read_up_to(LENGTH).await?;
+        let length = Reader::new(&self.partial).u32()? as usize;
         if length > self.size_limit {
             let text = format!(
                 "the {} sent a handshake message of {length} bytes, but the {}'s \
@@ -84,8 +99,9 @@ impl Channel {
             );
             return Err(self.refuse(Error::new(ErrorKind::TooLarge, text)).await);
         }
-        let mut bytes = vec![0; length];
-        self.stream.read_exact(&mut bytes).await.map_err(|error| self.lost(&error))?;
+        self.read_up_to(LENGTH + length).await?;
+        let mut bytes = self.partial.split_off(LENGTH);
+        self.partial.clear();
         if let Some((_, ciphers)) = &mut self.keys {
             let length = ciphers.receiving.open_tagged(&mut bytes)?.len();
             bytes.truncate(length);
@@ -95,6 +111,18 @@ impl Channel {
             Message::Refusal(cause) => Err(cause),
             message => Ok((message, bytes)),
         }
+    }
+
+    async fn read_up_to(&mut self, length: usize) -> Result<(), Error> {
+        while let Some(missing @ 1..) = length.checked_sub(self.partial.len()) {
+            self.partial.reserve(missing);
+            match (&mut self.stream).take(missing as u64).read_buf(&mut self.partial).await {
+                Ok(0) => return Err(self.lost(&io::ErrorKind::UnexpectedEof.into())),
+                Ok(_) => {}
+                Err(error) => return Err(self.lost(&error)),
+            }
+        }
+        Ok(())
     }
 
     /// Stops at the first wrong byte: some strangers send less than a magic and then wait.

@@ -2,21 +2,22 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::sync::Arc;
 
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::{Instant, timeout_at};
 
-use super::attempt::{Attempt, Failure, Proven};
+use super::attempt::Failure;
 use super::channel::Channel;
 use super::greeting::greet;
+use super::leading::{Aim, Leader};
 use super::message::{Message, Terms};
 use super::{
-    Choice, Established, Outcome, Step, Trail, addresses, lacks_rdma, no_fallback, own_terms,
-    time_for_rdma,
+    Established, Outcome, Step, Trail, addresses, lacks_rdma, no_fallback, own_terms, time_for_rdma,
 };
 use crate::endpoint::Shared;
-use crate::fabric::{self, Device, Pair, Side};
+use crate::fabric::{PairReport, RemarkKind, Side};
+use crate::host::Survey;
 use crate::settings::invalid;
 use crate::{Error, ErrorKind};
 
@@ -49,29 +50,75 @@ pub(crate) async fn connect(
     endpoint: &Shared,
     address: &str,
     resolved: &[SocketAddr],
+    aim: Aim<'_>,
     trail: &mut Trail,
 ) -> Result<Established, Error> {
-    let devices = endpoint.survey().await;
+    let survey = endpoint.survey().await;
     let limit = endpoint.settings.limits.handshake_time;
     let start = Instant::now();
-    let result =
-        timeout_at(start + limit, shake_hands(endpoint, resolved, devices, start, trail)).await;
+    let handshake = async {
+        let (channel, opening) = open(endpoint, resolved, survey, trail).await?;
+        choose_transport(endpoint, channel, &opening, aim, start, trail).await
+    };
+    let result = timeout_at(start + limit, handshake).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit))).map_err(|error| {
         // A failure of RDMA is on the trail already.
         if trail.entries.iter().all(|(_, result)| result.is_ok()) {
             trail.fail(&error);
         }
-        error.within(format_args!("cannot connect to {address}")).with_may_have_run(false)
+        cannot_connect(error, address)
     })
 }
 
-async fn shake_hands(
+/// Runs a handshake that tries every pair of ports, and then hangs up.
+pub(crate) async fn try_every_pair(
+    endpoint: &Shared,
+    address: &str,
+) -> Result<Vec<PairReport>, Error> {
+    let resolved = resolve(endpoint, address).await?;
+    let survey = endpoint.survey().await;
+    let limit = endpoint.settings.limits.handshake_time;
+    let start = Instant::now();
+    let trail = &mut Trail::default();
+    let handshake = async {
+        let (mut channel, opening) = open(endpoint, &resolved, survey, trail).await?;
+        opening.leader(endpoint, start)?.try_every_pair(&mut channel).await
+    };
+    let result = timeout_at(start + limit, handshake).await;
+    result
+        .unwrap_or_else(|_| Err(trail.timed_out(limit)))
+        .map_err(|error| cannot_connect(error, address))
+}
+
+fn cannot_connect(error: Error, address: &str) -> Error {
+    error.within(format_args!("cannot connect to {address}")).with_may_have_run(false)
+}
+
+/// What is known once both ends have stated their terms.
+struct Opening {
+    addresses: (SocketAddr, SocketAddr),
+    own: Terms,
+    peer: Terms,
+}
+
+impl Opening {
+    fn leader<'a>(&'a self, endpoint: &'a Shared, start: Instant) -> Result<Leader<'a>, Error> {
+        Ok(Leader {
+            endpoint,
+            own: self.own.ports.as_ref().map_err(|cause| lacks_rdma(Side::Client, cause))?,
+            peer: self.peer.ports.as_ref().map_err(|cause| lacks_rdma(Side::Server, cause))?,
+            server: self.addresses.1,
+            deadline: (start + time_for_rdma(endpoint)).into_std(),
+        })
+    }
+}
+
+async fn open(
     endpoint: &Shared,
     resolved: &[SocketAddr],
-    devices: Result<Vec<Device>, Error>,
-    start: Instant,
+    survey: Result<Arc<Survey>, Error>,
     trail: &mut Trail,
-) -> Result<Established, Error> {
+) -> Result<(Channel, Opening), Error> {
     let stream = dial(resolved).await?;
     let addresses = addresses(&stream)?;
     trail.pass(format_args!("{} reaches {}", addresses.0.ip(), addresses.1));
@@ -79,36 +126,69 @@ async fn shake_hands(
     greet(&mut channel, endpoint.settings.secret.as_ref(), trail).await?;
 
     trail.begin(Step::Pairing);
-    let own = own_terms(endpoint, devices, addresses.0);
+    let mut own = own_terms(endpoint, survey, addresses.0);
     channel.send(&Message::Terms(own.clone())).await?;
     let peer = match channel.receive().await? {
         Message::Terms(terms) => terms,
         other => return Err(other.unexpected()),
     };
-    let choice =
-        match try_rdma(endpoint, &mut channel, &own, &peer, start + time_for_rdma(endpoint), trail)
-            .await
-        {
-            Ok(proven) => Choice::Rdma(proven),
-            Err(Failure::Handshake(error)) => return Err(error),
-            Err(Failure::Attempt(cause)) if own.requires_rdma || peer.requires_rdma => {
-                let whose = if own.requires_rdma { "the client" } else { "the server" };
-                let told = channel.refuse(no_fallback(cause, whose)).await;
-                // A client that requires RDMA and has none gets its own diagnosis, with its kind.
-                return Err(match &own.ports {
-                    Err(cause) if own.requires_rdma => {
-                        no_fallback(cause.clone().within("the client cannot use RDMA"), whose)
-                    }
-                    _ => told,
-                });
-            }
-            Err(Failure::Attempt(cause)) => {
-                channel.send(&Message::UseTcp(cause.clone())).await?;
-                Choice::Tcp(cause)
-            }
-        };
-    Ok(Outcome { side: Side::Client, addresses, own: &own, peer: &peer, choice }
-        .establish(endpoint, channel))
+    // Again, so that connections which are made together see each other.
+    if let Ok(offering) = &mut own.ports {
+        endpoint.host.count_connections(&mut offering.candidates);
+    }
+    Ok((channel, Opening { addresses, own, peer }))
+}
+
+async fn choose_transport(
+    endpoint: &Shared,
+    mut channel: Channel,
+    opening: &Opening,
+    aim: Aim<'_>,
+    start: Instant,
+    trail: &mut Trail,
+) -> Result<Established, Error> {
+    let Opening { addresses, own, peer } = opening;
+    let found = match opening.leader(endpoint, start) {
+        Ok(leader) => leader.lead(&mut channel, aim, trail).await,
+        Err(cause) => {
+            trail.fail(&cause);
+            Err(Failure::Attempt(cause))
+        }
+    };
+    let (choice, quality) = match found {
+        Ok((chosen, quality)) => (Ok(chosen), quality),
+        Err(Failure::Handshake(error)) => return Err(error),
+        Err(Failure::Attempt(cause)) if matches!(aim, Aim::Only(_)) => {
+            return Err(channel.refuse(cause).await);
+        }
+        Err(Failure::Attempt(cause)) if own.requires_rdma || peer.requires_rdma => {
+            let whose = if own.requires_rdma { "the client" } else { "the server" };
+            let told = channel.refuse(no_fallback(cause, whose)).await;
+            // A client that requires RDMA and has none gets its own diagnosis, with its kind.
+            return Err(match &own.ports {
+                Err(cause) if own.requires_rdma => {
+                    no_fallback(cause.clone().within("the client cannot use RDMA"), whose)
+                }
+                _ => told,
+            });
+        }
+        Err(Failure::Attempt(cause)) => {
+            channel.send(&Message::UseTcp(cause.clone())).await?;
+            (Err(cause), None)
+        }
+    };
+    let is_short = match &choice {
+        Ok(chosen) => {
+            chosen.remark.as_ref().is_some_and(|remark| remark.kind == RemarkKind::Shortfall)
+        }
+        Err(_) => endpoint
+            .history
+            .lock()
+            .better_path(addresses.1, None, Instant::now().into_std())
+            .is_some(),
+    };
+    let outcome = Outcome { side: Side::Client, addresses: *addresses, own, peer, choice };
+    Ok(Established { quality, is_short, ..outcome.establish(endpoint, channel) })
 }
 
 async fn dial(resolved: &[SocketAddr]) -> Result<TcpStream, Error> {
@@ -125,74 +205,4 @@ async fn dial(resolved: &[SocketAddr]) -> Result<TcpStream, Error> {
             ),
         }
     })
-}
-
-/// Tries the pairs of ports in order. If all fail, the best pair's cause leads.
-async fn try_rdma(
-    endpoint: &Shared,
-    channel: &mut Channel,
-    own: &Terms,
-    peer: &Terms,
-    deadline: Instant,
-    trail: &mut Trail,
-) -> Result<Box<Proven>, Failure> {
-    let listed = || {
-        let clients = own.ports.as_ref().map_err(|cause| lacks_rdma(Side::Client, cause))?;
-        let servers = peer.ports.as_ref().map_err(|cause| lacks_rdma(Side::Server, cause))?;
-        Ok((clients, servers, fabric::pairs(clients, servers)?))
-    };
-    let (clients, servers, pairs) =
-        listed().inspect_err(|cause| trail.fail(cause)).map_err(Failure::Attempt)?;
-
-    let mut diagnosis: Option<Error> = None;
-    for (place, &(client, server)) in pairs.iter().enumerate() {
-        let pair = Pair::new(clients[client].clone(), servers[server].clone())?;
-        let names = format!("{} to {}", pair.client, pair.server);
-        trail.begin(Step::Pairing);
-        trail.pass(&names);
-        // Some cards take twice their stated time to give up, which would leave none for the next pair.
-        let left = deadline.saturating_duration_since(Instant::now());
-        let kept = if place + 1 < pairs.len() { left * 3 / 8 } else { Duration::ZERO };
-        let attempt = Attempt { endpoint, pair, side: Side::Client, deadline: deadline - kept };
-        let cause = match propose(attempt, channel, (client as u8, server as u8), trail).await {
-            Ok(proven) => {
-                if let Some(cause) = diagnosis {
-                    endpoint.notices.passed_over(&proven.pair, &cause);
-                }
-                return Ok(proven);
-            }
-            Err(Failure::Attempt(cause)) => cause,
-            Err(fatal) => return Err(fatal),
-        };
-        trail.fail(&cause);
-        let hopeless = cause.kind() == ErrorKind::LockedMemory
-            || Instant::now() + time_for_rdma(endpoint) / 8 > deadline;
-        diagnosis = Some(match diagnosis {
-            None => cause,
-            Some(first) => first.fact(format_args!("also failed: {names}")),
-        });
-        if hopeless {
-            break;
-        }
-    }
-    Err(Failure::Attempt(diagnosis.unwrap_or_else(|| Error::violation("it offered no port"))))
-}
-
-async fn propose(
-    attempt: Attempt<'_>,
-    channel: &mut Channel,
-    (client, server): (u8, u8),
-    trail: &mut Trail,
-) -> Result<Box<Proven>, Failure> {
-    trail.begin(Step::ReadyToReceive);
-    let setup = attempt.allocate().await.map_err(Failure::Attempt)?;
-    let time_left = attempt.deadline.saturating_duration_since(Instant::now());
-    channel
-        .send(&Message::Attempt { client, server, time_left, parameters: setup.parameters })
-        .await?;
-    match channel.receive().await? {
-        Message::Parameters(peer) => attempt.prove(channel, setup, peer, trail).await,
-        Message::StepFailed(cause) => Err(Failure::Attempt(cause)),
-        other => Err(other.unexpected().into()),
-    }
 }

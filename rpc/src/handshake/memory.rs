@@ -26,5 +26,7 @@ pub(crate) fn in_memory(limits: &Limits) -> [Established; 2] {
         link: Link::Socket(Box::new(SocketLink::new(pipe))),
         info: info.clone(),
         agreement: Agreement { message_size, calls: calls_in_flight },
+        quality: None,
+        is_short: false,
     })
 }

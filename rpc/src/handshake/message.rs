@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::fabric::Candidate;
+use crate::fabric::{Offering, Remark, RemarkKind};
 use crate::seal::Proof;
 use crate::transport::rdma::QueueParameters;
 use crate::wire::{Malformed, Reader};
@@ -17,6 +17,9 @@ const PARAMETERS: u8 = 6;
 const STEP_DONE: u8 = 7;
 const STEP_FAILED: u8 = 8;
 const USE_TCP: u8 = 9;
+const USE: u8 = 10;
+const READY: u8 = 11;
+const NOT_READY: u8 = 12;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Message {
@@ -25,19 +28,77 @@ pub(crate) enum Message {
     Refusal(Error),
     Proof(Proof),
     Terms(Terms),
-    /// The client proposes a pair of ports, by their places in the two lists.
-    Attempt {
-        client: u8,
-        server: u8,
-        time_left: Duration,
-        parameters: QueueParameters,
-    },
-    Parameters(QueueParameters),
-    StepDone,
-    /// Ends one attempt.
-    StepFailed(Error),
+    Attempt(Proposal),
+    /// Of the attempt with this number.
+    Progress(u16, Progress),
     /// The client settles for TCP, for this reason.
     UseTcp(Error),
+    /// The client keeps these attempts as its rails, in this order, and gives up all others.
+    Use {
+        attempts: Vec<u16>,
+        remark: Option<Remark>,
+    },
+    /// The server's answers to that.
+    Ready,
+    NotReady(Error),
+}
+
+/// The client proposes a pair of ports.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Proposal {
+    pub number: u16,
+    /// Of the client's and the server's candidate in their lists.
+    pub places: [u8; 2],
+    /// If so, it will not be used however it ends.
+    pub is_trial: bool,
+    pub time_left: Duration,
+    pub parameters: QueueParameters,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// The server has joined the attempt.
+    Parameters(QueueParameters),
+    Done,
+    /// Ends the attempt.
+    Failed(Error),
+}
+
+impl Proposal {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.number.to_le_bytes());
+        out.extend(self.places);
+        out.push(self.is_trial.into());
+        out.extend(u32::try_from(self.time_left.as_millis()).unwrap_or(u32::MAX).to_le_bytes());
+        self.parameters.encode(out);
+    }
+
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(Self {
+            number: reader.u16()?,
+            places: reader.array()?,
+            is_trial: reader.u8()? != 0,
+            time_left: Duration::from_millis(reader.u32()?.into()),
+            parameters: QueueParameters::decode(reader)?,
+        })
+    }
+}
+
+fn encode_use(attempts: &[u16], remark: Option<&Remark>, out: &mut Vec<u8>) {
+    out.push(attempts.len() as u8);
+    out.extend(attempts.iter().flat_map(|number| number.to_le_bytes()));
+    out.push(remark.map_or(0, |remark| remark.kind as u8 + 1));
+    remark.inspect(|remark| remark.cause.encode(out));
+}
+
+fn decode_use(reader: &mut Reader<'_>) -> Result<Message, Malformed> {
+    let attempts = (0..reader.u8()?).map(|_| reader.u16()).collect::<Result<_, _>>()?;
+    let Some(kind) = reader.u8()?.checked_sub(1) else {
+        return Ok(Message::Use { attempts, remark: None });
+    };
+    let kind = RemarkKind::ALL.get(usize::from(kind));
+    let kind = *kind.ok_or(Malformed("a remark is of an unknown kind"))?;
+    Ok(Message::Use { attempts, remark: Some(Remark { kind, cause: Error::decode(reader)? }) })
 }
 
 /// Its layout is the same in every version, so that any two releases can name each other's.
@@ -69,8 +130,8 @@ pub(crate) struct Terms {
     pub calls: usize,
     pub sealing: Sealing,
     pub requires_rdma: bool,
-    /// Best first and never empty, or why there are none.
-    pub ports: Result<Vec<Candidate>, Error>,
+    /// Or why there are none.
+    pub ports: Result<Offering, Error>,
 }
 
 impl Terms {
@@ -80,10 +141,7 @@ impl Terms {
         out.push(self.sealing as u8);
         out.push(self.requires_rdma.into());
         match &self.ports {
-            Ok(ports) => {
-                out.push(ports.len() as u8);
-                ports.iter().for_each(|port| port.encode(out));
-            }
+            Ok(offering) => offering.encode(out),
             Err(cause) => {
                 out.push(0);
                 cause.encode(out);
@@ -102,7 +160,7 @@ impl Terms {
         let requires_rdma = reader.u8()? != 0;
         let ports = match reader.u8()? {
             0 => Err(Error::decode(reader)?),
-            count => Ok((0..count).map(|_| Candidate::decode(reader)).collect::<Result<_, _>>()?),
+            count => Ok(Offering::decode(count, reader)?),
         };
         Ok(Self { message_size, calls, sealing, requires_rdma, ports })
     }
@@ -113,18 +171,22 @@ impl Message {
         let mut out = vec![self.kind()];
         match self {
             Self::Hello(hello) => hello.encode(&mut out),
-            Self::Refusal(error) | Self::StepFailed(error) | Self::UseTcp(error) => {
+            Self::Refusal(error) | Self::NotReady(error) | Self::UseTcp(error) => {
                 error.encode(&mut out)
             }
             Self::Proof(proof) => out.extend(proof),
             Self::Terms(terms) => terms.encode(&mut out),
-            Self::Attempt { client, server, time_left, parameters } => {
-                out.extend([client, server]);
-                out.extend(u32::try_from(time_left.as_millis()).unwrap_or(u32::MAX).to_le_bytes());
-                parameters.encode(&mut out);
+            Self::Attempt(proposal) => proposal.encode(&mut out),
+            Self::Progress(number, progress) => {
+                out.extend(number.to_le_bytes());
+                match progress {
+                    Progress::Parameters(parameters) => parameters.encode(&mut out),
+                    Progress::Done => {}
+                    Progress::Failed(cause) => cause.encode(&mut out),
+                }
             }
-            Self::Parameters(parameters) => parameters.encode(&mut out),
-            Self::StepDone => {}
+            Self::Use { attempts, remark } => encode_use(attempts, remark.as_ref(), &mut out),
+            Self::Ready => {}
         }
         out
     }
@@ -135,10 +197,13 @@ impl Message {
             Self::Refusal(_) => REFUSAL,
             Self::Proof(_) => PROOF,
             Self::Terms(_) => TERMS,
-            Self::Attempt { .. } => ATTEMPT,
-            Self::Parameters(_) => PARAMETERS,
-            Self::StepDone => STEP_DONE,
-            Self::StepFailed(_) => STEP_FAILED,
+            Self::Attempt(_) => ATTEMPT,
+            Self::Progress(_, Progress::Parameters(_)) => PARAMETERS,
+            Self::Progress(_, Progress::Done) => STEP_DONE,
+            Self::Progress(_, Progress::Failed(_)) => STEP_FAILED,
+            Self::Use { .. } => USE,
+            Self::Ready => READY,
+            Self::NotReady(_) => NOT_READY,
             Self::UseTcp(_) => USE_TCP,
         }
     }
@@ -150,15 +215,16 @@ impl Message {
             REFUSAL => Self::Refusal(Error::decode(reader)?),
             PROOF => Self::Proof(reader.array()?),
             TERMS => Self::Terms(Terms::decode(reader)?),
-            ATTEMPT => Self::Attempt {
-                client: reader.u8()?,
-                server: reader.u8()?,
-                time_left: Duration::from_millis(reader.u32()?.into()),
-                parameters: QueueParameters::decode(reader)?,
-            },
-            PARAMETERS => Self::Parameters(QueueParameters::decode(reader)?),
-            STEP_DONE => Self::StepDone,
-            STEP_FAILED => Self::StepFailed(Error::decode(reader)?),
+            ATTEMPT => Self::Attempt(Proposal::decode(reader)?),
+            PARAMETERS => Self::Progress(
+                reader.u16()?,
+                Progress::Parameters(QueueParameters::decode(reader)?),
+            ),
+            STEP_DONE => Self::Progress(reader.u16()?, Progress::Done),
+            STEP_FAILED => Self::Progress(reader.u16()?, Progress::Failed(Error::decode(reader)?)),
+            USE => decode_use(reader)?,
+            READY => Self::Ready,
+            NOT_READY => Self::NotReady(Error::decode(reader)?),
             USE_TCP => Self::UseTcp(Error::decode(reader)?),
             _ => return Err(Malformed("a handshake message is of an unknown kind")),
         };

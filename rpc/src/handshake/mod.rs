@@ -4,20 +4,25 @@
 mod attempt;
 mod channel;
 mod client;
+mod following;
 mod greeting;
+mod leading;
 mod memory;
 pub(crate) mod message;
 mod server;
 mod stranger;
+mod switchboard;
 mod trail;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
 
 pub(crate) use attempt::loop_back;
-pub(crate) use client::{connect, resolve};
+pub(crate) use client::{connect, resolve, try_every_pair};
+pub(crate) use leading::Aim;
 pub(crate) use memory::in_memory;
 pub(crate) use server::{accept, turn_away};
 pub(crate) use trail::{Step, Trail};
@@ -26,9 +31,11 @@ use self::attempt::Proven;
 use self::channel::Channel;
 use self::message::Terms;
 use crate::endpoint::Shared;
-use crate::fabric::{self, Device, Side};
+use crate::fabric::{self, Offering, Quality, Remark, Side};
+use crate::host::Survey;
 use crate::info::RdmaPath;
 use crate::machine::Agreement;
+use crate::notices::Route;
 use crate::transport::rdma::RdmaLink;
 use crate::transport::{Link, SocketLink};
 use crate::{ConnectionInfo, Error, ErrorKind, Path, Sealing, Transport};
@@ -38,13 +45,18 @@ pub(crate) struct Established {
     pub link: Link,
     pub info: ConnectionInfo,
     pub agreement: Agreement,
+    /// At a client, what its RDMA path is worth.
+    pub quality: Option<Quality>,
+    /// At a client, whether a later handshake may find a better path.
+    pub is_short: bool,
 }
 
-/// How the choice of transport came out.
-enum Choice {
-    Rdma(Box<Proven>),
-    /// With why RDMA is not used.
-    Tcp(Error),
+/// The RDMA path that both ends are ready to use.
+struct Chosen {
+    /// One or more, of which the first has its buffers.
+    rails: Vec<Proven>,
+    rails_wanted: u8,
+    remark: Option<Remark>,
 }
 
 /// The part of the handshake's time in which RDMA may be tried. The rest is kept for telling
@@ -67,15 +79,21 @@ fn addresses(stream: &TcpStream) -> Result<(SocketAddr, SocketAddr), Error> {
     })
 }
 
-fn own_terms(endpoint: &Shared, devices: Result<Vec<Device>, Error>, local: SocketAddr) -> Terms {
+fn own_terms(endpoint: &Shared, survey: Result<Arc<Survey>, Error>, local: SocketAddr) -> Terms {
     let settings = &endpoint.settings;
+    let offering = survey.and_then(|survey| {
+        let mut candidates =
+            fabric::candidates(&survey.devices, &settings.ports, Some(local.ip()))?;
+        endpoint.host.count_connections(&mut candidates);
+        endpoint.notices.ports_are_down(&survey.down);
+        Ok(Offering { candidates, down: survey.down.clone(), rails: settings.rails })
+    });
     Terms {
         message_size: settings.limits.message_size,
         calls: settings.limits.calls_in_flight,
         sealing: settings.sealing(),
         requires_rdma: settings.transport() == Transport::Rdma,
-        ports: devices
-            .and_then(|devices| fabric::candidates(&devices, &settings.ports, Some(local.ip()))),
+        ports: offering,
     }
 }
 
@@ -96,7 +114,8 @@ struct Outcome<'a> {
     addresses: (SocketAddr, SocketAddr),
     own: &'a Terms,
     peer: &'a Terms,
-    choice: Choice,
+    /// Or why RDMA is not used.
+    choice: Result<Chosen, Error>,
 }
 
 impl Outcome<'_> {
@@ -111,21 +130,24 @@ impl Outcome<'_> {
             socket.seal(ciphers, sealing);
         }
         let (link, path) = match self.choice {
-            Choice::Rdma(proven) => {
-                let Proven { setup, peer, pair } = *proven;
-                let path = RdmaPath::new(&pair, self.side);
-                endpoint.notices.port_in_use(pair.at(self.side));
-                let mut link =
-                    RdmaLink::new(setup, &peer, socket, pair, self.side, endpoint.settings.spin);
+            Ok(Chosen { rails, rails_wanted, remark }) => {
+                let rails: Vec<_> = rails.into_iter().map(Proven::into_inner).collect();
+                let pairs: Vec<_> = rails.iter().map(|rail| &rail.pair).collect();
+                let path = RdmaPath::new(&pairs, self.side, remark.as_ref());
+                let server = if self.side == Side::Client { peer_addr } else { local_addr };
+                let route =
+                    Route { peer: peer_addr.ip(), server_port: server.port(), rails_wanted };
+                endpoint.notices.path_in_use(route, &pairs, self.side, remark.as_ref());
+                let mut link = RdmaLink::new(rails, socket, self.side, endpoint.settings.spin);
                 if let Some(keys) = keys {
-                    link.seal(keys, sealing);
+                    link.seal(&keys, sealing);
                 }
                 (Link::Rdma(Box::new(link)), Path::Rdma(path))
             }
-            Choice::Tcp(_) if endpoint.settings.transport() == Transport::Tcp => {
+            Err(_) if endpoint.settings.transport() == Transport::Tcp => {
                 (Link::Socket(Box::new(socket)), Path::Tcp)
             }
-            Choice::Tcp(cause) => {
+            Err(cause) => {
                 // This end's own lack comes first: nothing at the other end would mend it.
                 let cause = self.own.ports.clone().err().unwrap_or(cause);
                 endpoint.notices.fell_back(peer_addr, &cause, self.own.ports.is_err());
@@ -148,6 +170,8 @@ impl Outcome<'_> {
                 calls_in_flight,
             },
             agreement,
+            quality: None,
+            is_short: false,
         }
     }
 }

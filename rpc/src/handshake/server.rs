@@ -5,17 +5,14 @@ use std::io::Write;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
-use super::attempt::{Attempt, Failure, Proven};
 use super::channel::{Channel, framed};
+use super::following::{Follower, expect_tcp};
 use super::greeting::greet;
-use super::message::{Message, Terms};
-use super::{
-    Choice, Established, Outcome, Step, Trail, addresses, no_fallback, own_terms, time_for_rdma,
-};
+use super::message::Message;
+use super::{Established, Outcome, Step, Trail, addresses, no_fallback, own_terms, time_for_rdma};
 use crate::Error;
 use crate::endpoint::Shared;
-use crate::fabric::{MAX_ATTEMPTS, Pair, Side};
-use crate::transport::rdma::QueueParameters;
+use crate::fabric::Side;
 
 /// Runs the handshake. `admit` is asked once the client has proven itself, and what it returns
 /// comes back with the connection.
@@ -61,72 +58,16 @@ async fn shake_hands<T>(
     let own = own_terms(endpoint, endpoint.survey().await, addresses.0);
     channel.send(&Message::Terms(own.clone())).await?;
 
-    let choice =
-        follow(endpoint, &mut channel, &own, &peer, start + time_for_rdma(endpoint), trail).await?;
+    let choice = match (&own.ports, &peer.ports) {
+        (Ok(own), Ok(peer)) => {
+            let deadline = start + time_for_rdma(endpoint);
+            Follower::new(endpoint, own, peer, deadline).follow(&mut channel).await?
+        }
+        _ => Err(expect_tcp(&mut channel).await?),
+    };
+    if let Some(cause) = choice.as_ref().err().filter(|_| own.requires_rdma) {
+        return Err(no_fallback(cause.clone(), "the server"));
+    }
     let outcome = Outcome { side: Side::Server, addresses, own: &own, peer: &peer, choice };
     Ok((outcome.establish(endpoint, channel), admission))
-}
-
-/// Follows the client's attempts until one works or the client decides otherwise.
-async fn follow(
-    endpoint: &Shared,
-    channel: &mut Channel,
-    own: &Terms,
-    peer: &Terms,
-    deadline: Instant,
-    trail: &mut Trail,
-) -> Result<Choice, Error> {
-    let mut first_failure = None;
-    for _ in 0..=MAX_ATTEMPTS {
-        let (client, server, time_left, parameters) = match channel.receive().await? {
-            Message::Attempt { client, server, time_left, parameters } => {
-                (client, server, time_left, parameters)
-            }
-            Message::UseTcp(cause) if own.requires_rdma => {
-                return Err(no_fallback(cause, "the server"));
-            }
-            Message::UseTcp(cause) => return Ok(Choice::Tcp(cause)),
-            other => return Err(other.unexpected()),
-        };
-        let port = |terms: &Terms, index: u8| {
-            let port = terms.ports.as_ref().ok().and_then(|ports| ports.get(usize::from(index)));
-            port.cloned().ok_or_else(|| Error::violation("it chose a port that was not offered"))
-        };
-        let pair = Pair::new(port(peer, client)?, port(own, server)?)?;
-        let attempt = Attempt {
-            endpoint,
-            pair,
-            side: Side::Server,
-            deadline: deadline.min(Instant::now() + time_left),
-        };
-        match join(attempt, channel, parameters, trail).await {
-            Ok(proven) => {
-                if let Some(cause) = first_failure {
-                    endpoint.notices.passed_over(&proven.pair, &cause);
-                }
-                return Ok(Choice::Rdma(proven));
-            }
-            Err(Failure::Attempt(cause)) => first_failure = first_failure.or(Some(cause)),
-            Err(Failure::Handshake(error)) => return Err(error),
-        }
-    }
-    Err(Error::violation("it tried too many pairs of ports"))
-}
-
-async fn join(
-    attempt: Attempt<'_>,
-    channel: &mut Channel,
-    peer: QueueParameters,
-    trail: &mut Trail,
-) -> Result<Box<Proven>, Failure> {
-    match attempt.allocate().await {
-        Ok(setup) => {
-            channel.send(&Message::Parameters(setup.parameters)).await?;
-            attempt.prove(channel, setup, peer, trail).await
-        }
-        Err(cause) => {
-            channel.send(&Message::StepFailed(cause.clone())).await?;
-            Err(Failure::Attempt(cause))
-        }
-    }
 }

@@ -15,6 +15,7 @@ pub(crate) enum Step {
     ReadyToReceive,
     SmallMessage,
     FullMessage,
+    Buffers,
 }
 
 impl Step {
@@ -27,6 +28,7 @@ impl Step {
             Self::ReadyToReceive => "RTR",
             Self::SmallMessage => "small message",
             Self::FullMessage => "full-MTU message",
+            Self::Buffers => "buffers",
         }
     }
 }
@@ -35,6 +37,8 @@ impl Step {
 pub(crate) struct Trail {
     current: Step,
     pub entries: Vec<(Step, Result<String, Error>)>,
+    /// Whether the two hosts have more than one pair of ports that could talk.
+    pub has_several_pairs: bool,
 }
 
 impl Trail {

@@ -2,14 +2,16 @@
 //! its events.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::RdmaHost;
-use crate::memory::Pool;
+use crate::memory::{Pool, Registrar};
 use crate::verbs::{Context, DeviceEvent, EventStream, ListedDevice, ProtectionDomain, VerbError};
 use crate::{Error, ErrorKind, PortState};
 
@@ -18,24 +20,31 @@ use crate::{Error, ErrorKind, PortState};
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct DeviceInUse {
-    pub name: String,
+    /// As it was last seen.
+    name: Arc<Mutex<String>>,
     pub domain: Arc<ProtectionDomain>,
     pub pool: Arc<Pool>,
+    pub registrar: Arc<Registrar>,
     /// Cancelled when the device fails or is removed. A card then reports no completions at all.
     pub lost: CancellationToken,
     pub(super) context: Arc<Context>,
+    turns: AtomicU16,
     _watcher: AbortOnDropHandle<()>,
 }
 
 impl DeviceInUse {
     pub(super) fn start(
         host: &Arc<RdmaHost>,
+        name: &str,
         listed: &ListedDevice<'_>,
     ) -> Result<Arc<Self>, VerbError> {
-        let (name, context, lost) = (listed.name(), listed.open()?, CancellationToken::new());
+        let name = Arc::new(Mutex::new(name.to_owned()));
+        let context = listed.open()?;
+        let lost = CancellationToken::new();
         let domain = ProtectionDomain::new(Arc::clone(&context))?;
         let watcher = Watcher {
-            device: name.clone(),
+            name: Arc::clone(&name),
+            file: listed.file(),
             entry: listed.sysfs_entry(),
             events: EventStream::new(Arc::clone(&context))?,
             lost: lost.clone(),
@@ -44,12 +53,28 @@ impl DeviceInUse {
         let pool = Pool::new(Arc::clone(&domain), &host.budget);
         Ok(Arc::new(Self {
             name,
+            registrar: Registrar::new(&domain, &host.budget),
+            // Processes with one connection each must not all start at the same.
+            turns: fastrand::u16(..).into(),
             domain,
             pool,
             lost,
             context,
             _watcher: AbortOnDropHandle::new(tokio::spawn(watcher.run())),
         }))
+    }
+
+    pub fn name(&self) -> String {
+        self.name.lock().clone()
+    }
+
+    pub(super) fn rename(&self, name: &str) {
+        name.clone_into(&mut self.name.lock());
+    }
+
+    /// Counts up with each connection, to spread them within the device.
+    pub fn next_turn(&self) -> u16 {
+        self.turns.fetch_add(1, Ordering::Relaxed)
     }
 
     /// The port's state at this moment, or `None` if the device is gone.
@@ -67,7 +92,8 @@ pub(crate) fn device_error(device: &str, error: &VerbError) -> Error {
 }
 
 struct Watcher {
-    device: String,
+    name: Arc<Mutex<String>>,
+    file: String,
     entry: PathBuf,
     events: EventStream,
     lost: CancellationToken,
@@ -82,11 +108,16 @@ impl Watcher {
         }
         tracing::warn!(
             "RDMA device {} failed or was removed; new connections use other ports until it returns",
-            self.device
+            self.name.lock()
         );
+        self.note_change();
         self.lost.cancel();
-        let device = self.host.upgrade().and_then(|host| host.remove_if_lost(&self.device));
+        let device = self.host.upgrade().and_then(|host| host.remove_if_lost(&self.file));
         tokio::task::spawn_blocking(move || drop(device));
+    }
+
+    fn note_change(&self) {
+        self.host.upgrade().inspect(|host| host.note_change());
     }
 
     async fn wait_for_removal(&self) {
@@ -96,12 +127,14 @@ impl Watcher {
         }
     }
 
-    /// Returns when the device fails. A port's events need no action: new connections look at
-    /// the ports themselves, and those that exist ride out a short flap or fail by their own sends.
+    /// Returns when the device fails. A port's events concern only new connections: those that
+    /// exist ride out a short flap, or fail by their own sends.
     async fn log_events(&self) {
-        let device = &self.device;
         loop {
-            match self.events.next().await {
+            let event = self.events.next().await;
+            self.note_change();
+            let device = self.name.lock().clone();
+            match event {
                 Ok(DeviceEvent::PortUp(port)) => {
                     tracing::info!("RDMA port {device}:{port} is ACTIVE")
                 }

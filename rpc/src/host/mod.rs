@@ -1,101 +1,141 @@
-//! This host's RDMA devices: looks at them afresh for each connection, and keeps the state of
-//! those in use.
+//! This host's RDMA devices: what they look like, and the state of those in use.
 
+mod addresses;
 mod device;
 mod query;
+mod survey;
 mod sysfs;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+pub(crate) use addresses::route_source;
 pub(crate) use device::{DeviceInUse, device_error};
+pub(crate) use survey::Survey;
 pub(crate) use sysfs::host_facts;
 
-use crate::fabric::{Device, DeviceFamily, HostFacts};
+use self::survey::Surveyor;
+use crate::fabric::{Candidate, Device, PortPreferences};
 use crate::memory::{Budget, Pool};
-use crate::verbs::{DeviceList, Library};
 use crate::{Error, ErrorKind};
+
+/// How long connections share a survey, unless a device has changed.
+const SURVEY_LIFETIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct RdmaHost {
     pub budget: Arc<Budget>,
-    /// Only these stay open: some drivers cannot remove a device while a program holds it.
+    preferences: PortPreferences,
+    /// By file. Only these stay open: some drivers cannot remove a device while a program holds it.
     in_use: Mutex<BTreeMap<String, Arc<DeviceInUse>>>,
     /// Held while a device is put to use, so that it happens once.
     starting: Mutex<()>,
+    surveyor: Mutex<Surveyor>,
+    latest: Mutex<Option<SharedSurvey>>,
+    /// Counts the signs that a device has changed.
+    changes: AtomicU64,
+    /// By the port's name. Each connection and attempt on the port holds a clone.
+    port_users: Mutex<HashMap<String, PortUse>>,
 }
 
-/// libibverbs' list, with what the kernel says beside it.
-fn list_devices() -> Result<(DeviceList, HostFacts), Error> {
-    let mut facts = host_facts()?;
-    if facts.devices.is_empty() || !facts.has_user_verbs {
-        return Err(facts.why_no_device());
+struct SharedSurvey {
+    survey: Arc<Survey>,
+    time: Instant,
+    /// Their count before it began.
+    changes: u64,
+}
+
+/// Counts towards a port's load until it is dropped.
+#[derive(Clone, Default)]
+pub(crate) struct PortUse(Arc<()>);
+
+impl PortUse {
+    fn others(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
     }
-    let library = Library::load().map_err(|failure| {
-        facts.library_failure = Some(failure);
-        facts.why_no_device()
-    })?;
-    let list = DeviceList::get(library).map_err(|error| facts.why_no_device().fact(error))?;
-    Ok((list, facts))
 }
 
 impl RdmaHost {
-    pub fn new(memory: Option<usize>) -> Arc<Self> {
+    pub fn new(memory: Option<usize>, preferences: PortPreferences) -> Arc<Self> {
         Arc::new(Self {
             budget: Budget::new(memory),
+            preferences,
             in_use: Mutex::default(),
             starting: Mutex::default(),
+            surveyor: Mutex::default(),
+            latest: Mutex::default(),
+            changes: 0.into(),
+            port_users: Mutex::default(),
         })
     }
 
-    /// The devices as they are now, or why there are none. This blocks.
-    pub fn survey(&self, partition: Option<u16>) -> Result<Vec<Device>, Error> {
-        let (list, facts) = list_devices()?;
-        let subnets = query::Subnets::of_this_host();
-        let devices = facts.devices.iter().map(|known| {
-            let name = known.name.clone();
-            let Some(listed) = list.iter().find(|listed| listed.name() == name) else {
-                let ports = Err(known.why_unusable().headline().to_owned());
-                return Device { name, family: DeviceFamily::InfiniBandOrRoce, ports };
-            };
-            let context = self
-                .find(&name)
-                .map_or_else(|| listed.open(), |device| Ok(Arc::clone(&device.context)));
-            let ports =
-                context.and_then(|context| query::ports(&name, &context, &subnets, partition));
-            let ports = ports
-                .map_err(|error| known.file_failure.clone().unwrap_or_else(|| error.to_string()));
-            Device { name, family: listed.family(), ports }
-        });
-        let devices: Vec<_> = devices.collect();
-        let all_files_fail = facts.devices.iter().all(|device| device.file_failure.is_some());
-        if list.iter().next().is_none()
-            || (all_files_fail && devices.iter().all(|device| device.ports.is_err()))
-        {
-            return Err(facts.why_no_device());
-        }
-        Ok(devices)
+    /// Every device as it is now, or why there is none. This blocks.
+    pub fn all_devices(&self) -> Result<Vec<Device>, Error> {
+        survey::all_devices(self, &self.preferences)
     }
 
-    fn find(&self, name: &str) -> Option<Arc<DeviceInUse>> {
-        self.in_use.lock().get(name).filter(|device| !device.lost.is_cancelled()).cloned()
+    pub fn recent_survey(&self) -> Option<Arc<Survey>> {
+        let latest = self.latest.lock();
+        let is_recent = |latest: &&SharedSurvey| {
+            latest.time.elapsed() < SURVEY_LIFETIME
+                && latest.changes == self.changes.load(Ordering::Relaxed)
+        };
+        latest.as_ref().filter(is_recent).map(|latest| Arc::clone(&latest.survey))
+    }
+
+    /// The devices that a connection may use. If none will do, it has all of them, for the
+    /// diagnosis. This blocks.
+    pub fn survey(&self) -> Result<Arc<Survey>, Error> {
+        let mut surveyor = self.surveyor.lock();
+        if let Some(survey) = self.recent_survey() {
+            return Ok(survey);
+        }
+        let changes = self.changes.load(Ordering::Relaxed);
+        let (survey, is_usable) = surveyor.survey(self, &self.preferences)?;
+        // A port that comes up is then used at once.
+        let shared = || SharedSurvey { survey: Arc::clone(&survey), time: Instant::now(), changes };
+        *self.latest.lock() = is_usable.then(shared);
+        Ok(survey)
+    }
+
+    /// Has the next connection look at the devices afresh.
+    pub fn note_change(&self) {
+        self.changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// The device's state, which then knows the name that it has now.
+    fn find_in_use(&self, entry: &sysfs::Entry) -> Option<Arc<DeviceInUse>> {
+        let in_use = self.in_use.lock();
+        let device =
+            in_use.get(entry.file.as_ref()?).filter(|device| !device.lost.is_cancelled())?;
+        device.rename(&entry.name);
+        Some(Arc::clone(device))
     }
 
     /// Readies a device for connections. This blocks, and needs a tokio runtime.
     pub fn use_device(self: &Arc<Self>, name: &str) -> Result<Arc<DeviceInUse>, Error> {
-        let _alone = self.starting.lock();
-        if let Some(device) = self.find(name) {
+        let is_it =
+            |device: &Arc<DeviceInUse>| device.name() == name && !device.lost.is_cancelled();
+        if let Some(device) = self.devices_in_use().into_iter().find(is_it) {
             return Ok(device);
         }
-        let (list, _) = list_devices()?;
-        let listed = list.iter().find(|listed| listed.name() == name);
-        let listed = listed.ok_or_else(|| {
-            Error::new(ErrorKind::DeviceFailed, format_args!("RDMA device {name} was removed"))
-        })?;
+        let _alone = self.starting.lock();
+        let removed =
+            || Error::new(ErrorKind::DeviceFailed, format_args!("RDMA device {name} was removed"));
+        let entry = sysfs::devices()?.into_iter().find(|entry| entry.name == name);
+        let entry = entry.ok_or_else(removed)?;
+        if let Some(device) = self.find_in_use(&entry) {
+            return Ok(device);
+        }
+        let list = survey::list_devices()?;
+        let listed = list.iter().find(|listed| Some(listed.file()) == entry.file);
+        let listed = listed.ok_or_else(removed)?;
         let device =
-            DeviceInUse::start(self, &listed).map_err(|error| device_error(name, &error))?;
-        let _replaced = self.in_use.lock().insert(name.to_owned(), Arc::clone(&device));
+            DeviceInUse::start(self, name, &listed).map_err(|error| device_error(name, &error))?;
+        let _replaced = self.in_use.lock().insert(listed.file(), Arc::clone(&device));
         Ok(device)
     }
 
@@ -103,18 +143,35 @@ impl RdmaHost {
         self.in_use.lock().values().cloned().collect()
     }
 
-    /// The pool for values that do not yet know their connection.
-    pub fn first_pool(&self) -> Option<Arc<Pool>> {
-        self.in_use.lock().values().next().map(|device| Arc::clone(&device.pool))
+    /// The pool for values that do not yet know their connection: that of the busiest device.
+    pub fn likeliest_pool(&self) -> Option<Arc<Pool>> {
+        let in_use = self.in_use.lock();
+        let busiest = in_use.values().rev().max_by_key(|device| device.domain.queue_pair_count());
+        busiest.map(|device| Arc::clone(&device.pool))
+    }
+
+    pub fn use_port(&self, port: &Candidate) -> PortUse {
+        let mut users = self.port_users.lock();
+        users.retain(|_, port| port.others() > 0);
+        users.entry(port.port_name()).or_default().clone()
+    }
+
+    /// Sets how many connections each candidate's port has.
+    pub fn count_connections(&self, candidates: &mut [Candidate]) {
+        let users = self.port_users.lock();
+        for candidate in candidates {
+            let count = users.get(&candidate.port_name()).map_or(0, PortUse::others);
+            candidate.connections = count.try_into().unwrap_or(u16::MAX);
+        }
     }
 
     /// Lets go of the device if it is lost. Unregistering its pool is slow, so the caller does
     /// that, outside the lock, by dropping the result.
-    fn remove_if_lost(&self, name: &str) -> Option<Arc<DeviceInUse>> {
+    fn remove_if_lost(&self, file: &str) -> Option<Arc<DeviceInUse>> {
         let mut in_use = self.in_use.lock();
         in_use
-            .get(name)
+            .get(file)
             .is_some_and(|device| device.lost.is_cancelled())
-            .then(|| in_use.remove(name))?
+            .then(|| in_use.remove(file))?
     }
 }

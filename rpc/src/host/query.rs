@@ -1,44 +1,27 @@
 //! Reads one open device's ports into plain data.
 
-use std::net::IpAddr;
-
-use if_addrs::IfAddr;
-
+use super::addresses::Addresses;
 use super::sysfs;
-use crate::fabric::{Gid, GidKind, LinkLayer, Port, PortState, keys_up_to};
+use crate::fabric::{
+    Device, DeviceFamily, Gid, GidKind, LinkLayer, Port, PortState, Standing, keys_up_to,
+};
 use crate::verbs::{Context, GidEntry, PortAttributes, VerbError};
 
-/// The prefix length of each of this host's addresses, counted within a 128-bit GID.
-pub(super) struct Subnets(Vec<(IpAddr, u8)>);
-
-impl Subnets {
-    /// Subnets only order the pairs, so a failure to list them is no error.
-    pub fn of_this_host() -> Self {
-        let addresses = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
-        Self(
-            addresses
-                .map(|interface| match interface.addr {
-                    IfAddr::V4(address) => (address.ip.into(), 96 + address.prefixlen),
-                    IfAddr::V6(address) => (address.ip.into(), address.prefixlen),
-                })
-                .collect(),
-        )
-    }
-
-    fn prefix_length(&self, address: IpAddr) -> Option<u8> {
-        self.0.iter().find(|(own, _)| *own == address).map(|(_, length)| *length)
-    }
-}
-
-pub(super) fn ports(
+pub(super) fn device(
     device: &str,
+    family: DeviceFamily,
     context: &Context,
-    subnets: &Subnets,
+    addresses: &Addresses,
     partition: Option<u16>,
-) -> Result<Vec<Port>, VerbError> {
-    let attributes: Vec<_> = (1..=context.port_count()?)
-        .map(|number| Ok((number, context.port(number)?)))
-        .collect::<Result<_, VerbError>>()?;
+) -> Result<Device, VerbError> {
+    let mut attributes = Vec::new();
+    let mut failed_ports = Vec::new();
+    for number in 1..=context.port_count()? {
+        match context.port(number) {
+            Ok(port) => attributes.push((number, port)),
+            Err(error) => failed_ports.push((number, error.to_string())),
+        }
+    }
     let capacity = attributes.iter().map(|(_, port)| port.gid_table_length as usize).sum();
     let table = context.gid_table(capacity).unwrap_or_else(|| {
         attributes
@@ -53,35 +36,52 @@ pub(super) fn ports(
             .filter(|entry| entry.port == number && !entry.value.is_unspecified())
             .filter_map(|entry| {
                 let index = entry.index.try_into().ok()?;
+                let address = entry.value.to_canonical();
                 Some(Gid {
                     index,
                     value: entry.value,
                     kind: entry.kind,
                     interface: sysfs::gid_interface(device, number, index),
-                    prefix_length: subnets.prefix_length(entry.value.to_canonical()),
+                    prefix_length: addresses.prefix_length(address),
+                    standing: match entry.kind {
+                        GidKind::InfiniBand => Standing::Own,
+                        GidKind::RoceV1 | GidKind::RoceV2 => addresses.standing(address),
+                    },
                 })
             });
         let gids: Vec<_> = gids.collect();
         let has_partitions =
             port.link_layer == LinkLayer::InfiniBand && port.state == PortState::Active;
         let table = (0..if has_partitions { port.partition_table_length } else { 0 })
-            .map(|index| context.partition_key(number, index).unwrap_or(0));
+            .map(|index| sysfs::partition_key(device, number, index).unwrap_or(0));
+        let named_by_gid = gids.iter().find_map(|gid| gid.interface.clone());
+        let interfaces = if named_by_gid.is_some() {
+            Vec::new()
+        } else {
+            sysfs::port_interfaces(device, number)
+        };
         Port {
             number,
             state: port.state,
             link_layer: port.link_layer,
-            interface: gids
-                .iter()
-                .find_map(|gid| gid.interface.clone())
-                .or_else(|| sysfs::port_interface(device, number)),
+            interface: named_by_gid.or_else(|| interfaces.first().cloned()),
+            addresses: addresses.on(&interfaces),
+            rate: sysfs::rate(device, number),
             mtu: port.mtu,
             lid: port.lid,
+            manager_lid: port.manager_lid,
             needs_global_route: port.needs_global_route,
             partition_keys: keys_up_to(partition, table),
             gids,
         }
     });
-    Ok(ports.collect())
+    Ok(Device {
+        name: device.to_owned(),
+        family,
+        ports: Ok(ports.collect()),
+        failed_ports,
+        numa_node: sysfs::numa_node(device),
+    })
 }
 
 /// For a libibverbs that predates GID types.
@@ -120,10 +120,12 @@ mod tests {
         let mut compared = 0;
         for listed in list.iter() {
             let context = listed.open().unwrap();
+            let mut entries = sysfs::devices().unwrap().into_iter();
+            let name = entries.find(|entry| entry.file == Some(listed.file())).unwrap().name;
             // As many places as a card with several ports asks for.
             let at_once = facts(context.gid_table(4096).unwrap());
             assert_eq!(
-                facts(gids_one_by_one(&listed.name(), &context, 1, &context.port(1).unwrap())),
+                facts(gids_one_by_one(&name, &context, 1, &context.port(1).unwrap())),
                 at_once
             );
             compared += at_once.len();

@@ -85,6 +85,7 @@ pub(crate) struct Head<'a> {
 /// Asks for a bulk buffer for a piece.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Offer {
+    pub rail: u8,
     pub place: Place,
     pub length: u32,
     /// If the piece is sealed. A piece may fill its buffer, which leaves no room for this there.
@@ -99,7 +100,8 @@ pub(crate) enum Signal {
     /// From the sender: the stream has failed.
     Break(Error),
     /// From the sender: its next batch takes this much credit. Zero says only that it has none.
-    Want(u32),
+    /// If the batch `can_wait`, the receiver may put that off until its reader asks.
+    Want { bytes: u32, can_wait: bool },
     /// From the sender: it gives up this much of its credit.
     Return(u32),
     /// From the receiver: this much more may be sent.
@@ -125,9 +127,11 @@ pub(crate) enum Frame<'a> {
     /// The sender is closing the connection because of this error.
     Abort(Error),
     Offer(Offer),
-    /// Answers the oldest unanswered offer.
-    Accept,
-    Decline,
+    /// To the oldest unanswered offer on a rail.
+    Answer {
+        rail: u8,
+        is_accepted: bool,
+    },
 }
 
 impl Place {
@@ -270,7 +274,7 @@ impl Signal {
         match self {
             Self::End => END,
             Self::Break(_) => BREAK,
-            Self::Want(_) => WANT,
+            Self::Want { .. } => WANT,
             Self::Return(_) => RETURN,
             Self::Credit(_) => CREDIT,
             Self::Stop => STOP,
@@ -281,7 +285,11 @@ impl Signal {
         match self {
             Self::End | Self::Stop => {}
             Self::Break(error) => put_error(error, out),
-            Self::Want(bytes) | Self::Return(bytes) | Self::Credit(bytes) => {
+            Self::Want { bytes, can_wait } => {
+                out.put(&bytes.to_le_bytes());
+                out.put(&[(*can_wait).into()]);
+            }
+            Self::Return(bytes) | Self::Credit(bytes) => {
                 out.put(&bytes.to_le_bytes());
             }
         }
@@ -291,7 +299,7 @@ impl Signal {
         Ok(match kind {
             END => Self::End,
             BREAK => Self::Break(Error::decode(reader)?),
-            WANT => Self::Want(reader.u32()?),
+            WANT => Self::Want { bytes: reader.u32()?, can_wait: reader.u8()? != 0 },
             RETURN => Self::Return(reader.u32()?),
             CREDIT => Self::Credit(reader.u32()?),
             _ => Self::Stop,
@@ -400,8 +408,9 @@ impl<'a> Frame<'a> {
                 out.put(&prefix(ABORT));
                 put_error(error, out);
             }
-            Self::Offer(Offer { place, length, tag }) => {
+            Self::Offer(Offer { rail, place, length, tag }) => {
                 out.put(&prefix(OFFER));
+                out.put(&[*rail]);
                 place.encode(out);
                 out.put(&length.to_le_bytes());
                 out.put(tag.as_ref().map_or(&[], |tag| tag));
@@ -409,8 +418,10 @@ impl<'a> Frame<'a> {
             Self::Probe => out.put(&prefix(PROBE)),
             Self::ProbeAnswer => out.put(&prefix(PROBE_ANSWER)),
             Self::Goodbye => out.put(&prefix(GOODBYE)),
-            Self::Accept => out.put(&prefix(ACCEPT)),
-            Self::Decline => out.put(&prefix(DECLINE)),
+            Self::Answer { rail, is_accepted } => {
+                out.put(&prefix(if *is_accepted { ACCEPT } else { DECLINE }));
+                out.put(&[*rail]);
+            }
         }
     }
 
@@ -433,12 +444,12 @@ impl<'a> Frame<'a> {
             GOODBYE => Self::Goodbye,
             ABORT => Self::Abort(Error::decode(reader)?),
             OFFER => Self::Offer(Offer {
+                rail: reader.u8()?,
                 place: Place::decode(reader)?,
                 length: reader.u32()?,
                 tag: reader.array().ok(),
             }),
-            ACCEPT => Self::Accept,
-            DECLINE => Self::Decline,
+            ACCEPT | DECLINE => Self::Answer { rail: reader.u8()?, is_accepted: kind == ACCEPT },
             _ => return Err(Malformed("a frame is of an unknown kind")),
         };
         reader.end()?;

@@ -5,8 +5,11 @@ use std::ops::RangeInclusive;
 
 use super::frame::{Head, Heading, Place};
 use super::ids::MessageId;
+use super::placed::Placed;
 use crate::codec::Payload;
 use crate::memory::{recycled, spare};
+use crate::region::WeakDestination;
+use crate::verbs::WriteClaim;
 use crate::wire::Malformed;
 use crate::{Bulk, Error, ErrorKind};
 
@@ -35,6 +38,32 @@ struct Part {
     early: BTreeMap<usize, Box<[u8]>>,
     /// Set instead if the part arrived in one buffer that can be kept.
     whole: Option<Bulk>,
+    /// Set instead if the part has a destination, until it is `whole`.
+    placed: Option<Placed>,
+}
+
+/// Memory of a part's own, for a link to fill.
+pub(crate) enum Lent {
+    /// To append to. It must come back as [`Data::Appended`] before any other piece of the part.
+    Tail(Vec<u8>),
+    /// Just the bytes that were asked for. It comes back as [`Data::Placed`].
+    Room(WriteClaim),
+}
+
+impl Lent {
+    /// Gives it back with `bytes` in it.
+    pub fn filled_with(self, bytes: &[u8]) -> Data<'static> {
+        match self {
+            Self::Tail(mut buffer) => {
+                buffer.extend_from_slice(bytes);
+                Data::Appended(buffer)
+            }
+            Self::Room(mut room) => {
+                room[..bytes.len()].copy_from_slice(bytes);
+                Data::Placed(room, bytes.len())
+            }
+        }
+    }
 }
 
 pub(crate) enum Data<'a> {
@@ -43,23 +72,73 @@ pub(crate) enum Data<'a> {
     Whole(Bulk),
     /// The buffer that the inbox has lent, with what has been appended to it since.
     Appended(Vec<u8>),
+    /// The room that the inbox has lent, and how many of its first bytes have been written.
+    Placed(WriteClaim, usize),
 }
+
+impl Data<'_> {
+    pub(super) fn length(&self, place: Place) -> usize {
+        match self {
+            Self::Borrowed(bytes) => bytes.len(),
+            Self::Whole(bulk) => bulk.len(),
+            Self::Appended(buffer) => buffer.len() - place.offset as usize,
+            Self::Placed(_, filled) => *filled,
+        }
+    }
+}
+
+const OVERLAP: Malformed = Malformed("the pieces of a message overlap");
+const SLIVERS: Malformed = Malformed("a message comes in slivers");
 
 impl Part {
     fn new(length: usize) -> Self {
-        Self { length, missing: length, bytes: Vec::new(), early: BTreeMap::new(), whole: None }
+        Self {
+            length,
+            missing: length,
+            bytes: Vec::new(),
+            early: BTreeMap::new(),
+            whole: None,
+            placed: None,
+        }
     }
 
     fn has_room(&self, offset: usize, length: usize) -> bool {
         length <= self.missing && offset + length <= self.length
     }
 
+    fn add(&mut self, offset: usize, data: Data<'_>) -> Result<(), Error> {
+        match (data, &mut self.placed) {
+            (Data::Borrowed([]), _) => {}
+            (Data::Borrowed(bytes), None) => self.write(offset, bytes)?,
+            (Data::Whole(bulk), None) => self.whole = Some(bulk),
+            (Data::Appended(buffer), None) => self.bytes = buffer,
+            (Data::Borrowed(bytes), Some(placed)) => {
+                let mut room = placed.lend(offset, bytes.len()).ok_or(OVERLAP)?;
+                room.copy_from_slice(bytes);
+                placed.take_back(offset, room, bytes.len());
+            }
+            (Data::Placed(room, filled), Some(placed)) => placed.take_back(offset, room, filled),
+            _ => return Err(Malformed("a piece is of an earlier message with its id").into()),
+        }
+        if self.placed.as_ref().is_some_and(|placed| placed.stretches() > self.most_pieces()) {
+            return Err(SLIVERS.into());
+        }
+        if let Some(placed) = self.placed.take_if(|_| self.missing == 0) {
+            self.whole = placed.finish();
+        }
+        self.append_early_pieces()
+    }
+
+    fn most_pieces(&self) -> usize {
+        self.length / SMALLEST_PIECE + 2
+    }
+
     fn write(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
         if offset == self.bytes.len() {
             return self.append(data);
         }
-        if self.early.len() > self.length / SMALLEST_PIECE + 1 {
-            return Err(Malformed("a message comes in slivers").into());
+        if self.early.len() >= self.most_pieces() {
+            return Err(SLIVERS.into());
         }
         self.early.insert(offset, data.into());
         Ok(())
@@ -115,11 +194,16 @@ impl Inbox {
         self.partial.is_empty()
     }
 
-    /// Starts on an admitted message, and returns it if the head holds all of it.
+    /// Starts on an admitted message, and returns it if the head holds all of it. Its
+    /// attachments arrive in `destination`, if they all fit.
     #[inline]
-    pub fn begin(&mut self, head: &Head<'_>) -> Result<Option<Payload>, Error> {
+    pub fn begin(
+        &mut self,
+        head: &Head<'_>,
+        destination: Option<&WeakDestination>,
+    ) -> Result<Option<Payload>, Error> {
         if head.data.len() < head.body_length as usize || !head.attachment_lengths.is_empty() {
-            return self.begin_partial(head);
+            return self.begin_partial(head, destination);
         }
         if head.heading == Heading::Items {
             // Items may wait long for their reader, and are counted by their length.
@@ -131,31 +215,56 @@ impl Inbox {
         Ok(Some(payload))
     }
 
-    fn begin_partial(&mut self, head: &Head<'_>) -> Result<Option<Payload>, Error> {
-        let parts = head.part_lengths().map(Part::new).collect();
+    fn begin_partial(
+        &mut self,
+        head: &Head<'_>,
+        destination: Option<&WeakDestination>,
+    ) -> Result<Option<Payload>, Error> {
+        let mut parts: Vec<_> = head.part_lengths().map(Part::new).collect();
+        let attached = head.length() - head.body_length as usize;
+        if let Some(mut room) = destination.and_then(|destination| destination.take(attached)) {
+            for part in parts.iter_mut().skip(1).filter(|part| part.length > 0) {
+                part.placed = Some(Placed::new(room.split_to(part.length)));
+            }
+        }
         if self.partial.insert(head.id, Partial { parts, streams: head.streams }).is_some() {
             return Err(Malformed("a message began twice").into());
         }
         self.add(Place { id: head.id, part: 0, offset: 0 }, Data::Borrowed(head.data))
     }
 
-    /// The length of the part at `place`, or `None` if its message was refused or cancelled.
-    pub fn part_length(&self, place: Place) -> Option<usize> {
-        Some(self.partial.get(&place.id)?.parts.get(usize::from(place.part))?.length)
+    fn part(&self, place: Place) -> Option<&Part> {
+        self.partial.get(&place.id)?.parts.get(usize::from(place.part))
     }
 
-    /// The part's own buffer, if the `length` bytes at `place` come next in it. It has room for
-    /// them, and must come back as [`Data::Appended`] before any other piece of the part is added.
-    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Vec<u8>>, Error> {
+    /// The length of the part at `place`, or `None` if its message was refused or cancelled.
+    pub fn part_length(&self, place: Place) -> Option<usize> {
+        self.part(place).map(|part| part.length)
+    }
+
+    pub fn is_placed(&self, place: Place) -> bool {
+        self.part(place).is_some_and(|part| part.placed.is_some())
+    }
+
+    /// The part's own memory for the `length` bytes at `place`, if it has a destination, or if they
+    /// come next in it.
+    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Lent>, Error> {
         let offset = place.offset as usize;
         let part = self
             .partial
             .get_mut(&place.id)
             .and_then(|partial| partial.parts.get_mut(usize::from(place.part)))
-            .filter(|part| part.has_room(offset, length) && part.bytes.len() == offset);
-        let Some(part) = part else { return Ok(None) };
-        part.reserve(length)?;
-        Ok(Some(std::mem::take(&mut part.bytes)))
+            .filter(|part| part.has_room(offset, length));
+        match part {
+            Some(Part { placed: Some(placed), .. }) => {
+                Ok(Some(Lent::Room(placed.lend(offset, length).ok_or(OVERLAP)?)))
+            }
+            Some(part) if part.bytes.len() == offset => {
+                part.reserve(length)?;
+                Ok(Some(Lent::Tail(std::mem::take(&mut part.bytes))))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Adds a piece, and returns the message if that completes it. Pieces of a refused or
@@ -163,24 +272,14 @@ impl Inbox {
     pub fn add(&mut self, place: Place, data: Data<'_>) -> Result<Option<Payload>, Error> {
         let Some(partial) = self.partial.get_mut(&place.id) else { return Ok(None) };
         let offset = place.offset as usize;
-        let length = match &data {
-            Data::Borrowed(bytes) => bytes.len(),
-            Data::Whole(bulk) => bulk.len(),
-            Data::Appended(buffer) => buffer.len() - offset,
-        };
+        let length = data.length(place);
         let part = partial
             .parts
             .get_mut(usize::from(place.part))
             .filter(|part| part.has_room(offset, length))
             .ok_or(Malformed("a piece lies outside its message"))?;
         part.missing -= length;
-        match data {
-            Data::Borrowed([]) => {}
-            Data::Borrowed(bytes) => part.write(offset, bytes)?,
-            Data::Whole(bulk) => part.whole = Some(bulk),
-            Data::Appended(buffer) => part.bytes = buffer,
-        }
-        part.append_early_pieces()?;
+        part.add(offset, data)?;
         if partial.parts.iter().any(|part| part.missing > 0) {
             return Ok(None);
         }
@@ -188,7 +287,7 @@ impl Inbox {
             return Ok(None);
         };
         if !parts.iter().all(Part::is_sound) {
-            return Err(Malformed("the pieces of a message overlap").into());
+            return Err(OVERLAP.into());
         }
         let mut parts = parts.into_iter();
         let body = parts.next().map(Part::into_body).unwrap_or_default();

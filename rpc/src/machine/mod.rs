@@ -22,6 +22,7 @@ mod liveness;
 mod message;
 mod outbox;
 mod pieces;
+mod placed;
 mod quota;
 mod role;
 mod server;
@@ -36,7 +37,7 @@ mod window;
 
 pub(crate) use client::{Calling, Request, Unanswered};
 pub(crate) use ids::{CallId, StreamId};
-pub(crate) use inbox::Data;
+pub(crate) use inbox::{Data, Lent};
 pub(crate) use outbox::Outbox;
 pub(crate) use pieces::Piece;
 pub(crate) use quota::Quota;

@@ -51,8 +51,6 @@ pub(crate) struct Outbox {
     begun: BTreeMap<MessageId, usize>,
     fragments: Pieces,
     transfers: Pieces,
-    /// Pieces whose offers await an answer, oldest first.
-    offered: VecDeque<Piece>,
     first: Traffic,
     pub(super) backlog: Backlog,
     /// Whether any part of a message has left since this was last cleared.
@@ -71,7 +69,6 @@ impl Outbox {
             begun: BTreeMap::new(),
             fragments: Pieces::default(),
             transfers: Pieces::default(),
-            offered: VecDeque::new(),
             first: Traffic::Calls,
             backlog: Backlog::new(terms.agreement.message_size, &terms.outgoing),
             has_moved: false,
@@ -144,7 +141,6 @@ impl Outbox {
         self.begun.clear();
         self.fragments = Pieces::default();
         self.transfers = Pieces::default();
-        self.offered.clear();
         self.backlog.clear();
     }
 
@@ -362,6 +358,11 @@ impl Outbox {
         !self.transfers.is_empty()
     }
 
+    /// How many bytes have yet to be offered.
+    pub fn transfer_bytes(&self) -> usize {
+        self.transfers.bytes
+    }
+
     /// What [`Self::take_transfer`] would cut its piece from.
     pub fn next_transfer(&self) -> Option<&Piece> {
         self.transfers.peek()
@@ -371,25 +372,22 @@ impl Outbox {
         self.transfers.take(limit)
     }
 
-    pub fn offer(&mut self, piece: Piece, tag: Option<Tag>) {
-        let offer = Offer { place: piece.place, length: piece.data.len() as u32, tag };
+    pub fn offer(&mut self, rail: u8, piece: &Piece, tag: Option<Tag>) {
+        let offer = Offer { rail, place: piece.place, length: piece.data.len() as u32, tag };
         self.control.push_back(Frame::Offer(offer));
-        self.offered.push_back(piece);
     }
 
-    pub fn answer_offer(&mut self, accept: bool) {
-        self.control.push_back(if accept { Frame::Accept } else { Frame::Decline });
+    pub fn answer_offer(&mut self, rail: u8, is_accepted: bool) {
+        self.control.push_back(Frame::Answer { rail, is_accepted });
     }
 
-    /// The peer has accepted the oldest offer. False if its piece need no longer be sent.
-    pub fn offer_accepted(&mut self) -> bool {
-        let piece = self.offered.pop_front().filter(|piece| self.is_wanted(piece));
-        piece.inspect(|piece| self.note_sent(piece)).is_some()
-    }
-
-    /// The peer has declined the oldest offer. False if its piece need no longer be sent.
-    pub fn offer_declined(&mut self) -> bool {
-        self.offered.pop_front().is_some_and(|piece| self.send_as_fragments(piece))
+    /// The peer has accepted the offer of `piece`. False if that need no longer be sent.
+    pub fn offer_accepted(&mut self, piece: &Piece) -> bool {
+        let is_wanted = self.is_wanted(piece);
+        if is_wanted {
+            self.note_sent(piece);
+        }
+        is_wanted
     }
 
     /// False if the piece need no longer be sent.

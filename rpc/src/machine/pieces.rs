@@ -30,6 +30,8 @@ pub(super) struct Pieces {
     /// What is left of each message, and its arrival.
     by_size: BTreeSet<(usize, u64)>,
     arrivals: u64,
+    /// What is left of all of them.
+    pub bytes: usize,
     oldest_next: bool,
 }
 
@@ -48,6 +50,7 @@ impl Pieces {
         });
         self.by_size.remove(&(queued.remaining, queued.arrival));
         queued.remaining += piece.data.len();
+        self.bytes += piece.data.len();
         queued.pieces.push_back(piece);
         self.by_size.insert((queued.remaining, queued.arrival));
     }
@@ -82,6 +85,7 @@ impl Pieces {
         } else {
             self.by_size.remove(&(queued.remaining, queued.arrival));
             queued.remaining -= piece.data.len();
+            self.bytes -= piece.data.len();
             self.by_size.insert((queued.remaining, queued.arrival));
         }
         Some(piece)
@@ -90,6 +94,7 @@ impl Pieces {
     /// Drops what is left of a message.
     pub fn remove(&mut self, id: MessageId) {
         if let Some(Queued { arrival, remaining, .. }) = self.messages.remove(&id) {
+            self.bytes -= remaining;
             self.by_arrival.remove(&arrival);
             self.by_size.remove(&(remaining, arrival));
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::exchange::Exchange;
 use super::frame::{Frame, Head, Heading, Place, RawFrame};
 use super::ids::{CallId, StreamId};
-use super::inbox::{Data, Inbox};
+use super::inbox::{Data, Inbox, Lent};
 use super::liveness::Liveness;
 use super::outbox::Outbox;
 use super::role::Role;
@@ -15,6 +15,7 @@ use super::terms::Terms;
 use super::window::Window;
 use crate::codec::Payload;
 use crate::fabric::Side;
+use crate::region::WeakDestination;
 use crate::{Error, ErrorKind};
 
 /// How long a finished connection may take to get its last frames out.
@@ -135,7 +136,7 @@ impl<R: Role + ?Sized> Machine<R> {
                 self.role.on_goodbye(&mut self.exchange);
             }
             Frame::Abort(cause) => return Err(aborted(cause)),
-            Frame::Offer(..) | Frame::Accept | Frame::Decline => {
+            Frame::Offer(..) | Frame::Answer { .. } => {
                 return Err(Error::violation("a bulk frame came over TCP"));
             }
         }
@@ -153,17 +154,17 @@ impl<R: Role + ?Sized> Machine<R> {
     }
 
     /// See [`Inbox::lend`]. With it, a link can fill in a piece while the machine does other work.
-    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Vec<u8>>, Error> {
+    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Lent>, Error> {
         self.exchange.inbox.lend(place, length)
     }
 
+    /// Whether the part at `place` arrives in the application's memory.
+    pub fn is_placed(&self, place: Place) -> bool {
+        self.exchange.inbox.is_placed(place)
+    }
+
     pub fn on_piece(&mut self, place: Place, data: Data<'_>) -> Result<(), Error> {
-        let has_bytes = match &data {
-            Data::Borrowed(bytes) => !bytes.is_empty(),
-            Data::Whole(_) => true,
-            Data::Appended(buffer) => buffer.len() > place.offset as usize,
-        };
-        self.liveness.heard |= has_bytes && self.part_length(place).is_some();
+        self.liveness.heard |= data.length(place) > 0 && self.part_length(place).is_some();
         let Self { exchange, streams, role, .. } = self;
         let Some(payload) = exchange.inbox.add(place, data)? else { return Ok(()) };
         if place.id.stream > 0 {
@@ -303,13 +304,15 @@ impl<R: Role + ?Sized> Machine<R> {
         self.streams.senders.end(&mut self.exchange, id, outcome);
     }
 
-    /// The next batch; then `None` at the end, or why the stream broke.
+    /// The next batch; then `None` at the end, or why the stream broke. If it has yet to begin, its
+    /// attachments arrive in `destination`.
     pub fn poll_batch(
         &mut self,
         id: StreamId,
         waker: &Waker,
+        destination: Option<WeakDestination>,
     ) -> Poll<Option<Result<Payload, Error>>> {
-        self.streams.receivers.poll_batch(&mut self.exchange, id, waker)
+        self.streams.receivers.poll_batch(&mut self.exchange, id, waker, destination)
     }
 
     /// The reader is done with the stream, whether or not that has ended.

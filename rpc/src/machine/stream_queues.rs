@@ -44,7 +44,7 @@ impl StreamQueues {
             VecDeque::new()
         });
         // Only the latest want counts, so a peer cannot make them pile up.
-        let is_want = |entry: &Entry| matches!(entry, Entry::Signal(Signal::Want(_)));
+        let is_want = |entry: &Entry| matches!(entry, Entry::Signal(Signal::Want { .. }));
         if is_want(&entry) && queue.back().is_some_and(is_want) {
             queue.pop_back();
         }

@@ -1,11 +1,12 @@
-//! Cuts regions into blocks of 32 KiB to 1 MiB, each size twice the last, and joins neighbours
+//! Cuts chunks into blocks of 32 KiB to 1 MiB, each size twice the last, and joins neighbours
 //! again as they come back: a buddy allocator.
 
 use std::collections::BTreeMap;
 
-pub(crate) const REGION_SIZE: usize = 1 << 20;
+/// The largest block. A slab, which is registered as one, has one or more chunks.
+pub(crate) const CHUNK_SIZE: usize = 1 << 20;
 const SMALLEST_BLOCK: usize = 32 << 10;
-const CLASSES: usize = (REGION_SIZE / SMALLEST_BLOCK).ilog2() as usize + 1;
+const CLASSES: usize = (CHUNK_SIZE / SMALLEST_BLOCK).ilog2() as usize + 1;
 
 /// The size of the block that holds `length` bytes.
 pub(super) fn block_size(length: usize) -> usize {
@@ -17,7 +18,7 @@ fn class_of(size: usize) -> usize {
 }
 
 pub(super) trait Block: Sized {
-    /// Its region's address, and its own offset there.
+    /// Its slab's address, and its own offset there.
     fn position(&self) -> (usize, usize);
 
     fn size(&self) -> usize;
@@ -39,11 +40,11 @@ impl<B: Block> Blocks<B> {
         Self { idle: std::array::from_fn(|_| BTreeMap::new()) }
     }
 
-    pub fn idle_regions(&self) -> usize {
+    pub fn idle_chunks(&self) -> usize {
         self.idle[CLASSES - 1].len()
     }
 
-    /// A block for `length` bytes, cut from the smallest that is idle, so that regions stay whole
+    /// A block for `length` bytes, cut from the smallest that is idle, so that chunks stay whole
     /// for as long as they can.
     pub fn take(&mut self, length: usize) -> Option<B> {
         let size = block_size(length);
@@ -56,10 +57,10 @@ impl<B: Block> Blocks<B> {
     }
 
     pub fn give_back(&mut self, mut block: B) {
-        while block.size() < REGION_SIZE {
-            let (region, offset) = block.position();
+        while block.size() < CHUNK_SIZE {
+            let (slab, offset) = block.position();
             let buddy_offset = offset ^ block.size();
-            let Some(mut buddy) = self.idle[class_of(block.size())].remove(&(region, buddy_offset))
+            let Some(mut buddy) = self.idle[class_of(block.size())].remove(&(slab, buddy_offset))
             else {
                 break;
             };
@@ -69,6 +70,14 @@ impl<B: Block> Blocks<B> {
             block.join(buddy);
         }
         self.insert(block);
+    }
+
+    /// All the `chunks` of the slab at `address`, if they are idle.
+    pub fn take_slab(&mut self, address: usize, chunks: usize) -> Option<Vec<B>> {
+        let idle = &mut self.idle[CLASSES - 1];
+        let positions = || (0..chunks).map(|index| (address, index * CHUNK_SIZE));
+        let is_idle = positions().all(|position| idle.contains_key(&position));
+        is_idle.then(|| positions().filter_map(|position| idle.remove(&position)).collect())
     }
 
     fn insert(&mut self, block: B) {
@@ -102,24 +111,30 @@ mod tests {
         }
     }
 
-    fn regions(count: usize) -> Blocks<(usize, Range<usize>)> {
+    /// In one slab.
+    fn chunks(count: usize) -> Blocks<(usize, Range<usize>)> {
         let mut blocks = Blocks::new();
-        (0..count).for_each(|region| blocks.give_back((region, 0..REGION_SIZE)));
+        for index in 0..count {
+            blocks.give_back((0, index * CHUNK_SIZE..(index + 1) * CHUNK_SIZE));
+        }
         blocks
     }
 
     #[test]
-    fn small_values_fill_one_region_before_they_touch_the_next() {
-        let mut blocks = regions(6);
+    fn small_values_fill_one_chunk_before_they_touch_the_next() {
+        let mut blocks = chunks(6);
         let held: Vec<_> = (0..160).map(|_| blocks.take(32 << 10).unwrap()).collect();
-        assert_eq!((held.len(), blocks.idle_regions()), (160, 1));
-        assert!(blocks.take(REGION_SIZE + 1).is_none());
+        assert_eq!((held.len(), blocks.idle_chunks()), (160, 1));
+        assert!(blocks.take(CHUNK_SIZE + 1).is_none());
+        assert!(blocks.take_slab(0, 6).is_none());
+        held.into_iter().for_each(|block| blocks.give_back(block));
+        assert_eq!((blocks.take_slab(0, 6).unwrap().len(), blocks.idle_chunks()), (6, 0));
     }
 
     #[test]
     fn blocks_are_under_twice_their_value_never_overlap_and_join_up_again() {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut blocks = regions(4);
+        let mut blocks = chunks(4);
         let mut held: Vec<(usize, Range<usize>)> = Vec::new();
         for _ in 0..20_000 {
             let longest = SMALLEST_BLOCK << random.u8(..6);
@@ -128,8 +143,8 @@ mod tests {
                 && let Some(new) = blocks.take(length)
             {
                 assert!((length..2 * length).contains(&new.size()));
-                let overlaps = |(region, range): &(usize, Range<usize>)| {
-                    *region == new.0 && range.start < new.1.end && new.1.start < range.end
+                let overlaps = |(_, range): &(usize, Range<usize>)| {
+                    range.start < new.1.end && new.1.start < range.end
                 };
                 assert!(!held.iter().any(overlaps));
                 held.push(new);
@@ -138,6 +153,6 @@ mod tests {
             }
         }
         held.into_iter().for_each(|block| blocks.give_back(block));
-        assert_eq!(blocks.idle_regions(), 4);
+        assert_eq!(blocks.idle_chunks(), 4);
     }
 }

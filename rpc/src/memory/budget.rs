@@ -7,11 +7,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::{Pool, REGION_SIZE, Size};
+use super::{CHUNK_SIZE, Pool, Size};
 use crate::{Error, ErrorKind};
 
 /// The budget where nothing else sets one.
 const DEFAULT_LIMIT: usize = 512 << 20;
+
+const RAISE_SETTING: &str = "raise ipc.rdma.memory";
+const RAISE_ULIMIT: &str = "raise the limit: `ulimit -l unlimited` (memlock in \
+                            /etc/security/limits.conf), or LimitMEMLOCK=infinity under systemd";
 
 /// What all endpoints together have locked: `RLIMIT_MEMLOCK` is per process.
 static LOCKED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
@@ -21,6 +25,8 @@ static POOLED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
 pub(crate) enum Purpose {
     Connection,
     Pool,
+    /// The application's own memory.
+    Region,
 }
 
 pub(crate) struct Budget {
@@ -29,8 +35,9 @@ pub(crate) struct Budget {
     process_limit: Option<usize>,
     used: AtomicUsize,
     used_by_pools: AtomicUsize,
-    /// The pools' regions in which the application holds values.
-    held_regions: AtomicUsize,
+    used_by_regions: AtomicUsize,
+    /// The pools' chunks in which the application holds values.
+    held_chunks: AtomicUsize,
 }
 
 /// Gives its bytes back to the budget when dropped.
@@ -40,11 +47,14 @@ pub(crate) struct Receipt {
     purpose: Purpose,
 }
 
+fn kernel_limit() -> Option<usize> {
+    getrlimit(Resource::Memlock).current?.try_into().ok()
+}
+
 fn process_limit() -> Option<usize> {
     let exempt =
         capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::IPC_LOCK));
-    let limit = getrlimit(Resource::Memlock).current.filter(|_| !exempt)?;
-    limit.try_into().ok()
+    kernel_limit().filter(|_| !exempt)
 }
 
 fn add_within(counter: &AtomicUsize, bytes: usize, limit: usize) -> bool {
@@ -59,7 +69,8 @@ impl Budget {
             process_limit: process_limit(),
             used: 0.into(),
             used_by_pools: 0.into(),
-            held_regions: 0.into(),
+            used_by_regions: 0.into(),
+            held_chunks: 0.into(),
         })
     }
 
@@ -76,6 +87,15 @@ impl Budget {
         self.limit() / 2
     }
 
+    /// The rest is kept for connections and their pools.
+    fn region_limit(&self) -> usize {
+        self.limit() / 4 * 3
+    }
+
+    pub fn used_by_regions(&self) -> usize {
+        self.used_by_regions.load(Ordering::Relaxed)
+    }
+
     pub fn used(&self) -> usize {
         self.used.load(Ordering::Relaxed)
     }
@@ -84,12 +104,15 @@ impl Budget {
         self.used_by_pools.load(Ordering::Relaxed)
     }
 
-    /// Takes `bytes` from the budget, giving up the pools' idle regions if that makes room.
+    /// Takes `bytes` from the budget, giving up the pools' idle slabs if that makes room.
     pub fn charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
+        if purpose == Purpose::Region && self.used_by_regions() + bytes > self.region_limit() {
+            return None;
+        }
         loop {
             match self.try_charge(bytes, purpose) {
                 Ok(receipt) => return Some(receipt),
-                Err(owner) if Pool::give_up_idle_region(owner) => {}
+                Err(owner) if Pool::give_up_idle_slab(owner) => {}
                 Err(_) => return None,
             }
         }
@@ -118,20 +141,20 @@ impl Budget {
             .all(|(counter, limit, _)| counter.load(Ordering::Relaxed) + bytes <= limit)
     }
 
-    fn most_held_regions(&self) -> usize {
-        self.pool_limit() / REGION_SIZE / 2
+    fn most_held_chunks(&self) -> usize {
+        self.pool_limit() / CHUNK_SIZE / 2
     }
 
-    pub(super) fn has_region_to_hold(&self) -> bool {
-        self.held_regions.load(Ordering::Relaxed) < self.most_held_regions()
+    pub(super) fn has_chunk_to_hold(&self) -> bool {
+        self.held_chunks.load(Ordering::Relaxed) < self.most_held_chunks()
     }
 
-    pub(super) fn try_hold_region(&self) -> bool {
-        add_within(&self.held_regions, 1, self.most_held_regions())
+    pub(super) fn try_hold_chunk(&self) -> bool {
+        add_within(&self.held_chunks, 1, self.most_held_chunks())
     }
 
-    pub(super) fn release_region(&self) {
-        self.held_regions.fetch_sub(1, Ordering::Relaxed);
+    pub(super) fn release_chunk(&self) {
+        self.held_chunks.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Each counter with its limit, and the budget that it belongs to unless it is the process's.
@@ -140,13 +163,38 @@ impl Budget {
         purpose: Purpose,
     ) -> impl Iterator<Item = (&AtomicUsize, usize, Option<&Self>)> {
         let process_limit = self.process_limit.unwrap_or(usize::MAX);
-        let all = [
-            (&self.used, self.limit(), Some(self)),
-            (&LOCKED_BY_PROCESS, process_limit, None),
-            (&self.used_by_pools, self.pool_limit(), Some(self)),
-            (&POOLED_BY_PROCESS, process_limit / 2, None),
-        ];
-        all.into_iter().take(if purpose == Purpose::Pool { 4 } else { 2 })
+        let all =
+            [(&self.used, self.limit(), Some(self)), (&LOCKED_BY_PROCESS, process_limit, None)];
+        let own = match purpose {
+            Purpose::Connection => [None, None],
+            Purpose::Pool => [
+                Some((&self.used_by_pools, self.pool_limit(), Some(self))),
+                Some((&POOLED_BY_PROCESS, process_limit / 2, None)),
+            ],
+            Purpose::Region => {
+                [Some((&self.used_by_regions, self.region_limit(), Some(self))), None]
+            }
+        };
+        all.into_iter().chain(own.into_iter().flatten())
+    }
+
+    /// The diagnosis for a region of `needed` bytes that cannot be registered.
+    pub(super) fn no_room_for_region(&self, needed: usize) -> Error {
+        let text = format!(
+            "a region needs {} of locked memory on each device that it is used with, but regions \
+             may have {}, and have {}",
+            Size(needed),
+            Size(self.region_limit()),
+            Size(self.used_by_regions())
+        );
+        let allowed = kernel_limit().map_or("unlimited".into(), |limit| Size(limit).to_string());
+        let error = Error::new(ErrorKind::LockedMemory, text).fact(format_args!(
+            "that is three quarters of the smaller of ipc.rdma.memory ({}) and `ulimit -l` \
+             ({allowed}); {} are locked in all",
+            Size(self.wanted()),
+            Size(self.used())
+        ));
+        error.advice(if self.limit() < self.wanted() { RAISE_ULIMIT } else { RAISE_SETTING })
     }
 
     /// The diagnosis for a connection that needs `needed` bytes and cannot have them.
@@ -154,9 +202,7 @@ impl Budget {
         let by_setting = self.limit() < self.process_limit.unwrap_or(usize::MAX)
             && self.used() + needed > self.limit();
         // A process that looks exempt may not be, in a user namespace; the kernel has the last word.
-        let kernel_limit =
-            getrlimit(Resource::Memlock).current.and_then(|limit| limit.try_into().ok());
-        let (used, allowed) = match kernel_limit {
+        let (used, allowed) = match kernel_limit() {
             Some(limit) if !by_setting => (LOCKED_BY_PROCESS.load(Ordering::Relaxed), limit),
             _ => (self.used(), self.limit()),
         };
@@ -170,14 +216,13 @@ impl Budget {
                 Size(used)
             ),
         );
-        if by_setting {
-            error.advice("raise ipc.rdma.memory")
-        } else {
-            error.advice(
-                "raise the limit: `ulimit -l unlimited` (memlock in /etc/security/limits.conf), \
-                 or LimitMEMLOCK=infinity under systemd",
-            )
-        }
+        error.advice(if by_setting { RAISE_SETTING } else { RAISE_ULIMIT })
+    }
+}
+
+impl Receipt {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
     }
 }
 

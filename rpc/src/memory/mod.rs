@@ -1,16 +1,19 @@
-//! Registered memory: how much an endpoint may lock, and the pool of buffers for bulk values.
+//! Registered memory: how much an endpoint may lock, the pool of buffers for bulk values,
+//! and the registration of other memory when a device first needs it.
 
 mod blocks;
 mod budget;
 mod pool;
 mod recycled;
+mod registrar;
 
 use std::fmt;
 
-pub(crate) use blocks::REGION_SIZE;
-pub(crate) use budget::{Budget, Purpose};
+pub(crate) use blocks::CHUNK_SIZE;
+pub(crate) use budget::{Budget, Purpose, Receipt};
 pub(crate) use pool::{Lease, Pool};
 pub(crate) use recycled::{recycled, spare};
+pub(crate) use registrar::Registrar;
 
 /// A number of bytes, shown exactly and in the largest unit that fits.
 pub(crate) struct Size(pub usize);

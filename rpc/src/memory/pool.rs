@@ -1,7 +1,7 @@
 //! One device's registered buffers for bulk values.
 //!
 //! Registering memory takes a card up to milliseconds, so a thread of the pool's own does it, and
-//! keeps some regions idle ahead of need.
+//! keeps some chunks idle ahead of need.
 
 use std::collections::hash_map::Entry;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,17 +12,22 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::blocks::{Block, Blocks, REGION_SIZE, block_size};
+use super::blocks::{Block, Blocks, CHUNK_SIZE, block_size};
 use super::budget::Receipt;
 use super::{Budget, Purpose, Size};
-use crate::verbs::{Buffer, Lender, ProtectionDomain};
+use crate::verbs::{Buffer, Keys, Lender, ProtectionDomain};
 
 /// How long the pool counts as used up after the budget has had no room.
 const REST_AT_THE_LIMIT: Duration = Duration::from_millis(100);
 /// The same after the kernel has refused to lock more.
 const REST_AFTER_REFUSAL: Duration = Duration::from_secs(1);
-/// Half as many regions as are in use are kept idle, but at least one and at most this many.
-const MOST_SPARE_REGIONS: usize = 8;
+/// Half as many chunks as are in use are kept idle, but at least one and at most this many.
+const MOST_SPARE_CHUNKS: usize = 8;
+/// A pool grows chunk by chunk until it has this many, so that a short program registers little.
+const CHUNKS_IN_SMALL_SLABS: usize = 4;
+const MOST_CHUNKS_IN_SLAB: usize = 8;
+/// Under a smaller limit all slabs are small, since only a whole one can be given up.
+const LIMIT_FOR_LARGE_SLABS: usize = 64 << 20;
 
 /// Every endpoint's pools, since they all draw on the process's one limit.
 static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
@@ -36,12 +41,14 @@ pub(crate) struct Pool {
 
 struct State {
     blocks: Blocks<Buffer>,
-    regions: usize,
-    /// How many values the application holds in each region, by its address.
+    /// By address: each slab's keys for other devices.
+    slabs: FxHashMap<usize, Arc<Keys>>,
+    chunks: usize,
+    /// How many values the application holds in each chunk, by its address.
     held: FxHashMap<usize, usize>,
     is_growing: bool,
     rests_until: Option<Instant>,
-    /// Of the transfers that wait for the next region.
+    /// Of the transfers that wait for the next slab.
     waiting: Vec<Waker>,
 }
 
@@ -51,16 +58,39 @@ impl State {
     }
 
     fn lacks_spares(&self) -> bool {
-        let idle = self.blocks.idle_regions();
-        idle < ((self.regions - idle) / 2).clamp(1, MOST_SPARE_REGIONS)
+        let idle = self.blocks.idle_chunks();
+        idle < ((self.chunks - idle) / 2).clamp(1, MOST_SPARE_CHUNKS)
     }
+
+    /// Takes out a slab that is not in use. Its keys must be dropped before its buffers.
+    fn take_idle_slab(&mut self) -> Option<(Arc<Keys>, Vec<Buffer>)> {
+        let (address, buffers) = self.slabs.iter().find_map(|(&address, keys)| {
+            Some((address, self.blocks.take_slab(address, keys.addresses.len() / CHUNK_SIZE)?))
+        })?;
+        self.chunks -= buffers.len();
+        Some((self.slabs.remove(&address)?, buffers))
+    }
+}
+
+/// The size by which a pool of `chunks` grows: about half of that, in whole huge pages.
+fn next_slab_size(chunks: usize, pool_limit: usize) -> usize {
+    if chunks < CHUNKS_IN_SMALL_SLABS || pool_limit < LIMIT_FOR_LARGE_SLABS {
+        return CHUNK_SIZE;
+    }
+    (chunks / 2).next_multiple_of(2).min(MOST_CHUNKS_IN_SLAB) * CHUNK_SIZE
+}
+
+fn chunk_address(buffer: &Buffer) -> usize {
+    let (slab, offset) = buffer.position();
+    slab + offset / CHUNK_SIZE * CHUNK_SIZE
 }
 
 impl Pool {
     pub fn new(domain: Arc<ProtectionDomain>, budget: &Arc<Budget>) -> Arc<Self> {
         let state = State {
             blocks: Blocks::new(),
-            regions: 0,
+            slabs: FxHashMap::default(),
+            chunks: 0,
             held: FxHashMap::default(),
             is_growing: false,
             rests_until: None,
@@ -92,11 +122,11 @@ impl Pool {
     }
 
     /// A buffer for the application to fill. That cannot wait, so if the pool has not kept ahead,
-    /// this registers a region itself.
+    /// this registers a chunk itself.
     pub fn take_for_application(self: &Arc<Self>, length: usize) -> Option<Lease> {
         let buffer = self.take_idle(length).or_else(|| {
-            let may_grow = self.budget.has_region_to_hold() && !self.state.lock().is_resting();
-            may_grow.then(|| self.add_region(self.budget.charge(REGION_SIZE, Purpose::Pool)))?;
+            let may_grow = self.budget.has_chunk_to_hold() && !self.state.lock().is_resting();
+            may_grow.then(|| self.add_slab(self.budget.charge(CHUNK_SIZE, Purpose::Pool)))?;
             self.take_idle(length)
         })?;
         self.hand_over(buffer).ok()
@@ -112,7 +142,7 @@ impl Pool {
     }
 
     fn may_grow_ahead(&self, state: &State) -> bool {
-        state.lacks_spares() && self.budget.has_room(REGION_SIZE) && !state.is_resting()
+        state.lacks_spares() && self.budget.has_room(CHUNK_SIZE) && !state.is_resting()
     }
 
     /// False if the system has no thread for it.
@@ -133,24 +163,33 @@ impl Pool {
                 state.is_growing = false;
                 return;
             }
+            let size = next_slab_size(state.chunks, self.budget.pool_limit());
             drop(state);
-            // Only a real need takes idle memory away from other pools.
-            self.add_region(if is_awaited {
-                self.budget.charge(REGION_SIZE, Purpose::Pool)
-            } else {
-                self.budget.try_charge(REGION_SIZE, Purpose::Pool).ok()
+            let receipt = self.budget.try_charge(size, Purpose::Pool).ok().or_else(|| {
+                // Only a real need takes idle memory away from other pools.
+                if is_awaited {
+                    self.budget.charge(CHUNK_SIZE, Purpose::Pool)
+                } else {
+                    self.budget.try_charge(CHUNK_SIZE, Purpose::Pool).ok()
+                }
             });
+            self.add_slab(receipt);
         }
     }
 
-    /// Registers the region that `receipt` is for, and tells whoever waits how that went.
-    fn add_region(&self, receipt: Option<Receipt>) {
-        let registered = receipt.map(|receipt| self.domain.register(1, REGION_SIZE, receipt));
+    /// Registers the slab that `receipt` is for, and tells whoever waits how that went.
+    fn add_slab(&self, receipt: Option<Receipt>) {
+        let registered = receipt
+            .map(|receipt| self.domain.register(receipt.bytes() / CHUNK_SIZE, CHUNK_SIZE, receipt));
         let mut state = self.state.lock();
         match registered {
-            Some(Ok(regions)) => {
-                state.regions += regions.len();
-                regions.into_iter().for_each(|region| state.blocks.give_back(region));
+            Some(Ok(chunks)) => {
+                let (address, _) = chunks[0].position();
+                state
+                    .slabs
+                    .insert(address, Keys::new(address..address + chunks.len() * CHUNK_SIZE));
+                state.chunks += chunks.len();
+                chunks.into_iter().for_each(|chunk| state.blocks.give_back(chunk));
             }
             Some(Err(error)) => {
                 tracing::debug!("the bulk pool cannot grow: {error}");
@@ -175,26 +214,21 @@ impl Pool {
         }
     }
 
-    /// Unregisters one idle region of a pool under `budget`, or else of any; false if there is none.
-    pub fn give_up_idle_region(budget: Option<&Budget>) -> bool {
+    /// Unregisters one idle slab of a pool under `budget`, or else of any; false if there is none.
+    pub fn give_up_idle_slab(budget: Option<&Budget>) -> bool {
         let pools: Vec<_> = POOLS.lock().iter().filter_map(Weak::upgrade).collect();
         let mut pools = pools
             .iter()
             .filter(|pool| budget.is_none_or(|budget| std::ptr::eq(budget, &*pool.budget)));
-        let region = pools.find_map(|pool| {
-            let mut state = pool.state.lock();
-            state.blocks.take(REGION_SIZE).inspect(|_| state.regions -= 1)
-        });
-        region.is_some()
+        pools.find_map(|pool| pool.state.lock().take_idle_slab()).is_some()
     }
 
     /// Wraps a buffer for the application, unless that would then have values in over half of the
-    /// pool's regions: the others keep transfers on the bulk path however many values it keeps.
+    /// pool's chunks: the others keep transfers on the bulk path however many values it keeps.
     pub fn hand_over(self: &Arc<Self>, buffer: Buffer) -> Result<Lease, Buffer> {
-        let (region, _) = buffer.position();
-        match self.state.lock().held.entry(region) {
+        match self.state.lock().held.entry(chunk_address(&buffer)) {
             Entry::Occupied(mut values) => *values.get_mut() += 1,
-            Entry::Vacant(values) if self.budget.try_hold_region() => {
+            Entry::Vacant(values) if self.budget.try_hold_chunk() => {
                 values.insert(1);
             }
             Entry::Vacant(_) => return Err(buffer),
@@ -211,7 +245,7 @@ impl Lender for Pool {
 
 impl Block for Buffer {
     fn position(&self) -> (usize, usize) {
-        self.region_and_offset()
+        self.slab_and_offset()
     }
 
     fn size(&self) -> usize {
@@ -234,6 +268,12 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
+    /// Those of its slab for other devices than the pool's.
+    pub fn other_keys(&self) -> Option<Arc<Keys>> {
+        let (slab, _) = self.buffer.position();
+        self.pool.state.lock().slabs.get(&slab).cloned()
+    }
+
     /// Gives back what the first `length` bytes do not need.
     pub fn shrink_to(&mut self, length: usize) {
         while self.buffer.len() > block_size(length) {
@@ -256,13 +296,20 @@ impl AsMut<Buffer> for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (region, _) = self.buffer.position();
-        if let Entry::Occupied(mut values) = self.pool.state.lock().held.entry(region) {
+        let chunk = chunk_address(&self.buffer);
+        if let Entry::Occupied(mut values) = self.pool.state.lock().held.entry(chunk) {
             *values.get_mut() -= 1;
             if *values.get() == 0 {
                 values.remove();
-                self.pool.budget.release_region();
+                self.pool.budget.release_chunk();
             }
         }
     }
+}
+
+#[test]
+fn a_pool_starts_small_and_then_grows_by_huge_pages_where_its_limit_is_roomy() {
+    let sizes = |limit| [0, 3, 4, 6, 10, 16, 200].map(|chunks| next_slab_size(chunks, limit) >> 20);
+    assert_eq!(sizes(256 << 20), [1, 1, 2, 4, 6, 8, 8]);
+    assert_eq!(sizes(4 << 20), [1; 7]);
 }

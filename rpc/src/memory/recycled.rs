@@ -1,10 +1,10 @@
-//! Heap buffers of a region's size, for values that are not in registered memory. An allocator gives
+//! Heap buffers of a chunk's size, for values that are not in registered memory. An allocator gives
 //! such a buffer back to the kernel, and then takes a page fault for every 4 KiB of the next.
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::REGION_SIZE;
+use super::CHUNK_SIZE;
 
 /// For the whole process: enough for two streams with full windows.
 const MOST_SPARES: usize = 20;
@@ -31,10 +31,10 @@ impl Drop for Recycled {
 
 /// An empty buffer, if there is one of just this capacity.
 pub(crate) fn spare(capacity: usize) -> Option<Vec<u8>> {
-    (capacity == REGION_SIZE).then(|| SPARES.lock().pop())?
+    (capacity == CHUNK_SIZE).then(|| SPARES.lock().pop())?
 }
 
 /// Has the buffer kept for [`spare`] once its last reader is done.
 pub(crate) fn recycled(bytes: Vec<u8>) -> Bytes {
-    if bytes.capacity() == REGION_SIZE { Bytes::from_owner(Recycled(bytes)) } else { bytes.into() }
+    if bytes.capacity() == CHUNK_SIZE { Bytes::from_owner(Recycled(bytes)) } else { bytes.into() }
 }

@@ -66,7 +66,7 @@ fn failed(error: snow::Error) -> Error {
 pub(crate) enum Channel {
     Socket,
     MessageQueuePair,
-    BulkQueuePair,
+    BulkQueuePair { rail: u8 },
 }
 
 pub(crate) struct Keys {
@@ -77,10 +77,10 @@ pub(crate) struct Keys {
 impl Keys {
     /// A connection must ask only once for each channel, or it would use a nonce twice.
     pub fn ciphers(&self, channel: Channel) -> Ciphers {
-        let name = match channel {
-            Channel::Socket => "socket",
-            Channel::MessageQueuePair => "messages",
-            Channel::BulkQueuePair => "bulk",
+        let name: &[u8] = match channel {
+            Channel::Socket => b"socket",
+            Channel::MessageQueuePair => b"messages",
+            Channel::BulkQueuePair { rail } => &[b'b', b'u', b'l', b'k', rail],
         };
         let derive =
             |key| Cipher::new(keyed(key).chain_update(name).finalize().into_bytes().into());

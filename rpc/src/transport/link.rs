@@ -1,5 +1,6 @@
 //! The seam between the transports.
 
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
@@ -8,7 +9,7 @@ use super::rdma::RdmaLink;
 use super::socket::{Input, SocketLink};
 use crate::Error;
 use crate::machine::Role;
-use crate::stats::Counters;
+use crate::stats::{Counters, RailCounters};
 
 pub(crate) enum Link {
     Rdma(Box<RdmaLink>),
@@ -20,6 +21,13 @@ impl Link {
         match self {
             Self::Rdma(link) => link.registered_bytes(),
             Self::Socket(_) => 0,
+        }
+    }
+
+    pub fn rail_counters(&self) -> Vec<Arc<RailCounters>> {
+        match self {
+            Self::Rdma(link) => link.rail_counters(),
+            Self::Socket(_) => Vec::new(),
         }
     }
 

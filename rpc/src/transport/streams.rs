@@ -11,6 +11,7 @@ use tracing::Instrument;
 use super::shared::Shared;
 use crate::codec::{Batch, BatchReader, Filled, Payload, ReaderSlot, Source, Sources};
 use crate::machine::{CallId, Role, StreamId};
+use crate::region::Destination;
 use crate::{Error, ErrorKind};
 
 /// Starts a task for each source of a message that has been queued.
@@ -94,13 +95,26 @@ struct Reader {
 }
 
 impl BatchReader for Reader {
-    fn poll_batch(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Payload, Error>>> {
+    fn poll_batch(
+        &mut self,
+        context: &mut Context<'_>,
+        destination: Option<&Destination>,
+    ) -> Poll<Option<Result<Payload, Error>>> {
         // A reader that always finds a batch must still let other tasks run.
         let turn = ready!(coop::poll_proceed(context));
         let waker = context.waker();
-        let batch = ready!(self.shared.update_stream(|machine| machine.poll_batch(self.id, waker)));
+        let destination = destination.map(Destination::downgrade);
+        let batch = ready!(self.shared.update_stream(|machine| machine.poll_batch(
+            self.id,
+            waker,
+            destination
+        )));
         turn.made_progress();
         Poll::Ready(batch)
+    }
+
+    fn count_copied(&self, bytes: usize) {
+        self.shared.monitor.counters.bulk_bytes_copied.add_without_lock(bytes);
     }
 
     fn nesting(&self) -> usize {

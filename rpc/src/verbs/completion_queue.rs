@@ -20,8 +20,10 @@ struct Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        // SAFETY: the channel is destroyed once; while a queue still uses it, the verb refuses.
+        // SAFETY: the channel is destroyed once, and its one queue is never used again. If that
+        // was on a card that has been removed, libibverbs still counts it, and would refuse.
         destroyed("ibv_destroy_comp_channel", unsafe {
+            self.raw.as_mut().refcnt = 0;
             (self.context.library.ibv_destroy_comp_channel)(self.raw.as_ptr())
         });
     }
@@ -39,7 +41,8 @@ unsafe impl Send for CompletionQueue {}
 unsafe impl Sync for CompletionQueue {}
 
 impl CompletionQueue {
-    pub fn new(context: &Arc<Context>, entries: u16) -> Result<Self, VerbError> {
+    /// Queues whose `turn`s count up have their interrupts spread over the processors.
+    pub fn new(context: &Arc<Context>, entries: u16, turn: u16) -> Result<Self, VerbError> {
         let library = context.library;
         // SAFETY: the context is open.
         let raw = created("ibv_create_comp_channel", unsafe {
@@ -51,8 +54,7 @@ impl CompletionQueue {
 
         // SAFETY: the context is open and this field never changes.
         let vectors = unsafe { (*context.raw.as_ptr()).num_comp_vectors };
-        // Spreads the connections' interrupts over the processors.
-        let vector = fastrand::i32(0..vectors.max(1));
+        let vector = i32::from(turn) % vectors.max(1);
         // SAFETY: the context and the channel are live, and the queue holds both.
         let raw = created("ibv_create_cq", unsafe {
             (library.ibv_create_cq)(
@@ -145,4 +147,27 @@ impl Drop for CompletionQueue {
 /// The error for a data-path function that the provider left out of its table.
 pub(super) fn missing(verb: &'static str) -> VerbError {
     VerbError { verb, cause: io::ErrorKind::Unsupported.into() }
+}
+
+#[test]
+#[ignore = "needs an RDMA device: run integration/test"]
+fn a_queue_that_a_removed_card_cannot_destroy_leaks_no_descriptor() {
+    use super::{DeviceList, Library};
+
+    extern "C" fn card_is_gone(_: *mut ibv_cq) -> std::ffi::c_int {
+        libc::EIO
+    }
+    let library = Library { ibv_destroy_cq: card_is_gone, ..Library::load().unwrap().clone() };
+    let list = DeviceList::get(Box::leak(Box::new(library))).unwrap();
+    let context = list.iter().next().unwrap().open().unwrap();
+    let channels = || {
+        let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+        let targets = descriptors.filter_map(|entry| entry.path().read_link().ok());
+        targets.filter(|target| target.to_string_lossy().contains("infinibandevent")).count()
+    };
+    let before = channels();
+    let queue = CompletionQueue::new(&context, 4, 0).unwrap();
+    assert_eq!(channels(), before + 1);
+    drop(queue);
+    assert_eq!(channels(), before);
 }

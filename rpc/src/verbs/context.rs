@@ -58,8 +58,9 @@ impl ListedDevice<'_> {
         unsafe { self.raw.as_ref() }
     }
 
-    pub fn name(&self) -> String {
-        text(&self.fields().name)
+    /// Its file in `/dev/infiniband`, such as `uverbs0`. Unlike its name, that never changes.
+    pub fn file(&self) -> String {
+        text(&self.fields().dev_name)
     }
 
     /// Such as `/sys/class/infiniband_verbs/uverbs0`.
@@ -101,6 +102,7 @@ pub(crate) struct PortAttributes {
     pub link_layer: LinkLayer,
     pub mtu: u16,
     pub lid: u16,
+    pub manager_lid: u16,
     pub needs_global_route: bool,
     pub gid_table_length: u32,
     pub partition_table_length: u16,
@@ -144,6 +146,7 @@ impl Context {
             },
             mtu: 128 << port.active_mtu.clamp(IBV_MTU_256, IBV_MTU_4096),
             lid: port.lid,
+            manager_lid: port.sm_lid,
             needs_global_route: port.flags & GLOBAL_ROUTE_REQUIRED != 0,
             gid_table_length: port.gid_tbl_len.try_into().unwrap_or(0),
             partition_table_length: port.pkey_tbl_len,
@@ -186,15 +189,6 @@ impl Context {
             (self.library.ibv_query_gid)(self.raw.as_ptr(), port, index.into(), &mut gid)
         })?;
         Ok(gid_value(gid))
-    }
-
-    pub fn partition_key(&self, port: u8, index: u16) -> Result<u16, VerbError> {
-        let mut key = 0;
-        // SAFETY: the context is open and `key` is a valid place for the result.
-        check("ibv_query_pkey", unsafe {
-            (self.library.ibv_query_pkey)(self.raw.as_ptr(), port, index.into(), &mut key)
-        })?;
-        Ok(u16::from_be(key))
     }
 
     /// The provider's own functions for the data path.

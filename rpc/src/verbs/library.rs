@@ -11,14 +11,20 @@ const FILE_NAME: &str = "libibverbs.so.1";
 type QueryGidTable =
     unsafe extern "C" fn(*mut ibv_context, *mut ibv_gid_entry, usize, u32, usize) -> isize;
 
+type RegisterAt = unsafe extern "C" fn(*mut ibv_pd, *mut c_void, usize, u64, u32) -> *mut ibv_mr;
+
 macro_rules! library {
     ($(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
         /// The functions of libibverbs. Posting, polling and arming are not among them: those
         /// are inline in the header and go through each context's own table.
+        #[derive(Clone)]
         pub(crate) struct Library {
             $(pub(super) $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
             /// Absent before rdma-core 32.
             pub(super) query_gid_table: Option<QueryGidTable>,
+            /// Absent before rdma-core 28.
+            pub(super) reg_mr_iova2: Option<RegisterAt>,
+            pub(super) is_fork_safe: bool,
         }
 
         fn open() -> Result<Library, libloading::Error> {
@@ -29,10 +35,24 @@ macro_rules! library {
                 Ok(Library {
                     $($name: *file.get(stringify!($name))?,)*
                     query_gid_table: file.get("_ibv_query_gid_table").ok().map(|symbol| *symbol),
+                    reg_mr_iova2: file.get("ibv_reg_mr_iova2").ok().map(|symbol| *symbol),
+                    is_fork_safe: make_fork_safe(file),
                 })
             }
         }
     };
+}
+
+/// Before Linux 5.12, a fork can move registered pages from under the card, unless libibverbs
+/// hides them from the child. It can begin to do so only before its first registration.
+fn make_fork_safe(file: &libloading::Library) -> bool {
+    let call = |name: &str| {
+        // SAFETY: both functions below take nothing, and return an int.
+        unsafe { file.get::<unsafe extern "C" fn() -> c_int>(name).ok().map(|verb| verb()) }
+    };
+    const DISABLED: c_int = 0;
+    call("ibv_is_fork_initialized").is_some_and(|status| status != DISABLED)
+        || call("ibv_fork_init") == Some(0)
 }
 
 library! {
@@ -43,7 +63,6 @@ library! {
     fn ibv_query_device(*mut ibv_context, *mut ibv_device_attr) -> c_int;
     fn ibv_query_port(*mut ibv_context, u8, *mut ibv_port_attr) -> c_int;
     fn ibv_query_gid(*mut ibv_context, u8, c_int, *mut ibv_gid) -> c_int;
-    fn ibv_query_pkey(*mut ibv_context, u8, c_int, *mut u16) -> c_int;
     fn ibv_get_async_event(*mut ibv_context, *mut ibv_async_event) -> c_int;
     fn ibv_ack_async_event(*mut ibv_async_event);
     fn ibv_alloc_pd(*mut ibv_context) -> *mut ibv_pd;

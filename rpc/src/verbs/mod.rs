@@ -1,8 +1,9 @@
 //! Owned wrappers of libibverbs objects: the only `unsafe` code in the workspace.
 //!
 //! The contract: a child holds its parent, so objects are destroyed in a valid order; and a
-//! buffer named in a work request is owned by its queue pair until that request completes or
-//! the queue pair is destroyed, so safe code never sees memory that the device may be writing.
+//! buffer or a claim named in a work request is owned by its queue pair until that request
+//! completes or the queue pair is destroyed, so safe code never sees memory that the device may
+//! be writing.
 #![allow(unsafe_code)]
 
 #[allow(dead_code, non_camel_case_types, non_snake_case, non_upper_case_globals)]
@@ -10,26 +11,33 @@
 #[rustfmt::skip]
 mod bindings;
 mod buf_mut;
+mod buffer;
+mod claims;
 mod completion_queue;
 mod context;
+mod domain;
 mod events;
+mod keys;
 #[cfg(test)]
 mod layout_test;
+mod lent;
 mod library;
 mod queue_pair;
 mod queues;
-mod region;
 mod status;
 
 use std::io;
 use std::ptr::NonNull;
 
+pub(crate) use buffer::{Buffer, Lender};
 pub(crate) use context::{Context, DeviceList, GidEntry, ListedDevice, PortAttributes};
+pub(crate) use domain::{Key, ProtectionDomain};
 pub(crate) use events::{DeviceEvent, EventStream};
+pub(crate) use keys::{Keys, Lookup};
+pub(crate) use lent::{LentMemory, ReadClaim, WriteClaim};
 pub(crate) use library::Library;
-pub(crate) use queue_pair::{Depths, Destination, GlobalRoute, SendData};
-pub(crate) use queues::{Completion, FailedWork, Lane, Queues, WatchedQueues};
-pub(crate) use region::{Buffer, Lender, ProtectionDomain};
+pub(crate) use queue_pair::{Depths, Destination, GlobalRoute, Room, SendData};
+pub(crate) use queues::{Completion, FailedWork, Lane, Placement, Queues, WatchedQueues};
 pub(crate) use status::WorkStatus;
 
 /// A verb that failed, with the system's reason.

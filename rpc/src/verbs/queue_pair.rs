@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 use std::net::Ipv6Addr;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use bytes::Bytes;
+
 use super::bindings::*;
 use super::completion_queue::{CompletionQueue, missing};
 use super::queues::{Lane, Operation, WorkId};
-use super::{Buffer, ProtectionDomain, VerbError, check, created, destroyed};
+use super::{Buffer, Key, ProtectionDomain, VerbError, WriteClaim, check, created, destroyed};
 
 /// Inline sizes to ask for, largest first. No verb tells a device's limit.
 const INLINE_SIZES: [u32; 3] = [220, 96, 48];
@@ -58,9 +60,37 @@ pub(crate) struct GlobalRoute {
 pub(crate) enum SendData {
     /// The first bytes of a buffer, which comes back with the completion.
     Owned(Buffer, usize),
-    /// Part of a buffer that others may read meanwhile.
-    Shared(Arc<dyn AsRef<Buffer> + Send + Sync>, Range<usize>),
+    /// Bytes that others may read meanwhile.
+    Shared(Arc<Key>, Bytes),
     Empty,
+}
+
+/// What a receive is posted into.
+pub(crate) enum Room {
+    Buffer(Buffer),
+    Lent(Arc<Key>, WriteClaim),
+}
+
+impl Deref for Room {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Buffer(buffer) => buffer,
+            Self::Lent(_, claim) => claim,
+        }
+    }
+}
+
+impl DerefMut for Room {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Buffer(buffer) => buffer,
+            Self::Lent(_, claim) => claim,
+        }
+    }
 }
 
 pub(super) struct QueuePair {
@@ -71,7 +101,7 @@ pub(super) struct QueuePair {
     state: State,
     inline_limit: u32,
     sends: WorkQueue<(SendData, bool)>,
-    receives: WorkQueue<(Buffer, ibv_sge)>,
+    receives: WorkQueue<(Room, ibv_sge)>,
     chain: Box<Chain>,
 }
 
@@ -272,9 +302,13 @@ impl QueuePair {
         self.sends.entries.push_back((data, signalled));
     }
 
-    pub fn stage_receive(&mut self, buffer: Buffer) {
-        let element = buffer.element(0..buffer.len());
-        self.receives.entries.push_back((buffer, element));
+    #[inline]
+    pub fn stage_receive(&mut self, room: Room) {
+        let element = match &room {
+            Room::Buffer(buffer) => buffer.element(0..buffer.len()),
+            Room::Lent(key, claim) => key.element(claim.as_raw()),
+        };
+        self.receives.entries.push_back((room, element));
     }
 
     pub fn post_receives(&mut self) -> Result<(), VerbError> {
@@ -322,7 +356,7 @@ impl QueuePair {
             for (sequence, (data, signalled)) in self.sends.unposted().take(CHAIN_LENGTH) {
                 let element = match data {
                     SendData::Owned(buffer, length) => buffer.element(0..*length),
-                    SendData::Shared(owner, range) => (**owner).as_ref().element(range.clone()),
+                    SendData::Shared(key, bytes) => key.element(&raw const **bytes),
                     SendData::Empty => ibv_sge::default(),
                 };
                 let inline = (1..=self.inline_limit).contains(&element.length);
@@ -364,8 +398,8 @@ impl QueuePair {
         self.sends.release(sequence).map(|(data, _)| data)
     }
 
-    pub fn release_receive(&mut self, sequence: u32) -> Option<Buffer> {
-        self.receives.release(sequence).map(|(buffer, _)| buffer)
+    pub fn release_receive(&mut self, sequence: u32) -> Option<Room> {
+        self.receives.release(sequence).map(|(room, _)| room)
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::io::unix::AsyncFd;
 use super::bindings::{IBV_WC_SUCCESS, ibv_wc};
 use super::completion_queue::CompletionQueue;
 use super::queue_pair::{QueuePair, State};
-use super::{Buffer, Depths, Destination, ProtectionDomain, SendData, VerbError, WorkStatus};
+use super::{Depths, Destination, ProtectionDomain, Room, SendData, VerbError, WorkStatus};
 
 /// Completions fetched by one poll.
 const POLL_BATCH: usize = 16;
@@ -57,7 +57,7 @@ impl From<u64> for WorkId {
 pub(crate) enum Completion {
     /// One for each send, signalled or not.
     Sent(Lane, SendData),
-    Received(Lane, Buffer, usize),
+    Received(Lane, Room, usize),
     Failed(FailedWork),
 }
 
@@ -81,6 +81,15 @@ impl std::fmt::Display for FailedWork {
     }
 }
 
+/// Where on a device a connection's queues go.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Placement {
+    pub port: u8,
+    pub partition_index: u16,
+    /// Counts up with each connection on the device.
+    pub turn: u16,
+}
+
 pub(crate) struct Queues {
     pairs: [QueuePair; 2],
     completions: Arc<CompletionQueue>,
@@ -92,17 +101,19 @@ impl Queues {
     pub fn new(
         domain: &Arc<ProtectionDomain>,
         depths: [Depths; 2],
-        port: u8,
-        partition_index: u16,
+        Placement { port, partition_index, turn }: Placement,
     ) -> Result<Self, VerbError> {
         // Room for every request at once, since an error flushes unsignalled ones too.
         let entries = depths.iter().map(|depths| depths.sends + depths.receives).sum();
-        let completions = Arc::new(CompletionQueue::new(&domain.context, entries)?);
-        let pair = |lane| {
-            let mut pair = QueuePair::new(domain, &completions, lane, depths[lane as usize])?;
-            pair.move_to_init(port, partition_index).map(|()| pair)
-        };
-        let pairs = [pair(Lane::Messages)?, pair(Lane::Bulk)?];
+        let completions = Arc::new(CompletionQueue::new(&domain.context, entries, turn)?);
+        let pair = |lane| QueuePair::new(domain, &completions, lane, depths[lane as usize]);
+        let mut pairs = [pair(Lane::Messages)?, pair(Lane::Bulk)?];
+        // A bond deals its ports in turn at this move. In one fixed order, every bulk queue pair
+        // would get the same port.
+        let first = usize::from(turn % 2);
+        for index in [first, 1 - first] {
+            pairs[index].move_to_init(port, partition_index)?;
+        }
         Ok(Self { pairs, completions, entries: [ibv_wc::default(); POLL_BATCH] })
     }
 
@@ -135,8 +146,9 @@ impl Queues {
         self.pairs[lane as usize].stage_send(data, signalled);
     }
 
-    pub fn stage_receive(&mut self, lane: Lane, buffer: Buffer) {
-        self.pairs[lane as usize].stage_receive(buffer);
+    #[inline]
+    pub fn stage_receive(&mut self, lane: Lane, room: Room) {
+        self.pairs[lane as usize].stage_receive(room);
     }
 
     #[inline]
@@ -173,9 +185,9 @@ impl Queues {
                     while let Some(data) = pair.release_send(sequence) {
                         out.push_back(Completion::Sent(lane, data));
                     }
-                } else if let Some(buffer) = pair.release_receive(sequence) {
-                    let length = buffer.len().min(entry.byte_len as usize);
-                    out.push_back(Completion::Received(lane, buffer, length));
+                } else if let Some(room) = pair.release_receive(sequence) {
+                    let length = room.len().min(entry.byte_len as usize);
+                    out.push_back(Completion::Received(lane, room, length));
                 }
             }
             if entries.len() < POLL_BATCH {

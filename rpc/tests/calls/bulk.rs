@@ -158,9 +158,9 @@ async fn values_pin_what_they_need_and_the_pool_keeps_a_little_ahead() {
     for _ in 0..160 {
         assert!(pair.client.keep(random_bulk(SIZE)).await.unwrap());
     }
-    // Five regions are full, and two more come without being asked for.
+    // Five chunks are full, and the slab that has the two spare ones comes without being asked for.
     until(|| pair.serving.stats().pool_bytes >= 7 * MIB).await;
-    assert_eq!(pair.serving.stats().pool_bytes, 7 * MIB);
+    assert_eq!(pair.serving.stats().pool_bytes, 10 * MIB);
 
     let barely_filled = std::iter::repeat_with(|| {
         let mut buffer = pair.calling.buffer(MIB);
@@ -170,7 +170,7 @@ async fn values_pin_what_they_need_and_the_pool_keeps_a_little_ahead() {
     let kept: Vec<_> = barely_filled.take(3).collect();
     let beside: Vec<_> = (0..90).map(|_| pair.calling.buffer(SIZE)).collect();
     assert!(kept.iter().all(verbline_rpc::Bulk::is_registered) && beside.len() == 90);
-    assert!(pair.calling.stats().pool_bytes <= 5 * MIB);
+    assert!(pair.calling.stats().pool_bytes <= 6 * MIB);
 }
 
 #[tokio::test]

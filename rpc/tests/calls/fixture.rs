@@ -219,7 +219,7 @@ impl Setup {
         if self.sealing > Sealing::None {
             builder = builder.secret(Secret::new([7; 16]).unwrap()).sealing(self.sealing);
         }
-        // The pool gets half of the memory, in regions of 1 MiB.
+        // The pool gets half of the memory, in chunks of 1 MiB.
         self.pool
             .into_iter()
             .fold(builder, |builder, buffers| builder.memory(2 * buffers * MIB + MIB))

@@ -15,6 +15,7 @@ mod interceptors;
 mod lifecycle;
 mod memory;
 mod one_way;
+mod regions;
 mod streams;
 mod traffic;
 mod types;
@@ -77,6 +78,12 @@ macro_rules! suite {
                 fail_over::a_frozen_server_is_passed_over,
                 fail_over::only_calls_that_did_not_run_or_are_idempotent_are_repeated,
                 fail_over::handlers_and_streams_learn_that_the_server_is_draining,
+                regions::a_reply_of_any_size_lands_in_its_slice_and_nowhere_else,
+                regions::several_values_follow_each_other_with_the_large_ones_first,
+                regions::a_reply_that_does_not_fit_or_a_slice_that_is_held_fails_only_its_call,
+                regions::items_land_in_the_slices_that_are_chosen_for_them,
+                regions::a_read_of_an_item_may_be_dropped_at_any_point_and_begun_again,
+                regions::a_cancelled_call_gives_its_slice_back_and_never_writes_to_it_after_that,
                 one_way::the_caller_waits_for_room_but_not_for_the_handler,
                 one_way::calls_outlive_their_handle
             );

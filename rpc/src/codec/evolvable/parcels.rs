@@ -16,6 +16,7 @@ use super::Failure;
 use crate::Bulk;
 use crate::codec::guard::Beside;
 use crate::codec::payload::{BatchReader, MAX_ATTACHMENTS, ReaderSlot};
+use crate::codec::placing::small_value;
 
 #[derive(Default)]
 struct Table {
@@ -158,7 +159,7 @@ impl<'de> Visitor<'de> for Content {
 
     #[inline]
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Found, E> {
-        Ok(Found::Bytes(Bulk::copy_from_slice(bytes)))
+        Ok(Found::Bytes(small_value(bytes)))
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Found, E> {

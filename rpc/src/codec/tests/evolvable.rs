@@ -207,3 +207,18 @@ fn an_ordinary_value_is_plain_messagepack() {
     let body = &write(&json!({"compact": true, "schema": 0}), LIMIT).unwrap().body;
     assert_eq!(body, b"\x82\xa7compact\xc3\xa6schema\x00evolving");
 }
+
+#[tokio::test]
+async fn an_untagged_enum_puts_a_small_value_into_its_destination_once() {
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Either {
+        Number(Bulk, u8),
+        Text(Bulk, String),
+    }
+    let sent = Either::Text("abc".into(), "text".into());
+    let region = crate::Region::new(vec![0; 3]);
+    let destination = region.as_destination(std::time::Duration::ZERO).await.unwrap();
+    assert_eq!(codec::place_small_values(&destination, || cross(&sent)), Ok(sent));
+    assert_eq!(*region.read().await.unwrap(), *b"abc");
+}

@@ -25,6 +25,7 @@ use super::streams::Streams;
 use super::terms::Terms;
 use crate::codec::{Payload, too_large};
 use crate::fabric::Side;
+use crate::region::WeakDestination;
 use crate::{Error, ErrorKind};
 
 #[derive(Debug, Clone)]
@@ -34,12 +35,14 @@ pub(crate) struct Request {
     pub metadata_length: u16,
     pub is_one_way: bool,
     pub payload: Payload,
+    /// For the reply's attachments.
+    pub destination: Option<WeakDestination>,
 }
 
 #[cfg(any(test, fuzzing))]
 impl Request {
     pub fn plain(method: &'static str, payload: Payload) -> Self {
-        Self { method, metadata_length: 0, is_one_way: false, payload }
+        Self { method, metadata_length: 0, is_one_way: false, payload, destination: None }
     }
 }
 
@@ -76,6 +79,7 @@ struct Call {
     caller: Caller,
     claim: Claim,
     deadline: Instant,
+    destination: Option<WeakDestination>,
 }
 
 impl Call {
@@ -143,6 +147,7 @@ impl Machine<Calling> {
         let deadline = now + timeout;
         exchange.now = now;
         exchange.time_out_by(role.deadlines.add(id, deadline));
+        let destination = request.destination.clone();
         let stage = if role.room.try_enter(claim) {
             send(exchange, streams, id, request, timeout);
             Stage::InFlight
@@ -151,7 +156,7 @@ impl Machine<Calling> {
             Stage::WaitingForRoom(Box::new(request))
         };
         let caller = Caller::Waiting(Some(waker.clone()));
-        role.calls.insert(id, Call { stage, caller, claim, deadline });
+        role.calls.insert(id, Call { stage, caller, claim, deadline, destination });
         role.admit_waiting(exchange, streams);
         Ok(id)
     }
@@ -354,7 +359,7 @@ impl Role for Calling {
             return Ok(());
         }
         streams.open_receivers(exchange, id, head.streams)?;
-        if let Some(payload) = exchange.inbox.begin(head)? {
+        if let Some(payload) = exchange.inbox.begin(head, call.destination.as_ref())? {
             self.on_payload(exchange, streams, id, payload);
         }
         Ok(())

@@ -250,7 +250,7 @@ impl Role for Serving {
         if id_is_in_use {
             return Err(Error::violation("it used a call's id twice"));
         }
-        let payload = exchange.inbox.begin(head)?;
+        let payload = exchange.inbox.begin(head, None)?;
         streams.open_receivers(exchange, id, head.streams)?;
         self.window.enter(method);
 

@@ -8,6 +8,10 @@
 //! the next item, and if that is too large, it asks for what the item needs. A stream thus runs
 //! ahead of its reader by at most its window and one item.
 //!
+//! A large item can arrive in the reader's own memory only if it comes after the reader has asked
+//! for it. So its sender *parks* it where it has room for that, and the receiver may then take its
+//! time.
+//!
 //! The receiver says `Stop` when it has everything or wants no more. Only that, or the failure of
 //! the call, ends a stream at its sender, so a connection never closes under items in flight.
 
@@ -38,7 +42,7 @@ pub(crate) struct Streams {
 impl Streams {
     pub(super) fn new(side: Side, terms: &Terms) -> Self {
         Self {
-            senders: Senders::new(side),
+            senders: Senders::new(side, terms),
             receivers: Receivers::new(side, terms),
             most_at_once: 0,
         }
@@ -102,7 +106,9 @@ impl Streams {
         match signal {
             Signal::End => self.receivers.on_end(exchange, id, Ok(())),
             Signal::Break(error) => self.receivers.on_end(exchange, id, Err(error)),
-            Signal::Want(bytes) => self.receivers.on_want(exchange, id, bytes as usize)?,
+            Signal::Want { bytes, can_wait } => {
+                self.receivers.on_want(exchange, id, bytes as usize, can_wait)?
+            }
             Signal::Return(bytes) => self.receivers.on_return(exchange, id, bytes as usize)?,
             Signal::Credit(bytes) => self.senders.on_credit(exchange, id, bytes as usize),
             Signal::Stop => self.senders.remove(exchange, id),

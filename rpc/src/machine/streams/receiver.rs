@@ -8,6 +8,7 @@ use super::memory::{Need, StreamMemory};
 use crate::Error;
 use crate::codec::Payload;
 use crate::machine::exchange::register;
+use crate::region::WeakDestination;
 
 /// A window grows by this factor.
 const GROWTH: usize = 4;
@@ -37,9 +38,16 @@ pub(super) struct Receiver {
     memory: usize,
     /// The credit that the sender's next batch takes, if that is more than it has.
     wanted: usize,
+    /// Whether that batch is parked.
+    sender_can_wait: bool,
     sender_was_blocked: bool,
     /// Set while the reader waits.
     reader: Option<Waker>,
+    /// Where the reader wants the next batch, while it waits for that to begin.
+    destination: Option<WeakDestination>,
+    /// Whether large items may come before they are asked for. Not until the reader has shown that
+    /// it has no destinations for them.
+    reads_ahead: bool,
     /// What follows `batches`.
     ending: Option<Result<(), Error>>,
     /// Whether the sender may still have a record of the stream.
@@ -59,16 +67,23 @@ impl Receiver {
             window: FIRST_WINDOW,
             memory: 0,
             wanted: 0,
+            sender_can_wait: false,
             sender_was_blocked: false,
             reader: None,
+            destination: None,
+            reads_ahead: false,
             ending: None,
             is_under_way: true,
             is_in_line: false,
         }
     }
 
-    /// Makes a place for a batch whose head has come.
-    pub fn begin_batch(&mut self, sequence: u32, cost: usize) -> Result<(), Error> {
+    /// Makes a place for a batch whose head has come, and returns any destination for it.
+    pub fn begin_batch(
+        &mut self,
+        sequence: u32,
+        cost: usize,
+    ) -> Result<Option<WeakDestination>, Error> {
         if sequence != self.next_sequence || self.ending.is_some() {
             return Err(Error::violation("a stream's items came out of turn"));
         }
@@ -79,7 +94,7 @@ impl Receiver {
         self.next_sequence = sequence.wrapping_add(1);
         self.unfinished += 1;
         self.batches.push_back(Batch { cost, payload: None });
-        Ok(())
+        Ok(self.destination.take())
     }
 
     pub fn finish_batch(&mut self, sequence: u32, payload: Payload) {
@@ -90,8 +105,9 @@ impl Receiver {
         }
     }
 
-    pub fn on_want(&mut self, bytes: usize) {
+    pub fn on_want(&mut self, bytes: usize, can_wait: bool) {
         self.wanted = bytes;
+        self.sender_can_wait = can_wait;
         self.sender_was_blocked = true;
     }
 
@@ -132,7 +148,13 @@ impl Receiver {
         self.reader.take_if(|_| is_readable)
     }
 
-    pub fn poll_batch(&mut self, waker: &Waker) -> Poll<Option<Result<Payload, Error>>> {
+    pub fn poll_batch(
+        &mut self,
+        waker: &Waker,
+        destination: Option<WeakDestination>,
+    ) -> Poll<Option<Result<Payload, Error>>> {
+        self.reads_ahead = destination.is_none();
+        self.destination = destination.filter(|_| self.batches.is_empty());
         if let Some(Batch { cost, payload: payload @ Some(_) }) = self.batches.front_mut() {
             let payload = payload.take();
             self.buffered -= *cost;
@@ -175,7 +197,9 @@ impl Receiver {
 
     /// If the reader waits although the sender had more, the window is what holds both back.
     fn grow_window(&mut self) {
-        if self.reader.is_some() && std::mem::take(&mut self.sender_was_blocked) {
+        if !self.reads_ahead {
+            self.window = FIRST_WINDOW;
+        } else if self.reader.is_some() && std::mem::take(&mut self.sender_was_blocked) {
             self.window = (self.window.max(self.wanted) * GROWTH).min(MAX_WINDOW);
         }
     }
@@ -184,7 +208,13 @@ impl Receiver {
     fn cover_wanted(&mut self, memory: &mut StreamMemory) -> bool {
         if self.wanted > self.credit {
             let need = if self.waits_for_memory() { Need::AwaitedItem } else { Need::Item };
-            if self.buffered > MAX_WINDOW || !self.try_raise_credit(self.wanted, memory, need) {
+            let is_put_off = need == Need::Item && self.sender_can_wait && !self.reads_ahead;
+            // With a byte to spare, the sender has its next item ready by the time it is asked for.
+            let credit = self.wanted + usize::from(need == Need::AwaitedItem && !self.reads_ahead);
+            if is_put_off
+                || self.buffered > MAX_WINDOW
+                || !self.try_raise_credit(credit, memory, need)
+            {
                 return false;
             }
         }

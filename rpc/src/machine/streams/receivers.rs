@@ -14,6 +14,7 @@ use crate::machine::exchange::Exchange;
 use crate::machine::frame::{Frame, Head, Signal};
 use crate::machine::ids::{CallId, MessageId, StreamId};
 use crate::machine::terms::Terms;
+use crate::region::WeakDestination;
 use crate::{Error, ErrorKind};
 
 /// While a reader waits for memory that other connections hold, it is asked for this often.
@@ -63,8 +64,8 @@ impl Receivers {
     pub fn on_head(&mut self, exchange: &mut Exchange, head: &Head<'_>) -> Result<(), Error> {
         let Some(receiver) = self.under_way(head.id.stream_id()) else { return Ok(()) };
         let cost = cost(head.length(), head.attachment_lengths.len());
-        receiver.begin_batch(head.id.sequence, cost)?;
-        if let Some(payload) = exchange.inbox.begin(head)? {
+        let destination = receiver.begin_batch(head.id.sequence, cost)?;
+        if let Some(payload) = exchange.inbox.begin(head, destination.as_ref())? {
             self.on_payload(exchange, head.id, payload);
         }
         Ok(())
@@ -96,12 +97,13 @@ impl Receivers {
         exchange: &mut Exchange,
         id: StreamId,
         bytes: usize,
+        can_wait: bool,
     ) -> Result<(), Error> {
         if bytes > highest_cost(exchange.agreement.message_size) {
             return Err(Error::violation("a stream's item is over the agreed size"));
         }
         if let Some(receiver) = self.under_way(Some(id)) {
-            receiver.on_want(bytes);
+            receiver.on_want(bytes, can_wait);
             self.settle(exchange, id);
         }
         Ok(())
@@ -129,11 +131,12 @@ impl Receivers {
         exchange: &mut Exchange,
         id: StreamId,
         waker: &Waker,
+        destination: Option<WeakDestination>,
     ) -> Poll<Option<Result<Payload, Error>>> {
         let Some(receiver) = self.streams.get_mut(&id) else {
             return Poll::Ready(Some(Err(Error::new(ErrorKind::Other, "its call was cancelled"))));
         };
-        let next = receiver.poll_batch(waker);
+        let next = receiver.poll_batch(waker, destination);
         self.settle(exchange, id);
         next
     }

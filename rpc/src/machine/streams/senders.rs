@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 use std::task::{Poll, Waker, ready};
 
-use super::credit::{BATCH, FIRST_WINDOW, PART_OVERHEAD, cost};
+use super::credit::{BATCH, FIRST_WINDOW, PART_OVERHEAD, cost, highest_cost};
 use crate::Error;
 use crate::codec::Payload;
 use crate::fabric::Side;
@@ -13,11 +13,42 @@ use crate::machine::exchange::{Exchange, register};
 use crate::machine::frame::Signal;
 use crate::machine::ids::{CallId, StreamId};
 use crate::machine::message::Message;
+use crate::machine::quota::Share;
+use crate::machine::terms::Terms;
+
+/// A batch that is over the credit.
+struct Held {
+    batch: Message,
+    cost: usize,
+    is_parked: bool,
+}
+
+/// The room for large items that wait until their readers ask.
+struct Parking {
+    /// Only a server has one. A client's items are its own application's.
+    share: Option<Share>,
+    most: usize,
+}
+
+impl Parking {
+    /// A reader may never ask, so this gets only half of the quota, and holds back no other work.
+    fn try_park(&mut self, cost: usize) -> bool {
+        self.share.as_mut().is_none_or(|share| {
+            share.bytes() + cost <= self.most && share.try_grow(cost, share.quota().limit() / 2)
+        })
+    }
+
+    fn release(&mut self, held: &Held) {
+        if let Some(share) = self.share.as_mut().filter(|_| held.is_parked) {
+            share.shrink(held.cost);
+        }
+    }
+}
 
 struct Sender {
     credit: usize,
-    /// Batches that are over the credit. The source is not polled while there are any.
-    held: VecDeque<Message>,
+    /// The source is not polled while there are any.
+    held: VecDeque<Held>,
     next_sequence: u32,
     /// The signal that follows `held`, once the source has ended.
     last_signal: Option<Signal>,
@@ -38,18 +69,14 @@ impl Sender {
     }
 
     /// Sends what the credit allows, and then the end or a request for more.
-    fn flush(&mut self, exchange: &mut Exchange, id: StreamId) {
+    fn flush(&mut self, exchange: &mut Exchange, id: StreamId, parking: &mut Parking) {
         self.was_active = true;
-        let mut wanted = 0;
-        while let Some(batch) = self.held.pop_front() {
-            let cost = cost(batch.payload.length(), batch.payload.attachments.len());
-            if cost > self.credit {
-                self.held.push_front(batch);
-                wanted = cost;
-                break;
-            }
-            self.credit -= cost;
-            exchange.outbox.send_batch(id, batch);
+        while self.held.front().is_some_and(|held| held.cost <= self.credit)
+            && let Some(held) = self.held.pop_front()
+        {
+            parking.release(&held);
+            self.credit -= held.cost;
+            exchange.outbox.send_batch(id, held.batch);
         }
         if self.held.is_empty() && self.has_ended {
             if let Some(signal) = self.last_signal.take() {
@@ -57,21 +84,28 @@ impl Sender {
             }
         } else if !self.has_credit() && !self.has_asked {
             self.has_asked = true;
-            exchange.outbox.send_signal(id, Signal::Want(wanted as u32));
+            let bytes = self.held.front().map_or(0, |held| held.cost as u32);
+            let can_wait = self.held.iter().all(|held| held.is_parked);
+            exchange.outbox.send_signal(id, Signal::Want { bytes, can_wait });
         }
     }
 }
 
 pub(crate) struct Senders {
     side: Side,
+    parking: Parking,
     streams: BTreeMap<StreamId, Sender>,
     /// Those that may have more credit than a stream starts with.
     with_spare_credit: BTreeSet<StreamId>,
 }
 
 impl Senders {
-    pub(super) fn new(side: Side) -> Self {
-        Self { side, streams: BTreeMap::new(), with_spare_credit: BTreeSet::new() }
+    pub(super) fn new(side: Side, terms: &Terms) -> Self {
+        let parking = Parking {
+            share: (side == Side::Server).then(|| Share::empty(&terms.outgoing)),
+            most: highest_cost(terms.agreement.message_size),
+        };
+        Self { side, parking, streams: BTreeMap::new(), with_spare_credit: BTreeSet::new() }
     }
 
     #[inline]
@@ -119,13 +153,17 @@ impl Senders {
         let Some(sender) = self.streams.get_mut(&id) else { return };
         let batch = Message { id: id.batch(sender.next_sequence), request: None, payload };
         sender.next_sequence = sender.next_sequence.wrapping_add(1);
-        // A client grants what a batch needs at once, so only one that misbehaves makes a server
-        // hold any for long. A server does not, and its stalled readers must not stop the others.
-        if self.side == Side::Server {
+        let cost = cost(batch.payload.length(), batch.payload.attachments.len());
+        let may_be_parked = cost > sender.credit && !batch.payload.attachments.is_empty();
+        let is_parked = may_be_parked && self.parking.try_park(cost);
+        // A client grants what any other batch needs at once, so only one that misbehaves makes a
+        // server hold those for long. A server does not, and its stalled readers must not stop the
+        // others.
+        if self.side == Side::Server && !is_parked {
             exchange.outbox.backlog.add(batch.id, &batch.payload);
         }
-        sender.held.push_back(batch);
-        sender.flush(exchange, id);
+        sender.held.push_back(Held { batch, cost, is_parked });
+        sender.flush(exchange, id, &mut self.parking);
     }
 
     pub fn end(&mut self, exchange: &mut Exchange, id: StreamId, outcome: Result<(), Error>) {
@@ -134,14 +172,14 @@ impl Senders {
         sender.has_ended = true;
         sender.waker = None;
         exchange.outbox.backlog.leave(&mut sender.ticket);
-        sender.flush(exchange, id);
+        sender.flush(exchange, id, &mut self.parking);
     }
 
     pub(super) fn on_credit(&mut self, exchange: &mut Exchange, id: StreamId, bytes: usize) {
         let Some(sender) = self.streams.get_mut(&id) else { return };
         sender.credit = sender.credit.saturating_add(bytes).min(u32::MAX as usize);
         sender.has_asked = false;
-        sender.flush(exchange, id);
+        sender.flush(exchange, id, &mut self.parking);
         if sender.waits_for_credit && sender.has_credit() {
             exchange.wake(sender.waker.take());
         }
@@ -176,6 +214,7 @@ impl Senders {
     pub(super) fn remove(&mut self, exchange: &mut Exchange, id: StreamId) {
         let Some(mut sender) = self.streams.remove(&id) else { return };
         self.with_spare_credit.remove(&id);
+        sender.held.iter().for_each(|held| self.parking.release(held));
         exchange.outbox.backlog.leave(&mut sender.ticket);
         exchange.outbox.drop_stream(id);
         exchange.wake(sender.waker);

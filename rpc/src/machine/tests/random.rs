@@ -100,7 +100,7 @@ impl World {
                 Some(Job::Source(id, items))
             }
             Job::Reader(id, mut expected) => {
-                match self.machine(at_client).poll_batch(id, waker) {
+                match self.machine(at_client).poll_batch(id, waker, None) {
                     _ if gives_up => {}
                     Poll::Pending => return Some(Job::Reader(id, expected)),
                     Poll::Ready(Some(Ok(item))) => {

@@ -128,7 +128,7 @@ impl<R: Role> End<R> {
     }
 
     pub fn read(&mut self, stream: StreamId) -> Poll<Option<Result<Payload, Error>>> {
-        self.machine.poll_batch(stream, Waker::noop())
+        self.machine.poll_batch(stream, Waker::noop(), None)
     }
 
     pub fn is_stopped(&mut self, stream: StreamId) -> bool {

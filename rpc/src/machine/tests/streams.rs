@@ -1,6 +1,6 @@
 //! The credit, the memory and the end of streams.
 
-use std::task::Poll;
+use std::task::{Poll, Waker};
 
 use super::simulation::*;
 use crate::codec::Payload;
@@ -159,7 +159,36 @@ fn a_client_that_grants_no_credit_makes_the_server_hold_only_so_much() {
     let mut ends = Simulation::with(|limits| limits.message_size = 4 * MIB);
     let streams: Vec<_> = (0..50).map(|_| ends.open_stream(false)).collect();
     let polled = streams.iter().filter(|&&id| ends.server.try_send(id, &attached(&zeros(MIB))));
-    assert_eq!(polled.count(), 4);
+    // Half of them are parked.
+    assert_eq!(polled.count(), 8);
+}
+
+#[test]
+fn large_items_wait_to_be_asked_for_within_a_bound_and_hold_up_no_other_stream() {
+    let mut ends = Simulation::with(|limits| limits.message_size = 4 * MIB);
+    let item = || attached(&zeros(MIB));
+    let streams = [(); 50].map(|()| {
+        let stream = ends.open_stream(false);
+        assert!(ends.server.try_send(stream, &item()));
+        ends.settle();
+        stream
+    });
+    assert_eq!(ends.server.terms.outgoing.used() / MIB, 4);
+
+    let region = crate::Region::new(vec![1; MIB]);
+    let destination = futures_util::FutureExt::now_or_never(region.as_destination(DAY));
+    let destination = destination.unwrap().unwrap();
+    let read = |ends: &mut Simulation| {
+        ends.client.machine.poll_batch(streams[0], Waker::noop(), Some(destination.downgrade()))
+    };
+    assert!(read(&mut ends).is_pending());
+    ends.settle();
+    let Poll::Ready(Some(Ok(batch))) = read(&mut ends) else { panic!("it has not come") };
+    assert!(batch == item() && destination.holds(&batch.attachments[0]));
+
+    streams.into_iter().for_each(|stream| ends.client.machine.drop_reader(stream));
+    ends.settle();
+    assert_eq!(ends.server.terms.outgoing.used(), 0);
 }
 
 #[test]
@@ -270,7 +299,10 @@ fn a_sender_that_breaks_the_rules_loses_its_connection() {
         (Frame::Head(items(stream, 0, FIRST_WINDOW as u32)), "without credit"),
         (Frame::Head(items(stream, 1, 1)), "out of turn"),
         (Frame::Stream(stream, Signal::Return(FIRST_WINDOW as u32 + 1)), "credit that it lacks"),
-        (Frame::Stream(stream, Signal::Want(200 << 20)), "over the agreed size"),
+        (
+            Frame::Stream(stream, Signal::Want { bytes: 200 << 20, can_wait: false }),
+            "over the agreed size",
+        ),
     ] {
         let mut ends = Simulation::new();
         ends.open_stream(true);

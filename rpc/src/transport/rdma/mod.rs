@@ -1,36 +1,37 @@
-//! Frames over a pair of RDMA queue pairs.
+//! Frames over an RDMA queue pair, and large values over one more on each rail.
 
 mod flow;
+mod incoming;
+mod outgoing;
 mod polling;
+mod rail;
+mod rails;
 mod setup;
 mod sizing;
-mod transfers;
+mod window;
 
 use std::collections::VecDeque;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use tokio_util::sync::WaitForCancellationFutureOwned;
-
-pub(crate) use setup::{QueueParameters, Setup};
+pub(crate) use rail::ProvenRail;
+pub(crate) use setup::{QueueParameters, Reservation, Setup};
 pub(crate) use sizing::Sizing;
 
 use self::flow::{Allowance, Flow};
 use self::polling::Polling;
-use self::transfers::{Incoming, Outgoing};
+use self::rails::Rails;
 use super::guarded::Guarded;
 use super::now;
 use super::socket::{Input, SocketLink};
-use crate::fabric::{Pair, Side};
-use crate::host::DeviceInUse;
+use crate::fabric::Side;
 use crate::machine::frame::{Frame, MIN_ROOM, RawFrame};
 use crate::machine::{Machine, Role};
 use crate::seal::{Channel, Ciphers, Keys, TAG_LENGTH};
-use crate::stats::Counters;
-use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError, WatchedQueues};
-use crate::{Error, ErrorKind, PortState, Sealing};
+use crate::stats::{Counters, RailCounters};
+use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError};
+use crate::{Error, ErrorKind, Sealing};
 
 /// Each send starts with the credits that it grants, as 16 bits. A bare credit message ends there.
 const SEND_HEADER: usize = 2;
@@ -40,7 +41,7 @@ const _: () = assert!(SEND_HEADER + MIN_ROOM + TAG_LENGTH <= Sizing::MIN_BUFFER_
 const LOOKS_PER_TURN: usize = 32;
 
 pub(crate) struct RdmaLink {
-    queues: WatchedQueues,
+    rails: Rails,
     completions: VecDeque<Completion>,
     send_buffers: Vec<Buffer>,
     /// The smaller of the two ends' buffer sizes, less any tag.
@@ -49,10 +50,6 @@ pub(crate) struct RdmaLink {
     ciphers: Option<Ciphers>,
     flow: Flow,
     stalled: bool,
-    outgoing: Outgoing,
-    incoming: Incoming,
-    /// Whether the outbox had pieces that could not be offered yet.
-    has_pieces_to_offer: bool,
     /// The handshake's socket. It carries nothing more, but closes at once if the peer's process ends.
     socket: SocketLink,
     /// Set once the socket has closed, with the cause if there is one.
@@ -60,58 +57,54 @@ pub(crate) struct RdmaLink {
     polling: Polling,
     /// Whether it has sent since it last looked for input, and should poll for the answer.
     wants_to_poll: bool,
-    device: Arc<DeviceInUse>,
-    /// `None` once the device is lost.
-    device_lost: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     sizing: Sizing,
-    pair: Pair,
     side: Side,
 }
 
 impl RdmaLink {
+    /// For one or more `rails`, of which the first has been furnished.
     pub fn new(
-        setup: Setup<WatchedQueues>,
-        peer: &QueueParameters,
+        mut rails: Vec<ProvenRail>,
         socket: SocketLink,
-        pair: Pair,
         side: Side,
         spin: Option<Duration>,
     ) -> Self {
-        let Setup { queues, send_buffers, device, sizing, .. } = setup;
+        let first = rails.remove(0);
+        let sizing = first.setup.sizing;
+        let peer = first.peer;
+        let (rails, send_buffers) = Rails::new(first, rails);
         Self {
-            queues,
+            rails,
             completions: VecDeque::new(),
             send_buffers,
             send_size: sizing.buffer_size.min(peer.buffer_size as usize),
             ciphers: None,
             flow: Flow::new(sizing.receives, peer.receives, sizing.sends),
             stalled: false,
-            outgoing: Outgoing::new(Arc::clone(&device), sizing.transfers, peer),
-            incoming: Incoming::new(Arc::clone(&device), sizing.transfers),
-            has_pieces_to_offer: false,
             socket,
             socket_ending: None,
             polling: Polling::new(spin, now()),
             wants_to_poll: false,
-            device_lost: Some(Box::pin(device.lost.child_token().cancelled_owned())),
-            device,
             sizing,
-            pair,
             side,
         }
     }
 
     /// Before anything is sent or received.
-    pub fn seal(&mut self, keys: Keys, sealing: Sealing) {
+    pub fn seal(&mut self, keys: &Keys, sealing: Sealing) {
         self.ciphers = Some(keys.ciphers(Channel::MessageQueuePair));
         self.send_size -= TAG_LENGTH;
-        let Ciphers { sending, receiving } = keys.ciphers(Channel::BulkQueuePair);
-        self.outgoing.seal(sending, sealing);
-        self.incoming.seal(receiving);
+        for (number, rail) in (0..).zip(self.rails.iter_mut()) {
+            rail.seal(number, keys, sealing);
+        }
     }
 
     pub(super) fn registered_bytes(&self) -> usize {
-        self.sizing.locked_bytes()
+        self.sizing.locked_bytes() + self.rails.iter().skip(1).count() * self.sizing.attempt_bytes()
+    }
+
+    pub(super) fn rail_counters(&self) -> Vec<Arc<RailCounters>> {
+        self.rails.iter().map(|rail| Arc::clone(&rail.counters)).collect()
     }
 
     pub(super) fn watch(&mut self, context: &mut Context<'_>) {
@@ -120,7 +113,7 @@ impl RdmaLink {
         {
             self.socket_ending = Some(ending);
         }
-        self.device_lost.take_if(|lost| lost.as_mut().poll(context).is_ready());
+        self.rails.watch(context);
     }
 
     #[inline]
@@ -130,10 +123,7 @@ impl RdmaLink {
 
     #[inline]
     pub(super) fn has_own_work(&self) -> bool {
-        self.has_pieces_to_offer
-            || self.incoming.has_offers()
-            || self.flow.wants_credit_message()
-            || self.queues.get_ref().has_staged_sends()
+        self.rails.has_work() || self.flow.wants_credit_message()
     }
 
     pub(super) fn receive<R: Role + ?Sized>(
@@ -146,19 +136,27 @@ impl RdmaLink {
         if self.socket_ending.is_some() {
             return self.receive_the_last(machine, counters, now);
         }
-        if self.device_lost.is_none() {
+        if self.rails.is_device_lost() {
             return Err(device_failed("it failed or was removed"));
         }
         self.wants_to_poll = false;
+        let others_had_input = self.rails.others_are_busy()
+            && self.rails.receive_on_others(Some(context), machine, counters)?;
         let is_polling = self.polling.should_poll(now);
         let looked = if is_polling {
             self.poll_briefly()
         } else {
-            self.queues.drain_or_watch(context, &mut self.completions)
+            self.rails.first.queues.drain_or_watch(context, &mut self.completions)
         };
         if self.completions.is_empty() {
             looked.map_err(device_failed)?;
-            return Ok(if is_polling { Input::Polling } else { Input::Waiting });
+            return Ok(if others_had_input {
+                Input::Received
+            } else if is_polling {
+                Input::Polling
+            } else {
+                Input::Waiting
+            });
         }
         if self.handle_completions(machine, counters, now)? {
             self.polling.on_received(now);
@@ -171,7 +169,7 @@ impl RdmaLink {
 
     fn poll_briefly(&mut self) -> Result<(), VerbError> {
         for _ in 0..LOOKS_PER_TURN {
-            self.queues.get().drain(&mut self.completions)?;
+            self.rails.first.queues.get().drain(&mut self.completions)?;
             if !self.completions.is_empty() {
                 break;
             }
@@ -188,7 +186,8 @@ impl RdmaLink {
         now: Instant,
     ) -> Result<Input, Error> {
         // The queues fail when the peer destroys its own, which says less than the socket does.
-        let _ = self.queues.get().drain(&mut self.completions);
+        let _ = self.rails.receive_on_others(None, machine, counters);
+        let _ = self.rails.first.queues.get().drain(&mut self.completions);
         let _ = self.handle_completions(machine, counters, now);
         self.socket_ending.clone().unwrap_or(Ok(())).map(|()| Input::Closed)
     }
@@ -208,7 +207,7 @@ impl RdmaLink {
                     self.send_buffers.push(buffer);
                     self.flow.on_slot_freed();
                 }
-                Completion::Sent(..) => self.outgoing.on_sent(),
+                Completion::Sent(..) => self.rails.first.outgoing.on_sent(),
                 Completion::Received(Lane::Messages, mut buffer, length) => {
                     has_received = true;
                     let message = match &mut self.ciphers {
@@ -219,22 +218,16 @@ impl RdmaLink {
                         machine.hear(now);
                         self.on_message(message, machine, counters)
                     })?;
-                    self.queues.get().stage_receive(Lane::Messages, buffer);
+                    self.rails.first.queues.get().stage_receive(Lane::Messages, buffer);
                 }
                 Completion::Received(Lane::Bulk, buffer, length) => {
                     has_received = true;
-                    self.incoming.on_received(buffer, length, machine, counters)?;
+                    self.rails.first.incoming.on_received(buffer, length, machine, counters)?;
                 }
-                // Flushes may be reported before the failure that caused them.
-                Completion::Failed(work) if failure.is_none_or(|first| first.status.is_flush()) => {
-                    failure = Some(work)
-                }
-                Completion::Failed(_) => {}
+                Completion::Failed(work) => failure = Some(worse_failure(failure, work)),
             }
         }
-        failure.map_or(Ok(has_received), |work| {
-            Err(Error::new(ErrorKind::PathFailed, format_args!("the RDMA path failed: {work}")))
-        })
+        failure.map_or(Ok(has_received), |work| Err(path_failed(work)))
     }
 
     fn on_message<R: Role + ?Sized>(
@@ -256,11 +249,9 @@ impl RdmaLink {
                 continue;
             }
             match frame.decode()? {
-                Frame::Offer(offer) => self.incoming.on_offer(offer)?,
-                answer @ (Frame::Accept | Frame::Decline) => {
-                    let is_accepted = matches!(answer, Frame::Accept);
-                    let queues = self.queues.get();
-                    self.outgoing.on_answer(is_accepted, queues, machine.outbox(), counters)?;
+                Frame::Offer(offer) => self.rails.on_offer(offer)?,
+                Frame::Answer { rail, is_accepted } => {
+                    self.rails.on_answer(rail, is_accepted, machine.outbox(), counters)?;
                 }
                 frame => machine.on_frame(frame)?,
             }
@@ -268,7 +259,7 @@ impl RdmaLink {
         Ok(())
     }
 
-    /// `context` is woken only if the pool must grow: whatever else is lacking, a completion brings.
+    /// `context` is woken only if memory must be registered: whatever else is lacking, a completion brings.
     pub(super) fn poll_send<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
@@ -280,19 +271,14 @@ impl RdmaLink {
         if closing {
             self.begin_closing(machine);
         }
-        if self.incoming.has_offers() {
-            self.incoming.answer_offers(self.queues.get(), machine, waker, counters);
-        }
-        if self.has_pieces_to_offer {
-            self.make_offers(machine, waker, counters);
-        }
+        self.rails.move_transfers(machine, waker, counters)?;
         let mut has_frames = true;
         while (has_frames || self.flow.wants_credit_message())
             && let Some(has_more) = self.stage_send(machine, waker, counters, closing)
         {
             has_frames = has_more;
         }
-        self.queues.get().post().map_err(device_failed)?;
+        self.rails.post()?;
 
         let lacks_credit =
             matches!(self.flow.allowance(), Allowance::Probes | Allowance::CreditsOnly);
@@ -302,29 +288,19 @@ impl RdmaLink {
         self.stalled = stalled;
         let all_sent = closing
             && self.flow.is_settled()
-            && self.outgoing.is_idle()
+            && self.rails.have_sent_all()
             && machine.with(|machine| machine.outbox().is_empty());
         if all_sent { Poll::Ready(Ok(())) } else { Poll::Pending }
     }
 
     fn begin_closing<R: Role + ?Sized>(&mut self, machine: &Guarded<R>) {
-        self.queues.get().begin_draining();
+        self.rails.first.queues.get().begin_draining();
         // Only the completion of a later send can show that unsignalled ones have arrived.
         machine.with(|machine| {
             if machine.outbox().is_empty() && self.flow.ends_unsignalled() {
                 machine.outbox().probe();
             }
         });
-    }
-
-    fn make_offers<R: Role + ?Sized>(
-        &mut self,
-        machine: &Guarded<R>,
-        waker: &Waker,
-        counters: &Counters,
-    ) {
-        self.outgoing.make_offers(machine, waker, counters);
-        self.has_pieces_to_offer = machine.with(|machine| machine.outbox().has_transfers());
     }
 
     /// Packs one send, and returns whether frames are left; `None` if nothing can or need be sent.
@@ -353,7 +329,7 @@ impl RdmaLink {
         });
         if has_transfers && allowance == Allowance::Frames {
             // The messages just begun may have pieces to offer, in the same send.
-            self.make_offers(machine, waker, counters);
+            self.rails.make_offers(machine, waker, counters);
             has_more = machine.with(|machine| {
                 machine.outbox().fill_with_control(&mut room);
                 machine.outbox().has_frames()
@@ -375,7 +351,7 @@ impl RdmaLink {
             buffer[length..send_length].copy_from_slice(&tag);
         }
         let data = SendData::Owned(buffer, send_length);
-        self.queues.get().stage_send(Lane::Messages, data, stamp.signalled);
+        self.rails.first.queues.get().stage_send(Lane::Messages, data, stamp.signalled);
         counters.sends.add(1);
         counters.credit_messages.add((!has_frames).into());
         counters.frame_bytes_sent.add(length - SEND_HEADER);
@@ -389,28 +365,15 @@ impl RdmaLink {
         if !matches!(error.kind(), ErrorKind::PathFailed | ErrorKind::PeerSilent) {
             return error;
         }
-        let own = self.pair.at(self.side);
         let peer_gave_cause = matches!(self.socket_ending, Some(Err(_)));
-        let error = if peer_gave_cause { error } else { self.pair.describe(error) };
-        match self.device.port_state(own.port) {
-            Some(PortState::Active) => error,
-            Some(state) => {
-                error.fact(format_args!("the {}'s port {} is {state}", self.side, own.port_name()))
-            }
-            None => error.fact(format_args!(
-                "the {}'s device {} has failed or was removed",
-                self.side, own.device
-            )),
-        }
+        self.rails.explain(error, self.side, peer_gave_cause)
     }
 
     pub(super) async fn close(self: Box<Self>, cause: Option<&Error>) {
-        let Self { socket, queues, completions, send_buffers, outgoing, incoming, device, .. } =
-            *self;
+        let Self { socket, rails, completions, send_buffers, .. } = *self;
         // A card takes milliseconds to destroy queues and unregister memory.
-        let teardown = tokio::task::spawn_blocking(move || {
-            drop((queues, completions, send_buffers, outgoing, incoming, device))
-        });
+        let teardown =
+            tokio::task::spawn_blocking(move || drop((rails, completions, send_buffers)));
         socket.close(cause).await;
         // If the runtime is shutting down, dropping the task tears down just the same.
         let _ = teardown.await;
@@ -419,4 +382,13 @@ impl RdmaLink {
 
 fn device_failed(error: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::PathFailed, format_args!("the RDMA device stopped working: {error}"))
+}
+
+/// Flushes may be reported before the failure that caused them.
+fn worse_failure(earlier: Option<FailedWork>, later: FailedWork) -> FailedWork {
+    earlier.filter(|earlier| !earlier.status.is_flush()).unwrap_or(later)
+}
+
+fn path_failed(work: FailedWork) -> Error {
+    Error::new(ErrorKind::PathFailed, format_args!("the RDMA path failed: {work}"))
 }

@@ -9,9 +9,10 @@ use super::flow::MIN_CREDITS;
 use super::sizing::Sizing;
 use crate::fabric::Candidate;
 use crate::host::{DeviceInUse, RdmaHost, device_error};
-use crate::memory::{Pool, Purpose, REGION_SIZE};
+use crate::memory::{Budget, CHUNK_SIZE, Pool, Purpose, Receipt};
 use crate::verbs::{
-    Buffer, Completion, Destination, Lane, Queues, SendData, VerbError, WatchedQueues,
+    Buffer, Completion, Destination, Lane, Placement, Queues, Room, SendData, VerbError,
+    WatchedQueues,
 };
 use crate::wire::{Malformed, Reader};
 use crate::{Error, ErrorKind};
@@ -82,39 +83,72 @@ pub(crate) struct Setup<Q> {
     arrived: Vec<Vec<u8>>,
 }
 
-impl Setup<Queues> {
-    /// Registers buffers, creates the queues in the INIT state and posts the receives. This blocks.
-    pub fn allocate(host: &Arc<RdmaHost>, port: &Candidate) -> Result<Self, Error> {
-        let device = host.use_device(&port.device)?;
-        let sizing = Sizing::choose(&host.budget);
-        loop {
-            let receipt = host.budget.charge(sizing.locked_bytes(), Purpose::Connection);
-            let receipt = receipt.ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?;
-            match Self::create(&device, port, sizing, receipt) {
-                Ok(setup) => return Ok(setup),
-                // Other code in this process may have locked memory too.
-                Err(error) if matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) => {
-                    if !Pool::give_up_idle_region(None) {
-                        return Err(host.budget.shortfall(sizing.locked_bytes()).fact(error));
-                    }
-                }
-                Err(error) => return Err(device_error(&port.device, &error)),
+/// The memory for a connection's buffers. It is set aside first, so that attempts at many pairs of
+/// ports cannot use it up.
+pub(crate) struct Reservation {
+    pub sizing: Sizing,
+    receipt: Receipt,
+}
+
+impl Reservation {
+    pub fn new(budget: &Arc<Budget>) -> Result<Self, Error> {
+        let sizing = Sizing::choose(budget);
+        let receipt =
+            budget.charge(sizing.locked_bytes() - sizing.attempt_bytes(), Purpose::Connection);
+        Ok(Self {
+            sizing,
+            receipt: receipt.ok_or_else(|| budget.shortfall(sizing.locked_bytes()))?,
+        })
+    }
+}
+
+/// Runs `lock`, and again for as long as the kernel refuses and the pools have memory to give up.
+/// Other code in this process may have locked memory too.
+fn with_locked_memory<T>(
+    budget: &Budget,
+    device: &DeviceInUse,
+    sizing: Sizing,
+    mut lock: impl FnMut() -> Result<T, VerbError>,
+) -> Result<T, Error> {
+    loop {
+        match lock() {
+            Ok(locked) => return Ok(locked),
+            Err(error) if !matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) => {
+                return Err(device_error(&device.name(), &error));
             }
+            Err(_) if Pool::give_up_idle_slab(None) => {}
+            Err(error) => return Err(budget.shortfall(sizing.locked_bytes()).fact(error)),
         }
+    }
+}
+
+impl Setup<Queues> {
+    /// Creates the queues in the INIT state, with the buffers for a proof. This blocks.
+    pub fn allocate(host: &Arc<RdmaHost>, port: &Candidate, sizing: Sizing) -> Result<Self, Error> {
+        let device = host.use_device(&port.device)?;
+        let receipt = host.budget.charge(sizing.attempt_bytes(), Purpose::Connection);
+        let receipt =
+            Arc::new(receipt.ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?);
+        let create = || Self::create(&device, port, sizing, Arc::clone(&receipt));
+        with_locked_memory(&host.budget, &device, sizing, create)
     }
 
     fn create(
         device: &Arc<DeviceInUse>,
         port: &Candidate,
         sizing: Sizing,
-        receipt: impl Send + Sync + 'static,
+        receipt: Arc<Receipt>,
     ) -> Result<Self, VerbError> {
         let mut send_buffers =
-            device.domain.register(sizing.buffer_count(), sizing.buffer_size, receipt)?;
-        let mut queues =
-            Queues::new(&device.domain, sizing.depths(), port.port, port.partition_index)?;
-        for buffer in send_buffers.split_off(sizing.sends.into()) {
-            queues.stage_receive(Lane::Messages, buffer);
+            device.domain.register(Sizing::PROOF_BUFFERS, sizing.buffer_size, receipt)?;
+        let placement = Placement {
+            port: port.port,
+            partition_index: port.partition_index,
+            turn: device.next_turn(),
+        };
+        let mut queues = Queues::new(&device.domain, sizing.depths(), placement)?;
+        for buffer in send_buffers.split_off(1) {
+            queues.stage_receive(Lane::Messages, Room::Buffer(buffer));
         }
         queues.post()?;
         let parameters = QueueParameters {
@@ -124,7 +158,7 @@ impl Setup<Queues> {
             receives: sizing.receives,
             buffer_size: sizing.buffer_size as u32,
             transfers: sizing.transfers,
-            bulk_buffer_size: REGION_SIZE as u32,
+            bulk_buffer_size: CHUNK_SIZE as u32,
         };
         Ok(Self {
             queues,
@@ -180,7 +214,7 @@ impl Setup<WatchedQueues> {
             .zip(pattern(&self.parameters, length))
             .for_each(|(byte, value)| *byte = value);
         self.queues.get().stage_send(Lane::Messages, SendData::Owned(buffer, length), true);
-        self.wait_until(|setup| setup.send_buffers.len() == usize::from(setup.sizing.sends)).await
+        self.wait_until(|setup| !setup.send_buffers.is_empty()).await
     }
 
     /// Waits for the peer's proving messages, and checks them byte by byte.
@@ -198,10 +232,25 @@ impl Setup<WatchedQueues> {
         }
     }
 
+    /// Registers the rest of a connection's buffers, and posts the receives. This blocks.
+    pub fn furnish(&mut self, budget: &Budget, reservation: Reservation) -> Result<(), Error> {
+        let Reservation { sizing, receipt } = reservation;
+        let receipt = Arc::new(receipt);
+        let count = sizing.buffer_count() - Sizing::PROOF_BUFFERS;
+        let register =
+            || self.device.domain.register(count, sizing.buffer_size, Arc::clone(&receipt));
+        let buffers = with_locked_memory(budget, &self.device, sizing, register)?;
+        self.send_buffers.extend(buffers);
+        for buffer in self.send_buffers.split_off(sizing.sends.into()) {
+            self.queues.get().stage_receive(Lane::Messages, Room::Buffer(buffer));
+        }
+        self.queues.get().post().map_err(|error| device_error(&self.device.name(), &error))
+    }
+
     async fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), Error> {
         let mut completions = VecDeque::new();
         poll_fn(|context| {
-            let failed = |error| device_error(&self.device.name, &error);
+            let failed = |error| device_error(&self.device.name(), &error);
             self.queues.drain_or_watch(context, &mut completions).map_err(failed)?;
             let is_watching = completions.is_empty();
             for completion in completions.drain(..) {

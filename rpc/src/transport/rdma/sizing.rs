@@ -20,13 +20,17 @@ impl Sizing {
     pub const COMPACT: Self =
         Self { receives: 14, sends: 8, buffer_size: Self::MIN_BUFFER_SIZE, transfers: 16 };
     pub const ROOMY: Self = Self { receives: 30, sends: 16, buffer_size: 8192, transfers: 32 };
+    /// An attempt at a pair of ports has only what its proof needs: one buffer to send from, and
+    /// two to receive into.
+    pub const PROOF_BUFFERS: usize = 3;
     /// Below this limit, every connection is compact.
     pub const ROOMY_LIMIT: usize = 64 << 20;
 
     /// Connections are roomy until they have a quarter of the budget; later ones are compact,
     /// so that many still fit.
     pub fn choose(budget: &Budget) -> Self {
-        let by_connections = budget.used().saturating_sub(budget.used_by_pools());
+        let by_others = budget.used_by_pools() + budget.used_by_regions();
+        let by_connections = budget.used().saturating_sub(by_others);
         if budget.limit() >= Self::ROOMY_LIMIT && by_connections < budget.limit() / 4 {
             Self::ROOMY
         } else {
@@ -56,15 +60,23 @@ impl Sizing {
         (self.receives + RESERVED_RECEIVES + self.sends) as usize
     }
 
-    /// The buffers, and an estimate of the queues that a real card pins: on mlx5 about 672
-    /// bytes for each send, a page each in the bulk send queue and the completion queue for 16
-    /// transfers, and a page each for the two receive queues and the doorbells. Other cards, and
-    /// larger pages, pin more; the kernel's refusal then comes first, and is reported in the same way.
     pub const fn locked_bytes(self) -> usize {
+        self.buffer_count() * self.buffer_size + self.queue_bytes()
+    }
+
+    /// The part of that for an attempt, which is all that a further rail has.
+    pub const fn attempt_bytes(self) -> usize {
+        Self::PROOF_BUFFERS * self.buffer_size + self.queue_bytes()
+    }
+
+    /// An estimate of the queues that a real card pins: on mlx5 about 672 bytes for each send, a
+    /// page each in the bulk send queue and the completion queue for 16 transfers, and a page each
+    /// for the two receive queues and the doorbells. Other cards, and larger pages, pin more; the
+    /// kernel's refusal then comes first, and is reported in the same way.
+    const fn queue_bytes(self) -> usize {
         const PAGE: usize = 4096;
         let pages = 2 * (self.transfers as usize).div_ceil(16) + 3;
-        let queues = (self.sends as usize * 672).next_multiple_of(PAGE) + pages * PAGE;
-        self.buffer_count() * self.buffer_size + queues
+        (self.sends as usize * 672).next_multiple_of(PAGE) + pages * PAGE
     }
 }
 

@@ -16,14 +16,14 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BufMut;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 use self::input::InputBuffer;
 use self::output::OutputBuffer;
 use self::records::Seal;
 use super::guarded::Guarded;
 use crate::machine::frame::{Frame, Place, RawFrame};
-use crate::machine::{Data, Machine, Role, Sink, aborted};
+use crate::machine::{Data, Lent, Machine, Role, Sink, aborted};
 use crate::seal::Ciphers;
 use crate::stats::Counters;
 use crate::{Error, ErrorKind, Sealing};
@@ -96,9 +96,9 @@ impl SocketLink {
     ) -> Result<Input, Error> {
         if !self.has_frames {
             if let Some((place, length)) = self.fragment
-                && let Some(buffer) = machine.with(|machine| machine.lend(place, length))?
+                && let Some(lent) = machine.with(|machine| machine.lend(place, length))?
             {
-                return self.read_into_value(context, machine, counters, (place, length), buffer);
+                return self.read_into_value(context, machine, counters, (place, length), lent);
             }
             let input = count(self.input.poll_fill(context, &mut *self.stream), counters)?;
             if input != Input::Received {
@@ -153,12 +153,25 @@ impl SocketLink {
         machine: &Guarded<R>,
         counters: &Counters,
         (place, length): (Place, usize),
-        mut buffer: Vec<u8>,
+        lent: Lent,
     ) -> Result<Input, Error> {
-        let space = &mut (&mut buffer).limit(length);
-        let read = tokio_util::io::poll_read_buf(Pin::new(&mut self.stream), context, space);
-        self.advance_fragment(buffer.len() - place.offset as usize);
-        machine.with(|machine| machine.on_piece(place, Data::Appended(buffer)))?;
+        let stream = Pin::new(&mut self.stream);
+        let (read, data) = match lent {
+            Lent::Tail(mut buffer) => {
+                let space = &mut (&mut buffer).limit(length);
+                (tokio_util::io::poll_read_buf(stream, context, space), Data::Appended(buffer))
+            }
+            Lent::Room(mut room) => {
+                let mut space = ReadBuf::new(&mut room);
+                let read = stream.poll_read(context, &mut space);
+                let filled = space.filled().len();
+                (read.map_ok(|()| filled), Data::Placed(room, filled))
+            }
+        };
+        if let Poll::Ready(Ok(bytes)) = read {
+            self.advance_fragment(bytes);
+        }
+        machine.with(|machine| machine.on_piece(place, data))?;
         count(read, counters)
     }
 
@@ -195,11 +208,12 @@ impl SocketLink {
         let (data, rest) = unread.split_at(length.min(unread.len()));
         let (taken, left) = (data.len(), rest.len());
         // Room for all of the fragment at once, so that the buffer need not move.
-        if let Some(buffer) = machine.lend(place, length)? {
-            machine.on_piece(place, Data::Appended(buffer))?;
+        if let Some(lent) = machine.lend(place, length)? {
+            machine.on_piece(place, lent.filled_with(data))?;
             self.input.expect_large_values();
+        } else {
+            machine.on_piece(place, Data::Borrowed(data))?;
         }
-        machine.on_piece(place, Data::Borrowed(&self.input.unread()[..taken]))?;
         self.input.keep_last(left);
         self.advance_fragment(taken);
         Ok(())

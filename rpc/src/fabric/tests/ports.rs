@@ -1,82 +1,9 @@
-//! Selection and pairing on described device tables, for fabrics that the lab cannot show.
+//! Which of one host's ports are offered, and which two can talk.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::Ipv6Addr;
 
 use super::*;
 use crate::wire::Reader;
-use crate::{Error, ErrorKind};
-
-fn gid(index: u8, kind: GidKind, address: &str) -> Gid {
-    let (value, prefix_length) = match address.parse().unwrap() {
-        IpAddr::V4(address) => (address.to_ipv6_mapped(), 120),
-        IpAddr::V6(address) => (address, 64),
-    };
-    Gid { index, value, kind, interface: None, prefix_length: Some(prefix_length) }
-}
-
-fn port(link_layer: LinkLayer, gids: Vec<Gid>) -> Port {
-    Port {
-        number: 1,
-        state: PortState::Active,
-        link_layer,
-        interface: None,
-        mtu: 4096,
-        lid: 0,
-        needs_global_route: false,
-        partition_keys: Vec::new(),
-        gids,
-    }
-}
-
-fn infiniband(lid: u16) -> Port {
-    let gids = vec![gid(0, GidKind::InfiniBand, &format!("fe80::2:c903:0:{lid:x}"))];
-    Port { lid, partition_keys: vec![0xffff], ..port(LinkLayer::InfiniBand, gids) }
-}
-
-/// A RoCE port with the usual table: v1 and v2 of the link-local address, then of `address`.
-fn roce(address: &str) -> Port {
-    let gids = vec![
-        gid(0, GidKind::RoceV1, "fe80::1"),
-        gid(1, GidKind::RoceV2, "fe80::1"),
-        gid(2, GidKind::RoceV1, address),
-        gid(3, GidKind::RoceV2, address),
-    ];
-    Port { interface: Some("ens1f1".into()), ..port(LinkLayer::Ethernet, gids) }
-}
-
-fn down() -> Port {
-    Port { state: PortState::Down, ..roce("192.0.2.9") }
-}
-
-fn device(name: &str, port: Port) -> Device {
-    Device { name: name.into(), family: DeviceFamily::InfiniBandOrRoce, ports: Ok(vec![port]) }
-}
-
-fn naming(devices: &str) -> PortPreferences {
-    PortPreferences { devices: devices.parse().unwrap(), ..Default::default() }
-}
-
-fn choose(devices: &[Device], filter: &str) -> Result<Vec<Candidate>, Error> {
-    candidates(devices, &naming(filter), None)
-}
-
-fn offered(port: Port) -> Vec<Candidate> {
-    choose(&[device("mlx5_0", port)], "").unwrap()
-}
-
-fn best_pair(client: &[Candidate], server: &[Candidate]) -> Result<Pair, Error> {
-    let (left, right) = pairs(client, server)?[0];
-    Pair::new(client[left].clone(), server[right].clone())
-}
-
-#[track_caller]
-fn assert_fails<T: std::fmt::Debug>(result: Result<T, Error>, kind: ErrorKind, facts: &[&str]) {
-    let error = result.unwrap_err();
-    assert_eq!(error.kind(), kind, "{error}");
-    for fact in facts {
-        assert!(error.to_string().contains(fact), "{fact:?} is missing from: {error}");
-    }
-}
 
 #[test]
 fn a_down_port_is_skipped_in_either_order() {
@@ -301,11 +228,31 @@ fn rails_are_paired_by_subnet_and_use_the_smaller_mtu() {
 }
 
 #[test]
-fn the_second_try_shares_no_port_with_the_first() {
-    let host =
-        |first, second| choose(&[device("a", roce(first)), device("b", roce(second))], "").unwrap();
-    let (client, server) = (host("192.0.2.1", "192.0.2.2"), host("192.0.2.3", "192.0.2.4"));
-    assert_eq!(pairs(&client, &server), Ok(vec![(0, 0), (1, 1), (0, 1), (1, 0)]));
+fn two_limited_members_meet_in_a_full_partition_and_one_still_meets_a_full_member() {
+    let member = |keys: &[u16]| offered(Port { partition_keys: keys.into(), ..infiniband(1) });
+    let limited = member(&[0x7fff, 0x8002]);
+    let key = |server: &[Candidate]| best_pair(&limited, server).unwrap().client.partition_key;
+    assert_eq!([key(&limited), key(&member(&[0xffff]))], [0x8002, 0x7fff]);
+}
+
+#[test]
+fn a_port_that_cannot_be_queried_does_not_take_its_device_with_it() {
+    let failed_ports = vec![(2, "ibv_query_port failed".into())];
+    let devices = [Device { failed_ports, ..device("mlx4_0", infiniband(7)) }];
+    assert_eq!(choose(&devices, "").unwrap()[0].port_name(), "mlx4_0:1");
+    let ports = report(&devices, &naming(""));
+    assert_eq!((ports[0].rate, ports[0].numa_node), (Some(Rate(100_000)), Some(1)));
+    assert_eq!(
+        (&*ports[1].name, &*ports[1].reason),
+        ("mlx4_0:2", "skipped: ibv_query_port failed")
+    );
+}
+
+#[test]
+fn a_device_is_ruled_out_by_name_only_if_no_interface_could_let_it_in() {
+    let rules_out = |filter| naming(filter).devices.rules_out("a", &["a", "b"]);
+    assert_eq!(["^a", "b:1", "^a,eth0"].map(rules_out), [true; 3]);
+    assert_eq!(["", "^a:1", "^b", "b,a:2", "b,eth0"].map(rules_out), [false; 5]);
 }
 
 #[test]
@@ -371,5 +318,5 @@ fn each_reason_for_an_empty_device_list_has_its_own_message() {
 fn partition_keys_are_read_only_up_to_the_full_membership_that_is_used() {
     let table = [0, 0x0001, 0xffff, 0x8001, 0, 0x0002];
     let read = |wanted| keys_up_to(wanted, table.into_iter()).len();
-    assert_eq!([None, Some(0x7fff), Some(0x8001), Some(2), Some(3)].map(read), [4, 3, 4, 6, 6]);
+    assert_eq!([None, Some(0x7fff), Some(0x8001), Some(2), Some(3)].map(read), [3, 3, 4, 6, 6]);
 }

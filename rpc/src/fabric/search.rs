@@ -1,0 +1,333 @@
+//! Decides which pairs of ports a client tries, when, and which of them it uses. A state machine
+//! with no I/O and no clock.
+//!
+//! The *plan* is the rails that the connection would have if every pair that may still work did.
+//! At first only the plan is tried. If some of it fails or stalls, a few more pairs are tried beside
+//! it, and soon after that all the others. The search ends when the whole plan has worked.
+
+use std::time::{Duration, Instant};
+
+use super::ranking::{Choice, Confidence};
+use super::{Candidate, Pair};
+use crate::{Error, ErrorKind};
+
+/// In one handshake.
+pub(crate) const MAX_ATTEMPTS: usize = 1024;
+pub(crate) const MOST_AT_ONCE: usize = 64;
+/// How many pairs are tried beside the plan, before all are.
+pub(crate) const SECOND_WAVE: usize = 4;
+/// How many of those may be unanswered by the server. So a slow host is given pairs as fast as it
+/// can make their queues, and the likelier ones do not wait behind the others.
+const MOST_UNJOINED: usize = 4;
+/// How long a doubtful pair may stall while another works. A card sends a lost packet twice more
+/// in this time.
+const GRACE: Duration = Duration::from_millis(600);
+/// A card that has no room for more queues fails alone, but a host that has none fails them all.
+const MOST_LACKS_OF_ROOM: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// Up to this many pairs, with no port in two of them.
+    Rails(usize),
+    /// To learn which pairs work. The search uses none.
+    EveryPair,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Next {
+    /// Try the choice at this place, until then at most.
+    Start(usize, Instant),
+    /// Ask again when an attempt has ended, or else at this time if there is one.
+    Wait(Option<Instant>),
+    /// The places of the choices to use, best first.
+    Use(Vec<usize>),
+    GiveUp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum State {
+    Untried,
+    /// With the time of its last step.
+    Running(Instant),
+    /// It is still running, but is no longer waited for.
+    Outrun,
+    Worked,
+    Failed(Error),
+}
+
+pub(crate) struct Search<'a> {
+    pub(super) clients: &'a [Candidate],
+    pub(super) servers: &'a [Candidate],
+    pub(super) choices: Vec<Choice>,
+    pub(super) states: Vec<State>,
+    /// The places of the choices, in the order in which they were started.
+    pub(super) started: Vec<usize>,
+    goal: Goal,
+    /// The attempts that the server has yet to join, with their starts.
+    unjoined: Vec<(usize, Instant)>,
+    deadline: Instant,
+    /// An eighth of the search's time, by which its other times are measured.
+    pub(super) head_start: Duration,
+    most_at_once: usize,
+    lacks_of_room: usize,
+    widened_at: Option<Instant>,
+    /// No attempt but the first starts after this.
+    last_start: Instant,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        (clients, servers): (&'a [Candidate], &'a [Candidate]),
+        choices: Vec<Choice>,
+        goal: Goal,
+        most_at_once: usize,
+        (now, deadline): (Instant, Instant),
+    ) -> Self {
+        let head_start = deadline.saturating_duration_since(now) / 8;
+        Self {
+            clients,
+            servers,
+            states: vec![State::Untried; choices.len()],
+            choices,
+            started: Vec::new(),
+            unjoined: Vec::new(),
+            goal,
+            deadline,
+            head_start,
+            most_at_once,
+            lacks_of_room: 0,
+            widened_at: None,
+            last_start: deadline - head_start,
+        }
+    }
+
+    pub fn goal(&self) -> Goal {
+        self.goal
+    }
+
+    pub fn has_several_pairs(&self) -> bool {
+        self.choices.iter().any(|choice| choice.ports != self.choices[0].ports)
+    }
+
+    /// The places of a choice's candidates in the client's and the server's list.
+    pub fn candidates_of(&self, place: usize) -> [u8; 2] {
+        [self.choices[place].client, self.choices[place].server]
+    }
+
+    pub fn pair(&self, place: usize) -> Pair {
+        let Choice { client, server, .. } = self.choices[place];
+        Pair {
+            client: self.clients[usize::from(client)].clone(),
+            server: self.servers[usize::from(server)].clone(),
+        }
+    }
+
+    pub fn next(&mut self, now: Instant) -> Next {
+        // A device that hangs must not hold up the others.
+        self.unjoined.retain(|&(_, start)| now < start + self.head_start);
+        if self.goal == Goal::EveryPair {
+            let may_start =
+                self.may_start(now) && self.running() < self.most_at_once && !self.is_backed_up();
+            return match self.most_urgent(|_| may_start) {
+                Some(place) => self.start(place, now, false),
+                None if self.running() > 0 => Next::Wait(self.next_change(now)),
+                None => Next::GiveUp,
+            };
+        }
+        self.stop_waiting_for_the_stalled(now);
+        let mut plan = self.plan(now);
+        if plan.is_empty() {
+            return Next::GiveUp;
+        }
+        if plan.iter().all(|&place| self.has_worked(place)) {
+            plan.sort_unstable();
+            return Next::Use(plan);
+        }
+        let is_stalled = |&place: &usize| matches!(self.states[place], State::Running(since) if now >= since + self.head_start);
+        if plan.iter().any(is_stalled) {
+            self.widened_at.get_or_insert(now);
+        }
+        if self.running() < self.most_at_once {
+            if let Some(&place) = plan.iter().find(|&&place| self.states[place] == State::Untried) {
+                return self.start(place, now, true);
+            }
+            if let Some(place) = self.next_beside_the_plan(now) {
+                return self.start(place, now, false);
+            }
+        }
+        Next::Wait(self.next_change(now))
+    }
+
+    /// The peer has reported a step of the attempt.
+    pub fn on_progress(&mut self, place: usize, now: Instant) {
+        self.unjoined.retain(|&(other, _)| other != place);
+        if let Some(State::Running(since)) = self.states.get_mut(place) {
+            *since = now;
+        }
+    }
+
+    pub fn on_ended(&mut self, place: usize, outcome: Result<(), Error>, now: Instant) {
+        self.on_progress(place, now);
+        self.states[place] = match outcome {
+            Ok(()) => {
+                if self.goal != Goal::EveryPair {
+                    self.last_start = self.last_start.min(now + 2 * self.head_start);
+                }
+                State::Worked
+            }
+            Err(cause) if is_lack_of_room(&cause) && self.running() > 1 => {
+                // That says nothing about the pair. It waits for another attempt to end.
+                self.most_at_once = self.running() - 1;
+                self.started.retain(|&other| other != place);
+                State::Untried
+            }
+            Err(cause) => {
+                self.lacks_of_room += usize::from(is_lack_of_room(&cause));
+                self.widened_at.get_or_insert(now);
+                State::Failed(cause)
+            }
+        };
+    }
+
+    pub(super) fn has_worked(&self, place: usize) -> bool {
+        self.states[place] == State::Worked
+    }
+
+    fn running(&self) -> usize {
+        self.states
+            .iter()
+            .filter(|state| matches!(state, State::Running(_) | State::Outrun))
+            .count()
+    }
+
+    pub fn rails(&self) -> usize {
+        match self.goal {
+            Goal::Rails(rails) => rails,
+            Goal::EveryPair => 1,
+        }
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.unjoined.len() >= MOST_UNJOINED
+    }
+
+    fn may_start(&self, now: Instant) -> bool {
+        let is_in_time = self.started.is_empty() || now < self.last_start;
+        is_in_time && self.lacks_of_room < MOST_LACKS_OF_ROOM && self.started.len() < MAX_ATTEMPTS
+    }
+
+    fn plan(&self, now: Instant) -> Vec<usize> {
+        let has_success = self.states.contains(&State::Worked);
+        let is_unlikely = |place: usize| {
+            self.choices[place].confidence == Confidence::Unlikely && !self.has_worked(place)
+        };
+        let mut hopeful: Vec<_> = (0..self.choices.len())
+            .filter(|&place| match self.states[place] {
+                State::Untried => self.may_start(now),
+                State::Running(_) | State::Worked => true,
+                State::Outrun | State::Failed(_) => false,
+            })
+            .collect();
+        // An unlikely pair is in the plan only for want of any other.
+        if has_success || !hopeful.iter().all(|&place| is_unlikely(place)) {
+            hopeful.retain(|&place| !is_unlikely(place));
+        }
+        hopeful.sort_by_key(|&place| (self.choices[place].class, !self.has_worked(place)));
+        self.disjoint(hopeful)
+    }
+
+    /// The first of `places` that share no port, as many as there may be rails.
+    fn disjoint(&self, places: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        let mut rails = Vec::new();
+        for place in places {
+            if rails.len() < self.rails() && self.is_apart_from(place, &rails) {
+                rails.push(place);
+            }
+        }
+        rails
+    }
+
+    pub(super) fn is_apart_from(&self, place: usize, others: &[usize]) -> bool {
+        others.iter().all(|&other| !self.choices[place].shares_a_port_with(&self.choices[other]))
+    }
+
+    /// How long a stalled attempt is waited for once another has worked.
+    fn patience(&self, place: usize) -> Duration {
+        let longest = 5 * self.head_start;
+        if self.choices[place].confidence >= Confidence::Likely {
+            longest
+        } else {
+            GRACE.min(longest)
+        }
+    }
+
+    fn stop_waiting_for_the_stalled(&mut self, now: Instant) {
+        if !self.states.contains(&State::Worked) {
+            return;
+        }
+        for place in 0..self.states.len() {
+            if matches!(self.states[place], State::Running(since) if now >= since + self.patience(place))
+            {
+                self.states[place] = State::Outrun;
+            }
+        }
+    }
+
+    fn next_beside_the_plan(&self, now: Instant) -> Option<usize> {
+        let is_second_wave = now < self.widened_at? + self.head_start;
+        if !self.may_start(now)
+            || self.is_backed_up()
+            || (is_second_wave && self.running() >= self.rails() + SECOND_WAVE)
+        {
+            return None;
+        }
+        let working =
+            self.disjoint((0..self.choices.len()).filter(|&place| self.has_worked(place)));
+        let running: Vec<_> = (self.choices.iter().zip(&self.states))
+            .filter(|(_, state)| matches!(state, State::Running(_)))
+            .map(|(choice, _)| choice.ports)
+            .collect();
+        self.most_urgent(|place| {
+            let choice = &self.choices[place];
+            // A host that is only slow would be slowed further by other GIDs of the same ports.
+            if is_second_wave && running.contains(&choice.ports) {
+                return false;
+            }
+            let Some(&worst) = working.last() else { return true };
+            let adds_a_rail = working.len() < self.rails() && self.is_apart_from(place, &working);
+            let is_better = choice.class < self.choices[worst].class;
+            choice.confidence > Confidence::Unlikely && (adds_a_rail || is_better)
+        })
+    }
+
+    fn most_urgent(&self, is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
+        (0..self.choices.len())
+            .filter(|&place| self.states[place] == State::Untried && is_wanted(place))
+            .min_by_key(|&place| self.choices[place].urgency())
+    }
+
+    fn start(&mut self, place: usize, now: Instant, is_planned: bool) -> Next {
+        self.states[place] = State::Running(now);
+        self.started.push(place);
+        self.unjoined.push((place, now));
+        let untried = self.states.iter().filter(|state| **state == State::Untried).count();
+        let others_wait = !is_planned && self.running() + untried > self.most_at_once;
+        // The kernel takes a second to give up on an address.
+        let short = self.deadline.min(now + self.head_start * 12 / 5);
+        Next::Start(place, if others_wait { short } else { self.deadline })
+    }
+
+    /// The next moment at which [`Self::next`] may say something else by itself.
+    fn next_change(&self, now: Instant) -> Option<Instant> {
+        let of_attempts = self.states.iter().enumerate().flat_map(|(place, state)| match state {
+            State::Running(since) => vec![*since + self.head_start, *since + self.patience(place)],
+            _ => Vec::new(),
+        });
+        let of_waves = self.widened_at.map(|time| time + self.head_start);
+        of_attempts.chain(of_waves).chain([self.last_start]).filter(|&time| time > now).min()
+    }
+}
+
+pub(super) fn is_lack_of_room(cause: &Error) -> bool {
+    matches!(cause.kind(), ErrorKind::LockedMemory | ErrorKind::Overloaded)
+}

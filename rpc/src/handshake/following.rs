@@ -1,0 +1,160 @@
+//! The server's part in the search for RDMA paths: it joins the client's attempts, and keeps those
+//! that it is told to.
+
+use std::collections::{HashMap, HashSet};
+
+use tokio::time::Instant;
+
+use super::attempt::{Attempt, Failure, Proven, at_port, furnish};
+use super::channel::Channel;
+use super::message::{Message, Progress, Proposal};
+use super::switchboard::{Event, Switchboard};
+use super::{Chosen, Trail};
+use crate::Error;
+use crate::endpoint::Shared;
+use crate::fabric::{MAX_ATTEMPTS, MOST_AT_ONCE, Offering, Pair, Remark, SECOND_WAVE, Side};
+use crate::transport::rdma::Reservation;
+
+pub(super) struct Follower<'a> {
+    endpoint: &'a Shared,
+    own: &'a Offering,
+    peer: &'a Offering,
+    deadline: Instant,
+    /// Made at the first attempt.
+    reservation: Option<Reservation>,
+    numbers: HashSet<u16>,
+    trials: HashSet<u16>,
+    proven: HashMap<u16, Proven>,
+}
+
+/// How the client has ended its search.
+enum Decision {
+    Use(Vec<u16>, Option<Remark>),
+    UseTcp(Error),
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(
+        endpoint: &'a Shared,
+        own: &'a Offering,
+        peer: &'a Offering,
+        deadline: Instant,
+    ) -> Self {
+        Self {
+            endpoint,
+            own,
+            peer,
+            deadline,
+            reservation: None,
+            numbers: HashSet::new(),
+            trials: HashSet::new(),
+            proven: HashMap::new(),
+        }
+    }
+
+    /// The rails, or else the client's reason for using TCP.
+    pub async fn follow(mut self, channel: &mut Channel) -> Result<Result<Chosen, Error>, Error> {
+        let (attempts, remark) = match self.join_attempts(channel).await? {
+            Decision::Use(attempts, remark) => (attempts, remark),
+            Decision::UseTcp(cause) => return Ok(Err(cause)),
+        };
+        let rails_wanted = self.rails();
+        let rails: Option<Vec<_>> =
+            attempts.iter().map(|number| self.proven.remove(number)).collect();
+        let rails = rails.filter(|rails| rails.len() <= rails_wanted.into());
+        let rails = rails.ok_or_else(|| Error::violation("it chose rails that it cannot have"))?;
+        self.proven.clear();
+        let furnished = match self.reservation.take() {
+            Some(reservation) => furnish(self.endpoint, rails, reservation, Side::Server).await,
+            None => Err(Error::violation("it chose no rail")),
+        };
+        match furnished {
+            Ok(rails) => {
+                channel.send(&Message::Ready).await?;
+                Ok(Ok(Chosen { rails, rails_wanted, remark }))
+            }
+            Err(cause) => {
+                channel.send(&Message::NotReady(cause)).await?;
+                expect_tcp(channel).await.map(Err)
+            }
+        }
+    }
+
+    fn rails(&self) -> u8 {
+        self.own.rails.max(self.peer.rails)
+    }
+
+    async fn join_attempts(&mut self, channel: &mut Channel) -> Result<Decision, Error> {
+        let mut board = Switchboard::new(channel);
+        let mut chosen: Option<(Vec<u16>, Option<Remark>)> = None;
+        loop {
+            // The client's choice can be read before its last step has been.
+            let have_ended = |(attempts, _): &mut (Vec<u16>, _)| {
+                !attempts.iter().any(|&number| board.is_running(number))
+            };
+            if let Some((attempts, remark)) = chosen.take_if(have_ended) {
+                return Ok(Decision::Use(attempts, remark));
+            }
+            match board.next(None).await? {
+                Event::Progressed(_) | Event::TimeHasCome => {}
+                Event::Ended(number, outcome, _) => {
+                    let kept = outcome.ok().filter(|_| !self.trials.contains(&number));
+                    self.proven.extend(kept.map(|proven| (number, proven)));
+                }
+                Event::Message(Message::Attempt(proposal)) => self.join(&mut board, proposal)?,
+                Event::Message(Message::Use { attempts, remark }) => {
+                    chosen = Some((attempts, remark))
+                }
+                Event::Message(Message::UseTcp(cause)) => return Ok(Decision::UseTcp(cause)),
+                Event::Message(other) => return Err(other.unexpected()),
+            }
+        }
+    }
+
+    fn join<'b>(&mut self, board: &mut Switchboard<'b>, proposal: Proposal) -> Result<(), Error>
+    where
+        'a: 'b,
+    {
+        let Proposal { number, places: [client, server], is_trial, time_left, parameters } =
+            proposal;
+        // Twice the client's own limits, since an attempt ends there a moment earlier.
+        let is_too_many =
+            self.numbers.len() >= 2 * MAX_ATTEMPTS || board.running() >= 2 * MOST_AT_ONCE;
+        if is_too_many || !self.numbers.insert(number) {
+            return Err(Error::violation("it tried too many pairs of ports"));
+        }
+        self.trials.extend(is_trial.then_some(number));
+        let port = |offering: &Offering, place: u8| {
+            let port = offering.candidates.get(usize::from(place)).cloned();
+            port.ok_or_else(|| Error::violation("it chose a port that was not offered"))
+        };
+        let pair = Pair::new(port(self.peer, client)?, port(self.own, server)?)?;
+        let reservation = match self.reservation.take() {
+            Some(reservation) => Ok(reservation),
+            None => Reservation::new(&self.endpoint.host.budget),
+        };
+        match reservation {
+            Ok(reservation) => {
+                let sizing = self.reservation.insert(reservation).sizing;
+                let deadline = self.deadline.min(Instant::now() + time_left);
+                let attempt = Attempt::new(self.endpoint, pair, Side::Server, sizing, deadline)
+                    .one_of_many(board.running() >= usize::from(self.rails()) + SECOND_WAVE);
+                board.start(number, |line| attempt.join(line, parameters));
+            }
+            Err(cause) => board.start(number, |line| async move {
+                let cause = at_port(cause, &pair, Side::Server);
+                line.report(Progress::Failed(cause.clone()));
+                (Err(Failure::Attempt(cause)), Trail::default())
+            }),
+        }
+        Ok(())
+    }
+}
+
+/// The client's reason for using TCP, where nothing else can follow.
+pub(super) async fn expect_tcp(channel: &mut Channel) -> Result<Error, Error> {
+    match channel.receive().await? {
+        Message::UseTcp(cause) => Ok(cause),
+        other => Err(other.unexpected()),
+    }
+}

@@ -1,0 +1,208 @@
+//! The client's search for RDMA paths: runs the attempts that a [`Search`] asks for, and tells the
+//! server which to keep.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Instant;
+
+use super::attempt::{Attempt, Failure, Proven, at_port, furnish};
+use super::channel::Channel;
+use super::message::Message;
+use super::switchboard::{Event, Switchboard};
+use super::{Chosen, Step, Trail};
+use crate::Error;
+use crate::endpoint::Shared;
+use crate::fabric::{
+    self, Candidate, Goal, Hints, History, MOST_AT_ONCE, Next, Offering, PairReport, Quality,
+    SECOND_WAVE, Search, Side,
+};
+use crate::host::route_source;
+use crate::transport::now;
+use crate::transport::rdma::{Reservation, Sizing};
+
+/// Which pairs of ports a connection may use.
+#[derive(Clone, Copy)]
+pub(crate) enum Aim<'a> {
+    Best,
+    /// Just this one, whatever is known of it.
+    Only(&'a PairReport),
+}
+
+pub(super) struct Leader<'a> {
+    pub endpoint: &'a Shared,
+    pub own: &'a Offering,
+    pub peer: &'a Offering,
+    pub server: SocketAddr,
+    pub deadline: Instant,
+}
+
+/// What the attempts have left, by the places of their choices.
+#[derive(Default)]
+struct Results {
+    /// With the attempts' numbers.
+    proven: HashMap<usize, (u16, Proven)>,
+    trails: HashMap<usize, Trail>,
+    /// Of the first attempt.
+    first: Option<usize>,
+}
+
+impl Results {
+    /// Adds the steps of the first choice, and of those that are used.
+    fn write_to(&mut self, trail: &mut Trail, used: &[usize]) {
+        let steps = self.first.iter().chain(used).filter_map(|place| self.trails.remove(place));
+        trail.entries.extend(steps.flat_map(|steps| steps.entries));
+    }
+}
+
+impl<'a> Leader<'a> {
+    /// Finds the rails, and readies both ends for calls on them.
+    pub async fn lead(
+        &self,
+        channel: &mut Channel,
+        aim: Aim<'_>,
+        trail: &mut Trail,
+    ) -> Result<(Chosen, Option<Quality>), Failure> {
+        let mut failed = |cause| {
+            trail.fail(&cause);
+            Failure::Attempt(cause)
+        };
+        let rails = self.own.rails.max(self.peer.rails);
+        let mut search = match aim {
+            Aim::Best => {
+                self.search(Goal::Rails(rails.into()), &self.endpoint.history.lock(), None)
+            }
+            Aim::Only(pair) => self.search(Goal::Rails(1), &History::default(), Some(pair)),
+        }
+        .map_err(&mut failed)?;
+        let reservation = Reservation::new(&self.endpoint.host.budget)
+            .map_err(|cause| failed(at_port(cause, &search.pair(0), Side::Client)))?;
+
+        trail.has_several_pairs = search.has_several_pairs();
+        let (used, mut results) = self.run(channel, &mut search, reservation.sizing).await?;
+        results.write_to(trail, &used);
+        search.remember(&mut self.endpoint.history.lock(), now());
+        if used.is_empty() {
+            return Err(Failure::Attempt(search.diagnosis(now())));
+        }
+        let kept = used.iter().filter_map(|place| results.proven.remove(place));
+        let (attempts, proven): (Vec<_>, Vec<_>) = kept.unzip();
+        drop(results);
+        let (quality, remark) = match aim {
+            Aim::Best => {
+                let down = [&self.own.down[..], &self.peer.down];
+                let history = &mut self.endpoint.history.lock();
+                let (quality, remark) = search.judge(&used, down, (history, self.server), now());
+                (Some(quality), remark)
+            }
+            Aim::Only(_) => (None, None),
+        };
+
+        trail.begin(Step::Buffers);
+        let furnished = furnish(self.endpoint, proven, reservation, Side::Client).await;
+        // With none to use, this still has the server give up the attempts that it is in.
+        let attempts = if furnished.is_ok() { attempts } else { Vec::new() };
+        channel.send(&Message::Use { attempts, remark: remark.clone() }).await?;
+        let ready = await_answer(channel).await?;
+        let proven = furnished.and_then(|proven| ready.map(|()| proven));
+        let proven = proven.inspect_err(|cause| trail.fail(cause)).map_err(Failure::Attempt)?;
+        Ok((Chosen { rails: proven, rails_wanted: rails, remark }, quality))
+    }
+
+    /// Tries every pair of ports, and keeps none.
+    pub async fn try_every_pair(&self, channel: &mut Channel) -> Result<Vec<PairReport>, Error> {
+        let mut search = self.search(Goal::EveryPair, &History::default(), None)?;
+        self.run(channel, &mut search, Sizing::COMPACT).await?;
+        Ok(search.reports(now()))
+    }
+
+    fn search(
+        &self,
+        goal: Goal,
+        history: &History,
+        only: Option<&PairReport>,
+    ) -> Result<Search<'a>, Error> {
+        let clients = &self.own.candidates[..];
+        let servers = &self.peer.candidates[..];
+        let hints = Hints { history, now: now(), route_sources: &route_sources(clients, servers) };
+        let is_wanted = |client: &Candidate, server: &Candidate| {
+            only.is_none_or(|pair| {
+                client.port_name() == pair.local_port && server.port_name() == pair.peer_port
+            })
+        };
+        let choices = fabric::rank(clients, servers, &hints, is_wanted)?;
+        let most_at_once = MOST_AT_ONCE.min(self.endpoint.most_search_turns() + SECOND_WAVE);
+        Ok(Search::new((clients, servers), choices, goal, most_at_once, (now(), self.deadline)))
+    }
+
+    /// Returns the places of the choices to use, which are none if it has given up.
+    async fn run(
+        &self,
+        channel: &mut Channel,
+        search: &mut Search<'_>,
+        sizing: Sizing,
+    ) -> Result<(Vec<usize>, Results), Error> {
+        let mut board = Switchboard::new(channel);
+        let mut results = Results::default();
+        // By the attempts' numbers.
+        let mut places = Vec::new();
+        loop {
+            let until = match search.next(now()) {
+                Next::Use(used) => return Ok((used, results)),
+                Next::GiveUp => return Ok((Vec::new(), results)),
+                Next::Wait(until) => until,
+                Next::Start(place, deadline) => {
+                    let pair = search.pair(place);
+                    let attempt =
+                        Attempt::new(self.endpoint, pair, Side::Client, sizing, deadline.into())
+                            .one_of_many(board.running() >= search.rails() + SECOND_WAVE);
+                    let candidates = search.candidates_of(place);
+                    let is_trial = search.goal() == Goal::EveryPair;
+                    board.start(places.len() as u16, |line| {
+                        attempt.propose(line, candidates, is_trial)
+                    });
+                    places.push(place);
+                    results.first.get_or_insert(place);
+                    continue;
+                }
+            };
+            match board.next(until).await? {
+                Event::TimeHasCome => {}
+                Event::Message(other) => return Err(other.unexpected()),
+                Event::Progressed(number) => search.on_progress(places[usize::from(number)], now()),
+                Event::Ended(number, outcome, trail) => {
+                    let place = places[usize::from(number)];
+                    results.trails.insert(place, trail);
+                    let outcome = outcome.map(|proven| {
+                        if search.goal() != Goal::EveryPair {
+                            results.proven.insert(place, (number, proven));
+                        }
+                    });
+                    search.on_ended(place, outcome, now());
+                }
+            }
+        }
+    }
+}
+
+/// With one port at each end there is nothing to choose.
+fn route_sources(clients: &[Candidate], servers: &[Candidate]) -> Vec<Option<IpAddr>> {
+    let has_one_port = |ends: &[Candidate]| ends.iter().all(|end| end.is_on_port_of(&ends[0]));
+    if has_one_port(clients) && has_one_port(servers) {
+        return Vec::new();
+    }
+    let source =
+        |end: &Candidate| end.gid.can_be_routed().then(|| route_source(end.gid.address()))?;
+    servers.iter().map(source).collect()
+}
+
+/// Passes over what the server has said of other attempts, up to its answer to the choice.
+async fn await_answer(channel: &mut Channel) -> Result<Result<(), Error>, Error> {
+    loop {
+        match channel.receive().await? {
+            Message::Progress(..) => {}
+            Message::Ready => return Ok(Ok(())),
+            Message::NotReady(cause) => return Ok(Err(cause)),
+            other => return Err(other.unexpected()),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Where the `Bulk` values of one reply or item go.
+//!
+//! The machine takes room for the large ones when their lengths are known, so that they arrive in
+//! place. Whatever has not, is copied there when the message is decoded.
+
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use crate::memory::Size;
+use crate::verbs::WriteClaim;
+use crate::{Bulk, Error, ErrorKind};
+
+/// The bytes that no value has taken are let go when it is dropped.
+#[derive(Clone)]
+pub(crate) struct Destination(Arc<Inner>);
+
+/// The machine's hold on a destination, which ends when the reader gives that up.
+#[derive(Debug, Clone)]
+pub(crate) struct WeakDestination(Weak<Inner>);
+
+impl WeakDestination {
+    /// See [`Destination::take`].
+    pub fn take(&self, length: usize) -> Option<WriteClaim> {
+        Destination(self.0.upgrade()?).take(length)
+    }
+}
+
+struct Inner {
+    addresses: Range<usize>,
+    /// What no value has yet; `None` once it has been given up.
+    free: Mutex<Option<WriteClaim>>,
+}
+
+impl Destination {
+    pub(super) fn new(claim: WriteClaim) -> Self {
+        let start = claim.as_ptr().addr();
+        let addresses = start..start + claim.len();
+        Self(Arc::new(Inner { addresses, free: Mutex::new(Some(claim)) }))
+    }
+
+    pub fn downgrade(&self) -> WeakDestination {
+        WeakDestination(Arc::downgrade(&self.0))
+    }
+
+    /// The next `length` bytes, if there are that many.
+    fn take(&self, length: usize) -> Option<WriteClaim> {
+        let mut free = self.0.free.lock();
+        free.as_mut().filter(|free| length <= free.len()).map(|free| free.split_to(length))
+    }
+
+    /// Copies `bytes` to the next place.
+    pub fn place(&self, bytes: &[u8]) -> Result<Bulk, Error> {
+        let mut room = self.take(bytes.len()).ok_or_else(|| {
+            let text = format!(
+                "a value of {} does not fit its destination, which has {} in all",
+                Size(bytes.len()),
+                Size(self.0.addresses.len())
+            );
+            Error::new(ErrorKind::TooLarge, text)
+        })?;
+        room.copy_from_slice(bytes);
+        Ok(Bulk::from_claim(room.downgrade()))
+    }
+
+    pub fn holds(&self, value: &Bulk) -> bool {
+        self.0.addresses.contains(&value.as_ptr().addr())
+    }
+
+    /// Lets go of the bytes, unless a value has taken some. True if it has let go.
+    pub fn give_up_if_unused(&self) -> bool {
+        let mut free = self.0.free.lock();
+        free.take_if(|free| free.len() == self.0.addresses.len());
+        free.is_none()
+    }
+}

@@ -1,0 +1,204 @@
+//! The sending side of one rail's bulk path: offer, accept, then one SEND from registered memory
+//! to registered memory.
+//!
+//! A rail's offers are answered in order and accepted pieces are sent in order, so a receive always
+//! matches the oldest acceptance, and no memory is ever open to remote access.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use super::setup::QueueParameters;
+use super::window::{Load, Window};
+use crate::bulk::Storage;
+use crate::host::DeviceInUse;
+use crate::machine::frame::Place;
+use crate::machine::{Outbox, Piece, Role};
+use crate::memory::CHUNK_SIZE;
+use crate::seal::Cipher;
+use crate::stats::{Counters, RailCounters};
+use crate::transport::guarded::Guarded;
+use crate::transport::now;
+use crate::verbs::{Buffer, Key, Lane, Queues, SendData};
+use crate::{Bulk, Error, Sealing};
+
+pub(super) struct Outgoing {
+    rail: u8,
+    device: Arc<DeviceInUse>,
+    counters: Arc<RailCounters>,
+    piece_size: usize,
+    /// The pieces that are being sent, and then those that have been offered.
+    window: Window,
+    /// Each unanswered offer with its registered bytes. They are secured before offering, so
+    /// that an accepted piece never waits for memory.
+    offered: VecDeque<(Piece, SendData)>,
+    rate: u64,
+    /// For how long the window has had pieces, up to `counted_until`.
+    busy: Duration,
+    counted_until: Instant,
+    cipher: Option<Cipher>,
+    sealing: Sealing,
+}
+
+/// Where the bytes of the next piece are sent from.
+enum Origin {
+    InPlace(Arc<Key>),
+    Staging(Buffer),
+}
+
+impl Outgoing {
+    pub fn new(
+        rail: u8,
+        device: &Arc<DeviceInUse>,
+        counters: &Arc<RailCounters>,
+        depth: u16,
+        peer: &QueueParameters,
+        (rate, fastest): (u64, u64),
+    ) -> Self {
+        Self {
+            rail,
+            device: Arc::clone(device),
+            counters: Arc::clone(counters),
+            piece_size: CHUNK_SIZE.min(peer.bulk_buffer_size as usize),
+            window: Window::new(depth.min(peer.transfers)).scaled(rate, fastest),
+            offered: VecDeque::new(),
+            rate,
+            busy: Duration::ZERO,
+            counted_until: now(),
+            cipher: None,
+            sealing: Sealing::None,
+        }
+    }
+
+    pub fn seal(&mut self, cipher: Cipher, sealing: Sealing) {
+        self.cipher = Some(cipher);
+        self.sealing = sealing;
+    }
+
+    /// A large body travels on this path too, and is sealed like any other message.
+    fn must_seal(&self, place: Place) -> bool {
+        self.sealing >= if place.is_in_attachment() { Sealing::All } else { Sealing::Messages }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.window.lengths.is_empty()
+    }
+
+    pub fn load(&self) -> Load<'_> {
+        Load { window: &self.window, rate: self.rate, busy_so_far: self.busy }
+    }
+
+    /// Offers the outbox's next piece; false if there is no memory to send it from. It is pending
+    /// until the window has room, or until `waker` is woken because memory has been registered.
+    pub fn poll_offer<R: Role + ?Sized>(
+        &mut self,
+        machine: &Guarded<R>,
+        waker: &Waker,
+        counters: &Counters,
+    ) -> Poll<bool> {
+        let taken = ready!(machine.with(|machine| self.poll_piece(machine.outbox(), waker)));
+        let Some((piece, origin)) = taken else { return Poll::Ready(false) };
+        let length = piece.data.len();
+        let mut tag = None;
+        let source = match origin {
+            Origin::InPlace(key) => SendData::Shared(key, piece.data.clone().into()),
+            Origin::Staging(mut buffer) => {
+                buffer[..length].copy_from_slice(&piece.data);
+                counters.bulk_bytes_copied.add_without_lock(length);
+                if self.must_seal(piece.place) {
+                    tag = self.cipher.as_mut().map(|cipher| cipher.seal(&mut buffer[..length]));
+                }
+                SendData::Owned(buffer, length)
+            }
+        };
+        self.count_time();
+        self.window.push(length);
+        machine.with(|machine| machine.outbox().offer(self.rail, &piece, tag));
+        self.offered.push_back((piece, source));
+        Poll::Ready(true)
+    }
+
+    /// Has the next piece go as fragments, for want of memory.
+    pub fn decline_next(&self, outbox: &mut Outbox, counters: &Counters) {
+        if let Some(piece) = outbox.take_transfer(self.piece_size) {
+            counters.bulk_declines.add(1);
+            self.device.pool.warn_once_of_shortage();
+            outbox.send_as_fragments(piece);
+        }
+    }
+
+    fn poll_piece(&self, outbox: &mut Outbox, waker: &Waker) -> Poll<Option<(Piece, Origin)>> {
+        let Some(next) = outbox.next_transfer() else { return Poll::Pending };
+        let length = next.data.len().min(self.piece_size);
+        if !self.window.has_room(length) {
+            return Poll::Pending;
+        }
+        let origin = ready!(self.poll_origin(next, length, waker));
+        Poll::Ready(
+            origin.and_then(|origin| Some((outbox.take_transfer(self.piece_size)?, origin))),
+        )
+    }
+
+    fn poll_origin(&self, piece: &Piece, length: usize, waker: &Waker) -> Poll<Option<Origin>> {
+        if !self.must_seal(piece.place)
+            && let Some(key) = ready!(self.poll_key(&piece.data, waker))
+        {
+            return Poll::Ready(Some(Origin::InPlace(key)));
+        }
+        self.device.pool.poll_take(length, waker).map(|buffer| buffer.map(Origin::Staging))
+    }
+
+    fn poll_key(&self, value: &Bulk, waker: &Waker) -> Poll<Option<Arc<Key>>> {
+        match value.storage() {
+            Storage::Heap(_) => Poll::Ready(None),
+            Storage::Pool(lease, _) => self.device.registrar.poll_pool_key(lease, waker),
+            Storage::Region(claim, _) => {
+                self.device.registrar.poll_region_key(claim.memory(), waker)
+            }
+        }
+    }
+
+    pub fn on_answer(
+        &mut self,
+        is_accepted: bool,
+        queues: &mut Queues,
+        outbox: &mut Outbox,
+        counters: &Counters,
+    ) -> Result<(), Error> {
+        let oldest_offer = self.window.lengths.len() - self.offered.len();
+        let (piece, source) = self
+            .offered
+            .pop_front()
+            .ok_or_else(|| Error::violation("it answered an offer that was never made"))?;
+        if !is_accepted {
+            self.count_time();
+            self.window.remove(oldest_offer);
+            counters.bulk_declines.add(outbox.send_as_fragments(piece).into());
+            return Ok(());
+        }
+        if outbox.offer_accepted(&piece) {
+            counters.bulk_bytes_sent.add(piece.data.len());
+            self.counters.sent.add(piece.data.len());
+            queues.stage_send(Lane::Bulk, source, true);
+        } else {
+            // The peer has posted a receive, which a cancelled call must still use up.
+            queues.stage_send(Lane::Bulk, SendData::Empty, true);
+        }
+        counters.sends.add(1);
+        Ok(())
+    }
+
+    pub fn on_sent(&mut self) {
+        self.count_time();
+        self.window.remove(0);
+    }
+
+    /// Before each change to the window.
+    fn count_time(&mut self) {
+        let since = std::mem::replace(&mut self.counted_until, now());
+        if !self.is_idle() {
+            self.busy += self.counted_until.saturating_duration_since(since);
+        }
+    }
+}
