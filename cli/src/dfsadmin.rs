@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use verbline_client::{Client, ClusterReport, DatanodeReport, ErrorKind, Health, SafeModeAction};
+use verbline_client::{Client, ClusterReport, DatanodeReport, Health, SafeModeAction};
 use verbline_conf::{Config, keys};
 use verbline_rpc::Endpoint;
 
@@ -80,23 +80,9 @@ async fn wait_until(
     obstacle: impl Fn(&ClusterReport) -> Option<String>,
 ) -> Result<Client> {
     let (limit, start) = (config.get(&keys::RETRY_TIME)?, Instant::now());
-    let mut connected = None;
+    let client = Client::unconnected(config, endpoint.clone())?;
     loop {
-        let attempt = match connected.take() {
-            Some(client) => Ok(client),
-            None => Client::with_endpoint(config, endpoint.clone()).await,
-        };
-        let obstacle = match attempt {
-            Ok(client) => match obstacle(&client.cluster_report().await?) {
-                Some(obstacle) => {
-                    connected = Some(client);
-                    obstacle
-                }
-                None => return Ok(client),
-            },
-            Err(error) if error.kind() == ErrorKind::Unavailable => error.to_string(),
-            Err(error) => return Err(error.into()),
-        };
+        let Some(obstacle) = obstacle(&client.cluster_report().await?) else { return Ok(client) };
         if start.elapsed() >= limit {
             bail!("gave up after {limit:?} (dfs.client.retry.time): {obstacle}");
         }

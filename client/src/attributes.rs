@@ -11,6 +11,7 @@ impl Client {
         let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
         shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.set_attributes(change.clone(), path.clone(), new.clone()))
             .await
     }

@@ -8,13 +8,14 @@ use std::time::Duration;
 use uuid::Uuid;
 use verbline_conf::{Config, keys};
 use verbline_protocol::{
-    BlocksClient, Change, DatanodeAddress, FilesClient, FsPath, Lease, NewFile, Peers, RequestId,
+    BlocksClient, Change, DatanodeAddress, Failure, FilesClient, FsPath, Lease, NewFile, Peers,
+    RequestId, RunningClock,
 };
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
 use crate::entries::Directory;
 use crate::fetch::Source;
-use crate::retry::{Patience, from_rpc};
+use crate::retry::Patience;
 use crate::write::Target;
 use crate::{
     BlockLocation, CreateOptions, Entries, Error, ErrorKind, FileReader, FileStatus, FileWriter,
@@ -43,13 +44,15 @@ pub(crate) struct Shared {
     replication: u16,
     block_size: u64,
     umask: u16,
+    /// What others are told of this process, if it is in their way.
+    writer_name: String,
     id: Uuid,
     changes: Arc<AtomicU64>,
 }
 
 impl Shared {
     pub fn patience(&self) -> Patience {
-        Patience::new(self.retry_time)
+        Patience::new(self.datanodes.clock(), self.retry_time)
     }
 
     pub fn datanode(&self, node: &DatanodeAddress) -> BlocksClient {
@@ -68,13 +71,7 @@ impl Shared {
 
     /// Stands for the writer that `change` opens, and no other.
     fn holder(&self, change: &Change) -> String {
-        format!(
-            "process {} on {} #{}-{}",
-            std::process::id(),
-            verbline_conf::host_name(),
-            self.id.simple(),
-            change.request.call
-        )
+        format!("{} #{}-{}", self.writer_name, self.id.simple(), change.request.call)
     }
 }
 
@@ -88,7 +85,8 @@ impl Client {
     ///
     /// # Errors
     /// [`ErrorKind::InvalidArgument`] for a bad setting, [`ErrorKind::PermissionDenied`] for a
-    /// wrong secret, or at once [`ErrorKind::Unavailable`] if the namenode cannot be reached.
+    /// wrong secret, or [`ErrorKind::Unavailable`] if the namenode stays out of reach for
+    /// `dfs.client.retry.time`.
     pub async fn from_config(config: &Config) -> Result<Self> {
         Self::with_endpoint(config, config.endpoint().map_err(bad_setting)?).await
     }
@@ -98,7 +96,36 @@ impl Client {
     /// # Errors
     /// As [`Self::from_config`].
     pub async fn with_endpoint(config: &Config, endpoint: Endpoint) -> Result<Self> {
+        let client = Self::unconnected(config, endpoint)?;
+        client.await_namenode().await?;
+        Ok(client)
+    }
+
+    async fn await_namenode(&self) -> Result<()> {
+        let mut patience = self.0.patience();
+        let mut has_warned = self.0.retry_time.is_zero();
+        while let Err(error) = self.0.files.connection().info().await {
+            let Failure { verdict, cause } = error.into();
+            if !verdict.may_pass() {
+                return Err(cause);
+            }
+            if !std::mem::replace(&mut has_warned, true) {
+                tracing::warn!(
+                    "waiting for the namenode, for up to {:?} (dfs.client.retry.time): {cause}",
+                    self.0.retry_time
+                );
+            }
+            patience.pause_or(cause).await?;
+        }
+        Ok(())
+    }
+
+    /// A client that connects at its first call. It must be made within a runtime.
+    #[doc(hidden)]
+    pub fn unconnected(config: &Config, endpoint: Endpoint) -> Result<Self> {
         check_protection(config, &endpoint)?;
+        let datanode_timeout = config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?;
+        let clock = RunningClock::start(datanode_timeout / 4);
         let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
         let namenode = config.file_system_address().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
@@ -106,14 +133,17 @@ impl Client {
             replication: config.get(&keys::REPLICATION).map_err(bad_setting)?,
             block_size: config.get(&keys::BLOCK_SIZE).map_err(bad_setting)?,
             umask: config.get(&keys::UMASK).map_err(bad_setting)?,
-            datanode_timeout: config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?,
-            files: FilesClient::new(
-                endpoint.connect(&namenode).await.map_err(|error| from_rpc(&error))?,
-            ),
+            datanode_timeout,
+            files: FilesClient::new(endpoint.connect_lazy(&namenode)),
             renewals: FilesClient::new(endpoint.connect_lazy(&namenode)),
-            datanodes: Arc::new(Peers::new(endpoint.clone())),
+            datanodes: Arc::new(Peers::new(endpoint.clone(), clock)),
             endpoint,
             user: user.unwrap_or_else(verbline_conf::login_name),
+            writer_name: format!(
+                "process {} on {}",
+                std::process::id(),
+                verbline_conf::host_name()
+            ),
             id: Uuid::new_v4(),
             changes: Arc::default(),
             warned_of_short_chain: Arc::default(),
@@ -126,6 +156,13 @@ impl Client {
         Self(Arc::new(Shared { user: user.to_owned(), ..Shared::clone(&self.0) }))
     }
 
+    /// The same connections, with this in the place of the process's id and host.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_writer_name(&self, name: &str) -> Self {
+        Self(Arc::new(Shared { writer_name: name.to_owned(), ..Shared::clone(&self.0) }))
+    }
+
     /// The user who owns what this client makes.
     pub fn user(&self) -> &str {
         &self.0.user
@@ -136,7 +173,7 @@ impl Client {
     /// # Errors
     /// If the namenode cannot be reached.
     pub async fn connection_info(&self) -> Result<ConnectionInfo> {
-        self.0.files.connection().info().await.map_err(|error| from_rpc(&error))
+        Ok(self.0.files.connection().info().await?)
     }
 
     /// The namenode's own settings, which may differ from this client's.
@@ -208,6 +245,7 @@ impl Client {
         let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
         shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.make_directory(change.clone(), path.clone(), mode, parents))
             .await
     }
@@ -234,6 +272,7 @@ impl Client {
             (&self.0, FsPath::new(from)?, FsPath::new(to)?, self.0.change());
         shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.rename(change.clone(), from.clone(), to.clone(), overwrite))
             .await
     }
@@ -258,6 +297,7 @@ impl Client {
         let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
         shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.delete(change.clone(), path.clone(), recursive))
             .await
     }
@@ -290,6 +330,7 @@ impl Client {
         };
         let opened = shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.create(change.clone(), path.clone(), new.clone()))
             .await?;
         let lease = Lease { file: opened.file, holder: new.holder };
@@ -307,6 +348,7 @@ impl Client {
         let holder = shared.holder(&change);
         let (opened, status, last) = shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.append(change.clone(), path.clone(), holder.clone()))
             .await?;
         let lease = Lease { file: opened.file, holder };

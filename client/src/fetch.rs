@@ -7,8 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    AdminClient, Block, DatanodeAddress, DatanodeId, FsPath, InodeId, LocatedBlock, PACKET_SIZE,
-    SafeModeAction,
+    AdminClient, Block, DatanodeAddress, DatanodeId, Failure, FsPath, InodeId, LocatedBlock,
+    PACKET_SIZE, SafeModeAction,
 };
 use verbline_rpc::{Bulk, CallError};
 
@@ -127,11 +127,14 @@ impl Source {
         let mut is_refreshed = false;
         loop {
             if let Some(holder) = self.next_to_ask(placed, replicas, &failures) {
-                match ask(holder.clone()).await {
-                    Ok(answer) => return Ok(answer),
-                    Err(cause) => {
-                        self.suspect(&holder, &cause);
-                        failures.add_call(&holder, cause);
+                match self.client.datanodes.clock().watch(ask(holder.clone())).await {
+                    (Ok(answer), _) => return Ok(answer),
+                    (Err(error), pause) => {
+                        let failure = Failure::from(error).unless_due_to(pause);
+                        if failure.verdict.is_peers_fault() {
+                            self.suspect(&holder, &failure.cause);
+                        }
+                        failures.add(&holder, failure);
                     }
                 }
                 continue;
@@ -176,7 +179,7 @@ impl Source {
         untried.min_by_key(|holder| suspects.contains(&holder.id)).cloned()
     }
 
-    fn suspect(&self, holder: &DatanodeAddress, cause: &CallError<Error>) {
+    fn suspect(&self, holder: &DatanodeAddress, cause: &Error) {
         if self.suspects.lock().insert(holder.id) {
             tracing::warn!("cannot read {} from datanode {}: {cause}", self.path, holder.address);
         }

@@ -27,6 +27,7 @@ impl Client {
         let change = shared.change();
         shared
             .patience()
+            .for_change()
             .call(&[], || shared.files.delete_inode(change.clone(), InodeId(file)))
             .await
     }

@@ -51,7 +51,20 @@ impl Shared {
     pub async fn measure_last(&self, file: InodeId, blocks: &mut Vec<LocatedBlock>) -> Result<()> {
         let mut patience = self.patience();
         while let Some(last) = blocks.last_mut().filter(|last| last.is_being_written) {
-            let Err(failures) = self.measure(last).await else { break };
+            let measured = self.measure(last).await;
+            let block = last.block;
+            let failures = match measured {
+                Ok(()) if block.length > 0 => break,
+                // Its datanodes would also have none if the block had been deleted or moved since.
+                Ok(()) => {
+                    self.locate_last_again(file, blocks).await?;
+                    if blocks.last().is_some_and(|last| last.block == block) {
+                        break;
+                    }
+                    continue;
+                }
+                Err(failures) => failures,
+            };
             let mut text = format!(
                 "no datanode can tell the length of {}, which is being written{failures}",
                 last.block.id
@@ -64,11 +77,16 @@ impl Shared {
                 return Err(error);
             }
             patience.pause_or(error).await?;
-            // Meanwhile, the block may have been finished, or dropped for being empty.
-            blocks.pop();
-            let page = self.locate(file, blocks.len()).await?;
-            blocks.extend(page.items.into_iter().next());
+            self.locate_last_again(file, blocks).await?;
         }
+        Ok(())
+    }
+
+    /// The last block may have been finished meanwhile, or dropped for being empty.
+    async fn locate_last_again(&self, file: InodeId, blocks: &mut Vec<LocatedBlock>) -> Result<()> {
+        blocks.pop();
+        let page = self.locate(file, blocks.len()).await?;
+        blocks.extend(page.items.into_iter().next());
         Ok(())
     }
 
@@ -99,7 +117,7 @@ impl Shared {
                     };
                     failures.add(&nodes[index], ErrorKind::Unavailable.because(doubt));
                 }
-                Some((index, Err(error))) => failures.add_call(&nodes[index], error),
+                Some((index, Err(error))) => failures.add(&nodes[index], error),
                 None => break,
             }
             if deadline.is_none() && choose_length(block, &answers).is_some() {

@@ -1,35 +1,49 @@
 //! Tries again, for a bounded time, what may well succeed later.
 
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::time::Instant;
-use verbline_protocol::{DatanodeAddress, LocatedBlock};
-use verbline_rpc::{CallError, ErrorKind as Rpc};
+use verbline_protocol::{DatanodeAddress, Failure, LocatedBlock, RunningClock};
+use verbline_rpc::CallError;
 
 use crate::{Error, ErrorKind, Result};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// The namenode remembers a change for ten minutes. A later try could make it a second time.
+const LATEST_REPEAT: Duration = Duration::from_secs(8 * 60);
 
 pub(crate) struct Patience {
+    /// A pause of this process uses none of it up.
+    clock: RunningClock,
     deadline: Instant,
+    /// By the real clock.
+    last_try: Option<tokio::time::Instant>,
     pause: Duration,
 }
 
 impl Patience {
-    pub fn new(limit: Duration) -> Self {
-        Self { deadline: Instant::now() + limit, pause: FIRST_PAUSE }
+    pub fn new(clock: &RunningClock, limit: Duration) -> Self {
+        let deadline = clock.now() + limit;
+        Self { clock: clock.clone(), deadline, last_try: None, pause: FIRST_PAUSE }
+    }
+
+    /// For a change that is safe to repeat only while the namenode remembers it.
+    pub fn for_change(self) -> Self {
+        Self { last_try: Some(tokio::time::Instant::now() + LATEST_REPEAT), ..self }
     }
 
     /// Pauses before another try, or returns `cause` if the time is up.
     pub async fn pause_or(&mut self, cause: Error) -> Result<()> {
-        if Instant::now() + self.pause > self.deadline {
+        if self.clock.now() + self.pause > self.deadline {
             return Err(cause);
         }
         tracing::debug!("trying again in {:?}: {cause}", self.pause);
         tokio::time::sleep(self.pause).await;
         self.pause = MAX_PAUSE.min(self.pause * 2);
+        if self.last_try.is_some_and(|time| tokio::time::Instant::now() > time) {
+            return Err(cause);
+        }
         Ok(())
     }
 
@@ -40,43 +54,25 @@ impl Patience {
         F: Future<Output = std::result::Result<T, CallError<Error>>>,
     {
         loop {
-            let (error, is_passing) = match call().await {
+            let Failure { verdict, cause } = match call().await {
                 Ok(value) => return Ok(value),
-                Err(CallError::Rpc(error)) => (from_rpc(&error), lasting_kind(&error).is_none()),
-                Err(refusal) => {
-                    let error = Error::from(refusal);
-                    let is_passing =
-                        error.kind() == ErrorKind::RetryLater || also.contains(&error.kind());
-                    (error, is_passing)
-                }
+                Err(error) => error.into(),
             };
-            if !is_passing {
-                return Err(error);
+            if !verdict.may_pass() && !also.contains(&cause.kind()) {
+                return Err(cause);
             }
-            self.pause_or(error).await?;
+            self.pause_or(cause).await?;
         }
     }
 }
 
 /// Why each datanode that was asked for a block has failed. It is shown as a line for each.
 #[derive(Default)]
-pub(crate) struct Failures(Vec<Failure>);
-
-struct Failure {
-    node: DatanodeAddress,
-    cause: Error,
-    /// Whether it did not answer, as during a restart.
-    is_silent: bool,
-}
+pub(crate) struct Failures(Vec<(DatanodeAddress, Failure)>);
 
 impl Failures {
-    pub fn add(&mut self, node: &DatanodeAddress, cause: Error) {
-        self.0.push(Failure { node: node.clone(), cause, is_silent: false });
-    }
-
-    pub fn add_call(&mut self, node: &DatanodeAddress, error: CallError<Error>) {
-        let is_silent = matches!(&error, CallError::Rpc(error) if lasting_kind(error).is_none());
-        self.0.push(Failure { node: node.clone(), cause: error.into(), is_silent });
+    pub fn add(&mut self, node: &DatanodeAddress, failure: impl Into<Failure>) {
+        self.0.push((node.clone(), failure.into()));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -84,40 +80,24 @@ impl Failures {
     }
 
     pub fn includes(&self, node: &DatanodeAddress) -> bool {
-        self.0.iter().any(|failure| failure.node == *node)
+        self.0.iter().any(|(failed, _)| failed == node)
     }
 
     pub fn are_all_corrupt(&self) -> bool {
-        self.0.iter().all(|failure| failure.cause.kind() == ErrorKind::Corrupt)
+        self.0.iter().all(|(_, failure)| failure.cause.kind() == ErrorKind::Corrupt)
     }
 
-    /// Whether one was silent that the namenode has not given up on.
+    /// Whether one may yet answer that the namenode has not given up on.
     pub fn may_pass(&self, located: &LocatedBlock) -> bool {
-        self.0.iter().any(|failure| failure.is_silent && located.holders.contains(&failure.node))
+        let mut failures = self.0.iter();
+        failures.any(|(node, failure)| failure.verdict.may_pass() && located.holders.contains(node))
     }
 }
 
 impl fmt::Display for Failures {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|Failure { node, cause, .. }| {
-            write!(out, "\n  datanode {}: {cause}", node.address)
+        self.0.iter().try_for_each(|(node, failure)| {
+            write!(out, "\n  datanode {}: {}", node.address, failure.cause)
         })
     }
-}
-
-/// `None` if another try may fare better.
-fn lasting_kind(error: &verbline_rpc::Error) -> Option<ErrorKind> {
-    match error.kind() {
-        Rpc::AuthenticationFailed => Some(ErrorKind::PermissionDenied),
-        Rpc::TooLarge | Rpc::InvalidSetting => Some(ErrorKind::InvalidArgument),
-        Rpc::UnknownMethod | Rpc::BadMessage | Rpc::HandlerPanicked | Rpc::VersionMismatch => {
-            Some(ErrorKind::Other)
-        }
-        _ => None,
-    }
-}
-
-/// Only what may pass is [`ErrorKind::Unavailable`], so that callers can retry by that.
-pub(crate) fn from_rpc(error: &verbline_rpc::Error) -> Error {
-    lasting_kind(error).unwrap_or(ErrorKind::Unavailable).because(error)
 }

@@ -70,7 +70,8 @@ keys! {
         // The namenode remembers replies for ten minutes.
         Some(parse::time(text, "s")?).filter(|time| time.as_secs() <= 300).ok_or_else(|| "must be at most 5m".into())
     };
-    /// How long to wait for one datanode before going on without it. A bare number is in ms.
+    /// How long to wait for one datanode before going on without it. A datanode waits half as long
+    /// for one of its disks. A bare number is in ms.
     DATANODE_TIMEOUT: Duration = "dfs.client.socket-timeout", "60s", |text| parse::interval(text, "ms");
     /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
     UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
@@ -151,10 +152,13 @@ keys! {
     RESERVED_SPACE: u64 = "dfs.datanode.du.reserved", "0", parse::size;
     /// The volumes that may fail before the datanode stops; -1 means all but one.
     TOLERATED_VOLUMES: Option<usize> = "dfs.datanode.failed.volumes.tolerated", "-1", |text| (text != "-1").then(|| parse::count(text)).transpose();
+    /// A volume that has not answered for this long counts as failed, and its replicas are copied
+    /// from elsewhere. A bare number is in ms.
+    VOLUME_TIMEOUT: Duration = "dfs.datanode.disk.check.timeout", "10m", |text| parse::interval(text, "ms");
     /// Whether a replica is synced to disk before it is acknowledged as finished. With `false`, a
     /// power cut can lose closed files.
     SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", parse::switch;
-    /// Replicas that a datanode copies to others at once.
+    /// Replicas that a datanode copies to others at once from each volume.
     COPY_STREAMS: usize = "dfs.namenode.replication.max-streams", "2", |text| parse::number(text, 1..=i32::MAX as usize);
     /// The bytes that a datanode's scanner checks each second on each volume; 0 turns it off.
     SCAN_RATE: u64 = "dfs.block.scanner.volume.bytes.per.second", "1m", parse::size;

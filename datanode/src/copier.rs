@@ -3,90 +3,164 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout_at};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, Chain, DatanodeAddress, ErrorKind, FsResult, OpenWrite, PACKET_SIZE, Packet, Peers,
-    Position, WriteKind,
+    Block, Chain, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, PACKET_SIZE,
+    PACKET_WINDOW, Packet, Peers, Position, WriteKind,
 };
 use verbline_rpc::Endpoint;
 
-use crate::read::Reader;
+use crate::orders::Backlog;
 use crate::scanner::Suspects;
-use crate::store::Store;
-use crate::worker::Worker;
+use crate::store::{Reader, Store};
+
+/// Copies that may be in hand however few run at once. A short queue keeps the most endangered
+/// blocks from waiting behind others.
+const SHORTEST_QUEUE: usize = 16;
+/// The pauses before a target that is only busy is asked again.
+const BUSY_PAUSES_MS: [u64; 4] = [50, 200, 800, 3200];
 
 pub(crate) struct Copier {
-    pub worker: Worker,
-    pub endpoint: Endpoint,
-    pub peers: Arc<Peers>,
-    pub suspects: Arc<Suspects>,
-    /// With one packet in flight for each, this is the throttle.
-    pub streams: Semaphore,
-    pub timeout: Duration,
+    store: Arc<Store>,
+    endpoint: Endpoint,
+    peers: Arc<Peers>,
+    suspects: Arc<Suspects>,
+    /// For each volume.
+    streams: Vec<Semaphore>,
+    queue_length: usize,
+    timeout: Duration,
 }
 
 impl Copier {
-    pub async fn copy(
-        &self,
-        block: Block,
-        chain: Vec<DatanodeAddress>,
-        position: Position,
-    ) -> FsResult<()> {
-        let _stream = self.streams.acquire().await;
-        let reader = Arc::new(
-            self.read(block, move |store| Reader::open(store, block.id, block.stamp)).await?,
-        );
-        if reader.block != block {
-            return Err(ErrorKind::NotFound.because(format_args!(
-                "its replica has changed to stamp {} and {} bytes",
-                reader.block.stamp, reader.block.length
-            )));
+    pub fn new(
+        store: &Arc<Store>,
+        endpoint: &Endpoint,
+        peers: Arc<Peers>,
+        suspects: Arc<Suspects>,
+        streams_per_volume: usize,
+        timeout: Duration,
+    ) -> Self {
+        let volumes = store.volume_count();
+        Self {
+            store: Arc::clone(store),
+            endpoint: endpoint.clone(),
+            peers,
+            suspects,
+            streams: (0..volumes).map(|_| Semaphore::new(streams_per_volume)).collect(),
+            queue_length: streams_per_volume.saturating_mul(2 * volumes).max(SHORTEST_QUEUE),
+            timeout,
         }
-        let open = OpenWrite {
-            block: block.id,
-            stamp: block.stamp,
-            block_size: block.length,
-            kind: WriteKind::Copy,
-            position,
-            timeout: self.timeout,
-            chain,
-        };
-        let chain = Chain::open(&self.peers, open)
-            .await?
-            .ok_or_else(|| ErrorKind::InvalidArgument.because("the chain is empty"))?;
-        let sent = async {
-            for offset in (0..block.length).step_by(PACKET_SIZE) {
-                let (reader, endpoint) = (Arc::clone(&reader), self.endpoint.clone());
-                let chunks =
-                    self.read(block, move |_| reader.read_checked(&endpoint, offset)).await?;
-                let last = offset + chunks.data.len() as u64 == block.length;
-                let after = Prefix::before_chunk_of(offset);
-                chain
-                    .send(Packet {
-                        block: block.id,
-                        stamp: block.stamp,
-                        after,
-                        chunks,
-                        sync: false,
-                        last,
-                    })
-                    .await?;
-            }
-            Ok(())
-        };
-        let sent = sent.await;
-        if sent.is_err() {
-            chain.abort().await;
-        }
-        sent
     }
 
-    async fn read<T: Send + 'static>(
-        &self,
-        block: Block,
-        work: impl FnOnce(&Arc<Store>) -> FsResult<T> + Send + 'static,
-    ) -> FsResult<T> {
-        self.worker.run(work).await.inspect_err(|_| self.suspects.add(block.id, block.stamp))
+    async fn copy(&self, write: OpenWrite) -> FsResult<()> {
+        let block = Block { id: write.block, stamp: write.stamp, length: write.block_size };
+        let _stream = self.streams[self.store.volume_of(block.id).unwrap_or(0)].acquire().await;
+        let opened = Reader::open_for_upkeep(&self.store, block.id, block.stamp).await;
+        let reader =
+            opened.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))?;
+        if reader.block() != block {
+            return Err(ErrorKind::NotFound.because(format_args!(
+                "its replica has changed to stamp {} and {} bytes",
+                reader.block().stamp,
+                reader.block().length
+            )));
+        }
+        let chain = self.open_chain(write).await?;
+        stream::iter((0..block.length).step_by(PACKET_SIZE))
+            .map(|offset| self.send_packet(&reader, &chain, offset))
+            .buffered(PACKET_WINDOW)
+            .try_collect()
+            .await
+    }
+
+    async fn open_chain(&self, write: OpenWrite) -> FsResult<Chain> {
+        let mut pauses = BUSY_PAUSES_MS.into_iter().map(Duration::from_millis);
+        loop {
+            let failure = match Chain::open(&self.peers, write.clone()).await {
+                Ok(Some(chain)) => return Ok(chain),
+                Ok(None) => return Err(ErrorKind::InvalidArgument.because("the chain is empty")),
+                Err(failure) => failure,
+            };
+            match pauses.next() {
+                Some(pause) if !failure.verdict.is_peers_fault() => sleep(pause).await,
+                _ => return Err(failure.into()),
+            }
+        }
+    }
+
+    async fn send_packet(&self, reader: &Reader, chain: &Chain, offset: u64) -> FsResult<()> {
+        let Block { id, stamp, length } = reader.block();
+        let read = reader.read_checked(&self.endpoint, offset).await;
+        let chunks = read.inspect_err(|error| self.suspects.doubt(id, stamp, error))?;
+        let last = offset + chunks.data.len() as u64 == length;
+        let after = Prefix::before_chunk_of(offset);
+        let packet = Packet { block: id, stamp, after, chunks, sync: false, last };
+        chain.send(packet).await.map_err(FsError::from)
+    }
+}
+
+/// The copies of one registration, which end with it.
+pub(crate) struct Copies {
+    copier: Arc<Copier>,
+    backlog: Arc<Backlog>,
+    /// Each says whether it has succeeded.
+    running: JoinSet<bool>,
+    /// Whether the namenode probably has more, and those so far have gone well.
+    wants_more: bool,
+}
+
+impl Copies {
+    pub fn new(copier: &Arc<Copier>, backlog: &Arc<Backlog>) -> Self {
+        Self {
+            copier: Arc::clone(copier),
+            backlog: Arc::clone(backlog),
+            running: JoinSet::new(),
+            wants_more: false,
+        }
+    }
+
+    pub fn room(&self) -> usize {
+        self.copier.queue_length.saturating_sub(self.running.len())
+    }
+
+    pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
+        for (block, chain) in orders {
+            let write = OpenWrite {
+                block: block.id,
+                stamp: block.stamp,
+                block_size: block.length,
+                kind: WriteKind::Copy,
+                position,
+                timeout: self.copier.timeout,
+                chain,
+            };
+            let copier = Arc::clone(&self.copier);
+            let backlog = Arc::clone(&self.backlog);
+            self.running.spawn(async move {
+                let Err(cause) = copier.copy(write).await else { return true };
+                tracing::warn!("cannot copy {}: {cause}", block.id);
+                backlog.note_failed_copy(block.id);
+                false
+            });
+        }
+        self.wants_more = self.room() == 0;
+    }
+
+    /// Waits for `time`, or only until it is time to fetch more orders.
+    pub async fn run_for(&mut self, time: Duration) {
+        let end = Instant::now() + time;
+        while let Ok(Some(ended)) = timeout_at(end, self.running.join_next()).await {
+            self.wants_more &=
+                ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
+            if self.wants_more && self.room() >= self.running.len() {
+                self.wants_more = false;
+                return;
+            }
+        }
+        tokio::time::sleep_until(end).await;
     }
 }

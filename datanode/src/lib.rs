@@ -6,26 +6,25 @@ mod copier;
 mod member;
 mod orders;
 mod owner;
-mod read;
 mod scanner;
 mod service;
 mod store;
 mod turns;
-mod worker;
+mod waiting;
 mod write;
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
-use tokio_util::sync::{CancellationToken, DropGuard};
-use tokio_util::task::TaskTracker;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 use verbline_conf::{Config, keys};
 use verbline_disk::Disk;
 use verbline_protocol::{
-    BlocksServer, DatanodeId, ErrorKind, FsError, FsResult, MembershipClient, Peers, RunId,
+    BlocksServer, DatanodeId, ErrorKind, FsError, MembershipClient, Peers, RunId, RunningClock,
+    VolumeReport,
 };
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
 
@@ -36,7 +35,6 @@ use crate::member::Member;
 use crate::scanner::{Scanner, Suspects};
 use crate::service::Service;
 use crate::store::{Store, StoreSettings};
-use crate::worker::Worker;
 
 /// Why the datanode cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -61,9 +59,8 @@ pub struct Datanode {
     server: Server,
     service: Arc<Service>,
     member: Arc<Member>,
-    membership: Option<JoinHandle<Option<FsError>>>,
-    leave: DropGuard,
-    disk_work: TaskTracker,
+    /// Each ends only with a reason for the datanode to stop.
+    upkeep: JoinSet<FsError>,
 }
 
 impl Datanode {
@@ -75,31 +72,44 @@ impl Datanode {
         server: ServerBuilder,
         http: Option<SocketAddr>,
     ) -> Result<Self, Error> {
+        Self::start_on(&Disk::local(), config, endpoint, server, http).await
+    }
+
+    /// As [`Self::start`], with its volumes on `disk`.
+    pub async fn start_on(
+        disk: &Disk,
+        config: &Config,
+        endpoint: &Endpoint,
+        server: ServerBuilder,
+        http: Option<SocketAddr>,
+    ) -> Result<Self, Error> {
         config.check_for_datanode()?;
         let namenode = config.namenode_address()?.to_string();
+        let interval = config.get(&keys::HEARTBEAT_INTERVAL)?;
+        let timeout = config.get(&keys::DATANODE_TIMEOUT)?;
         let settings = StoreSettings {
             folders: config.get(&keys::DATA_FOLDERS)?,
             reserved_space: config.get(&keys::RESERVED_SPACE)?,
             tolerated_failures: config.get(&keys::TOLERATED_VOLUMES)?,
             sync_on_close: config.get(&keys::SYNC_ON_CLOSE)?,
+            check_interval: interval / 2,
+            // So the datanode names its disk before its caller gives up on it.
+            hung_after: timeout / 2,
+            failed_after: config.get(&keys::VOLUME_TIMEOUT)?,
         };
-        let interval = config.get(&keys::HEARTBEAT_INTERVAL)?;
         let scan_rate = config.get(&keys::SCAN_RATE)?;
-        let scan_period = config.scan_period()?;
+        let scan_period = config.scan_period()?.filter(|_| scan_rate > 0);
         let copy_streams = config.get(&keys::COPY_STREAMS)?;
-        let timeout = config.get(&keys::DATANODE_TIMEOUT)?;
         let address = listening_address(config).await?;
 
-        let store = Arc::new(on_disk(move || Store::open(&Disk::local(), settings)).await?);
+        let store = Arc::new(Store::open(disk, settings).await?);
         let id = store.id;
         let run = RunId(Uuid::new_v4());
-        let disk_work = TaskTracker::new();
-        let worker = Worker { store, running: disk_work.clone() };
-        let peers = Arc::new(Peers::new(endpoint.clone()));
+        let peers = Arc::new(Peers::new(endpoint.clone(), RunningClock::start(timeout / 4)));
         let suspects = Arc::<Suspects>::default();
         let service = Arc::new(Service::new(
             run,
-            worker.clone(),
+            Arc::clone(&store),
             endpoint.clone(),
             Arc::clone(&peers),
             Arc::clone(&suspects),
@@ -110,51 +120,33 @@ impl Datanode {
         tracing::info!("datanode {id} listens on {}", server.local_addr());
 
         let scanner = Scanner {
-            worker: worker.clone(),
+            store: Arc::clone(&store),
             endpoint: endpoint.clone(),
             suspects: Arc::clone(&suspects),
         };
-        let copier = Copier {
-            worker: worker.clone(),
-            endpoint: endpoint.clone(),
-            peers,
-            suspects,
-            streams: Semaphore::new(copy_streams),
-            timeout,
-        };
+        let copier = Copier::new(&store, endpoint, peers, suspects, copy_streams, timeout);
         let member = Arc::new(Member {
             run,
             registered: CancellationToken::new(),
             registration: Default::default(),
-            worker,
+            store: Arc::clone(&store),
             copier: Arc::new(copier),
-            copy_streams,
             scanner: scanner.clone(),
             namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
             endpoint: endpoint.clone(),
             announcer,
             interval,
-            space: Default::default(),
-            changing: Arc::default(),
         });
-        let leave = CancellationToken::new();
-        if let Some(period) = scan_period.filter(|_| scan_rate > 0) {
-            for volume in 0..scanner.worker.store.volume_count() {
-                let scan = scanner.clone().scan_for_ever(volume, scan_rate, period);
-                disk_work.spawn(leave.clone().run_until_cancelled_owned(scan));
+        let mut upkeep = JoinSet::new();
+        for volume in 0..store.volume_count() {
+            upkeep.spawn(for_ever(Arc::clone(&store).keep_volume(volume)));
+            if let Some(period) = scan_period {
+                upkeep.spawn(for_ever(scanner.clone().scan_for_ever(volume, scan_rate, period)));
             }
         }
-        disk_work.spawn(leave.clone().run_until_cancelled_owned(scanner.check_suspects()));
-        let membership = leave.clone().run_until_cancelled_owned(Arc::clone(&member).run());
-        Ok(Self {
-            id,
-            server,
-            service,
-            member,
-            membership: Some(tokio::spawn(membership)),
-            leave: leave.drop_guard(),
-            disk_work,
-        })
+        upkeep.spawn(for_ever(scanner.check_suspects()));
+        upkeep.spawn(Arc::clone(&member).run());
+        Ok(Self { id, server, service, member, upkeep })
     }
 
     /// Its stored UUID.
@@ -172,15 +164,21 @@ impl Datanode {
         self.server.local_addr()
     }
 
-    /// Waits until the namenode refuses this datanode for good, or too many volumes have failed.
-    /// Cancel-safe.
+    /// Tells, each time that it is called, how the volumes are.
+    pub fn volumes(&self) -> impl Fn() -> Vec<VolumeReport> + Send + Sync + use<> {
+        let store = Arc::downgrade(&self.member.store);
+        move || store.upgrade().map(|store| store.volume_reports()).unwrap_or_default()
+    }
+
+    /// Waits until the namenode refuses this datanode for good, too many volumes have failed, or a
+    /// task of its upkeep has panicked. Cancel-safe.
     pub async fn failed(&mut self) -> Error {
-        let Some(membership) = &mut self.membership else { return std::future::pending().await };
-        let cause = membership.await.unwrap_or_else(|panic| Some(ErrorKind::Other.because(panic)));
-        self.membership = None;
-        cause
-            .unwrap_or_else(|| ErrorKind::Other.because("the datanode has left the cluster"))
-            .into()
+        let Some(ended) = self.upkeep.join_next().await else {
+            return std::future::pending().await;
+        };
+        let panicked =
+            |panic| ErrorKind::Other.because(format_args!("its upkeep has failed: {panic}"));
+        ended.unwrap_or_else(panicked).into()
     }
 
     /// Has the namenode send clients elsewhere, if it answers in a moment. Service goes on.
@@ -189,25 +187,46 @@ impl Datanode {
     }
 
     /// Finishes the calls in flight, ends unfinished writes, and releases the volumes.
-    pub async fn shutdown(self) {
+    pub async fn shutdown(mut self) {
         self.announce_stop().await;
         self.server.shutdown().await;
-        self.service.end_writes();
-        drop(self.leave);
-        if let Some(membership) = self.membership {
-            // Whatever it ended with no longer matters.
-            let _ = membership.await;
-        }
-        self.disk_work.close();
-        self.disk_work.wait().await;
+        self.service.end_writes().await;
+        self.upkeep.shutdown().await;
+        self.member.store.settled().await;
     }
 }
 
-/// Runs file I/O off the runtime's workers.
-async fn on_disk<T: Send + 'static>(
-    work: impl FnOnce() -> FsResult<T> + Send + 'static,
-) -> FsResult<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| Err(ErrorKind::Other.because(error)))
+async fn for_ever(task: impl Future<Output = Infallible>) -> FsError {
+    match task.await {}
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_its_upkeep_is_a_failure_of_the_datanode() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use verbline_disk::simulation::{CallKind, Scheduler, SimulatedDisk, Work};
+
+    struct Breakable(AtomicBool);
+
+    impl Scheduler for Breakable {
+        fn spawn(&self, work: Work) {
+            work();
+        }
+
+        fn before_call(&self, _: &std::path::Path, _: CallKind) {
+            assert!(!self.0.load(Ordering::Relaxed), "the disk is broken");
+        }
+    }
+
+    let scheduler = Arc::new(Breakable(false.into()));
+    let disk = SimulatedDisk::new().scheduled_by(scheduler.clone());
+    let mut config = Config::new();
+    config.set("fs.defaultFS", "127.0.0.1:0").set("dfs.datanode.address", "127.0.0.1:0");
+    let endpoint = config.set("ipc.auth", "none").set("ipc.transport", "tcp").endpoint().unwrap();
+    let starting = Datanode::start_on(&disk, &config, &endpoint, endpoint.server(), None);
+    let mut datanode = starting.await.unwrap();
+    scheduler.0.store(true, Ordering::Relaxed);
+    let failure = tokio::time::timeout(std::time::Duration::from_secs(60), datanode.failed()).await;
+    assert!(failure.unwrap().to_string().contains("the disk is broken"));
 }

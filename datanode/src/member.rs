@@ -1,25 +1,25 @@
-//! The datanode's side of membership: registers, reports and sends heartbeats, and after any
-//! failure starts again from the registration. It never gives up on an absent namenode.
+//! The datanode's side of membership: registers, reports and sends heartbeats. It never gives up on
+//! an absent namenode, and registers again only with one that does not know it.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::task::JoinSet;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use verbline_protocol::{
-    ErrorKind, FsError, FsResult, Introduction, MembershipClient, Orders, REPORT_PAGE,
+    ErrorKind, Failure, FsError, FsResult, Heartbeat, Introduction, MembershipClient, REPORT_PAGE,
     Registration, Report, RunId, Usage, Welcome,
 };
-use verbline_rpc::Endpoint;
+use verbline_rpc::{CallError, Endpoint};
 
 use crate::address::Announcer;
-use crate::copier::Copier;
-use crate::orders::{Backlog, Changes};
+use crate::copier::{Copier, Copies};
+use crate::orders::Backlog;
 use crate::scanner::Scanner;
 use crate::store::Store;
-use crate::worker::Worker;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// How long a stop waits for the namenode to hear of it.
@@ -31,18 +31,46 @@ pub(crate) struct Member {
     pub registered: CancellationToken,
     /// The present one, until the namenode is told of the stop.
     pub registration: Mutex<Option<Registration>>,
-    pub worker: Worker,
+    pub store: Arc<Store>,
     pub copier: Arc<Copier>,
-    pub copy_streams: usize,
     pub scanner: Scanner,
     pub namenode: MembershipClient,
     pub endpoint: Endpoint,
     pub announcer: Announcer,
     pub interval: Duration,
-    /// As last measured, since measuring may hang on a disk.
-    pub space: Mutex<Usage>,
-    /// Held while replicas are being deleted or cut.
-    pub changing: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// A run of failed calls.
+struct Retries {
+    pause: Duration,
+    longest_pause: Duration,
+    last_complaint: Option<FsError>,
+}
+
+impl Retries {
+    fn new(longest_pause: Duration) -> Self {
+        Self { pause: FIRST_PAUSE, longest_pause, last_complaint: None }
+    }
+
+    fn next_pause(&mut self) -> Duration {
+        let next = self.longest_pause.min(self.pause * 2);
+        std::mem::replace(&mut self.pause, next)
+    }
+
+    fn complain(&mut self, cause: FsError) {
+        if self.last_complaint.as_ref() != Some(&cause) {
+            tracing::warn!(
+                "no contact with the namenode; keeping all replicas and trying again: {cause}"
+            );
+            self.last_complaint = Some(cause);
+        }
+    }
+}
+
+/// Gives the cause of a failure that may pass, and fails with any other.
+fn passing(error: CallError<FsError>) -> FsResult<FsError> {
+    let Failure { verdict, cause } = error.into();
+    if verdict.may_pass() { Ok(cause) } else { Err(cause) }
 }
 
 /// Whether no later registration can fare better: the namenode is of another cluster, another
@@ -57,7 +85,7 @@ fn is_final(refusal: &FsError) -> bool {
 impl Member {
     /// Returns only if it is refused for good, or too many volumes have failed.
     pub async fn run(self: Arc<Self>) -> FsError {
-        let store = &self.worker.store;
+        let store = &self.store;
         let refusal = store.broken.run_until_cancelled(self.stay_registered()).await;
         refusal
             .or_else(|| store.check_enough_volumes().err())
@@ -72,45 +100,26 @@ impl Member {
     }
 
     async fn stay_registered(&self) -> FsError {
-        let (mut pause, mut last_complaint) = (FIRST_PAUSE, None);
+        let mut retries = Retries::new(self.interval);
         loop {
             let cause = match self.register().await {
-                Ok(registration) => {
+                Ok((registration, route)) => {
                     tracing::info!(
                         "registered with the namenode at {}",
                         self.namenode.connection().address()
                     );
                     *self.registration.lock() = Some(registration);
                     self.registered.cancel();
-                    (pause, last_complaint) = (FIRST_PAUSE, None);
-                    let Err(cause) = self.take_part(registration).await;
+                    retries = Retries::new(self.interval);
+                    let Err(cause) = self.take_part(registration, route).await;
                     *self.registration.lock() = None;
                     cause
                 }
                 Err(cause) if is_final(&cause) => return cause,
                 Err(cause) => cause,
             };
-            if last_complaint.as_ref() != Some(&cause) {
-                tracing::warn!(
-                    "no contact with the namenode; keeping all replicas and trying again: {cause}"
-                );
-                last_complaint = Some(cause);
-            }
-            tokio::time::sleep(pause).await;
-            pause = self.interval.min(pause * 2);
-        }
-    }
-
-    async fn measure_space(&self) -> FsResult<()> {
-        let space = self.worker.run(|store| Ok(store.usage())).await?;
-        *self.space.lock() = space;
-        Ok(())
-    }
-
-    async fn keep_measuring(&self) -> FsResult<Infallible> {
-        loop {
-            tokio::time::sleep(self.interval / 2).await;
-            self.measure_space().await?;
+            retries.complain(cause);
+            sleep(retries.next_pause()).await;
         }
     }
 
@@ -122,18 +131,20 @@ impl Member {
             bulk_bytes_copied: traffic.bulk_bytes_copied,
             frame_bytes_received: traffic.frame_bytes_received,
             frame_bytes_sent: traffic.frame_bytes_sent,
-            ..*self.space.lock()
+            ..self.store.usage()
         }
     }
 
-    async fn register(&self) -> FsResult<Registration> {
-        // A replica that is about to go must not be reported: the namenode could then delete
-        // another as the excess, and both would be gone.
-        drop(self.changing.lock().await);
-        let route = self.namenode.connection().info().await?.local_addr.ip();
+    /// This host's end of its connection to the namenode.
+    async fn route(&self) -> FsResult<IpAddr> {
+        Ok(self.namenode.connection().info().await?.local_addr.ip())
+    }
+
+    /// Also returns the route that the announced address follows from.
+    async fn register(&self) -> FsResult<(Registration, IpAddr)> {
+        let route = self.route().await?;
         let announced = self.announcer.announce(route)?;
-        self.measure_space().await?;
-        let identity = self.worker.run(|store| Ok(store.identity())).await?;
+        let identity = self.store.identity();
         let introduction = Introduction {
             id: identity.id,
             run: self.run,
@@ -142,75 +153,57 @@ impl Member {
             host_name: verbline_conf::host_name(),
             address: announced.rpc,
             http_address: announced.http,
-            copy_streams: self.copy_streams,
             usage: self.usage(),
         };
         let Welcome { cluster, registration, last_block } =
             self.namenode.register(introduction).await?;
-        self.worker.run(move |store| store.join(cluster, last_block)).await?;
-        Ok(registration)
+        self.store.join(cluster, last_block).await?;
+        Ok((registration, route))
     }
 
     /// Loops side by side, so that no long report, slow disk or copy delays a heartbeat.
-    async fn take_part(&self, registration: Registration) -> FsResult<Infallible> {
-        let backlog = Arc::<Backlog>::default();
+    async fn take_part(&self, registration: Registration, route: IpAddr) -> FsResult<Infallible> {
+        let backlog = Arc::new(Backlog::new(&self.store));
         tokio::select! {
-            failure = self.send_heartbeats(registration, &backlog) => failure,
+            failure = self.send_heartbeats(registration, route, &backlog) => failure,
             failure = self.send_reports(registration, &backlog) => failure,
-            failure = self.keep_measuring() => failure,
-            failure = self.change_replicas(&backlog) => failure,
-            never = self.check_replicas(&backlog) => Ok(never),
+            never = backlog.work(&self.scanner) => Ok(never),
         }
     }
 
-    /// Also owns the copies, which thus end with their registration. The namenode bounds them.
+    /// A datanode that is repairing sends them as often as it needs more to copy.
     async fn send_heartbeats(
         &self,
         registration: Registration,
+        route: IpAddr,
         backlog: &Arc<Backlog>,
     ) -> FsResult<Infallible> {
-        let mut copies = JoinSet::new();
+        let mut copies = Copies::new(&self.copier, backlog);
+        let mut retries = Retries::new(self.interval);
+        let mut heartbeat = Heartbeat::default();
+        let mut pause = self.interval;
         loop {
-            tokio::time::sleep(self.interval).await;
-            let Orders { position, delete, copy, cut, check } =
-                self.namenode.heartbeat(registration, self.usage()).await?;
-            backlog.add_changes(Changes { position, delete, cut });
-            backlog.add_checks(check);
-            while copies.try_join_next().is_some() {}
-            for (block, chain) in copy {
-                let copier = Arc::clone(&self.copier);
-                let backlog = Arc::clone(backlog);
-                copies.spawn(async move {
-                    if let Err(cause) = copier.copy(block, chain, position).await {
-                        tracing::warn!("cannot copy {}: {cause}", block.id);
-                        backlog.failed_copies.lock().push(block.id);
-                        copier.worker.store.changed.notify_one();
-                    }
-                });
-            }
-        }
-    }
-
-    async fn change_replicas(&self, backlog: &Backlog) -> FsResult<Infallible> {
-        loop {
-            let changes = backlog.take_changes().await;
-            let changing = Arc::clone(&self.changing).lock_owned().await;
-            let work = move |store: &Arc<Store>| {
-                let _changing = changing;
-                changes.apply(store);
-                Ok(())
+            copies.run_for(pause).await;
+            heartbeat.sequence += 1;
+            heartbeat.copy_room = copies.room();
+            heartbeat.usage = self.usage();
+            let orders = match self.namenode.heartbeat(registration, heartbeat).await {
+                Ok(orders) => orders,
+                Err(error) => {
+                    retries.complain(passing(error)?);
+                    pause = retries.next_pause();
+                    continue;
+                }
             };
-            self.worker.run(work).await?;
-        }
-    }
-
-    /// A replica that fails is reported once it is condemned.
-    async fn check_replicas(&self, backlog: &Backlog) -> Infallible {
-        loop {
-            let block = backlog.take_check().await;
-            if self.scanner.is_sound(block).await {
-                backlog.sound.lock().push(block);
-                self.worker.store.changed.notify_one();
+            heartbeat.last_answered = heartbeat.sequence;
+            backlog.add(&orders);
+            copies.start(orders.copy, orders.position);
+            retries = Retries::new(self.interval);
+            pause = self.interval;
+            if let Some(connection) = self.namenode.connection().stats()
+                && connection.info.local_addr.ip() != route
+            {
+                return Err(ErrorKind::NotRegistered.because("this host's address has changed"));
             }
         }
     }
@@ -221,7 +214,7 @@ impl Member {
         registration: Registration,
         backlog: &Backlog,
     ) -> FsResult<Infallible> {
-        let store = &self.worker.store;
+        let store = &self.store;
         let (mut full_report_at, mut full_report_done) = (None, false);
         let mut sequence = 0;
         loop {
@@ -230,7 +223,7 @@ impl Member {
                 report = backlog.take_outcomes(REPORT_PAGE / 4);
                 (report.present, report.removed) = store.take_changes(REPORT_PAGE - report.items());
                 if report.items() == 0 {
-                    store.changed.notified().await;
+                    store.changed().notified().await;
                     continue;
                 }
             } else {
@@ -240,7 +233,12 @@ impl Member {
                 report.ends_full_report = full_report_done;
             }
             sequence += 1;
-            self.namenode.report(registration, Report { sequence, ..report }).await?;
+            report.sequence = sequence;
+            let mut retries = Retries::new(self.interval);
+            while let Err(error) = self.namenode.report(registration, report.clone()).await {
+                passing(error)?;
+                sleep(retries.next_pause()).await;
+            }
         }
     }
 }

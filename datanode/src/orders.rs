@@ -1,73 +1,103 @@
-//! The namenode's orders that wait for the disk, and the outcomes that wait for a report. Each is
-//! about a replica here, which bounds them. They end with their registration.
+//! Carries out the namenode's orders. Each volume has its own backlog, so that one which hangs
+//! holds up no other. Each order is about a replica here, which bounds them, and they end with their
+//! registration.
 
-use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures_util::future::select_all;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use verbline_protocol::{Block, BlockId, Position, Replica, Report, Stamp};
+use verbline_protocol::{Block, BlockId, Orders, Position, Replica, Report};
 
+use crate::scanner::Scanner;
 use crate::store::Store;
+use crate::waiting::Waiting;
 
-/// Orders that change replicas.
-#[derive(Default)]
-pub(crate) struct Changes {
-    pub position: Position,
-    pub delete: Vec<(BlockId, Stamp)>,
-    pub cut: Vec<(Replica, Block)>,
-}
-
-impl Changes {
-    /// This blocks. A failure is logged, and the report of that replica tells the namenode.
-    pub fn apply(self, store: &Arc<Store>) {
-        // On a full disk the position cannot be stored, and deleting is the way out.
-        let stored = store.learn(self.position);
-        let deleted = self.delete.into_iter().map(|(id, stamp)| store.delete(id, stamp));
-        let cut =
-            self.cut.into_iter().map(|(replica, block)| store.cut(replica, block, self.position));
-        for error in std::iter::once(stored).chain(deleted).chain(cut).filter_map(Result::err) {
-            tracing::warn!("{error}");
-        }
-    }
-}
-
-#[derive(Default)]
 pub(crate) struct Backlog {
-    changes: Mutex<Changes>,
-    changes_added: Notify,
-    checks: Mutex<BTreeMap<BlockId, Block>>,
-    checks_added: Notify,
-    pub failed_copies: Mutex<Vec<BlockId>>,
-    pub sound: Mutex<Vec<Block>>,
+    store: Arc<Store>,
+    volumes: Vec<VolumeBacklog>,
+    failed_copies: Mutex<Vec<BlockId>>,
+    sound: Mutex<Vec<Block>>,
+}
+
+#[derive(Default)]
+struct VolumeBacklog {
+    cuts: Waiting<Cut>,
+    checks: Waiting<Block>,
+}
+
+struct Cut {
+    reported: Replica,
+    block: Block,
+    position: Position,
 }
 
 impl Backlog {
-    pub fn add_changes(&self, more: Changes) {
-        let mut changes = self.changes.lock();
-        changes.position = changes.position.max(more.position);
-        changes.delete.extend(more.delete);
-        changes.cut.extend(more.cut);
-        self.changes_added.notify_one();
-    }
-
-    pub async fn take_changes(&self) -> Changes {
-        self.changes_added.notified().await;
-        std::mem::take(&mut self.changes.lock())
-    }
-
-    pub fn add_checks(&self, blocks: Vec<Block>) {
-        self.checks.lock().extend(blocks.into_iter().map(|block| (block.id, block)));
-        self.checks_added.notify_one();
-    }
-
-    pub async fn take_check(&self) -> Block {
-        loop {
-            if let Some((_, block)) = self.checks.lock().pop_first() {
-                return block;
-            }
-            self.checks_added.notified().await;
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self {
+            store: Arc::clone(store),
+            volumes: (0..store.volume_count()).map(|_| VolumeBacklog::default()).collect(),
+            failed_copies: Mutex::default(),
+            sound: Mutex::default(),
         }
+    }
+
+    /// Takes all of `orders` but the copies. The namenode hears by itself of a replica that is gone.
+    pub fn add(&self, orders: &Orders) {
+        let position = orders.position;
+        self.store.learn(position);
+        orders.report.iter().for_each(|&id| self.store.report_as_dealt_with(id));
+        orders.delete.iter().for_each(|&(id, stamp)| self.store.delete(id, stamp));
+        for &(reported, block) in &orders.cut {
+            if let Some(volume) = self.store.volume_of(block.id) {
+                self.volumes[volume].cuts.add(block.id, Cut { reported, block, position });
+            }
+        }
+        for &block in &orders.check {
+            if let Some(volume) = self.store.volume_of(block.id) {
+                self.volumes[volume].checks.add(block.id, block);
+            }
+        }
+    }
+
+    pub async fn work(&self, scanner: &Scanner) -> Infallible {
+        let of_volumes = self.volumes.iter().map(|volume| {
+            Box::pin(async move {
+                tokio::select! {
+                    never = self.cut_replicas(volume) => never,
+                    never = self.check_replicas(volume, scanner) => never,
+                }
+            })
+        });
+        select_all(of_volumes).await.0
+    }
+
+    async fn cut_replicas(&self, volume: &VolumeBacklog) -> Infallible {
+        loop {
+            let (id, Cut { reported, block, position }) = volume.cuts.next().await;
+            if let Err(error) = self.store.cut(reported, block, position).await {
+                tracing::warn!("cannot cut {id}: {error}");
+                self.store.report(id);
+            }
+        }
+    }
+
+    async fn check_replicas(&self, volume: &VolumeBacklog, scanner: &Scanner) -> Infallible {
+        loop {
+            let (id, block) = volume.checks.next().await;
+            if scanner.is_sound(block).await {
+                self.sound.lock().push(block);
+                self.store.changed().notify_one();
+            } else {
+                // This lets the namenode ask another datanode.
+                self.store.report(id);
+            }
+        }
+    }
+
+    pub fn note_failed_copy(&self, block: BlockId) {
+        self.failed_copies.lock().push(block);
+        self.store.changed().notify_one();
     }
 
     /// A report of up to `limit` outcomes of each kind.

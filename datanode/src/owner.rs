@@ -6,8 +6,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use verbline_protocol::{ErrorKind, FsError, FsResult, Packet, WRITE_IDLE_LIMIT};
 
-use crate::on_disk;
-use crate::store::OpenReplica;
+use crate::store::Writer;
 
 /// A checked packet, and where to say that it and everything before it is written. Dropping the
 /// sender says that the write has ended.
@@ -22,22 +21,7 @@ pub(crate) struct Owner {
 
 /// An end that is no fault of this datanode.
 pub(crate) fn ended(why: &str) -> FsError {
-    ErrorKind::NotFound.because(format_args!("the write has ended: {why}"))
-}
-
-/// Returns the replica unless the packet was its last.
-fn apply(mut replica: OpenReplica, packet: &Packet) -> FsResult<Option<OpenReplica>> {
-    let (end, stored) =
-        (packet.after.length + packet.chunks.data.len() as u64, replica.stored().length);
-    if packet.last && end < stored {
-        return Err(ErrorKind::InvalidArgument
-            .because(format_args!("{} cannot end at {end}: it has {stored} bytes", packet.block)));
-    }
-    replica.append(packet.after, &packet.chunks.data, &packet.chunks.checksums)?;
-    if packet.sync {
-        replica.sync()?;
-    }
-    if packet.last { replica.finalize().map(|()| None) } else { Ok(Some(replica)) }
+    ErrorKind::WriteEnded.because(format_args!("the write has ended: {why}"))
 }
 
 impl Owner {
@@ -47,15 +31,11 @@ impl Owner {
 
     /// Runs until the last packet, a failure, `stop`, or the writer's silence, and lets go of the
     /// replica. Packets that it has not acknowledged wait until this owner is dropped.
-    pub async fn run(
-        &mut self,
-        mut replica: OpenReplica,
-        stop: &CancellationToken,
-    ) -> FsResult<()> {
+    pub async fn run(&mut self, mut replica: Writer, stop: &CancellationToken) -> FsResult<()> {
         while let Some(Some((key, packet))) =
             stop.run_until_cancelled(self.next(replica.stored().length)).await
         {
-            let rest = on_disk(move || apply(replica, &packet)).await?;
+            let rest = replica.write(packet).await?;
             if let Some((_, reply)) = self.early.remove(&key) {
                 // Its caller may have given up.
                 let _ = reply.send(());
@@ -65,11 +45,7 @@ impl Owner {
                 None => return Ok(()),
             }
         }
-        on_disk(move || {
-            drop(replica);
-            Ok(())
-        })
-        .await?;
+        replica.close().await?;
         Err(ended(if stop.is_cancelled() { "it was stopped" } else { "its writer fell silent" }))
     }
 

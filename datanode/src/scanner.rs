@@ -1,54 +1,44 @@
 //! Checks replicas against their checksums: suspects and those that the namenode asks about at
 //! once, and all of them slowly.
 
-use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use verbline_protocol::{
     Block, BlockId, ErrorKind, FsError, FsResult, PACKET_SIZE, Replica, ReplicaState, Stamp,
 };
 use verbline_rpc::Endpoint;
 
-use crate::read::Reader;
-use crate::worker::Worker;
+use crate::store::{Reader, Store};
+use crate::waiting::Waiting;
 
 /// Further suspects are left to the next reader that meets them, or to the slow scan.
 const MAX_SUSPECTS: usize = 1000;
 
 /// Replicas that have failed someone's check.
 #[derive(Default)]
-pub(crate) struct Suspects {
-    waiting: Mutex<BTreeMap<BlockId, Stamp>>,
-    added: Notify,
-}
+pub(crate) struct Suspects(Waiting<Stamp>);
 
 impl Suspects {
     pub fn add(&self, block: BlockId, stamp: Stamp) {
-        let mut waiting = self.waiting.lock();
-        if waiting.len() < MAX_SUSPECTS {
-            waiting.insert(block, stamp);
-            self.added.notify_one();
+        if self.0.len() < MAX_SUSPECTS {
+            self.0.add(block, stamp);
         }
     }
 
-    async fn next(&self) -> (BlockId, Stamp) {
-        loop {
-            if let Some(suspect) = self.waiting.lock().pop_first() {
-                return suspect;
-            }
-            self.added.notified().await;
+    /// Adds a replica that could not be read, unless the `error` says nothing about it.
+    pub fn doubt(&self, block: BlockId, stamp: Stamp, error: &FsError) {
+        if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unavailable) {
+            self.add(block, stamp);
         }
     }
 }
 
 #[derive(Clone)]
 pub(crate) struct Scanner {
-    pub worker: Worker,
+    pub store: Arc<Store>,
     pub endpoint: Endpoint,
     pub suspects: Arc<Suspects>,
 }
@@ -57,33 +47,24 @@ impl Scanner {
     /// Whether there is a finalised replica of exactly this block, and all of it can be read.
     pub async fn is_sound(&self, block: Block) -> bool {
         let outcome = self.read_through(block, Duration::ZERO).await;
-        if outcome.is_err() {
-            self.suspects.add(block.id, block.stamp);
+        if let Err(error) = &outcome {
+            self.suspects.doubt(block.id, block.stamp, error);
         }
         let whole = Replica { block, state: ReplicaState::Finalized };
-        outcome.is_ok() && self.worker.store.replica(block.id, block.stamp) == Some(whole)
+        outcome.is_ok() && self.store.replica(block.id, block.stamp) == Some(whole)
     }
 
     /// One at a time, so that a replica is not replaced while it is being judged.
     pub async fn check_suspects(self) -> Infallible {
         loop {
-            let (id, stamp) = self.suspects.next().await;
-            if let Some(replica) = self.worker.store.replica(id, stamp)
+            let (id, stamp) = self.suspects.0.next().await;
+            if let Some(replica) = self.store.replica(id, stamp)
                 && let Some(cause) = self.find_damage(replica, Duration::ZERO).await
             {
                 tracing::error!(
                     "a replica is corrupt, and will be replaced if a good one exists: {cause}"
                 );
-                if let Err(error) = self
-                    .worker
-                    .run(move |store| {
-                        store.condemn(replica.block);
-                        Ok(())
-                    })
-                    .await
-                {
-                    tracing::warn!("{error}");
-                }
+                self.store.condemn(replica.block).await;
             }
         }
     }
@@ -97,11 +78,11 @@ impl Scanner {
     ) -> Infallible {
         let pause = Duration::from_secs_f64(PACKET_SIZE as f64 / bytes_per_second as f64);
         // From a random place, so that a datanode that restarts often still gets to every replica.
-        let mut after = self.worker.store.random_block();
+        let mut after = self.store.random_block();
         let mut is_whole_pass = after.is_none();
         loop {
             let pass_start = Instant::now();
-            while let (page, Some(last)) = self.worker.store.page_of_volume(volume, after) {
+            while let (page, Some(last)) = self.store.page_of_volume(volume, after) {
                 after = Some(last);
                 tokio::task::yield_now().await;
                 for replica in page {
@@ -124,18 +105,14 @@ impl Scanner {
         // A deletion or an append may be all that happened.
         Some(cause).filter(|cause| {
             cause.kind() == ErrorKind::Corrupt
-                && self.worker.store.replica(block.id, block.stamp) == Some(replica)
+                && self.store.replica(block.id, block.stamp) == Some(replica)
         })
     }
 
     async fn read_through(&self, block: Block, pause_per_packet: Duration) -> FsResult<()> {
-        let reader = Arc::new(
-            self.worker.run(move |store| Reader::open(store, block.id, block.stamp)).await?,
-        );
-        for offset in (0..reader.block.length).step_by(PACKET_SIZE) {
-            let (reader, endpoint) = (Arc::clone(&reader), self.endpoint.clone());
-            let length =
-                self.worker.run(move |_| reader.read_checked(&endpoint, offset)).await?.data.len();
+        let reader = Reader::open_for_upkeep(&self.store, block.id, block.stamp).await?;
+        for offset in (0..reader.block().length).step_by(PACKET_SIZE) {
+            let length = reader.read_checked(&self.endpoint, offset).await?.data.len();
             if !pause_per_packet.is_zero() {
                 sleep(pause_per_packet.mul_f64(length as f64 / PACKET_SIZE as f64)).await;
             }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::{Semaphore, oneshot};
+use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 use verbline_protocol::{
     Addressee, Block, BlockId, Blocks, ChainError, Chunks, ClusterId, DatanodeAddress, ErrorKind,
@@ -12,24 +13,20 @@ use verbline_protocol::{
 use verbline_rpc::{Context, Endpoint};
 
 use crate::owner::ended;
-use crate::read::Reader;
 use crate::scanner::Suspects;
+use crate::store::Store;
 use crate::turns::Turns;
-use crate::worker::Worker;
 use crate::write::Opening;
-
-/// Reads that may be at the disk at once; others wait their turn.
-const MAX_READS: usize = 64;
 
 pub(crate) struct Service {
     run: RunId,
-    worker: Worker,
+    store: Arc<Store>,
     endpoint: Endpoint,
     peers: Arc<Peers>,
     suspects: Arc<Suspects>,
     /// One for each window that the server's buffered bytes can hold.
     windows: Arc<Semaphore>,
-    reads: Semaphore,
+    writes: TaskTracker,
     turns: Arc<Turns>,
 }
 
@@ -49,29 +46,31 @@ fn check_granted(id: BlockId, stamp: Stamp, position: Position) -> FsResult<()> 
 impl Service {
     pub fn new(
         run: RunId,
-        worker: Worker,
+        store: Arc<Store>,
         endpoint: Endpoint,
         peers: Arc<Peers>,
         suspects: Arc<Suspects>,
     ) -> Self {
         Self {
             run,
-            worker,
+            store,
             peers,
             suspects,
             windows: Arc::new(Semaphore::new(endpoint.limits().buffered_bytes / WINDOW_BYTES)),
             endpoint,
-            reads: Semaphore::new(MAX_READS),
+            writes: TaskTracker::new(),
             turns: Arc::default(),
         }
     }
 
-    pub fn end_writes(&self) {
+    pub async fn end_writes(&self) {
         self.turns.stopping.cancel();
+        self.writes.close();
+        self.writes.wait().await;
     }
 
     fn check_addressee(&self, to: Addressee) -> FsResult<()> {
-        let store = &self.worker.store;
+        let store = &self.store;
         match store.cluster() {
             Some(cluster) if to == (Addressee { cluster, datanode: store.id }) => Ok(()),
             Some(cluster) => Err(ErrorKind::WrongDatanode.because(format_args!(
@@ -84,7 +83,7 @@ impl Service {
 
     async fn admit(&self, open: OpenWrite, here: DatanodeAddress) -> FsResult<Opening> {
         self.check_addressee(here.addressee())?;
-        let store = Arc::clone(&self.worker.store);
+        let store = Arc::clone(&self.store);
         check_granted(open.block, open.stamp, open.position)?;
         if open.chain.len() > MAX_REPLICATION.into() || open.block_size > MAX_BLOCK_SIZE {
             return Err(invalid("the chain or the block is too long"));
@@ -97,18 +96,11 @@ impl Service {
         let reservation = Arc::clone(&self.windows).try_acquire_owned().map_err(busy)?;
         Ok(Opening { store, peers: Arc::clone(&self.peers), here, open, turn, reservation })
     }
-
-    /// Has the scanner look at a replica that could not be used.
-    fn doubt(&self, block: BlockId, stamp: Stamp, error: &FsError) {
-        if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unavailable) {
-            self.suspects.add(block, stamp);
-        }
-    }
 }
 
 impl Drop for Service {
     fn drop(&mut self) {
-        self.end_writes();
+        self.turns.stopping.cancel();
     }
 }
 
@@ -119,15 +111,15 @@ impl Blocks for Service {
 
     async fn open_write(&self, open: OpenWrite) -> Result<OpenedWrite, ChainError> {
         let Some(here) = open.chain.first().cloned() else {
-            let store = &self.worker.store;
+            let store = &self.store;
             let cluster = store.cluster().unwrap_or(ClusterId(Uuid::nil()));
             let node = DatanodeAddress { cluster, id: store.id, address: String::new() };
-            return Err(ChainError { node, cause: invalid("the chain is empty") });
+            return Err(ChainError::new(&node, invalid("the chain is empty")));
         };
-        let failed_here = |cause| ChainError { node: here.clone(), cause };
+        let failed_here = |cause: FsError| ChainError::new(&here, cause);
         let opening = self.admit(open, here.clone()).await.map_err(failed_here)?;
         let (reply, opened) = oneshot::channel();
-        self.worker.running.spawn(opening.run(reply));
+        self.writes.spawn(opening.run(reply));
         opened.await.map_err(|_| failed_here(ended("the datanode is stopping")))?
     }
 
@@ -137,17 +129,17 @@ impl Blocks for Service {
         to: Addressee,
         packet: Packet,
     ) -> Result<(), ChainError> {
-        let failed_here = |cause| {
+        let failed_here = |cause: FsError| {
             let address = context.peer().local_addr.to_string();
-            ChainError {
-                node: DatanodeAddress { cluster: to.cluster, id: to.datanode, address },
+            ChainError::new(
+                &DatanodeAddress { cluster: to.cluster, id: to.datanode, address },
                 cause,
-            }
+            )
         };
         self.check_addressee(to).map_err(failed_here)?;
         let slot = self.turns.find(packet.block, packet.stamp);
         let write = slot.and_then(|slot| slot.write.get().cloned()).ok_or_else(|| {
-            failed_here(ErrorKind::NotFound.because(format_args!(
+            failed_here(ErrorKind::WriteEnded.because(format_args!(
                 "it has no open write of {} with stamp {}",
                 packet.block, packet.stamp
             )))
@@ -178,22 +170,20 @@ impl Blocks for Service {
         length: u32,
     ) -> FsResult<Chunks> {
         self.check_addressee(to)?;
-        let _permit = self.reads.acquire().await;
         let endpoint = self.endpoint.clone();
-        let read = self.worker.run(move |store| {
-            Reader::open(store, block, stamp)?.read(&endpoint, offset, length as usize)
-        });
-        read.await.inspect_err(|error| self.doubt(block, stamp, error))
+        let read = self
+            .store
+            .read(block, stamp, move |replica| replica.read(&endpoint, offset, length as usize));
+        read.await.inspect_err(|error| self.suspects.doubt(block, stamp, error))
     }
 
     async fn digest(&self, to: Addressee, block: Block) -> FsResult<[u8; 16]> {
         self.check_addressee(to)?;
-        let _permit = self.reads.acquire().await;
         let endpoint = self.endpoint.clone();
-        let digest = self.worker.run(move |store| {
-            Reader::open(store, block.id, block.stamp)?.digest(&endpoint, block.length)
-        });
-        digest.await.inspect_err(|error| self.doubt(block.id, block.stamp, error))
+        let digest = self
+            .store
+            .read(block.id, block.stamp, move |replica| replica.digest(&endpoint, block.length));
+        digest.await.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))
     }
 
     async fn examine(
@@ -203,12 +193,12 @@ impl Blocks for Service {
         stamp: Stamp,
     ) -> FsResult<Option<Replica>> {
         self.check_addressee(to)?;
-        self.worker.store.examine(block, stamp)
+        self.store.examine(block, stamp)
     }
 
     async fn sync_replica(&self, to: Addressee, block: BlockId, stamp: Stamp) -> FsResult<()> {
         self.check_addressee(to)?;
-        self.worker.run(move |store| store.sync(block, stamp)).await
+        self.store.sync(block, stamp).await
     }
 
     async fn stop_write(
@@ -219,7 +209,8 @@ impl Blocks for Service {
     ) -> FsResult<Option<Replica>> {
         self.check_addressee(to)?;
         let _turn = self.turns.take_turn(block, recovery).await?;
-        self.worker.store.examine(block, Stamp(0))
+        self.store.check_at_rest(block)?;
+        self.store.examine(block, Stamp(0))
     }
 
     async fn finish_replica(
@@ -231,11 +222,7 @@ impl Blocks for Service {
     ) -> FsResult<()> {
         self.check_addressee(to)?;
         check_granted(block.id, block.stamp, position)?;
-        let turn = self.turns.take_turn(block.id, block.stamp).await?;
-        let finished = self.worker.run(move |store| {
-            let _turn = turn;
-            store.finish(block, committed, position)
-        });
-        finished.await
+        let _turn = self.turns.take_turn(block.id, block.stamp).await?;
+        self.store.finish(block, committed, position).await
     }
 }

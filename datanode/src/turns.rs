@@ -25,7 +25,7 @@ pub(crate) struct Slot {
     pub write: OnceLock<Arc<Write>>,
 }
 
-/// The right to change one replica. It is held until the last I/O has returned.
+/// The right to change one replica. It is held until the last I/O has returned, or is given up.
 pub(crate) struct Turn {
     turns: Arc<Turns>,
     block: BlockId,

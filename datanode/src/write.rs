@@ -9,9 +9,8 @@ use verbline_protocol::{
     OpenedWrite, PACKET_SIZE, PACKET_WINDOW, Packet, Peers, WriteKind,
 };
 
-use crate::on_disk;
 use crate::owner::{Delivery, Owner, ended};
-use crate::store::{OpenReplica, Store};
+use crate::store::{Store, Writer};
 use crate::turns::Turn;
 
 pub(crate) struct Write {
@@ -76,29 +75,20 @@ impl Opening {
         tracing::warn!("the write of {} ended unfinished: {cause}", open.block);
         write.cause.get_or_init(|| cause);
         stop.cancel();
-        drop((owner, turn));
-        if let Some(next) = &write.next {
-            next.abort().await;
-        }
+        // Its packets fail now, and the chain ends with the last of them.
+        drop(owner);
     }
 
     /// This datanode comes first, so that a refusal anywhere leaves no new replica behind.
-    async fn open_all(&self) -> Result<(OpenReplica, Option<Chain>), ChainError> {
-        let failed_here = |cause| ChainError { node: self.here.clone(), cause };
-        let (store, open) = (Arc::clone(&self.store), self.open.clone());
-        let replica = on_disk(move || store.open_for_writing(&open)).await.map_err(failed_here)?;
+    async fn open_all(&self) -> Result<(Writer, Option<Chain>), ChainError> {
+        let failed_here = |cause: FsError| ChainError::new(&self.here, cause);
+        let replica = self.store.open_for_writing(&self.open).await.map_err(failed_here)?;
         let rest =
             OpenWrite { chain: self.open.chain.iter().skip(1).cloned().collect(), ..self.open };
         let next = self.turn.slot.stop.run_until_cancelled(Chain::open(&self.peers, rest)).await;
         match next.unwrap_or_else(|| Err(failed_here(ended("it was stopped")))) {
             Ok(next) => Ok((replica, next)),
-            Err(error) => on_disk(move || {
-                replica.withdraw();
-                Ok(())
-            })
-            .await
-            .map_err(failed_here)
-            .and(Err(error)),
+            Err(error) => replica.withdraw().await.map_err(failed_here).and(Err(error)),
         }
     }
 }
@@ -121,7 +111,7 @@ impl Write {
     }
 
     fn failed_here(&self, cause: FsError) -> ChainError {
-        ChainError { node: self.here.clone(), cause }
+        ChainError::new(&self.here, cause)
     }
 
     fn has_ended(&self) -> ChainError {

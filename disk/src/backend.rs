@@ -1,9 +1,11 @@
-//! The seam under every file operation of the daemons, so that tests can cut the power.
+//! The seam under every file operation of the daemons, so that tests can make a disk hang, fail or
+//! lose power.
 
 use std::any::Any;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 /// What a file is opened for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,21 +34,34 @@ pub struct Space {
 /// A lock on a folder, until this is dropped.
 pub(crate) type Lock = Box<dyn Any + Send + Sync>;
 
+/// Work that blocks on a disk.
+pub type Work = Box<dyn FnOnce() + Send>;
+
+/// Where a queue's work runs.
+pub(crate) trait Threads: Send + Sync {
+    fn spawn(&self, work: Work);
+}
+
 pub(crate) trait Backend: Send + Sync {
-    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>>;
+    fn threads(&self, most: usize) -> io::Result<Box<dyn Threads>>;
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn Handle>>;
     fn length(&self, path: &Path) -> io::Result<u64>;
     /// Within one folder, the only kind of rename that every file system keeps whole in a crash.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     fn remove(&self, path: &Path) -> io::Result<()>;
-    fn is_folder(&self, path: &Path) -> bool;
+    fn is_folder(&self, path: &Path) -> io::Result<bool>;
     fn create_folder(&self, path: &Path) -> io::Result<()>;
     /// Takes every right of the group and of others away.
     fn make_private(&self, path: &Path) -> io::Result<()>;
     fn names_in(&self, path: &Path) -> io::Result<Vec<String>>;
-    fn sync_folder(&self, path: &Path) -> io::Result<()>;
+    fn open_folder(&self, path: &Path) -> io::Result<Box<dyn FolderHandle>>;
     /// Fails with [`io::ErrorKind::WouldBlock`] if another process holds it.
     fn lock(&self, folder: &Path) -> io::Result<Lock>;
     fn space(&self, folder: &Path) -> io::Result<Space>;
+}
+
+pub(crate) trait FolderHandle: Send + Sync {
+    fn sync_names(&self) -> io::Result<()>;
 }
 
 pub(crate) trait Handle: Send + Sync {

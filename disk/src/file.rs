@@ -3,14 +3,16 @@
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::backend::Handle;
 use crate::{DiskError, During};
 
 /// All methods block. Nothing is durable before [`Self::sync`], and a power cut may keep any of
-/// the 512-byte sectors that were written since.
+/// the 512-byte sectors that were written since. Clones share one descriptor.
+#[derive(Clone)]
 pub struct DiskFile {
-    pub(crate) handle: Box<dyn Handle>,
+    pub(crate) handle: Arc<dyn Handle>,
     pub(crate) path: PathBuf,
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::backend::{Access, Backend, Lock, Space};
+use crate::backend::{Access, Backend, FolderHandle, Lock, Space};
 use crate::local::Local;
 use crate::{DiskError, DiskFile, During, FileFormat};
 
@@ -24,26 +24,51 @@ pub struct Folder {
     _lock: Option<Lock>,
 }
 
+/// A folder that can be synced with no further descriptor.
+pub struct OpenFolder {
+    handle: Box<dyn FolderHandle>,
+    path: PathBuf,
+}
+
+impl OpenFolder {
+    /// Makes its names durable. This blocks.
+    pub fn sync(&self) -> Result<(), DiskError> {
+        self.handle.sync_names().during("sync", &self.path)
+    }
+}
+
 impl Disk {
     /// The host's own file systems.
     pub fn local() -> Self {
         Self(Arc::new(Local))
     }
 
-    /// Whether there is such a folder.
-    pub fn has_folder(&self, path: &Path) -> bool {
-        self.0.is_folder(path)
+    /// Whether there is such a folder. A disk that cannot tell is an error.
+    pub fn has_folder(&self, path: &Path) -> Result<bool, DiskError> {
+        use io::ErrorKind::{NotADirectory, NotFound};
+        match self.0.is_folder(path) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(false),
+            found => found.during("examine", path),
+        }
+    }
+
+    fn open_to_sync(&self, path: &Path) -> Result<OpenFolder, DiskError> {
+        let handle = self.0.open_folder(path).during("sync", path)?;
+        Ok(OpenFolder { handle, path: path.to_owned() })
     }
 
     fn create_durably(&self, path: &Path) -> Result<(), DiskError> {
-        let Some(parent) = path.parent().filter(|_| !self.0.is_folder(path)) else { return Ok(()) };
+        let Some(parent) = path.parent() else { return Ok(()) };
+        if self.has_folder(path)? {
+            return Ok(());
+        }
         self.create_durably(parent)?;
         match self.0.create_folder(path) {
             // Another daemon may be making the same parent.
-            Err(_) if self.0.is_folder(path) => {}
+            Err(_) if self.has_folder(path)? => {}
             made => made.during("create", path)?,
         }
-        self.0.sync_folder(parent).during("sync", parent)
+        self.open_to_sync(parent)?.sync()
     }
 
     /// Any other fault of the file is for its reader to find.
@@ -107,7 +132,7 @@ impl Disk {
         folder.sync("")?;
         for above in folder.path.ancestors().skip(1) {
             // One that cannot be synced, or even read, was not made by this daemon.
-            let _ = self.0.sync_folder(above);
+            let _ = self.open_to_sync(above).and_then(|above| above.sync());
         }
         Ok(folder)
     }
@@ -152,8 +177,12 @@ impl Folder {
 
     /// Makes the names in this folder, or in one inside it, durable.
     pub fn sync(&self, name: &str) -> Result<(), DiskError> {
-        let path = self.path_of(name);
-        self.disk.0.sync_folder(&path).during("sync", &path)
+        self.open_to_sync(name)?.sync()
+    }
+
+    /// For a later sync that must not fail for want of a descriptor.
+    pub fn open_to_sync(&self, name: &str) -> Result<OpenFolder, DiskError> {
+        self.disk.open_to_sync(&self.path_of(name))
     }
 
     /// Opens or creates a file.
@@ -217,8 +246,9 @@ impl Folder {
         name: &str,
         fill: impl FnOnce(&DiskFile) -> Result<(), DiskError>,
     ) -> Result<(), DiskError> {
+        let folder = self.open_to_sync("")?;
         self.rename_open(&mut self.stage(name, fill)?, name)?;
-        self.sync("")
+        folder.sync()
     }
 
     /// The size of the file system.

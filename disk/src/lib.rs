@@ -5,16 +5,19 @@ mod file;
 mod folder;
 mod header;
 mod local;
+mod queue;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub use backend::{Access, Space};
 pub use file::{DiskFile, FileCursor};
-pub use folder::{Disk, Folder, STAGED};
+pub use folder::{Disk, Folder, OpenFolder, STAGED};
 pub use header::FileFormat;
+pub use queue::Queue;
 
 /// A file or folder that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +29,8 @@ pub enum DiskError {
     Damaged { path: PathBuf, offset: u64, problem: String },
     #[error("{} was deleted, moved or replaced while it was in use", path.display())]
     Displaced { path: PathBuf },
+    #[error("{} has not answered for {limit:?}", path.display())]
+    Hung { path: PathBuf, limit: Duration },
     #[error("{} has format version {found}, but this release knows only up to {known}\n  try: the newer release that wrote it", path.display())]
     TooNew { path: PathBuf, found: u32, known: u32 },
     #[error("{} holds {entry:?}, which does not belong to a Verbline {owner}; nothing was touched\n  try: set {key} to a new or empty folder", path.display())]
@@ -61,7 +66,7 @@ impl DiskError {
     }
 }
 
-/// Names the action and the file in an I/O error.
+/// Takes the outcome of a disk call, and names the action and the file in its error.
 pub trait During<T> {
     /// `action` is a verb, such as "write".
     ///
@@ -72,6 +77,7 @@ pub trait During<T> {
 
 impl<T> During<T> for io::Result<T> {
     fn during(self, action: &'static str, path: &Path) -> Result<T, DiskError> {
+        queue::note_answer();
         self.map_err(|cause| DiskError::Io { action, path: path.to_owned(), cause })
     }
 }

@@ -6,11 +6,13 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
+use std::sync::Arc;
 
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
+use tokio::runtime::{Builder, Runtime};
 
-use crate::backend::{Access, Backend, Handle, Lock, Space};
+use crate::backend::{Access, Backend, FolderHandle, Handle, Lock, Space, Threads, Work};
 
 /// What `statfs` calls NFS.
 const NFS: i128 = 0x6969;
@@ -19,11 +21,36 @@ const STICKY: u32 = 0o1000;
 
 pub(crate) struct Local;
 
+/// A runtime that runs no task, and is kept for its pool of threads.
+struct Pool(Option<Runtime>);
+
+impl Threads for Pool {
+    fn spawn(&self, work: Work) {
+        if let Some(runtime) = &self.0 {
+            runtime.spawn_blocking(work);
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
 impl Backend for Local {
-    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>> {
+    fn threads(&self, most: usize) -> io::Result<Box<dyn Threads>> {
+        let runtime =
+            Builder::new_current_thread().max_blocking_threads(most).thread_name("disk").build()?;
+        Ok(Box::new(Pool(Some(runtime))))
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn Handle>> {
         let mut options = File::options();
         options.read(true).write(access != Access::Read).create_new(access == Access::Create);
-        Ok(Box::new(options.mode(0o600).open(path)?))
+        Ok(Arc::new(options.mode(0o600).open(path)?))
     }
 
     fn length(&self, path: &Path) -> io::Result<u64> {
@@ -38,8 +65,8 @@ impl Backend for Local {
         fs::remove_file(path)
     }
 
-    fn is_folder(&self, path: &Path) -> bool {
-        path.is_dir()
+    fn is_folder(&self, path: &Path) -> io::Result<bool> {
+        Ok(path.metadata()?.is_dir())
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
@@ -61,8 +88,8 @@ impl Backend for Local {
             .collect()
     }
 
-    fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        File::open(path)?.sync_all()
+    fn open_folder(&self, path: &Path) -> io::Result<Box<dyn FolderHandle>> {
+        Ok(Box::new(File::open(path)?))
     }
 
     /// The folder itself carries the lock, so taking it leaves no trace.
@@ -80,6 +107,12 @@ impl Backend for Local {
             available: system.f_bavail.saturating_mul(system.f_frsize),
             is_remote: i128::from(rustix::fs::statfs(folder)?.f_type) == NFS,
         })
+    }
+}
+
+impl FolderHandle for File {
+    fn sync_names(&self) -> io::Result<()> {
+        self.sync_all()
     }
 }
 

@@ -12,10 +12,11 @@ use uuid::Uuid;
 use verbline_client::{Client, SafeModeAction};
 use verbline_integration::{Cluster, until_equal};
 use verbline_protocol::{
-    Block, Change, DatanodeId, FilesClient, FsPath, Introduction, Lease, MembershipClient, NewFile,
-    Position, Replica, ReplicaState, Report, RequestId, RunId, Usage,
+    Block, Change, DatanodeId, FilesClient, FsPath, Heartbeat, Introduction, Lease,
+    MembershipClient, NewFile, Position, Replica, ReplicaState, Report, RequestId, RunId, Usage,
 };
 
+const OWNER: &str = "owner";
 const BATCH: usize = 1000;
 /// The size of the file of a replica of one byte.
 const REPLICA_FILE: u64 = 4096 + 8192 + 1;
@@ -34,7 +35,6 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
         host_name: String::new(),
         address: format!("{host}:1"),
         http_address: None,
-        copy_streams: 1,
         usage,
     };
     let registration = membership.register(introduction).await.unwrap().registration;
@@ -44,7 +44,8 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
         .unwrap();
     let mut blocks = Vec::new();
     for (sequence, first) in (2..).zip((0..count).step_by(BATCH)) {
-        membership.heartbeat(registration, usage).await.unwrap();
+        let heartbeat = Heartbeat { sequence, usage, ..Heartbeat::default() };
+        membership.heartbeat(registration, heartbeat).await.unwrap();
         let opened = join_all((first..count.min(first + BATCH)).map(|number| async move {
             let directory =
                 if number % 10 == 0 { "large".into() } else { (number / BATCH).to_string() };
@@ -130,12 +131,10 @@ async fn main() {
     let other =
         Client::from_config(cluster.config().set("dfs.client.retry.time", "0")).await.unwrap();
     let bystander = Some(&other);
-    let blocks = measure(
-        "create, add a block and close",
-        bystander,
-        make_files(&cluster, client.user(), count),
-    )
-    .await;
+    client.set_owner("/", Some(OWNER), None).await.unwrap();
+    let blocks =
+        measure("create, add a block and close", bystander, make_files(&cluster, OWNER, count))
+            .await;
     let listed = measure(
         "list the large directory",
         bystander,
@@ -186,7 +185,11 @@ async fn main() {
         cluster.namenode.memory("VmRSS").await >> 10
     );
     println!("datanode's peak memory: {} MiB", cluster.datanodes[0].memory("VmHWM").await >> 10);
-    measure("delete everything", bystander, client.remove_all("/top")).await.unwrap();
+    let counted = measure("count everything", bystander, client.summarize("/top")).await;
+    assert_eq!(counted.unwrap().files, count as u64);
+    // A superuser's deletion would not check each file.
+    let owner = client.as_user(OWNER);
+    measure("delete everything", bystander, owner.remove_all("/top")).await.unwrap();
     let used = async || client.cluster_report().await.unwrap().datanodes[0].space.used;
     measure("delete the replicas", bystander, until_equal(used, 0)).await;
     for daemon in [&cluster.namenode, &cluster.datanodes[0]] {

@@ -10,6 +10,7 @@ mod cluster;
 mod host;
 mod lab;
 pub mod probe;
+pub mod workload;
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};

@@ -2,8 +2,6 @@
 //! types. A tag is never reused. A new kind of edit raises the journal's format version, and so does
 //! a new field, unless an older release, which would drop it unseen, can do without.
 
-use std::time::SystemTime;
-
 use prost::{Message, Oneof};
 use uuid::Uuid;
 use verbline_protocol::{DatanodeId, RequestId};
@@ -252,15 +250,11 @@ pub(crate) struct Disown {
     pub stamp: u64,
 }
 
-pub(crate) fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
-}
-
 impl Edit {
-    pub fn new(request: Option<RequestId>, action: Action) -> Self {
+    pub fn new(time_ms: u64, request: Option<RequestId>, action: Action) -> Self {
         let request =
             request.map(|RequestId { client, call }| Request { client: client.into(), call });
-        Self { time_ms: now_ms(), request, action: Some(action) }
+        Self { time_ms, request, action: Some(action) }
     }
 }
 

@@ -4,6 +4,7 @@
 mod cluster;
 mod core;
 mod edit;
+mod host;
 mod leases;
 mod namespace;
 mod recovery;
@@ -18,23 +19,19 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tokio::task::{JoinError, JoinSet};
+use tokio::task::JoinSet;
 use verbline_conf::{Config, keys, login_name};
 use verbline_disk::{Disk, DiskError};
-use verbline_protocol::{AdminServer, ClusterId, FilesServer, FsError, MembershipServer, Peers};
+use verbline_protocol::{
+    AdminServer, ClusterId, ErrorKind, FilesServer, FsError, MembershipServer, Peers,
+};
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
 
 use crate::core::Core;
-use crate::namespace::Snapshot;
+pub use crate::host::Host;
 use crate::settings::Settings;
 use crate::users::UserSettings;
-
-/// How often the name folder is checked for files that have been deleted.
-const FOLDER_CHECK: Duration = Duration::from_secs(1);
-/// The pause after an image could not be saved in their place.
-const FOLDER_RETRY: Duration = Duration::from_secs(30);
 
 /// Why the namenode cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -57,38 +54,20 @@ pub enum Error {
 /// Makes an empty file system in the name folder, all at once. An existing one is replaced
 /// only with `force`; a folder with anything else in it, never.
 pub fn format(config: &Config, force: bool) -> Result<ClusterId, Error> {
-    config.check_for_format(is_formatted(config)?)?;
+    format_on(&Host::local(), config, force)
+}
+
+/// As [`format()`], on `host`.
+pub fn format_on(host: &Host, config: &Config, force: bool) -> Result<ClusterId, Error> {
+    let folder = config.get(&keys::NAME_FOLDER)?;
+    config.check_for_format(storage::is_formatted(&host.disk, &folder)?)?;
     let root = edit::MakeRoot { owner: login_name(), group: config.get(&keys::SUPERGROUP)? };
-    storage::format(&Disk::local(), &config.get(&keys::NAME_FOLDER)?, root, force)
+    storage::format(host, &folder, root, force)
 }
 
 /// Whether the name folder holds a file system. A folder that a format would refuse is an error.
 pub fn is_formatted(config: &Config) -> Result<bool, Error> {
     Ok(storage::is_formatted(&Disk::local(), &config.get(&keys::NAME_FOLDER)?)?)
-}
-
-/// Runs `work` on a thread that may block.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is stopping, and is about to drop the caller.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
-
-fn snapshot_of(core: &Core) -> Snapshot {
-    core.peek(|state| state.namespace.snapshot())
-}
-
-async fn watch_folder(core: Arc<Core>) -> Infallible {
-    loop {
-        tokio::time::sleep(FOLDER_CHECK).await;
-        if let Err(error) = core.storage.replace_lost_files(|| snapshot_of(&core)).await {
-            tracing::error!("{error}; a crash now would lose the namespace");
-            tokio::time::sleep(FOLDER_RETRY).await;
-        }
-    }
 }
 
 /// A running namenode.
@@ -105,10 +84,20 @@ impl Namenode {
         endpoint: &Endpoint,
         server: ServerBuilder,
     ) -> Result<Self, Error> {
+        Self::start_on(&Host::local(), config, endpoint, server).await
+    }
+
+    /// As [`Self::start`], on `host`.
+    pub async fn start_on(
+        host: &Host,
+        config: &Config,
+        endpoint: &Endpoint,
+        server: ServerBuilder,
+    ) -> Result<Self, Error> {
         config.check_for_namenode()?;
         let settings = Settings::from_config(config)?;
         let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
-        let core = Arc::new(blocking(|| Core::open(&Disk::local(), settings, users)).await?);
+        let core = Arc::new(Core::open(host, settings, users).await?);
         let server = server
             .add(FilesServer::from_arc(Arc::clone(&core)))
             .add(MembershipServer::new(services::Datanodes::new(&core, endpoint)))
@@ -123,9 +112,11 @@ impl Namenode {
         let mut upkeep = JoinSet::new();
         upkeep.spawn(upkeep::plan_repairs(Arc::clone(&core)));
         upkeep.spawn(upkeep::save_images(Arc::clone(&core)));
-        upkeep.spawn(watch_folder(Arc::clone(&core)));
+        upkeep.spawn(upkeep::watch_folder(Arc::clone(&core)));
+        upkeep.spawn(upkeep::clear_debris(Arc::clone(&core)));
         upkeep.spawn(upkeep::expire_replies(Arc::clone(&core)));
-        upkeep.spawn(recovery::watch_leases(Arc::clone(&core), Peers::new(endpoint.clone())));
+        let peers = Peers::new(endpoint.clone(), core.clock.clone());
+        upkeep.spawn(recovery::watch_leases(Arc::clone(&core), peers));
         Ok(Self { core, server, upkeep })
     }
 
@@ -134,9 +125,15 @@ impl Namenode {
         self.server.local_addr()
     }
 
-    /// Waits until the journal cannot be written any more, after which every call fails.
-    pub async fn failed(&self) -> Error {
-        self.core.storage.journal.failed().await.into()
+    /// Waits until the journal cannot be written any more, after which every call fails, or until a
+    /// task of its upkeep has panicked. Cancel-safe.
+    pub async fn failed(&mut self) -> Error {
+        tokio::select! {
+            cause = self.core.storage.journal.failed() => cause.into(),
+            Some(Err(panic)) = self.upkeep.join_next() => {
+                ErrorKind::Other.because(format_args!("its upkeep has failed: {panic}")).into()
+            }
+        }
     }
 
     /// Finishes the calls in flight, and releases the folder. If that has lost files, the
@@ -144,6 +141,27 @@ impl Namenode {
     pub async fn shutdown(mut self) {
         self.server.shutdown().await;
         self.upkeep.shutdown().await;
-        self.core.storage.close_and_rescue(|| snapshot_of(&self.core)).await;
+        self.core.storage.close_and_rescue(|| self.core.snapshot()).await;
     }
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_its_upkeep_is_a_failure_of_the_namenode() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    static IS_BROKEN: AtomicBool = AtomicBool::new(false);
+    let host = Host::new(verbline_disk::simulation::SimulatedDisk::new().disk(), || {
+        assert!(!IS_BROKEN.load(Ordering::Relaxed), "the clock is broken");
+        std::time::SystemTime::now()
+    });
+    let mut config = Config::new();
+    config.set("fs.defaultFS", "127.0.0.1:0").set("ipc.auth", "none").set("ipc.transport", "tcp");
+    format_on(&host, &config, false).unwrap();
+    let endpoint = config.endpoint().unwrap();
+    let mut namenode =
+        Namenode::start_on(&host, &config, &endpoint, endpoint.server()).await.unwrap();
+    IS_BROKEN.store(true, Ordering::Relaxed);
+    let failure = tokio::time::timeout(std::time::Duration::from_secs(60), namenode.failed()).await;
+    assert!(failure.unwrap().to_string().contains("the clock is broken"));
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -23,19 +23,19 @@ const RECOVERIES_AT_ONCE: usize = 64;
 pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
     let (core, peers, leases) = (&*core, &peers, &core.leases);
     let tick = (leases.hard_limit / 8).clamp(Duration::from_millis(10), Duration::from_millis(500));
-    let (mut running, mut last) = (FuturesUnordered::new(), Instant::now());
+    let (mut running, mut last) = (FuturesUnordered::new(), core.now());
     loop {
         tokio::select! {
             () = tokio::time::sleep(tick) => {}
             () = leases.demanded.notified() => {}
             () = async { while running.next().await.is_some() {} }, if !running.is_empty() => {}
         }
-        // A pause of the namenode itself is not held against the writers.
-        let elapsed = std::mem::replace(&mut last, Instant::now()).elapsed().min(2 * tick);
-        let due = core.peek(|State { namespace, cluster }| {
+        let now = core.now();
+        let elapsed = now.saturating_duration_since(std::mem::replace(&mut last, now));
+        let due = core.peek(|State { namespace, cluster, .. }| {
             let room =
                 if cluster.safe_mode.is_on() { 0 } else { RECOVERIES_AT_ONCE - running.len() };
-            let is_at_risk = |pending: &Pending| cluster.has_lost_member(pending, last);
+            let is_at_risk = |pending: &Pending| cluster.has_lost_member(pending, now);
             leases.take_due(namespace.writers(), elapsed, room, is_at_risk)
         });
         running.extend(due.into_iter().map(|lease| async move {
@@ -54,9 +54,10 @@ pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
     }
 }
 
-/// One finished replica is enough to close the file; repair replaces the others.
-fn at_least_one(outcomes: Vec<FsResult<()>>) -> FsResult<()> {
-    outcomes.into_iter().reduce(Result::or).unwrap_or(Ok(()))
+/// Fails if fewer than `needed` have succeeded.
+fn at_least(needed: usize, outcomes: Vec<FsResult<()>>) -> FsResult<()> {
+    let successes = outcomes.iter().filter(|outcome| outcome.is_ok()).count();
+    if successes >= needed { Ok(()) } else { outcomes.into_iter().collect() }
 }
 
 /// One attempt. Each has a new stamp, so nothing that an earlier one left in flight can count.
@@ -82,7 +83,7 @@ impl Recovery<'_> {
         let last = self.end_block(&pending, stamp, position).await?;
         self.core
             .write_when_reported(|transaction| {
-                let plan = |State { namespace, cluster }: &State| match namespace
+                let plan = |State { namespace, cluster, .. }: &State| match namespace
                     .plan_recovered(lease.file, stamp, last)
                 {
                     Some(_)
@@ -132,12 +133,16 @@ impl Recovery<'_> {
                     if self.is_forced
                         || self
                             .core
-                            .peek(|state| state.cluster.is_dead(member, Instant::now())) =>
+                            .peek(|state| state.cluster.is_dead(member, self.core.now())) =>
                 {
                     Answer::Dead
                 }
                 Err(_) => Answer::Silent,
             })
+            .collect();
+        let failures: String = stopped
+            .iter()
+            .filter_map(|stopped| Some(format!("\n  {}", stopped.as_ref().err()?)))
             .collect();
         let Some(length) = choose_length(committed, &answers) else {
             if self.is_forced {
@@ -149,10 +154,6 @@ impl Recovery<'_> {
                 // Replicas that return still contain this block, and are cut to it.
                 return Ok(committed);
             }
-            let failures: String = stopped
-                .iter()
-                .filter_map(|stopped| Some(format!("\n  {}", stopped.as_ref().err()?)))
-                .collect();
             return Err(ErrorKind::Unavailable.because(format_args!(
                 "no datanode that answers is sure to have all of {}{failures}\n  try: bring one \
                  back; or give up on what was not synced, with dfsadmin -recoverLease PATH -force",
@@ -160,17 +161,30 @@ impl Recovery<'_> {
             )));
         };
         let last = Block { stamp, length, ..committed };
-        if length > 0 {
-            let long_enough = chain.iter().zip(answers).filter(|(_, answer)| {
-                answer.usable(committed).is_some_and(|replica| replica.block.length >= length)
-            });
-            let finishes = long_enough.map(|(&member, _)| {
-                self.call(member, async move |datanode, to| {
-                    datanode.finish_replica(to, last, committed.stamp, position).await
-                })
-            });
-            at_least_one(join_all(finishes).await)?;
+        if length == 0 {
+            return Ok(last);
         }
+        let long_enough = chain.iter().zip(&answers).filter(|(_, answer)| {
+            answer.usable(committed).is_some_and(|replica| replica.block.length >= length)
+        });
+        let long_enough: Vec<_> = long_enough.map(|(&member, _)| member).collect();
+        // The new stamp makes all other replicas stale, so those that may yet answer are waited for.
+        let silent = answers.iter().filter(|answer| **answer == Answer::Silent).count();
+        let wanted = if self.is_forced { 1 } else { self.core.settings.cluster.min_replication };
+        let needed = wanted.min(long_enough.len() + silent);
+        if long_enough.len() < needed {
+            return Err(ErrorKind::Unavailable.because(format_args!(
+                "fewer datanodes of {} answer than dfs.namenode.replication.min asks for{failures}\n  \
+                 try: bring one back; or settle for fewer, with dfsadmin -recoverLease PATH -force",
+                committed.id
+            )));
+        }
+        let finishes = long_enough.into_iter().map(|member| {
+            self.call(member, async move |datanode, to| {
+                datanode.finish_replica(to, last, committed.stamp, position).await
+            })
+        });
+        at_least(needed, join_all(finishes).await)?;
         Ok(last)
     }
 

@@ -4,23 +4,26 @@
 
 use std::collections::HashMap;
 
-use verbline_protocol::{FsResult, RequestId};
+use verbline_protocol::{ErrorKind, RequestId};
 
 /// It remembers at least this many, and at most twice as many.
 const GENERATION: usize = 16_384;
 
+/// Only the kind of a refusal is kept, since its text can hold a long path.
+type Outcome = Result<(), ErrorKind>;
+
 #[derive(Default)]
 pub(crate) struct Refusals {
-    newer: HashMap<RequestId, FsResult<()>>,
-    older: HashMap<RequestId, FsResult<()>>,
+    newer: HashMap<RequestId, Outcome>,
+    older: HashMap<RequestId, Outcome>,
 }
 
 impl Refusals {
-    pub fn get(&self, request: RequestId) -> Option<FsResult<()>> {
-        self.newer.get(&request).or_else(|| self.older.get(&request)).cloned()
+    pub fn get(&self, request: RequestId) -> Option<Outcome> {
+        self.newer.get(&request).or_else(|| self.older.get(&request)).copied()
     }
 
-    pub fn remember(&mut self, request: RequestId, outcome: FsResult<()>) {
+    pub fn remember(&mut self, request: RequestId, outcome: Outcome) {
         if self.newer.len() >= GENERATION {
             self.older = std::mem::take(&mut self.newer);
         }

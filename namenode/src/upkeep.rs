@@ -2,23 +2,28 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
-use crate::core::{Core, State};
-use crate::edit::{Action, PassTime, now_ms};
+use crate::core::{Core, State, between_slices};
+use crate::edit::{Action, PassTime};
 
 /// Leaves the lock to calls between two rounds of a long backlog of blocks to examine.
 const BACKLOG_PAUSE: Duration = Duration::from_millis(50);
 const CHECKPOINT_POLL: Duration = Duration::from_millis(500);
 const LONGEST_CHECKPOINT_REST: Duration = Duration::from_secs(60);
 const EXPIRY_POLL: Duration = Duration::from_secs(10);
+/// How often the name folder is checked for files that have been deleted.
+const FOLDER_CHECK: Duration = Duration::from_secs(1);
+/// The pause after an image could not be saved in their place.
+const FOLDER_RETRY: Duration = Duration::from_secs(30);
 
 /// Their orders leave with the heartbeats.
 pub(crate) async fn plan_repairs(core: Arc<Core>) -> Infallible {
     loop {
-        let is_backed_up = core.plan_repairs();
+        let is_backed_up =
+            core.update_cluster(|cluster, namespace| cluster.plan_repairs(namespace, core.now()));
         sleep(if is_backed_up { BACKLOG_PAUSE } else { core.settings.heartbeat }).await;
     }
 }
@@ -50,11 +55,34 @@ pub(crate) async fn save_images(core: Arc<Core>) -> Infallible {
 
 pub(crate) async fn expire_replies(core: Arc<Core>) -> Infallible {
     let plan = |state: &State| {
-        Ok(state.namespace.replies().has_expired(now_ms()).then_some(Action::PassTime(PassTime {})))
+        Ok(state
+            .namespace
+            .replies()
+            .has_expired(core.host.now_ms())
+            .then_some(Action::PassTime(PassTime {})))
     };
     loop {
         sleep(EXPIRY_POLL).await;
         // In safe mode or on a full disk they stay a while longer.
         let _ = core.write(|transaction| transaction.change(None, plan)).await;
+    }
+}
+
+pub(crate) async fn clear_debris(core: Arc<Core>) -> Infallible {
+    loop {
+        core.debris_left.notified().await;
+        while core.clear_debris() {
+            between_slices().await;
+        }
+    }
+}
+
+pub(crate) async fn watch_folder(core: Arc<Core>) -> Infallible {
+    loop {
+        sleep(FOLDER_CHECK).await;
+        if let Err(error) = core.storage.replace_lost_files(core.snapshot()).await {
+            tracing::error!("{error}; a crash now would lose the namespace");
+            sleep(FOLDER_RETRY).await;
+        }
     }
 }

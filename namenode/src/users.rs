@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::unistd::{Group, User, getgrouplist};
 use parking_lot::RwLock;
+use tokio::time::Instant;
 use verbline_protocol::{ErrorKind, FsResult};
 
-use crate::blocking;
 use crate::namespace::Caller;
 
 const CACHE_TIME: Duration = Duration::from_secs(300);
@@ -80,10 +80,11 @@ impl Users {
             Some(groups) => groups.as_slice().into(),
             None => {
                 let user = name.to_owned();
-                let found =
-                    tokio::time::timeout(LOOKUP_TIME, blocking(move || groups_on_host(&user)))
-                        .await;
-                let found = found.unwrap_or(Err(nix::Error::ETIMEDOUT));
+                let lookup = tokio::task::spawn_blocking(move || groups_on_host(&user));
+                let found = match tokio::time::timeout(LOOKUP_TIME, lookup).await {
+                    Ok(ended) => ended.unwrap_or(Err(nix::Error::ECANCELED)),
+                    Err(_) => Err(nix::Error::ETIMEDOUT),
+                };
                 found
                     .map_err(|error| {
                         ErrorKind::RetryLater.because(format_args!(

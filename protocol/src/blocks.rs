@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use verbline_rpc::{Bulk, CallError, Context};
+use verbline_rpc::{Bulk, Context};
 
 use crate::checksum::{self, Prefix};
 use crate::{
-    Addressee, Block, BlockId, DatanodeAddress, ErrorKind, FsError, FsResult, Position, Replica,
-    RunId, Stamp,
+    Addressee, Block, BlockId, DatanodeAddress, Failure, FsError, FsResult, Position, Replica,
+    RunId, Stamp, Verdict,
 };
 
 /// The most data in one packet or one read: one buffer of the bulk path.
@@ -26,7 +26,7 @@ pub const MAX_REPLICATION: u16 = 512;
 pub const MAX_BLOCK_SIZE: u64 = 1 << 40;
 
 /// Replicas. A call whose [`Addressee`] is another datanode does nothing, and fails with
-/// [`ErrorKind::WrongDatanode`].
+/// [`WrongDatanode`](crate::ErrorKind::WrongDatanode).
 #[verbline_rpc::service(name = "datanode")]
 pub trait Blocks {
     /// Says which process answers at this address.
@@ -34,7 +34,7 @@ pub trait Blocks {
 
     /// Starts or resumes a replica here and down the chain, ending any write of it with an older
     /// stamp. Each node reserves a whole window of packets or refuses at once with
-    /// [`ErrorKind::RetryLater`], so chains that cross cannot deadlock.
+    /// [`RetryLater`](crate::ErrorKind::RetryLater), so chains that cross cannot deadlock.
     async fn open_write(&self, write: OpenWrite) -> Result<OpenedWrite, ChainError>;
 
     /// Returns once every node from here on has every byte up to the packet's end.
@@ -175,17 +175,17 @@ pub struct Packet {
 pub struct ChainError {
     /// The node that failed, or that could not be reached.
     pub node: DatanodeAddress,
+    /// What the failure says about it.
+    pub verdict: Verdict,
     /// Why.
     pub cause: FsError,
 }
 
 impl ChainError {
-    /// The failure of a call to `node`: its own word, or else that it is out of reach.
-    pub fn from_call(node: &DatanodeAddress, error: CallError<Self>) -> Self {
-        match error {
-            CallError::Service(error) => error,
-            other => Self { node: node.clone(), cause: ErrorKind::Unavailable.because(other) },
-        }
+    /// A failure of `node`, or of a call to it.
+    pub fn new(node: &DatanodeAddress, failure: impl Into<Failure>) -> Self {
+        let Failure { verdict, cause } = failure.into();
+        Self { node: node.clone(), verdict, cause }
     }
 }
 

@@ -1,11 +1,14 @@
 //! The sending end of a chain, for a client, a datanode that forwards, and one that copies.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+
+use verbline_rpc::CallError;
 
 use crate::peers::WriteLane;
 use crate::{
-    BlockId, BlocksClient, ChainError, DatanodeAddress, ErrorKind, OpenWrite, OpenedWrite, Packet,
-    Peers, Stamp,
+    BlockId, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite, OpenedWrite,
+    Packet, Pause, Peers, RunningClock, Stamp,
 };
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -19,53 +22,90 @@ fn chain_timeout(base: Duration, length: usize) -> Duration {
     base.min(LONGEST_TIMEOUT) + step * length.saturating_sub(1) as u32
 }
 
-/// An open write.
+/// An open write. Dropping it before its last packet ends the write, as far as its nodes can be
+/// reached, and their replicas keep what they have.
 pub struct Chain {
     /// What its nodes said.
     pub opened: OpenedWrite,
-    head: DatanodeAddress,
+    head: Head,
+    clock: RunningClock,
+}
+
+/// The write at the first node.
+struct Head {
+    node: DatanodeAddress,
     block: BlockId,
     stamp: Stamp,
     client: BlocksClient,
+    may_be_open: AtomicBool,
     _lane: WriteLane,
+}
+
+/// The word of a node of the chain, or else what the call says about `head`.
+fn blame(head: &DatanodeAddress, error: CallError<ChainError>, pause: Pause) -> ChainError {
+    let failure = match error {
+        CallError::Service(error) => return error,
+        CallError::Rpc(error) => Failure::from(error).unless_due_to(pause),
+        other => ErrorKind::Other.because(other).into(),
+    };
+    ChainError::new(head, failure)
 }
 
 impl Chain {
     /// `None` if the write names no datanode.
     pub async fn open(peers: &Peers, write: OpenWrite) -> Result<Option<Self>, ChainError> {
-        let Some(head) = write.chain.first().cloned() else { return Ok(None) };
-        let (block, stamp, timeout) =
-            (write.block, write.stamp, chain_timeout(write.timeout, write.chain.len()));
-        let failed = |cause| ChainError { node: head.clone(), cause };
-        let opening = async {
-            let lane = peers.writer(&head.address).await.map_err(failed)?;
-            let client = lane.client().with_timeout(timeout);
-            let opened = client
-                .open_write(write)
-                .await
-                .map_err(|error| ChainError::from_call(&head, error))?;
-            Ok(Some(Self { opened, head: head.clone(), block, stamp, client, _lane: lane }))
+        let Some(node) = write.chain.first().cloned() else { return Ok(None) };
+        let clock = peers.clock().clone();
+        let timeout = chain_timeout(write.timeout, write.chain.len());
+
+        let connecting = tokio::time::timeout(timeout, peers.writer(&node.address));
+        let (lane, pause) = clock.watch(connecting).await;
+        let silent =
+            |_| Err(Failure::silence(format_args!("it did not answer within {timeout:?}")));
+        let lane = lane
+            .unwrap_or_else(silent)
+            .map_err(|failure| ChainError::new(&node, failure.unless_due_to(pause)))?;
+
+        let head = Head {
+            node,
+            block: write.block,
+            stamp: write.stamp,
+            client: lane.client().with_timeout(timeout),
+            may_be_open: true.into(),
+            _lane: lane,
         };
-        let silent = |_| {
-            failed(
-                ErrorKind::Unavailable
-                    .because(format_args!("it did not answer within {timeout:?}")),
-            )
-        };
-        tokio::time::timeout(timeout, opening).await.map_err(silent)?
+        match clock.watch(head.client.open_write(write)).await {
+            (Ok(opened), _) => Ok(Some(Self { opened, head, clock })),
+            (Err(error), pause) => {
+                // After a refusal, a write with this stamp could only be another's.
+                let is_refused = matches!(error, CallError::Service(_));
+                head.may_be_open.store(!is_refused, Ordering::Relaxed);
+                Err(blame(&head.node, error, pause))
+            }
+        }
     }
 
     /// Returns once every node has every byte up to the packet's end.
     pub async fn send(&self, packet: Packet) -> Result<(), ChainError> {
-        self.client
-            .write_packet(self.head.addressee(), packet)
-            .await
-            .map_err(|error| ChainError::from_call(&self.head, error))
+        let Head { node, client, may_be_open, .. } = &self.head;
+        let is_last = packet.last;
+        let (sent, pause) = self.clock.watch(client.write_packet(node.addressee(), packet)).await;
+        sent.map_err(|error| blame(node, error, pause))?;
+        if is_last {
+            may_be_open.store(false, Ordering::Relaxed);
+        }
+        Ok(())
     }
+}
 
-    /// Ends the write unfinished, as far as its nodes can be reached.
-    pub async fn abort(&self) {
-        let client = self.client.with_timeout(ABORT_TIME);
-        let _ = client.abort_write(self.head.addressee(), self.block, self.stamp).await;
+impl Drop for Head {
+    fn drop(&mut self) {
+        if *self.may_be_open.get_mut()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let client = self.client.with_timeout(ABORT_TIME);
+            let (to, block, stamp) = (self.node.addressee(), self.block, self.stamp);
+            runtime.spawn(async move { client.abort_write(to, block, stamp).await });
+        }
     }
 }

@@ -81,6 +81,12 @@ error_kinds! {
     /// Another datanode, or one of another cluster, has the address that was called.
     #[doc(hidden)]
     WrongDatanode = 20 => Other,
+    /// A block's write is over, through no fault of the datanode that says so.
+    #[doc(hidden)]
+    WriteEnded = 21 => Other,
+    /// The datanode's disk does not answer.
+    #[doc(hidden)]
+    DiskHung = 22 => Other,
 }
 
 impl From<ErrorKind> for u16 {
@@ -116,21 +122,6 @@ impl FsError {
     #[must_use]
     pub fn within(self, context: impl Display) -> Self {
         self.kind.because(format_args!("{context}: {self}"))
-    }
-}
-
-impl From<verbline_rpc::Error> for FsError {
-    fn from(error: verbline_rpc::Error) -> Self {
-        ErrorKind::Unavailable.because(error)
-    }
-}
-
-impl From<verbline_rpc::CallError<FsError>> for FsError {
-    fn from(error: verbline_rpc::CallError<Self>) -> Self {
-        match error {
-            verbline_rpc::CallError::Service(error) => error,
-            other => ErrorKind::Unavailable.because(other),
-        }
     }
 }
 

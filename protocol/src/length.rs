@@ -39,8 +39,13 @@ pub fn choose_length(committed: Block, answers: &[Answer]) -> Option<u64> {
             .filter_map(|answer| answer.usable(committed))
             .any(|other| other.block.stamp == block.stamp && other.block.length > block.length)
     };
+    // Its end was not acknowledged then, and keeping that would cost the block its other replicas.
+    let is_ahead = |block: &Block| {
+        in_state(ReplicaState::Writing)
+            .any(|other| other.stamp >= block.stamp && other.length < block.length)
+    };
     let finalized = in_state(ReplicaState::Finalized)
-        .filter(|block| !is_cut_short(block))
+        .filter(|block| !is_cut_short(block) && !is_ahead(block))
         .max_by_key(|block| block.stamp);
     // Each of these has every acknowledged byte, so the shortest length is one that all can take.
     let never_restarted = || in_state(ReplicaState::Writing).map(|block| block.length).min();
@@ -54,7 +59,7 @@ pub fn choose_length(committed: Block, answers: &[Answer]) -> Option<u64> {
     let never_begun = || {
         (committed.length == 0
             && answers.contains(&Answer::HasNone)
-            && answers.iter().all(|answer| matches!(answer, Answer::HasNone | Answer::Unsure)))
+            && answers.iter().all(|answer| !matches!(answer, Answer::Has(_) | Answer::Silent)))
         .then_some(0)
     };
     finalized
@@ -76,7 +81,9 @@ mod tests {
         let block = |stamp, length| Block { id: BlockId(1), stamp: Stamp(stamp), length };
         let has = |state, stamp, length| Has(Replica { block: block(stamp, length), state });
         for (journalled, answers, expected) in [
-            (0, vec![has(Writing, 5, 10), has(Finalized, 5, 30), Silent], Some(30)),
+            (0, vec![has(Writing, 5, 10), has(Finalized, 5, 30), Silent], Some(10)),
+            (0, vec![has(Writing, 5, 10), has(Finalized, 6, 30), Silent], Some(30)),
+            (0, vec![has(RecoveredAtStart, 5, 10), has(Finalized, 5, 30), Silent], Some(30)),
             (0, vec![has(Finalized, 6, 30), has(Finalized, 7, 20)], Some(20)),
             (
                 0,
@@ -90,7 +97,7 @@ mod tests {
             (9, vec![has(RecoveredAtStart, 5, 8), HasNone], None),
             (9, vec![HasNone, HasNone], None),
             (0, vec![HasNone, HasNone], Some(0)),
-            (0, vec![HasNone, Dead], None),
+            (0, vec![HasNone, Dead], Some(0)),
             (0, vec![HasNone, Silent], None),
             (0, vec![Dead, Dead], None),
             (0, vec![Silent, Silent], None),

@@ -10,7 +10,8 @@ use crate::{
 /// The most replicas in one report.
 pub const REPORT_PAGE: usize = 10_000;
 
-/// Registration, heartbeats and block reports. After any failure, a datanode registers again.
+/// Registration, heartbeats and block reports. A datanode registers again only when the namenode
+/// does not know it, so each call may be repeated, and each reply may be lost.
 #[verbline_rpc::service(name = "membership")]
 pub trait Membership {
     /// Joins the cluster, replacing an earlier registration. If another process still runs with
@@ -22,7 +23,7 @@ pub trait Membership {
         &self,
         context: &Context,
         registration: Registration,
-        usage: Usage,
+        heartbeat: Heartbeat,
     ) -> FsResult<Orders>;
 
     /// Says which replicas the datanode has.
@@ -49,8 +50,6 @@ pub struct Introduction {
     pub address: String,
     /// Its port for WebHDFS and metrics, likewise.
     pub http_address: Option<String>,
-    /// How many replicas it copies at a time.
-    pub copy_streams: usize,
     /// Its space.
     pub usage: Usage,
 }
@@ -86,7 +85,7 @@ pub struct Usage {
     pub remaining: u64,
     /// What it can still write on the volume that has most room.
     pub largest_room: u64,
-    /// The number of its volumes that have failed.
+    /// The number of its volumes that have failed or hang.
     pub failed_volumes: u64,
     /// Received on the RDMA bulk path since it started.
     pub bulk_bytes_received: u64,
@@ -98,6 +97,19 @@ pub struct Usage {
     pub frame_bytes_received: u64,
     /// Sent in frames.
     pub frame_bytes_sent: u64,
+}
+
+/// A datanode's sign of life.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// Counts a registration's heartbeats from 1. A late one is ignored.
+    pub sequence: u64,
+    /// The last one whose orders it has had. It will never act on those of any in between.
+    pub last_answered: u64,
+    /// How many more replicas it can be ordered to copy.
+    pub copy_room: usize,
+    /// Its space.
+    pub usage: Usage,
 }
 
 /// The answer to a heartbeat.
@@ -115,6 +127,8 @@ pub struct Orders {
     pub cut: Vec<(Replica, Block)>,
     /// Replicas to check against their checksums, so that others may be deleted.
     pub check: Vec<Block>,
+    /// Blocks whose orders were lost. Each is to be reported as a deletion that is dealt with.
+    pub report: Vec<BlockId>,
 }
 
 /// A replica's state.

@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
-use crate::{BlocksClient, ErrorKind, FsResult, PACKET_WINDOW, WINDOW_BYTES};
+use crate::{
+    BlocksClient, ErrorKind, Failure, FsResult, PACKET_WINDOW, RunningClock, WINDOW_BYTES,
+};
 
 /// Connections to one datanode, before further writes count as busy.
 const MAX_LANES: usize = 64;
@@ -26,6 +29,7 @@ type Peer = (Vec<Arc<Lane>>, Instant);
 /// Connections by address.
 pub struct Peers {
     endpoint: Endpoint,
+    clock: RunningClock,
     lanes: Mutex<HashMap<String, Peer>>,
 }
 
@@ -60,8 +64,13 @@ fn writes_that_fit(info: &ConnectionInfo) -> FsResult<usize> {
 
 impl Peers {
     /// No connection is made until it is needed.
-    pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, lanes: Mutex::default() }
+    pub fn new(endpoint: Endpoint, clock: RunningClock) -> Self {
+        Self { endpoint, clock, lanes: Mutex::default() }
+    }
+
+    /// The clock by which their silence is judged.
+    pub fn clock(&self) -> &RunningClock {
+        &self.clock
     }
 
     fn lane(&self, address: &str, index: usize) -> Arc<Lane> {
@@ -92,7 +101,7 @@ impl Peers {
     ///
     /// # Errors
     /// If the datanode cannot be reached, or its limits leave no room for a window.
-    pub(crate) async fn writer(&self, address: &str) -> FsResult<WriteLane> {
+    pub(crate) async fn writer(&self, address: &str) -> Result<WriteLane, Failure> {
         for index in 0..MAX_LANES {
             let lane = self.lane(address, index);
             let limit = writes_that_fit(&lane.client.connection().info().await?)?;
@@ -106,7 +115,7 @@ impl Peers {
                 return Ok(WriteLane(lane));
             }
         }
-        Err(ErrorKind::RetryLater
-            .because(format_args!("all {MAX_LANES} connections to it are full of writes")))
+        let text = format!("all {MAX_LANES} connections to it are full of writes");
+        Err(ErrorKind::RetryLater.because(text).into())
     }
 }

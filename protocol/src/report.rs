@@ -88,7 +88,7 @@ pub struct DatanodeReport {
     pub fallback: Option<String>,
     /// That of its working volumes.
     pub space: Space,
-    /// The number of its volumes that have failed.
+    /// The number of its volumes that have failed or hang.
     pub failed_volumes: u64,
     /// What it has received and sent.
     pub traffic: DatanodeTraffic,

@@ -1,7 +1,9 @@
 //! Sets up an endpoint.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use crate::network::Network;
 use crate::settings::Settings;
 use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, Transport};
 
@@ -112,6 +114,13 @@ impl EndpointBuilder {
     /// Without it, a connection polls only while messages follow each other within 100 µs.
     pub fn spin(mut self, time: Duration) -> Self {
         self.0.spin = Some(time);
+        self
+    }
+
+    /// Puts a test's network in the place of the host's TCP.
+    #[doc(hidden)]
+    pub fn network(mut self, network: Arc<dyn Network>) -> Self {
+        self.0.network = network;
         self
     }
 

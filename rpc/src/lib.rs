@@ -66,6 +66,8 @@ mod intercept;
 mod machine;
 mod memory;
 mod metadata;
+#[doc(hidden)]
+pub mod network;
 mod notices;
 mod region;
 #[cfg(test)]

@@ -2,9 +2,11 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::fabric::{MAX_RAILS, PortPreferences};
+use crate::network::{Network, Tcp};
 use crate::{Error, ErrorKind, Sealing, Secret};
 
 /// Which transport connections may use.
@@ -130,6 +132,7 @@ pub(crate) struct Settings {
     pub memory: Option<usize>,
     /// `None` lets polling tune itself.
     pub spin: Option<Duration>,
+    pub network: Arc<dyn Network>,
 }
 
 impl Default for Settings {
@@ -147,6 +150,7 @@ impl Default for Settings {
             ack_timeout: 16,
             memory: None,
             spin: None,
+            network: Arc::new(Tcp),
         }
     }
 }

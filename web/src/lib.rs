@@ -1,8 +1,10 @@
 //! What the daemons serve over HTTP: WebHDFS, the status page and metrics. It reaches the file
 //! system as any client does. This crate promises no stable API.
 
+mod crowd;
 mod listener;
 mod metrics;
+mod socket;
 mod status;
 mod token;
 mod webhdfs;
@@ -14,11 +16,12 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::{any, get};
 use tokio::net::TcpListener;
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use verbline_client::{Client, ErrorKind};
 use verbline_conf::{Config, keys};
+use verbline_protocol::VolumeReport;
 use verbline_rpc::{Endpoint, ServerBuilder};
 
 use crate::metrics::CallMetrics;
@@ -41,6 +44,8 @@ pub enum Error {
     #[error(transparent)]
     Config(#[from] verbline_conf::Error),
     #[error(transparent)]
+    Client(#[from] verbline_client::Error),
+    #[error(transparent)]
     Metrics(#[from] prometheus::Error),
     #[error("cannot serve HTTP on {address}: {cause}\n  try: set {key} to a free port")]
     Listen { address: String, key: &'static str, cause: std::io::Error },
@@ -55,13 +60,18 @@ pub enum Daemon {
     Datanode,
 }
 
+/// Tells how a datanode's volumes are.
+type Volumes = Box<dyn Fn() -> Vec<VolumeReport> + Send + Sync>;
+
 /// What all requests share.
 struct Site {
     daemon: Daemon,
     config: Config,
     endpoint: Endpoint,
-    /// Made when first needed, since the namenode may be away at the start.
-    client: OnceCell<Client>,
+    client: Client,
+    /// For the report. It tries once, so that a failure comes with its cause.
+    hasty_client: Client,
+    volumes: Volumes,
     /// `None` under `ipc.auth=none`.
     tokens: Option<Tokens>,
     own: OwnSite,
@@ -85,12 +95,6 @@ impl Site {
         };
         slot.ok().and_then(Result::ok).ok_or_else(busy)
     }
-
-    async fn client(&self) -> verbline_client::Result<&Client> {
-        self.client
-            .get_or_try_init(|| Client::with_endpoint(&self.config, self.endpoint.clone()))
-            .await
-    }
 }
 
 /// A port that is bound but not yet served, so that its daemon can advertise it.
@@ -99,6 +103,7 @@ pub struct WebPort {
     listener: TcpListener,
     address: SocketAddr,
     calls: CallMetrics,
+    volumes: Volumes,
 }
 
 /// A running web server.
@@ -127,7 +132,13 @@ impl WebPort {
         let (listener, address) = listener::bind_first(&addresses).await.map_err(|cause| {
             Error::Listen { address: addresses[0].clone(), key: key.name(), cause }
         })?;
-        Ok(Self { daemon, listener, address, calls: CallMetrics::new()? })
+        Ok(Self {
+            daemon,
+            listener,
+            address,
+            calls: CallMetrics::new()?,
+            volumes: Box::new(Vec::new),
+        })
     }
 
     /// The address that it is bound to.
@@ -139,6 +150,12 @@ impl WebPort {
     pub fn observing(&self, server: ServerBuilder) -> ServerBuilder {
         let calls = self.calls.clone();
         server.observe(move |call| calls.record(call))
+    }
+
+    /// Has `/health` and `/metrics` name the volumes that are sick.
+    #[must_use]
+    pub fn watching(self, volumes: impl Fn() -> Vec<VolumeReport> + Send + Sync + 'static) -> Self {
+        Self { volumes: Box::new(volumes), ..self }
     }
 
     /// Starts serving the file system whose namenode is at `namenode`.
@@ -158,9 +175,14 @@ impl WebPort {
             own,
             serves_webhdfs: config.get(&keys::WEBHDFS_ENABLED)?,
             announced: Announced::default(),
+            client: Client::unconnected(&config, endpoint.clone())?,
+            hasty_client: Client::unconnected(
+                config.clone().set(keys::RETRY_TIME.name(), 0),
+                endpoint.clone(),
+            )?,
+            volumes: self.volumes,
             config,
             endpoint: endpoint.clone(),
-            client: OnceCell::new(),
             calls: self.calls,
             history: History::default(),
             transfers: Arc::new(Semaphore::new(MAX_TRANSFERS)),

@@ -3,20 +3,29 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum::Router;
+use http_body_util::BodyExt;
+use hyper::body::Body;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use rustix::net::sockopt;
+use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream, lookup_host};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-const MAX_CONNECTIONS: usize = 1024;
-/// For a request's head, and so also for an idle connection.
-const HEAD_TIME: Duration = Duration::from_secs(30);
+use crate::crowd::{Crowd, Guest};
+use crate::socket::Socket;
+
+/// What one connection may hold in each direction, beside the piece of a body that is on its way.
+const BUFFER_SIZE: usize = 128 << 10;
+/// For a request's head, and so also for an idle connection, and for a client to take any answer
+/// but a download or a listing.
+pub(crate) const HEAD_TIME: Duration = Duration::from_secs(30);
 /// For a client that neither sends more of its upload nor takes more of its download. A job may
 /// keep a file open while it computes.
 pub(crate) const STALL_TIME: Duration = Duration::from_secs(600);
@@ -25,6 +34,8 @@ pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
 /// How long those that are then broken off have to clean up and answer.
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const WRONG_CLOCK: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n\
+    this host's clock is before 1970\n";
 
 pub(crate) async fn bind_first(addresses: &[String]) -> io::Result<(TcpListener, SocketAddr)> {
     let mut failure = io::ErrorKind::AddrNotAvailable.into();
@@ -47,33 +58,63 @@ pub(crate) async fn run(
     tasks: TaskTracker,
     stopping: CancellationToken,
 ) {
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    let next = || async { (Arc::clone(&slots).acquire_owned().await, listener.accept().await) };
-    while let Some((slot, accepted)) = stopping.run_until_cancelled(next()).await {
+    let crowd = Crowd::within_descriptor_limit();
+    for number in 0.. {
+        let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await else { return };
         let Ok((stream, _)) = accepted else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let served = serve(stream, routes.clone(), stopping.clone());
+        let Some(seat) = crowd.seat(number).await else { return };
+        let guest = Arc::clone(&seat.guest);
+        let served = serve(stream, routes.clone(), guest, stopping.clone(), SystemTime::now());
         tasks.spawn(async move {
-            let _slot = slot;
-            if let Err(error) = served.await {
+            if let Some(Err(error)) = seat.guest.evicted.run_until_cancelled(served).await {
                 tracing::debug!("an HTTP connection has failed: {error}");
             }
+            drop(seat);
         });
     }
 }
 
-async fn serve(stream: TcpStream, routes: Router, stopping: CancellationToken) -> io::Result<()> {
+async fn serve(
+    mut stream: TcpStream,
+    routes: Router,
+    guest: Arc<Guest>,
+    stopping: CancellationToken,
+    now: SystemTime,
+) -> io::Result<()> {
+    // hyper formats the date for every connection, and panics on such a one.
+    if now < SystemTime::UNIX_EPOCH {
+        return stream.write_all(WRONG_CLOCK).await;
+    }
     stream.set_nodelay(true)?;
     // A quiet stream may stay open for long, but not one whose host has gone.
-    rustix::net::sockopt::set_socket_keepalive(&stream, true)?;
-    rustix::net::sockopt::set_tcp_keepidle(&stream, STALL_TIME)?;
-    rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_TIME.as_millis() as u32)?;
+    sockopt::set_socket_keepalive(&stream, true)?;
+    sockopt::set_tcp_keepidle(&stream, STALL_TIME)?;
+    sockopt::set_tcp_user_timeout(&stream, STALL_TIME.as_millis() as u32)?;
+    let socket = Socket::new(stream, Arc::clone(&guest));
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(move |request| {
+        let serving = guest.begin_request();
+        let answer = routes.call(request);
+        let guest = Arc::clone(&guest);
+        async move {
+            // `map_err` keeps the body's length, and its closure lives as long as the body.
+            let hold = move |error| {
+                let _serving = &serving;
+                error
+            };
+            let Ok(response) = answer.await;
+            guest.set_streaming(response.body().size_hint().exact().is_none());
+            io::Result::Ok(response.map(|body| body.map_err(hold)))
+        }
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIME)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+        .max_buf_size(BUFFER_SIZE)
+        .serve_connection(TokioIo::new(socket), service);
     let mut connection = std::pin::pin!(connection);
     match stopping.run_until_cancelled(connection.as_mut()).await {
         Some(ended) => ended,
@@ -83,4 +124,21 @@ async fn serve(stream: TcpStream, routes: Router, stopping: CancellationToken) -
         }
     }
     .map_err(io::Error::other)
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_clock_before_1970_is_named_in_the_answer() {
+    use tokio::io::AsyncReadExt;
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    let (stream, _) = listener.accept().await.unwrap();
+    let guest = Arc::clone(&Crowd::of(1).seat(0).await.unwrap().guest);
+    let early = SystemTime::UNIX_EPOCH - Duration::from_secs(1);
+    client.shutdown().await.unwrap();
+    serve(stream, Router::new(), guest, CancellationToken::new(), early).await.unwrap();
+    let mut answer = String::new();
+    client.read_to_string(&mut answer).await.unwrap();
+    assert!(answer.starts_with("HTTP/1.1 503") && answer.contains("before 1970"), "{answer}");
 }

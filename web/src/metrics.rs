@@ -11,6 +11,7 @@ use prometheus::{
     TextEncoder, exponential_buckets,
 };
 use verbline_client::{ClusterReport, Health};
+use verbline_protocol::{Sickness, VolumeReport};
 use verbline_rpc::{ServedCall, Stats, Transport};
 
 use crate::{Daemon, Site};
@@ -145,6 +146,27 @@ impl Scrape {
         )
     }
 
+    fn add_volumes(&self, volumes: &[VolumeReport]) -> Result<()> {
+        let each = |is_so: fn(&Sickness) -> bool| {
+            volumes.iter().map(move |volume| {
+                let is_so = volume.sickness.as_ref().is_some_and(is_so);
+                (volume.path.display().to_string(), is_so.into())
+            })
+        };
+        self.labelled(
+            "volume_hung",
+            "1 while a call to the volume's disk has not returned",
+            &["path"],
+            each(|sickness| *sickness == Sickness::Hung),
+        )?;
+        self.labelled(
+            "volume_failed",
+            "1 while the volume is not used because of an error",
+            &["path"],
+            each(|sickness| matches!(sickness, Sickness::Failed(_))),
+        )
+    }
+
     fn add_cluster(&self, report: &ClusterReport) -> Result<()> {
         self.plain("journal_syncs_total", "Syncs of the journal", report.journal_syncs)?;
         self.plain(
@@ -200,6 +222,7 @@ fn render(site: &Site, report: Option<&ClusterReport>) -> Result<String> {
         site.calls.totals().into_iter().map(|(method, calls, _)| (method, calls)),
     )?;
     scrape.add_endpoint(&site.endpoint.stats())?;
+    scrape.add_volumes(&(site.volumes)())?;
     report.map(|report| scrape.add_cluster(report)).transpose()?;
     TextEncoder::new().encode_to_string(&scrape.0.gather())
 }

@@ -38,10 +38,7 @@ struct Sample {
 
 impl Site {
     pub(crate) async fn report(&self) -> verbline_client::Result<ClusterReport> {
-        let asked = tokio::time::timeout(REPORT_TIME, async {
-            self.client().await?.cluster_report().await
-        })
-        .await;
+        let asked = tokio::time::timeout(REPORT_TIME, self.hasty_client.cluster_report()).await;
         asked.map_err(|_| {
             ErrorKind::Unavailable
                 .because(format_args!("the namenode has not answered within {REPORT_TIME:?}"))
@@ -93,7 +90,7 @@ pub(crate) fn routes() -> Router<Arc<Site>> {
     )
 }
 
-fn unavailable(error: verbline_client::Error) -> Response {
+fn unavailable(error: impl std::fmt::Display) -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")).into_response()
 }
 
@@ -110,9 +107,20 @@ async fn data(State(site): State<Arc<Site>>) -> Response {
     })
 }
 
-/// Either daemon is of use only while the namenode answers it.
+/// Either daemon is of use only while the namenode answers it, and a datanode only with a volume.
 pub(crate) async fn health(State(site): State<Arc<Site>>) -> Response {
-    site.report().await.map_or_else(unavailable, |report| {
-        if report.safe_mode.is_some() { "ok, in safe mode\n" } else { "ok\n" }.into_response()
-    })
+    let volumes = (site.volumes)();
+    let sick = volumes.iter().filter(|volume| volume.sickness.is_some());
+    let lines: String = sick.clone().map(|volume| format!("\n{volume}")).collect();
+    if !volumes.is_empty() && sick.count() == volumes.len() {
+        return unavailable(format_args!("no volume works{lines}"));
+    }
+    match site.report().await {
+        Ok(report) => {
+            let mode = if report.safe_mode.is_some() { ", in safe mode" } else { "" };
+            let but = if lines.is_empty() { "" } else { ", but" };
+            format!("ok{mode}{but}{lines}\n").into_response()
+        }
+        Err(error) => unavailable(format_args!("{error}{lines}")),
+    }
 }

@@ -125,7 +125,7 @@ async fn run_namenode(
     let port =
         WebPort::bind(config, Daemon::Namenode, &config.namenode_listening_address()?.host).await?;
     let starting = Namenode::start(config, &endpoint, port.observing(endpoint.server()));
-    let Some(namenode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
+    let Some(mut namenode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
     let web = port.serve(config, &endpoint, namenode.local_addr())?;
     if config.get(&keys::NAMENODE_BIND_HOST)?.is_none() {
         loopback_warning(&config.namenode_address()?, namenode.local_addr())
@@ -165,7 +165,8 @@ pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()>
         Some(port.local_addr()),
     );
     let Some(mut datanode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
-    let web = port.serve(config, &endpoint, config.namenode_address()?)?;
+    let web =
+        port.watching(datanode.volumes()).serve(config, &endpoint, config.namenode_address()?)?;
     let failure = serve(
         pid_file,
         [datanode.local_addr(), web.local_addr()],

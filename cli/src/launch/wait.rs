@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use verbline_client::{Client, ErrorKind};
+use verbline_client::Client;
 use verbline_conf::{Config, keys};
 
 use super::messages::{Action, State};
@@ -72,7 +72,7 @@ pub async fn wait_for_cluster(
 ) -> Option<Client> {
     let waited = async {
         let limit = config.get(&keys::RETRY_TIME)?;
-        let client = connect(config, limit).await?;
+        let client = connect(config).await?;
         wait_for_registrations(rows, &client, origin, limit).await?;
         anyhow::Ok(client)
     };
@@ -87,25 +87,9 @@ pub async fn wait_for_cluster(
     }
 }
 
-/// A starved namenode may miss the time for one handshake.
-async fn connect(config: &Config, limit: Duration) -> Result<Client> {
-    let mut config = config.clone();
+async fn connect(config: &Config) -> Result<Client> {
     let namenode = config.namenode_address()?;
-    config.set(keys::DEFAULT_FS.name(), namenode);
-    let endpoint = config.endpoint()?;
-    let start = Instant::now();
-    let mut is_first_failure = true;
-    loop {
-        match Client::with_endpoint(&config, endpoint.clone()).await {
-            Err(error) if error.kind() == ErrorKind::Unavailable && start.elapsed() < limit => {
-                if std::mem::take(&mut is_first_failure) {
-                    tracing::warn!("waiting for the namenode, for up to {limit:?}: {error}");
-                }
-                pause(start.elapsed()).await;
-            }
-            connected => return Ok(connected?),
-        }
-    }
+    Ok(Client::from_config(config.clone().set(keys::DEFAULT_FS.name(), namenode)).await?)
 }
 
 /// Gives up once no datanode has registered for `limit`, and shows the logs of those that are left.

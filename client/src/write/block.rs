@@ -11,6 +11,7 @@ use verbline_protocol::{
 };
 use verbline_rpc::Bulk;
 
+use super::blame::{Blame, Response};
 use super::target::Target;
 use super::unsynced::Unsynced;
 use crate::retry::Patience;
@@ -37,11 +38,6 @@ pub(super) struct BlockWrite {
     pub has_lost_node: bool,
 }
 
-/// A datanode that is busy, or whose write was ended from outside, has not failed.
-fn is_blameless(failure: &ChainError) -> bool {
-    matches!(failure.cause.kind(), ErrorKind::RetryLater | ErrorKind::NotFound)
-}
-
 impl BlockWrite {
     fn new(grant: Grant, chain: Option<Chain>) -> Self {
         Self {
@@ -60,6 +56,7 @@ impl BlockWrite {
     pub async fn add(target: &mut Target, previous: Option<Block>) -> Result<Self> {
         target.forgive_old_failures();
         let mut patience = target.client.patience();
+        let mut blame = Blame::default();
         loop {
             let granted = target
                 .ask(|files, lease| {
@@ -89,11 +86,14 @@ impl BlockWrite {
                 failed => failed.err(),
             };
             target.ask(|files, lease| files.abandon_block(lease, grant.block.id)).await?;
-            if failure
-                .as_ref()
-                .is_none_or(|failure| is_blameless(failure) || !target.avoid(failure))
-            {
-                patience.pause_or(failure.map_or_else(no_datanode, Error::from)).await?;
+            let Some(failure) = failure else {
+                patience.pause_or(no_datanode()).await?;
+                continue;
+            };
+            match blame.respond_to(&failure) {
+                Response::Reconnect => {}
+                Response::LeaveOut if target.avoid(&failure) => {}
+                Response::LeaveOut | Response::Wait => patience.pause_or(failure.into()).await?,
             }
         }
     }
@@ -211,28 +211,27 @@ impl BlockWrite {
         target: &mut Target,
         mut failure: Option<ChainError>,
     ) -> Result<()> {
-        let (mut patience, mut left_out) = (target.client.patience(), Vec::<ChainError>::new());
+        let mut patience = target.client.patience();
+        let mut blame = Blame::default();
+        let mut left_out = Vec::<ChainError>::new();
         let id = self.grant.block.id;
         loop {
-            self.abort();
-            left_out
-                .retain(|earlier| self.grant.chain.iter().any(|node| node.id == earlier.node.id));
+            self.calls.clear();
+            self.chain = None;
+            left_out.retain(|earlier| self.has_member(&earlier.node));
             if let Some(failure) = failure.take() {
-                let is_member = self.grant.chain.iter().any(|node| node.id == failure.node.id)
-                    && left_out.iter().all(|earlier| earlier.node.id != failure.node.id);
-                if !is_blameless(&failure)
-                    && is_member
-                    && self.grant.chain.len() - left_out.len()
-                        > self.grant.min_replicas.max(1).into()
-                {
-                    left_out.push(failure);
-                } else {
-                    if !is_blameless(&failure) {
-                        left_out.clear();
+                match blame.respond_to(&failure) {
+                    Response::Reconnect => {}
+                    Response::LeaveOut if self.can_spare(&failure.node, &left_out) => {
+                        left_out.push(failure);
                     }
-                    patience
-                        .pause_or(Error::from(failure).within(format!("cannot write {id}")))
-                        .await?;
+                    response => {
+                        if response == Response::LeaveOut {
+                            left_out.clear();
+                        }
+                        let cause = Error::from(failure).within(format!("cannot write {id}"));
+                        patience.pause_or(cause).await?;
+                    }
                 }
             }
             match self.resume(target, &left_out).await? {
@@ -240,6 +239,16 @@ impl BlockWrite {
                 Err(next) => failure = Some(next),
             }
         }
+    }
+
+    fn has_member(&self, node: &DatanodeAddress) -> bool {
+        self.grant.chain.iter().any(|member| member.id == node.id)
+    }
+
+    fn can_spare(&self, node: &DatanodeAddress, left_out: &[ChainError]) -> bool {
+        self.has_member(node)
+            && left_out.iter().all(|earlier| earlier.node.id != node.id)
+            && self.grant.chain.len() - left_out.len() > self.grant.min_replicas.max(1).into()
     }
 
     /// Restamps the replicas, commits the new chain, and sends again what was not acknowledged.
@@ -285,22 +294,6 @@ impl BlockWrite {
             self.acknowledge_oldest();
         }
         Ok(Ok(()))
-    }
-
-    /// Frees the chain's reservations sooner than its writer's silence would.
-    fn abort(&mut self) {
-        self.calls.clear();
-        if let Some((chain, runtime)) =
-            self.chain.take().zip(tokio::runtime::Handle::try_current().ok())
-        {
-            runtime.spawn(async move { chain.abort().await });
-        }
-    }
-}
-
-impl Drop for BlockWrite {
-    fn drop(&mut self) {
-        self.abort();
     }
 }
 

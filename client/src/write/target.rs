@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use tokio::time::Instant;
 use verbline_protocol::{
     Chain, ChainError, DatanodeId, FilesClient, Grant, Lease, OpenWrite, WriteKind,
 };

@@ -20,7 +20,7 @@ impl Unsynced {
         let mut synced = self.chain.len();
         for (node, outcome) in self.chain.iter().zip(outcomes) {
             let Err(cause) = outcome else { continue };
-            let failure = ChainError { node: node.clone(), cause };
+            let failure = ChainError::new(node, cause);
             synced -= 1;
             if synced < self.min_replicas.max(1).into() {
                 return Err(Error::from(failure).within(format!("cannot sync {}", self.block.id)));

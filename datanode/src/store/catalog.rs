@@ -1,12 +1,13 @@
 //! The list of replicas, and what the namenode has yet to hear of it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Bound;
 
 use verbline_protocol::checksum::Prefix;
-use verbline_protocol::{Block, BlockId, REPORT_PAGE, Replica};
+use verbline_protocol::{Block, BlockId, REPORT_PAGE, Replica, ReplicaState, Stamp};
 
 use super::name::{ReplicaName, Suffix};
+use super::replica_file::ReplicaFile;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Entry {
@@ -14,9 +15,20 @@ pub(super) struct Entry {
     pub volume: usize,
     /// After a failure, this may not be what the replica's state would suggest.
     pub suffix: Suffix,
+    /// Whether a copy has taken its place.
+    pub is_replaced: bool,
 }
 
 impl Entry {
+    pub fn new(replica: Replica, volume: usize, suffix: Suffix) -> Self {
+        Self { replica, volume, suffix, is_replaced: false }
+    }
+
+    /// Whether the disk has failed to say how much of this unfinished replica is good.
+    pub fn is_unsalvaged(&self) -> bool {
+        self.suffix == Suffix::Writing && self.replica.state == ReplicaState::Corrupt
+    }
+
     pub fn name(&self) -> ReplicaName {
         ReplicaName {
             id: self.replica.block.id,
@@ -24,17 +36,47 @@ impl Entry {
             suffix: self.suffix,
         }
     }
+
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.volume == other.volume && self.name() == other.name()
+    }
+
+    /// Of two that look alike, either may be the damaged one, so neither outdates the other.
+    pub fn is_outdated_by(&self, listed: &Self) -> bool {
+        listed.replica.state == ReplicaState::Finalized && listed.merit() > self.merit()
+    }
+
+    /// Of two replicas of one block, the greater is the one to use.
+    fn merit(&self) -> (bool, Stamp, bool, u64) {
+        let Replica { block, state } = self.replica;
+        (!self.is_replaced, block.stamp, state == ReplicaState::Finalized, block.length)
+    }
+}
+
+/// A replica that is being written, for its readers. They need not know its name, which changes.
+#[derive(Clone)]
+pub(super) struct Growing {
+    pub file: ReplicaFile,
+    /// What they may see.
+    pub visible: Prefix,
 }
 
 #[derive(Default)]
 pub(super) struct Catalog {
     entries: BTreeMap<BlockId, Entry>,
+    /// Further replicas of listed blocks: what a copy has replaced, or what a volume has come back
+    /// with. When the listed one goes, the best of them takes its place.
+    spares: BTreeMap<BlockId, Vec<Entry>>,
+    unsalvaged: BTreeSet<BlockId>,
     /// Blocks whose file is being changed, which nothing else may touch.
-    pub claimed: HashSet<BlockId>,
-    /// What readers may see of each replica that is being written.
-    pub visible: HashMap<BlockId, Prefix>,
+    claimed: HashSet<BlockId>,
+    pub growing: HashMap<BlockId, Growing>,
     /// Changed blocks, and whether each counts as removed before its replica, if any, is told.
     unreported: BTreeMap<BlockId, bool>,
+    /// Nothing is listed on these.
+    failed_volumes: BTreeSet<usize>,
+    /// Those, and any whose replicas are only being listed.
+    incomplete_volumes: BTreeSet<usize>,
     used: u64,
 }
 
@@ -49,33 +91,128 @@ impl Catalog {
     }
 
     fn as_visible(&self, mut entry: Entry) -> Entry {
-        if let Some(visible) = self.visible.get(&entry.replica.block.id) {
-            entry.replica.block.length = visible.length;
+        if let Some(growing) = self.growing.get(&entry.replica.block.id) {
+            entry.replica.block.length = growing.visible.length;
         }
         entry
     }
 
+    pub fn is_claimed(&self, id: BlockId) -> bool {
+        self.claimed.contains(&id)
+    }
+
+    /// False if another has the block.
+    pub fn claim(&mut self, id: BlockId) -> bool {
+        self.claimed.insert(id)
+    }
+
+    /// Returns the readers' descriptor, which is not to be closed under the lock.
+    #[must_use]
+    pub fn release(&mut self, id: BlockId) -> Option<Growing> {
+        self.claimed.remove(&id);
+        self.promote_spare(id);
+        self.note(id, false);
+        self.growing.remove(&id)
+    }
+
     /// Returns the entry that this one takes the place of.
     pub fn list(&mut self, entry: Entry) -> Option<Entry> {
+        if self.failed_volumes.contains(&entry.volume) {
+            return None;
+        }
         let Block { id, length, .. } = entry.replica.block;
+        self.forget_spare(entry);
         self.used += length;
+        if entry.is_unsalvaged() {
+            self.unsalvaged.insert(id);
+        }
+        let entry = Entry { is_replaced: false, ..entry };
         self.entries.insert(id, entry).inspect(|old| self.used -= old.replica.block.length)
     }
 
-    pub fn unlist(&mut self, id: BlockId) {
-        self.used -= self.entries.remove(&id).map_or(0, |old| old.replica.block.length);
+    pub fn unlist(&mut self, id: BlockId) -> Option<Entry> {
+        self.entries.remove(&id).inspect(|old| self.used -= old.replica.block.length)
+    }
+
+    pub fn add_spare(&mut self, entry: Entry) {
+        if !self.failed_volumes.contains(&entry.volume) {
+            self.spares.entry(entry.replica.block.id).or_default().push(entry);
+        }
+    }
+
+    pub fn forget_spare(&mut self, entry: Entry) {
+        let id = entry.replica.block.id;
+        let Some(spares) = self.spares.get_mut(&id) else { return };
+        spares.retain(|spare| !spare.is_same_file(&entry));
+        if spares.is_empty() {
+            self.spares.remove(&id);
+        }
+    }
+
+    /// Lists the block's best replica, unless the block is being changed.
+    fn promote_spare(&mut self, id: BlockId) {
+        let best = self.spares.get(&id).into_iter().flatten().copied().max_by_key(Entry::merit);
+        let Some(best) = best.filter(|_| !self.is_claimed(id)) else { return };
+        if self.entries.get(&id).is_none_or(|listed| listed.merit() < best.merit())
+            && let Some(worse) = self.list(best)
+        {
+            self.add_spare(worse);
+        }
+    }
+
+    /// The spares on `volume` that are needless.
+    pub fn outdated_on(&self, volume: usize) -> Vec<Entry> {
+        let is_outdated = |spare: &&Entry| {
+            self.get(spare.replica.block.id).is_some_and(|listed| spare.is_outdated_by(&listed))
+        };
+        let spares = self.spares.values().flatten();
+        spares.filter(|spare| spare.volume == volume).filter(is_outdated).copied().collect()
+    }
+
+    pub fn unsalvaged_on(&mut self, volume: usize) -> Vec<BlockId> {
+        self.unsalvaged.retain(|id| self.entries.get(id).is_some_and(Entry::is_unsalvaged));
+        self.unsalvaged.iter().copied().filter(|id| self.entries[id].volume == volume).collect()
+    }
+
+    /// Whether a block that is not listed is on no volume.
+    pub fn has_all_volumes(&self) -> bool {
+        self.incomplete_volumes.is_empty()
+    }
+
+    pub fn begin_adopting(&mut self, volume: usize) {
+        self.failed_volumes.remove(&volume);
+    }
+
+    pub fn end_adopting(&mut self, volume: usize) {
+        self.incomplete_volumes.remove(&volume);
+    }
+
+    /// Takes in replicas that were found on a volume.
+    pub fn adopt(&mut self, found: &[Entry]) {
+        for &entry in found {
+            let id = entry.replica.block.id;
+            if self.entries.contains_key(&id) || self.is_claimed(id) {
+                self.add_spare(entry);
+                self.promote_spare(id);
+            } else {
+                self.list(entry);
+            }
+        }
     }
 
     /// Returns the number of replicas that are lost with it.
     pub fn drop_volume(&mut self, volume: usize) -> usize {
-        let lost: Vec<_> = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| entry.volume == volume)
-            .map(|(&id, _)| id)
-            .collect();
+        self.failed_volumes.insert(volume);
+        self.incomplete_volumes.insert(volume);
+        self.spares.retain(|_, spares| {
+            spares.retain(|spare| spare.volume != volume);
+            !spares.is_empty()
+        });
+        let on_it = self.entries.iter().filter(|(_, entry)| entry.volume == volume);
+        let lost: Vec<_> = on_it.map(|(&id, _)| id).collect();
         for &id in &lost {
             self.unlist(id);
+            self.promote_spare(id);
             self.note(id, true);
         }
         lost.len()

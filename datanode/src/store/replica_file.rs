@@ -92,8 +92,9 @@ fn extents(offset: u64, length: usize) -> impl Iterator<Item = (Extent, Extent)>
     })
 }
 
-/// All methods block.
-pub(crate) struct ReplicaFile {
+/// All methods block. Clones share one descriptor.
+#[derive(Clone)]
+pub(super) struct ReplicaFile {
     pub(super) file: DiskFile,
 }
 
@@ -122,6 +123,26 @@ impl ReplicaFile {
                 0,
                 format_args!("its header is not that of {block}: {header:?}"),
             )),
+        }
+    }
+
+    /// One that was never synced may have lost even its header, and then starts again as empty.
+    pub(super) fn open_unfinished(
+        folder: &Folder,
+        name: &str,
+        block: BlockId,
+    ) -> Result<Self, DiskError> {
+        match Self::open(folder, name, block, Access::Update) {
+            Err(damage @ DiskError::Damaged { .. }) => {
+                let replica = Self { file: folder.open_file(name, Access::Update)? };
+                if replica.marks()?.synced.length > 0 {
+                    return Err(damage);
+                }
+                replica.file.set_length(0)?;
+                replica.file.write_at(0, &FORMAT.encode(&Header::of(block)))?;
+                Ok(replica)
+            }
+            opened => opened,
         }
     }
 

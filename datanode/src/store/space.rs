@@ -1,102 +1,142 @@
-//! The volumes' free space, and which of them takes a new replica. All methods block.
+//! The volumes' free space as last measured, and which of them takes a new replica.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use verbline_disk::Space;
-use verbline_protocol::{ErrorKind, FsResult, Usage};
+use verbline_protocol::{ErrorKind, FsError, FsResult, Usage};
 
 use super::Store;
 use super::replica_file::block_length;
 use super::volume::Volume;
 
+/// A volume with a call that has taken this share of the time to a hang is the last choice.
+const SLOW_SHARE: u32 = 10;
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Room {
+    measured: Option<Space>,
+    /// What open writes may yet take.
+    promised: u64,
+    /// What they have taken that the measure may lack.
+    pub written: u64,
+}
+
+impl Room {
+    /// `written` is as it was before the measuring.
+    pub fn on_measured(&mut self, space: Space, written: u64) {
+        self.measured = Some(space);
+        self.written -= written;
+    }
+}
+
 /// Space on one volume that is kept for a write.
 pub(super) struct Promise {
-    store: Arc<Store>,
-    pub volume: usize,
+    pub volume: Arc<Volume>,
     bytes: u64,
 }
 
 impl Promise {
-    pub fn new(store: &Arc<Store>, volume: usize, bytes: u64) -> Self {
-        store.volumes[volume].promised.fetch_add(bytes, Ordering::Relaxed);
-        Self { store: Arc::clone(store), volume, bytes }
+    pub fn new(volume: &Arc<Volume>, bytes: u64) -> Self {
+        volume.room.lock().promised += bytes;
+        Self { volume: Arc::clone(volume), bytes }
     }
 
     pub fn use_up(&mut self, bytes: u64) {
-        let bytes = bytes.min(self.bytes);
-        self.store.volumes[self.volume].promised.fetch_sub(bytes, Ordering::Relaxed);
-        self.bytes -= bytes;
+        let mut room = self.volume.room.lock();
+        room.written += bytes;
+        room.promised -= bytes.min(self.bytes);
+        self.bytes = self.bytes.saturating_sub(bytes);
     }
 }
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        self.use_up(self.bytes);
+        self.volume.room.lock().promised -= self.bytes;
     }
 }
 
+/// A volume that answers.
+struct Usable<'a> {
+    volume: &'a Arc<Volume>,
+    /// Less what is reserved.
+    space: Space,
+    /// What has been promised or written since.
+    taken: u64,
+}
+
+/// Volumes on one device share its space, and each has measured it at another time.
+fn room_of(own: &Usable<'_>, all: &[Usable<'_>]) -> u64 {
+    let sharing = || all.iter().filter(|other| other.space.device == own.space.device);
+    let available = sharing().map(|other| other.space.available).min().unwrap_or(0);
+    sharing().fold(available, |room, other| room.saturating_sub(other.taken))
+}
+
 impl Store {
-    /// Each healthy volume's space, less what is reserved.
-    fn spaces(&self) -> Vec<(usize, Space)> {
+    fn usable_volumes(&self) -> Vec<Usable<'_>> {
         let reserved = self.settings.reserved_space;
-        let measure = |(index, volume): (usize, &Volume)| {
-            let space = volume.folder.space().map_err(|error| self.failure(index, error)).ok()?;
-            Some((
-                index,
-                Space {
-                    capacity: space.capacity.saturating_sub(reserved),
-                    available: space.available.saturating_sub(reserved),
-                    ..space
-                },
-            ))
-        };
-        self.healthy().filter_map(measure).collect()
+        let answering = self.volumes.iter().filter(|volume| volume.answering_folder().is_ok());
+        let usable = answering.filter_map(|volume| {
+            let Room { measured, promised, written } = *volume.room.lock();
+            let space = measured.map(|space| Space {
+                capacity: space.capacity.saturating_sub(reserved),
+                available: space.available.saturating_sub(reserved),
+                ..space
+            })?;
+            Some(Usable { volume, space, taken: promised.saturating_add(written) })
+        });
+        usable.collect()
     }
 
-    /// Also checks that each volume is still there. The traffic is left at 0.
+    /// The traffic is left at 0.
     pub fn usage(&self) -> Usage {
-        (0..self.volumes.len()).for_each(|volume| self.probe(volume, false));
-        let (mut spaces, mut devices) = (self.spaces(), HashSet::new());
-        spaces.retain(|(_, space)| devices.insert(space.device));
-        let available = spaces.iter().map(|(_, space)| space.available);
+        let mut usable = self.usable_volumes();
+        let failed_volumes = (self.volumes.len() - usable.len()) as u64;
+        let mut devices = HashSet::new();
+        usable.retain(|usable| devices.insert(usable.space.device));
+        let available = usable.iter().map(|usable| usable.space.available);
         Usage {
-            capacity: spaces.iter().map(|(_, space)| space.capacity).fold(0, u64::saturating_add),
+            capacity: usable
+                .iter()
+                .map(|usable| usable.space.capacity)
+                .fold(0, u64::saturating_add),
             used: self.catalog.lock().used(),
             remaining: available.clone().fold(0, u64::saturating_add),
             largest_room: available.max().map_or(0, block_length),
-            failed_volumes: self.failures().len() as u64,
+            failed_volumes,
             ..Usage::default()
         }
     }
 
     /// Picks a volume that has room for a file of `size` bytes. The chance of each goes by its room.
-    pub(super) fn promise(self: &Arc<Self>, size: u64) -> FsResult<Promise> {
-        let spaces = self.spaces();
+    pub(super) fn promise(&self, size: u64) -> FsResult<Promise> {
         let _alone = self.choosing.lock();
-        let room = |space: &Space| {
-            let sharing = spaces.iter().filter(|(_, other)| other.device == space.device);
-            sharing.fold(space.available, |room, (index, _)| {
-                room.saturating_sub(self.volumes[*index].promised.load(Ordering::Relaxed))
-            })
+        let usable = self.usable_volumes();
+        // A replica beside an identity with no cluster could be taken for another cluster's.
+        let has_joined = |volume: &Volume| {
+            let stored = volume.folder().ok().and_then(|folder| folder.identity());
+            stored.is_some_and(|stored| stored.cluster == self.cluster())
         };
-        let roomy = spaces
-            .iter()
-            .map(|(index, space)| (*index, room(space)))
-            .filter(|(_, room)| *room >= size);
-        let draws = roomy.map(|(index, room)| (index, -(1.0 - fastrand::f64()).ln() / room as f64));
-        match (
-            draws.min_by(|left, right| left.1.total_cmp(&right.1)),
-            spaces.iter().map(|(_, space)| space.available).max().unwrap_or(0),
-        ) {
-            (Some((volume, _)), _) => Ok(Promise::new(self, volume, size)),
-            (None, most) if most >= size => Err(ErrorKind::RetryLater
-                .because("its free space is kept for the blocks that it is writing")),
-            (None, most) => Err(ErrorKind::NoSpace.because(format_args!(
-                "a block needs {size} bytes, and its emptiest volume has {most} beyond \
-                 dfs.datanode.du.reserved"
-            ))),
+        let draws = usable.iter().filter(|usable| has_joined(usable.volume)).filter_map(|own| {
+            let room = Some(room_of(own, &usable)).filter(|&room| room >= size)?;
+            let is_slow = own.volume.longest_wait() >= self.settings.hung_after / SLOW_SHARE;
+            Some((is_slow, -(1.0 - fastrand::f64()).ln() / room as f64, own.volume))
+        });
+        match draws.min_by(|left, right| left.0.cmp(&right.0).then(left.1.total_cmp(&right.1))) {
+            Some((_, _, volume)) => Ok(Promise::new(volume, size)),
+            None => Err(no_room(&usable, size)),
         }
+    }
+}
+
+fn no_room(usable: &[Usable<'_>], size: u64) -> FsError {
+    match usable.iter().map(|usable| usable.space.available).max() {
+        None => ErrorKind::DiskHung.because("none of its volumes answers"),
+        Some(most) if most >= size => ErrorKind::RetryLater
+            .because("its free space is kept for the blocks that it is writing"),
+        Some(most) => ErrorKind::NoSpace.because(format_args!(
+            "a block needs {size} bytes, and its emptiest volume has {most} beyond \
+             dfs.datanode.du.reserved"
+        )),
     }
 }

@@ -1,190 +1,160 @@
-//! One data folder. All methods block.
+//! One of a datanode's volumes: its queues, and its folder for as long as that works.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use verbline_conf::keys;
-use verbline_disk::{Access, Disk, DiskError, Folder};
-use verbline_protocol::checksum::Prefix;
-use verbline_protocol::{Block, BlockId, Replica, ReplicaState};
+use tokio::sync::Notify;
+use verbline_disk::{Disk, DiskError, During, Queue};
+use verbline_protocol::{ErrorKind, FsError, FsResult, Sickness, VolumeReport};
 
-use super::identity::{self, Identity};
-use super::name::{BLOCKS, ReplicaName, Suffix, folder_of};
-use super::replica_file::{ReplicaFile, block_length};
+use super::data_folder::DataFolder;
+use super::errors::{disk_failure, is_fault_of_disk};
+use super::identity::Identity;
+use super::removal::Removal;
+use super::space::Room;
+
+const READ_THREADS: usize = 32;
+const WRITE_THREADS: usize = 64;
 
 pub(super) struct Volume {
-    pub folder: Folder,
-    /// Whether it had no folder of replicas when it was opened.
-    pub was_blank: bool,
-    /// Why it is no longer used.
-    pub failure: OnceLock<String>,
-    /// Space that open writes may yet take.
-    pub promised: AtomicU64,
-    /// As stored. Locked while the file is replaced, so writers that wait often find their work done.
-    identity: Mutex<Option<Identity>>,
-    durable_folders: Mutex<BTreeSet<String>>,
+    pub index: usize,
+    pub path: PathBuf,
+    /// Apart from the writes, so that no read waits for a sync.
+    pub reads: Queue,
+    pub writes: Queue,
+    /// One job at a time, for the identity's file and for checks.
+    pub upkeep: Queue,
+    pub room: Mutex<Room>,
+    pub removals: Mutex<VecDeque<Removal>>,
+    pub removal_added: Notify,
+    /// Asks for a check before its time.
+    pub check_wanted: Notify,
+    is_doubted: AtomicBool,
+    hung_after: Duration,
+    state: Mutex<State>,
+}
+
+enum State {
+    Open(Arc<DataFolder>),
+    Closed {
+        why: Sickness,
+        /// It is not opened again before every job is done with this.
+        earlier: Weak<DataFolder>,
+    },
 }
 
 impl Volume {
-    pub fn open(disk: &Disk, path: &Path) -> Result<Self, DiskError> {
-        let is_own = |name: &str| name.starts_with(identity::FILE_NAME) || name == BLOCKS;
-        let folder = disk.open_folder(
-            path,
-            "datanode",
-            keys::DATA_FOLDERS.name(),
-            &[identity::FORMAT],
-            is_own,
-        )?;
-        let identity = Identity::load(&folder)?;
-        let was_blank = folder.names_in("")?.iter().all(|name| name != BLOCKS);
-        if identity.is_none() && !was_blank {
-            return Err(DiskError::damaged(
-                &folder.path().join(identity::FILE_NAME),
-                0,
-                "it is missing, so the replicas beside it are of an unknown cluster",
-            ));
-        }
+    /// It starts closed.
+    pub fn new(
+        disk: &Disk,
+        index: usize,
+        path: &Path,
+        hung_after: Duration,
+    ) -> Result<Self, DiskError> {
+        let path = std::path::absolute(path).during("find", path)?;
+        let queue = |threads| disk.queue(&path, threads, Some(hung_after));
         Ok(Self {
-            folder,
-            was_blank,
-            failure: OnceLock::new(),
-            promised: 0.into(),
-            identity: Mutex::new(identity),
-            durable_folders: Mutex::default(),
+            index,
+            reads: queue(READ_THREADS)?,
+            writes: queue(WRITE_THREADS)?,
+            upkeep: queue(1)?,
+            path,
+            room: Mutex::default(),
+            removals: Mutex::default(),
+            removal_added: Notify::new(),
+            check_wanted: Notify::new(),
+            is_doubted: false.into(),
+            hung_after,
+            state: Mutex::new(State::Closed { why: Sickness::Hung, earlier: Weak::new() }),
         })
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.failure.get().is_some()
+    pub fn queues(&self) -> [&Queue; 3] {
+        [&self.reads, &self.writes, &self.upkeep]
     }
 
-    pub fn identity(&self) -> Option<Identity> {
-        *self.identity.lock()
-    }
-
-    /// Durably adds `news` to the identity.
-    pub fn learn(&self, news: Identity) -> Result<(), DiskError> {
-        let mut stored = self.identity.lock();
-        let merged = stored.and_then(|stored| stored.merged(news)).unwrap_or(news);
-        if Some(merged) != *stored {
-            // An empty folder in the volume's place must not get its identity.
-            if stored.is_some() {
-                self.check_present()?;
-            }
-            merged.store(&self.folder)?;
-            *stored = Some(merged);
+    pub fn folder(&self) -> FsResult<Arc<DataFolder>> {
+        match &*self.state.lock() {
+            State::Open(folder) => Ok(Arc::clone(folder)),
+            State::Closed { why, .. } => Err(self.refusal(why.clone())),
         }
-        Ok(())
     }
 
-    /// Fails if the folder has been deleted, moved or emptied since it was opened.
-    pub fn check_present(&self) -> Result<(), DiskError> {
-        self.folder.length(identity::FILE_NAME).map(drop)
+    /// As [`Self::folder`], for work that had better not begin while any call hangs.
+    pub fn answering_folder(&self) -> FsResult<Arc<DataFolder>> {
+        let folder = self.folder()?;
+        if self.is_hung() { Err(self.refusal(Sickness::Hung)) } else { Ok(folder) }
     }
 
-    /// Checks that the volume is still there, and with `writes`, that it still takes data.
-    pub fn probe(&self, writes: bool) -> Result<(), DiskError> {
-        self.check_present()?;
-        let stored = self.identity.lock();
-        let found = Identity::load(&self.folder)?
-            .filter(|found| Some(found.id) == stored.map(|stored| stored.id));
-        let found = found.ok_or_else(|| {
-            DiskError::damaged(&self.folder.path().join(identity::FILE_NAME), 0, "it is gone")
-        })?;
-        if writes { stored.unwrap_or(found).store(&self.folder) } else { Ok(()) }
+    fn refusal(&self, why: Sickness) -> FsError {
+        let kind = if why == Sickness::Hung { ErrorKind::DiskHung } else { ErrorKind::Unavailable };
+        kind.because(VolumeReport { path: self.path.clone(), sickness: Some(why) })
     }
 
-    pub fn create(&self, name: ReplicaName) -> Result<ReplicaFile, DiskError> {
-        self.check_present()?;
-        {
-            let (mut durable, folder) = (self.durable_folders.lock(), folder_of(name.id));
-            if !durable.contains(&folder) {
-                self.folder.create_inside(&folder)?;
-                // It may exist from a try that failed to sync it.
-                self.folder.sync(BLOCKS)?;
-                durable.insert(folder);
-            }
-        }
-        ReplicaFile::create(&self.folder, &name.to_string(), name.id)
+    pub fn longest_wait(&self) -> Duration {
+        self.queues().map(Queue::longest_wait).into_iter().max().unwrap_or_default()
     }
 
-    pub fn open_replica(
-        &self,
-        name: ReplicaName,
-        access: Access,
-    ) -> Result<ReplicaFile, DiskError> {
-        ReplicaFile::open(&self.folder, &name.to_string(), name.id, access)
+    pub fn is_hung(&self) -> bool {
+        self.longest_wait() >= self.hung_after
     }
 
-    pub fn sync_name(&self, id: BlockId) -> Result<(), DiskError> {
-        self.folder.sync(&folder_of(id))
-    }
-
-    pub fn remove(&self, name: ReplicaName) -> Result<(), DiskError> {
-        self.folder.remove(&name.to_string())
-    }
-
-    pub fn has_replicas(&self) -> Result<bool, DiskError> {
-        let mut listings = (0..256).map(|low| self.folder.names_in(&folder_of(BlockId(low))));
-        let first = listings.find(|names| {
-            names.as_ref().map_or_else(|error| !error.is_not_found(), |names| !names.is_empty())
-        });
-        first.transpose().map(|names| names.is_some())
-    }
-
-    /// Lists the replicas, after mending those that a crash left unfinished.
-    pub fn scan(&self) -> Result<Vec<(Replica, Suffix)>, DiskError> {
-        self.folder.create_inside(BLOCKS)?;
-        self.folder.sync(BLOCKS)?;
-        let (present, mut found) = (self.folder.names_in(BLOCKS)?, Vec::new());
-        for folder in (0..256)
-            .map(|low| folder_of(BlockId(low)))
-            .filter(|folder| present.iter().any(|name| *folder == format!("{BLOCKS}/{name}")))
-        {
-            // A process that was killed may have left names that are visible but not durable.
-            self.folder.sync(&folder)?;
-            for path in self.folder.names_in(&folder)?.iter().map(|name| format!("{folder}/{name}"))
-            {
-                match ReplicaName::parse(&path) {
-                    Some(name) => {
-                        found.extend(self.examine(name)?.map(|replica| (replica, name.suffix)))
-                    }
-                    None => tracing::warn!(
-                        "{} is not a replica, and is left alone",
-                        self.folder.path().join(path).display()
-                    ),
-                }
-            }
-            self.durable_folders.lock().insert(folder);
-        }
-        Ok(found)
-    }
-
-    fn examine(&self, name: ReplicaName) -> Result<Option<Replica>, DiskError> {
-        let stored = || self.folder.length(&name.to_string()).map(block_length);
-        let (length, state) = match name.suffix {
-            Suffix::Copy => return self.remove(name).map(|()| None),
-            Suffix::Finalized => (stored()?, ReplicaState::Finalized),
-            Suffix::Corrupt => (stored()?, ReplicaState::Corrupt),
-            Suffix::Writing => match self
-                .open_replica(name, Access::Update)
-                .and_then(|file| file.salvage(Prefix::default()))
-            {
-                Ok(end) => (end.length, ReplicaState::RecoveredAtStart),
-                // Not even its header reached the disk.
-                Err(DiskError::Damaged { .. }) => (0, ReplicaState::RecoveredAtStart),
-                Err(error @ DiskError::TooNew { .. }) => return Err(error),
-                Err(error) => {
-                    tracing::error!(
-                        "an unfinished replica cannot be recovered before the next start: {error}"
-                    );
-                    (stored()?, ReplicaState::Corrupt)
-                }
-            },
+    pub fn report(&self) -> VolumeReport {
+        let why_closed = match &*self.state.lock() {
+            State::Open(_) => None,
+            State::Closed { why, .. } => Some(why.clone()),
         };
-        Ok(Some(Replica { block: Block { id: name.id, stamp: name.stamp, length }, state }))
+        let sickness = why_closed.or_else(|| self.is_hung().then_some(Sickness::Hung));
+        VolumeReport { path: self.path.clone(), sickness }
+    }
+
+    pub fn open(&self, folder: Arc<DataFolder>) {
+        *self.state.lock() = State::Open(folder);
+    }
+
+    /// Returns whether it was open.
+    pub fn close(&self, why: Sickness) -> bool {
+        let mut state = self.state.lock();
+        let (earlier, was_open) = match &*state {
+            State::Open(folder) => (Arc::downgrade(folder), true),
+            State::Closed { earlier, .. } => (earlier.clone(), false),
+        };
+        *state = State::Closed { why, earlier };
+        was_open
+    }
+
+    pub fn may_be_opened(&self) -> bool {
+        let is_unused = match &*self.state.lock() {
+            State::Open(_) => false,
+            State::Closed { earlier, .. } => earlier.strong_count() == 0,
+        };
+        is_unused && !self.is_hung()
+    }
+
+    /// Converts an error, and has the volume checked if the whole of it may have failed.
+    pub fn failure(&self, error: DiskError) -> FsError {
+        if matches!(error, DiskError::Io { .. }) && is_fault_of_disk(&error) {
+            self.is_doubted.store(true, Ordering::Relaxed);
+            self.check_wanted.notify_one();
+        }
+        disk_failure(error)
+    }
+
+    /// Whether a call has failed since this was last asked.
+    pub fn take_doubt(&self) -> bool {
+        self.is_doubted.swap(false, Ordering::Relaxed)
+    }
+
+    /// Makes sure that the folder has durably stored all of `news`.
+    pub async fn learn(&self, folder: &Arc<DataFolder>, news: Identity) -> Result<(), DiskError> {
+        if folder.knows(news) {
+            return Ok(());
+        }
+        let folder = Arc::clone(folder);
+        self.upkeep.run(move || folder.learn(news)).await?
     }
 }

@@ -1,35 +1,35 @@
-//! A replica that is being written, and the order of syncs and renames that keeps it whole through
-//! a power cut. All methods block, and so does dropping one.
+//! Changes replicas, each in the queue of its volume.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use verbline_disk::{Access, DiskError};
-use verbline_protocol::checksum::{CHUNK, Prefix, WIDTH};
+use verbline_disk::{Access, Queue};
+use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, BlockId, ErrorKind, FsError, FsResult, OpenWrite, Position, Replica, ReplicaState,
-    Stamp, WriteKind,
+    Block, BlockId, ErrorKind, FsError, FsResult, OpenWrite, Packet, Position, Replica,
+    ReplicaState, Stamp, WriteKind,
 };
 
+use super::Store;
 use super::catalog::Entry;
+use super::data_folder::DataFolder;
+use super::errors::{disk_failure, no_replica, unreadable};
 use super::identity::Identity;
 use super::name::Suffix;
-use super::replica_file::{ReplicaFile, file_size};
+use super::open_replica::{OpenReplica, Place, Purpose};
+use super::removal::set_aside;
+use super::replica_file::file_size;
 use super::space::Promise;
 use super::volume::Volume;
-use super::{Claim, Store, unreadable};
 
-pub(crate) struct OpenReplica {
-    file: ReplicaFile,
-    /// Its length is that of `stored` only once this is dropped.
-    entry: Entry,
-    stored: Prefix,
-    /// `None` until its bytes and name have been synced once.
-    synced: Option<Prefix>,
-    position: Position,
-    is_kept: bool,
-    promise: Promise,
-    claim: Claim,
+const TAKEN: &str = "only the end of a writer takes its replica";
+
+/// A replica that is open for writing. A method that fails has closed it, unless the disk hangs.
+pub(crate) struct Writer {
+    replica: Option<OpenReplica>,
+    queue: Queue,
+    /// What the volume must have stored before the replica counts as durable.
+    grant: Identity,
 }
 
 fn already_has(id: BlockId) -> FsError {
@@ -40,68 +40,68 @@ fn stamped_within(stamps: Range<Stamp>) -> impl Fn(Replica) -> bool {
     move |replica| stamps.contains(&replica.block.stamp)
 }
 
+/// Stores the grant's position. A full disk must not keep a file from being closed; the volume's
+/// next check tries again.
+async fn store_grant(volume: &Volume, folder: &Arc<DataFolder>, grant: Identity) -> FsResult<()> {
+    match volume.learn(folder, grant).await {
+        Err(error) if !error.is_out_of_space() => Err(volume.failure(error)),
+        _ => Ok(()),
+    }
+}
+
 impl Store {
-    pub fn open_for_writing(self: &Arc<Self>, write: &OpenWrite) -> FsResult<OpenReplica> {
+    pub async fn open_for_writing(&self, write: &OpenWrite) -> FsResult<Writer> {
         let block = Block { id: write.block, stamp: write.stamp, length: write.block_size };
-        let suffix = match write.kind {
-            WriteKind::New => Suffix::Writing,
-            WriteKind::Copy => Suffix::Copy,
+        match write.kind {
+            WriteKind::New => self.create(block, Suffix::Writing, write.position).await,
+            WriteKind::Copy => self.create(block, Suffix::Copy, write.position).await,
             WriteKind::Resume { committed, length } => {
                 let required = Block { length, ..block };
                 let is_due = stamped_within(committed..block.stamp);
-                let (replica, _) =
-                    self.reopen(required, is_due, write.block_size, write.position)?;
-                return Ok(replica);
+                let purpose = Purpose::Extend { block_size: write.block_size };
+                let reopening = self.reopen(required, is_due, purpose, write.position);
+                Ok(reopening.await?.0)
             }
-        };
-        let (claim, old) = self.claim(block.id)?;
+        }
+    }
+
+    /// `block` has the most bytes that the replica may get.
+    async fn create(&self, block: Block, suffix: Suffix, position: Position) -> FsResult<Writer> {
+        let (claim, old) = self.catalog.claim(block.id)?;
         let is_better = |old: Replica| {
-            old.block.stamp > block.stamp
+            old.block.stamp > block.stamp && old.contains(block)
                 || old == Replica { block, state: ReplicaState::Finalized }
         };
         if old.is_some_and(|old| suffix != Suffix::Copy || is_better(old.replica)) {
             return Err(already_has(block.id));
         }
-        let promise = self.promise(file_size(write.block_size))?;
-        let entry = Entry {
-            replica: Replica { block: Block { length: 0, ..block }, state: ReplicaState::Writing },
-            volume: promise.volume,
-            suffix,
+        let promise = self.promise(file_size(block.length))?;
+        let empty = Replica { block: Block { length: 0, ..block }, state: ReplicaState::Writing };
+        let entry = Entry::new(empty, promise.volume.index, suffix);
+        let place = Place { folder: promise.volume.folder()?, promise, claim };
+        let queue = self.volumes[entry.volume].writes.clone();
+        let grant = self.learn(position);
+        let sync_on_close = self.settings.sync_on_close;
+        let create = move || {
+            OpenReplica::create(place, entry, sync_on_close).map(|new| Writer::new(new, grant))
         };
-        let file = self.volumes[entry.volume]
-            .create(entry.name())
-            .map_err(|error| self.failure(entry.volume, error))?;
-        if suffix == Suffix::Writing {
-            self.show(block.id, Prefix::default());
-            self.list(entry);
-        }
-        Ok(OpenReplica {
-            file,
-            entry,
-            stored: Prefix::default(),
-            synced: None,
-            position: write.position,
-            is_kept: true,
-            promise,
-            claim,
-        })
-    }
-
-    fn show(&self, id: BlockId, visible: Prefix) {
-        let _name = self.name_lock(id).write();
-        self.catalog.lock().visible.insert(id, visible);
+        queue.run(create).await.map_err(disk_failure)?
     }
 
     /// Durably gives the stamp of `block` to a replica that `is_due` and has at least its length,
     /// and also returns that much of it.
-    fn reopen(
-        self: &Arc<Self>,
+    async fn reopen(
+        &self,
         block: Block,
         is_due: impl Fn(Replica) -> bool,
-        block_size: u64,
+        purpose: Purpose,
         position: Position,
-    ) -> FsResult<(OpenReplica, Prefix)> {
-        let (claim, entry) = self.claim(block.id)?;
+    ) -> FsResult<(Writer, Prefix)> {
+        // Before the claim, which a hung call may hold: that is not for the caller to wait out.
+        if let Some(index) = self.volume_of(block.id) {
+            self.volumes[index].answering_folder()?;
+        }
+        let (claim, entry) = self.catalog.claim(block.id)?;
         let fits = |Entry { replica, .. }: &Entry| {
             is_due(*replica)
                 && replica.block.length >= block.length
@@ -113,245 +113,137 @@ impl Store {
                 block.id, block.length
             ))
         })?;
-        let length = entry.replica.block.length;
-        let opened = self.volumes[entry.volume].open_replica(entry.name(), Access::Update);
-        let opened = opened.and_then(|file| {
-            Ok((file.prefix(block.length, length)?, file.prefix(length, length)?, file))
-        });
-        let (required, stored, file) = opened.map_err(unreadable).inspect_err(|error| {
-            if error.kind() == ErrorKind::Corrupt {
-                self.set_aside(entry)
-            }
-        })?;
-        self.show(block.id, stored);
-        let promise = Promise::new(self, entry.volume, block_size.saturating_sub(length));
-        let mut replica = OpenReplica {
-            file,
-            entry,
-            stored,
-            synced: Some(stored),
-            position,
-            is_kept: true,
-            promise,
-            claim,
+        let volume = &self.volumes[entry.volume];
+        let folder = volume.folder()?;
+        let grant = self.learn(position);
+        store_grant(volume, &folder, grant).await?;
+        let growth = match purpose {
+            Purpose::Extend { block_size } => block_size.saturating_sub(entry.replica.block.length),
+            Purpose::Finalize => 0,
         };
-        replica.or_salvage(|replica| {
-            replica.witness()?;
-            replica.file.file.sync()?;
-            replica.file.set_marks(stored, stored)?;
-            replica.file.file.sync()?;
-            replica.rename(block.stamp, Suffix::Writing, ReplicaState::Writing)?;
-            replica.volume().sync_name(block.id)
-        })?;
-        Ok((replica, required))
+        let promise = Promise::new(volume, growth);
+        let place = Place { folder, promise, claim };
+        let reopen = move || {
+            let (replica, required) = OpenReplica::reopen(place, entry, block, purpose)?;
+            Ok((Writer::new(replica, grant), required))
+        };
+        volume.writes.run(reopen).await.map_err(disk_failure)?
     }
 
     /// Durably finalises a replica with the stamp and length of `block`, for a lease's recovery.
-    pub fn finish(
-        self: &Arc<Self>,
-        block: Block,
-        committed: Stamp,
-        position: Position,
-    ) -> FsResult<()> {
-        self.finalize_as(block, stamped_within(committed..block.stamp), position)
+    pub async fn finish(&self, block: Block, committed: Stamp, position: Position) -> FsResult<()> {
+        self.finalize_as(block, stamped_within(committed..block.stamp), position).await
     }
 
     /// Durably makes a replica exactly the `block` that it contains, unless it has changed since it
     /// was `reported`. It contains the block at every step.
-    pub fn cut(
-        self: &Arc<Self>,
-        reported: Replica,
-        block: Block,
-        position: Position,
-    ) -> FsResult<()> {
+    pub async fn cut(&self, reported: Replica, block: Block, position: Position) -> FsResult<()> {
         if !reported.contains(block) || self.replica(block.id, block.stamp) != Some(reported) {
             return Ok(());
         }
-        self.finalize_as(block, |replica| replica == reported, position)
+        self.finalize_as(block, |replica| replica == reported, position).await
     }
 
-    fn finalize_as(
-        self: &Arc<Self>,
+    async fn finalize_as(
+        &self,
         block: Block,
         is_due: impl Fn(Replica) -> bool,
         position: Position,
     ) -> FsResult<()> {
-        let (mut replica, end) = self.reopen(block, is_due, 0, position)?;
-        if end != replica.stored {
-            self.show(block.id, end);
-            replica.or_salvage(|replica| {
-                replica.file.set_marks(end, end)?;
-                replica.file.file.sync()?;
-                replica.stored = end;
-                replica.file.cut(end)
-            })?;
-        }
-        replica.finalize()
+        let (writer, end) = self.reopen(block, is_due, Purpose::Finalize, position).await?;
+        writer.end_with(move |replica| replica.finalize_at(end)).await
+    }
+
+    /// Makes a finalised replica durable. One whose sync fails is condemned.
+    pub async fn sync(&self, id: BlockId, stamp: Stamp) -> FsResult<()> {
+        let (claim, entry) = self.catalog.claim(id)?;
+        let is_asked = |entry: &Entry| {
+            entry.replica.block.stamp == stamp && entry.replica.state == ReplicaState::Finalized
+        };
+        let entry = entry.filter(is_asked).ok_or_else(|| no_replica(id, stamp))?;
+        let volume = Arc::clone(&self.volumes[entry.volume]);
+        let folder = volume.folder()?;
+        let queue = volume.writes.clone();
+        let sync = move || {
+            let replica = folder.open_replica(entry.name(), Access::Update).map_err(unreadable)?;
+            let synced = replica.file.sync().and_then(|()| folder.sync_name(id));
+            synced.and_then(|()| folder.check_present()).map_err(|error| {
+                if !error.is_out_of_resources() {
+                    set_aside(&claim, entry, &volume, &folder);
+                }
+                volume.failure(error)
+            })
+        };
+        queue.run(sync).await.map_err(disk_failure)?
     }
 }
 
-impl OpenReplica {
+impl Writer {
+    fn new(replica: OpenReplica, grant: Identity) -> Self {
+        Self { queue: replica.place.promise.volume.writes.clone(), replica: Some(replica), grant }
+    }
+
+    fn replica(&self) -> &OpenReplica {
+        self.replica.as_ref().expect(TAKEN)
+    }
+
     pub fn stored(&self) -> Prefix {
-        self.stored
+        self.replica().stored()
     }
 
-    fn volume(&self) -> &Volume {
-        &self.claim.store.volumes[self.entry.volume]
-    }
-
-    /// A full disk must not keep a file from being closed; the next heartbeat tries again.
-    fn witness(&self) -> Result<(), DiskError> {
-        self.volume()
-            .learn(Identity { position: self.position, ..Identity::of(self.claim.store.id) })
-            .or_else(|error| if error.is_out_of_space() { Ok(()) } else { Err(error) })
-    }
-
-    /// Renames the file and lists it. Returns the entry that it had, or that it replaces.
-    fn rename(
-        &mut self,
-        stamp: Stamp,
-        suffix: Suffix,
-        state: ReplicaState,
-    ) -> Result<Option<Entry>, DiskError> {
-        let (store, block) =
-            (&self.claim.store, Block { id: self.claim.id, stamp, length: self.stored.length });
-        let entry = Entry { replica: Replica { block, state }, suffix, ..self.entry };
-        let _name = store.name_lock(block.id).write();
-        store.volumes[entry.volume]
-            .folder
-            .rename_open(&mut self.file.file, &entry.name().to_string())?;
-        if self.entry.suffix == Suffix::Copy {
-            store.catalog.lock().visible.insert(block.id, self.stored);
-        }
-        self.entry = entry;
-        Ok(store.list(entry))
-    }
-
-    /// After a failure, nothing in the cache can be trusted: the replica becomes what the disk has.
-    fn or_salvage(
-        &mut self,
-        work: impl FnOnce(&mut Self) -> Result<(), DiskError>,
-    ) -> FsResult<()> {
-        if let Some(cause) = self.volume().failure.get() {
-            return Err(
-                ErrorKind::Unavailable.because(format_args!("its volume has failed: {cause}"))
-            );
-        }
-        let outcome = work(self).and_then(|()| self.file.file.check_named());
-        let Err(error) = outcome else { return Ok(()) };
-        // A finalised replica that was to be reopened has not been changed yet.
-        if self.entry.suffix != Suffix::Copy && self.entry.replica.state != ReplicaState::Finalized
-        {
-            self.entry.replica.state = match self.file.salvage(self.stored) {
-                Ok(end) => {
-                    self.stored = end;
-                    ReplicaState::RecoveredAtStart
-                }
-                Err(_) => ReplicaState::Corrupt,
-            };
-        }
-        Err(self.claim.store.failure(self.entry.volume, error))
-    }
-
-    /// Adds what is new of `data`, which follows `after` and has been verified. There is no gap.
-    pub fn append(&mut self, after: Prefix, data: &[u8], checksums: &[u8]) -> FsResult<()> {
-        let known = self
-            .stored
-            .length
-            .checked_sub(after.length)
-            .and_then(|known| usize::try_from(known).ok());
-        let (old, new) = match known.map(|known| data.split_at_checked(known)) {
-            Some(None) => return Ok(()),
-            Some(Some((old, new))) if after.followed_by(old) == self.stored => (old, new),
-            _ => {
-                return Err(ErrorKind::Corrupt.because(format_args!(
-                    "a packet does not follow on from the {} bytes that it has of {}",
-                    self.stored.length, self.claim.id
-                )));
-            }
-        };
-        let checksums = if new.is_empty() {
-            &[]
-        } else {
-            &checksums[(after.tail_length() + old.len()) / CHUNK * WIDTH..]
-        };
-        let start = self.stored.length;
-        self.or_salvage(|replica| replica.file.write(start, new, checksums))?;
-        self.stored = self.stored.extended(new.len(), checksums);
-        if self.must_sync_at_end() {
-            self.file.start_writing_back(start..self.stored.length);
-        }
-        self.promise.use_up(new.len() as u64);
-        Ok(())
-    }
-
-    /// Makes its bytes and name durable.
-    pub fn sync(&mut self) -> FsResult<()> {
-        self.or_salvage(|replica| {
-            replica.witness()?;
-            replica.file.set_marks(replica.synced.unwrap_or_default(), replica.stored)?;
-            replica.file.file.sync()?;
-            if replica.synced.replace(replica.stored).is_none() {
-                replica.volume().sync_name(replica.claim.id)?;
-                // From here on, the namenode counts on this replica.
-                replica.claim.have_reported();
-            }
-            replica.file.set_marks(replica.stored, replica.stored)
-        })
-    }
-
-    /// A copy lets the namenode delete another replica, and a name without `.writing` is not
-    /// salvaged, so only a replica of which nothing was promised may go unsynced.
     pub fn must_sync_at_end(&self) -> bool {
-        self.claim.store.settings.sync_on_close
-            || self.synced.is_some()
-            || self.entry.suffix == Suffix::Copy
+        self.replica().must_sync_at_end()
     }
 
-    pub fn finalize(mut self) -> FsResult<()> {
-        let (must_sync, is_copy) = (self.must_sync_at_end(), self.entry.suffix == Suffix::Copy);
-        self.or_salvage(|replica| {
-            if must_sync {
-                replica.witness()?;
-                replica.file.file.sync()?;
+    /// Stores a packet that has been verified, and that leaves no gap. Returns the writer unless
+    /// the packet was its last.
+    pub async fn write(self, packet: Packet) -> FsResult<Option<Self>> {
+        if packet.sync || packet.last && self.must_sync_at_end() {
+            let Place { folder, promise, .. } = &self.replica().place;
+            if let Err(error) = store_grant(&promise.volume, folder, self.grant).await {
+                return self.close().await.and(Err(error));
             }
-            let old = replica.rename(
-                replica.entry.replica.block.stamp,
-                Suffix::Finalized,
-                ReplicaState::Writing,
-            )?;
-            if must_sync {
-                replica.volume().sync_name(replica.claim.id)?;
-            }
-            let is_elsewhere = |old: &Entry| {
-                is_copy && (old.volume, old.name()) != (replica.entry.volume, replica.entry.name())
-            };
-            if let Some(old) = old.filter(is_elsewhere)
-                && let Err(error) = replica.claim.store.volumes[old.volume].remove(old.name())
-            {
-                tracing::warn!("{error}; the next start will try again");
-            }
-            replica.entry.replica.state = ReplicaState::Finalized;
-            Ok(())
-        })
+        }
+        let grant = self.grant;
+        let write = move |replica: OpenReplica| {
+            Ok(replica.write(&packet)?.map(|rest| Self::new(rest, grant)))
+        };
+        self.end_with(write).await
+    }
+
+    /// Keeps what it has.
+    pub async fn close(self) -> FsResult<()> {
+        self.end_with(|_| Ok(())).await
     }
 
     /// Gives up on a write that has had no packet, leaving no new replica behind.
-    pub fn withdraw(mut self) {
-        if self.entry.suffix == Suffix::Writing && self.synced.is_none() {
-            self.claim.store.catalog.lock().unlist(self.claim.id);
-            self.is_kept = false;
-        }
+    pub async fn withdraw(self) -> FsResult<()> {
+        self.end_with(|replica| {
+            replica.withdraw();
+            Ok(())
+        })
+        .await
+    }
+
+    /// Hands the replica to `work`, in the volume's queue.
+    async fn end_with<T: Send + 'static>(
+        mut self,
+        work: impl FnOnce(OpenReplica) -> FsResult<T> + Send + 'static,
+    ) -> FsResult<T> {
+        let queue = self.queue.clone();
+        let job = move || work(self.take_replica());
+        queue.run(job).await.map_err(disk_failure)?
+    }
+
+    fn take_replica(&mut self) -> OpenReplica {
+        self.replica.take().expect(TAKEN)
     }
 }
 
-impl Drop for OpenReplica {
+impl Drop for Writer {
     fn drop(&mut self) {
-        if self.is_kept && self.entry.suffix != Suffix::Copy {
-            self.entry.replica.block.length = self.stored.length;
-            self.claim.store.list(self.entry);
-        } else if let Err(error) = self.volume().remove(self.entry.name()) {
-            tracing::warn!("{error}");
+        if let Some(replica) = self.replica.take() {
+            self.queue.spawn(move || drop(replica));
         }
     }
 }

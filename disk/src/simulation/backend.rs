@@ -2,20 +2,32 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::MutexGuard;
+use rustix::io::Errno;
 
 use super::content::{File, Folder, Node};
-use super::{SimulatedDisk, State};
-use crate::backend::{Access, Backend, Handle, Lock, Space};
+use super::{CallKind, Fault, SimulatedDisk, State, Trouble};
+use crate::backend::{Access, Backend, FolderHandle, Handle, Lock, Space, Threads, Work};
+
+const CAPACITY: u64 = 1 << 40;
 
 struct OpenFile {
     disk: SimulatedDisk,
+    path: PathBuf,
+    index: usize,
+}
+
+struct OpenFolder {
+    disk: SimulatedDisk,
+    path: PathBuf,
     index: usize,
 }
 
 impl State {
     fn find(&self, path: &Path) -> io::Result<Node> {
-        self.check_alive()?;
         let mut names = path.components().filter(|name| matches!(name, Component::Normal(_)));
         let found = names.try_fold(Node::Folder(0), |node, name| match node {
             Node::Folder(index) => {
@@ -27,19 +39,74 @@ impl State {
     }
 
     fn file(&self, path: &Path) -> io::Result<usize> {
-        if let Node::File(index) = self.find(path)? {
-            Ok(index)
-        } else {
-            Err(ErrorKind::IsADirectory.into())
+        match self.find(path)? {
+            Node::File(index) => Ok(index),
+            Node::Folder(_) => Err(ErrorKind::IsADirectory.into()),
         }
     }
 
-    fn folder(&self, path: &Path) -> io::Result<usize> {
-        if let Node::Folder(index) = self.find(path)? {
-            Ok(index)
-        } else {
-            Err(ErrorKind::NotADirectory.into())
+    pub(super) fn folder(&self, path: &Path) -> io::Result<usize> {
+        match self.find(path)? {
+            Node::Folder(index) => Ok(index),
+            Node::File(_) => Err(ErrorKind::NotADirectory.into()),
         }
+    }
+}
+
+/// One call, whose time has come.
+struct Call<'disk> {
+    state: MutexGuard<'disk, State>,
+    is_to_fail: bool,
+    is_full: bool,
+}
+
+fn crashed() -> io::Error {
+    io::Error::other("the process has crashed")
+}
+
+impl SimulatedDisk {
+    fn call(&self, path: &Path, kind: CallKind) -> io::Result<Call<'_>> {
+        if let Some(scheduler) = &self.scheduler {
+            scheduler.before_call(path, kind);
+        }
+        let mut state = self.state.lock();
+        if state.has_crashed {
+            return Err(crashed());
+        }
+        let trouble = state.trouble_of(path);
+        let is_to_fail =
+            matches!(trouble, Some(Trouble::Failing(chance)) if state.random.f64() < chance);
+        Ok(Call { state, is_to_fail, is_full: trouble == Some(Trouble::Full) })
+    }
+
+    /// A call that is not a step.
+    fn look(&self, path: &Path) -> io::Result<Call<'_>> {
+        let call = self.call(path, CallKind::Cached)?;
+        if call.is_to_fail { Err(Errno::IO.into()) } else { Ok(call) }
+    }
+}
+
+impl Call<'_> {
+    /// Counts a step. If it is to fail, `harm` runs in its place.
+    fn step(&mut self, harm: impl FnOnce(&mut State)) -> io::Result<()> {
+        let state = &mut *self.state;
+        let fault = state.fault.filter(|&(step, _)| step == state.steps).map(|(_, fault)| fault);
+        state.steps += 1;
+        if fault == Some(Fault::Crash) {
+            state.has_crashed = true;
+            return Err(crashed());
+        }
+        if self.is_to_fail || fault == Some(Fault::Failure) {
+            harm(state);
+            return Err(Errno::IO.into());
+        }
+        Ok(())
+    }
+
+    fn check_room(&self, file: usize, end: usize) -> io::Result<()> {
+        let file = &self.state.files[file];
+        let grows = end > file.cached.len().max(file.reserved);
+        if self.is_full && grows { Err(Errno::NOSPC.into()) } else { Ok(()) }
     }
 
     /// Sets or removes entries of one folder, as one step.
@@ -49,60 +116,76 @@ impl State {
             entries.iter().all(|(path, _)| path.parent() == parent),
             "a rename leaves its folder"
         );
-        let folder = self.folder(parent.ok_or(ErrorKind::InvalidInput)?)?;
+        let folder = self.state.folder(parent.ok_or(ErrorKind::InvalidInput)?)?;
         let name =
             |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         self.step(|_| ())?;
-        self.folders[folder]
+        self.state.folders[folder]
             .change(entries.iter().map(|(path, node)| (name(path), *node)).collect());
         Ok(())
     }
 
     fn create(&mut self, path: &Path, node: Node) -> io::Result<()> {
-        if self.find(path).is_ok() {
+        if self.state.find(path).is_ok() {
             Err(ErrorKind::AlreadyExists.into())
+        } else if self.is_full {
+            Err(Errno::NOSPC.into())
         } else {
             self.link(&[(path, Some(node))])
         }
     }
 }
 
-impl Backend for SimulatedDisk {
-    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>> {
-        let mut state = self.0.lock();
-        if access == Access::Create {
-            let node = Node::File(state.files.len());
-            state.create(path, node)?;
-            state.files.push(File::default());
+impl Threads for SimulatedDisk {
+    fn spawn(&self, work: Work) {
+        match &self.scheduler {
+            Some(scheduler) => scheduler.spawn(work),
+            None => work(),
         }
-        Ok(Box::new(OpenFile { disk: self.clone(), index: state.file(path)? }))
+    }
+}
+
+impl Backend for SimulatedDisk {
+    fn threads(&self, _: usize) -> io::Result<Box<dyn Threads>> {
+        Ok(Box::new(self.clone()))
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn Handle>> {
+        let mut call = self.look(path)?;
+        if access == Access::Create {
+            call.create(path, Node::File(call.state.files.len()))?;
+            call.state.files.push(File::default());
+        }
+        let index = call.state.file(path)?;
+        call.state.files[index].opened += 1;
+        Ok(Arc::new(OpenFile { disk: self.clone(), path: path.to_owned(), index }))
     }
 
     fn length(&self, path: &Path) -> io::Result<u64> {
-        self.open(path, Access::Read)?.length()
+        let state = self.look(path)?.state;
+        Ok(state.files[state.file(path)?].cached.len() as u64)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let mut state = self.0.lock();
-        let node = state.find(from)?;
-        state.link(&[(from, None), (to, Some(node))])
+        let mut call = self.call(from, CallKind::Cached)?;
+        let node = call.state.find(from)?;
+        call.link(&[(from, None), (to, Some(node))])
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let mut state = self.0.lock();
-        state.file(path)?;
-        state.link(&[(path, None)])
+        let mut call = self.call(path, CallKind::Cached)?;
+        call.state.file(path)?;
+        call.link(&[(path, None)])
     }
 
-    fn is_folder(&self, path: &Path) -> bool {
-        self.0.lock().folder(path).is_ok()
+    fn is_folder(&self, path: &Path) -> io::Result<bool> {
+        Ok(matches!(self.look(path)?.state.find(path)?, Node::Folder(_)))
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        let mut state = self.0.lock();
-        let node = Node::Folder(state.folders.len());
-        state.create(path, node)?;
-        state.folders.push(Folder::default());
+        let mut call = self.call(path, CallKind::Cached)?;
+        call.create(path, Node::Folder(call.state.folders.len()))?;
+        call.state.folders.push(Folder::default());
         Ok(())
     }
 
@@ -111,16 +194,13 @@ impl Backend for SimulatedDisk {
     }
 
     fn names_in(&self, path: &Path) -> io::Result<Vec<String>> {
-        let state = self.0.lock();
+        let state = self.look(path)?.state;
         Ok(state.folders[state.folder(path)?].cached.keys().cloned().collect())
     }
 
-    fn sync_folder(&self, path: &Path) -> io::Result<()> {
-        let mut state = self.0.lock();
-        let folder = state.folder(path)?;
-        state.step(|_| ())?;
-        state.folders[folder].sync();
-        Ok(())
+    fn open_folder(&self, path: &Path) -> io::Result<Box<dyn FolderHandle>> {
+        let index = self.look(path)?.state.folder(path)?;
+        Ok(Box::new(OpenFolder { disk: self.clone(), path: path.to_owned(), index }))
     }
 
     fn lock(&self, _: &Path) -> io::Result<Lock> {
@@ -128,24 +208,37 @@ impl Backend for SimulatedDisk {
     }
 
     fn space(&self, folder: &Path) -> io::Result<Space> {
-        let device = self.0.lock().folder(folder)? as u64;
-        Ok(Space { device, capacity: 1 << 40, available: 1 << 40, is_remote: false })
+        let call = self.look(folder)?;
+        Ok(Space {
+            device: call.state.folder(folder)? as u64,
+            capacity: CAPACITY,
+            available: if call.is_full { 0 } else { CAPACITY },
+            is_remote: false,
+        })
+    }
+}
+
+impl FolderHandle for OpenFolder {
+    fn sync_names(&self) -> io::Result<()> {
+        let mut call = self.disk.call(&self.path, CallKind::Sync)?;
+        call.step(|_| ())?;
+        call.state.folders[self.index].sync();
+        Ok(())
     }
 }
 
 impl Handle for OpenFile {
     fn read_at(&self, offset: u64, mut bytes: &mut [u8]) -> io::Result<usize> {
-        let state = self.disk.0.lock();
-        state.check_alive()?;
-        io::Write::write(
-            &mut bytes,
-            state.files[self.index].cached.get(offset as usize..).unwrap_or_default(),
-        )
+        let state = self.disk.look(&self.path)?.state;
+        let rest = state.files[self.index].cached.get(offset as usize..).unwrap_or_default();
+        io::Write::write(&mut bytes, rest)
     }
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let (mut state, offset) = (self.disk.0.lock(), offset as usize);
-        state.step(|state| {
+        let offset = offset as usize;
+        let mut call = self.disk.call(&self.path, CallKind::Cached)?;
+        call.check_room(self.index, offset + bytes.len())?;
+        call.step(|state| {
             // The kernel copies a page at a time.
             let part =
                 ((offset + state.random.usize(..=bytes.len())) & !4095).saturating_sub(offset);
@@ -153,44 +246,55 @@ impl Handle for OpenFile {
                 state.files[self.index].write(offset, &bytes[..part]);
             }
         })?;
-        state.files[self.index].write(offset, bytes);
+        call.state.files[self.index].write(offset, bytes);
         Ok(())
     }
 
     fn length(&self) -> io::Result<u64> {
-        let state = self.disk.0.lock();
-        state.check_alive().map(|()| state.files[self.index].cached.len() as u64)
+        Ok(self.disk.look(&self.path)?.state.files[self.index].cached.len() as u64)
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {
-        let mut state = self.disk.0.lock();
-        state.step(|_| ())?;
-        state.files[self.index].set_length(length as usize);
+        let mut call = self.disk.call(&self.path, CallKind::Cached)?;
+        call.step(|_| ())?;
+        call.state.files[self.index].set_length(length as usize);
         Ok(())
     }
 
-    fn reserve(&self, _: Range<u64>) -> io::Result<()> {
-        self.disk.0.lock().step(|_| ())
+    fn reserve(&self, range: Range<u64>) -> io::Result<()> {
+        let mut call = self.disk.call(&self.path, CallKind::Cached)?;
+        call.check_room(self.index, range.end as usize)?;
+        call.step(|_| ())?;
+        let file = &mut call.state.files[self.index];
+        file.reserved = file.reserved.max(range.end as usize);
+        Ok(())
     }
 
     fn is_at(&self, path: &Path) -> io::Result<bool> {
-        Ok(self.disk.0.lock().file(path)? == self.index)
+        Ok(self.disk.look(path)?.state.file(path)? == self.index)
     }
 
     /// A power cut may keep any of the unsynced sectors as it is.
     fn start_writing_back(&self, _: Range<u64>) {}
 
     fn sync(&self) -> io::Result<()> {
-        let mut state = self.disk.0.lock();
-        state.step(|State { files, random, .. }| files[self.index].fail_to_sync(random))?;
-        state.files[self.index].sync();
+        let mut call = self.disk.call(&self.path, CallKind::Sync)?;
+        call.step(|State { files, random, .. }| files[self.index].fail_to_sync(random))?;
+        call.state.files[self.index].sync();
         Ok(())
     }
 
     fn drop_cache(&self) -> io::Result<()> {
-        let mut state = self.disk.0.lock();
-        state.check_alive()?;
-        state.files[self.index].drop_cache();
+        self.disk.look(&self.path)?.state.files[self.index].drop_cache();
         Ok(())
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        // After a crash, the files are the next process's.
+        if let Some(file) = self.disk.state.lock().files.get_mut(self.index) {
+            file.opened -= 1;
+        }
     }
 }

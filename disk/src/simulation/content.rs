@@ -21,6 +21,10 @@ pub(super) struct File {
     sectors: BTreeMap<usize, Vec<Vec<u8>>>,
     /// Each length likewise.
     lengths: Vec<usize>,
+    /// Up to here it can grow on a full disk.
+    pub reserved: usize,
+    /// How many descriptors it has.
+    pub opened: usize,
 }
 
 impl File {
@@ -43,8 +47,7 @@ impl File {
 
     fn soil(&mut self, start: usize, end: usize) {
         for sector in (start / SECTOR..end.div_ceil(SECTOR)).filter(|_| start < end) {
-            let mut version: Vec<u8> =
-                self.cached.iter().skip(sector * SECTOR).take(SECTOR).copied().collect();
+            let mut version = self.cached.chunks(SECTOR).nth(sector).unwrap_or_default().to_vec();
             version.resize(SECTOR, 0);
             self.sectors.entry(sector).or_default().push(version);
         }
@@ -71,6 +74,19 @@ impl File {
         self.write_back(self.cached.len(), |count| {
             Some(random.usize(..=count)).filter(|&version| version < count)
         });
+    }
+
+    pub fn durable_length(&self) -> usize {
+        self.durable.len()
+    }
+
+    /// Damages one byte, in the cache too, as if that had been read again.
+    pub fn rot(&mut self, offset: usize) {
+        for bytes in [&mut self.durable, &mut self.cached] {
+            if let Some(byte) = bytes.get_mut(offset) {
+                *byte = !*byte;
+            }
+        }
     }
 
     pub fn drop_cache(&mut self) {

@@ -1,19 +1,42 @@
-//! A disk in memory that fails at a chosen step, for tests. A power cut keeps any subset of the
-//! unsynced sectors, lengths and folder entries.
+//! A disk in memory, for tests, that fails at a chosen step or has a lasting [`Trouble`]. A power
+//! cut keeps any subset of the unsynced sectors, lengths and folder entries.
 
 mod backend;
 mod content;
 #[cfg(test)]
 mod tests;
+mod troubles;
 
-use std::io;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
 
 use self::content::{File, Folder};
+pub use self::troubles::Trouble;
 use crate::Disk;
+pub use crate::backend::Work;
+
+/// Decides when a process's disk work runs, and how long each call takes. Without one, work runs at
+/// once, in the thread that asks for it.
+pub trait Scheduler: Send + Sync {
+    /// Has `work` run, now or later.
+    fn spawn(&self, work: Work);
+
+    /// Returns when a call about `path` is to take effect.
+    fn before_call(&self, path: &Path, kind: CallKind);
+}
+
+/// How long a call takes on a sound disk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallKind {
+    /// The cache usually answers it.
+    Cached,
+    /// It waits for the device.
+    Sync,
+}
 
 /// What happens at one step, which is an operation that changes the disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,9 +49,12 @@ pub enum Fault {
 
 /// Clones are the same disk, as one process sees it.
 #[derive(Clone)]
-pub struct SimulatedDisk(Arc<Mutex<State>>);
+pub struct SimulatedDisk {
+    state: Arc<Mutex<State>>,
+    scheduler: Option<Arc<dyn Scheduler>>,
+}
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct State {
     files: Vec<File>,
     /// The first is the root.
@@ -36,41 +62,42 @@ struct State {
     random: Rng,
     steps: u64,
     fault: Option<(u64, Fault)>,
+    has_crashed: bool,
+    /// By the folder that has each.
+    troubles: BTreeMap<PathBuf, Trouble>,
 }
 
 impl State {
-    fn check_alive(&self) -> io::Result<()> {
-        match self.fault {
-            Some((step, Fault::Crash)) if self.steps > step => {
-                Err(io::Error::other("the process has crashed"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Counts a step. If it is to fail, `harm` runs in its place.
-    fn step(&mut self, harm: impl FnOnce(&mut Self)) -> io::Result<()> {
-        self.steps += 1;
-        self.check_alive()?;
-        if self.fault == Some((self.steps - 1, Fault::Failure)) {
-            harm(self);
-            return Err(rustix::io::Errno::IO.into());
-        }
-        Ok(())
+    fn for_next_process(mut self) -> SimulatedDisk {
+        self.files.iter_mut().for_each(|file| file.opened = 0);
+        let state = Self { steps: 0, fault: None, has_crashed: false, ..self };
+        SimulatedDisk { state: Arc::new(Mutex::new(state)), scheduler: None }
     }
 }
 
 impl SimulatedDisk {
     /// An empty one.
     pub fn new() -> Self {
+        Self::with_seed(0)
+    }
+
+    /// An empty one, whose faults follow from `seed`.
+    pub fn with_seed(seed: u64) -> Self {
         let folders = vec![Folder::default()];
-        Self(Arc::new(Mutex::new(State {
-            files: Vec::new(),
-            folders,
-            random: Rng::with_seed(0),
-            steps: 0,
-            fault: None,
-        })))
+        State { folders, random: Rng::with_seed(seed), ..State::default() }.for_next_process()
+    }
+
+    /// For a process whose disk work `scheduler` runs.
+    pub fn scheduled_by(&self, scheduler: Arc<dyn Scheduler>) -> Disk {
+        Disk(Arc::new(Self { state: Arc::clone(&self.state), scheduler: Some(scheduler) }))
+    }
+
+    /// Ends the process: every further call on this disk fails. Returns the disk as the next process
+    /// finds it.
+    #[must_use]
+    pub fn crash(&self) -> Self {
+        let dead = State { has_crashed: true, ..State::default() };
+        std::mem::replace(&mut *self.state.lock(), dead).for_next_process()
     }
 
     /// For the code under test.
@@ -81,23 +108,27 @@ impl SimulatedDisk {
     /// The disk as the next process finds it, cache and all.
     #[must_use]
     pub fn after_restart(&self) -> Self {
-        Self(Arc::new(Mutex::new(State { steps: 0, fault: None, ..self.0.lock().clone() })))
+        self.state.lock().clone().for_next_process()
     }
 
-    /// The disk as it may be after a power cut. Seed 0 keeps nothing that is unsynced, and seed 1 all.
+    /// The disk as it may be after a power cut; see [`Self::lose_power`].
     #[must_use]
     pub fn after_power_cut(&self, seed: u64) -> Self {
         let next = self.after_restart();
-        {
-            let State { files, folders, random, .. } = &mut *next.0.lock();
-            *random = Rng::with_seed(random.u64(..) ^ seed);
-            let mut chance =
-                || if seed < 2 { seed as f64 } else { [0.2, 0.5, 0.8, 0.98][random.usize(..4)] };
-            let (of_sectors, of_names) = (chance(), chance());
-            files.iter_mut().for_each(|file| file.lose_power(of_sectors, random));
-            folders.iter_mut().for_each(|folder| folder.lose_power(of_names, random));
-        }
+        next.lose_power(seed);
         next
+    }
+
+    /// Loses some of what is unsynced. Seed 0 loses all of it, and seed 1 none.
+    pub fn lose_power(&self, seed: u64) {
+        let State { files, folders, random, .. } = &mut *self.state.lock();
+        *random = Rng::with_seed(random.u64(..) ^ seed);
+        let mut chance =
+            || if seed < 2 { seed as f64 } else { [0.2, 0.5, 0.8, 0.98][random.usize(..4)] };
+        let of_sectors = chance();
+        let of_names = chance();
+        files.iter_mut().for_each(|file| file.lose_power(of_sectors, random));
+        folders.iter_mut().for_each(|folder| folder.lose_power(of_names, random));
     }
 
     /// Runs `work` on a copy of this disk for each of its steps and each kind of fault there, and
@@ -113,7 +144,7 @@ impl SimulatedDisk {
             for fault in [Fault::Crash, Fault::Failure] {
                 let disk = self.after_restart();
                 {
-                    let mut state = disk.0.lock();
+                    let mut state = disk.state.lock();
                     (state.fault, state.random) = (Some((step, fault)), Rng::with_seed(step));
                 }
                 let outcome = work(&disk);
@@ -122,7 +153,7 @@ impl SimulatedDisk {
                     let _context = OnPanic(format!("{fault:?} at step {step}, power cut {cut:?}"));
                     check(&outcome, &left);
                 }
-                if disk.0.lock().steps <= step {
+                if disk.state.lock().steps <= step {
                     return step;
                 }
             }

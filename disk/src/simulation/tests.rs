@@ -33,8 +33,8 @@ fn a_second_sync_does_not_make_up_for_a_failed_one() {
     let disk = SimulatedDisk::new();
     let file = open(&disk).unwrap().open_file("f", Access::Create).unwrap();
     file.write_at(0, &[1; 8192]).unwrap();
-    let next = disk.0.lock().steps;
-    disk.0.lock().fault = Some((next, Fault::Failure));
+    let next = disk.state.lock().steps;
+    disk.state.lock().fault = Some((next, Fault::Failure));
     assert!(file.sync().is_err() && file.sync().is_ok());
     assert_eq!(read(&disk).unwrap(), [1; 8192]);
     file.settle().unwrap();

@@ -43,10 +43,7 @@ impl Opened {
             position: grant.position,
             chain: grant.chain,
         };
-        nodes[0]
-            .open_write(write.clone())
-            .await
-            .map_err(|error| ChainError::from_call(&write.chain[0], error))?;
+        nodes[0].open_write(write.clone()).await.map_err(refusal_in)?;
         Ok(Self { write, nodes })
     }
 
@@ -72,10 +69,15 @@ impl Opened {
     }
 
     async fn refusal(&self, packet: Packet) -> (ErrorKind, DatanodeAddress) {
-        match self.send(packet).await {
-            Err(CallError::Service(ChainError { cause, node })) => (cause.kind(), node),
-            other => panic!("{other:?}"),
-        }
+        let ChainError { cause, node, .. } = refusal_in(self.send(packet).await.unwrap_err());
+        (cause.kind(), node)
+    }
+}
+
+fn refusal_in(error: CallError<ChainError>) -> ChainError {
+    match error {
+        CallError::Service(refusal) => refusal,
+        other => panic!("{other:?}"),
     }
 }
 
@@ -90,7 +92,7 @@ async fn reordered_repeated_and_bad_packets_change_nothing() {
     assert_eq!(chain.refusal(damaged).await, (ErrorKind::Corrupt, first.clone()));
     assert_eq!(
         chain.refusal(Packet { stamp: Stamp(1), ..chain.packet(0, &[0; 512], false) }).await,
-        (ErrorKind::NotFound, first.clone())
+        (ErrorKind::Unavailable, first.clone())
     );
     for (offset, length) in [(MIB - 1, 2), (MIB, 512), (usize::MAX - 511, 512)] {
         assert_eq!(
@@ -209,7 +211,7 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
             node.open_write(open).await.map(drop),
             node.write_packet(to, chain.packet(512, &[2; 512], true)).await,
         ] {
-            let refusal = ChainError::from_call(&other, outcome.unwrap_err());
+            let refusal = refusal_in(outcome.unwrap_err());
             assert_eq!(refusal.cause.kind(), ErrorKind::WrongDatanode);
         }
     }

@@ -33,7 +33,7 @@ async fn daemons_are_found_after_their_pid_files_are_gone_or_their_host_is_renam
             verbline -D hadoop.tmp.dir=$HOME/other stop-dfs | grep -c 'not running'
             verbline start-dfs | grep -c 'already running'
             verbline stop-dfs | grep -c stopped
-            if verbline dfs -ls / 2>/dev/null; then echo it still serves; fi"
+            if verbline -D dfs.client.retry.time=0 dfs -ls / 2>/dev/null; then echo serves; fi"
         ))
         .await;
         assert_eq!(output, "2\n2\n2\n", "{loss}");

@@ -6,7 +6,8 @@ use verbline_integration::{
     Cluster, MIB, Process, assert_mentions, eventually, random_bytes, until_equal,
 };
 
-use crate::recovery::first_block;
+use crate::recovery::{first_block, hasty_client};
+use crate::web::http_address;
 use crate::{read, replicas, write};
 
 /// A tmpfs at `small`, in a mount namespace of its own, which goes with the test.
@@ -206,4 +207,40 @@ async fn a_datanode_goes_on_after_one_volume_fails_and_stops_after_the_last() {
         cluster.host().refused(strict).await,
         &["1 of the datanode's 2 volumes", "tolerated allows 0"],
     );
+}
+
+#[tokio::test]
+async fn a_volume_that_hangs_is_named_in_health_and_metrics_until_it_answers() {
+    let mut cluster = Cluster::local(0, "-D dfs.replication=1").await;
+    start_datanode(&mut cluster, "-D dfs.datanode.data.dir=a,b -D dfs.client.socket-timeout=4s")
+        .await;
+    let address = http_address(&cluster.datanodes[0]).await;
+    let host = cluster.host();
+    let curl = format!("curl -sS --noproxy '*' -w '%{{http_code}}' http://{address}");
+    let await_page = async |page: &str, fact: &str| {
+        eventually(async || {
+            let text = host.run(format!("{curl}/{page}")).await;
+            if text.contains(fact) { Ok(text) } else { Err(text) }
+        })
+        .await
+    };
+    let client = cluster.client().await;
+    let mut files = 0;
+    while host.run("find a -name 'blk_*'").await.is_empty() {
+        files += 1;
+        write(&client, &format!("/{files}"), b"bytes").await;
+    }
+    // Opening a FIFO waits for a writer.
+    host.run("mkfifo fifo; ln -f fifo $(find a -name 'blk_*')").await;
+    let hasty = hasty_client(&cluster).await;
+    assert_mentions(
+        read(&hasty, &format!("/{files}")).await.unwrap_err(),
+        &["/a has not answered"],
+    );
+    assert!(await_page("health", "/a does not answer").await.ends_with("200"));
+    await_page("metrics", &format!("volume_hung{{path=\"{}/a\"}} 1", host.home.display())).await;
+    write(&client, "/f", b"on the other").await;
+
+    host.run(": >fifo").await;
+    assert_eq!(await_page("health", "ok\n").await, "ok\n200");
 }

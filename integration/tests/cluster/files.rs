@@ -141,5 +141,5 @@ async fn only_a_failure_that_may_pass_is_unavailable() {
     assert_eq!(kind("ipc.auth", "none").await, ErrorKind::PermissionDenied);
     assert_eq!(kind("dfs.replication", "0").await, ErrorKind::InvalidArgument);
     cluster.namenode.kill().await;
-    assert_eq!(kind("dfs.replication", "1").await, ErrorKind::Unavailable);
+    assert_eq!(kind("dfs.client.retry.time", "200ms").await, ErrorKind::Unavailable);
 }

@@ -4,6 +4,7 @@
 mod chain;
 mod commands;
 mod copies;
+mod crowds;
 mod daemons;
 mod disks;
 mod files;

@@ -309,7 +309,7 @@ async fn an_upload_that_breaks_off_leaves_no_lease_and_a_broken_create_the_old_f
 
 #[tokio::test]
 async fn an_upload_that_safe_mode_breaks_is_removed_afterwards() {
-    let site = Site::start(1, "-D ipc.auth=none").await;
+    let site = Site::start(1, "-D ipc.auth=none -D dfs.client.retry.time=5s").await;
     let client = site.cluster.client().await;
     let mut upload = site.begin_upload("PUT", "CREATE", b"", 1).await;
     until_equal(async || client.status("/").await.unwrap().entries, 1).await;

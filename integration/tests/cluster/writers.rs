@@ -100,14 +100,15 @@ async fn a_write_goes_on_without_a_killed_or_frozen_datanode_whose_stale_replica
     cluster.datanodes[1].signal(Signal::CONT).await;
     cluster.revive_datanode(0).await;
     until_equal(async || holders(&client, "/f").await.iter().all(|&count| count == 3), true).await;
-    assert_eq!(replica_files(&cluster).await, 3 * holders(&client, "/f").await.len());
+    let blocks = holders(&client, "/f").await.len();
+    until_equal(async || replica_files(&cluster).await, 3 * blocks).await;
     cluster.datanodes[2].kill().await;
     assert!(read(&client, "/f").await.unwrap() == bytes);
 }
 
 #[tokio::test]
 async fn below_the_minimum_replication_a_write_fails_and_names_the_datanode() {
-    let cluster = Cluster::local(2, "-D dfs.namenode.replication.min=2").await;
+    let mut cluster = Cluster::local(2, "-D dfs.namenode.replication.min=2").await;
     let client =
         Client::from_config(cluster.config().set("dfs.client.retry.time", "1s")).await.unwrap();
     let (writer, victim) =
@@ -117,6 +118,11 @@ async fn below_the_minimum_replication_a_write_fails_and_names_the_datanode() {
         writer.close().await.unwrap_err(),
         &["cannot write blk_", &format!("datanode {victim}:")],
     );
+    assert_mentions(
+        client.recover_lease("/f").await.unwrap_err(),
+        &["dfs.namenode.replication.min", &format!("datanode {victim}:"), "-force"],
+    );
+    cluster.revive_datanode(1).await;
     cluster.client().await.recover_lease("/f").await.unwrap();
     assert_eq!(read(&client, "/f").await.unwrap(), b"kept");
 }

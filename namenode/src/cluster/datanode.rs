@@ -6,11 +6,12 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 use verbline_protocol::{
-    Block, BlockId, ClusterId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health,
-    Introduction, RunId, Stamp, Usage,
+    BlockId, ClusterId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
+    RunId, Stamp, Usage,
 };
 use verbline_rpc::{ConnectionInfo, Transport};
 
+use super::orders::SentOrders;
 use super::trim::Check;
 use crate::settings::ClusterSettings;
 
@@ -27,9 +28,9 @@ pub(crate) struct Contact {
 }
 
 impl Contact {
-    pub fn now(peer: &ConnectionInfo) -> Self {
+    pub fn new(peer: &ConnectionInfo, time: Instant) -> Self {
         Self {
-            time: Instant::now(),
+            time,
             source: peer.peer_addr.ip(),
             transport: peer.path.transport(),
             rdma_port: peer.path.rdma().map(|path| path.peer_port.clone()),
@@ -49,12 +50,13 @@ pub(super) struct Datanode {
     pub displaced: Vec<RunId>,
     /// Whether it has said that it is about to stop.
     pub is_stopping: bool,
-    pub copy_streams: usize,
     pub contact: Contact,
     pub usage: Usage,
     pub blocks: FxHashSet<BlockId>,
     /// Until the full report ends: blocks from an earlier registration that it has not mentioned.
     pub unconfirmed: Option<FxHashSet<BlockId>>,
+    /// Whether that report has ended, so that those are being forgotten.
+    pub has_ended_report: bool,
     /// Blocks that are being written through it, and whose replica it has lost.
     pub lacking: FxHashSet<BlockId>,
     pub last_sequence: u64,
@@ -67,7 +69,10 @@ pub(super) struct Datanode {
     pub to_cut: BTreeSet<BlockId>,
     /// Replicas of live blocks that it has been told to delete, until it says that it has.
     pub doomed: FxHashSet<BlockId>,
-    pub to_copy: Vec<(Block, Vec<DatanodeAddress>)>,
+    /// Blocks that it could copy, by their number of good replicas, so the most endangered come
+    /// first. An entry may be outdated; it is checked when its turn comes.
+    pub needy: BTreeSet<(usize, BlockId)>,
+    pub sent: SentOrders,
     /// As repairs were last planned for.
     pub planned_health: Health,
 }
@@ -103,11 +108,11 @@ impl Datanode {
             run: introduction.run,
             displaced: Vec::new(),
             is_stopping: false,
-            copy_streams: introduction.copy_streams,
             contact,
             usage: *usage,
             blocks: FxHashSet::default(),
             unconfirmed: Some(FxHashSet::default()),
+            has_ended_report: false,
             lacking: FxHashSet::default(),
             last_sequence: 0,
             to_delete: BTreeMap::new(),
@@ -115,7 +120,8 @@ impl Datanode {
             checks: BTreeMap::new(),
             to_cut: BTreeSet::new(),
             doomed: FxHashSet::default(),
-            to_copy: Vec::new(),
+            needy: BTreeSet::new(),
+            sent: SentOrders::default(),
             planned_health: Health::Joining,
         })
     }
@@ -128,6 +134,10 @@ impl Datanode {
             _ if self.unconfirmed.is_some() => Health::Joining,
             _ => Health::Live,
         }
+    }
+
+    pub fn has_no_volume(&self) -> bool {
+        self.usage.failed_volumes > 0 && self.usage.capacity == 0
     }
 
     pub fn describe(&self, settings: &ClusterSettings, now: Instant) -> DatanodeReport {

@@ -1,9 +1,12 @@
 //! What the datanodes have told the namenode since it started. None of it is stored, and none
 //! of it does I/O; the time comes in with each call.
 
+mod agenda;
 mod census;
 mod chains;
+mod copies;
 mod datanode;
+mod orders;
 mod placement;
 mod registry;
 mod repair;
@@ -20,9 +23,10 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
     Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
-    Health, LocatedBlock, Orders, Registration, Replica, ReplicaState, Stamp, Usage,
+    Health, LocatedBlock, Replica, ReplicaState, Stamp,
 };
 
+use self::agenda::Owner;
 use self::census::Census;
 use self::chains::Condition;
 pub(crate) use self::datanode::Contact;
@@ -31,9 +35,6 @@ use self::repair::Repairs;
 use self::safe_mode::SafeMode;
 use crate::namespace::{Namespace, Pending};
 use crate::settings::ClusterSettings;
-
-/// The most deletions in one heartbeat's answer.
-const DELETIONS_PER_HEARTBEAT: usize = 10_000;
 
 pub(crate) struct Cluster {
     id: ClusterId,
@@ -59,7 +60,7 @@ impl Cluster {
         let safe_mode = SafeMode::at_start(namespace.finished_blocks().collect(), &settings);
         // No report will ever mention a block that is missing.
         let mut repairs = Repairs::default();
-        repairs.examine(namespace.finished_blocks());
+        repairs.agenda.add_all_of(Owner::Namespace, namespace.finished_blocks().collect());
         Self {
             id,
             settings,
@@ -90,36 +91,6 @@ impl Cluster {
                 false => refusal,
             }
         })
-    }
-
-    /// The caller must hold the orders back until the namespace is durable.
-    pub fn heartbeat(
-        &mut self,
-        registration: Registration,
-        usage: Usage,
-        contact: Contact,
-        namespace: &Namespace,
-    ) -> FsResult<Orders> {
-        let (is_behind, is_safe, now) =
-            (self.safe_mode.is_behind(), self.safe_mode.is_on(), contact.time);
-        let datanode = self.registered(registration)?;
-        (datanode.usage, datanode.contact) = (usage, contact);
-        // Until its full report is in, the datanode may yet turn out to be ahead.
-        if is_behind || datanode.unconfirmed.is_some() {
-            return Ok(Orders::default());
-        }
-        let mut orders = Orders { position: namespace.history().last(), ..Orders::default() };
-        if !is_safe {
-            orders.copy = std::mem::take(&mut datanode.to_copy);
-            orders.delete.extend(
-                std::iter::from_fn(|| datanode.to_delete.pop_first()).take(DELETIONS_PER_HEARTBEAT),
-            );
-            let room = DELETIONS_PER_HEARTBEAT - orders.delete.len();
-            orders.delete.extend(self.decide_trims(registration.datanode, room, namespace, now));
-            orders.check = self.take_checks(registration.datanode, now);
-            orders.cut = self.take_cuts(registration.datanode, namespace);
-        }
-        Ok(orders)
     }
 
     /// Dooms the replicas of blocks that no file has any more.

@@ -52,6 +52,9 @@ impl Cluster {
                 Some("the writer could not use it".to_owned())
             }
             Health::Live if datanode.usage.largest_room >= block_size => None,
+            Health::Live if datanode.has_no_volume() => {
+                Some("none of its volumes answers".to_owned())
+            }
             Health::Live => Some(format!(
                 "it has {} bytes free, and a block needs {block_size}",
                 datanode.usage.largest_room
@@ -90,9 +93,9 @@ impl Cluster {
                 Some(format!("\n  {}: {}", datanode.address.address, objection(datanode)?))
             });
             text.extend(reasons.take(MAX_REASONS));
-            // It may be the namenode that has been held up.
             let is_late = |datanode: &Datanode| {
-                datanode.health(&self.settings, now) == Health::Stale
+                let health = datanode.health(&self.settings, now);
+                (health == Health::Stale || health == Health::Live && datanode.has_no_volume())
                     && !excluded.contains(&datanode.address.id)
             };
             return Err(if must_wait || self.datanodes.values().any(is_late) {

@@ -6,6 +6,7 @@ use verbline_protocol::{
     DatanodeAddress, ErrorKind, FsError, FsResult, Health, Introduction, Registration, RunId,
 };
 
+use super::repair::BLOCKS_PER_ROUND;
 use super::{Cluster, Contact, Datanode};
 use crate::namespace::History;
 
@@ -65,6 +66,23 @@ impl Cluster {
                 && other.health(&self.settings, now) <= Health::Joining,
         };
         others.map(rival).collect()
+    }
+
+    /// Forgets one slice of the replicas of another datanode whose address the newcomer has.
+    /// Returns whether few enough are left for [`Self::register`].
+    pub fn make_way_for(&mut self, newcomer: &Introduction) -> bool {
+        let in_the_way = self.datanodes.values_mut().find(|other| {
+            other.address.id != newcomer.id
+                && other.address.address == newcomer.address
+                && other.blocks.len() > BLOCKS_PER_ROUND
+        });
+        let Some(old) = in_the_way else { return true };
+        // If it still runs, it must report them again.
+        old.token = fastrand::u64(..);
+        let id = old.address.id;
+        let gone: Vec<_> = old.blocks.extract_if(|_| true).take(BLOCKS_PER_ROUND).collect();
+        gone.into_iter().for_each(|block| self.unlist(id, block));
+        false
     }
 
     /// The newcomer takes the place of its [`Self::rivals`].

@@ -5,10 +5,12 @@ use verbline_protocol::{
     Report,
 };
 
+use super::repair::BLOCKS_PER_ROUND;
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
 
 impl Cluster {
+    /// It may leave work for [`Self::finish_report`].
     pub fn take_report(
         &mut self,
         registration: Registration,
@@ -42,15 +44,35 @@ impl Cluster {
             .for_each(|&block| self.repairs.copy_failed(block, holder, last_heard));
         report.sound.iter().for_each(|&block| self.check_passed(holder, block));
         if report.ends_full_report {
-            let gone = self.registered(registration)?.unconfirmed.take().unwrap_or_default();
-            gone.into_iter().for_each(|block| self.remove_replica(holder, block, namespace));
+            self.registered(registration)?.has_ended_report = true;
+            self.finish_report(registration, namespace)?;
+        }
+        Ok(())
+    }
+
+    /// Forgets one slice of the replicas that a full report has not mentioned. Returns whether the
+    /// report is dealt with.
+    pub fn finish_report(
+        &mut self,
+        registration: Registration,
+        namespace: &Namespace,
+    ) -> FsResult<bool> {
+        let holder = registration.datanode;
+        let datanode = self.registered(registration)?;
+        let last_heard = datanode.contact.time;
+        let unconfirmed = datanode.unconfirmed.as_mut().filter(|_| datanode.has_ended_report);
+        let Some(unconfirmed) = unconfirmed else { return Ok(true) };
+        let gone: Vec<_> = unconfirmed.extract_if(|_| true).take(BLOCKS_PER_ROUND).collect();
+        let is_done = datanode.unconfirmed.take_if(|rest| rest.is_empty()).is_some();
+        gone.into_iter().for_each(|block| self.remove_replica(holder, block, namespace));
+        if is_done {
             self.note_unreported_writes(holder, namespace);
             let is_live =
                 |datanode: &&Datanode| datanode.health(&self.settings, last_heard) == Health::Live;
             let live = self.datanodes.values().filter(is_live).count();
             self.safe_mode.note_live_datanodes(live);
         }
-        Ok(())
+        Ok(is_done)
     }
 
     fn add_replica(&mut self, holder: DatanodeId, replica: Replica, namespace: &Namespace) {
@@ -76,10 +98,11 @@ impl Cluster {
         let replicas = self.replicas.entry(block.id).or_default();
         replicas.reserve_exact(1);
         replicas.push((holder, replica));
+        // One replica is enough, since a block that has lost others is repaired only afterwards.
         if self.safe_mode.awaits(block.id)
-            && namespace.finished_block(block.id).is_some_and(|(block, _)| {
-                self.readable_holders(block).count() >= self.settings.min_replication
-            })
+            && namespace
+                .finished_block(block.id)
+                .is_some_and(|(block, _)| self.readable_holders(block).next().is_some())
         {
             self.safe_mode.found(block.id);
         }

@@ -76,7 +76,11 @@ impl Cluster {
                         survivor.checks.insert(id, check);
                     }
                 }
-                Verdict::Keep => self.withdraw_proposal(holder, id),
+                Verdict::Keep => {
+                    self.withdraw_proposal(holder, id);
+                    // The reason may pass unseen, as when a holder is stale between two rounds.
+                    self.repairs.examine([id]);
+                }
                 Verdict::Delete(stamp) => {
                     self.withdraw_proposal(holder, id);
                     if let Some(datanode) = self.datanodes.get_mut(&holder) {
@@ -147,9 +151,9 @@ impl Cluster {
         let wanted = usize::from(file.replication).max(1);
         let mut others = self.good_holders(block, Health::Live, now);
         others.retain(|other| other.address.id != holder);
-        // A higher stamp than the namenode's is never stale.
-        if others.len() < wanted || self.repairs.is_copying(id) || replica.block.stamp > block.stamp
-        {
+        // One with a higher stamp than the namenode's is cut first, if it has the block's bytes.
+        let is_to_be_cut = replica.block.stamp > block.stamp && replica.contains(block);
+        if others.len() < wanted || self.repairs.is_copying(id) || is_to_be_cut {
             return Verdict::Keep;
         }
         let mut checks = others

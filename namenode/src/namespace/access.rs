@@ -137,7 +137,7 @@ impl Namespace {
 
     /// Checks what following an inode's present path would. A refusal does not give that path away.
     pub(super) fn check_reachable(&self, caller: &Caller, id: InodeId) -> FsResult<()> {
-        self.inode(id)?;
+        self.check_exists(id)?;
         if caller.is_superuser || id == ROOT {
             return Ok(());
         }
@@ -146,7 +146,7 @@ impl Namespace {
     }
 
     /// An inode and the directories above it, without the root.
-    fn lineage(&self, id: InodeId) -> impl Iterator<Item = InodeId> {
+    pub(super) fn lineage(&self, id: InodeId) -> impl Iterator<Item = InodeId> {
         std::iter::successors(Some(id), |&id| Some(self.stored.inodes.get(id)?.parent))
             .take_while(|&id| id != ROOT)
     }

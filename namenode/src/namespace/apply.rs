@@ -167,18 +167,7 @@ impl Applying<'_> {
     }
 
     fn destroy(&mut self, top: InodeId) {
-        for id in self.namespace.subtree(top).collect::<Vec<_>>() {
-            let Namespace { stored, directories, .. } = &mut *self.namespace;
-            let Some(file) = stored.inodes.remove(id).and_then(|inode| inode.file) else {
-                directories.remove(&id);
-                continue;
-            };
-            let pending = stored.writers.remove(&id).and_then(|writer| writer.pending);
-            file.blocks
-                .into_iter()
-                .chain(pending.map(|pending| pending.block))
-                .for_each(|block| self.free(block.id));
-        }
+        self.effects.freed.extend(self.namespace.destroy(top));
     }
 
     fn free(&mut self, block: BlockId) {

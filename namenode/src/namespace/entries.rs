@@ -39,6 +39,11 @@ impl<const MAX_RUN: usize> Runs<MAX_RUN> {
         self.runs.iter().flatten().copied()
     }
 
+    /// None is empty.
+    pub fn into_runs(self) -> Vec<Vec<InodeId>> {
+        self.runs
+    }
+
     /// The run for `name`, and the result of a binary search in it.
     fn search(&self, name: &str, inodes: &Inodes) -> (usize, Result<usize, usize>) {
         let later_runs = self.runs.get(1..).unwrap_or_default();

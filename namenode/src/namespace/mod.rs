@@ -3,6 +3,8 @@
 
 mod access;
 mod apply;
+mod debris;
+mod delete_check;
 mod entries;
 mod history;
 mod image;
@@ -13,6 +15,7 @@ mod query;
 mod replies;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tree_walk;
 mod writing;
 
 use std::collections::{BTreeMap, HashMap};
@@ -24,6 +27,8 @@ use verbline_protocol::{
 };
 
 pub(crate) use self::access::{Caller, Rights};
+use self::debris::Debris;
+pub(crate) use self::delete_check::{DeleteCheck, RecentChanges};
 use self::entries::Entries;
 pub(crate) use self::history::History;
 pub(crate) use self::image::Restorer;
@@ -33,6 +38,8 @@ pub(crate) use self::plan::Plan;
 use self::replies::Replies;
 
 const ROOT: InodeId = InodeId(1);
+/// The inodes or blocks that long work deals with under one hold of the lock.
+const SLICE: usize = if cfg!(test) { 8 } else { 4096 };
 
 /// What an image holds. A clone shares nearly all of its memory, so taking one is quick.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -56,6 +63,7 @@ pub(crate) struct Namespace {
     /// The file of each block, and its place there.
     blocks: FxHashMap<BlockId, (InodeId, usize)>,
     principals: HashMap<Arc<str>, Principal>,
+    debris: Debris,
 }
 
 /// The lease on an open file.
@@ -100,8 +108,9 @@ impl Snapshot {
 }
 
 impl Namespace {
-    pub fn snapshot(&self) -> Snapshot {
-        self.stored.clone()
+    /// `None` while it has debris, which an image cannot hold.
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        (!self.has_debris()).then(|| self.stored.clone())
     }
 
     pub fn history(&self) -> &History {

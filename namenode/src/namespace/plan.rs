@@ -196,6 +196,7 @@ impl Namespace {
         }
     }
 
+    /// What is below `path` is left to a [`DeleteCheck`](super::DeleteCheck).
     pub fn plan_delete(&self, caller: &Caller, path: &FsPath, recursive: bool) -> Plan {
         let walk = self.find(caller, path)?;
         let (parent, name) = walk
@@ -204,12 +205,7 @@ impl Namespace {
         if !recursive {
             self.check_empty(walk.reached, path)?;
         }
-        for id in self.subtree(walk.reached).take_while(|_| !caller.is_superuser) {
-            self.check_removable(caller, id, path)?;
-            if self.has_entries(id) {
-                self.check(caller, id, Rights::ALL, path)?;
-            }
-        }
+        self.check_removable(caller, walk.reached, path)?;
         Ok(Some(Action::Delete(edit::Delete { parent: parent.0, name: name.to_owned() })))
     }
 
@@ -224,6 +220,7 @@ impl Namespace {
 
     /// Records a read, unless the access time is within `precision` of it.
     pub fn plan_access(&self, file: InodeId, now_ms: u64, precision: Duration) -> Plan {
+        self.check_exists(file)?;
         let age = Duration::from_millis(now_ms.saturating_sub(self.inode(file)?.accessed_ms));
         if age <= precision {
             return Ok(None);

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use verbline_protocol::{ErrorKind, FileStatus, FsPath, FsResult, InodeId, Page, Summary};
 
-use super::{Caller, Entries, File, Namespace, Rights, is_directory};
+use super::tree_walk::{Budget, Total, TreeWalk};
+use super::{Caller, Entries, File, Namespace, Rights, is_directory, not_found};
 
 impl Namespace {
     fn length(&self, id: InodeId, file: &File) -> u64 {
@@ -88,21 +89,38 @@ impl Namespace {
         Ok(Page { items, has_more: rest.next().is_some() })
     }
 
-    pub fn summarize(&self, caller: &Caller, path: &FsPath) -> FsResult<Summary> {
-        let mut summary = Summary::default();
-        for id in self.subtree(self.find(caller, path)?.reached) {
-            let Some(file) = &self.inode(id)?.file else {
+    pub fn begin_summary(&self, caller: &Caller, path: &FsPath) -> FsResult<TreeWalk<Summary>> {
+        Ok(TreeWalk::new(self.find(caller, path)?.reached))
+    }
+
+    /// Does one slice, and returns the summary if that was the last.
+    pub fn summarize(
+        &self,
+        walk: &mut TreeWalk<Summary>,
+        caller: &Caller,
+        path: &FsPath,
+    ) -> FsResult<Option<Summary>> {
+        self.check_exists(walk.top()).map_err(|_| not_found(path))?;
+        walk.advance(self, &mut Budget::slice(), |id| {
+            let mut own = Summary::default();
+            if let Some(file) = &self.inode(id)?.file {
+                own.files = 1;
+                own.bytes = self.length(id, file);
+                own.replicated_bytes = own.bytes.saturating_mul(file.replication.into());
+            } else {
                 self.check(caller, id, Rights::READ_EXECUTE, path)?;
-                summary.directories += 1;
-                continue;
-            };
-            let length = self.length(id, file);
-            summary.files += 1;
-            summary.bytes = summary.bytes.saturating_add(length);
-            summary.replicated_bytes = summary
-                .replicated_bytes
-                .saturating_add(length.saturating_mul(file.replication.into()));
-        }
-        Ok(summary)
+                own.directories = 1;
+            }
+            Ok(own)
+        })
+    }
+}
+
+impl Total for Summary {
+    fn add(&mut self, other: Self) {
+        self.directories += other.directories;
+        self.files += other.files;
+        self.bytes = self.bytes.saturating_add(other.bytes);
+        self.replicated_bytes = self.replicated_bytes.saturating_add(other.replicated_bytes);
     }
 }

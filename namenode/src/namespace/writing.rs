@@ -32,9 +32,10 @@ fn check_length(file: &File, block: Block, least: u64) -> FsResult<u64> {
 impl Namespace {
     /// The file that `lease` is writing.
     pub fn leased(&self, lease: &Lease) -> FsResult<(&File, &Writer)> {
-        let file = self.file(lease.file).map_err(|_| {
-            ErrorKind::LeaseLost.because("the file being written has been deleted or replaced")
-        })?;
+        let file =
+            self.check_exists(lease.file).and_then(|()| self.file(lease.file)).map_err(|_| {
+                ErrorKind::LeaseLost.because("the file being written has been deleted or replaced")
+            })?;
         let writer = self
             .writers()
             .get(&lease.file)
@@ -222,7 +223,10 @@ impl Namespace {
             newest_first.any(|block| block.id == last.id && block.length >= last.length)
         };
         let was_completed = |file: &File| last.is_none_or(|last| is_kept(file, last));
-        if !is_held && self.file(lease.file).is_ok_and(was_completed) {
+        if !is_held
+            && self.check_exists(lease.file).is_ok()
+            && self.file(lease.file).is_ok_and(was_completed)
+        {
             return Ok(None);
         }
         let (last_length, last_stamp) =

@@ -1,7 +1,5 @@
 //! Calls from operators.
 
-use std::time::Instant;
-
 use verbline_protocol::{Admin, ClusterReport, ErrorKind, FsResult, SafeModeAction};
 
 use crate::core::{Core, State};
@@ -21,8 +19,8 @@ impl Admin for Core {
     }
 
     async fn report(&self, _user: String) -> FsResult<ClusterReport> {
-        self.read(|State { namespace, cluster }| {
-            let datanodes = cluster.describe(Instant::now());
+        self.read(|State { namespace, cluster, .. }| {
+            let datanodes = cluster.describe(self.now());
             let ailing = cluster.ailing_blocks();
             let mut report = ClusterReport::new(self.storage.cluster_id, datanodes);
             report.safe_mode = cluster.safe_mode.reason();

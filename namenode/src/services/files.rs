@@ -10,20 +10,21 @@ use verbline_protocol::{
 use verbline_rpc::Context;
 
 use super::arguments::{check_attributes, check_file, check_label, check_mode, require};
-use crate::core::{CALL_WAIT, Core, State, Transaction};
-use crate::edit::{Action, now_ms};
-use crate::namespace::{Caller, File, Plan, Rights};
+use crate::core::{CALL_WAIT, Core, State, Transaction, between_slices};
+use crate::edit::Action;
+use crate::namespace::{Caller, DeleteCheck, File, Plan, Rights};
 
 /// Entries or blocks in one reply.
 const PAGE: usize = 1000;
 
 fn page_of_blocks(
-    State { namespace, cluster }: &State,
+    State { namespace, cluster, .. }: &State,
     file: InodeId,
     first: u64,
     context: &Context,
+    now: Instant,
 ) -> FsResult<Page<LocatedBlock>> {
-    let (reader, now) = (context.peer().peer_addr.ip(), Instant::now());
+    let reader = context.peer().peer_addr.ip();
     let first = usize::try_from(first).unwrap_or(usize::MAX);
     let finished = &namespace.file(file)?.blocks;
     let pending = namespace.pending(file);
@@ -41,10 +42,14 @@ fn page_of_blocks(
 }
 
 /// The permission to write the block that is being written, if one is.
-fn grant(State { namespace, cluster }: &State, lease: &Lease) -> FsResult<Option<Grant>> {
+fn grant(
+    State { namespace, cluster, .. }: &State,
+    lease: &Lease,
+    now: Instant,
+) -> FsResult<Option<Grant>> {
     let Some(pending) = &namespace.leased(lease)?.1.pending else { return Ok(None) };
     let chain = cluster.addresses(&pending.chain);
-    if chain.len() < pending.chain.len() && cluster.is_gathering(Instant::now()) {
+    if chain.len() < pending.chain.len() && cluster.is_gathering(now) {
         return Err(ErrorKind::RetryLater.because(format_args!(
             "the datanodes of {} have not all registered yet",
             pending.block.id
@@ -139,7 +144,7 @@ impl Core {
     /// A read goes ahead even if this cannot be recorded, in safe mode or on a full disk.
     async fn record_access(&self, file: InodeId) {
         let Some(precision) = self.settings.access_time_precision else { return };
-        let plan = |state: &State| state.namespace.plan_access(file, now_ms(), precision);
+        let plan = |state: &State| state.namespace.plan_access(file, self.host.now_ms(), precision);
         // Most reads change nothing, and need not wait for the write lock.
         if matches!(self.peek(plan), Ok(Some(_))) {
             let _ = self.write(|transaction| transaction.change(None, plan)).await;
@@ -178,7 +183,15 @@ impl Files for Core {
     }
 
     async fn summarize(&self, user: String, path: FsPath) -> FsResult<Summary> {
-        self.ask(user, |state, caller| state.namespace.summarize(caller, &path)).await
+        let caller = self.caller(user).await?;
+        let mut walk = self.read(|state| state.namespace.begin_summary(&caller, &path)).await?;
+        loop {
+            let slice = self.read(|state| state.namespace.summarize(&mut walk, &caller, &path));
+            if let Some(summary) = slice.await? {
+                return Ok(summary);
+            }
+            tokio::task::yield_now().await;
+        }
     }
 
     async fn check_access(&self, user: String, path: FsPath, rights: u8) -> FsResult<()> {
@@ -219,13 +232,25 @@ impl Files for Core {
     }
 
     async fn delete(&self, change: Change, path: FsPath, recursive: bool) -> FsResult<()> {
-        self.change(change, &path, |state, caller| {
-            let action = state.namespace.plan_delete(caller, &path, recursive)?;
-            state.namespace.check_unprotected(&self.settings.protection, &path)?;
-            Ok(action)
-        })
-        .await
-        .map(drop)
+        let caller = self.caller(change.user).await?;
+        let mut check = DeleteCheck::default();
+        loop {
+            let mut is_unfinished = false;
+            let plan = |State { namespace, recent, .. }: &State| {
+                let action = namespace.plan_delete(&caller, &path, recursive)?;
+                namespace.check_unprotected(&self.settings.protection, &path)?;
+                is_unfinished = !check.advance(namespace, recent, &caller, &path)?;
+                if is_unfinished {
+                    return Err(ErrorKind::RetryLater.because("the tree is still being checked"));
+                }
+                Ok(action)
+            };
+            match self.write_once(change.request, plan).await {
+                Err(error) if is_unfinished && error.kind() == ErrorKind::RetryLater => {}
+                outcome => return outcome.map(drop),
+            }
+            between_slices().await;
+        }
     }
 
     async fn delete_inode(&self, change: Change, file: InodeId) -> FsResult<()> {
@@ -277,10 +302,10 @@ impl Files for Core {
     }
 
     async fn renew_lease(&self, lease: Lease) -> FsResult<Option<BlockId>> {
-        self.read(|State { namespace, cluster }| {
+        self.read(|State { namespace, cluster, .. }| {
             let (file, writer) = namespace.leased(&lease)?;
             self.leases.renew(lease.file);
-            let now = Instant::now();
+            let now = self.now();
             // Ending a block is a change, and the map is not whole while datanodes return.
             let may_repair = !cluster.safe_mode.is_on() && !cluster.is_gathering(now);
             let pending = writer.pending.as_ref().filter(|_| may_repair);
@@ -303,9 +328,9 @@ impl Files for Core {
         });
         let Some(lease) = lease.await? else { return Ok(()) };
         let check_closed =
-            |State { namespace, cluster }: &State| match namespace.writers().get(&lease.file) {
+            |State { namespace, cluster, .. }: &State| match namespace.writers().get(&lease.file) {
                 Some(writer) if writer.holder == lease.holder => cluster
-                    .check_changeable(Instant::now())
+                    .check_changeable(self.now())
                     .and_then(|()| Err(self.demand_recovery(lease.file, &path, force))),
                 _ => Ok(()),
             };
@@ -321,19 +346,20 @@ impl Files for Core {
 
     async fn reopen_block(&self, lease: Lease, last: Block) -> FsResult<Option<Grant>> {
         self.write(|transaction| {
-            self.change_open_file(transaction, &lease, |State { namespace, cluster }| {
+            self.change_open_file(transaction, &lease, |State { namespace, cluster, .. }| {
                 namespace.plan_reopen_block(&lease, last, |file| {
-                    cluster.chain_to_append(last, file, Instant::now())
+                    cluster.chain_to_append(last, file, self.now())
                 })
             })?;
-            grant(transaction.state, &lease)
+            grant(transaction.state, &lease, self.now())
         })
         .await
     }
 
     async fn issue_stamp(&self, lease: Lease, block: BlockId) -> FsResult<Grant> {
         self.write(|transaction| {
-            let mut grant = grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
+            let mut grant =
+                grant(transaction.state, &lease, self.now())?.ok_or_else(had_no_effect)?;
             self.change_open_file(transaction, &lease, |state| {
                 state.namespace.plan_stamp(&lease, block)
             })?;
@@ -386,7 +412,7 @@ impl Files for Core {
                     file.block_size,
                     context.peer().peer_addr.ip(),
                     &excluded,
-                    Instant::now(),
+                    self.now(),
                 )?;
                 Ok(chain.into_iter().map(|datanode| datanode.id).collect())
             };
@@ -399,7 +425,8 @@ impl Files for Core {
         };
         self.write_when_reported(|transaction| {
             self.change_open_file(transaction, &lease, plan)?;
-            let mut grant = grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
+            let mut grant =
+                grant(transaction.state, &lease, self.now())?.ok_or_else(had_no_effect)?;
             // A member without a replica must mean that nothing was written, so a new chain is whole or void.
             if transaction.state.namespace.leased_block(&lease, grant.block.id)?.chain.len()
                 > grant.chain.len()
@@ -449,7 +476,10 @@ impl Files for Core {
     ) -> FsResult<(FileStatus, Page<LocatedBlock>)> {
         let describe = |state: &State, caller: &Caller| {
             let file = state.namespace.reach_file(caller, &path, Rights::READ)?;
-            Ok((state.namespace.describe(file)?, page_of_blocks(state, file, 0, context)?))
+            Ok((
+                state.namespace.describe(file)?,
+                page_of_blocks(state, file, 0, context, self.now())?,
+            ))
         };
         let (status, blocks) = self.ask(user, describe).await?;
         self.record_access(InodeId(status.inode)).await;
@@ -465,7 +495,7 @@ impl Files for Core {
     ) -> FsResult<Page<LocatedBlock>> {
         self.ask(user, |state, caller| {
             state.namespace.check_readable(caller, file)?;
-            page_of_blocks(state, file, first, context)
+            page_of_blocks(state, file, first, context, self.now())
         })
         .await
     }

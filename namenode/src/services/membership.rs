@@ -2,16 +2,16 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use verbline_protocol::{
-    ErrorKind, FsResult, Introduction, Membership, Orders, Peers, Registration, Report, RunId,
-    Usage, Welcome,
+    ErrorKind, FsResult, Heartbeat, Introduction, Membership, Orders, Pause, Peers, Registration,
+    Report, RunId, Welcome,
 };
 use verbline_rpc::{Context, Endpoint};
 
 use crate::cluster::Contact;
-use crate::core::{Core, State};
+use crate::core::{Core, between_slices};
 
 /// How long a registration waits to hear who has an address.
 const PROBE_TIME: Duration = Duration::from_secs(5);
@@ -23,12 +23,19 @@ pub(crate) struct Datanodes {
 
 impl Datanodes {
     pub fn new(core: &Arc<Core>, endpoint: &Endpoint) -> Self {
-        Self { core: Arc::clone(core), peers: Peers::new(endpoint.clone()) }
+        Self { core: Arc::clone(core), peers: Peers::new(endpoint.clone(), core.clock.clone()) }
     }
 
     async fn who_answers(&self, address: &str) -> Option<RunId> {
         let datanode = self.peers.reader(address);
-        tokio::time::timeout(PROBE_TIME, datanode.identify()).await.ok()?.ok()
+        loop {
+            let probe = tokio::time::timeout(PROBE_TIME, datanode.identify());
+            match self.core.clock.watch(probe).await {
+                (Ok(Ok(run)), _) => return Some(run),
+                (_, Pause::None) => return None,
+                (_, Pause::Long) => {}
+            }
+        }
     }
 
     async fn check_admissible(&self, datanode: &Introduction) -> FsResult<()> {
@@ -40,7 +47,7 @@ impl Datanodes {
                  purpose, empty the datanode's folder"
             )));
         }
-        for rival in self.core.peek(|state| state.cluster.rivals(datanode, Instant::now())) {
+        for rival in self.core.peek(|state| state.cluster.rivals(datanode, self.core.now())) {
             rival.check_ended(datanode, self.who_answers(&rival.address.address).await)?;
         }
         Ok(())
@@ -66,45 +73,54 @@ impl Membership for Datanodes {
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());
         })?;
         self.warn_of_loopback(&datanode.address);
-        self.core
-            .write(|transaction| {
-                let State { namespace, cluster } = transaction.state;
-                let contact = Contact::now(context.peer());
-                Ok(Welcome {
-                    cluster: self.core.storage.cluster_id,
-                    registration: cluster.register(&datanode, contact, namespace.history())?,
-                    last_block: namespace.last_block(),
-                })
+        while !self.core.update_cluster(|cluster, _| cluster.make_way_for(&datanode)) {
+            between_slices().await;
+        }
+        let welcome = self.core.update_cluster(|cluster, namespace| {
+            let contact = Contact::new(context.peer(), self.core.now());
+            Ok(Welcome {
+                cluster: self.core.storage.cluster_id,
+                registration: cluster.register(&datanode, contact, namespace.history())?,
+                last_block: namespace.last_block(),
             })
-            .await
+        });
+        self.core.settle().await.and(welcome)
     }
 
     async fn announce_stop(&self, registration: Registration) -> FsResult<()> {
-        self.core.write(|transaction| transaction.state.cluster.note_stop(registration)).await
+        self.core.update_cluster(|cluster, _| cluster.note_stop(registration))
     }
 
     async fn heartbeat(
         &self,
         context: &Context,
         registration: Registration,
-        usage: Usage,
+        heartbeat: Heartbeat,
     ) -> FsResult<Orders> {
-        self.core
-            .write(|transaction| {
-                let State { namespace, cluster } = transaction.state;
-                cluster.heartbeat(registration, usage, Contact::now(context.peer()), namespace)
-            })
-            .await
+        let orders = self.core.update_cluster(|cluster, namespace| {
+            let contact = Contact::new(context.peer(), self.core.now());
+            cluster.heartbeat(registration, heartbeat, contact, namespace)
+        })?;
+        // A slow journal must not keep the next heartbeat back until its datanode looks stale.
+        let limit = self.core.settings.cluster.stale_after / 3;
+        let late = |_| ErrorKind::RetryLater.because("the namenode's journal is slow to sync");
+        tokio::time::timeout(limit, self.core.settle()).await.map_err(late)??;
+        Ok(orders)
     }
 
     async fn report(&self, registration: Registration, report: Report) -> FsResult<()> {
-        self.core
-            .write(|transaction| {
-                let State { namespace, cluster } = transaction.state;
-                cluster
-                    .take_report(registration, &report, namespace)
-                    .inspect(|()| self.core.reported.notify_waiters())
-            })
-            .await
+        let core = &self.core;
+        core.update_cluster(|cluster, namespace| {
+            cluster.take_report(registration, &report, namespace)
+        })?;
+        while report.ends_full_report
+            && !core.update_cluster(|cluster, namespace| {
+                cluster.finish_report(registration, namespace)
+            })?
+        {
+            between_slices().await;
+        }
+        core.reported.notify_waiters();
+        Ok(())
     }
 }

@@ -63,7 +63,7 @@ impl NameFolder {
             path,
             "namenode",
             keys::NAME_FOLDER.name(),
-            &[super::journal::FORMAT, super::image::FORMAT],
+            &[super::segment::FORMAT, super::image::FORMAT],
             |name| Name::parse(name).is_some(),
         )?;
         let names = files.names_in("")?;

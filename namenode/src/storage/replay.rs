@@ -8,8 +8,8 @@ use verbline_protocol::{ClusterId, Position};
 use super::batch::{BatchHeader, BatchReader};
 use super::folder::{Kind, NameFolder};
 use super::image;
-use super::journal::{self, Record, Segment};
-use crate::edit::now_ms;
+use super::journal::Record;
+use super::segment::{self, Segment};
 use crate::namespace::Namespace;
 
 /// The bytes of a torn tail, behind a header that holds their offset.
@@ -25,8 +25,8 @@ pub(super) struct Loaded {
     pub segment: Segment,
 }
 
-/// Starts from the newest image that is sound, and sets newer ones aside.
-pub(super) fn load(folder: &NameFolder) -> Result<Loaded, DiskError> {
+/// Starts from the newest image that is sound, and sets newer ones aside under the time `now_ms`.
+pub(super) fn load(folder: &NameFolder, now_ms: u64) -> Result<Loaded, DiskError> {
     let (mut images, journals) = (folder.list(Kind::Image)?, folder.list(Kind::Journal)?);
     let newest = images.last().copied().unwrap_or(0);
     let mut damaged = Vec::new();
@@ -64,9 +64,9 @@ pub(super) fn load(folder: &NameFolder) -> Result<Loaded, DiskError> {
     }
     let last = journals[journals.len() - 1];
     let (cluster_id, file, end) = replay.segment(last, newest)?;
-    let segment = replay.drop_torn_tail(&folder.name(Kind::Journal, last), file, end)?;
+    let segment = replay.drop_torn_tail(&folder.name(Kind::Journal, last), file, end, now_ms)?;
     for (name, error) in damaged {
-        let aside = format!("{name}.damaged-{}", now_ms());
+        let aside = format!("{name}.damaged-{}", now_ms);
         folder.files.rename(&name, &aside)?;
         tracing::warn!(
             "{error}; nothing is lost, since its edits were read from the journal, and it is kept \
@@ -94,7 +94,7 @@ impl Replay<'_> {
         let file =
             self.folder.files.open_file(&self.folder.name(Kind::Journal, first), Access::Update)?;
         file.settle()?;
-        let mut reader = BatchReader::new(&file, journal::FORMAT)?;
+        let mut reader = BatchReader::new(&file, segment::FORMAT)?;
         if *self.cluster_id.get_or_insert(reader.cluster_id) != reader.cluster_id {
             return Err(reader.damaged("it belongs to another cluster than the files before it"));
         }
@@ -119,6 +119,9 @@ impl Replay<'_> {
             self.namespace
                 .apply(position, edit)
                 .map_err(|error| format!("{position} cannot be applied: {error}"))?;
+            while self.namespace.has_debris() {
+                self.namespace.clear_debris();
+            }
         }
         Ok(())
     }
@@ -132,7 +135,13 @@ impl Replay<'_> {
     }
 
     /// Deals with the bytes after the last sound batch.
-    fn drop_torn_tail(&self, name: &str, file: DiskFile, end: u64) -> Result<Segment, DiskError> {
+    fn drop_torn_tail(
+        &self,
+        name: &str,
+        file: DiskFile,
+        end: u64,
+        now_ms: u64,
+    ) -> Result<Segment, DiskError> {
         let mut tail = Vec::new();
         file.cursor(end).read_to_end(&mut tail).during("read", file.path())?;
         let Some(last_written) = tail.iter().rposition(|&byte| byte != 0) else {
@@ -141,7 +150,7 @@ impl Replay<'_> {
                 file.set_length(end)?;
                 file.sync()?;
             }
-            return Ok(Segment::new(file, end));
+            return Ok(Segment { file, end });
         };
         let headers = (0..=last_written)
             .filter_map(|skip| BatchHeader::decode(end + skip as u64, &tail[skip..]));
@@ -150,7 +159,7 @@ impl Replay<'_> {
         {
             return Err(DiskError::damaged(file.path(), end, self.loss(synced)));
         }
-        let aside = format!("{name}.torn-{}", now_ms());
+        let aside = format!("{name}.torn-{}", now_ms);
         TORN_TAIL.store(&self.folder.files, &aside, &end, &tail[..=last_written])?;
         file.set_length(end)?;
         file.sync()?;
@@ -159,6 +168,6 @@ impl Replay<'_> {
             file.path().display(),
             last_written + 1
         );
-        Ok(Segment::new(file, end))
+        Ok(Segment { file, end })
     }
 }

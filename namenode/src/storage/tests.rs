@@ -1,6 +1,6 @@
 //! On a disk that can lose power, or fail, at any step. Each edit makes one directory.
 
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use verbline_disk::Access;
 use verbline_disk::simulation::SimulatedDisk;
 use verbline_protocol::{FsPath, Position, RequestId};
@@ -10,8 +10,12 @@ use crate::namespace::tests::superuser;
 
 const FOLDER: &str = "/dfs/name";
 
+fn host_of(disk: &SimulatedDisk) -> Host {
+    Host::new(disk.disk(), std::time::SystemTime::now)
+}
+
 fn format_on(disk: &SimulatedDisk) -> Result<ClusterId, Error> {
-    format(&disk.disk(), Path::new(FOLDER), MakeRoot::default(), true)
+    format(&host_of(disk), Path::new(FOLDER), MakeRoot::default(), true)
 }
 
 fn request(call: u64) -> RequestId {
@@ -27,22 +31,22 @@ struct Running {
 
 impl Running {
     fn start(disk: &SimulatedDisk) -> Result<Self, Error> {
-        let (storage, namespace) = Storage::open(&disk.disk(), Path::new(FOLDER))?;
+        let runtime =
+            Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let (storage, namespace) =
+            runtime.block_on(Storage::open(&host_of(disk), Path::new(FOLDER)))?;
         let acknowledged = namespace.history().last().index;
         assert_eq!(namespace.inode_count() as u64, acknowledged);
         assert!((2..=acknowledged).all(|index| namespace.replies().get(request(index)).is_some()));
-        Ok(Self {
-            storage,
-            namespace,
-            acknowledged,
-            runtime: tokio::runtime::Builder::new_current_thread().build().unwrap(),
-        })
+        Ok(Self { storage, namespace, acknowledged, runtime })
     }
 
-    fn queue(storage: &Storage, namespace: &mut Namespace) -> FsResult<u64> {
+    async fn queue(storage: &Storage, namespace: &mut Namespace) -> FsResult<u64> {
+        storage.journal.make_room().await;
         let position = Position { term: 1, index: namespace.history().last().index + 1 };
         let name = FsPath::new(&format!("/{:x<90} {}.", "", position.index)).unwrap();
         let edit = Edit::new(
+            0,
             Some(request(position.index)),
             namespace.plan_directory(&superuser(), &name, 0, false).unwrap().unwrap(),
         );
@@ -54,8 +58,9 @@ impl Running {
 
     /// Queues `count` edits together, and waits for them.
     fn edit(&mut self, count: usize) -> FsResult<()> {
-        let last =
-            (0..count).try_fold(0, |_, _| Self::queue(&self.storage, &mut self.namespace))?;
+        let last = (0..count).try_fold(0, |_, _| {
+            self.runtime.block_on(Self::queue(&self.storage, &mut self.namespace))
+        })?;
         self.runtime
             .block_on(self.storage.journal.wait_for(last))
             .map(|()| self.acknowledged = last)
@@ -63,9 +68,9 @@ impl Running {
 
     /// One edit comes between the journal's new file and the image.
     fn checkpoint(&mut self) -> FsResult<()> {
-        self.runtime.block_on(self.storage.checkpoint(|| {
-            let _ = Self::queue(&self.storage, &mut self.namespace);
-            self.namespace.snapshot()
+        self.runtime.block_on(self.storage.checkpoint(async {
+            let _ = Self::queue(&self.storage, &mut self.namespace).await;
+            self.namespace.snapshot().unwrap()
         }))
     }
 

@@ -4,12 +4,12 @@
 use std::io;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::message::Message;
 use super::stranger;
 use crate::fabric::Side;
 use crate::memory::Size;
+use crate::network::Socket;
 use crate::seal::{self, Ciphers, Keys};
 use crate::wire::Reader;
 use crate::{Error, ErrorKind};
@@ -21,7 +21,7 @@ pub(super) const MAGIC: &[u8; 10] = b"VERBLINE\r\n";
 const LENGTH: usize = 4;
 
 pub(super) struct Channel {
-    stream: TcpStream,
+    stream: Box<dyn Socket>,
     pub side: Side,
     size_limit: usize,
     has_sent: bool,
@@ -38,7 +38,7 @@ pub(super) fn framed(first: bool, body: &[u8]) -> Vec<u8> {
 }
 
 impl Channel {
-    pub fn new(stream: TcpStream, side: Side, size_limit: usize) -> Self {
+    pub fn new(stream: Box<dyn Socket>, side: Side, size_limit: usize) -> Self {
         Self {
             stream,
             side,
@@ -50,7 +50,7 @@ impl Channel {
         }
     }
 
-    pub fn into_parts(self) -> (TcpStream, Option<(Keys, Ciphers)>) {
+    pub fn into_parts(self) -> (Box<dyn Socket>, Option<(Keys, Ciphers)>) {
         (self.stream, self.keys)
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
 
 use super::attempt::Failure;
@@ -18,6 +18,7 @@ use super::{
 use crate::endpoint::Shared;
 use crate::fabric::{PairReport, RemarkKind, Side};
 use crate::host::Survey;
+use crate::network::Socket;
 use crate::settings::invalid;
 use crate::{Error, ErrorKind};
 
@@ -119,8 +120,8 @@ async fn open(
     survey: Result<Arc<Survey>, Error>,
     trail: &mut Trail,
 ) -> Result<(Channel, Opening), Error> {
-    let stream = dial(resolved).await?;
-    let addresses = addresses(&stream)?;
+    let stream = dial(endpoint, resolved).await?;
+    let addresses = addresses(&*stream)?;
     trail.pass(format_args!("{} reaches {}", addresses.0.ip(), addresses.1));
     let mut channel = Channel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
     greet(&mut channel, endpoint.settings.secret.as_ref(), trail).await?;
@@ -191,8 +192,8 @@ async fn choose_transport(
     Ok(Established { quality, is_short, ..outcome.establish(endpoint, channel) })
 }
 
-async fn dial(resolved: &[SocketAddr]) -> Result<TcpStream, Error> {
-    TcpStream::connect(resolved).await.map_err(|error| {
+async fn dial(endpoint: &Shared, resolved: &[SocketAddr]) -> Result<Box<dyn Socket>, Error> {
+    endpoint.settings.network.connect(resolved.to_vec()).await.map_err(|error| {
         let tried = resolved.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
         match error.kind() {
             io::ErrorKind::ConnectionRefused => {

@@ -23,7 +23,7 @@ pub(crate) fn in_memory(limits: &Limits) -> [Established; 2] {
         calls_in_flight,
     };
     <[_; 2]>::from(tokio::io::duplex(PIPE_SIZE)).map(|pipe| Established {
-        link: Link::Socket(Box::new(SocketLink::new(pipe))),
+        link: Link::Socket(Box::new(SocketLink::new(Box::new(pipe)))),
         info: info.clone(),
         agreement: Agreement { message_size, calls: calls_in_flight },
         quality: None,

@@ -18,8 +18,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
-
 pub(crate) use attempt::loop_back;
 pub(crate) use client::{connect, resolve, try_every_pair};
 pub(crate) use leading::Aim;
@@ -35,6 +33,7 @@ use crate::fabric::{self, Offering, Quality, Remark, Side};
 use crate::host::Survey;
 use crate::info::RdmaPath;
 use crate::machine::Agreement;
+use crate::network::Socket;
 use crate::notices::Route;
 use crate::transport::rdma::RdmaLink;
 use crate::transport::{Link, SocketLink};
@@ -66,14 +65,12 @@ fn time_for_rdma(endpoint: &Shared) -> Duration {
 }
 
 /// A socket's own and its peer's address, with IPv4 shown as IPv4.
-fn addresses(stream: &TcpStream) -> Result<(SocketAddr, SocketAddr), Error> {
+fn addresses(stream: &dyn Socket) -> Result<(SocketAddr, SocketAddr), Error> {
     let plain = |address: SocketAddr| match address.ip().to_canonical() {
         ip if ip.is_ipv4() => SocketAddr::new(ip, address.port()),
         _ => address,
     };
-    let both = stream
-        .set_nodelay(true)
-        .and_then(|()| Ok((plain(stream.local_addr()?), plain(stream.peer_addr()?))));
+    let both = stream.prepare().map(|(local, peer)| (plain(local), plain(peer)));
     both.map_err(|error| {
         Error::new(ErrorKind::ConnectionLost, format_args!("the socket failed: {error}"))
     })

@@ -1,8 +1,5 @@
 //! The server's side of the handshake.
 
-use std::io::Write;
-
-use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
 
 use super::channel::{Channel, framed};
@@ -13,12 +10,13 @@ use super::{Established, Outcome, Step, Trail, addresses, no_fallback, own_terms
 use crate::Error;
 use crate::endpoint::Shared;
 use crate::fabric::Side;
+use crate::network::Socket;
 
 /// Runs the handshake. `admit` is asked once the client has proven itself, and what it returns
 /// comes back with the connection.
 pub(crate) async fn accept<T>(
     endpoint: &Shared,
-    stream: TcpStream,
+    stream: Box<dyn Socket>,
     admit: impl FnOnce() -> Result<T, Error>,
 ) -> Result<(Established, T), Error> {
     let limit = endpoint.settings.limits.handshake_time;
@@ -29,20 +27,20 @@ pub(crate) async fn accept<T>(
 }
 
 /// Refuses a connection without waiting for anything.
-pub(crate) fn turn_away(stream: TcpStream, cause: &Error) {
+pub(crate) fn turn_away(stream: Box<dyn Socket>, cause: &Error) {
     let refusal = framed(true, &Message::Refusal(cause.clone()).encode());
-    // A new socket has room for this; if the write fails, the close says enough.
-    let _ = stream.into_std().and_then(|mut stream| stream.write(&refusal));
+    // A new socket has room for this.
+    stream.close_with(&refusal);
 }
 
 async fn shake_hands<T>(
     endpoint: &Shared,
-    stream: TcpStream,
+    stream: Box<dyn Socket>,
     admit: impl FnOnce() -> Result<T, Error>,
     start: Instant,
     trail: &mut Trail,
 ) -> Result<(Established, T), Error> {
-    let addresses = addresses(&stream)?;
+    let addresses = addresses(&*stream)?;
     let mut channel = Channel::new(stream, Side::Server, endpoint.settings.limits.handshake_size);
     greet(&mut channel, endpoint.settings.secret.as_ref(), trail).await?;
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::fabric::Side;
+use crate::network::Socket;
 use crate::{Error, ErrorKind};
 
 /// Enough of a stranger's first words to tell who it is.
@@ -38,7 +38,7 @@ fn recognise(sample: &[u8]) -> Option<Stranger> {
 }
 
 /// The diagnosis for a peer whose `first` bytes are not the magic.
-pub(super) async fn meet(stream: &mut TcpStream, peer: Side, first: &[u8]) -> Error {
+pub(super) async fn meet(stream: &mut Box<dyn Socket>, peer: Side, first: &[u8]) -> Error {
     let mut sample = first.to_vec();
     // Whatever has arrived by then will do.
     let _ = tokio::time::timeout(SAMPLE_TIME, (&mut *stream).take(SAMPLE).read_to_end(&mut sample))

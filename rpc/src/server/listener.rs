@@ -1,14 +1,15 @@
 //! Accepts sockets, and gives each a task that runs its handshake and then its calls.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{State, session};
 use crate::machine::{LINGER, at_limit};
+use crate::network::{Listener, Socket};
 use crate::transport::spawn_in;
 use crate::{ErrorKind, handshake};
 
@@ -17,7 +18,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// The accept loop warns at most this often, so that a flood does not become a flood of logs.
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 
-pub(super) async fn run(state: Arc<State>, listener: TcpListener) {
+pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
     let limit = state.endpoint.limits().pending_handshakes;
     let handshakes = Arc::new(Semaphore::new(limit));
     let mut last_warning: Option<Instant> = None;
@@ -27,7 +28,9 @@ pub(super) async fn run(state: Arc<State>, listener: TcpListener) {
             tracing::warn!("{text}");
         }
     };
-    while let Some(accepted) = state.stopping.run_until_cancelled(listener.accept()).await {
+    while let Some(accepted) =
+        state.stopping.run_until_cancelled(poll_fn(|task| listener.poll_accept(task))).await
+    {
         match (accepted, Arc::clone(&handshakes).try_acquire_owned()) {
             (Ok((stream, peer)), Ok(turn)) => {
                 let span = tracing::debug_span!(parent: None, "connection", client = %peer);
@@ -47,7 +50,12 @@ pub(super) async fn run(state: Arc<State>, listener: TcpListener) {
     }
 }
 
-async fn serve(state: Arc<State>, stream: TcpStream, peer: SocketAddr, turn: OwnedSemaphorePermit) {
+async fn serve(
+    state: Arc<State>,
+    stream: Box<dyn Socket>,
+    peer: SocketAddr,
+    turn: OwnedSemaphorePermit,
+) {
     // Boxed, so that an open connection does not keep the handshake's large state.
     let handshake = Box::pin(handshake::accept(&state.endpoint.0, stream, || state.admit()));
     // A client may count as connected a moment before this end does, and deserves a goodbye.

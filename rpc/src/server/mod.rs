@@ -15,7 +15,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::{TcpListener, TcpSocket, lookup_host};
+use tokio::net::lookup_host;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -35,9 +35,6 @@ use crate::intercept::{self, Chain, Interceptor};
 use crate::machine::{Quota, at_limit};
 use crate::settings::Settings;
 use crate::{Call, Connection, Endpoint, Error, ErrorKind, Next, Reply};
-
-/// The kernel lowers this to `net.core.somaxconn`.
-const BACKLOG: u32 = 4096;
 
 /// The services of a server that is not yet listening; see [`Endpoint::server`].
 #[must_use]
@@ -160,8 +157,8 @@ impl ServerBuilder {
         let resolved = resolve(&address).await.map_err(cannot_listen)?;
         check_exposure(&state.endpoint.0.settings, resolved)?;
         state.endpoint.0.announce_transport().await?;
-        let listener = listen(resolved).map_err(cannot_listen)?;
-        let local_addr = listener.local_addr().map_err(cannot_listen)?;
+        let network = &state.endpoint.0.settings.network;
+        let (listener, local_addr) = network.listen(resolved).map_err(cannot_listen)?;
         state.tasks.spawn(listener::run(Arc::clone(&state), listener));
         Ok(Server { local_addr, state })
     }
@@ -210,13 +207,6 @@ fn check_exposure(settings: &Settings, address: SocketAddr) -> Result<(), Error>
         "give the endpoint a secret with `EndpointBuilder::secret`, or say that anyone may \
          connect with `EndpointBuilder::allow_anyone` (ipc.auth=none)",
     ))
-}
-
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }
 
 /// A running server. Dropping it begins a shutdown without waiting for the end.

@@ -86,7 +86,7 @@ impl Request {
             .map_err(|_| ErrorKind::BadName.because("the path is not UTF-8"))?;
         let path = format!("/{}", path.trim_matches('/'));
         check_no_dots(&path)?;
-        Ok(Self { client: site.client().await?.as_user(&user), head, path, parameters })
+        Ok(Self { client: site.client.as_user(&user), head, path, parameters })
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

@@ -4,7 +4,9 @@ mod repair;
 use std::time::Duration;
 
 use uuid::Uuid;
-use verbline_protocol::{Introduction, Position, Report, RunId, Stamp};
+use verbline_protocol::{
+    Heartbeat, Introduction, Orders, Position, Registration, Report, RunId, Stamp, Usage,
+};
 use verbline_rpc::Transport;
 
 use self::repair::deletions;
@@ -50,7 +52,6 @@ fn introduction(number: u8, port: u16) -> Introduction {
         host_name: String::new(),
         address: format!("{}:{port}", host(number)),
         http_address: None,
-        copy_streams: 2,
         usage: USAGE,
     }
 }
@@ -62,6 +63,9 @@ struct Started {
     now: Instant,
     /// Whether datanodes report each check that they are sent as passed.
     passes_checks: bool,
+    heartbeats: u64,
+    /// The last one whose answer each datanode has had, by its token.
+    answered: BTreeMap<u64, u64>,
 }
 
 impl Started {
@@ -97,11 +101,18 @@ impl Started {
         ];
         let mut namespace = Namespace::default();
         for (index, action) in (1..).zip(actions) {
-            namespace.apply(Position { term: 10, index }, &Edit::new(None, action)).unwrap();
+            namespace.apply(Position { term: 10, index }, &Edit::new(0, None, action)).unwrap();
         }
         let now = Instant::now();
         let cluster = Cluster::new(ClusterId(Uuid::max()), settings, &namespace, now);
-        Self { cluster, namespace, now, passes_checks: true }
+        Self {
+            cluster,
+            namespace,
+            now,
+            passes_checks: true,
+            heartbeats: 0,
+            answered: BTreeMap::new(),
+        }
     }
 
     fn contact(&self, number: u8) -> Contact {
@@ -143,9 +154,21 @@ impl Started {
         registration
     }
 
+    /// A heartbeat whose answer does not arrive.
+    fn lost_orders(&mut self, registration: Registration) -> Orders {
+        self.heartbeats += 1;
+        let heartbeat = Heartbeat {
+            sequence: self.heartbeats,
+            last_answered: self.answered.get(&registration.token).copied().unwrap_or(0),
+            copy_room: 16,
+            usage: USAGE,
+        };
+        self.cluster.heartbeat(registration, heartbeat, self.contact(1), &self.namespace).unwrap()
+    }
+
     fn orders(&mut self, registration: Registration) -> Orders {
-        let contact = self.contact(1);
-        let orders = self.cluster.heartbeat(registration, USAGE, contact, &self.namespace).unwrap();
+        let orders = self.lost_orders(registration);
+        self.answered.insert(registration.token, self.heartbeats);
         for &block in orders.check.iter().filter(|_| self.passes_checks) {
             self.cluster.check_passed(registration.datanode, block);
         }

@@ -78,6 +78,22 @@ fn a_trim_is_not_sent_if_a_kept_replica_has_since_fallen_silent_or_gone_bad() {
 }
 
 #[test]
+fn a_trim_is_proposed_again_if_a_holder_was_stale_only_between_two_rounds() {
+    let mut started = Started::new();
+    let all = [1, 2, 3, 4].map(|number| started.join(number, 1, &[block(2), block(3)]));
+    started.repair_after(10, &all);
+    // Each finds the others stale.
+    for registration in all {
+        started.now += Duration::from_secs(60);
+        started.orders(registration);
+    }
+    for _ in 0..5 {
+        started.repair_after(3, &all);
+    }
+    assert_eq!((started.holders(2), started.holders(3)), (3, 3));
+}
+
+#[test]
 fn nothing_is_trimmed_until_a_survivor_has_passed_its_check() {
     let mut started = Started::new();
     started.passes_checks = false;
@@ -143,4 +159,28 @@ fn a_bad_replica_goes_only_once_enough_good_ones_exist_and_the_last_never() {
     all.push(started.join(4, 1, &[block(2)]));
     assert_eq!(started.trims_after(600, &all), [vec![2], vec![], vec![], vec![]]);
     assert_eq!(started.cluster.locate(block(3), host(9), started.now).corrupt.len(), 3);
+}
+
+#[test]
+fn lost_orders_are_not_sent_again_but_planned_afresh() {
+    let mut started = Started::new();
+    let all = [started.join(1, 1, &[block(1), block(2), block(3)]), started.join(2, 1, &[])];
+    started.repair_after(10, &all[1..]);
+    let lost = started.lost_orders(all[0]);
+    assert_eq!((lost.delete.len(), lost.copy.len()), (1, 2));
+
+    let asked = Orders { report: vec![BlockId(1)], ..Orders::default() };
+    assert_eq!([started.lost_orders(all[0]), started.orders(all[0])], [asked.clone(), asked]);
+    started.report(all[0], 2, &[block(1)], false).unwrap();
+    assert_eq!(started.repair_after(3, &all)[0], lost);
+}
+
+#[test]
+fn a_heartbeat_that_comes_late_takes_no_orders() {
+    let mut started = Started::new();
+    let registration = started.join(1, 1, &[block(2), block(3)]);
+    started.orders(registration);
+    let late = Heartbeat { sequence: 1, ..Heartbeat::default() };
+    let contact = started.contact(1);
+    assert!(started.cluster.heartbeat(registration, late, contact, &started.namespace).is_err());
 }

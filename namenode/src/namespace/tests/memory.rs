@@ -6,7 +6,7 @@ fn a_million_empty_files_take_under_125_bytes_each_once_their_replies_have_expir
     const FILES: u64 = 1_000_000;
     let mut namespace = Recorded::new().namespace;
     let mut run = |time_ms, request, plan: &dyn Fn(&Namespace) -> Plan| {
-        let edit = Edit { time_ms, ..Edit::new(request, plan(&namespace).unwrap().unwrap()) };
+        let edit = Edit::new(time_ms, request, plan(&namespace).unwrap().unwrap());
         namespace.apply(position(namespace.history().last().index as usize + 1), &edit).unwrap().0
     };
     let heap = allocation_counter::measure(|| {

@@ -1,10 +1,11 @@
 mod memory;
 mod model;
 mod permissions;
+mod slices;
 
 use prost::Message;
 use uuid::Uuid;
-use verbline_protocol::{Attributes, Lease, NewFile, Position, RequestId};
+use verbline_protocol::{Attributes, Lease, NewFile, Position, RequestId, Summary};
 
 use super::items::Item;
 use super::*;
@@ -36,11 +37,30 @@ fn restored(snapshot: &Snapshot) -> Namespace {
     restorer.finish().unwrap()
 }
 
+fn summarize(namespace: &Namespace, caller: &Caller, path: &FsPath) -> FsResult<Summary> {
+    let mut walk = namespace.begin_summary(caller, path)?;
+    loop {
+        if let Some(summary) = namespace.summarize(&mut walk, caller, path)? {
+            return Ok(summary);
+        }
+    }
+}
+
+fn check_delete(namespace: &Namespace, caller: &Caller, path: &FsPath) -> FsResult<()> {
+    namespace.plan_delete(caller, path, true)?;
+    let mut check = DeleteCheck::default();
+    while !check.advance(namespace, &RecentChanges::default(), caller, path)? {}
+    Ok(())
+}
+
 /// A namespace that keeps its encoded edits, as the journal would.
+#[derive(Default)]
 struct Recorded {
     namespace: Namespace,
     journal: Vec<Vec<u8>>,
     freed: Vec<BlockId>,
+    recent: RecentChanges,
+    leaves_debris: bool,
 }
 
 fn path(text: &str) -> FsPath {
@@ -53,8 +73,7 @@ fn position(index: usize) -> Position {
 
 impl Recorded {
     fn new() -> Self {
-        let mut recorded =
-            Self { namespace: Namespace::default(), journal: Vec::new(), freed: Vec::new() };
+        let mut recorded = Self::default();
         recorded
             .run(|_| {
                 Ok(Some(Action::MakeRoot(edit::MakeRoot {
@@ -72,17 +91,22 @@ impl Recorded {
         };
         // Time passes quickly, so that replies expire.
         let call = self.journal.len() as u64;
-        let edit = Edit {
-            time_ms: call * 7000,
-            ..Edit::new(
-                Some(RequestId { client: Uuid::from_u128((call % 3).into()), call }),
-                action,
-            )
-        };
+        let request = RequestId { client: Uuid::from_u128((call % 3).into()), call };
+        let edit = Edit::new(call * 7000, Some(request), action);
         self.journal.push(edit.encode_to_vec());
         let (inode, effects) = self.namespace.apply(position(self.journal.len()), &edit).unwrap();
         self.freed.extend(effects.freed);
+        self.recent.note(&edit, inode);
+        if !self.leaves_debris {
+            self.clear_debris();
+        }
         Ok(Some(inode))
+    }
+
+    fn clear_debris(&mut self) {
+        while self.namespace.has_debris() {
+            self.freed.extend(self.namespace.clear_debris());
+        }
     }
 
     fn added_blocks(&self) -> Vec<BlockId> {
@@ -130,6 +154,9 @@ impl Recorded {
             self.journal.iter().enumerate().skip(namespace.history().last().index as usize)
         {
             namespace.apply(position(index + 1), &Edit::decode(&bytes[..]).unwrap()).unwrap();
+            while namespace.has_debris() {
+                namespace.clear_debris();
+            }
         }
         namespace
     }
@@ -204,6 +231,7 @@ fn an_open_file_survives_a_rename_but_not_a_delete() {
     );
     fs.delete("/e", true).unwrap();
     assert_eq!(fs.add_block(&lease, Some(second)), Err(ErrorKind::LeaseLost));
+    fs.freed.sort();
     assert_eq!(
         (fs.freed, fs.namespace.block_count(), fs.namespace.inode_count()),
         (vec![first.id, second.id], 0, 1)
@@ -252,7 +280,7 @@ fn only_the_newest_recovery_commits_and_the_old_writer_is_refused() {
         fs.run(|namespace| Ok(namespace.plan_recovery(&lease))).unwrap();
         Block { stamp: fs.namespace.last_stamp(), ..block }
     });
-    let namespace = restored(&fs.namespace.snapshot());
+    let namespace = restored(&fs.namespace.snapshot().unwrap());
     for plan in [
         namespace.plan_complete(&lease, Some(block)),
         namespace.plan_stamp(&lease, block.id),

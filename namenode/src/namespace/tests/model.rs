@@ -232,7 +232,7 @@ fn random_changes_match_a_model_and_the_journal_and_images_give_the_same_state()
             assert_eq!(found, expected, "seed {seed}, step {step}: {name} {other} {flag}");
             assert_eq!(listed(&fs.namespace), model.0, "seed {seed}, step {step}");
             if step % 100 == 0 {
-                snapshots.push(fs.namespace.snapshot());
+                snapshots.push(fs.namespace.snapshot().unwrap());
             }
         }
         // Each snapshot is read only now, after the namespace has moved on.

@@ -58,7 +58,7 @@ fn each_operation_needs_what_hdfs_asks() {
     check("alice", &|user| namespace.status(user, &path("/private/f")).map(drop));
     check("alice", &|user| namespace.check_readable(user, hidden));
     check("alice", &|user| namespace.list(user, &path("/private"), "", 1).map(drop));
-    check("alice", &|user| namespace.summarize(user, &path("/")).map(drop));
+    check("alice", &|user| summarize(&namespace, user, &path("/")).map(drop));
     check("alice bob eve", &|user| namespace.status(user, &path("/shared/f")).map(drop));
     check("alice bob", &|user| {
         namespace.reach_file(user, &path("/shared/f"), Rights::READ).map(drop)
@@ -79,7 +79,7 @@ fn each_operation_needs_what_hdfs_asks() {
         ("/tmp/f", "alice"),
         ("/tmp/bobs", "alice bob"),
     ] {
-        check(expected, &|user| namespace.plan_delete(user, &path(name), true).map(drop));
+        check(expected, &|user| check_delete(&namespace, user, &path(name)));
     }
     for (from, to, expected) in [
         ("/shared/f", "/tmp/g", "alice bob"),

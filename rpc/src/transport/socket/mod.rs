@@ -16,7 +16,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use bytes::BufMut;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 
 use self::input::InputBuffer;
 use self::output::OutputBuffer;
@@ -24,6 +24,7 @@ use self::records::Seal;
 use super::guarded::Guarded;
 use crate::machine::frame::{Frame, Place, RawFrame};
 use crate::machine::{Data, Lent, Machine, Role, Sink, aborted};
+use crate::network::ByteStream;
 use crate::seal::Ciphers;
 use crate::stats::Counters;
 use crate::{Error, ErrorKind, Sealing};
@@ -50,10 +51,6 @@ pub(super) enum Input {
     Closed,
 }
 
-pub(crate) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> ByteStream for T {}
-
 pub(crate) struct SocketLink {
     stream: Box<dyn ByteStream>,
     input: InputBuffer,
@@ -69,9 +66,9 @@ pub(crate) struct SocketLink {
 }
 
 impl SocketLink {
-    pub fn new(stream: impl ByteStream) -> Self {
+    pub fn new(stream: Box<dyn ByteStream>) -> Self {
         Self {
-            stream: Box::new(stream),
+            stream,
             input: InputBuffer::default(),
             has_frames: false,
             fragment: None,

@@ -8,6 +8,8 @@ use std::task::Waker;
 use parking_lot::Mutex;
 use tokio::io::ReadBuf;
 
+use tokio::io::AsyncWrite;
+
 use super::*;
 use crate::codec::Payload;
 use crate::machine::{Event, Method, Methods, Request, Terms};
@@ -93,7 +95,7 @@ fn carry(requests: &[Payload], chunk: usize, sealing: Sealing) -> (Vec<Payload>,
     }
     let client = Guarded::new(client);
     let new_link = |keys: Keys| {
-        let mut link = SocketLink::new(stream.clone());
+        let mut link = SocketLink::new(Box::new(stream.clone()));
         if sealing > Sealing::None {
             link.seal(keys.ciphers(Channel::Socket), sealing);
         }

@@ -3,11 +3,17 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use verbline_disk::simulation::SimulatedDisk;
+use tokio::runtime::{Builder, Runtime};
+use verbline_disk::Access;
+use verbline_disk::simulation::{SimulatedDisk, Trouble};
 use verbline_protocol::checksum::size_for;
-use verbline_protocol::{OpenWrite, Position, WriteKind};
+use verbline_protocol::{
+    Block, Chunks, OpenWrite, Packet, Position, ReplicaState, Sickness, WriteKind,
+};
 
 use super::*;
+
+mod volumes;
 
 const ID: BlockId = BlockId(7);
 const POSITION: Position = Position { term: 3, index: 4 };
@@ -19,13 +25,35 @@ static DATA: LazyLock<Vec<u8>> = LazyLock::new(|| {
     data
 });
 
+thread_local! {
+    static RUNTIME: Runtime =
+        Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+}
+
+fn wait<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.with(|runtime| runtime.block_on(future))
+}
+
 fn open_with(disk: &SimulatedDisk, folders: &[&str], sync_on_close: bool) -> FsResult<Arc<Store>> {
-    let folders = folders.iter().map(Into::into).collect();
-    Store::open(
-        &disk.disk(),
-        StoreSettings { folders, reserved_space: 0, tolerated_failures: None, sync_on_close },
-    )
-    .map(Arc::new)
+    let settings = StoreSettings {
+        folders: folders.iter().map(Into::into).collect(),
+        reserved_space: 0,
+        tolerated_failures: None,
+        sync_on_close,
+        check_interval: Duration::from_secs(1),
+        hung_after: Duration::from_secs(30),
+        failed_after: Duration::from_secs(600),
+    };
+    wait(Store::open(&disk.disk(), settings)).map(Arc::new)
+}
+
+/// Does once what each volume's upkeep does in its own time.
+fn tend(store: &Store) {
+    for volume in &store.volumes {
+        wait(store.try_again(volume));
+        wait(store.check(volume));
+        while wait(store.remove_some(volume)) {}
+    }
 }
 
 fn open(disk: &SimulatedDisk) -> FsResult<Arc<Store>> {
@@ -40,13 +68,8 @@ fn prefix(length: usize) -> Prefix {
     Prefix::default().followed_by(&DATA[..length])
 }
 
-fn begin(
-    store: &Arc<Store>,
-    stamp: u64,
-    kind: WriteKind,
-    block_size: usize,
-) -> FsResult<OpenReplica> {
-    store.open_for_writing(&OpenWrite {
+fn begin(store: &Arc<Store>, stamp: u64, kind: WriteKind, block_size: usize) -> FsResult<Writer> {
+    wait(store.open_for_writing(&OpenWrite {
         block: ID,
         stamp: Stamp(stamp),
         block_size: block_size as u64,
@@ -54,17 +77,37 @@ fn begin(
         position: POSITION,
         timeout: Duration::ZERO,
         chain: Vec::new(),
-    })
+    }))
 }
 
-fn append(replica: &mut OpenReplica, start: usize, end: usize) -> FsResult<()> {
-    replica.append(prefix(start), &DATA[start..end], &prefix(start).compute(&DATA[start..end]))
+fn packet(start: usize, end: usize) -> Packet {
+    let data = DATA[start..end].to_vec();
+    let chunks = Chunks { checksums: prefix(start).compute(&data).into(), data: data.into() };
+    Packet { block: ID, stamp: Stamp(0), after: prefix(start), chunks, sync: false, last: false }
+}
+
+fn append(replica: Writer, start: usize, end: usize, sync: bool) -> FsResult<Writer> {
+    wait(replica.write(Packet { sync, ..packet(start, end) })).map(Option::unwrap)
+}
+
+fn finalize(replica: Writer, start: usize, end: usize) -> FsResult<()> {
+    wait(replica.write(Packet { last: true, ..packet(start, end) })).map(drop)
 }
 
 fn write(store: &Arc<Store>, stamp: u64, kind: WriteKind, length: usize) -> FsResult<()> {
-    let mut replica = begin(store, stamp, kind, length)?;
-    append(&mut replica, 0, length)?;
-    replica.finalize()
+    finalize(begin(store, stamp, kind, length)?, 0, length)
+}
+
+/// Its file, and what readers see of it.
+fn view(store: &Store) -> (replica_file::ReplicaFile, Prefix) {
+    let read = store.read(ID, Stamp(0), |view| {
+        Ok((view.file, Prefix { length: view.block.length, tail: view.last_checksum }))
+    });
+    wait(read).unwrap()
+}
+
+fn files_of_block(disk: &SimulatedDisk) -> usize {
+    disk.file_names().iter().filter(|name| name.starts_with("blk_")).count()
 }
 
 fn resume(length: usize) -> WriteKind {
@@ -74,7 +117,7 @@ fn resume(length: usize) -> WriteKind {
 /// The replica, after checking all its bytes and checksums.
 fn verified(store: &Store) -> Option<Replica> {
     let replica = store.replica(ID, Stamp(0)).filter(|replica| replica.block.length > 0)?;
-    let (file, _, whole) = store.open_for_reading(ID, Stamp(0)).unwrap();
+    let (file, whole) = view(store);
     let length = whole.length as usize;
     let (mut data, mut checksums) = (vec![0; length], vec![0; size_for(length)]);
     file.read(0, &mut data, &mut checksums).unwrap();
@@ -108,14 +151,13 @@ fn write_in_steps(
     let outcome = store.as_ref().map_err(Clone::clone).and_then(|store| {
         let mut replica = begin(store, 2, kind, DATA.len())?;
         for &(end, sync) in steps {
-            append(&mut replica, written, end)?;
+            replica = append(replica, written, end, sync)?;
             written = end;
             if sync {
-                replica.sync()?;
                 durable = end;
             }
         }
-        replica.finalize()
+        finalize(replica, written, written)
     });
     // What a datanode that lives on through a failure says of its replica must be true as well.
     if let Ok(store) = store
@@ -186,11 +228,9 @@ fn no_fault_at_any_step_of_an_append_to_a_partial_chunk_loses_a_closed_byte() {
 #[test]
 fn no_fault_at_any_step_of_a_start_or_a_recovery_loses_a_synced_byte() {
     let disk = SimulatedDisk::new();
-    let mut replica = begin(&open(&disk).unwrap(), 1, WriteKind::New, 9000).unwrap();
-    append(&mut replica, 0, 900)
-        .and_then(|()| replica.sync())
-        .and_then(|()| append(&mut replica, 900, 3000))
-        .unwrap();
+    let replica = begin(&open(&disk).unwrap(), 1, WriteKind::New, 9000).unwrap();
+    let replica = append(replica, 0, 900, true).unwrap();
+    let _open = append(replica, 900, 3000, false).unwrap();
     for seed in 0..12 {
         disk.after_power_cut(seed)
             .at_every_step(|disk| drop(open(disk)), |(), left| assert!(length_on(left) >= 900));
@@ -198,7 +238,7 @@ fn no_fault_at_any_step_of_a_start_or_a_recovery_loses_a_synced_byte() {
     // The other replicas may lack some of what this one has synced.
     for length in [700, 1024, 2000, 3000] {
         let finish = |disk: &SimulatedDisk| match open(disk)
-            .and_then(|store| store.finish(block(2, length), Stamp(1), POSITION))
+            .and_then(|store| wait(store.finish(block(2, length), Stamp(1), POSITION)))
         {
             Ok(()) => (length, true),
             Err(_) => (length.min(900), false),
@@ -212,14 +252,14 @@ fn no_fault_at_any_step_of_a_cut_loses_a_byte_of_the_block() {
     let finalized = SimulatedDisk::new();
     write(&open(&finalized).unwrap(), 3, WriteKind::New, 3000).unwrap();
     let unfinished = SimulatedDisk::new();
-    let mut replica = begin(&open(&unfinished).unwrap(), 2, WriteKind::New, 9000).unwrap();
-    append(&mut replica, 0, 3000).and_then(|()| replica.sync()).unwrap();
+    let replica = begin(&open(&unfinished).unwrap(), 2, WriteKind::New, 9000).unwrap();
+    let _open = append(replica, 0, 3000, true).unwrap();
     for disk in [finalized, unfinished] {
         let cut = |disk: &SimulatedDisk| {
             let outcome = open(disk).and_then(|store| {
                 let reported =
                     store.replica(ID, Stamp(0)).ok_or_else(|| no_replica(ID, Stamp(0)))?;
-                store.cut(reported, block(2, 700), POSITION)?;
+                wait(store.cut(reported, block(2, 700), POSITION))?;
                 Ok(reported.contains(block(2, 700)))
             });
             (700, outcome == Ok(true))
@@ -232,7 +272,7 @@ fn no_fault_at_any_step_of_a_cut_loses_a_byte_of_the_block() {
 fn a_replica_that_has_changed_since_its_report_is_not_cut() {
     let store = open(&disk_with_replica(900)).unwrap();
     let reported = Replica { block: block(1, 800), state: ReplicaState::Finalized };
-    store.cut(reported, block(1, 700), POSITION).unwrap();
+    wait(store.cut(reported, block(1, 700), POSITION)).unwrap();
     assert_eq!(verified(&store).unwrap().block, block(1, 900));
 }
 
@@ -244,13 +284,13 @@ fn after_a_change_of_volumes_only_later_blocks_are_known_never_to_have_come() {
         let disk = SimulatedDisk::new();
         for _ in 0..2 {
             let store = open_with(&disk, &["/a", "/b"], true).unwrap();
-            store.join(cluster, BlockId(5)).unwrap();
+            wait(store.join(cluster, BlockId(5))).unwrap();
             assert!(is_sure(&store, 1));
         }
         assert!(!is_sure(&open_with(&disk, changed, true).unwrap(), 99));
         for last_block in [10, 20] {
             let store = open_with(&disk, changed, true).unwrap();
-            store.join(cluster, BlockId(last_block)).unwrap();
+            wait(store.join(cluster, BlockId(last_block))).unwrap();
             assert_eq!([is_sure(&store, 10), is_sure(&store, 11)], [false, true]);
         }
     }
@@ -273,7 +313,7 @@ fn a_copy_replaces_a_bad_replica_only_once_it_is_whole() {
         write(&open(&disk).unwrap(), 1, WriteKind::Copy, 700).unwrap_err().kind(),
         ErrorKind::AlreadyExists
     );
-    open(&disk).unwrap().condemn(block(1, 700));
+    wait(open(&disk).unwrap().condemn(block(1, 700)));
     disk.at_every_step(
         |disk| open(disk).and_then(|store| write(&store, 2, WriteKind::Copy, 1500)).is_ok(),
         |&is_copied, left| {
@@ -282,7 +322,8 @@ fn a_copy_replaces_a_bad_replica_only_once_it_is_whole() {
                 [(block(1, 700), ReplicaState::Corrupt), (block(2, 1500), ReplicaState::Finalized)]
                     .map(|(block, state)| Some(Replica { block, state }));
             assert!(verified(&store) == new || verified(&store) == old && !is_copied);
-            assert_eq!(store.volumes[0].folder.names_in(&name::folder_of(ID)).unwrap().len(), 1);
+            tend(&store);
+            assert_eq!(files_of_block(left), 1);
         },
     );
 }
@@ -293,7 +334,7 @@ fn a_replica_closed_without_a_sync_is_durable_after_one() {
     let store = open_with(&disk, &["/data"], false).unwrap();
     write(&store, 1, WriteKind::New, 700).unwrap();
     assert_eq!(length_on(&disk.after_power_cut(0)), 0);
-    store.sync(ID, Stamp(1)).unwrap();
+    wait(store.sync(ID, Stamp(1))).unwrap();
     assert_eq!(length_on(&disk.after_power_cut(0)), 700);
 }
 
@@ -309,29 +350,27 @@ fn a_killed_datanode_keeps_every_written_byte_across_segments_and_repeated_packe
         (MIB + 1, 2 * MIB + 1),
         (2 * MIB + 1, 2 * MIB + 700),
     ] {
-        append(&mut replica, start, end).unwrap();
+        replica = append(replica, start, end, false).unwrap();
         assert_eq!(length_on(&disk.after_restart()), end.max(5));
     }
-    let other = Prefix { tail: 1, ..replica.stored() };
-    assert_eq!(
-        replica.append(other, b"x", &other.compute(b"x")).unwrap_err().kind(),
-        ErrorKind::Corrupt
-    );
+    let end = replica.stored().length as usize;
+    let stray = Packet { after: Prefix { tail: 1, ..replica.stored() }, ..packet(end, end + 1) };
+    assert_eq!(wait(replica.write(stray)).err().unwrap().kind(), ErrorKind::Corrupt);
 }
 
 #[test]
 fn readers_see_one_moment_of_a_growing_replica_and_the_namenode_hears_its_end() {
     let store = open(&disk_with_replica(700)).unwrap();
-    let mut replica = begin(&store, 2, resume(700), 9000).unwrap();
-    append(&mut replica, 700, 900).unwrap();
-    let seen = || store.open_for_reading(ID, Stamp(1)).unwrap().2;
+    let replica = append(begin(&store, 2, resume(700), 9000).unwrap(), 700, 900, false).unwrap();
+    let seen = || view(&store).1;
     assert_eq!(seen(), prefix(700));
     assert_eq!(store.page(None), [Replica { block: block(2, 700), state: ReplicaState::Writing }]);
     for (stamp, length, expected) in [(1, 900, 700), (2, 800, 800), (2, 750, 800)] {
         store.reveal(ID, Stamp(stamp), prefix(length));
         assert_eq!(seen(), prefix(expected));
     }
-    store.delete(ID, Stamp(2)).unwrap();
+    store.delete(ID, Stamp(2));
+    tend(&store);
     drop(replica);
     assert_eq!(
         store.take_changes(9).0,
@@ -344,6 +383,8 @@ fn a_damaged_last_chunk_is_not_appended_to() {
     let store = open(&disk_with_replica(700)).unwrap();
     let entry = store.catalog.lock().get(ID).unwrap();
     store.volumes[0]
+        .folder()
+        .unwrap()
         .open_replica(entry.name(), Access::Update)
         .unwrap()
         .write(699, &[!DATA[699]], &prefix(700).tail.to_be_bytes())
@@ -355,11 +396,11 @@ fn a_damaged_last_chunk_is_not_appended_to() {
 #[test]
 fn a_write_ends_when_its_volume_fails_although_its_file_is_still_open() {
     let store = open(&SimulatedDisk::new()).unwrap();
-    let mut replica = begin(&store, 1, WriteKind::New, 9000).unwrap();
-    store.volumes[0].folder.remove(identity::FILE_NAME).unwrap();
+    let replica = begin(&store, 1, WriteKind::New, 9000).unwrap();
+    store.volumes[0].folder().unwrap().folder.remove(identity::FILE_NAME).unwrap();
+    tend(&store);
     assert_eq!(store.usage().failed_volumes, 1);
-    assert!(append(&mut replica, 0, 9).unwrap_err().to_string().contains("its volume has failed"));
-    drop(replica);
+    assert!(append(replica, 0, 9, false).err().unwrap().to_string().contains("/data has failed"));
     assert_eq!((store.take_changes(9), store.broken.is_cancelled()), ((vec![], vec![ID]), true));
 }
 
@@ -367,9 +408,11 @@ fn a_write_ends_when_its_volume_fails_although_its_file_is_still_open() {
 fn a_replica_goes_only_on_a_matching_stamp() {
     let store = open(&disk_with_replica(3)).unwrap();
     assert_eq!(begin(&store, 2, WriteKind::New, 9).err().unwrap().kind(), ErrorKind::AlreadyExists);
-    store.delete(ID, Stamp(2)).unwrap();
+    store.delete(ID, Stamp(2));
+    tend(&store);
     assert_eq!((store.take_changes(9), store.usage().used), ((store.page(None), vec![ID]), 3));
-    store.delete(ID, Stamp(1)).unwrap();
+    store.delete(ID, Stamp(1));
+    tend(&store);
     assert_eq!((store.take_changes(9), store.usage().used), ((vec![], vec![ID]), 0));
 }
 
@@ -386,11 +429,23 @@ fn volumes_of_unknown_or_different_datanodes_are_refused() {
             .to_string()
             .contains("different datanodes")
     );
-    open(&disk).unwrap().volumes[0].folder.remove(identity::FILE_NAME).unwrap();
+    open(&disk).unwrap().volumes[0].folder().unwrap().folder.remove(identity::FILE_NAME).unwrap();
     assert!(open(&disk).err().unwrap().to_string().contains("unknown cluster"));
     let store = open_with(&disk, &["/data", "/new"], true).unwrap();
     assert_eq!(
         (store.usage().failed_volumes, store.examine(ID, Stamp(0)).unwrap_err().kind()),
         (1, ErrorKind::Unavailable)
     );
+}
+
+#[test]
+fn a_write_can_go_on_from_whatever_a_power_cut_has_left_of_its_replica() {
+    let disk = SimulatedDisk::new();
+    let _open = begin(&open(&disk).unwrap(), 1, WriteKind::New, 9000).unwrap();
+    let stores = (0..40).map(|seed| open(&disk.after_power_cut(seed)).unwrap());
+    let with_replica: Vec<_> = stores.filter(|store| store.volume_of(ID).is_some()).collect();
+    assert!(with_replica.len() > 5);
+    for store in with_replica {
+        write(&store, 2, resume(0), 700).unwrap();
+    }
 }

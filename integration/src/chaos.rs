@@ -1,21 +1,14 @@
-//! Writes, appends, reads, renames and deletes while daemons are killed and frozen, and checks
-//! every result against a model. The seed fixes the faults and each user's choices; how they
-//! interleave is left to the scheduler.
-
-mod model;
-mod reader;
-mod writer;
+//! Runs the [workload](crate::workload) while real daemons are killed and frozen. The seed fixes
+//! the faults and each user's choices; how they interleave is left to the scheduler.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fastrand::Rng;
 use rustix::process::Signal;
 use tokio::task::{JoinSet, LocalSet};
 
-use self::model::Model;
-pub use self::model::Tally;
+use crate::workload::{Model, Tally, Workload, reader, writer};
 use crate::{Cluster, Process, eventually};
 
 const WRITERS: usize = 4;
@@ -33,7 +26,6 @@ impl Chaos {
     pub fn options(&self) -> String {
         let beats = |count: u32| format!("{}ms", (self.beat * count).as_millis());
         [
-            ("dfs.blocksize", "256k".into()),
             ("dfs.namenode.fs-limits.min-block-size", "512".into()),
             ("dfs.namenode.checkpoint.txns", "200".into()),
             ("dfs.client.retry.time", "100s".into()),
@@ -52,15 +44,20 @@ impl Chaos {
     }
 
     async fn run_locally(&self, cluster: &mut Cluster) -> Tally {
-        let (mut random, model, mut users) =
-            (Rng::with_seed(self.seed), Arc::new(Model::default()), JoinSet::new());
+        let mut random = Rng::with_seed(self.seed);
+        let mut users = JoinSet::new();
+        let model = Model::new(Workload {
+            block_sizes: vec![256 << 10],
+            replication: 3..=3,
+            think_time: Duration::ZERO,
+        });
+        // On a busy machine, any datanode may be late for a reader.
+        model.disturbances.begin_fault();
         for number in 0..WRITERS {
-            users.spawn_local(writer::run(
-                cluster.client().await,
-                Arc::clone(&model),
-                format!("/{number}"),
-                random.fork(),
-            ));
+            let client = cluster.client().await;
+            let run = writer::run(client, Arc::clone(&model), format!("/{number}"), random.fork());
+            // No fault outlasts a client's patience.
+            users.spawn_local(async { run.await.unwrap() });
         }
         for _ in 0..READERS {
             users.spawn_local(reader::run(
@@ -74,7 +71,7 @@ impl Chaos {
             self.strike(cluster, &mut random).await;
             users.try_join_next().transpose().unwrap();
         }
-        model.is_over.store(true, Ordering::Relaxed);
+        model.set_resting(true);
         users.join_all().await;
         for daemon in cluster.datanodes.iter().chain([&cluster.namenode]) {
             check_log(daemon).await;
@@ -130,10 +127,10 @@ async fn check_log(daemon: &Process) {
 }
 
 async fn check_end(cluster: &Cluster, model: &Model) {
-    let (client, files) = (cluster.client().await, model.files.lock().clone());
+    let (client, files) = (cluster.client().await, model.files());
     assert_eq!(client.summarize("/").await.unwrap().files, files.len() as u64);
     for file in &files {
-        reader::check(&client, file).await.unwrap();
+        reader::check(&client, model, file).await.unwrap();
     }
     let blocks = client.cluster_report().await.unwrap().blocks;
     let expected = [

@@ -1,0 +1,56 @@
+//! The right to change a block's files. It stands in for a lock, which a hung disk would keep.
+
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+use verbline_protocol::{BlockId, ErrorKind, FsError, FsResult};
+
+use super::catalog::{Catalog, Entry};
+
+/// The catalog, as all threads share it. Its lock is never held over a disk call.
+#[derive(Default)]
+pub(super) struct SharedCatalog {
+    catalog: Mutex<Catalog>,
+    /// Signals that there are changes to report.
+    pub changed: Notify,
+}
+
+pub(super) fn being_changed(id: BlockId) -> FsError {
+    ErrorKind::RetryLater.because(format_args!("its replica of {id} is being changed"))
+}
+
+impl SharedCatalog {
+    pub fn lock(&self) -> MutexGuard<'_, Catalog> {
+        self.catalog.lock()
+    }
+
+    /// Also returns the block's entry, which only the claim's holder can now change.
+    pub fn claim(self: &Arc<Self>, id: BlockId) -> FsResult<(Claim, Option<Entry>)> {
+        let mut catalog = self.lock();
+        if !catalog.claim(id) {
+            return Err(being_changed(id));
+        }
+        Ok((Claim { catalog: Arc::clone(self), id }, catalog.get(id)))
+    }
+
+    /// Has the namenode hear of the block.
+    pub fn note(&self, id: BlockId, was_removed: bool) {
+        self.lock().note(id, was_removed);
+        self.changed.notify_one();
+    }
+}
+
+/// The sole right to change one block's files. When it ends, the namenode hears of the block.
+pub(super) struct Claim {
+    pub catalog: Arc<SharedCatalog>,
+    pub id: BlockId,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let growing = self.catalog.lock().release(self.id);
+        self.catalog.changed.notify_one();
+        drop(growing);
+    }
+}

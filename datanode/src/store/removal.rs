@@ -1,0 +1,136 @@
+//! Deletes replicas, and sets bad ones aside. A replica that a crash brings back is reported at the
+//! next start, so a deletion needs no sync.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use verbline_protocol::{Block, BlockId, Replica, ReplicaState, Stamp};
+
+use super::Store;
+use super::catalog::Entry;
+use super::claim::Claim;
+use super::data_folder::DataFolder;
+use super::errors::disk_failure;
+use super::name::Suffix;
+use super::volume::Volume;
+
+const REMOVALS_PER_JOB: usize = 100;
+
+impl Store {
+    /// Deletes a replica if it has this stamp and is not being changed. It stops counting at once,
+    /// and its volume removes the file in its own time. Either way, the namenode hears that the
+    /// order is dealt with.
+    pub fn delete(&self, id: BlockId, stamp: Stamp) {
+        match self.catalog.claim(id) {
+            Ok((claim, Some(entry))) if entry.replica.block.stamp == stamp => {
+                self.catalog.lock().unlist(id);
+                self.volumes[entry.volume].remove_later(claim, entry);
+            }
+            _ => self.report_as_dealt_with(id),
+        }
+    }
+
+    pub(super) fn remove_outdated(&self, volume: &Volume) {
+        let outdated = self.catalog.lock().outdated_on(volume.index);
+        for spare in outdated {
+            if let Ok((claim, Some(listed))) = self.catalog.claim(spare.replica.block.id)
+                && spare.is_outdated_by(&listed)
+            {
+                self.catalog.lock().forget_spare(spare);
+                volume.remove_later(claim, spare);
+            }
+        }
+    }
+
+    pub(super) async fn keep_removing(&self, volume: &Arc<Volume>) -> Infallible {
+        loop {
+            volume.removal_added.notified().await;
+            while self.remove_some(volume).await {}
+        }
+    }
+
+    /// False if there were none to remove.
+    pub(super) async fn remove_some(&self, volume: &Arc<Volume>) -> bool {
+        let some: Vec<_> = {
+            let mut removals = volume.removals.lock();
+            let count = removals.len().min(REMOVALS_PER_JOB);
+            removals.drain(..count).collect()
+        };
+        if some.is_empty() {
+            return false;
+        }
+        let Ok(folder) = volume.folder() else { return true };
+        // On a full disk the position cannot be stored, and deleting is the way out.
+        let _ = volume.learn(&folder, self.identity()).await;
+        let own = Arc::clone(volume);
+        let remove_all =
+            move || some.into_iter().for_each(|removal| removal.carry_out(&own, &folder));
+        // A hang is logged for the whole volume.
+        let _ = volume.writes.run(remove_all).await;
+        true
+    }
+
+    /// Marks a finalised replica as corrupt, unless it has changed meanwhile.
+    pub async fn condemn(&self, block: Block) {
+        let Ok((claim, Some(entry))) = self.catalog.claim(block.id) else { return };
+        let volume = Arc::clone(&self.volumes[entry.volume]);
+        if entry.replica == (Replica { block, state: ReplicaState::Finalized })
+            && let Ok(folder) = volume.folder()
+        {
+            let queue = volume.writes.clone();
+            let renamed = queue.run(move || set_aside(&claim, entry, &volume, &folder)).await;
+            if let Err(error) = renamed {
+                tracing::warn!("{}", disk_failure(error));
+            }
+        }
+    }
+}
+
+/// A replica that is no longer listed, and whose file has yet to go. Its end is reported. If the
+/// file is still there by then, it is listed again, so that the namenode orders it deleted again.
+pub(super) struct Removal {
+    claim: Claim,
+    entry: Entry,
+    is_done: bool,
+}
+
+impl Volume {
+    fn remove_later(&self, claim: Claim, entry: Entry) {
+        self.removals.lock().push_back(Removal { claim, entry, is_done: false });
+        self.removal_added.notify_one();
+    }
+}
+
+impl Removal {
+    /// This blocks.
+    fn carry_out(mut self, volume: &Volume, folder: &DataFolder) {
+        match folder.remove(self.entry.name()) {
+            Ok(()) => self.is_done = true,
+            Err(error) => tracing::warn!("{}", volume.failure(error)),
+        }
+    }
+}
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        let mut catalog = self.claim.catalog.lock();
+        if !self.is_done {
+            catalog.add_spare(self.entry);
+        }
+        catalog.note(self.claim.id, true);
+    }
+}
+
+/// Even if its file cannot be renamed, the replica stops counting as good. This blocks.
+pub(super) fn set_aside(claim: &Claim, entry: Entry, volume: &Volume, folder: &DataFolder) {
+    let replica = Replica { state: ReplicaState::Corrupt, ..entry.replica };
+    claim.catalog.lock().list(Entry { replica, ..entry });
+    let aside = Entry { replica, suffix: Suffix::Corrupt, ..entry };
+    let renamed = folder.rename(entry.name(), aside.name()).and_then(|()| {
+        claim.catalog.lock().list(aside);
+        folder.sync_name(claim.id)
+    });
+    if let Err(error) = renamed {
+        tracing::warn!("{}", volume.failure(error));
+    }
+}

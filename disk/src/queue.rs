@@ -1,0 +1,256 @@
+//! Runs blocking file work for one folder on threads of its own, so that a disk that hangs holds
+//! nothing that another needs.
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::backend::Threads;
+use crate::{Disk, DiskError, During};
+
+/// A call's wait is counted in this many steps, so a pause of this process counts as one at most.
+const STEPS_TO_LIMIT: u32 = 30;
+const SHORTEST_STEP: Duration = Duration::from_millis(10);
+
+thread_local! {
+    static CURRENT_JOB: RefCell<Option<Arc<Job>>> = const { RefCell::new(None) };
+}
+
+/// Says that the disk has answered a call of this thread's job. So a long job is not a hung one.
+pub(crate) fn note_answer() {
+    CURRENT_JOB.with_borrow(|job| {
+        if let Some(job) = job {
+            job.waited_ms.store(0, Ordering::Relaxed);
+        }
+    });
+}
+
+/// Jobs for one disk. A job must hold no lock over a disk call, since that call may never return.
+/// Clones are the same queue.
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    path: PathBuf,
+    threads: Box<dyn Threads>,
+    /// One for each thread.
+    slots: Arc<Semaphore>,
+    /// After this long, a call counts as hung.
+    limit: Duration,
+    running: Mutex<Vec<Arc<Job>>>,
+    /// Signals that a job has ended, or is hung.
+    changed: Notify,
+}
+
+#[derive(Default)]
+struct Job {
+    /// For the disk call that it is in.
+    waited_ms: AtomicU64,
+    is_hung: Notify,
+}
+
+impl Job {
+    fn waited(&self) -> Duration {
+        Duration::from_millis(self.waited_ms.load(Ordering::Relaxed))
+    }
+}
+
+impl Disk {
+    /// A queue with up to `threads` threads, which are made when they are needed. With a `limit`, a
+    /// call that takes that long counts as hung, and a task of the current runtime watches for that.
+    pub fn queue(
+        &self,
+        path: &Path,
+        threads: usize,
+        limit: Option<Duration>,
+    ) -> Result<Queue, DiskError> {
+        let shared = Arc::new(Shared {
+            path: path.to_owned(),
+            threads: self.0.threads(threads).during("start threads for", path)?,
+            slots: Arc::new(Semaphore::new(threads)),
+            limit: limit.unwrap_or(Duration::MAX),
+            running: Mutex::default(),
+            changed: Notify::new(),
+        });
+        if let Some(limit) = limit {
+            let step = (limit / STEPS_TO_LIMIT).max(SHORTEST_STEP);
+            tokio::spawn(watch(Arc::downgrade(&shared), step));
+        }
+        Ok(Queue(shared))
+    }
+}
+
+async fn watch(queue: Weak<Shared>, step: Duration) {
+    loop {
+        tokio::time::sleep(step).await;
+        let Some(queue) = queue.upgrade() else { return };
+        for job in queue.running.lock().iter() {
+            job.waited_ms.fetch_add(step.as_millis() as u64, Ordering::Relaxed);
+            if job.waited() >= queue.limit {
+                job.is_hung.notify_waiters();
+                queue.changed.notify_waiters();
+            }
+        }
+    }
+}
+
+impl Queue {
+    /// Runs `work` once a thread is free. If this future is dropped after that, the work goes on.
+    ///
+    /// It fails as [`DiskError::Hung`] if one of the work's calls hangs, or if every thread is in
+    /// a call that does. In the first case the work also goes on.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, DiskError> {
+        let slot = self.free_slot().await?;
+        let (reply, outcome) = oneshot::channel();
+        let job = Arc::<Job>::default();
+        let is_hung = job.is_hung.notified();
+        self.start(Arc::clone(&job), Some(slot), move || {
+            // If nobody waits any more, the result is dropped here.
+            let _ = reply.send(catch_unwind(AssertUnwindSafe(work)));
+        });
+        tokio::select! {
+            biased;
+            Ok(outcome) = outcome => Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic))),
+            () = is_hung => Err(self.hung()),
+        }
+    }
+
+    /// Has `work` run however long that takes, for a clean-up that cannot wait or be refused.
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
+        self.start(Arc::default(), None, work);
+    }
+
+    /// How long the slowest of the present calls has waited. Always zero without a limit.
+    pub fn longest_wait(&self) -> Duration {
+        self.0.running.lock().iter().map(|job| job.waited()).max().unwrap_or_default()
+    }
+
+    /// Waits until no job runs, except those that are hung.
+    pub async fn settled(&self) {
+        loop {
+            let changed = self.0.changed.notified();
+            if self.are_all_hung() {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    fn are_all_hung(&self) -> bool {
+        self.0.running.lock().iter().all(|job| job.waited() >= self.0.limit)
+    }
+
+    fn hung(&self) -> DiskError {
+        DiskError::Hung { path: self.0.path.clone(), limit: self.0.limit }
+    }
+
+    async fn free_slot(&self) -> Result<OwnedSemaphorePermit, DiskError> {
+        let jammed = async {
+            loop {
+                let changed = self.0.changed.notified();
+                if self.longest_wait() >= self.0.limit && self.are_all_hung() {
+                    return;
+                }
+                changed.await;
+            }
+        };
+        tokio::select! {
+            biased;
+            Ok(slot) = Arc::clone(&self.0.slots).acquire_owned() => Ok(slot),
+            () = jammed => Err(self.hung()),
+        }
+    }
+
+    fn start(
+        &self,
+        job: Arc<Job>,
+        slot: Option<OwnedSemaphorePermit>,
+        work: impl FnOnce() + Send + 'static,
+    ) {
+        self.0.running.lock().push(Arc::clone(&job));
+        let started = Started { queue: Arc::clone(&self.0), job, slot };
+        self.0.threads.spawn(Box::new(move || {
+            let outer = CURRENT_JOB.replace(Some(Arc::clone(&started.job)));
+            work();
+            CURRENT_JOB.set(outer);
+            drop(started);
+        }));
+    }
+}
+
+/// A job counts as running until this is dropped.
+struct Started {
+    queue: Arc<Shared>,
+    job: Arc<Job>,
+    slot: Option<OwnedSemaphorePermit>,
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        // First, or a waiter could find only hung jobs and no free slot.
+        self.slot = None;
+        self.queue.running.lock().retain(|other| !Arc::ptr_eq(other, &self.job));
+        self.queue.changed.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    const LIMIT: Duration = Duration::from_secs(30);
+
+    fn queue_of(threads: usize) -> Queue {
+        Disk::local().queue(Path::new("/volume"), threads, Some(LIMIT)).unwrap()
+    }
+
+    /// Work that blocks until the sender is dropped.
+    fn stuck() -> (mpsc::Sender<()>, impl FnOnce() + Send) {
+        let (release, released) = mpsc::channel();
+        (release, move || assert!(released.recv().is_err()))
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hung_call_is_given_up_and_a_queue_of_only_such_refuses_at_once() {
+        let queue = queue_of(1);
+        let (release, work) = stuck();
+        let (hung, behind) = tokio::join!(queue.run(work), queue.run(|| ()));
+        for outcome in [hung, behind] {
+            assert_eq!(outcome.unwrap_err().to_string(), "/volume has not answered for 30s");
+        }
+        let start = tokio::time::Instant::now();
+        assert!(queue.run(|| ()).await.is_err());
+        assert_eq!(start.elapsed(), Duration::ZERO);
+
+        tokio::time::resume();
+        let ended = queue.0.changed.notified();
+        drop(release);
+        ended.await;
+        while queue.longest_wait() > Duration::ZERO {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(queue.run(|| 7).await.unwrap(), 7);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pause_of_the_process_is_not_held_against_the_disk() {
+        let queue = queue_of(1);
+        let (_release, work) = stuck();
+        queue.spawn(work);
+        tokio::task::yield_now().await;
+        tokio::time::advance(10 * LIMIT).await;
+        tokio::task::yield_now().await;
+        assert_eq!(queue.longest_wait(), LIMIT / STEPS_TO_LIMIT);
+    }
+}

@@ -1,0 +1,85 @@
+//! Answers heartbeats with orders.
+//!
+//! Orders whose answer was lost are not sent again, since they may no longer be safe. The datanode
+//! is asked to report those blocks instead, which has each planned afresh.
+
+use verbline_protocol::{
+    BlockId, DatanodeId, ErrorKind, FsResult, Heartbeat, Orders, Registration,
+};
+
+use super::{Cluster, Contact};
+use crate::namespace::Namespace;
+
+/// The most deletions in one heartbeat's answer.
+const DELETIONS_PER_HEARTBEAT: usize = 10_000;
+
+/// The blocks that the last answer to a datanode has named.
+#[derive(Default)]
+pub(super) struct SentOrders {
+    heartbeat: u64,
+    copies: Vec<BlockId>,
+    others: Vec<BlockId>,
+}
+
+impl SentOrders {
+    fn of(heartbeat: u64, orders: &Orders) -> Self {
+        let others = (orders.delete.iter().map(|&(id, _)| id))
+            .chain(orders.cut.iter().map(|(_, block)| block.id))
+            .chain(orders.check.iter().map(|block| block.id))
+            .chain(orders.report.iter().copied());
+        let copies = orders.copy.iter().map(|(block, _)| block.id);
+        Self { heartbeat, copies: copies.collect(), others: others.collect() }
+    }
+}
+
+impl Cluster {
+    /// The caller must hold the orders back until the namespace is durable.
+    pub fn heartbeat(
+        &mut self,
+        registration: Registration,
+        heartbeat: Heartbeat,
+        contact: Contact,
+        namespace: &Namespace,
+    ) -> FsResult<Orders> {
+        let id = registration.datanode;
+        let datanode = self.registered(registration)?;
+        if heartbeat.sequence <= datanode.sent.heartbeat {
+            return Err(ErrorKind::RetryLater.because("a later heartbeat has come already"));
+        }
+        datanode.usage = heartbeat.usage;
+        datanode.contact = contact;
+        let sent = std::mem::take(&mut datanode.sent);
+        let orders = if sent.heartbeat == heartbeat.last_answered {
+            self.new_orders(id, heartbeat.copy_room, namespace)
+        } else {
+            // Nothing new, so that what is lost cannot grow.
+            sent.copies.into_iter().for_each(|block| self.repairs.cancel_copy(block, id));
+            Orders { report: sent.others, ..Orders::default() }
+        };
+        self.registered(registration)?.sent = SentOrders::of(heartbeat.sequence, &orders);
+        Ok(orders)
+    }
+
+    fn new_orders(&mut self, id: DatanodeId, copy_room: usize, namespace: &Namespace) -> Orders {
+        let mut orders = Orders::default();
+        // Until its full report is in, the datanode may yet turn out to be ahead.
+        let reported =
+            self.datanodes.get_mut(&id).filter(|datanode| datanode.unconfirmed.is_none());
+        let Some(datanode) = reported.filter(|_| !self.safe_mode.is_behind()) else {
+            return orders;
+        };
+        orders.position = namespace.history().last();
+        if self.safe_mode.is_on() {
+            return orders;
+        }
+        let now = datanode.contact.time;
+        let needless = std::iter::from_fn(|| datanode.to_delete.pop_first());
+        orders.delete.extend(needless.take(DELETIONS_PER_HEARTBEAT));
+        orders.copy = self.take_copies(id, copy_room, namespace, now);
+        let room = DELETIONS_PER_HEARTBEAT - orders.delete.len();
+        orders.delete.extend(self.decide_trims(id, room, namespace, now));
+        orders.check = self.take_checks(id, now);
+        orders.cut = self.take_cuts(id, namespace);
+        orders
+    }
+}

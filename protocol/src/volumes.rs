@@ -1,0 +1,33 @@
+//! What a datanode knows of its own data folders.
+
+use std::fmt;
+use std::path::PathBuf;
+
+/// One data folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct VolumeReport {
+    /// As in `dfs.datanode.data.dir`.
+    pub path: PathBuf,
+    /// `None` while it works.
+    pub sickness: Option<Sickness>,
+}
+
+/// Why a volume is passed over.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Sickness {
+    /// A call to its disk has not returned.
+    Hung,
+    /// Its disk has given this error.
+    Failed(String),
+}
+
+impl fmt::Display for VolumeReport {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "the volume {} ", self.path.display())?;
+        match &self.sickness {
+            None => write!(out, "works"),
+            Some(Sickness::Hung) => write!(out, "does not answer"),
+            Some(Sickness::Failed(cause)) => write!(out, "has failed: {cause}"),
+        }
+    }
+}
