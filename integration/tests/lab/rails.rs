@@ -173,6 +173,14 @@ lab_tests!(
         let cluster = Cluster::start(&guests[1], &guests[1..], options).await;
         let verbline = cluster.verbline();
         guests[0].run("head -c 12M bin/verbline >file").await;
+        const LOST_RAIL: &str = "of 2: rxe";
+        let rails_lost_by_datanodes = async || {
+            let mut count = 0;
+            for datanode in &cluster.datanodes {
+                count += datanode.output().await.stderr.matches(LOST_RAIL).count();
+            }
+            count
+        };
         // With one replica, the write must go on at the datanode that it has lost.
         for (interface, cut_at, replicas) in [("eth0", &guests[0], 1), ("eth1", &guests[2], 2)] {
             let counter = format!("/sys/class/net/{interface}/statistics");
@@ -181,6 +189,7 @@ lab_tests!(
                 ": >/run/tmp/dirty; start={count}; echo counting >&2
                 until (( {count} > start + 2000000 )); do sleep 0.05; done; ip link set {interface} down"
             );
+            let earlier = rails_lost_by_datanodes().await;
             let cutter = cut_at.spawn(cut).await;
             cutter.logged("counting").await;
             let put = guests[0]
@@ -191,7 +200,8 @@ lab_tests!(
             let log = put.expect_status(0).await.stderr;
             cutter.expect_status(0).await;
             println!("with {interface} cut: {log}");
-            assert_mentions(log, &["of 2: rxe"]);
+            // The rail may have been on the hop between the datanodes.
+            assert!(log.contains(LOST_RAIL) || rails_lost_by_datanodes().await > earlier);
             guests[0].run(format!("{verbline} dfs -cat /{interface} | cmp - file")).await;
             set_link(cut_at, interface, true).await;
         }
