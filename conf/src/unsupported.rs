@@ -115,7 +115,7 @@ const PROMISES: &[Rule] = &[
     ("dfs.namenode.resource.du.reserved", AtMost(0), NO_RESERVE),
     ("dfs.namenode.resource.checked.volumes", UNSET, NO_RESERVE),
     ("dfs.namenode.safemode.extension", AtMost(0), "safe mode ends as soon as its conditions are met"),
-    ("dfs.namenode.safemode.replication.min", SameAs("dfs.namenode.replication.min"), "safe mode goes by dfs.namenode.replication.min"),
+    ("dfs.namenode.safemode.replication.min", AtMost(1), "safe mode waits for one replica of each block"),
     ("dfs.namenode.startup.delay.block.deletion.sec", AtMost(0), "replicas are deleted as soon as safe mode ends"),
     ("dfs.namenode.max.objects", AtMost(0), NO_SUCH_LIMIT),
     ("dfs.namenode.fs-limits.max-directory-items", UNSET, NO_SUCH_LIMIT),
