@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::account::ClientKey;
 use crate::network::Network;
 use crate::settings::Settings;
 use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, Transport};
@@ -36,6 +37,16 @@ impl EndpointBuilder {
     /// Requires every peer to prove that it holds `secret`.
     pub fn secret(mut self, secret: Secret) -> Self {
         self.0.secret = Some(secret);
+        self
+    }
+
+    /// Proves a `key` of this client's own to servers, instead of the shared secret. They find it by
+    /// `identity`, among their [accounts](crate::ServerBuilder::accounts).
+    ///
+    /// The key never crosses the network, and messages are always sealed. The identity, of 1 to 512
+    /// bytes, is sent in the clear.
+    pub fn client_key(mut self, identity: impl AsRef<[u8]>, key: Secret) -> Self {
+        self.0.client_key = Some(ClientKey { identity: identity.as_ref().into(), key });
         self
     }
 

@@ -57,6 +57,11 @@ impl Endpoint {
         EndpointBuilder(Settings::default())
     }
 
+    /// The identity that was given to [`EndpointBuilder::client_key`].
+    pub fn client_identity(&self) -> Option<&[u8]> {
+        self.0.settings.client_key.as_ref().map(|own| &own.identity[..])
+    }
+
     /// Starts describing a server.
     pub fn server(&self) -> ServerBuilder {
         ServerBuilder::new(self.clone())

@@ -42,7 +42,7 @@ error_kinds! {
     NotVerbline = 12,
     /// The peers speak different versions of the protocol.
     VersionMismatch = 13,
-    /// The peers do not hold the same secret.
+    /// The peers do not hold the same secret, or the server does not take the client's key.
     AuthenticationFailed = 14,
     /// The peer did not finish the handshake in time.
     HandshakeTimedOut = 15,

@@ -46,6 +46,7 @@
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+mod account;
 mod blocking;
 mod builder;
 mod bulk;
@@ -82,6 +83,7 @@ mod transport;
 mod verbs;
 mod wire;
 
+pub use account::Account;
 pub use builder::EndpointBuilder;
 pub use bulk::Bulk;
 pub use bulk_mut::BulkMut;

@@ -59,7 +59,7 @@ pub(crate) fn handshakes() -> Vec<Message> {
     vec![
         Message::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
         Message::Refusal(error.clone()),
-        Message::Proof([5; 48]),
+        Message::Proof([5; 48], b"identity".into()),
         Message::Terms(Terms { ports: Err(error.clone()), ..terms.clone() }),
         Message::Terms(terms),
         Message::Attempt(Proposal {

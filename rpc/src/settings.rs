@@ -5,6 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::account::{ClientKey, MAX_IDENTITY};
 use crate::fabric::{MAX_RAILS, PortPreferences};
 use crate::network::{Network, Tcp};
 use crate::{Error, ErrorKind, Sealing, Secret};
@@ -120,6 +121,7 @@ impl Limits {
 pub(crate) struct Settings {
     pub transport: Option<Transport>,
     pub secret: Option<Secret>,
+    pub client_key: Option<ClientKey>,
     pub sealing: Option<Sealing>,
     pub allows_anyone: bool,
     pub limits: Limits,
@@ -140,6 +142,7 @@ impl Default for Settings {
         Self {
             transport: None,
             secret: None,
+            client_key: None,
             sealing: None,
             allows_anyone: false,
             limits: Limits::default(),
@@ -164,12 +167,17 @@ impl Settings {
     }
 
     pub fn sealing(&self) -> Sealing {
-        let default = if self.secret.is_some() { Sealing::Messages } else { Sealing::None };
-        self.sealing.unwrap_or(default)
+        match (&self.client_key, &self.secret) {
+            (Some(_), _) => self.sealing.unwrap_or(Sealing::None).max(Sealing::Messages),
+            (None, Some(_)) => self.sealing.unwrap_or(Sealing::Messages),
+            (None, None) => self.sealing.unwrap_or(Sealing::None),
+        }
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.sealing() > Sealing::None && self.secret.is_none() {
+        if let Some(ClientKey { identity, .. }) = &self.client_key {
+            within("the length of a client's identity", identity.len(), 1..=MAX_IDENTITY)?;
+        } else if self.sealing() > Sealing::None && self.secret.is_none() {
             let text =
                 format!("ipc.seal is {}, but there is no secret to seal with", self.sealing());
             return Err(

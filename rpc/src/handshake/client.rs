@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::attempt::Failure;
 use super::channel::Channel;
-use super::greeting::greet;
+use super::greeting::greet_server;
 use super::leading::{Aim, Leader};
 use super::message::{Message, Terms};
 use super::{
@@ -124,7 +124,7 @@ async fn open(
     let addresses = addresses(&*stream)?;
     trail.pass(format_args!("{} reaches {}", addresses.0.ip(), addresses.1));
     let mut channel = Channel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
-    greet(&mut channel, endpoint.settings.secret.as_ref(), trail).await?;
+    greet_server(&mut channel, &endpoint.settings, trail).await?;
 
     trail.begin(Step::Pairing);
     let mut own = own_terms(endpoint, survey, addresses.0);

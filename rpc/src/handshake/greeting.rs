@@ -1,26 +1,86 @@
-//! The first exchange: protocol version, and proof of the shared secret.
+//! The first exchange: protocol version, and proof of the shared secret or of a client's own key.
 
 use super::channel::Channel;
 use super::message::{Hello, Message};
 use super::{Step, Trail};
+use crate::account::Accounts;
 use crate::fabric::Side;
-use crate::seal::Exchange;
-use crate::{Error, ErrorKind, Secret};
+use crate::seal::{Exchange, Proof};
+use crate::settings::Settings;
+use crate::{Account, Error, ErrorKind, Secret};
 
 /// Of the handshake, the frames and the encoding of values together.
 const VERSION: u16 = 2;
 
-pub(super) async fn greet(
+pub(super) async fn greet_server(
     channel: &mut Channel,
-    secret: Option<&Secret>,
+    settings: &Settings,
     trail: &mut Trail,
 ) -> Result<(), Error> {
+    let own_key = settings.client_key.as_ref();
+    let key = own_key.map(|own| &own.key).or(settings.secret.as_ref());
+    let hellos = exchange_hellos(channel, key.is_some(), trail).await?;
+    let Some(key) = key else { return Ok(()) };
+
+    let identity = own_key.map(|own| own.identity.clone()).unwrap_or_default();
+    let mut exchange = Exchange::new(key, &[&hellos[..], &identity].concat(), Side::Client)?;
+    channel.send(&Message::Proof(exchange.prove()?, identity)).await?;
+    let (proof, _) = receive_proof(channel).await?;
+    if !exchange.check(&proof) {
+        return Err(channel.refuse(secrets_differ(Side::Client)).await);
+    }
+    channel.seal(exchange.into_keys());
+    trail.pass(match own_key {
+        Some(_) => "both ends hold the client's key",
+        None => "both ends hold the same secret",
+    });
+    Ok(())
+}
+
+/// Returns the account of a client that has proved a key of its own.
+pub(super) async fn greet_client(
+    channel: &mut Channel,
+    secret: Option<&Secret>,
+    accounts: Option<&Accounts>,
+    trail: &mut Trail,
+) -> Result<Option<Account>, Error> {
+    let hellos = exchange_hellos(channel, secret.is_some(), trail).await?;
+    let Some(secret) = secret else { return Ok(None) };
+
+    let (proof, identity) = receive_proof(channel).await?;
+    let check = || {
+        let mut account = find_account(accounts, &identity)?;
+        let key = account.as_ref().map_or(secret, |account| &account.key);
+        let mut exchange = Exchange::new(key, &[&hellos[..], &identity].concat(), Side::Server)?;
+        if !exchange.check(&proof) {
+            return Err(if account.is_some() { wrong_key() } else { secrets_differ(Side::Server) });
+        }
+        // Only now, so that a stranger learns nothing of the account.
+        account.as_mut().map(Account::check_not_ended).transpose()?;
+        Ok((exchange, account))
+    };
+    let (mut exchange, account) = match check() {
+        Ok(checked) => checked,
+        Err(cause) => return Err(channel.refuse(cause).await),
+    };
+    channel.send(&Message::Proof(exchange.prove()?, Vec::new())).await?;
+    channel.seal(exchange.into_keys());
+    trail.pass("the client has proved itself");
+    Ok(account)
+}
+
+/// Returns both hellos. They hold a nonce of each end's, so a recorded proof is of no use.
+async fn exchange_hellos(
+    channel: &mut Channel,
+    has_secret: bool,
+    trail: &mut Trail,
+) -> Result<Vec<u8>, Error> {
     trail.begin(Step::Version);
     let mut nonce = [0; 32];
     getrandom::fill(&mut nonce).map_err(|error| {
         Error::new(ErrorKind::Other, format_args!("the system gives no random bytes: {error}"))
     })?;
-    let own = Hello { version: VERSION, has_secret: secret.is_some(), nonce };
+    let own = Hello { version: VERSION, has_secret, nonce };
     let greeting = Message::Hello(own.clone());
 
     if channel.side == Side::Client {
@@ -43,21 +103,32 @@ pub(super) async fn greet(
     trail.pass(format_args!("protocol version {VERSION}"));
 
     trail.begin(Step::Secret);
-    match secret {
-        Some(secret) if peer.has_secret => {
-            authenticate(channel, secret, &hellos).await?;
-            trail.pass("both ends hold the same secret");
-        }
-        None if !peer.has_secret => trail.pass("neither end asks for a secret"),
-        _ => {
-            return Err(only_one_has_a_secret(if client.has_secret {
-                Side::Client
-            } else {
-                Side::Server
-            }));
-        }
+    match (client.has_secret, server.has_secret) {
+        (true, true) => {}
+        (false, false) => trail.pass("neither end asks for a secret"),
+        (true, false) => return Err(only_one_has_a_secret(Side::Client)),
+        (false, true) => return Err(only_one_has_a_secret(Side::Server)),
     }
-    Ok(())
+    Ok(hellos.concat())
+}
+
+async fn receive_proof(channel: &mut Channel) -> Result<(Proof, Vec<u8>), Error> {
+    match channel.receive().await? {
+        Message::Proof(proof, identity) => Ok((proof, identity)),
+        other => Err(other.unexpected()),
+    }
+}
+
+/// A client that holds the shared secret states no identity.
+fn find_account(accounts: Option<&Accounts>, identity: &[u8]) -> Result<Option<Account>, Error> {
+    if identity.is_empty() {
+        return Ok(None);
+    }
+    let found = match accounts {
+        Some(find) => find(identity),
+        None => Err("the server takes only the shared secret, and no token or client's key".into()),
+    };
+    found.map(Some).map_err(|reason| Error::new(ErrorKind::AuthenticationFailed, reason))
 }
 
 fn versions_differ(client: u16, server: u16) -> Error {
@@ -80,34 +151,15 @@ fn only_one_has_a_secret(holder: Side) -> Error {
     ))
 }
 
-/// The hellos hold a nonce of each end's, so a recorded proof is of no use.
-async fn authenticate(
-    channel: &mut Channel,
-    secret: &Secret,
-    hellos: &[Vec<u8>; 2],
-) -> Result<(), Error> {
-    let mut exchange = Exchange::new(secret, &hellos.concat(), channel.side)?;
-    if channel.side == Side::Client {
-        channel.send(&Message::Proof(exchange.prove()?)).await?;
-    }
-    let proof = match channel.receive().await? {
-        Message::Proof(proof) => proof,
-        other => return Err(other.unexpected()),
-    };
-    if !exchange.check(&proof) {
-        return Err(channel.refuse(secrets_differ(channel.side)).await);
-    }
-    if channel.side == Side::Server {
-        channel.send(&Message::Proof(exchange.prove()?)).await?;
-    }
-    channel.seal(exchange.into_keys());
-    Ok(())
-}
-
 fn secrets_differ(side: Side) -> Error {
     let other = side.other();
     let text =
         format!("the secrets differ: the {other} could not prove that it holds the {side}'s");
     Error::new(ErrorKind::AuthenticationFailed, text)
         .advice("copy the file named by ipc.secret.file from the server to the client")
+}
+
+fn wrong_key() -> Error {
+    let text = "the client's token or key is damaged, or was made for another server";
+    Error::new(ErrorKind::AuthenticationFailed, text).advice("ask for a new one")
 }

@@ -26,7 +26,8 @@ pub(crate) enum Message {
     Hello(Hello),
     /// Ends the handshake, at any point.
     Refusal(Error),
-    Proof(Proof),
+    /// With the identity of a client that has a key of its own. Otherwise that is empty.
+    Proof(Proof, Vec<u8>),
     Terms(Terms),
     Attempt(Proposal),
     /// Of the attempt with this number.
@@ -174,7 +175,11 @@ impl Message {
             Self::Refusal(error) | Self::NotReady(error) | Self::UseTcp(error) => {
                 error.encode(&mut out)
             }
-            Self::Proof(proof) => out.extend(proof),
+            Self::Proof(proof, identity) => {
+                out.extend(proof);
+                out.extend((identity.len() as u16).to_le_bytes());
+                out.extend(identity);
+            }
             Self::Terms(terms) => terms.encode(&mut out),
             Self::Attempt(proposal) => proposal.encode(&mut out),
             Self::Progress(number, progress) => {
@@ -195,7 +200,7 @@ impl Message {
         match self {
             Self::Hello(_) => HELLO,
             Self::Refusal(_) => REFUSAL,
-            Self::Proof(_) => PROOF,
+            Self::Proof(..) => PROOF,
             Self::Terms(_) => TERMS,
             Self::Attempt(_) => ATTEMPT,
             Self::Progress(_, Progress::Parameters(_)) => PARAMETERS,
@@ -213,7 +218,11 @@ impl Message {
         let message = match reader.u8()? {
             HELLO => Self::Hello(Hello::decode(reader)?),
             REFUSAL => Self::Refusal(Error::decode(reader)?),
-            PROOF => Self::Proof(reader.array()?),
+            PROOF => {
+                let proof = reader.array()?;
+                let length = reader.u16()?;
+                Self::Proof(proof, reader.bytes(length.into())?.to_vec())
+            }
             TERMS => Self::Terms(Terms::decode(reader)?),
             ATTEMPT => Self::Attempt(Proposal::decode(reader)?),
             PARAMETERS => Self::Progress(

@@ -4,25 +4,35 @@ use tokio::time::{Instant, timeout_at};
 
 use super::channel::{Channel, framed};
 use super::following::{Follower, expect_tcp};
-use super::greeting::greet;
+use super::greeting::greet_client;
 use super::message::Message;
 use super::{Established, Outcome, Step, Trail, addresses, no_fallback, own_terms, time_for_rdma};
-use crate::Error;
+use crate::account::Accounts;
 use crate::endpoint::Shared;
 use crate::fabric::Side;
 use crate::network::Socket;
+use crate::{Account, Error, Sealing};
+
+/// A client that has been let in.
+pub(crate) struct Accepted<T> {
+    pub established: Established,
+    /// Unless it holds the shared secret, or there is none.
+    pub account: Option<Account>,
+    pub admission: T,
+}
 
 /// Runs the handshake. `admit` is asked once the client has proven itself, and what it returns
 /// comes back with the connection.
 pub(crate) async fn accept<T>(
     endpoint: &Shared,
     stream: Box<dyn Socket>,
+    accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
-) -> Result<(Established, T), Error> {
+) -> Result<Accepted<T>, Error> {
     let limit = endpoint.settings.limits.handshake_time;
     let (start, mut trail) = (Instant::now(), Trail::default());
-    let result =
-        timeout_at(start + limit, shake_hands(endpoint, stream, admit, start, &mut trail)).await;
+    let handshake = shake_hands(endpoint, stream, accounts, admit, start, &mut trail);
+    let result = timeout_at(start + limit, handshake).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit)))
 }
 
@@ -36,13 +46,15 @@ pub(crate) fn turn_away(stream: Box<dyn Socket>, cause: &Error) {
 async fn shake_hands<T>(
     endpoint: &Shared,
     stream: Box<dyn Socket>,
+    accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
     start: Instant,
     trail: &mut Trail,
-) -> Result<(Established, T), Error> {
+) -> Result<Accepted<T>, Error> {
     let addresses = addresses(&*stream)?;
     let mut channel = Channel::new(stream, Side::Server, endpoint.settings.limits.handshake_size);
-    greet(&mut channel, endpoint.settings.secret.as_ref(), trail).await?;
+    let secret = endpoint.settings.secret.as_ref();
+    let account = greet_client(&mut channel, secret, accounts, trail).await?;
 
     trail.begin(Step::Pairing);
     let peer = match channel.receive().await? {
@@ -53,7 +65,10 @@ async fn shake_hands<T>(
         Ok(admission) => admission,
         Err(cause) => return Err(channel.refuse(cause).await),
     };
-    let own = own_terms(endpoint, endpoint.survey().await, addresses.0);
+    let mut own = own_terms(endpoint, endpoint.survey().await, addresses.0);
+    if account.is_some() {
+        own.sealing = own.sealing.max(Sealing::Messages);
+    }
     channel.send(&Message::Terms(own.clone())).await?;
 
     let choice = match (&own.ports, &peer.ports) {
@@ -67,5 +82,5 @@ async fn shake_hands<T>(
         return Err(no_fallback(cause.clone(), "the server"));
     }
     let outcome = Outcome { side: Side::Server, addresses, own: &own, peer: &peer, choice };
-    Ok((outcome.establish(endpoint, channel), admission))
+    Ok(Accepted { established: outcome.establish(endpoint, channel), account, admission })
 }

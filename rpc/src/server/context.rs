@@ -17,6 +17,7 @@ use crate::transport::now;
 pub(super) struct Circumstances {
     pub monitor: Arc<Monitor>,
     pub stopping: CancellationToken,
+    pub client_name: Option<Arc<str>>,
 }
 
 /// What is known about one call. A method gets it by taking `&Context` as its first argument.
@@ -43,6 +44,12 @@ impl Context {
     /// The caller's address, and the transport that it uses.
     pub fn peer(&self) -> &ConnectionInfo {
         &self.circumstances.monitor.info
+    }
+
+    /// The name of the [`Account`](crate::Account) whose key the caller has proved. `None` if it
+    /// holds the shared secret, or if the server asks for none.
+    pub fn client_name(&self) -> Option<&str> {
+        self.circumstances.client_name.as_deref()
     }
 
     /// A value that the caller set with [`Connection::with_metadata`](crate::Connection::with_metadata).

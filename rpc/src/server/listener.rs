@@ -57,7 +57,9 @@ async fn serve(
     turn: OwnedSemaphorePermit,
 ) {
     // Boxed, so that an open connection does not keep the handshake's large state.
-    let handshake = Box::pin(handshake::accept(&state.endpoint.0, stream, || state.admit()));
+    let accounts = state.accounts.as_ref();
+    let handshake =
+        Box::pin(handshake::accept(&state.endpoint.0, stream, accounts, || state.admit()));
     // A client may count as connected a moment before this end does, and deserves a goodbye.
     let cut_off = async {
         state.stopping.cancelled().await;
@@ -69,12 +71,19 @@ async fn serve(
     };
     drop(turn);
     match outcome {
-        Some(Ok((established, slot))) => session::serve(state, established, slot).await,
+        Some(Ok(accepted)) => session::serve(state, accepted).await,
         // Health checks and port scans connect and leave.
         Some(Err(cause)) if cause.kind() == ErrorKind::ConnectionLost => {
             tracing::debug!("{peer} did not connect: {cause}")
         }
-        Some(Err(cause)) => tracing::warn!("{peer} could not connect: {cause}"),
+        Some(Err(cause)) => {
+            if cause.kind() == ErrorKind::AuthenticationFailed
+                && let Some(observe) = &state.stranger_observer
+            {
+                observe(peer, &cause);
+            }
+            tracing::warn!("{peer} could not connect: {cause}");
+        }
         None => {}
     }
 }

@@ -29,12 +29,15 @@ pub(crate) use routes::PING;
 
 use self::observer::Observer;
 use self::routes::Routes;
+use crate::account::Accounts;
 use crate::client::{Dialer, Target};
-use crate::handshake::{self, Established};
+use crate::handshake::{self, Accepted, Established};
 use crate::intercept::{self, Chain, Interceptor};
 use crate::machine::{Quota, at_limit};
-use crate::settings::Settings;
-use crate::{Call, Connection, Endpoint, Error, ErrorKind, Next, Reply};
+use crate::settings::{Settings, invalid};
+use crate::{Account, Call, Connection, Endpoint, Error, ErrorKind, Next, Reply};
+
+type StrangerObserver = Box<dyn Fn(SocketAddr, &Error) + Send + Sync>;
 
 /// The services of a server that is not yet listening; see [`Endpoint::server`].
 #[must_use]
@@ -42,7 +45,9 @@ pub struct ServerBuilder {
     endpoint: Endpoint,
     services: Vec<Arc<dyn Service>>,
     interceptors: Option<Chain<Incoming>>,
+    accounts: Option<Accounts>,
     observer: Observer,
+    stranger_observer: Option<StrangerObserver>,
     grace: Duration,
 }
 
@@ -50,7 +55,9 @@ pub struct ServerBuilder {
 struct State {
     endpoint: Endpoint,
     routes: Routes,
+    accounts: Option<Accounts>,
     observer: Observer,
+    stranger_observer: Option<StrangerObserver>,
     connections: Arc<Semaphore>,
     /// Large requests and the items of streams, as they are received.
     incoming: Arc<Quota>,
@@ -76,7 +83,8 @@ impl State {
     fn accept_in_memory(self: Arc<Self>) -> Result<Established, Error> {
         let slot = self.admit()?;
         let [client, server] = handshake::in_memory(self.endpoint.limits());
-        self.tasks.spawn(session::serve(Arc::clone(&self), server, slot));
+        let accepted = Accepted { established: server, account: None, admission: slot };
+        self.tasks.spawn(session::serve(Arc::clone(&self), accepted));
         Ok(client)
     }
 }
@@ -87,7 +95,9 @@ impl ServerBuilder {
             endpoint,
             services: Vec::new(),
             interceptors: None,
+            accounts: None,
             observer: Observer::default(),
+            stranger_observer: None,
             grace: Duration::from_secs(30),
         }
     }
@@ -134,6 +144,30 @@ impl ServerBuilder {
         self
     }
 
+    /// Also lets in clients that have [a key of their own](crate::EndpointBuilder::client_key). They
+    /// can call every method, so handlers or an interceptor must check [`Context::client_name`].
+    ///
+    /// `find` gives the account of the identity that a client states. It must be quick, and must not
+    /// panic. Nothing has been proved when it runs, and the client is told its error. The endpoint
+    /// still needs a [secret](crate::EndpointBuilder::secret), though no client need know that.
+    pub fn accounts(
+        mut self,
+        find: impl Fn(&[u8]) -> Result<Account, String> + Send + Sync + 'static,
+    ) -> Self {
+        self.accounts = Some(Arc::new(find));
+        self
+    }
+
+    /// Calls `observer` with the address of each client that fails to authenticate, and with the
+    /// cause. It must be quick, and must not panic. A later one replaces it.
+    pub fn observe_strangers(
+        mut self,
+        observer: impl Fn(SocketAddr, &Error) + Send + Sync + 'static,
+    ) -> Self {
+        self.stranger_observer = Some(Box::new(observer));
+        self
+    }
+
     /// How long [`Server::shutdown`] waits for calls in flight, instead of 30 s.
     pub fn shutdown_grace(mut self, grace: Duration) -> Self {
         self.grace = grace;
@@ -173,10 +207,18 @@ impl ServerBuilder {
     }
 
     fn into_state(self) -> Result<Arc<State>, Error> {
+        if self.accounts.is_some() && self.endpoint.0.settings.secret.is_none() {
+            return Err(invalid(
+                "a server with accounts needs a secret, or it would let anyone in",
+            )
+            .advice("call `EndpointBuilder::secret`"));
+        }
         let limits = self.endpoint.limits();
         Ok(Arc::new(State {
             routes: Routes::new(self.services, self.interceptors)?,
+            accounts: self.accounts,
             observer: self.observer,
+            stranger_observer: self.stranger_observer,
             connections: Arc::new(Semaphore::new(limits.connections)),
             incoming: Quota::new(limits.buffered_bytes),
             outgoing: Quota::new(limits.buffered_bytes),

@@ -1,7 +1,8 @@
 //! The task of one connection at a server: it starts the handlers, and drains at shutdown.
 
 use std::collections::VecDeque;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task;
 use std::time::{Duration, Instant};
@@ -15,14 +16,16 @@ use super::routes::Routes;
 use super::runners::Runners;
 use super::running::{Peer, Running};
 use super::{Context, State};
+use crate::Account;
 use crate::codec::Payload;
-use crate::handshake::Established;
+use crate::handshake::Accepted;
 use crate::machine::{Arrival, Ending, Event, Machine};
 use crate::metadata::Metadata;
 use crate::transport::{self, Driver, Duties, now};
 
-/// Serves a connection until it ends. `slot` is its place under the limit of connections.
-pub(super) async fn serve(state: Arc<State>, established: Established, slot: OwnedSemaphorePermit) {
+/// Serves a connection until it ends. Its admission is its place under the limit of connections.
+pub(super) async fn serve(state: Arc<State>, accepted: Accepted<OwnedSemaphorePermit>) {
+    let Accepted { established, account, admission: slot } = accepted;
     let client = established.info.peer_addr;
     tracing::debug!("{client} connected: {}", established.info.path);
     let quotas = (Arc::clone(&state.incoming), Arc::clone(&state.outgoing));
@@ -35,6 +38,7 @@ pub(super) async fn serve(state: Arc<State>, established: Established, slot: Own
         circumstances: Arc::new(Circumstances {
             monitor: Arc::clone(&shared.monitor),
             stopping: state.stopping.child_token(),
+            client_name: account.as_ref().map(|account| Arc::clone(&account.name)),
         }),
         observer: state.observer.clone(),
         _slot: slot,
@@ -51,7 +55,10 @@ pub(super) async fn serve(state: Arc<State>, established: Established, slot: Own
     };
     let mut driver = Driver::new(Arc::clone(&shared), dispatcher);
 
-    let ending = driver.run().await;
+    let ending = match account {
+        Some(account) => unless_ended(account, driver.run()).await,
+        None => driver.run().await,
+    };
     match (&ending, shared.ask(|machine| machine.calls_in_flight())) {
         (Ending::Failed(cause), _) => tracing::warn!("lost the connection from {client}: {cause}"),
         (Ending::Vanished, calls @ 1..) => {
@@ -60,6 +67,16 @@ pub(super) async fn serve(state: Arc<State>, established: Established, slot: Own
         _ => tracing::debug!("the connection from {client} is closed"),
     }
     driver.close(&ending).await;
+}
+
+/// The account comes first, so that no call is taken after its end.
+async fn unless_ended(mut account: Account, connection: impl Future<Output = Ending>) -> Ending {
+    let mut connection = pin!(connection);
+    poll_fn(|context| match account.poll_end(context) {
+        task::Poll::Ready(cause) => task::Poll::Ready(Ending::Failed(cause)),
+        task::Poll::Pending => connection.as_mut().poll(context),
+    })
+    .await
 }
 
 struct Dispatcher {

@@ -74,10 +74,12 @@ async fn a_client_made_from_the_manual_proves_its_secret_and_makes_a_call() {
     let noise = snow::Builder::new("Noise_NNpsk0_25519_AESGCM_SHA256".parse().unwrap());
     let noise = noise.psk(0, &key).unwrap().prologue(&prologue).unwrap();
     let mut noise = noise.build_initiator().unwrap();
-    let mut proof = [3; 49];
-    noise.write_message(&[], &mut proof[1..]).unwrap();
+    // It ends with the length of no identity.
+    let mut proof = [0; 51];
+    proof[0] = 3;
+    noise.write_message(&[], &mut proof[1..49]).unwrap();
     stream.write_all(&counted(&proof)).await.unwrap();
-    noise.read_message(&message(stream).await[1..], &mut []).unwrap();
+    noise.read_message(&message(stream).await[1..49], &mut []).unwrap();
     let (own, servers) = noise.dangerously_get_raw_split();
     let [mut own, mut servers] = [own, servers].map(|key| Cipher::new(&key));
 

@@ -62,7 +62,7 @@ async fn a_server_that_only_reflects_the_clients_proof_is_refused() {
     let impostor = fake_server(async |mut stream| {
         stream.read_exact(&mut hello(2, true)).await.unwrap();
         stream.write_all(&hello(2, true)).await.unwrap();
-        let mut proof = [0; 4 + 49];
+        let mut proof = [0; 4 + 51];
         stream.read_exact(&mut proof).await.unwrap();
         stream.write_all(&proof).await.unwrap();
         last_words(stream).await;
@@ -84,7 +84,7 @@ async fn a_recorded_handshake_holds_no_secret_and_cannot_be_replayed_or_altered(
     assert!(last_words(send(&server, &recorded).await).await.contains("the secrets differ"));
 
     // The hello's features, and a limit in the message after the proof.
-    let terms = hello(2, true).len() + 4 + 49 + 4;
+    let terms = hello(2, true).len() + 4 + 51 + 4;
     for flip in [MAGIC.len() + 4 + 5, terms + 2] {
         ping(holding(SECRET), relay(server.local_addr(), flip).await.0).await.unwrap_err();
     }
