@@ -92,7 +92,7 @@ pub enum Command {
     /// Look at the cluster, or wait for it
     Dfsadmin {
         /// -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace |
-        /// -recoverLease PATH [-force]
+        /// -recoverLease PATH [-force] | -revokeToken TOKEN|FILE|- | -revokeUser USER
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },
@@ -102,13 +102,16 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },
-    /// Print a token with which a user can use WebHDFS
+    /// Print a token with which a user needs no secret, in the shell, a client or WebHDFS
     Token {
         /// The user that its holder acts as
         user: String,
         /// How long it lasts
         #[arg(long, value_name = "TIME", default_value = "7d", value_parser = crate::token::validity)]
         valid: std::time::Duration,
+        /// Write it to this file instead, which Hadoop's clients read too
+        #[arg(long)]
+        file: Option<PathBuf>,
     },
     /// Measure calls, the namenode, or files
     #[command(subcommand)]
@@ -148,7 +151,18 @@ pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut command = Arguments::command()
         .mut_subcommand("dfs", |dfs| words(dfs, crate::shell::command_names().collect()))
         .mut_subcommand("dfsadmin", |admin| {
-            words(admin, vec!["-report", "-wait", "-safemode", "-saveNamespace", "-recoverLease"])
+            words(
+                admin,
+                vec![
+                    "-report",
+                    "-wait",
+                    "-safemode",
+                    "-saveNamespace",
+                    "-recoverLease",
+                    "-revokeToken",
+                    "-revokeUser",
+                ],
+            )
         })
         .mut_subcommand("getconf", |getconf| {
             words(getconf, vec!["-confKey", "-all", "-namenodes", "-nnRpcAddresses", "-workers"])

@@ -11,6 +11,7 @@ use verbline_client::{Client, CreateOptions};
 use verbline_conf::{Config, keys};
 use verbline_datanode::Datanode;
 use verbline_namenode::Namenode;
+use verbline_protocol::WebAddresses;
 
 use crate::dfsadmin::wait_for_datanodes;
 use crate::output::mebibytes_per_second;
@@ -67,7 +68,9 @@ async fn run_cluster(mut config: Config, folder: &Path, file: &Path) -> Result<(
     let mut datanodes = Vec::new();
     for number in 1..=DATANODES {
         config.set(keys::DATA_FOLDERS.name(), folder.join(format!("data{number}")).display());
-        datanodes.push(Datanode::start(&config, &endpoint, endpoint.server(), None).await?);
+        datanodes.push(
+            Datanode::start(&config, &endpoint, endpoint.server(), WebAddresses::default()).await?,
+        );
     }
     let client = wait_for_datanodes(&config, &endpoint, DATANODES).await?;
     say!("Started a namenode and {DATANODES} datanodes in {}", folder.display())?;

@@ -3,14 +3,17 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use verbline_access::client_endpoint;
 use verbline_client::{Client, ClusterReport, DatanodeReport, Health, SafeModeAction};
 use verbline_conf::{Config, keys};
 use verbline_rpc::Endpoint;
 
 use crate::output::{say_json, say_table, short_size};
+use crate::token;
 
 const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode \
-                     get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH [-force]";
+                     get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH [-force] | \
+                     -revokeToken TOKEN|FILE|- | -revokeUser USER";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
@@ -20,9 +23,11 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
         ["-report", "--json"] => say_json(&connect().await?.cluster_report().await?),
         ["-wait", count] => {
             let count = count.parse().ok().context("-wait needs a number of datanodes")?;
-            wait_for_datanodes(config, &config.endpoint()?, count).await?;
+            wait_for_datanodes(config, &client_endpoint(config)?, count).await?;
             Ok(say!("At least {count} datanodes are live")?)
         }
+        ["-revokeToken", given] => token::revoke_token(config, given).await,
+        ["-revokeUser", user] => token::revoke_user(config, user).await,
         ["-saveNamespace"] => {
             connect().await?.save_namespace().await?;
             Ok(say!("Save namespace successful")?)
@@ -36,7 +41,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
             Ok(say!("{path} is closed")?)
         }
         ["-safemode", "wait"] => {
-            wait_until(config, &config.endpoint()?, |report| {
+            wait_until(config, &client_endpoint(config)?, |report| {
                 report.safe_mode.as_ref().map(|reason| format!("safe mode is on: {reason}"))
             })
             .await?;

@@ -67,7 +67,8 @@ fn configure(
         Origin { path: path.or(named).map(std::path::absolute).transpose()?, settings };
     if let Command::Detached { role } = command {
         let config = origin.load()?;
-        logging::start(true, Some(Box::new(RotatingLog::open(&config, role)?)));
+        let log = RotatingLog::open(&config, daemon::log_path(&config, role)?)?;
+        logging::start(true, Some(Box::new(log)));
         return Ok((command, config, origin));
     }
     logging::start(command.is_server(), None);
@@ -102,7 +103,9 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Namenode { arguments } => daemon::namenode(&config, &arguments).await,
         Command::Datanode => daemon::datanode(&config, None).await,
         Command::Detached { role } => daemon::detached(&config, role).await,
-        Command::Token { user, valid } => token::print(&config, &user, valid),
+        Command::Token { user, valid, file } => {
+            token::issue(&config, &user, valid, file.as_deref())
+        }
         Command::Agent => launch::agent::run(),
         Command::Completions { shell } => arguments::print_completions(shell),
         Command::Dfsadmin { arguments } => dfsadmin::run(&config, &arguments).await,

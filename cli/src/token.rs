@@ -1,38 +1,83 @@
-//! `token`: a user's key to WebHDFS.
+//! `token`, which lets a user in without the secret, and the commands that take that back.
 
+use std::io::{Read, Write};
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::{Span, SpanRelativeTo};
-use verbline_conf::{Config, keys};
-use verbline_web::{MAX_USER_LENGTH, NAMENODE_PORT, Tokens};
+use verbline_access::{Authority, Kind, Label, TokenList, read_token_file};
+use verbline_client::Client;
+use verbline_conf::{Address, Config, HttpPolicy, keys};
+use verbline_protocol::Revocation;
+use verbline_web::{Daemon, Scheme};
 
-pub fn print(config: &Config, user: &str, valid: Duration) -> Result<()> {
-    ensure!(!user.is_empty() && !user.contains(char::is_control), "{user:?} is not a user's name");
-    let secret = config
-        .secret()?
-        .context("ipc.auth is none, so WebHDFS needs no token; pass user.name= instead")?;
-    let token = Tokens::new(&secret).issue(user, valid, web_address(config)?);
-    Ok(say!(
-        "{}",
-        token.with_context(|| format!("a user's name may have {MAX_USER_LENGTH} bytes"))?
-    )?)
+/// The namenode takes no longer one.
+const MAX_USER_LENGTH: usize = 255;
+/// Of a token's text on standard input.
+const MAX_TEXT: u64 = 1 << 20;
+
+fn authority(config: &Config) -> Result<Arc<Authority>> {
+    Authority::from_config(config)?
+        .context("ipc.auth is none, so there are no tokens; WebHDFS takes user.name= instead")
 }
 
-/// The namenode's HTTP port, as a client on this host would resolve it.
-fn web_address(config: &Config) -> Result<SocketAddr> {
-    let given = config.get(&keys::NAMENODE_HTTP_ADDRESS)?;
-    let port = given.as_ref().map_or(NAMENODE_PORT, |address| address.port);
-    let host = given
-        .filter(|address| !address.is_wildcard())
-        .map_or_else(|| config.file_system_address(), Ok)?
-        .host;
-    let found = format!("{host}:{port}")
-        .to_socket_addrs()
-        .ok()
-        .and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
-    found.with_context(|| format!("cannot resolve the namenode's host, {host}"))
+/// Prints it, or else writes Hadoop's token file.
+pub fn issue(config: &Config, user: &str, valid: Duration, file: Option<&Path>) -> Result<()> {
+    ensure!(!user.is_empty() && !user.contains(char::is_control), "{user:?} is not a user's name");
+    ensure!(user.len() <= MAX_USER_LENGTH, "a user's name may have {MAX_USER_LENGTH} bytes");
+    let token = authority(config)?.issue(user, valid);
+    let namenode = config.file_system_address()?;
+    let first = Label { kind: Kind::Hdfs, service: resolve(&namenode)?.to_string() };
+    let mut others = web_labels(config)?;
+    let Some(path) = file else {
+        return Ok(say!("{}", TokenList::new(&token, first, others).to_text())?);
+    };
+    // Some clients look for the host as their URL spells it.
+    let as_spelt = Label { kind: Kind::Hdfs, service: namenode.to_string() };
+    others.extend(Some(as_spelt).filter(|label| *label != first));
+    write_private(path, &TokenList::new(&token, first, others).to_file())
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// The file appears whole, with mode 600.
+fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
+    let path = std::path::absolute(path)?;
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it is a folder")?)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+fn web_labels(config: &Config) -> Result<Vec<Label>> {
+    let policy = config.get(&keys::HTTP_POLICY)?;
+    let mut labels = Vec::new();
+    if policy != HttpPolicy::HttpsOnly {
+        labels.push(Label { kind: Kind::WebHdfs, service: web_service(config, Scheme::Http)? });
+    }
+    if policy != HttpPolicy::HttpOnly {
+        let service = web_service(config, Scheme::Https)?;
+        labels.push(Label { kind: Kind::SecureWebHdfs, service });
+    }
+    Ok(labels)
+}
+
+fn web_service(config: &Config, scheme: Scheme) -> Result<String> {
+    let keys = scheme.keys(Daemon::Namenode);
+    let given = config.get(keys.address)?;
+    let port = given.as_ref().map_or(keys.usual_port, |address| address.port);
+    let named = given.filter(|address| !address.is_wildcard());
+    let host = named.map_or_else(|| config.file_system_address(), Ok)?.host;
+    Ok(resolve(&Address::new(host, port))?.to_string())
+}
+
+/// As a client on this host would.
+fn resolve(address: &Address) -> Result<SocketAddr> {
+    let all = address.to_string().to_socket_addrs().into_iter().flatten();
+    let found = all.min_by_key(SocketAddr::is_ipv6);
+    found.with_context(|| format!("cannot resolve the namenode's host, {}", address.host))
 }
 
 pub fn validity(text: &str) -> Result<Duration, &'static str> {
@@ -42,6 +87,36 @@ pub fn validity(text: &str) -> Result<Duration, &'static str> {
         .filter(|time| time.is_positive())
         .map(|time| time.unsigned_abs())
         .ok_or("write it as 90m, 12h or 7d")
+}
+
+pub async fn revoke_user(config: &Config, user: &str) -> Result<()> {
+    let client = Client::from_config(config).await?;
+    let issued_ms = 0..=authority(config)?.now_ms();
+    client.revoke(Revocation { user: user.into(), issued_ms, expires_ms: None }).await?;
+    Ok(say!("Revoked every token that {user} has been given so far")?)
+}
+
+/// `given` is a token file, `-` for standard input, or the token itself. No error repeats it.
+pub async fn revoke_token(config: &Config, given: &str) -> Result<()> {
+    let list = if given == "-" {
+        let mut bytes = Vec::new();
+        std::io::stdin().take(MAX_TEXT).read_to_end(&mut bytes)?;
+        TokenList::from_file(&bytes)?
+    } else if Path::new(given).exists() {
+        read_token_file(given.as_ref()).context("cannot read the token's file")??
+    } else {
+        TokenList::from_text(given).context("that is neither a file nor a token")?
+    };
+    let client = Client::from_config(config).await?;
+    let authority = authority(config)?;
+    let mut own: Vec<_> = list.tokens().filter(|token| authority.has_issued(token)).collect();
+    ensure!(!own.is_empty(), "the token is damaged, or was made from another secret");
+    own.dedup();
+    for token in own {
+        client.revoke(token.identifier.revocation()).await?;
+        say!("Revoked one token of {}", token.identifier.user)?;
+    }
+    Ok(())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What operators ask of a cluster.
 
-use verbline_protocol::AdminClient;
+use verbline_protocol::{AdminClient, Revocation, Stranger};
 
 use crate::{Client, ClusterReport, Result, SafeModeAction};
 
@@ -18,7 +18,7 @@ impl Client {
     /// If the namenode cannot be reached.
     pub async fn cluster_report(&self) -> Result<ClusterReport> {
         let admin = self.admin();
-        self.0.patience().call(&[], || admin.report(self.0.user.clone())).await
+        self.0.patience().call(&[], || admin.report()).await
     }
 
     /// Acts on safe mode, and returns why it is on afterwards, if it is. Only a superuser may change it.
@@ -27,7 +27,7 @@ impl Client {
     /// [`SafeMode`](crate::ErrorKind::SafeMode) if only [`SafeModeAction::ForceExit`] can end it.
     pub async fn safe_mode(&self, action: SafeModeAction) -> Result<Option<String>> {
         let admin = self.admin();
-        self.0.patience().call(&[], || admin.safe_mode(self.0.user.clone(), action)).await
+        self.0.patience().call(&[], || admin.safe_mode(self.0.claim.clone(), action)).await
     }
 
     /// Has the namenode write an image and trim its journal, while service goes on.
@@ -36,6 +36,19 @@ impl Client {
     /// Unless the user is a superuser, or if the namenode's disk is full.
     pub async fn save_namespace(&self) -> Result<()> {
         let admin = self.admin().with_timeout(SAVE_TIME);
-        self.0.patience().call(&[], || admin.save_namespace(self.0.user.clone())).await
+        self.0.patience().call(&[], || admin.save_namespace(self.0.claim.clone())).await
+    }
+
+    /// Returns once the namenode and every live datanode refuse these tokens.
+    #[doc(hidden)]
+    pub async fn revoke(&self, tokens: Revocation) -> Result<()> {
+        let admin = self.admin();
+        self.0.patience().call(&[], || admin.revoke(self.0.claim.clone(), tokens.clone())).await
+    }
+
+    /// For a door that has turned a request away.
+    #[doc(hidden)]
+    pub async fn audit_stranger(&self, stranger: Stranger) -> Result<()> {
+        Ok(self.admin().audit_stranger(stranger).await?)
     }
 }

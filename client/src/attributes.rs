@@ -91,7 +91,7 @@ impl Client {
         let (shared, path) = (&self.0, FsPath::new(path)?);
         shared
             .patience()
-            .call(&[], || shared.files.check_access(shared.user.clone(), path.clone(), rights))
+            .call(&[], || shared.files.check_access(shared.claim.clone(), path.clone(), rights))
             .await
     }
 }

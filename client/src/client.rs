@@ -6,12 +6,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use uuid::Uuid;
+use verbline_access::{Identifier, client_endpoint};
 use verbline_conf::{Config, keys};
 use verbline_protocol::{
-    BlocksClient, Change, DatanodeAddress, Failure, FilesClient, FsPath, Lease, NewFile, Peers,
-    RequestId, RunningClock,
+    BlocksClient, Change, Claim, DatanodeAddress, Failure, FilesClient, FsPath, Lease, NewFile,
+    Origin, RequestId,
 };
 use verbline_rpc::{ConnectionInfo, Endpoint};
+use verbline_transfer::{Peers, RunningClock};
 
 use crate::entries::Directory;
 use crate::fetch::Source;
@@ -38,7 +40,7 @@ pub(crate) struct Shared {
     pub renewals: FilesClient,
     pub datanodes: Arc<Peers>,
     pub datanode_timeout: Duration,
-    pub user: String,
+    pub claim: Claim,
     pub warned_of_short_chain: Arc<AtomicBool>,
     retry_time: Duration,
     replication: u16,
@@ -61,7 +63,7 @@ impl Shared {
 
     pub fn change(&self) -> Change {
         Change {
-            user: self.user.clone(),
+            claim: self.claim.clone(),
             request: RequestId {
                 client: self.id,
                 call: self.changes.fetch_add(1, Ordering::Relaxed),
@@ -79,19 +81,31 @@ fn bad_setting(error: impl std::fmt::Display) -> Error {
     ErrorKind::InvalidArgument.because(error)
 }
 
+/// A token decides. Whoever holds the secret states a name.
+fn user_of(endpoint: &Endpoint) -> Result<String> {
+    if let Some(identity) = endpoint.client_identity() {
+        return Ok(Identifier::decode(identity).map_err(bad_setting)?.user);
+    }
+    let stated = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
+    Ok(stated.unwrap_or_else(verbline_conf::login_name))
+}
+
 impl Client {
-    /// Connects to the namenode that `config` names, as the user in `HADOOP_USER_NAME` or else
-    /// the login name.
+    /// Connects to the namenode that `config` names.
+    ///
+    /// A token in `HADOOP_TOKEN`, `HADOOP_TOKEN_FILE_LOCATION` or `ipc.token.file` decides the user.
+    /// With none, it needs the secret, and acts as `HADOOP_USER_NAME` or else as the login name.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidArgument`] for a bad setting, [`ErrorKind::PermissionDenied`] for a
-    /// wrong secret, or [`ErrorKind::Unavailable`] if the namenode stays out of reach for
+    /// wrong secret or token, or [`ErrorKind::Unavailable`] if the namenode stays out of reach for
     /// `dfs.client.retry.time`.
     pub async fn from_config(config: &Config) -> Result<Self> {
-        Self::with_endpoint(config, config.endpoint().map_err(bad_setting)?).await
+        Self::with_endpoint(config, client_endpoint(config)?).await
     }
 
-    /// As [`Self::from_config`], but on an endpoint that the program has already.
+    /// As [`Self::from_config`], but on an endpoint that the program has already, and so with
+    /// the secret or the token of that.
     ///
     /// # Errors
     /// As [`Self::from_config`].
@@ -126,7 +140,7 @@ impl Client {
         check_protection(config, &endpoint)?;
         let datanode_timeout = config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?;
         let clock = RunningClock::start(datanode_timeout / 4);
-        let user = std::env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
+        let claim = Claim { user: user_of(&endpoint)?, relayed: None };
         let namenode = config.file_system_address().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
             retry_time: config.get(&keys::RETRY_TIME).map_err(bad_setting)?,
@@ -138,7 +152,7 @@ impl Client {
             renewals: FilesClient::new(endpoint.connect_lazy(&namenode)),
             datanodes: Arc::new(Peers::new(endpoint.clone(), clock)),
             endpoint,
-            user: user.unwrap_or_else(verbline_conf::login_name),
+            claim,
             writer_name: format!(
                 "process {} on {}",
                 std::process::id(),
@@ -150,10 +164,22 @@ impl Client {
         })))
     }
 
-    /// The same connections, acting as another user. The cluster takes any name on trust.
+    /// The same connections, acting as another user. The cluster takes any name from a holder of
+    /// the secret, and refuses the calls of a token's holder who gives another than the token's.
     #[must_use]
     pub fn as_user(&self, user: &str) -> Self {
-        Self(Arc::new(Shared { user: user.to_owned(), ..Shared::clone(&self.0) }))
+        self.with_claim(Claim { user: user.to_owned(), ..self.0.claim })
+    }
+
+    /// For a door that has authenticated `user` itself.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn relaying(&self, user: &str, origin: Origin) -> Self {
+        self.with_claim(Claim { user: user.to_owned(), relayed: Some(origin) })
+    }
+
+    fn with_claim(&self, claim: Claim) -> Self {
+        Self(Arc::new(Shared { claim, ..Shared::clone(&self.0) }))
     }
 
     /// The same connections, with this in the place of the process's id and host.
@@ -165,7 +191,7 @@ impl Client {
 
     /// The user who owns what this client makes.
     pub fn user(&self) -> &str {
-        &self.0.user
+        &self.0.claim.user
     }
 
     /// The connection to the namenode, with its transport.
@@ -192,7 +218,7 @@ impl Client {
         let (shared, path) = (&self.0, FsPath::new(path)?);
         let mut status = shared
             .patience()
-            .call(&[], || shared.files.status(shared.user.clone(), path.clone()))
+            .call(&[], || shared.files.status(shared.claim.clone(), path.clone()))
             .await?;
         // The name that was asked for is safe in a local path, whatever the namenode says.
         status.name = path.names().next_back().unwrap_or_default().to_owned();
@@ -378,7 +404,7 @@ impl Client {
         let (shared, path) = (&self.0, FsPath::new(path)?);
         shared
             .patience()
-            .call(&[], || shared.files.recover_lease(shared.user.clone(), path.clone(), force))
+            .call(&[], || shared.files.recover_lease(shared.claim.clone(), path.clone(), force))
             .await
     }
 
@@ -410,7 +436,7 @@ impl Client {
         let (shared, path) = (&self.0, FsPath::new(path)?);
         shared
             .patience()
-            .call(&[], || shared.files.summarize(shared.user.clone(), path.clone()))
+            .call(&[], || shared.files.summarize(shared.claim.clone(), path.clone()))
             .await
     }
 }

@@ -51,14 +51,14 @@ impl Entries {
 
     async fn page_after(&self, after: &str) -> Result<Page<FileStatus>> {
         let shared = &self.client.0;
-        let user = || shared.user.clone();
+        let claim = || shared.claim.clone();
         match &self.directory {
             Directory::At(path) => {
-                let ask = || shared.files.list(user(), path.clone(), after.to_owned());
+                let ask = || shared.files.list(claim(), path.clone(), after.to_owned());
                 shared.patience().call(&[], ask).await
             }
             Directory::Inode(inode) => {
-                let ask = || shared.files.list_inode(user(), *inode, after.to_owned());
+                let ask = || shared.files.list_inode(claim(), *inode, after.to_owned());
                 shared.patience().call(&[], ask).await
             }
         }

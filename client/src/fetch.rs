@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    AdminClient, Block, DatanodeAddress, DatanodeId, Failure, FsPath, InodeId, LocatedBlock,
+    AdminClient, Block, BlockToken, DatanodeAddress, DatanodeId, FsPath, InodeId, LocatedBlock,
     PACKET_SIZE, SafeModeAction,
 };
 use verbline_rpc::{Bulk, CallError};
@@ -105,7 +105,7 @@ impl Source {
     pub async fn digest(&self, index: usize) -> Result<[u8; 16]> {
         let block = self.blocks[index].block;
         let digest = |holder: DatanodeAddress| async move {
-            self.client.datanode(&holder).digest(holder.addressee(), block).await
+            self.client.datanode(&holder).digest(holder.addressee(), self.token(index), block).await
         };
         self.ask_replicas(index, Replicas::NotCorrupt, digest).await
     }
@@ -130,7 +130,7 @@ impl Source {
                 match self.client.datanodes.clock().watch(ask(holder.clone())).await {
                     (Ok(answer), _) => return Ok(answer),
                     (Err(error), pause) => {
-                        let failure = Failure::from(error).unless_due_to(pause);
+                        let failure = pause.excuse(error);
                         if failure.verdict.is_peers_fault() {
                             self.suspect(&holder, &failure.cause);
                         }
@@ -179,6 +179,10 @@ impl Source {
         untried.min_by_key(|holder| suspects.contains(&holder.id)).cloned()
     }
 
+    fn token(&self, index: usize) -> Option<BlockToken> {
+        self.blocks[index].located.lock().token.clone()
+    }
+
     fn suspect(&self, holder: &DatanodeAddress, cause: &Error) {
         if self.suspects.lock().insert(holder.id) {
             tracing::warn!("cannot read {} from datanode {}: {cause}", self.path, holder.address);
@@ -207,7 +211,7 @@ impl Source {
             return None;
         }
         let admin = AdminClient::new(self.client.files.connection().clone());
-        let reason = admin.safe_mode(self.client.user.clone(), SafeModeAction::Get).await;
+        let reason = admin.safe_mode(self.client.claim.clone(), SafeModeAction::Get).await;
         reason.ok().flatten()
     }
 
@@ -218,14 +222,17 @@ impl Source {
         let length = stretch.offset + stretch.length as u64 - start;
         let datanode = self.client.datanode(&holder);
         let to = holder.addressee();
-        let chunks = datanode.read(to, block.id, block.stamp, start, length as u32).await?;
+        let token = self.token(stretch.index);
+        let chunks =
+            datanode.read(to, token.clone(), block.id, block.stamp, start..start + length).await?;
         if (chunks.data.len() as u64) < length {
             let text = format!("it sent {} bytes instead of {length}", chunks.data.len());
             return Err(CallError::Service(ErrorKind::Corrupt.because(text)));
         }
         if let Err(corrupt) = before.verify(block.id, &chunks.data, &chunks.checksums) {
             // If this does not get through, the datanode's own scanner will find it.
-            let _ = datanode.with_timeout(SUSPECT_TIME).suspect(to, block.id, block.stamp).await;
+            let hasty = datanode.with_timeout(SUSPECT_TIME);
+            let _ = hasty.suspect(to, token, block.id, block.stamp).await;
             return Err(CallError::Service(corrupt));
         }
         let skipped = (stretch.offset - start) as usize;

@@ -18,13 +18,15 @@ const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 
 impl Shared {
     pub async fn locate(&self, file: InodeId, first: usize) -> Result<Page<LocatedBlock>> {
-        self.patience().call(&[], || self.files.locate(self.user.clone(), file, first as u64)).await
+        self.patience()
+            .call(&[], || self.files.locate(self.claim.clone(), file, first as u64))
+            .await
     }
 
     /// As the namenode knows them.
     pub async fn blocks(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
         let (status, page) =
-            self.patience().call(&[], || self.files.open(self.user.clone(), path.clone())).await?;
+            self.patience().call(&[], || self.files.open(self.claim.clone(), path.clone())).await?;
         let blocks = self.locate_rest(InodeId(status.inode), page).await?;
         Ok((status, blocks))
     }
@@ -97,9 +99,11 @@ impl Shared {
         // Unlike a recovery, a reader never gives up on a datanode: it could have more bytes.
         let mut answers = vec![Answer::Silent; nodes.len() + located.unregistered];
         let mut failures = Failures::default();
+        let token = located.token.clone();
         let examine = async |index: usize| {
             let node = &nodes[index];
-            (index, self.datanode(node).examine(node.addressee(), block.id, block.stamp).await)
+            let datanode = self.datanode(node);
+            (index, datanode.examine(node.addressee(), token.clone(), block.id, block.stamp).await)
         };
         let mut calls: FuturesUnordered<_> = (0..nodes.len()).map(examine).collect();
         let mut deadline = None;

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use verbline_protocol::{DatanodeAddress, Failure, LocatedBlock, RunningClock};
+use verbline_protocol::{DatanodeAddress, Failure, LocatedBlock};
 use verbline_rpc::CallError;
+use verbline_transfer::RunningClock;
 
 use crate::{Error, ErrorKind, Result};
 

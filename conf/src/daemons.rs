@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use crate::keys::{self, Key};
-use crate::{Address, Config, Error, parse};
+use crate::{Address, Config, Error, HttpPolicy, parse};
 
 impl Config {
     /// Whether a namenode may start with these settings. It logs [`Self::daemon_warnings`].
@@ -55,6 +55,7 @@ impl Config {
             self.minimum_conflict(&keys::REPLICATION, &keys::MIN_REPLICATION),
             self.folder_conflict(),
             self.announced_host_conflict(),
+            self.certificate_conflict(),
         ];
         warnings.extend(conflicts.into_iter().flatten().map(|conflict| conflict.to_string()));
         warnings
@@ -115,6 +116,14 @@ impl Config {
             pair[1].display()
         );
         Some(self.bad_value(keys::DATA_FOLDERS.name(), rule))
+    }
+
+    fn certificate_conflict(&self) -> Option<Error> {
+        let lacks_one = self.get(&keys::HTTP_POLICY).ok()? == HttpPolicy::HttpAndHttps
+            && self.get(&keys::HTTPS_CERTIFICATE).ok()?.is_none();
+        let instead =
+            format!("only HTTP is served until {} is set", keys::HTTPS_CERTIFICATE.name());
+        lacks_one.then(|| self.bad_value(keys::HTTP_POLICY.name(), instead))
     }
 
     fn announced_host_conflict(&self) -> Option<Error> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use verbline_rpc::{DeviceFilter, LinkLayer, Sealing, Transport};
 
-use crate::Address;
 use crate::parse::{self, Parsed, optional};
+use crate::{Address, HttpPolicy};
 
 /// A setting whose value is a `T`.
 #[derive(Debug)]
@@ -51,7 +51,7 @@ keys! {
     DEFAULT_FS: Address = "fs.defaultFS", "hdfs://localhost:8020", parse::file_system;
     /// The folder under which the daemons keep their state by default.
     STATE_FOLDER: PathBuf = "hadoop.tmp.dir", "${user.home}/.verbline/${host.name}", parse::folder;
-    /// Where daemons that `start-dfs` started write their logs.
+    /// Where the namenode writes its audit log, and daemons that `start-dfs` started write their logs.
     LOG_FOLDER: PathBuf = "hadoop.log.dir", "${hadoop.tmp.dir}/logs", parse::folder;
     /// The size at which a log starts a new file.
     LOG_SIZE: u64 = "hadoop.log.maxfilesize", "64m", parse::size;
@@ -88,6 +88,19 @@ keys! {
     NAMENODE_HTTP_ADDRESS: Option<Address> = "dfs.namenode.http-address", "", |text| optional(text, |text| parse::address(text, 9870));
     /// The host part that the namenode serves HTTP on instead.
     NAMENODE_HTTP_BIND_HOST: Option<String> = "dfs.namenode.http-bind-host", "", |text| optional(text, parse::host);
+    /// As `dfs.namenode.http-address`, for HTTPS and with port 9871.
+    NAMENODE_HTTPS_ADDRESS: Option<Address> = "dfs.namenode.https-address", "", |text| optional(text, |text| parse::address(text, 9871));
+    /// The host part that the namenode serves HTTPS on instead.
+    NAMENODE_HTTPS_BIND_HOST: Option<String> = "dfs.namenode.https-bind-host", "", |text| optional(text, parse::host);
+    /// What both daemons serve: `HTTP_ONLY`, `HTTPS_ONLY` or `HTTP_AND_HTTPS`.
+    @hidden HTTP_POLICY: HttpPolicy = "dfs.http.policy", "HTTP_ONLY", parse::via_from_str;
+    /// A PEM file with this host's certificate for HTTPS, and then those that have signed it.
+    HTTPS_CERTIFICATE: Option<PathBuf> = "ipc.https.certificate.file", "", |text| optional(text, parse::folder);
+    /// A PEM file with that certificate's private key, which must have no passphrase. Unset: the key
+    /// is in the certificate's file.
+    HTTPS_KEY: Option<PathBuf> = "ipc.https.key.file", "", |text| optional(text, parse::folder);
+    /// Commands, such as `getfileinfo`, of which the audit log has only the refusals.
+    UNAUDITED_COMMANDS: Vec<String> = "dfs.namenode.audit.log.debug.cmdlist", "", |text| Ok(parse::items(text).map(Into::into).collect());
     /// Whether the daemons serve WebHDFS.
     WEBHDFS_ENABLED: bool = "dfs.webhdfs.enabled", "true", parse::switch;
     /// The namenode's folder. Of a list, only the first is used.
@@ -138,6 +151,8 @@ keys! {
     /// Where a datanode serves WebHDFS and metrics. Unset: where it listens for calls, on port
     /// 9864, or on a free one if that is taken.
     DATANODE_HTTP_ADDRESS: Option<Address> = "dfs.datanode.http.address", "", |text| optional(text, |text| parse::address(text, 9864));
+    /// The same for HTTPS, with port 9865.
+    DATANODE_HTTPS_ADDRESS: Option<Address> = "dfs.datanode.https.address", "", |text| optional(text, |text| parse::address(text, 9865));
     /// The host that a datanode tells others to use. Unset: the address by which it reaches the namenode.
     DATANODE_HOST: Option<String> = "dfs.datanode.hostname", "", |text| optional(text, parse::host);
     /// The network interface, such as `ib0`, whose address a datanode tells others to use, unless
@@ -174,6 +189,8 @@ keys! {
     @hidden AUTHENTICATE: bool = "ipc.auth", "secret", |text| parse::either(text, "secret", "none");
     /// The file with the shared secret.
     SECRET_FILE: PathBuf = "ipc.secret.file", "${user.home}/.verbline/secret", parse::folder;
+    /// The file with a user's token. A client that finds one needs no secret, and uses none.
+    TOKEN_FILE: PathBuf = "ipc.token.file", "${user.home}/.verbline/token", parse::folder;
     /// What is encrypted and authenticated: `none`, `messages`, or `all` with the bytes of large
     /// values and blocks. The end that asks for more decides. Unset: `messages` with a secret.
     SEAL: Option<Sealing> = "ipc.seal", "", |text| optional(text, parse::via_from_str);

@@ -31,6 +31,7 @@ mod error;
 mod files;
 mod hadoop;
 mod host;
+mod http_policy;
 pub mod keys;
 mod parse;
 mod review;
@@ -43,6 +44,8 @@ pub use endpoint::endpoint;
 pub use error::Error;
 #[doc(hidden)]
 pub use host::{host_name, login_name};
+#[doc(hidden)]
+pub use http_policy::HttpPolicy;
 pub use keys::Key;
 pub use parse::Address;
 #[doc(hidden)]

@@ -10,15 +10,9 @@ use crate::{Config, Error, Source, hadoop, keys, parse, unsupported};
 /// Hadoop has hundreds of keys under these, which mean nothing here.
 const HADOOPS_PREFIXES: &[&str] =
     &["dfs.", "fs.", "ha.", "hadoop.", "io.", "ipc.", "mapred", "net.", "nfs.", "yarn."];
-const OWN_PREFIXES: &[&str] = &["ipc.rdma.", "ipc.limits."];
+const OWN_PREFIXES: &[&str] = &["ipc.rdma.", "ipc.limits.", "ipc.https."];
 /// Keys of Hadoop's that look like misspellings of ours.
-const LOOKALIKES: &[&str] = &[
-    "dfs.namenode.https-address",
-    "dfs.namenode.https-bind-host",
-    "dfs.datanode.https.address",
-    "dfs.https.address",
-    "hadoop.rdma.dev.num",
-];
+const LOOKALIKES: &[&str] = &["dfs.https.address", "hadoop.rdma.dev.num"];
 const MAX_TYPOS: usize = 3;
 pub(crate) const MAX_WARNINGS: usize = 100;
 

@@ -22,16 +22,14 @@ const OFF: Harmless = OneOf(&["false"]);
 const ON: Harmless = OneOf(&["true"]);
 
 /// Clients refuse these too, since they would send in the clear, or trust an unproven server.
-const CONNECTION_SECURITY: &[Rule] = &[
-    ("hadoop.security.authentication", OneOf(&["simple"]), "Kerberos"),
-    ("dfs.http.policy", OneOf(&["HTTP_ONLY", "HTTP_AND_HTTPS"]), "HTTPS"),
-];
+const CONNECTION_SECURITY: &[Rule] =
+    &[("hadoop.security.authentication", OneOf(&["simple"]), "Kerberos")];
 
 /// Both daemons refuse these.
 #[rustfmt::skip]
 const DAEMON_SECURITY: &[Rule] = &[
     ("hadoop.security.authorization", OFF, "the access lists of hadoop-policy.xml"),
-    ("hadoop.ssl.enabled", OFF, "HTTPS"),
+    ("hadoop.ssl.enabled", OFF, "HTTPS by any key but dfs.http.policy"),
     ("hadoop.http.authentication.type", OneOf(&["simple"]), "that kind of HTTP authentication"),
     ("hadoop.http.filter.initializers", OneOf(STOCK_FILTERS), "custom HTTP filters"),
     ("dfs.web.authentication.filter", OneOf(&["AuthFilter"]), "custom HTTP filters"),
@@ -65,7 +63,7 @@ const HOST_GROUP_MAPPINGS: &[&str] = &[
     "ShellBasedUnixGroupsMapping",
 ];
 
-const NO_HTTPS: &str = "only plain HTTP is served";
+const NO_CLIENT_CERTIFICATES: &str = "no client's certificate is checked, so HTTPS will not start";
 const NO_RACKS: &str = "replicas are placed with no regard to racks";
 const ONE_JOURNAL: &str = "the only journal is in the first folder of dfs.namenode.name.dir";
 const NO_SECONDARY: &str = "the only images are in the first folder of dfs.namenode.name.dir";
@@ -82,20 +80,19 @@ const NO_SUCH_LIMIT: &str = "there is no such limit";
 /// These get a warning, which says what happens instead.
 #[rustfmt::skip]
 const PROMISES: &[Rule] = &[
-    ("dfs.http.policy", OneOf(&["HTTP_ONLY", "HTTPS_ONLY"]), NO_HTTPS),
-    ("dfs.https.enable", OFF, NO_HTTPS),
-    ("dfs.client.https.need-auth", OFF, NO_HTTPS),
-    ("hadoop.ssl.require.client.cert", OFF, NO_HTTPS),
+    ("dfs.https.enable", OFF, "only dfs.http.policy turns HTTPS on"),
+    ("dfs.client.https.need-auth", OFF, NO_CLIENT_CERTIFICATES),
+    ("hadoop.ssl.require.client.cert", OFF, NO_CLIENT_CERTIFICATES),
     ("dfs.cluster.administrators", OneOf(&["*"]), OPEN_PAGES),
     ("hadoop.security.instrumentation.requires.admin", OFF, OPEN_PAGES),
     ("hadoop.http.authentication.simple.anonymous.allowed", ON, OPEN_PAGES),
     ("dfs.web.authentication.simple.anonymous.allowed", ON, "WebHDFS needs a token unless ipc.auth is none"),
     ("dfs.webhdfs.rest-csrf.enabled", OFF, "WebHDFS asks for no custom header"),
-    ("dfs.block.access.token.enable", OFF, "whoever may connect to a datanode can reach every block there"),
+    ("dfs.block.access.token.enable", OFF, "only users who hold no secret need a token for each block"),
     ("dfs.namenode.delegation.token.max-lifetime", AtLeast(604_800_000), "a token lasts as long as `verbline token --valid` says"),
     ("dfs.namenode.servicerpc-address", UNSET, "datanodes use the same port as clients"),
     ("dfs.namenode.acls.enabled", OFF, "only owners, groups and modes are checked"),
-    ("dfs.namenode.audit.loggers", OneOf(&["default"]), "there is no audit log"),
+    ("dfs.namenode.audit.loggers", OneOf(&["default"]), "the audit log is a file in hadoop.log.dir"),
     ("dfs.namenode.plugins", UNSET, NO_PLUGINS),
     ("dfs.datanode.plugins", UNSET, NO_PLUGINS),
     ("dfs.umask", UNSET, "only fs.permissions.umask-mode sets the umask"),

@@ -4,7 +4,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use verbline_conf::{Address, Config, keys};
-use verbline_protocol::{ErrorKind, FsResult};
+use verbline_protocol::{ErrorKind, FsResult, WebAddresses};
 
 use crate::Error;
 
@@ -62,12 +62,12 @@ fn accepts(listening: IpAddr, ip: IpAddr) -> bool {
 /// The addresses that a datanode registers with.
 pub(crate) struct Announced {
     pub rpc: String,
-    pub http: Option<String>,
+    pub web: WebAddresses<String>,
 }
 
 pub(crate) struct Announcer {
     rpc: SocketAddr,
-    http: Option<SocketAddr>,
+    web: WebAddresses<SocketAddr>,
     /// `dfs.datanode.hostname`.
     host: Option<String>,
     /// The interface to announce, and the key that names it.
@@ -79,11 +79,11 @@ impl Announcer {
     pub async fn new(
         config: &Config,
         rpc: SocketAddr,
-        http: Option<SocketAddr>,
+        web: WebAddresses<SocketAddr>,
     ) -> Result<Self, Error> {
         Ok(Self {
             rpc,
-            http,
+            web,
             host: config.get(&keys::DATANODE_HOST)?,
             interface: config.datanode_interface()?,
             is_on_one_host: is_on_one_host(config).await?,
@@ -119,10 +119,14 @@ impl Announcer {
         };
         // Where the RPC port is bound to one address, the HTTP port follows it.
         let http_route = if self.rpc.ip().is_unspecified() { route } else { self.rpc.ip() };
-        Ok(Announced {
-            rpc: announce(self.rpc, route)?,
-            http: self.http.map(|http| announce(http, http_route)).transpose()?,
-        })
+        let announce_web = |port: Option<SocketAddr>| {
+            port.map(|listening| announce(listening, http_route)).transpose()
+        };
+        let web = WebAddresses {
+            http: announce_web(self.web.http)?,
+            https: announce_web(self.web.https)?,
+        };
+        Ok(Announced { rpc: announce(self.rpc, route)?, web })
     }
 
     fn choose(
@@ -197,7 +201,7 @@ mod tests {
     fn listening_on(rpc: &str, http: &str) -> Announcer {
         Announcer {
             rpc: format!("{rpc}:1").parse().unwrap(),
-            http: Some(format!("{http}:2").parse().unwrap()),
+            web: WebAddresses { http: Some(format!("{http}:2").parse().unwrap()), https: None },
             host: None,
             interface: None,
             is_on_one_host: false,
@@ -209,7 +213,7 @@ mod tests {
             |&(name, ip): &(&str, &str)| Interface { name: name.into(), ip: ip.parse().unwrap() };
         let interfaces = || Ok(host.iter().map(interface).collect());
         match announcer.announce_among(route.parse().unwrap(), interfaces) {
-            Ok(Announced { rpc, http }) => format!("{rpc} {}", http.unwrap()),
+            Ok(Announced { rpc, web }) => format!("{rpc} {}", web.http.unwrap()),
             Err(error) => error.to_string(),
         }
     }

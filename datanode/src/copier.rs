@@ -9,10 +9,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, Chain, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, PACKET_SIZE,
-    PACKET_WINDOW, Packet, Peers, Position, WriteKind,
+    Block, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, PACKET_SIZE, PACKET_WINDOW,
+    Packet, Position, WriteKind,
 };
 use verbline_rpc::Endpoint;
+use verbline_transfer::{Chain, Peers};
 
 use crate::orders::Backlog;
 use crate::scanner::Suspects;
@@ -130,6 +131,7 @@ impl Copies {
     pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
         for (block, chain) in orders {
             let write = OpenWrite {
+                token: None,
                 block: block.id,
                 stamp: block.stamp,
                 block_size: block.length,

@@ -3,6 +3,7 @@
 
 mod address;
 mod copier;
+mod guard;
 mod member;
 mod orders;
 mod owner;
@@ -20,13 +21,15 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
+use verbline_access::Authority;
 use verbline_conf::{Config, keys};
 use verbline_disk::Disk;
 use verbline_protocol::{
-    BlocksServer, DatanodeId, ErrorKind, FsError, MembershipClient, Peers, RunId, RunningClock,
-    VolumeReport,
+    BlocksServer, DatanodeId, ErrorKind, FsError, MembershipClient, RunId, VolumeReport,
+    WebAddresses,
 };
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
+use verbline_transfer::{Peers, RunningClock};
 
 use crate::address::Announcer;
 pub use crate::address::listening_address;
@@ -70,9 +73,9 @@ impl Datanode {
         config: &Config,
         endpoint: &Endpoint,
         server: ServerBuilder,
-        http: Option<SocketAddr>,
+        web: WebAddresses<SocketAddr>,
     ) -> Result<Self, Error> {
-        Self::start_on(&Disk::local(), config, endpoint, server, http).await
+        Self::start_on(&Disk::local(), config, endpoint, server, web).await
     }
 
     /// As [`Self::start`], with its volumes on `disk`.
@@ -81,7 +84,7 @@ impl Datanode {
         config: &Config,
         endpoint: &Endpoint,
         server: ServerBuilder,
-        http: Option<SocketAddr>,
+        web: WebAddresses<SocketAddr>,
     ) -> Result<Self, Error> {
         config.check_for_datanode()?;
         let namenode = config.namenode_address()?.to_string();
@@ -101,6 +104,8 @@ impl Datanode {
         let scan_period = config.scan_period()?.filter(|_| scan_rate > 0);
         let copy_streams = config.get(&keys::COPY_STREAMS)?;
         let address = listening_address(config).await?;
+        let authority = Authority::from_config(config)?;
+        let server = authority.iter().fold(server, |server, authority| authority.admit_to(server));
 
         let store = Arc::new(Store::open(disk, settings).await?);
         let id = store.id;
@@ -110,12 +115,13 @@ impl Datanode {
         let service = Arc::new(Service::new(
             run,
             Arc::clone(&store),
+            authority.clone(),
             endpoint.clone(),
             Arc::clone(&peers),
             Arc::clone(&suspects),
         ));
         let server = server.add(BlocksServer::from_arc(Arc::clone(&service))).bind(address).await?;
-        let announcer = Announcer::new(config, server.local_addr(), http).await?;
+        let announcer = Announcer::new(config, server.local_addr(), web).await?;
         announcer.check_interface()?;
         tracing::info!("datanode {id} listens on {}", server.local_addr());
 
@@ -135,6 +141,7 @@ impl Datanode {
             namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
             endpoint: endpoint.clone(),
             announcer,
+            authority,
             interval,
         });
         let mut upkeep = JoinSet::new();
@@ -162,6 +169,11 @@ impl Datanode {
     /// The address that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
         self.server.local_addr()
+    }
+
+    /// What checks tokens here; `None` under `ipc.auth=none`.
+    pub fn authority(&self) -> Option<Arc<Authority>> {
+        self.member.authority.clone()
     }
 
     /// Tells, each time that it is called, how the volumes are.
@@ -224,7 +236,8 @@ async fn a_panic_in_its_upkeep_is_a_failure_of_the_datanode() {
     let mut config = Config::new();
     config.set("fs.defaultFS", "127.0.0.1:0").set("dfs.datanode.address", "127.0.0.1:0");
     let endpoint = config.set("ipc.auth", "none").set("ipc.transport", "tcp").endpoint().unwrap();
-    let starting = Datanode::start_on(&disk, &config, &endpoint, endpoint.server(), None);
+    let starting =
+        Datanode::start_on(&disk, &config, &endpoint, endpoint.server(), WebAddresses::default());
     let mut datanode = starting.await.unwrap();
     scheduler.0.store(true, Ordering::Relaxed);
     let failure = tokio::time::timeout(std::time::Duration::from_secs(60), datanode.failed()).await;

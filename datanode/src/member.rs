@@ -9,9 +9,10 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
+use verbline_access::Authority;
 use verbline_protocol::{
     ErrorKind, Failure, FsError, FsResult, Heartbeat, Introduction, MembershipClient, REPORT_PAGE,
-    Registration, Report, RunId, Usage, Welcome,
+    Registration, Report, Revocations, RunId, Usage, Welcome,
 };
 use verbline_rpc::{CallError, Endpoint};
 
@@ -37,6 +38,7 @@ pub(crate) struct Member {
     pub namenode: MembershipClient,
     pub endpoint: Endpoint,
     pub announcer: Announcer,
+    pub authority: Option<Arc<Authority>>,
     pub interval: Duration,
 }
 
@@ -152,13 +154,20 @@ impl Member {
             position: identity.position,
             host_name: verbline_conf::host_name(),
             address: announced.rpc,
-            http_address: announced.http,
+            web: announced.web,
             usage: self.usage(),
         };
-        let Welcome { cluster, registration, last_block } =
+        let Welcome { cluster, registration, last_block, revocations } =
             self.namenode.register(introduction).await?;
         self.store.join(cluster, last_block).await?;
+        self.follow(revocations);
         Ok((registration, route))
+    }
+
+    fn follow(&self, revocations: Revocations) {
+        if let Some(authority) = &self.authority {
+            authority.learn(revocations);
+        }
     }
 
     /// Loops side by side, so that no long report, slow disk or copy delays a heartbeat.
@@ -200,6 +209,12 @@ impl Member {
             copies.start(orders.copy, orders.position);
             retries = Retries::new(self.interval);
             pause = self.interval;
+            if let Some(revocations) = orders.revocations {
+                heartbeat.revocations = revocations.version;
+                self.follow(revocations);
+                // An administrator waits to hear that they are in force.
+                pause = Duration::ZERO;
+            }
             if let Some(connection) = self.namenode.connection().stats()
                 && connection.info.local_addr.ip() != route
             {

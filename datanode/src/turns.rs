@@ -21,6 +21,8 @@ pub(crate) struct Slot {
     stamp: Stamp,
     pub stop: CancellationToken,
     ended: CancellationToken,
+    /// The user who has opened it, if they hold only a token.
+    pub opener: OnceLock<String>,
     /// Set once it takes packets.
     pub write: OnceLock<Arc<Write>>,
 }
@@ -60,6 +62,7 @@ impl Turns {
                         stamp,
                         stop: self.stopping.child_token(),
                         ended: CancellationToken::new(),
+                        opener: OnceLock::new(),
                         write: OnceLock::new(),
                     };
                     return Ok(Turn {

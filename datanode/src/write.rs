@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use verbline_protocol::{
-    Chain, ChainError, Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite,
-    OpenedWrite, PACKET_SIZE, PACKET_WINDOW, Packet, Peers, WriteKind,
+    ChainError, Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, OpenedWrite,
+    PACKET_SIZE, PACKET_WINDOW, Packet, WriteKind,
 };
+use verbline_transfer::{Chain, Peers};
 
 use crate::owner::{Delivery, Owner, ended};
 use crate::store::{Store, Writer};
@@ -83,8 +84,8 @@ impl Opening {
     async fn open_all(&self) -> Result<(Writer, Option<Chain>), ChainError> {
         let failed_here = |cause: FsError| ChainError::new(&self.here, cause);
         let replica = self.store.open_for_writing(&self.open).await.map_err(failed_here)?;
-        let rest =
-            OpenWrite { chain: self.open.chain.iter().skip(1).cloned().collect(), ..self.open };
+        let chain = self.open.chain.iter().skip(1).cloned().collect();
+        let rest = OpenWrite { chain, token: None, ..self.open };
         let next = self.turn.slot.stop.run_until_cancelled(Chain::open(&self.peers, rest)).await;
         match next.unwrap_or_else(|| Err(failed_here(ended("it was stopped")))) {
             Ok(next) => Ok((replica, next)),

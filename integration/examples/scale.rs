@@ -12,8 +12,9 @@ use uuid::Uuid;
 use verbline_client::{Client, SafeModeAction};
 use verbline_integration::{Cluster, until_equal};
 use verbline_protocol::{
-    Block, Change, DatanodeId, FilesClient, FsPath, Heartbeat, Introduction, Lease,
-    MembershipClient, NewFile, Position, Replica, ReplicaState, Report, RequestId, RunId, Usage,
+    Block, Change, Claim, DatanodeId, FilesClient, FsPath, Heartbeat, Introduction, Lease,
+    LeaseClaim, MembershipClient, NewFile, Position, Replica, ReplicaState, Report, RequestId,
+    RunId, Usage,
 };
 
 const OWNER: &str = "owner";
@@ -34,7 +35,7 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
         position: Position::default(),
         host_name: String::new(),
         address: format!("{host}:1"),
-        http_address: None,
+        web: Default::default(),
         usage,
     };
     let registration = membership.register(introduction).await.unwrap().registration;
@@ -54,8 +55,9 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
                 fastrand::Rng::with_seed(number as u64).u64(..)
             ))
             .unwrap();
+            let claim = Claim { user: user.into(), relayed: None };
             let change = Change {
-                user: user.into(),
+                claim: claim.clone(),
                 request: RequestId { client: Uuid::max(), call: number as u64 },
             };
             let new = NewFile {
@@ -70,6 +72,7 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
                 holder: new.holder.clone(),
                 file: files.create(change, path, new).await.unwrap().file,
             };
+            let lease = LeaseClaim { claim, lease };
             (
                 Block {
                     length: 1,

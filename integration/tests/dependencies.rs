@@ -13,6 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["verbline-rpc-macros", "verbline-disk"],
     &["verbline-rpc"],
     &["verbline-conf", "verbline-protocol"],
+    &["verbline-access", "verbline-transfer"],
     &["verbline-client", "verbline-namenode", "verbline-datanode"],
     &["verbline-web"],
     &["verbline"],

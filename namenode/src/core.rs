@@ -4,12 +4,16 @@
 //! The lock is never held over a disk call, and long work takes it for one slice at a time.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
-use verbline_protocol::{ErrorKind, FsResult, InodeId, Position, RequestId, RunningClock};
+use verbline_access::Authority;
+use verbline_protocol::{ErrorKind, FsResult, InodeId, Origin, Position, RequestId, Revocations};
+use verbline_transfer::RunningClock;
 
+use crate::audit::{Event, Line};
 use crate::cluster::Cluster;
 use crate::edit::{self, Action, Edit};
 use crate::leases::Leases;
@@ -33,6 +37,10 @@ pub(crate) struct Core {
     pub storage: Storage,
     pub leases: Leases,
     pub users: Users,
+    /// `None` under `ipc.auth=none`.
+    pub authority: Option<Arc<Authority>>,
+    /// Wakes the calls that wait for datanodes to refuse tokens.
+    pub revocations_followed: Notify,
     /// Wakes the calls that wait for replicas.
     pub reported: Notify,
     /// Signals that a deletion has left something to clear away.
@@ -59,7 +67,12 @@ pub(crate) async fn between_slices() {
 }
 
 impl Core {
-    pub async fn open(host: &Host, settings: Settings, users: UserSettings) -> Result<Self, Error> {
+    pub async fn open(
+        host: &Host,
+        settings: Settings,
+        users: UserSettings,
+        authority: Option<Arc<Authority>>,
+    ) -> Result<Self, Error> {
         let (storage, namespace) = Storage::open(host, &settings.folder).await?;
         let clock = RunningClock::start(settings.heartbeat.min(settings.lease_limit / 8));
         let cluster = Cluster::new(storage.cluster_id, settings.cluster, &namespace, clock.now());
@@ -70,6 +83,8 @@ impl Core {
             clock,
             storage,
             users: Users::new(users),
+            authority,
+            revocations_followed: Notify::new(),
             reported: Notify::new(),
             debris_left: Notify::new(),
             state: RwLock::new(State { namespace, recent: RecentChanges::default(), cluster }),
@@ -77,7 +92,26 @@ impl Core {
         };
         let begin = Action::BeginTerm(edit::BeginTerm {});
         core.write(|transaction| transaction.begin_term(0, begin)).await?;
+        core.publish_revocations(&mut core.state.write());
         Ok(core)
+    }
+
+    /// Puts the namespace's revocations in force here, and has the datanodes told.
+    pub fn publish_revocations(&self, State { namespace, cluster, .. }: &mut State) {
+        let version = namespace.history().last().index;
+        cluster.revocations = Revocations { version, list: namespace.revocations().to_vec() };
+        if let Some(authority) = &self.authority {
+            authority.learn(cluster.revocations.clone());
+        }
+    }
+
+    pub fn audit(&self, user: Option<&str>, origin: Origin, event: Event<'_>, is_allowed: bool) {
+        let is_quiet = || self.settings.unaudited.iter().any(|command| command == event.command);
+        if let Some(log) = &self.host.audit_log
+            && !(is_allowed && is_quiet())
+        {
+            log.add(&Line { time_ms: self.host.now_ms(), is_allowed, user, origin, event });
+        }
     }
 
     pub fn now(&self) -> Instant {
@@ -217,6 +251,12 @@ impl Transaction<'_> {
         }
         let term = self.state.namespace.history().last().term;
         plan(self.state)?.map(|action| self.commit(term, request, action)).transpose()
+    }
+
+    /// For what must not wait for safe mode to end.
+    pub fn commit_in_any_mode(&mut self, action: Action) -> FsResult<()> {
+        let term = self.state.namespace.history().last().term;
+        self.commit(term, None, action).map(drop)
     }
 
     /// Commits `action` as the first edit of a term that is later than `after` and all of its own.

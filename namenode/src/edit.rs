@@ -4,7 +4,7 @@
 
 use prost::{Message, Oneof};
 use uuid::Uuid;
-use verbline_protocol::{DatanodeId, RequestId};
+use verbline_protocol::{DatanodeId, RequestId, Revocation};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Edit {
@@ -13,7 +13,10 @@ pub(crate) struct Edit {
     pub time_ms: u64,
     #[prost(message, optional, tag = 2)]
     pub request: Option<Request>,
-    #[prost(oneof = "Action", tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
+    #[prost(
+        oneof = "Action",
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19"
+    )]
     pub action: Option<Action>,
 }
 
@@ -67,6 +70,8 @@ pub(crate) enum Action {
     CommitLength(CommitLength),
     #[prost(message, tag = 18)]
     PassTime(PassTime),
+    #[prost(message, tag = 19)]
+    Revoke(StoredRevocation),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -248,6 +253,33 @@ pub(crate) struct Disown {
     pub block: u64,
     #[prost(uint64, tag = 4)]
     pub stamp: u64,
+}
+
+/// From version 2 on.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct StoredRevocation {
+    #[prost(string, tag = 1)]
+    user: String,
+    #[prost(uint64, tag = 2)]
+    first_issued_ms: u64,
+    #[prost(uint64, tag = 3)]
+    last_issued_ms: u64,
+    #[prost(uint64, optional, tag = 4)]
+    expires_ms: Option<u64>,
+}
+
+impl From<Revocation> for StoredRevocation {
+    fn from(Revocation { user, issued_ms, expires_ms }: Revocation) -> Self {
+        let (first_issued_ms, last_issued_ms) = issued_ms.into_inner();
+        Self { user, first_issued_ms, last_issued_ms, expires_ms }
+    }
+}
+
+impl From<StoredRevocation> for Revocation {
+    fn from(stored: StoredRevocation) -> Self {
+        let issued_ms = stored.first_issued_ms..=stored.last_issued_ms;
+        Self { user: stored.user, issued_ms, expires_ms: stored.expires_ms }
+    }
 }
 
 impl Edit {

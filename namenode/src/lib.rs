@@ -1,6 +1,9 @@
 //! The namenode: a journalled namespace, and the map of which datanodes hold its blocks.
 //! This crate promises no stable API.
 
+mod api;
+mod audit;
+mod caller;
 mod cluster;
 mod core;
 mod edit;
@@ -9,7 +12,7 @@ mod leases;
 mod namespace;
 mod recovery;
 mod refusals;
-mod services;
+mod rpc_door;
 mod settings;
 mod storage;
 mod upkeep;
@@ -21,12 +24,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
+use verbline_access::Authority;
 use verbline_conf::{Config, keys, login_name};
 use verbline_disk::{Disk, DiskError};
-use verbline_protocol::{
-    AdminServer, ClusterId, ErrorKind, FilesServer, FsError, MembershipServer, Peers,
-};
+use verbline_protocol::{ClusterId, ErrorKind, FsError};
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
+use verbline_transfer::Peers;
 
 use crate::core::Core;
 pub use crate::host::Host;
@@ -97,13 +100,9 @@ impl Namenode {
         config.check_for_namenode()?;
         let settings = Settings::from_config(config)?;
         let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
-        let core = Arc::new(Core::open(host, settings, users).await?);
-        let server = server
-            .add(FilesServer::from_arc(Arc::clone(&core)))
-            .add(MembershipServer::new(services::Datanodes::new(&core, endpoint)))
-            .add(AdminServer::from_arc(Arc::clone(&core)))
-            .bind(address)
-            .await?;
+        let authority = Authority::from_config(config)?;
+        let core = Arc::new(Core::open(host, settings, users, authority).await?);
+        let server = rpc_door::open(&core, endpoint, server).bind(address).await?;
         tracing::info!(
             "the namenode of cluster {} listens on {}",
             core.storage.cluster_id,
@@ -125,6 +124,11 @@ impl Namenode {
         self.server.local_addr()
     }
 
+    /// What checks tokens here; `None` under `ipc.auth=none`.
+    pub fn authority(&self) -> Option<Arc<Authority>> {
+        self.core.authority.clone()
+    }
+
     /// Waits until the journal cannot be written any more, after which every call fails, or until a
     /// task of its upkeep has panicked. Cancel-safe.
     pub async fn failed(&mut self) -> Error {
@@ -142,6 +146,9 @@ impl Namenode {
         self.server.shutdown().await;
         self.upkeep.shutdown().await;
         self.core.storage.close_and_rescue(|| self.core.snapshot()).await;
+        if let Some(log) = self.core.host.audit_log.clone() {
+            let _ = tokio::task::spawn_blocking(move || log.flush()).await;
+        }
     }
 }
 

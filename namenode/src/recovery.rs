@@ -9,10 +9,11 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use verbline_protocol::length::{Answer, choose_length};
 use verbline_protocol::{
-    Addressee, Block, BlocksClient, DatanodeId, ErrorKind, FsError, FsResult, Lease, Peers,
-    Position, Stamp,
+    Addressee, Block, BlocksClient, DatanodeId, ErrorKind, FsError, FsResult, Lease, Position,
+    Stamp,
 };
 use verbline_rpc::CallError;
+use verbline_transfer::Peers;
 
 use crate::core::{Core, State};
 use crate::namespace::{Pending, public_name};

@@ -21,6 +21,8 @@ pub(crate) struct Settings {
     /// `None`: reads leave access times alone.
     pub access_time_precision: Option<Duration>,
     pub protection: Protection,
+    /// Commands of which the audit log has only the refusals.
+    pub unaudited: Vec<String>,
     pub defaults: ServerDefaults,
     pub cluster: ClusterSettings,
 }
@@ -71,6 +73,7 @@ impl Settings {
             checkpoint_period: config.get(&keys::CHECKPOINT_PERIOD)?,
             access_time_precision: config.get(&keys::ACCESS_TIME_PRECISION)?,
             protection: Protection::from_config(config)?,
+            unaudited: config.get(&keys::UNAUDITED_COMMANDS)?,
             defaults,
             cluster,
         })

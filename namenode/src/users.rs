@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use tokio::time::Instant;
 use verbline_protocol::{ErrorKind, FsResult};
 
-use crate::namespace::Caller;
+use crate::namespace::Subject;
 
 const CACHE_TIME: Duration = Duration::from_secs(300);
 const CACHE_SIZE: usize = 10_000;
@@ -42,8 +42,8 @@ fn groups_on_host(name: &str) -> nix::Result<Vec<String>> {
     groups.map(|group| Ok(group?.name)).collect()
 }
 
-fn superuser(name: String) -> Caller {
-    Caller { name, groups: Arc::default(), is_superuser: true, heeds_modes: false }
+fn superuser(name: String) -> Subject {
+    Subject { name, groups: Arc::default(), is_superuser: true, heeds_modes: false }
 }
 
 impl Users {
@@ -52,7 +52,7 @@ impl Users {
     }
 
     /// With permissions off, everyone passes for a superuser.
-    pub async fn identify(&self, name: String) -> FsResult<Caller> {
+    pub async fn identify(&self, name: String) -> FsResult<Subject> {
         if self.settings.are_checked {
             self.identify_strictly(name).await
         } else {
@@ -61,13 +61,13 @@ impl Users {
     }
 
     /// Who the user is, even with permissions off.
-    pub async fn identify_strictly(&self, name: String) -> FsResult<Caller> {
+    pub async fn identify_strictly(&self, name: String) -> FsResult<Subject> {
         if name == self.settings.superuser {
             return Ok(superuser(name));
         }
         let groups = self.groups(&name).await?;
         let is_superuser = groups.contains(&self.settings.supergroup);
-        Ok(Caller { name, groups, is_superuser, heeds_modes: self.settings.are_checked })
+        Ok(Subject { name, groups, is_superuser, heeds_modes: self.settings.are_checked })
     }
 
     async fn groups(&self, name: &str) -> FsResult<Groups> {

@@ -1,20 +1,48 @@
 //! The namenode's service for operators.
 
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
+use verbline_rpc::Context;
 
-use crate::{ClusterReport, FsResult};
+use crate::{Claim, ClusterReport, Door, FsResult, Revocation};
 
-/// The state of the cluster. Anyone may ask; only the superuser may change it.
-#[verbline_rpc::service(name = "admin")]
+/// The state of the cluster. Anyone may ask; only a superuser who holds the secret may change it.
+#[verbline_rpc::service(name = "admin", evolvable)]
 pub trait Admin {
     /// Describes the cluster and each datanode.
-    async fn report(&self, user: String) -> FsResult<ClusterReport>;
+    async fn report(&self) -> FsResult<ClusterReport>;
 
     /// Acts on safe mode, and returns why it is on afterwards, if it is.
-    async fn safe_mode(&self, user: String, action: SafeModeAction) -> FsResult<Option<String>>;
+    async fn safe_mode(
+        &self,
+        context: &Context,
+        claim: Claim,
+        action: SafeModeAction,
+    ) -> FsResult<Option<String>>;
 
     /// Writes an image of the namespace as it is now, and trims the journal.
-    async fn save_namespace(&self, user: String) -> FsResult<()>;
+    async fn save_namespace(&self, context: &Context, claim: Claim) -> FsResult<()>;
+
+    /// Has these tokens refused from now on, and ends their connections. Until every live datanode
+    /// knows, the error is [`RetryLater`](crate::ErrorKind::RetryLater).
+    async fn revoke(&self, context: &Context, claim: Claim, tokens: Revocation) -> FsResult<()>;
+
+    /// Puts a request that another daemon's door has turned away in the audit log.
+    async fn audit_stranger(&self, context: &Context, stranger: Stranger) -> FsResult<()>;
+}
+
+/// A request with no good token.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Stranger {
+    /// Where it has knocked.
+    pub door: Door,
+    /// Where it has come from.
+    pub address: IpAddr,
+    /// The user of a genuine token that has expired or is revoked.
+    pub user: Option<String>,
+    /// What it has asked about.
+    pub path: Option<String>,
 }
 
 /// What to do about safe mode.

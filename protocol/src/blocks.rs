@@ -1,5 +1,6 @@
 //! A datanode's service, for clients and for the datanode before it in a chain.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,8 +8,8 @@ use verbline_rpc::{Bulk, Context};
 
 use crate::checksum::{self, Prefix};
 use crate::{
-    Addressee, Block, BlockId, DatanodeAddress, Failure, FsError, FsResult, Position, Replica,
-    RunId, Stamp, Verdict,
+    Addressee, Block, BlockId, BlockToken, DatanodeAddress, Failure, FsError, FsResult, Position,
+    Replica, RunId, Stamp, Verdict,
 };
 
 /// The most data in one packet or one read: one buffer of the bulk path.
@@ -27,15 +28,22 @@ pub const MAX_BLOCK_SIZE: u64 = 1 << 40;
 
 /// Replicas. A call whose [`Addressee`] is another datanode does nothing, and fails with
 /// [`WrongDatanode`](crate::ErrorKind::WrongDatanode).
+///
+/// A user who holds no secret needs a [`BlockToken`] where a method takes one, can go on only with
+/// writes that they have opened, and can call nothing else.
 #[verbline_rpc::service(name = "datanode")]
 pub trait Blocks {
     /// Says which process answers at this address.
-    async fn identify(&self) -> RunId;
+    async fn identify(&self, context: &Context) -> FsResult<RunId>;
 
     /// Starts or resumes a replica here and down the chain, ending any write of it with an older
     /// stamp. Each node reserves a whole window of packets or refuses at once with
     /// [`RetryLater`](crate::ErrorKind::RetryLater), so chains that cross cannot deadlock.
-    async fn open_write(&self, write: OpenWrite) -> Result<OpenedWrite, ChainError>;
+    async fn open_write(
+        &self,
+        context: &Context,
+        write: OpenWrite,
+    ) -> Result<OpenedWrite, ChainError>;
 
     /// Returns once every node from here on has every byte up to the packet's end.
     async fn write_packet(
@@ -46,42 +54,72 @@ pub trait Blocks {
     ) -> Result<(), ChainError>;
 
     /// Ends an unfinished write here and down the chain. The replicas keep what they have.
-    async fn abort_write(&self, to: Addressee, block: BlockId, stamp: Stamp) -> FsResult<()>;
+    async fn abort_write(
+        &self,
+        context: &Context,
+        to: Addressee,
+        block: BlockId,
+        stamp: Stamp,
+    ) -> FsResult<()>;
 
     /// Says that a replica has failed a reader's check. The datanode checks it again, soon, before
     /// it is condemned.
-    async fn suspect(&self, to: Addressee, block: BlockId, stamp: Stamp) -> FsResult<()>;
+    async fn suspect(
+        &self,
+        context: &Context,
+        to: Addressee,
+        token: Option<BlockToken>,
+        block: BlockId,
+        stamp: Stamp,
+    ) -> FsResult<()>;
 
     /// Reads up to [`PACKET_SIZE`] bytes, from a chunk's start, of a replica with this stamp or a
     /// later one. The reply goes on to the end of their last chunk, or of the replica.
     async fn read(
         &self,
+        context: &Context,
         to: Addressee,
+        token: Option<BlockToken>,
         block: BlockId,
         stamp: Stamp,
-        offset: u64,
-        length: u32,
+        bytes: Range<u64>,
     ) -> FsResult<Chunks>;
 
     /// The MD5 of the checksums of a replica's first `block.length` bytes, as HDFS computes it.
-    async fn digest(&self, to: Addressee, block: Block) -> FsResult<[u8; 16]>;
+    async fn digest(
+        &self,
+        context: &Context,
+        to: Addressee,
+        token: Option<BlockToken>,
+        block: Block,
+    ) -> FsResult<[u8; 16]>;
 
     /// The replica, with the length that readers may see. `None` says that the block's write never
     /// came here; a replica from before this stamp, or one that may have been lost, is an error.
     async fn examine(
         &self,
+        context: &Context,
         to: Addressee,
+        token: Option<BlockToken>,
         block: BlockId,
         stamp: Stamp,
     ) -> FsResult<Option<Replica>>;
 
     /// Makes a finished replica durable.
-    async fn sync_replica(&self, to: Addressee, block: BlockId, stamp: Stamp) -> FsResult<()>;
+    async fn sync_replica(
+        &self,
+        context: &Context,
+        to: Addressee,
+        token: Option<BlockToken>,
+        block: BlockId,
+        stamp: Stamp,
+    ) -> FsResult<()>;
 
     /// The first step of a lease's recovery: ends any write with a stamp before `recovery`, waits
     /// for its I/O, and then answers as [`Self::examine`].
     async fn stop_write(
         &self,
+        context: &Context,
         to: Addressee,
         block: BlockId,
         recovery: Stamp,
@@ -91,6 +129,7 @@ pub trait Blocks {
     /// `block`, and finalises it durably.
     async fn finish_replica(
         &self,
+        context: &Context,
         to: Addressee,
         block: Block,
         committed: Stamp,
@@ -132,6 +171,8 @@ pub struct OpenWrite {
     pub timeout: Duration,
     /// The node that is called, then those after it.
     pub chain: Vec<DatanodeAddress>,
+    /// From the namenode's grant.
+    pub token: Option<BlockToken>,
 }
 
 /// A chain that is ready for packets.

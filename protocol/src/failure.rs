@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use verbline_rpc::{CallError, ErrorKind as Rpc};
 
-use crate::{ErrorKind, FsError, Pause};
+use crate::{ErrorKind, FsError};
 
 /// What a failure says about the peer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,17 +42,6 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A time-out is nobody's fault if the caller was paused during the call.
-    #[must_use]
-    pub fn unless_due_to(self, pause: Pause) -> Self {
-        match (self.verdict, pause) {
-            (Verdict::Silent | Verdict::Disconnected, Pause::Long) => {
-                Self { verdict: Verdict::Blameless, ..self }
-            }
-            _ => self,
-        }
-    }
-
     /// The peer has not answered in time.
     pub fn silence(text: impl std::fmt::Display) -> Self {
         Self { verdict: Verdict::Silent, cause: ErrorKind::Unavailable.because(text) }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
 use crate::{
-    Block, BlockId, DatanodeAddress, DatanodeId, FileStatus, FsPath, FsResult, InodeId,
-    LocatedBlock, Page, Position, RequestId, ServerDefaults, Summary,
+    Block, BlockId, BlockToken, Claim, DatanodeAddress, DatanodeId, FileStatus, FsPath, FsResult,
+    InodeId, LocatedBlock, Page, Position, RequestId, ServerDefaults, Summary,
 };
 
 /// The namespace. No reply shows a change that is not yet on disk, and every method may be
@@ -18,28 +18,42 @@ pub trait Files {
     async fn server_defaults(&self) -> FsResult<ServerDefaults>;
 
     /// Describes one file or directory.
-    async fn status(&self, user: String, path: FsPath) -> FsResult<FileStatus>;
+    async fn status(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<FileStatus>;
 
     /// One page of a directory's entries, by name, starting after `after`.
-    async fn list(&self, user: String, path: FsPath, after: String) -> FsResult<Page<FileStatus>>;
+    async fn list(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+        after: String,
+    ) -> FsResult<Page<FileStatus>>;
 
     /// As [`Self::list`], wherever the directory now is and however long its path.
     async fn list_inode(
         &self,
-        user: String,
+        context: &Context,
+        claim: Claim,
         directory: InodeId,
         after: String,
     ) -> FsResult<Page<FileStatus>>;
 
     /// Adds up a file, or a directory and all below it.
-    async fn summarize(&self, user: String, path: FsPath) -> FsResult<Summary>;
+    async fn summarize(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<Summary>;
 
-    /// Succeeds if `user` has all of `rights` to it: 4 to read, 2 to write and 1 to execute.
-    async fn check_access(&self, user: String, path: FsPath, rights: u8) -> FsResult<()>;
+    /// Succeeds if the user has all of `rights` to it: 4 to read, 2 to write and 1 to execute.
+    async fn check_access(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+        rights: u8,
+    ) -> FsResult<()>;
 
     /// Makes a directory. With `parents`, it makes those too, and an existing one is no error.
     async fn make_directory(
         &self,
+        context: &Context,
         change: Change,
         path: FsPath,
         mode: u16,
@@ -50,6 +64,7 @@ pub trait Files {
     /// directory an empty directory.
     async fn rename(
         &self,
+        context: &Context,
         change: Change,
         from: FsPath,
         to: FsPath,
@@ -57,25 +72,39 @@ pub trait Files {
     ) -> FsResult<()>;
 
     /// Deletes a file, or a directory that is empty unless `recursive`.
-    async fn delete(&self, change: Change, path: FsPath, recursive: bool) -> FsResult<()>;
+    async fn delete(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        recursive: bool,
+    ) -> FsResult<()>;
 
     /// Deletes a file wherever it now is, and never another that has taken its name.
-    async fn delete_inode(&self, change: Change, file: InodeId) -> FsResult<()>;
+    async fn delete_inode(&self, context: &Context, change: Change, file: InodeId) -> FsResult<()>;
 
     /// Changes what `attributes` names, all or nothing.
     async fn set_attributes(
         &self,
+        context: &Context,
         change: Change,
         path: FsPath,
         attributes: Attributes,
     ) -> FsResult<()>;
 
     /// Makes an empty file, open for writing by `file.holder`.
-    async fn create(&self, change: Change, path: FsPath, file: NewFile) -> FsResult<OpenedFile>;
+    async fn create(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        file: NewFile,
+    ) -> FsResult<OpenedFile>;
 
     /// Opens a closed file for writing by `holder`, and describes it and its last block.
     async fn append(
         &self,
+        context: &Context,
         change: Change,
         path: FsPath,
         holder: String,
@@ -83,56 +112,88 @@ pub trait Files {
 
     /// Says that the writer is alive, and checks that the file is still its own. Returns the block
     /// being written if that is short of replicas, and should end so that it can be repaired.
-    async fn renew_lease(&self, lease: Lease) -> FsResult<Option<BlockId>>;
+    async fn renew_lease(&self, context: &Context, lease: LeaseClaim) -> FsResult<Option<BlockId>>;
 
     /// Takes a file from its writer and closes it. Until that is done, the error is
     /// [`RetryLater`](crate::ErrorKind::RetryLater), and says what is in the way.
     /// With `force`, a superuser accepts the loss of what only absent datanodes have.
-    async fn recover_lease(&self, user: String, path: FsPath, force: bool) -> FsResult<()>;
+    async fn recover_lease(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+        force: bool,
+    ) -> FsResult<()>;
 
     /// Makes the `last` block writable again, unless it is full or short of live replicas. The
     /// writer then goes on as after a failed chain, with [`Self::issue_stamp`].
-    async fn reopen_block(&self, lease: Lease, last: Block) -> FsResult<Option<Grant>>;
+    async fn reopen_block(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        last: Block,
+    ) -> FsResult<Option<Grant>>;
 
     /// Gives the block being written with a new stamp, and where its chain's datanodes now are.
-    async fn issue_stamp(&self, lease: Lease, block: BlockId) -> FsResult<Grant>;
+    async fn issue_stamp(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: BlockId,
+    ) -> FsResult<Grant>;
 
     /// Records that the replicas on `chain` have taken `block`'s stamp. All others are now stale.
     async fn commit_chain(
         &self,
-        lease: Lease,
+        context: &Context,
+        lease: LeaseClaim,
         block: Block,
         chain: Vec<DatanodeId>,
     ) -> FsResult<()>;
 
     /// Records that the chain has synced this much of the block being written.
-    async fn commit_length(&self, lease: Lease, block: Block) -> FsResult<()>;
+    async fn commit_length(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: Block,
+    ) -> FsResult<()>;
 
     /// Fixes the length of the `previous` block, once datanodes have reported enough replicas of
     /// it, and places the next.
     async fn add_block(
         &self,
         context: &Context,
-        lease: Lease,
+        lease: LeaseClaim,
         previous: Option<Block>,
         excluded: Vec<DatanodeId>,
     ) -> FsResult<Grant>;
 
     /// Fixes the length of the `last` block as [`Self::add_block`] does, but begins no other.
-    async fn end_block(&self, lease: Lease, last: Block) -> FsResult<()>;
+    async fn end_block(&self, context: &Context, lease: LeaseClaim, last: Block) -> FsResult<()>;
 
     /// Drops a last block whose chain could not be opened.
-    async fn abandon_block(&self, lease: Lease, block: BlockId) -> FsResult<()>;
+    async fn abandon_block(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: BlockId,
+    ) -> FsResult<()>;
 
     /// Fixes the length of the `last` block and closes the file, once datanodes have reported
     /// enough replicas of that block.
-    async fn complete(&self, lease: Lease, last: Option<Block>) -> FsResult<()>;
+    async fn complete(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        last: Option<Block>,
+    ) -> FsResult<()>;
 
     /// Describes a file, with the first page of its blocks. This moves its access time.
     async fn open(
         &self,
         context: &Context,
-        user: String,
+        claim: Claim,
         path: FsPath,
     ) -> FsResult<(FileStatus, Page<LocatedBlock>)>;
 
@@ -140,7 +201,7 @@ pub trait Files {
     async fn locate(
         &self,
         context: &Context,
-        user: String,
+        claim: Claim,
         file: InodeId,
         first: u64,
     ) -> FsResult<Page<LocatedBlock>>;
@@ -150,7 +211,7 @@ pub trait Files {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
     /// The owner of whatever the change makes.
-    pub user: String,
+    pub claim: Claim,
     /// The same for each retry.
     pub request: RequestId,
 }
@@ -158,8 +219,8 @@ pub struct Change {
 /// What a new file is to be like.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct NewFile {
-    /// A string of the client's choice that stands for this writer. Whoever knows it can write the
-    /// file, so others are shown only what comes before a `#`.
+    /// A string of the client's choice that stands for this writer. Others are shown only what
+    /// comes before a `#`.
     pub holder: String,
     /// Permission bits.
     pub mode: u16,
@@ -208,6 +269,15 @@ pub struct Lease {
     pub holder: String,
 }
 
+/// A lease, and the user who opened its file. It is of no use to any other.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct LeaseClaim {
+    /// The user.
+    pub claim: Claim,
+    /// The lease.
+    pub lease: Lease,
+}
+
 /// The namenode's permission to write one block, with the datanodes to use.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Grant {
@@ -219,4 +289,6 @@ pub struct Grant {
     pub min_replicas: u16,
     /// A durable position of the journal that has the block.
     pub position: Position,
+    /// For a token's holder.
+    pub token: Option<BlockToken>,
 }

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
 use crate::{
-    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, Position, RunId, Stamp,
+    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, Position, Revocations, RunId,
+    Stamp, WebAddresses,
 };
 
 /// The most replicas in one report.
@@ -12,7 +13,8 @@ pub const REPORT_PAGE: usize = 10_000;
 
 /// Registration, heartbeats and block reports. A datanode registers again only when the namenode
 /// does not know it, so each call may be repeated, and each reply may be lost.
-#[verbline_rpc::service(name = "membership")]
+/// A token's holder is refused.
+#[verbline_rpc::service(name = "membership", evolvable)]
 pub trait Membership {
     /// Joins the cluster, replacing an earlier registration. If another process still runs with
     /// this id or address, the error is [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
@@ -27,10 +29,15 @@ pub trait Membership {
     ) -> FsResult<Orders>;
 
     /// Says which replicas the datanode has.
-    async fn report(&self, registration: Registration, report: Report) -> FsResult<()>;
+    async fn report(
+        &self,
+        context: &Context,
+        registration: Registration,
+        report: Report,
+    ) -> FsResult<()>;
 
     /// Says that the datanode is about to stop, so that clients are sent elsewhere.
-    async fn announce_stop(&self, registration: Registration) -> FsResult<()>;
+    async fn announce_stop(&self, context: &Context, registration: Registration) -> FsResult<()>;
 }
 
 /// What a datanode says of itself.
@@ -48,14 +55,14 @@ pub struct Introduction {
     pub host_name: String,
     /// Where others reach its RPC port, as `host:port`.
     pub address: String,
-    /// Its port for WebHDFS and metrics, likewise.
-    pub http_address: Option<String>,
+    /// Its ports for WebHDFS and metrics, likewise.
+    pub web: WebAddresses<String>,
     /// Its space.
     pub usage: Usage,
 }
 
 /// The answer to a registration.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Welcome {
     /// The namenode's cluster.
     pub cluster: ClusterId,
@@ -63,6 +70,8 @@ pub struct Welcome {
     pub registration: Registration,
     /// Every block that is added from now on has a higher id.
     pub last_block: BlockId,
+    /// The tokens to refuse.
+    pub revocations: Revocations,
 }
 
 /// One registration of one datanode.
@@ -108,6 +117,8 @@ pub struct Heartbeat {
     pub last_answered: u64,
     /// How many more replicas it can be ordered to copy.
     pub copy_room: usize,
+    /// The version of the [`Revocations`] that it follows.
+    pub revocations: u64,
     /// Its space.
     pub usage: Usage,
 }
@@ -129,6 +140,8 @@ pub struct Orders {
     pub check: Vec<Block>,
     /// Blocks whose orders were lost. Each is to be reported as a deletion that is dealt with.
     pub report: Vec<BlockId>,
+    /// If they have changed.
+    pub revocations: Option<Revocations>,
 }
 
 /// A replica's state.

@@ -72,6 +72,8 @@ pub struct DatanodeReport {
     pub address: String,
     /// Its port for WebHDFS and metrics, likewise.
     pub http_address: Option<String>,
+    /// The same over TLS.
+    pub https_address: Option<String>,
     /// Its own name for its host.
     pub host_name: String,
     /// How recently it was heard from.
@@ -144,6 +146,7 @@ impl DatanodeReport {
             id: datanode.id.to_string(),
             address: datanode.address.clone(),
             http_address: None,
+            https_address: None,
             host_name: String::new(),
             health,
             last_contact_ms: 0,

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, DatanodeAddress};
+use crate::{Block, BlockToken, DatanodeAddress};
 
 /// A file or a directory.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +117,8 @@ pub struct LocatedBlock {
     pub corrupt: Vec<DatanodeAddress>,
     /// Members of the chain of a block that is being written whose address is not known.
     pub unregistered: usize,
+    /// For a token's holder.
+    pub token: Option<BlockToken>,
 }
 
 impl LocatedBlock {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit};
@@ -15,6 +15,7 @@ const MOST_CONNECTIONS: u64 = 1024;
 
 pub(crate) struct Crowd {
     seats: Arc<Semaphore>,
+    arrivals: AtomicU64,
     /// By their order of arrival.
     guests: Mutex<BTreeMap<u64, Arc<Guest>>>,
 }
@@ -49,11 +50,14 @@ impl Crowd {
     }
 
     pub fn of(seats: usize) -> Arc<Self> {
-        Arc::new(Self { seats: Arc::new(Semaphore::new(seats)), guests: Mutex::default() })
+        Arc::new(Self {
+            seats: Arc::new(Semaphore::new(seats)),
+            arrivals: 0.into(),
+            guests: Mutex::default(),
+        })
     }
 
-    /// `number` is higher than any before.
-    pub async fn seat(self: &Arc<Self>, number: u64) -> Option<Seat> {
+    pub async fn seat(self: &Arc<Self>) -> Option<Seat> {
         if self.seats.available_permits() == 0 {
             self.evict_one();
         }
@@ -64,6 +68,7 @@ impl Crowd {
             is_streaming: false.into(),
             evicted: CancellationToken::new(),
         });
+        let number = self.arrivals.fetch_add(1, Ordering::Relaxed);
         self.guests.lock().insert(number, Arc::clone(&guest));
         Some(Seat { crowd: Arc::clone(self), number, guest, _permit: permit })
     }
@@ -122,8 +127,8 @@ impl Drop for Seat {
 async fn a_newcomer_evicts_the_idlest_connection_and_a_long_transfer_last() {
     let crowd = Crowd::of(3);
     let mut seats = Vec::new();
-    for number in 0..3 {
-        seats.push(crowd.seat(number).await.unwrap());
+    for _ in 0..3 {
+        seats.push(crowd.seat().await.unwrap());
         tokio::time::advance(std::time::Duration::from_secs(1)).await;
     }
     let evicted = |seats: &[Seat]| -> Vec<bool> {

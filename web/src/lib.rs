@@ -4,9 +4,10 @@
 mod crowd;
 mod listener;
 mod metrics;
+mod ports;
 mod socket;
 mod status;
-mod token;
+mod tls;
 mod webhdfs;
 
 use std::net::SocketAddr;
@@ -15,23 +16,22 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::routing::{any, get};
-use tokio::net::TcpListener;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
+use verbline_access::Authority;
 use verbline_client::{Client, ErrorKind};
 use verbline_conf::{Config, keys};
-use verbline_protocol::VolumeReport;
+use verbline_protocol::{VolumeReport, WebAddresses};
 use verbline_rpc::{Endpoint, ServerBuilder};
 
+use crate::crowd::Crowd;
 use crate::metrics::CallMetrics;
+use crate::ports::Port;
+pub use crate::ports::{PortKeys, Scheme};
 use crate::status::History;
-pub use crate::token::{MAX_USER_LENGTH, Tokens};
 use crate::webhdfs::{Announced, OwnSite};
 
-/// The namenode's, unless the settings say otherwise.
-pub const NAMENODE_PORT: u16 = 9870;
-const DATANODE_PORT: u16 = 9864;
 /// Uploads and downloads at once. Each holds up to 7 MiB.
 const MAX_TRANSFERS: usize = 128;
 /// How long a further one waits for its turn.
@@ -49,6 +49,8 @@ pub enum Error {
     Metrics(#[from] prometheus::Error),
     #[error("cannot serve HTTP on {address}: {cause}\n  try: set {key} to a free port")]
     Listen { address: String, key: &'static str, cause: std::io::Error },
+    #[error("cannot serve HTTPS: {0}")]
+    Https(String),
 }
 
 /// Which daemon it is mounted in.
@@ -73,7 +75,7 @@ struct Site {
     hasty_client: Client,
     volumes: Volumes,
     /// `None` under `ipc.auth=none`.
-    tokens: Option<Tokens>,
+    authority: Option<Arc<Authority>>,
     own: OwnSite,
     serves_webhdfs: bool,
     announced: Announced,
@@ -97,53 +99,33 @@ impl Site {
     }
 }
 
-/// A port that is bound but not yet served, so that its daemon can advertise it.
-pub struct WebPort {
+/// Ports that are bound but not yet served, so that their daemon can advertise them.
+pub struct WebPorts {
     daemon: Daemon,
-    listener: TcpListener,
-    address: SocketAddr,
+    ports: Vec<Port>,
     calls: CallMetrics,
     volumes: Volumes,
 }
 
 /// A running web server.
 pub struct Web {
-    address: SocketAddr,
     tasks: TaskTracker,
     stop: DropGuard,
 }
 
-impl WebPort {
-    /// Unless the settings say otherwise, it is on the `host` of the daemon's RPC port.
+impl WebPorts {
+    /// Unless the settings say otherwise, they are on the `host` of the daemon's RPC port.
     pub async fn bind(config: &Config, daemon: Daemon, host: &str) -> Result<Self, Error> {
-        let (key, usual_port) = match daemon {
-            Daemon::Namenode => (&keys::NAMENODE_HTTP_ADDRESS, NAMENODE_PORT),
-            Daemon::Datanode => (&keys::DATANODE_HTTP_ADDRESS, DATANODE_PORT),
-        };
-        let given = config.get(key)?;
-        let bind_host = match daemon {
-            Daemon::Namenode => config.get(&keys::NAMENODE_HTTP_BIND_HOST)?,
-            Daemon::Datanode => None,
-        };
-        let given_host = given.as_ref().map(|address| address.host.as_str());
-        let host = bind_host.as_deref().or(given_host).unwrap_or(host);
-        let ports = given.as_ref().map_or(vec![usual_port, 0], |address| vec![address.port]);
-        let addresses: Vec<_> = ports.iter().map(|port| format!("{host}:{port}")).collect();
-        let (listener, address) = listener::bind_first(&addresses).await.map_err(|cause| {
-            Error::Listen { address: addresses[0].clone(), key: key.name(), cause }
-        })?;
-        Ok(Self {
-            daemon,
-            listener,
-            address,
-            calls: CallMetrics::new()?,
-            volumes: Box::new(Vec::new),
-        })
+        let ports = Port::bind_all(config, daemon, host).await?;
+        Ok(Self { daemon, ports, calls: CallMetrics::new()?, volumes: Box::new(Vec::new) })
     }
 
-    /// The address that it is bound to.
-    pub fn local_addr(&self) -> SocketAddr {
-        self.address
+    /// What they are bound to.
+    pub fn addresses(&self) -> WebAddresses<SocketAddr> {
+        let address_of = |scheme| {
+            self.ports.iter().find(|port| port.scheme() == scheme).map(|port| port.address)
+        };
+        WebAddresses { http: address_of(Scheme::Http), https: address_of(Scheme::Https) }
     }
 
     /// Has a server's calls counted.
@@ -158,20 +140,23 @@ impl WebPort {
         Self { volumes: Box::new(volumes), ..self }
     }
 
-    /// Starts serving the file system whose namenode is at `namenode`.
+    /// Starts serving the file system whose namenode is at `namenode`. The `authority` is the
+    /// daemon's own.
     pub fn serve(
         self,
         config: &Config,
         endpoint: &Endpoint,
         namenode: impl ToString,
+        authority: Option<Arc<Authority>>,
     ) -> Result<Web, Error> {
         let (tasks, stopping, mut config) =
             (TaskTracker::new(), CancellationToken::new(), config.clone());
-        let own = OwnSite::new(&config, self.address.ip())?;
+        let is_on_loopback = self.ports.iter().all(|port| port.address.ip().is_loopback());
+        let own = OwnSite::new(&config, is_on_loopback)?;
         config.set(keys::DEFAULT_FS.name(), namenode);
         let site = Arc::new(Site {
             daemon: self.daemon,
-            tokens: config.secret()?.as_ref().map(Tokens::new),
+            authority,
             own,
             serves_webhdfs: config.get(&keys::WEBHDFS_ENABLED)?,
             announced: Announced::default(),
@@ -201,23 +186,28 @@ impl WebPort {
                 stopping.clone().run_until_cancelled_owned(status::keep_history(Arc::clone(&site))),
             );
         }
-        tasks.spawn(listener::run(
-            self.listener,
-            routes.with_state(site),
-            tasks.clone(),
-            stopping.clone(),
-        ));
-        tracing::info!("serving HTTP at http://{}", self.address);
-        Ok(Web { address: self.address, tasks, stop: stopping.drop_guard() })
+        let routes = routes.with_state(site);
+        let crowd = Crowd::within_descriptor_limit();
+        for port in self.ports {
+            let scheme = port.scheme().name();
+            tracing::info!("serving {} at {scheme}://{}", scheme.to_uppercase(), port.address);
+            if let Some(tls) = port.tls.clone() {
+                tasks.spawn(stopping.clone().run_until_cancelled_owned(tls.keep_reloading()));
+            }
+            let crowd = Arc::clone(&crowd);
+            tasks.spawn(listener::run(
+                port,
+                crowd,
+                routes.clone(),
+                tasks.clone(),
+                stopping.clone(),
+            ));
+        }
+        Ok(Web { tasks, stop: stopping.drop_guard() })
     }
 }
 
 impl Web {
-    /// The address that it listens on.
-    pub fn local_addr(&self) -> SocketAddr {
-        self.address
-    }
-
     /// Lets running requests end, for a bounded time, then breaks off the rest; uploads clean up after themselves.
     pub async fn shutdown(self) {
         drop(self.stop);

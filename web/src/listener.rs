@@ -1,7 +1,7 @@
 //! Accepts HTTP connections, with a bound on their number and on each wait for a peer.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -13,12 +13,14 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustix::net::sockopt;
-use tokio::io::AsyncWriteExt;
-use tokio::net::{TcpListener, TcpStream, lookup_host};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::crowd::{Crowd, Guest};
+use crate::ports::{Port, Scheme};
 use crate::socket::Socket;
 
 /// What one connection may hold in each direction, beside the piece of a body that is on its way.
@@ -37,65 +39,76 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const WRONG_CLOCK: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n\
     this host's clock is before 1970\n";
 
-pub(crate) async fn bind_first(addresses: &[String]) -> io::Result<(TcpListener, SocketAddr)> {
-    let mut failure = io::ErrorKind::AddrNotAvailable.into();
-    for address in addresses {
-        // A name with both kinds of address gets IPv4, as the RPC port does.
-        let Some(address) = lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6) else {
-            continue;
-        };
-        match TcpListener::bind(address).await {
-            Ok(listener) => return listener.local_addr().map(|address| (listener, address)),
-            Err(error) => failure = error,
-        }
-    }
-    Err(failure)
+/// Where a request has come from, and how. It is among the request's extensions.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub address: IpAddr,
+    pub scheme: Scheme,
 }
 
 pub(crate) async fn run(
-    listener: TcpListener,
+    port: Port,
+    crowd: Arc<Crowd>,
     routes: Router,
     tasks: TaskTracker,
     stopping: CancellationToken,
 ) {
-    let crowd = Crowd::within_descriptor_limit();
-    for number in 0.. {
-        let Some(accepted) = stopping.run_until_cancelled(listener.accept()).await else { return };
-        let Ok((stream, _)) = accepted else {
+    while let Some(accepted) = stopping.run_until_cancelled(port.listener.accept()).await {
+        let Ok((stream, address)) = accepted else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let Some(seat) = crowd.seat(number).await else { return };
-        let guest = Arc::clone(&seat.guest);
-        let served = serve(stream, routes.clone(), guest, stopping.clone(), SystemTime::now());
+        let Some(seat) = crowd.seat().await else { return };
+        let visit = Visit {
+            peer: Peer { address: address.ip().to_canonical(), scheme: port.scheme() },
+            guest: Arc::clone(&seat.guest),
+            routes: routes.clone(),
+            stopping: stopping.clone(),
+        };
+        let served = set_up(stream, port.tls.as_ref().map(|tls| tls.acceptor()), visit);
         tasks.spawn(async move {
             if let Some(Err(error)) = seat.guest.evicted.run_until_cancelled(served).await {
-                tracing::debug!("an HTTP connection has failed: {error}");
+                tracing::debug!("an HTTP connection from {address} has failed: {error}");
             }
             drop(seat);
         });
     }
 }
 
-async fn serve(
-    mut stream: TcpStream,
-    routes: Router,
+/// What one connection is served with.
+struct Visit {
+    peer: Peer,
     guest: Arc<Guest>,
+    routes: Router,
     stopping: CancellationToken,
-    now: SystemTime,
-) -> io::Result<()> {
-    // hyper formats the date for every connection, and panics on such a one.
-    if now < SystemTime::UNIX_EPOCH {
-        return stream.write_all(WRONG_CLOCK).await;
-    }
+}
+
+async fn set_up(stream: TcpStream, tls: Option<TlsAcceptor>, visit: Visit) -> io::Result<()> {
     stream.set_nodelay(true)?;
     // A quiet stream may stay open for long, but not one whose host has gone.
     sockopt::set_socket_keepalive(&stream, true)?;
     sockopt::set_tcp_keepidle(&stream, STALL_TIME)?;
     sockopt::set_tcp_user_timeout(&stream, STALL_TIME.as_millis() as u32)?;
-    let socket = Socket::new(stream, Arc::clone(&guest));
+    let socket = Socket::new(stream, Arc::clone(&visit.guest));
+    let Some(tls) = tls else { return serve(socket, visit, SystemTime::now()).await };
+    let handshake = tokio::time::timeout(HEAD_TIME, tls.accept(socket));
+    let Some(secured) = visit.stopping.run_until_cancelled(handshake).await else { return Ok(()) };
+    serve(secured??, visit, SystemTime::now()).await
+}
+
+async fn serve(
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    Visit { peer, guest, routes, stopping }: Visit,
+    now: SystemTime,
+) -> io::Result<()> {
+    // hyper formats the date for every connection, and panics on such a one.
+    if now < SystemTime::UNIX_EPOCH {
+        socket.write_all(WRONG_CLOCK).await?;
+        return socket.shutdown().await;
+    }
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(move |request| {
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
         let serving = guest.begin_request();
         let answer = routes.call(request);
         let guest = Arc::clone(&guest);
@@ -131,13 +144,15 @@ async fn serve(
 async fn a_clock_before_1970_is_named_in_the_answer() {
     use tokio::io::AsyncReadExt;
 
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-    let (stream, _) = listener.accept().await.unwrap();
-    let guest = Arc::clone(&Crowd::of(1).seat(0).await.unwrap().guest);
-    let early = SystemTime::UNIX_EPOCH - Duration::from_secs(1);
+    let (mut client, socket) = tokio::io::duplex(1024);
+    let visit = Visit {
+        peer: Peer { address: [127, 0, 0, 1].into(), scheme: Scheme::Http },
+        guest: Arc::clone(&Crowd::of(1).seat().await.unwrap().guest),
+        routes: Router::new(),
+        stopping: CancellationToken::new(),
+    };
     client.shutdown().await.unwrap();
-    serve(stream, Router::new(), guest, CancellationToken::new(), early).await.unwrap();
+    serve(socket, visit, SystemTime::UNIX_EPOCH - Duration::from_secs(1)).await.unwrap();
     let mut answer = String::new();
     client.read_to_string(&mut answer).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 503") && answer.contains("before 1970"), "{answer}");

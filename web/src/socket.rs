@@ -95,7 +95,7 @@ async fn an_unread_answer_is_given_up_soon_and_a_download_much_later() {
     use tokio::io::AsyncWriteExt;
 
     for (is_download, limit) in [(false, HEAD_TIME), (true, STALL_TIME)] {
-        let seat = crate::crowd::Crowd::of(1).seat(0).await.unwrap();
+        let seat = crate::crowd::Crowd::of(1).seat().await.unwrap();
         seat.guest.set_streaming(is_download);
         let (stream, _client) = tokio::io::duplex(8);
         let start = tokio::time::Instant::now();

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use quick_xml::escape::escape;
 use verbline_conf::{Config, host_name, keys};
+use verbline_protocol::WebAddresses;
 
 const HEADING: &str = "Written by a Verbline namenode, and removed when it stops.";
 
@@ -62,7 +63,7 @@ fn needed<'a>(given: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<Strin
 fn settings(
     config: &Config,
     listening: SocketAddr,
-    http: SocketAddr,
+    web: WebAddresses<SocketAddr>,
 ) -> Result<BTreeMap<String, String>> {
     let is_own = |key: &str| {
         key.starts_with("dfs.namenode.rpc-")
@@ -79,12 +80,16 @@ fn settings(
         configured.host
     };
     settings.insert(keys::DEFAULT_FS.name().into(), format!("hdfs://{host}:{}", listening.port()));
-    let http = if http.ip().is_unspecified() {
-        format!("{host}:{}", http.port())
-    } else {
-        http.to_string()
-    };
-    settings.insert(keys::NAMENODE_HTTP_ADDRESS.name().into(), http);
+    for (key, address) in
+        [(&keys::NAMENODE_HTTP_ADDRESS, web.http), (&keys::NAMENODE_HTTPS_ADDRESS, web.https)]
+    {
+        let reachable = match address {
+            Some(any) if any.ip().is_unspecified() => format!("{host}:{}", any.port()),
+            Some(address) => address.to_string(),
+            None => continue,
+        };
+        settings.insert(key.name().into(), reachable);
+    }
     if config.get(&keys::AUTHENTICATE)? {
         settings.insert(
             keys::SECRET_FILE.name().into(),
@@ -108,9 +113,9 @@ impl Contact {
         path: &Path,
         config: &Config,
         listening: SocketAddr,
-        http: SocketAddr,
+        web: WebAddresses<SocketAddr>,
     ) -> Result<Self> {
-        let settings = settings(config, listening, http)?.into_iter();
+        let settings = settings(config, listening, web)?.into_iter();
         let text = if path.extension().is_some_and(|ending| ending == "xml") {
             let properties: String = settings
                 .map(|(key, value)| {

@@ -1,4 +1,4 @@
-//! A detached daemon's log, which moves on to a new file at a set size.
+//! A log that moves on to a new file at a set size.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -14,6 +14,10 @@ pub fn log_path(config: &Config, role: Role) -> Result<PathBuf> {
     Ok(config.get(&keys::LOG_FOLDER)?.join(format!("verbline-{role}-{}.log", host_name())))
 }
 
+pub fn audit_path(config: &Config) -> Result<PathBuf> {
+    Ok(config.get(&keys::LOG_FOLDER)?.join(format!("verbline-audit-{}.log", host_name())))
+}
+
 pub struct RotatingLog {
     path: PathBuf,
     file: File,
@@ -23,8 +27,7 @@ pub struct RotatingLog {
 }
 
 impl RotatingLog {
-    pub fn open(config: &Config, role: Role) -> Result<Self> {
-        let path = log_path(config, role)?;
+    pub fn open(config: &Config, path: PathBuf) -> Result<Self> {
         let file = private::open_for_appending(&path)
             .with_context(|| format!("cannot open {} (hadoop.log.dir)", path.display()))?;
         let log = Self {
@@ -60,15 +63,23 @@ impl RotatingLog {
 }
 
 impl Write for RotatingLog {
-    /// Each line comes in one call, so none is split between files.
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        if self.size > 0 && self.size + line.len() as u64 > self.limit {
-            self.size = 0;
-            // If that fails, the old file serves for one more round.
-            let _ = self.rotate();
-        }
-        self.size += line.len() as u64;
-        self.file.write_all(line).map(|()| line.len())
+    /// It must be given whole lines, and splits none between files.
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        let room = self.limit.saturating_sub(self.size) as usize;
+        let is_line_end = |&byte: &u8| byte == b'\n';
+        let length = if lines.len() <= room {
+            lines.len()
+        } else if let Some(last) = lines[..room].iter().rposition(is_line_end) {
+            last + 1
+        } else {
+            if std::mem::take(&mut self.size) > 0 {
+                // If that fails, the old file serves for one more round.
+                let _ = self.rotate();
+            }
+            lines.iter().position(is_line_end).map_or(lines.len(), |first| first + 1)
+        };
+        self.size += length as u64;
+        self.file.write_all(&lines[..length]).map(|()| length)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -83,10 +94,10 @@ fn only_the_newest_lines_are_kept() -> Result<()> {
         .set("hadoop.log.dir", folder.path().display())
         .set("hadoop.log.maxfilesize", 4)
         .set("hadoop.log.maxbackupindex", 2);
-    for line in 1..=7 {
-        RotatingLog::open(&config, Role::Datanode)?.write_all(format!("{line}\n").as_bytes())?;
-    }
     let path = log_path(&config, Role::Datanode)?;
+    for lines in ["1\n", "2\n3\n4\n5\n", "6\n", "7\n"] {
+        RotatingLog::open(&config, path.clone())?.write_all(lines.as_bytes())?;
+    }
     let kept = ["log", "log.1", "log.2", "log.3"]
         .map(|ending| std::fs::read_to_string(path.with_extension(ending)).unwrap_or_default());
     assert_eq!(kept, ["7\n", "5\n6\n", "3\n4\n", ""]);

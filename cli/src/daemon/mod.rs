@@ -15,10 +15,12 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 use verbline_conf::{Address, Config, keys};
 use verbline_datanode::Datanode;
-use verbline_namenode::Namenode;
-use verbline_web::{Daemon, WebPort};
+use verbline_namenode::{Host, Namenode};
+use verbline_protocol::WebAddresses;
+use verbline_web::{Daemon, WebPorts};
 
 use self::contact::Contact;
+use self::log::audit_path;
 pub use self::log::{RotatingLog, log_path};
 pub use self::pid::{Phase, PidFile, Running};
 use crate::process::StopSignals;
@@ -122,21 +124,25 @@ async fn run_namenode(
     Role::Namenode.volatile_folder_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
     renamed::check_no_earlier_file_system(config)?;
     let endpoint = config.endpoint()?;
-    let port =
-        WebPort::bind(config, Daemon::Namenode, &config.namenode_listening_address()?.host).await?;
-    let starting = Namenode::start(config, &endpoint, port.observing(endpoint.server()));
+    let ports =
+        WebPorts::bind(config, Daemon::Namenode, &config.namenode_listening_address()?.host)
+            .await?;
+    let web_addresses = ports.addresses();
+    let host = Host::local().auditing_to(RotatingLog::open(config, audit_path(config)?)?)?;
+    let starting = Namenode::start_on(&host, config, &endpoint, ports.observing(endpoint.server()));
     let Some(mut namenode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
-    let web = port.serve(config, &endpoint, namenode.local_addr())?;
+    let web = ports.serve(config, &endpoint, namenode.local_addr(), namenode.authority())?;
     if config.get(&keys::NAMENODE_BIND_HOST)?.is_none() {
         loopback_warning(&config.namenode_address()?, namenode.local_addr())
             .inspect(|warning| tracing::warn!("{warning}"));
     }
     let contact = contact
-        .map(|path| Contact::write(path, config, namenode.local_addr(), web.local_addr()))
+        .map(|path| Contact::write(path, config, namenode.local_addr(), web_addresses))
         .transpose()?;
     let failure = serve(
         pid_file,
-        [namenode.local_addr(), web.local_addr()],
+        namenode.local_addr(),
+        web_addresses,
         None::<(_, std::future::Ready<()>)>,
         signals.unless_received(namenode.failed()),
     )
@@ -152,24 +158,26 @@ pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()>
     Role::Datanode.volatile_folder_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
     renamed::earlier_volume_warning(config)?.inspect(|warning| tracing::warn!("{warning}"));
     let endpoint = config.endpoint()?;
-    let port = WebPort::bind(
+    let ports = WebPorts::bind(
         config,
         Daemon::Datanode,
         &verbline_datanode::listening_address(config).await?.host,
     )
     .await?;
-    let starting = Datanode::start(
+    let web_addresses = ports.addresses();
+    let starting =
+        Datanode::start(config, &endpoint, ports.observing(endpoint.server()), web_addresses);
+    let Some(mut datanode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
+    let web = ports.watching(datanode.volumes()).serve(
         config,
         &endpoint,
-        port.observing(endpoint.server()),
-        Some(port.local_addr()),
-    );
-    let Some(mut datanode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
-    let web =
-        port.watching(datanode.volumes()).serve(config, &endpoint, config.namenode_address()?)?;
+        config.namenode_address()?,
+        datanode.authority(),
+    )?;
     let failure = serve(
         pid_file,
-        [datanode.local_addr(), web.local_addr()],
+        datanode.local_addr(),
+        web_addresses,
         Some((datanode.id().to_string(), datanode.registered())),
         signals.unless_received(datanode.failed()),
     )
@@ -195,17 +203,18 @@ async fn unless_stopped<T, E>(
 /// `datanode` is its id, and a wait for its registration.
 async fn serve<T>(
     pid_file: Option<&PidFile>,
-    [address, http]: [SocketAddr; 2],
+    address: SocketAddr,
+    WebAddresses { http, https }: WebAddresses<SocketAddr>,
     datanode: Option<(String, impl Future<Output = ()>)>,
     until: impl Future<Output = T>,
 ) -> Result<T> {
     let announce = |phase| pid_file.map_or(Ok(()), |file| file.announce(&phase));
     let (id, registered) = datanode.unzip();
     let keep_announcing = async {
-        announce(Phase::Serving { address, http, id: id.clone(), is_registered: false })?;
+        announce(Phase::Serving { address, http, https, id: id.clone(), is_registered: false })?;
         if let Some(registered) = registered {
             registered.await;
-            announce(Phase::Serving { address, http, id, is_registered: true })?;
+            announce(Phase::Serving { address, http, https, id, is_registered: true })?;
         }
         std::future::pending().await
     };

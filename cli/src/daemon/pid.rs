@@ -25,7 +25,8 @@ pub enum Phase {
     /// The last two are a datanode's.
     Serving {
         address: SocketAddr,
-        http: SocketAddr,
+        http: Option<SocketAddr>,
+        https: Option<SocketAddr>,
         id: Option<String>,
         is_registered: bool,
     },

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use verbline_access::{endpoint_with_token, find_token};
 use verbline_conf::Config;
-use verbline_rpc::{Bulk, CheckStatus, Checkup};
+use verbline_rpc::{Bulk, CheckStatus, Checkup, Endpoint};
 
 pub use self::ports::devices;
 use self::report::Report;
@@ -21,7 +22,7 @@ pub async fn doctor(
     json: bool,
 ) -> Result<ExitCode> {
     // Checks of this host need no secret, and without one the server's refusal is the finding.
-    let endpoint = match (address, config.endpoint()) {
+    let endpoint = match (address, endpoint(config)?) {
         (_, Ok(endpoint)) => endpoint,
         (address, Err(problem @ verbline_conf::Error::Secret { .. })) => {
             address.inspect(|_| tracing::warn!("{problem}"));
@@ -50,6 +51,17 @@ pub async fn doctor(
     Ok(if works { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// With the secret, which any server takes; or with a token, for a user who has only that.
+fn endpoint(config: &Config) -> Result<Result<Endpoint, verbline_conf::Error>> {
+    let with_secret = config.endpoint();
+    if matches!(with_secret, Err(verbline_conf::Error::Secret { .. }))
+        && let Some(token) = find_token(config)?
+    {
+        return Ok(Ok(endpoint_with_token(config, &token)?));
+    }
+    Ok(with_secret)
+}
+
 fn say_checks(checkup: &Checkup) -> Result<()> {
     for check in &checkup.checks {
         let status = match check.status {
@@ -64,7 +76,7 @@ fn say_checks(checkup: &Checkup) -> Result<()> {
 }
 
 pub async fn ping(config: &Config, address: &str, count: u32) -> Result<()> {
-    let connection = config.endpoint()?.connect(address).await?;
+    let connection = endpoint(config)??.connect(address).await?;
     let info = connection.info().await?;
     say!("connected to {} from {}: {}", info.peer_addr, info.local_addr, info.path)?;
     let (mut fastest, mut slowest, mut total) = (Duration::MAX, Duration::ZERO, Duration::ZERO);

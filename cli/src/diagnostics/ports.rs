@@ -27,7 +27,7 @@ pub async fn devices(config: &Config, address: Option<&str>, json: bool) -> Resu
         ports => ports?,
     };
     let pairs = match address.filter(|_| !ports.is_empty()) {
-        Some(address) => Some(config.endpoint()?.pairs(address).await?),
+        Some(address) => Some(super::endpoint(config)??.pairs(address).await?),
         None => None,
     };
     if json {

@@ -87,13 +87,17 @@ pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
     );
     say!("{} of {wanted} datanodes are live, {on_rdma} of those on RDMA", live.len())?;
     for row in rows.iter().filter(|row| row.role == Role::Namenode) {
-        if let Some(Running { phase: Phase::Serving { http, .. }, .. }) = &row.running {
-            let host = if http.ip().is_unspecified() {
-                format!("{}:{}", row.host.name, http.port())
-            } else {
-                http.to_string()
-            };
-            say!("Status page: http://{host}/")?;
+        let Some(Running { phase: Phase::Serving { http, https, .. }, .. }) = &row.running else {
+            continue;
+        };
+        for (scheme, address) in [("http", http), ("https", https)] {
+            match address {
+                Some(any) if any.ip().is_unspecified() => {
+                    say!("Status page: {scheme}://{}:{}/", row.host.name, any.port())?
+                }
+                Some(address) => say!("Status page: {scheme}://{address}/")?,
+                None => {}
+            }
         }
     }
     print_fallbacks(report)?;

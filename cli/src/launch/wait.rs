@@ -89,7 +89,9 @@ pub async fn wait_for_cluster(
 
 async fn connect(config: &Config) -> Result<Client> {
     let namenode = config.namenode_address()?;
-    Ok(Client::from_config(config.clone().set(keys::DEFAULT_FS.name(), namenode)).await?)
+    let endpoint = config.endpoint()?;
+    Ok(Client::with_endpoint(config.clone().set(keys::DEFAULT_FS.name(), namenode), endpoint)
+        .await?)
 }
 
 /// Gives up once no datanode has registered for `limit`, and shows the logs of those that are left.

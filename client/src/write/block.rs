@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering;
 use tokio_util::task::AbortOnDropHandle;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, Chain, ChainError, Chunks, DatanodeAddress, Grant, PACKET_WINDOW, Packet, WriteKind,
+    Block, ChainError, Chunks, DatanodeAddress, Failure, Grant, PACKET_WINDOW, Packet, WriteKind,
 };
 use verbline_rpc::Bulk;
+use verbline_transfer::Chain;
 
 use super::blame::{Blame, Response};
 use super::target::Target;
@@ -144,6 +145,7 @@ impl BlockWrite {
             block: self.block(),
             chain: self.grant.chain.clone(),
             min_replicas: self.grant.min_replicas,
+            token: self.grant.token.clone(),
         })
     }
 
@@ -255,18 +257,19 @@ impl BlockWrite {
     async fn resume(&mut self, target: &mut Target, left_out: &[ChainError]) -> Result<Sent> {
         let Block { id, stamp: committed, length } = self.grant.block;
         let issued = target.ask(|files, lease| files.issue_stamp(lease, id)).await?;
-        // A datanode may have come back at another address.
-        let moved = |node: &DatanodeAddress| {
-            issued.chain.iter().find(|known| known.id == node.id).unwrap_or(node).clone()
-        };
-        let nodes = self
-            .grant
-            .chain
-            .iter()
-            .filter(|node| left_out.iter().all(|failure| failure.node.id != node.id))
-            .map(moved);
-        let grant =
-            Grant { block: Block { length, ..issued.block }, chain: nodes.collect(), ..issued };
+        let mut nodes = Vec::new();
+        for member in &self.grant.chain {
+            if left_out.iter().any(|failure| failure.node.id == member.id) {
+                continue;
+            }
+            // A datanode may have come back at another address.
+            let Some(node) = issued.chain.iter().find(|node| node.id == member.id) else {
+                let absent = Failure::silence("it is not registered with the namenode");
+                return Ok(Err(ChainError::new(member, absent)));
+            };
+            nodes.push(node.clone());
+        }
+        let grant = Grant { block: Block { length, ..issued.block }, chain: nodes, ..issued };
         let chain = match target.open_chain(&grant, WriteKind::Resume { committed, length }).await {
             Ok(chain) => Arc::clone(self.chain.insert(Arc::new(chain.ok_or_else(no_datanode)?))),
             Err(failure) => return Ok(Err(failure)),

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use verbline_protocol::{
-    Chain, ChainError, DatanodeId, FilesClient, Grant, Lease, OpenWrite, WriteKind,
+    ChainError, DatanodeId, FilesClient, Grant, Lease, LeaseClaim, OpenWrite, WriteKind,
 };
 use verbline_rpc::CallError;
+use verbline_transfer::Chain;
 
 use crate::client::Shared;
 use crate::{Error, ErrorKind, Result};
@@ -18,7 +19,7 @@ const EXCLUSION_TIME: Duration = Duration::from_secs(30);
 
 pub(crate) struct Target {
     pub client: Arc<Shared>,
-    pub lease: Lease,
+    pub lease: LeaseClaim,
     pub block_size: u64,
     pub replication: u16,
     pub failed: HashMap<DatanodeId, (Instant, ChainError)>,
@@ -28,7 +29,7 @@ impl Target {
     pub fn new(client: &Arc<Shared>, lease: Lease, block_size: u64, replication: u16) -> Self {
         Self {
             client: Arc::clone(client),
-            lease,
+            lease: LeaseClaim { claim: client.claim.clone(), lease },
             block_size: block_size.max(1),
             replication,
             failed: HashMap::new(),
@@ -36,7 +37,10 @@ impl Target {
     }
 
     /// Calls the namenode. An open file waits out safe mode, as after a restart.
-    pub async fn ask<'a, T, F>(&'a self, call: impl Fn(&'a FilesClient, Lease) -> F) -> Result<T>
+    pub async fn ask<'a, T, F>(
+        &'a self,
+        call: impl Fn(&'a FilesClient, LeaseClaim) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = std::result::Result<T, CallError<Error>>>,
     {
@@ -62,7 +66,7 @@ impl Target {
         grant: &Grant,
         kind: WriteKind,
     ) -> std::result::Result<Option<Chain>, ChainError> {
-        let Grant { block, chain, position, .. } = grant.clone();
+        let Grant { block, chain, position, token, .. } = grant.clone();
         let write = OpenWrite {
             block: block.id,
             stamp: block.stamp,
@@ -71,6 +75,7 @@ impl Target {
             position,
             timeout: self.client.datanode_timeout,
             chain,
+            token,
         };
         Chain::open(&self.client.datanodes, write).await
     }

@@ -1,7 +1,7 @@
 //! Finished blocks that their datanodes did not sync, and that an `hsync` must make durable.
 
 use futures_util::future::join_all;
-use verbline_protocol::{Block, ChainError, DatanodeAddress};
+use verbline_protocol::{Block, BlockToken, ChainError, DatanodeAddress};
 
 use super::target::Target;
 use crate::{Error, Result};
@@ -10,6 +10,7 @@ pub(super) struct Unsynced {
     pub block: Block,
     pub chain: Vec<DatanodeAddress>,
     pub min_replicas: u16,
+    pub token: Option<BlockToken>,
 }
 
 impl Unsynced {
@@ -32,7 +33,8 @@ impl Unsynced {
 
     async fn sync_on(&self, target: &Target, node: &DatanodeAddress) -> Result<()> {
         let datanode = target.client.datanode(node);
-        let sync = || datanode.sync_replica(node.addressee(), self.block.id, self.block.stamp);
+        let Block { id, stamp, .. } = self.block;
+        let sync = || datanode.sync_replica(node.addressee(), self.token.clone(), id, stamp);
         // One that has failed this writer already is not waited for again.
         if target.failed.contains_key(&node.id) {
             return Ok(sync().await?);

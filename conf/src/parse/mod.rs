@@ -116,7 +116,7 @@ pub(crate) fn unless_negative<T>(
     }
 }
 
-/// For the RPC library's own types, whose errors explain themselves.
+/// For types whose errors explain themselves.
 pub(crate) fn via_from_str<T: FromStr<Err: Display>>(text: &str) -> Parsed<T> {
     text.parse().map_err(|error: T::Err| error.to_string())
 }

@@ -180,7 +180,6 @@ fn a_bad_or_unsupported_value_names_file_line_key_and_cause() {
         ("dfs.datanode.data.dir", "[SSD]file://a/b", "has a host part"),
         ("dfs.ha.namenodes.site", "a,b", "high availability is not supported"),
         ("hadoop.security.authentication", "kerberos", "Kerberos"),
-        ("dfs.http.policy", "HTTPS_ONLY", "HTTPS"),
         ("dfs.data.transfer.protection", "secrecy", "integrity or privacy"),
         ("dfs.hosts.exclude", "/etc/excluded", "excluded hosts"),
         ("hadoop.ib.enabled", "${ipc.transport}x", "no value"),

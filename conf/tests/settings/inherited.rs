@@ -89,7 +89,7 @@ fn a_promise_that_is_not_kept_gets_a_warning_from_the_daemons_only() {
         ("dfs.namenode.num.checkpoints.retained", "10", "two images"),
         ("net.topology.script.file.name", "/etc/racks", "racks"),
         ("hadoop.security.groups.cache.secs", "10", "300 s"),
-        ("dfs.http.policy", "HTTP_AND_HTTPS", "plain HTTP"),
+        ("dfs.http.policy", "HTTP_AND_HTTPS", "only HTTP is served"),
         ("dfs.datanode.du.reserved.pct", "10", "only dfs.datanode.du.reserved"),
         ("dfs.blocksize", "64k", "min-block-size"),
         ("dfs.datanode.hostname", "0.0.0.0", "no other host"),

@@ -6,7 +6,8 @@ use verbline_integration::{Cluster, MIB, PATIENCE, assert_mentions, eventually, 
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
     Addressee, Block, BlockId, BlocksClient, ChainError, Chunks, ClusterId, DatanodeAddress,
-    DatanodeId, ErrorKind, FilesClient, FsError, Lease, OpenWrite, Packet, Stamp, WriteKind,
+    DatanodeId, ErrorKind, FilesClient, FsError, Lease, LeaseClaim, OpenWrite, Packet, Stamp,
+    WriteKind,
 };
 use verbline_rpc::CallError;
 
@@ -25,8 +26,9 @@ impl Opened {
         let endpoint = config.endpoint().unwrap();
         let files = FilesClient::new(endpoint.connect_lazy(config.namenode_address().unwrap()));
         let file = files.create(change(call), path(&name), new_file()).await.unwrap().file;
+        let lease = Lease { file, holder: new_file().holder };
         let grant = files
-            .add_block(Lease { file, holder: new_file().holder }, None, Vec::new())
+            .add_block(LeaseClaim { claim: change(call).claim, lease }, None, Vec::new())
             .await
             .unwrap();
         let nodes: Vec<_> = grant
@@ -42,6 +44,7 @@ impl Opened {
             timeout: PATIENCE,
             position: grant.position,
             chain: grant.chain,
+            token: None,
         };
         nodes[0].open_write(write.clone()).await.map_err(refusal_in)?;
         Ok(Self { write, nodes })
@@ -121,18 +124,26 @@ async fn reordered_repeated_and_bad_packets_change_nothing() {
 
     for (place, node) in chain.nodes.iter().enumerate() {
         let to = chain.to(place);
-        let stored = node.read(to, chain.write.block, chain.write.stamp, 0, 2100).await.unwrap();
+        let stored =
+            node.read(to, None, chain.write.block, chain.write.stamp, 0..2100).await.unwrap();
         assert_eq!(
             (&*stored.data, &*stored.checksums),
             (&bytes[..], &Prefix::default().compute(&bytes)[..])
         );
         for (block, offset, length) in [
             (chain.write.block, 0, 2560),
-            (chain.write.block, u64::MAX, u32::MAX),
+            (chain.write.block, u64::MAX - 511, u64::MAX),
             (BlockId(99), 0, 512),
         ] {
             assert!(matches!(
-                node.read(to, block, chain.write.stamp, offset, length).await,
+                node.read(
+                    to,
+                    None,
+                    block,
+                    chain.write.stamp,
+                    offset..offset.saturating_add(length)
+                )
+                .await,
                 Err(CallError::Service(_))
             ));
         }
@@ -158,7 +169,7 @@ async fn once_a_chain_has_a_new_stamp_an_old_writers_calls_change_nothing() {
                 node.open_write(OpenWrite {
                     kind,
                     chain: old.write.chain[place..].into(),
-                    ..old.write
+                    ..old.write.clone()
                 })
                 .await
                 .is_err()
@@ -170,7 +181,7 @@ async fn once_a_chain_has_a_new_stamp_an_old_writers_calls_change_nothing() {
     for (place, node) in new.nodes.iter().enumerate() {
         assert_eq!(
             *node
-                .read(new.to(place), new.write.block, new.write.stamp, 0, 1024)
+                .read(new.to(place), None, new.write.block, new.write.stamp, 0..1024)
                 .await
                 .unwrap()
                 .data,
@@ -192,11 +203,11 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
         Addressee { datanode: DatanodeId(Uuid::max()), ..chain.to(0) },
     ] {
         for outcome in [
-            node.read(to, id, stamp, 0, 512).await.map(drop),
-            node.digest(to, Block { stamp, ..later }).await.map(drop),
-            node.examine(to, id, stamp).await.map(drop),
-            node.suspect(to, id, stamp).await,
-            node.sync_replica(to, id, stamp).await,
+            node.read(to, None, id, stamp, 0..512).await.map(drop),
+            node.digest(to, None, Block { stamp, ..later }).await.map(drop),
+            node.examine(to, None, id, stamp).await.map(drop),
+            node.suspect(to, None, id, stamp).await,
+            node.sync_replica(to, None, id, stamp).await,
             node.abort_write(to, id, stamp).await,
             node.stop_write(to, id, later.stamp).await.map(drop),
             node.finish_replica(to, later, stamp, position).await,
@@ -205,8 +216,11 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
         }
         let other =
             DatanodeAddress { cluster: to.cluster, id: to.datanode, address: String::new() };
-        let open =
-            OpenWrite { block: BlockId(id.0 + 1), chain: vec![other.clone()], ..chain.write };
+        let open = OpenWrite {
+            block: BlockId(id.0 + 1),
+            chain: vec![other.clone()],
+            ..chain.write.clone()
+        };
         for outcome in [
             node.open_write(open).await.map(drop),
             node.write_packet(to, chain.packet(512, &[2; 512], true)).await,
@@ -216,7 +230,7 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
         }
     }
     chain.send(chain.packet(512, &[1; 512], true)).await.unwrap();
-    assert_eq!(*node.read(chain.to(0), id, stamp, 0, 1024).await.unwrap().data, [1; 1024]);
+    assert_eq!(*node.read(chain.to(0), None, id, stamp, 0..1024).await.unwrap().data, [1; 1024]);
 }
 
 const ROOM_FOR_ONE_WRITE: &str =

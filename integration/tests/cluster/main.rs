@@ -1,6 +1,7 @@
 //! Clusters of real processes on this host, over TCP.
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
+mod access;
 mod chain;
 mod commands;
 mod copies;

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use verbline_integration::{Cluster, Host, assert_mentions, until_equal};
-use verbline_protocol::{FileStatus, FsPath, FsResult, Page};
+use verbline_protocol::{Claim, FileStatus, FsPath, FsResult, Page};
 
 /// Starts a script in which `dfs` is the shell.
 pub fn with_dfs(cluster: &Cluster, script: &str) -> String {
@@ -295,19 +295,19 @@ async fn a_url_reaches_another_cluster() {
 /// As much of a namenode as `-get` needs to be told of an entry.
 #[verbline_rpc::service(name = "namenode")]
 trait Lister {
-    async fn status(&self, user: String, path: FsPath) -> FsResult<FileStatus>;
-    async fn list(&self, user: String, path: FsPath, after: String) -> FsResult<Page<FileStatus>>;
+    async fn status(&self, claim: Claim, path: FsPath) -> FsResult<FileStatus>;
+    async fn list(&self, claim: Claim, path: FsPath, after: String) -> FsResult<Page<FileStatus>>;
 }
 
 /// Gives one directory's description for everything, under a name of its own choice.
 struct Misnamer(FileStatus);
 
 impl Lister for Misnamer {
-    async fn status(&self, _: String, _: FsPath) -> FsResult<FileStatus> {
+    async fn status(&self, _: Claim, _: FsPath) -> FsResult<FileStatus> {
         Ok(self.0.clone())
     }
 
-    async fn list(&self, _: String, path: FsPath, _: String) -> FsResult<Page<FileStatus>> {
+    async fn list(&self, _: Claim, path: FsPath, _: String) -> FsResult<Page<FileStatus>> {
         Ok(Page {
             items: Vec::from_iter((path.as_str() == "/d").then(|| self.0.clone())),
             has_more: false,
@@ -323,7 +323,7 @@ async fn no_name_from_a_server_leads_get_out_of_its_target() {
     let namenode =
         cluster.config().endpoint().unwrap().connect_lazy(cluster.namenode.address().await);
     let directory = ListerClient::new(namenode)
-        .status("alice".into(), FsPath::new("/").unwrap())
+        .status(Claim { user: "alice".into(), relayed: None }, FsPath::new("/").unwrap())
         .await
         .unwrap();
     for name in ["../../escaped", "..", &format!("{}/escaped", host.home.display()), "a/b"] {

@@ -134,10 +134,10 @@ async fn a_cluster_of_version_1_opens_whole_and_takes_changes() {
 #[tokio::test]
 async fn a_newer_format_is_refused_with_both_numbers_and_nothing_is_touched() {
     const LISTING: &str = "find name data0 -printf '%p %T@\\n' -type f -exec cksum {} ';' | sort";
-    for (file, commands) in [
-        ("name/*image*", &["namenode", "namenode -format -force"][..]),
-        ("name/*journal*", &["namenode"]),
-        ("data0/verbline-identity", &["datanode"]),
+    for (file, known, commands) in [
+        ("name/*image*", "only up to 2", &["namenode", "namenode -format -force"][..]),
+        ("name/*journal*", "only up to 2", &["namenode"]),
+        ("data0/verbline-identity", "only up to 1", &["datanode"]),
     ] {
         let host = unpacked(PLAIN).await;
         let path = host.home.join(host.run(format!("ls {file} | tail -1")).await.trim());
@@ -155,7 +155,7 @@ async fn a_newer_format_is_refused_with_both_numbers_and_nothing_is_touched() {
                 host.address
             );
             let error = host.refused(format!("verbline {OPTIONS} {settings} {command}")).await;
-            assert_mentions(error, &[path.to_str().unwrap(), "format version 200", "only up to 1"]);
+            assert_mentions(error, &[path.to_str().unwrap(), "format version 200", known]);
             assert_eq!(host.run(LISTING).await, before);
         }
     }

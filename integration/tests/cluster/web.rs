@@ -251,7 +251,7 @@ async fn under_a_secret_only_a_token_gives_access_and_it_stays_out_of_the_logs()
 async fn the_manuals_recipe_and_a_bearer_token_work_across_the_redirect() {
     let site = Site::start(1, "").await;
     let manual = include_str!("../../../docs/web.md");
-    let recipe = manual.split("```").nth(1).unwrap().strip_prefix("sh").unwrap();
+    let recipe = manual.split("```").find_map(|part| part.strip_prefix("sh")).unwrap();
     let recipe = recipe.replace("localhost:9870", &site.address);
     let spy = r#"curl() { echo "$*" >>arguments; command curl -sS --noproxy '*' "$@"; }"#;
     let host = site.cluster.host();

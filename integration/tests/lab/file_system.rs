@@ -102,6 +102,28 @@ lab_tests!(
         assert!(tally.flushes > 0 && tally.reads > 0 && tally.failed_writes < tally.creates);
     }
 
+    async fn a_user_with_only_a_token_puts_and_gets_a_file_over_rdma(lab: Lab) {
+        let options = "-D ipc.transport=rdma -D dfs.heartbeat.interval=1s -D dfs.replication=2";
+        let cluster = Cluster::start(&lab.guests[0], &lab.guests[1..], options).await;
+        let verbline = cluster.verbline();
+        let guest = &lab.guests[0];
+        let token = guest.run(format!("{verbline} dfs -chown bob /; {verbline} token bob")).await;
+        let bob = format!("HOME=$HOME/bob HADOOP_TOKEN={} {verbline}", token.trim());
+        guest.run(format!("head -c 3M bin/verbline >file; {bob} dfs -put file /")).await;
+        guest.run(format!("{bob} dfs -get /file back; cmp file back")).await;
+        let client = cluster.client().await;
+        assert_eq!(client.status("/file").await.unwrap().owner, "bob");
+        let bulk_bytes = async || {
+            let datanodes = client.cluster_report().await.unwrap().datanodes;
+            let received = datanodes.iter().map(|node| node.traffic.bulk_bytes_received).sum();
+            let sent = datanodes.iter().map(|node| node.traffic.bulk_bytes_sent).sum();
+            [received, sent]
+        };
+        until_equal(bulk_bytes, [6_u64 << 20; 2]).await;
+        guest.run(format!("{verbline} dfsadmin -revokeUser bob")).await;
+        assert_mentions(guest.refused(format!("{bob} dfs -cat /file")).await, &["been revoked"]);
+    }
+
     async fn a_repair_copy_crosses_on_the_bulk_path(lab: Lab) {
         let cluster = Cluster::start(
             &lab.guests[0],

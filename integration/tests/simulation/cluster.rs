@@ -64,7 +64,8 @@ async fn run_datanode(mut config: Config, surroundings: Surroundings) -> Exit {
     config.set("dfs.datanode.address", format!("{}:9866", surroundings.ip));
     let endpoint = surroundings.endpoint(config.endpoint_builder().unwrap());
     let disk = &surroundings.disk;
-    let starting = Datanode::start_on(disk, &config, &endpoint, endpoint.server(), None);
+    let starting =
+        Datanode::start_on(disk, &config, &endpoint, endpoint.server(), Default::default());
     let mut datanode = starting.await.map_err(failure)?;
     let cause = datanode.failed().await;
     datanode.shutdown().await;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use rustc_hash::FxHashSet;
 use verbline_protocol::{
     BlockId, ClusterId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
-    RunId, Stamp, Usage,
+    RunId, Stamp, Usage, WebAddresses,
 };
 use verbline_rpc::{ConnectionInfo, Transport};
 
@@ -41,7 +41,7 @@ impl Contact {
 
 pub(super) struct Datanode {
     pub address: DatanodeAddress,
-    http_address: Option<String>,
+    web: WebAddresses<String>,
     pub host: String,
     host_name: String,
     pub token: u64,
@@ -52,6 +52,8 @@ pub(super) struct Datanode {
     pub is_stopping: bool,
     pub contact: Contact,
     pub usage: Usage,
+    /// The version of the revocations that it has said it follows.
+    pub revocations: u64,
     pub blocks: FxHashSet<BlockId>,
     /// Until the full report ends: blocks from an earlier registration that it has not mentioned.
     pub unconfirmed: Option<FxHashSet<BlockId>>,
@@ -83,10 +85,11 @@ impl Datanode {
         introduction: &Introduction,
         contact: Contact,
     ) -> FsResult<Self> {
-        let Introduction { id, address, http_address, host_name, usage, .. } = introduction;
+        let Introduction { id, address, web, host_name, usage, .. } = introduction;
         if [address, host_name]
             .into_iter()
-            .chain(http_address)
+            .chain(&web.http)
+            .chain(&web.https)
             .any(|name| name.len() > MAX_HOST || name.contains(char::is_control))
         {
             return Err(ErrorKind::InvalidArgument
@@ -101,7 +104,8 @@ impl Datanode {
         })?;
         Ok(Self {
             address: DatanodeAddress { cluster, id: *id, address: address.clone() },
-            http_address: http_address.clone(),
+            web: web.clone(),
+            revocations: 0,
             host: host.to_owned(),
             host_name: host_name.clone(),
             token: fastrand::u64(..),
@@ -144,7 +148,8 @@ impl Datanode {
         let silence = now.saturating_duration_since(self.contact.time);
         let mut report =
             DatanodeReport::new(&self.address, self.health(settings, now), &self.usage);
-        report.http_address = self.http_address.clone();
+        report.http_address = self.web.http.clone();
+        report.https_address = self.web.https.clone();
         report.host_name = self.host_name.clone();
         report.last_contact_ms = silence.as_millis() as u64;
         report.replicas = self.blocks.len() as u64;

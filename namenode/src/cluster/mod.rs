@@ -23,7 +23,7 @@ use std::time::Instant;
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
     Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
-    Health, LocatedBlock, Replica, ReplicaState, Stamp,
+    Health, LocatedBlock, Replica, ReplicaState, Revocations, Stamp,
 };
 
 use self::agenda::Owner;
@@ -43,6 +43,8 @@ pub(crate) struct Cluster {
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
     replicas: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
     pub safe_mode: SafeMode,
+    /// As the datanodes are to follow them.
+    pub revocations: Revocations,
     pub repairs: Repairs,
     census: Census,
     started: Instant,
@@ -67,6 +69,7 @@ impl Cluster {
             datanodes: BTreeMap::new(),
             replicas: FxHashMap::default(),
             safe_mode,
+            revocations: Revocations::default(),
             repairs,
             census: Census::default(),
             started,
@@ -216,7 +219,16 @@ impl Cluster {
             dead: addresses(dead),
             corrupt: addresses(corrupt),
             unregistered: 0,
+            token: None,
         }
+    }
+
+    /// The address of a datanode that is in touch, and does not follow this `version` of the
+    /// revocations yet.
+    pub fn unaware_of(&self, version: u64, now: Instant) -> Option<String> {
+        let mut behind = self.datanodes.values().filter(|datanode| datanode.revocations < version);
+        let in_touch = behind.find(|datanode| datanode.health(&self.settings, now) < Health::Stale);
+        in_touch.map(|datanode| datanode.address.address.clone())
     }
 
     pub fn describe(&self, now: Instant) -> Vec<DatanodeReport> {

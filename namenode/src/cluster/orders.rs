@@ -48,14 +48,18 @@ impl Cluster {
         }
         datanode.usage = heartbeat.usage;
         datanode.contact = contact;
+        datanode.revocations = heartbeat.revocations;
         let sent = std::mem::take(&mut datanode.sent);
-        let orders = if sent.heartbeat == heartbeat.last_answered {
+        let mut orders = if sent.heartbeat == heartbeat.last_answered {
             self.new_orders(id, heartbeat.copy_room, namespace)
         } else {
             // Nothing new, so that what is lost cannot grow.
             sent.copies.into_iter().for_each(|block| self.repairs.cancel_copy(block, id));
             Orders { report: sent.others, ..Orders::default() }
         };
+        if heartbeat.revocations != self.revocations.version {
+            orders.revocations = Some(self.revocations.clone());
+        }
         self.registered(registration)?.sent = SentOrders::of(heartbeat.sequence, &orders);
         Ok(orders)
     }

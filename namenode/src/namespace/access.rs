@@ -9,9 +9,9 @@ use super::{Namespace, ROOT, not_found};
 
 const STICKY: u16 = 0o1000;
 
-/// The user who makes a call.
+/// The user who makes a call, as permissions see them.
 #[derive(Debug, Clone)]
-pub(crate) struct Caller {
+pub(crate) struct Subject {
     pub name: String,
     pub groups: Arc<[String]>,
     /// Passes every check.
@@ -52,7 +52,7 @@ impl Display for Rights {
     }
 }
 
-impl Caller {
+impl Subject {
     pub fn is_in(&self, group: &str) -> bool {
         self.groups.iter().any(|own| own == group)
     }
@@ -90,7 +90,7 @@ pub(super) struct Walk<'path> {
 impl Namespace {
     pub(super) fn walk<'path>(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         path: &'path FsPath,
     ) -> FsResult<Walk<'path>> {
         let (mut reached, mut entry) = (ROOT, None);
@@ -108,7 +108,7 @@ impl Namespace {
 
     pub(super) fn find<'path>(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         path: &'path FsPath,
     ) -> FsResult<Walk<'path>> {
         Some(self.walk(caller, path)?)
@@ -124,19 +124,19 @@ impl Namespace {
     }
 
     /// The inode at `path`, if the caller has `rights` to it.
-    pub fn reach(&self, caller: &Caller, path: &FsPath, rights: Rights) -> FsResult<InodeId> {
+    pub fn reach(&self, caller: &Subject, path: &FsPath, rights: Rights) -> FsResult<InodeId> {
         let id = self.find(caller, path)?.reached;
         self.check(caller, id, rights, path).map(|()| id)
     }
 
     /// Checks what opening the file by its present path would.
-    pub fn check_readable(&self, caller: &Caller, file: InodeId) -> FsResult<()> {
+    pub fn check_readable(&self, caller: &Subject, file: InodeId) -> FsResult<()> {
         self.check_reachable(caller, file)?;
         self.check(caller, file, Rights::READ, self.shown(file))
     }
 
     /// Checks what following an inode's present path would. A refusal does not give that path away.
-    pub(super) fn check_reachable(&self, caller: &Caller, id: InodeId) -> FsResult<()> {
+    pub fn check_reachable(&self, caller: &Subject, id: InodeId) -> FsResult<()> {
         self.check_exists(id)?;
         if caller.is_superuser || id == ROOT {
             return Ok(());
@@ -165,7 +165,7 @@ impl Namespace {
     /// `asked` is the path of the call, which a refusal names.
     pub(super) fn check(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         id: InodeId,
         rights: Rights,
         asked: impl Display,
@@ -191,7 +191,7 @@ impl Namespace {
         )))
     }
 
-    pub(super) fn owns(&self, caller: &Caller, id: InodeId) -> bool {
+    pub(super) fn owns(&self, caller: &Subject, id: InodeId) -> bool {
         caller.is_superuser
             || self.inode(id).is_ok_and(|inode| self.name_of(inode.owner) == caller.name)
     }
@@ -199,7 +199,7 @@ impl Namespace {
     /// Checks that the caller may take an inode out of its directory.
     pub(super) fn check_removable(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         id: InodeId,
         asked: impl Display,
     ) -> FsResult<()> {

@@ -47,6 +47,10 @@ impl Applying<'_> {
         match action {
             Action::MakeRoot(root) => self.make_root(root),
             Action::BeginTerm(_) | Action::PassTime(_) => Ok(ROOT),
+            Action::Revoke(tokens) => {
+                self.namespace.revoke(tokens.clone().into(), self.time_ms);
+                Ok(ROOT)
+            }
             Action::Create(create) => self.create(create),
             Action::Rename(rename) => {
                 let id = self.unlink(InodeId(rename.from_parent), &rename.from_name)?;

@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, VecDeque};
 use verbline_protocol::{ErrorKind, FsPath, FsResult, InodeId};
 
 use super::tree_walk::{Budget, TreeWalk};
-use super::{Caller, Namespace, Rights, SLICE};
+use super::{Namespace, Rights, SLICE, Subject};
 use crate::edit::{Action, Edit};
 
 /// A check that falls further behind than this starts again.
@@ -60,7 +60,7 @@ impl DeleteCheck {
         &mut self,
         namespace: &Namespace,
         recent: &RecentChanges,
-        caller: &Caller,
+        caller: &Subject,
         path: &FsPath,
     ) -> FsResult<bool> {
         if caller.is_superuser {
@@ -105,7 +105,7 @@ impl DeleteCheck {
 }
 
 impl Namespace {
-    fn check_deletable(&self, caller: &Caller, id: InodeId, path: &FsPath) -> FsResult<()> {
+    fn check_deletable(&self, caller: &Subject, id: InodeId, path: &FsPath) -> FsResult<()> {
         self.check_removable(caller, id, path)?;
         if self.has_entries(id) {
             self.check(caller, id, Rights::ALL, path)?;

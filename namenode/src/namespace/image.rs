@@ -69,6 +69,7 @@ impl Snapshot {
             .chain(self.inodes.iter().flat_map(inode_items))
             .chain(self.writers.iter().map(writer_item))
             .chain(replies)
+            .chain(self.revocations.iter().map(|tokens| Kind::Revocation(tokens.clone().into())))
             .chain([Kind::End(end)])
             .map(|kind| Item { kind: Some(kind) })
     }
@@ -133,6 +134,7 @@ impl Restorer {
                     );
                 }
             }
+            Kind::Revocation(tokens) => stored.revocations.push(tokens.into()),
             Kind::End(end) => {
                 (stored.last_inode, stored.last_block, stored.last_stamp) =
                     (end.last_inode, end.last_block, end.last_stamp);

@@ -3,11 +3,11 @@
 use prost::{Message, Oneof};
 use verbline_protocol::{Block, BlockId, Position, Stamp};
 
-use crate::edit::StoredUuid;
+use crate::edit::{StoredRevocation, StoredUuid};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Item {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
     pub(super) kind: Option<Kind>,
 }
 
@@ -29,6 +29,8 @@ pub(super) enum Kind {
     Replies(StoredReplies),
     #[prost(message, tag = 7)]
     End(End),
+    #[prost(message, tag = 8)]
+    Revocation(StoredRevocation),
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

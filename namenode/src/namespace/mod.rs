@@ -13,6 +13,7 @@ mod items;
 mod plan;
 mod query;
 mod replies;
+mod revocations;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tree_walk;
@@ -23,10 +24,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
-    Block, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, InodeId, Stamp,
+    Block, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, InodeId, Revocation, Stamp,
 };
 
-pub(crate) use self::access::{Caller, Rights};
+pub(crate) use self::access::{Rights, Subject};
 use self::debris::Debris;
 pub(crate) use self::delete_check::{DeleteCheck, RecentChanges};
 use self::entries::Entries;
@@ -52,6 +53,7 @@ pub(crate) struct Snapshot {
     last_block: u64,
     last_stamp: u64,
     replies: Replies,
+    revocations: Vec<Revocation>,
     history: History,
 }
 

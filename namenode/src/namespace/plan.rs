@@ -6,7 +6,7 @@ use std::time::Duration;
 use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
 use super::access::Walk;
-use super::{Caller, Namespace, Rights, is_directory, not_found, public_name};
+use super::{Namespace, Rights, Subject, is_directory, not_found, public_name};
 use crate::edit::{self, Action};
 use crate::settings::Protection;
 
@@ -37,7 +37,7 @@ impl Namespace {
     /// Checks that the missing names of `path` can be made.
     fn check_room(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         path: &FsPath,
         walk: &Walk<'_>,
         parents: bool,
@@ -74,7 +74,7 @@ impl Namespace {
 
     fn creation(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         parent: InodeId,
         names: &[&str],
         mode: u16,
@@ -94,7 +94,13 @@ impl Namespace {
         })))
     }
 
-    pub fn plan_directory(&self, caller: &Caller, path: &FsPath, mode: u16, parents: bool) -> Plan {
+    pub fn plan_directory(
+        &self,
+        caller: &Subject,
+        path: &FsPath,
+        mode: u16,
+        parents: bool,
+    ) -> Plan {
         let walk = self.walk(caller, path)?;
         if walk.missing.is_empty() {
             return if parents && self.directories.contains_key(&walk.reached) {
@@ -107,7 +113,7 @@ impl Namespace {
         self.creation(caller, walk.reached, &walk.missing, mode, None)
     }
 
-    pub fn plan_file(&self, caller: &Caller, path: &FsPath, new: &NewFile) -> Plan {
+    pub fn plan_file(&self, caller: &Subject, path: &FsPath, new: &NewFile) -> Plan {
         let walk = self.walk(caller, path)?;
         let file = Some(edit::NewFile {
             replication: new.replication.into(),
@@ -132,7 +138,7 @@ impl Namespace {
         self.creation(caller, parent, &[name], new.mode, file)
     }
 
-    pub fn plan_append(&self, caller: &Caller, path: &FsPath, holder: &str) -> Plan {
+    pub fn plan_append(&self, caller: &Subject, path: &FsPath, holder: &str) -> Plan {
         let file = self.reach_file(caller, path, Rights::WRITE)?;
         self.check_not_being_written(file, path)?;
         Ok(Some(Action::Append(edit::Append { file: file.0, holder: holder.to_owned() })))
@@ -140,7 +146,7 @@ impl Namespace {
 
     pub fn plan_rename(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         from: &FsPath,
         to: &FsPath,
         overwrite: bool,
@@ -197,7 +203,7 @@ impl Namespace {
     }
 
     /// What is below `path` is left to a [`DeleteCheck`](super::DeleteCheck).
-    pub fn plan_delete(&self, caller: &Caller, path: &FsPath, recursive: bool) -> Plan {
+    pub fn plan_delete(&self, caller: &Subject, path: &FsPath, recursive: bool) -> Plan {
         let walk = self.find(caller, path)?;
         let (parent, name) = walk
             .entry
@@ -209,7 +215,7 @@ impl Namespace {
         Ok(Some(Action::Delete(edit::Delete { parent: parent.0, name: name.to_owned() })))
     }
 
-    pub fn plan_delete_inode(&self, caller: &Caller, file: InodeId) -> Plan {
+    pub fn plan_delete_inode(&self, caller: &Subject, file: InodeId) -> Plan {
         self.check_reachable(caller, file)?;
         self.file(file)?;
         self.check_removable(caller, file, self.shown(file))?;
@@ -251,7 +257,7 @@ impl Namespace {
         }
     }
 
-    pub fn plan_attributes(&self, caller: &Caller, path: &FsPath, new: &Attributes) -> Plan {
+    pub fn plan_attributes(&self, caller: &Subject, path: &FsPath, new: &Attributes) -> Plan {
         let id = self.find(caller, path)?.reached;
         if new.replication.is_some() {
             self.file(id).map_err(|_| is_directory(path))?;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use verbline_protocol::{ErrorKind, FileStatus, FsPath, FsResult, InodeId, Page, Summary};
 
 use super::tree_walk::{Budget, Total, TreeWalk};
-use super::{Caller, Entries, File, Namespace, Rights, is_directory, not_found};
+use super::{Entries, File, Namespace, Rights, Subject, is_directory, not_found};
 
 impl Namespace {
     fn length(&self, id: InodeId, file: &File) -> u64 {
@@ -38,12 +38,12 @@ impl Namespace {
         Ok(status)
     }
 
-    pub fn status(&self, caller: &Caller, path: &FsPath) -> FsResult<FileStatus> {
+    pub fn status(&self, caller: &Subject, path: &FsPath) -> FsResult<FileStatus> {
         self.describe(self.find(caller, path)?.reached)
     }
 
     /// As [`Self::reach`], for a path that must not be a directory.
-    pub fn reach_file(&self, caller: &Caller, path: &FsPath, rights: Rights) -> FsResult<InodeId> {
+    pub fn reach_file(&self, caller: &Subject, path: &FsPath, rights: Rights) -> FsResult<InodeId> {
         let id = self.find(caller, path)?.reached;
         self.file(id).map_err(|_| is_directory(path))?;
         self.check(caller, id, rights, path).map(|()| id)
@@ -51,7 +51,7 @@ impl Namespace {
 
     pub fn list(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         path: &FsPath,
         after: &str,
         page: usize,
@@ -62,7 +62,7 @@ impl Namespace {
 
     pub fn list_inode(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         id: InodeId,
         after: &str,
         page: usize,
@@ -73,7 +73,7 @@ impl Namespace {
 
     fn page_of_entries(
         &self,
-        caller: &Caller,
+        caller: &Subject,
         id: InodeId,
         path: impl Display,
         after: &str,
@@ -89,7 +89,7 @@ impl Namespace {
         Ok(Page { items, has_more: rest.next().is_some() })
     }
 
-    pub fn begin_summary(&self, caller: &Caller, path: &FsPath) -> FsResult<TreeWalk<Summary>> {
+    pub fn begin_summary(&self, caller: &Subject, path: &FsPath) -> FsResult<TreeWalk<Summary>> {
         Ok(TreeWalk::new(self.find(caller, path)?.reached))
     }
 
@@ -97,7 +97,7 @@ impl Namespace {
     pub fn summarize(
         &self,
         walk: &mut TreeWalk<Summary>,
-        caller: &Caller,
+        caller: &Subject,
         path: &FsPath,
     ) -> FsResult<Option<Summary>> {
         self.check_exists(walk.top()).map_err(|_| not_found(path))?;

@@ -7,7 +7,7 @@ use verbline_protocol::ClusterId;
 use super::batch::{self, BatchReader};
 use crate::namespace::{Namespace, Restorer, Snapshot};
 
-pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLIMAG", version: 1 };
+pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLIMAG", version: 2 };
 const BATCH_SIZE: usize = if cfg!(test) { 256 } else { 256 << 10 };
 /// Syncing as it goes keeps the disk's queue short for the journal's syncs.
 const BATCHES_PER_SYNC: usize = 32;

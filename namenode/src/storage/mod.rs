@@ -13,7 +13,7 @@ mod writer;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use tokio::sync::Mutex;
 use uuid::Uuid;
@@ -61,6 +61,7 @@ pub(crate) struct Storage {
     /// Locked by the checkpoint that is running, and gone once this is closed.
     folder: Arc<Mutex<Option<Arc<NameFolder>>>>,
     image: AtomicU64,
+    has_own_journal_file: AtomicBool,
     /// For all but the journal's own writes, which an image must not hold up.
     queue: Queue,
     host: Host,
@@ -101,6 +102,7 @@ impl Storage {
             path: folder.files.path().to_owned(),
             folder: Arc::new(Mutex::new(Some(folder))),
             image: image.into(),
+            has_own_journal_file: false.into(),
             queue,
             host: host.clone(),
         };
@@ -110,6 +112,11 @@ impl Storage {
     /// The index of the newest image, or 0.
     pub fn image(&self) -> u64 {
         self.image.load(Ordering::Relaxed)
+    }
+
+    /// Whether this process has begun the file that takes the next edits.
+    pub fn has_own_journal_file(&self) -> bool {
+        self.has_own_journal_file.load(Ordering::Relaxed)
     }
 
     /// Starts a new file of the journal, stores what `snapshot` then gives, and deletes what is no
@@ -127,6 +134,7 @@ impl Storage {
         let rolled = self.journal.roll(staged);
         let rolling = tokio::spawn(async move { rolled.await.map(|()| turn) });
         let turn = rolling.await.map_err(|_| journal::stopped())??;
+        self.has_own_journal_file.store(true, Ordering::Relaxed);
         let snapshot = snapshot.await;
         let index = snapshot.history().last().index;
         self.journal.wait_for(index).await?;

@@ -7,7 +7,7 @@ use super::folder::{Kind, NameFolder};
 use super::{batch, journal};
 use crate::edit::Edit;
 
-pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLJRNL", version: 1 };
+pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLJRNL", version: 2 };
 /// Disk space is reserved up to a multiple of this, so that a restart asks for none that is new.
 pub(super) const GROWTH: u64 = if cfg!(test) { 1400 } else { 1 << 20 };
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
-use futures_util::{TryFutureExt, TryStreamExt};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
 use verbline_client::ErrorKind;
@@ -34,6 +34,7 @@ pub(super) async fn open(site: &Arc<Site>, request: &Request) -> Outcome {
     let offset = offset_within(request, reader.status().length)?;
     let length =
         (reader.status().length - offset).min(request.number("length")?.unwrap_or(u64::MAX));
+    let revoked = request.revoked(site);
     let site = Arc::clone(site);
     let start = async move {
         let slot = site.transfer_slot().await?;
@@ -46,6 +47,7 @@ pub(super) async fn open(site: &Arc<Site>, request: &Request) -> Outcome {
     };
     let pieces = start
         .try_flatten_stream()
+        .take_until(revoked)
         .inspect_err(|error| tracing::warn!("a download has broken off: {error}"));
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".into()),

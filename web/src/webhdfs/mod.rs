@@ -1,6 +1,7 @@
 //! WebHDFS: Hadoop's REST interface, with its JSON, status codes and redirects.
 
 mod announced;
+mod authentication;
 mod changes;
 mod create;
 mod download;
@@ -14,6 +15,7 @@ mod upload;
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderValue, header};
@@ -24,6 +26,7 @@ use self::error::{Outcome, RemoteException};
 pub(crate) use self::origin::OwnSite;
 use self::redirect::redirect;
 use self::request::Request;
+use crate::listener::Peer;
 use crate::{Daemon, Site};
 
 /// Hadoop's operations that there is no feature for.
@@ -73,12 +76,14 @@ const UNSUPPORTED: &[&str] = &[
 
 pub(crate) async fn handle(
     State(site): State<Arc<Site>>,
+    Extension(peer): Extension<Peer>,
     http: axum::extract::Request,
 ) -> Response {
     let (head, body) = http.into_parts();
-    let mut response = async { dispatch(&site, Request::admit(&site, head).await?, body).await }
-        .await
-        .into_response();
+    let mut response =
+        async { dispatch(&site, Request::admit(&site, peer, head).await?, body).await }
+            .await
+            .into_response();
     // Whatever a file holds, no browser takes it for a page.
     for (name, value) in [
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

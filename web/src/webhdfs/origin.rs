@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use axum::http::HeaderMap;
 use verbline_conf::{Config, host_name, keys};
 
+use crate::{Daemon, Scheme};
+
 pub(crate) struct OwnSite {
     /// Names for this daemon that no stranger's DNS controls.
     names: Vec<String>,
@@ -13,17 +15,19 @@ pub(crate) struct OwnSite {
 }
 
 impl OwnSite {
-    pub fn new(config: &Config, listening: IpAddr) -> Result<Self, verbline_conf::Error> {
+    pub fn new(config: &Config, is_on_loopback: bool) -> Result<Self, verbline_conf::Error> {
         let own = host_name();
         let mut names =
             vec!["localhost".into(), own.split('.').next().unwrap_or_default().into(), own];
         names.extend([config.file_system_address()?.host, config.namenode_address()?.host]);
         names.extend(config.get(&keys::DATANODE_HOST)?);
-        names.extend(config.get(&keys::NAMENODE_HTTP_BIND_HOST)?);
-        for key in [&keys::NAMENODE_HTTP_ADDRESS, &keys::DATANODE_HTTP_ADDRESS] {
-            names.extend(config.get(key)?.map(|address| address.host));
+        for daemon in [Daemon::Namenode, Daemon::Datanode] {
+            for keys in [Scheme::Http, Scheme::Https].map(|scheme| scheme.keys(daemon)) {
+                names.extend(config.get(keys.address)?.map(|address| address.host));
+                names.extend(keys.bind_host.map(|key| config.get(key)).transpose()?.flatten());
+            }
         }
-        Ok(Self { names, is_on_loopback: listening.is_loopback() })
+        Ok(Self { names, is_on_loopback })
     }
 
     pub fn is_foreign(&self, headers: &HeaderMap) -> bool {
@@ -48,7 +52,7 @@ impl OwnSite {
 
 #[test]
 fn only_a_browser_needs_a_known_name_for_a_host_that_others_can_reach() {
-    let site = OwnSite::new(Config::new().set("fs.defaultFS", "node1"), [0; 4].into()).unwrap();
+    let site = OwnSite::new(Config::new().set("fs.defaultFS", "node1"), false).unwrap();
     let is_foreign = |agent: &str, host: &str| {
         let headers = [("user-agent", agent), ("host", host)]
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));

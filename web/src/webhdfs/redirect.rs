@@ -9,7 +9,14 @@ use verbline_client::{DatanodeReport, ErrorKind, Health};
 use super::error::Outcome;
 use super::request::Request;
 use super::{create, download, upload};
-use crate::Site;
+use crate::{Scheme, Site};
+
+fn web_address(node: &DatanodeReport, scheme: Scheme) -> Option<&str> {
+    match scheme {
+        Scheme::Http => node.http_address.as_deref(),
+        Scheme::Https => node.https_address.as_deref(),
+    }
+}
 
 /// The datanodes that have the first byte of a read.
 async fn first_holders(request: &Request) -> Outcome<Vec<String>> {
@@ -39,19 +46,23 @@ pub(super) async fn redirect(site: &Site, request: &Request, operation: &str) ->
     }
     let mut datanodes = request.client.cluster_report().await?.datanodes;
     fastrand::shuffle(&mut datanodes);
-    let is_excluded = |node: &DatanodeReport| {
-        request.text("excludedatanodes").is_some_and(|list| {
-            list.split(',').any(|address| node.http_address.as_deref() == Some(address))
-        })
+    let is_excluded = |address: &str| {
+        request
+            .text("excludedatanodes")
+            .is_some_and(|list| list.split(',').any(|other| other == address))
     };
-    let usable =
-        datanodes.iter().filter(|node| node.health != Health::Dead && node.http_address.is_some());
-    let best = usable
-        .min_by_key(|node| (is_excluded(node), node.health, !holders.contains(&node.address)))
-        .and_then(|node| node.http_address.as_ref());
-    let address =
-        best.ok_or_else(|| ErrorKind::Unavailable.because("no live datanode serves HTTP"))?;
-    let location = format!("http://{address}{}", request.forwarded());
+    // Never by another scheme, or a token that came over TLS would go on in the clear.
+    let usable = datanodes.iter().filter(|node| node.health != Health::Dead);
+    let usable = usable.filter_map(|node| Some((node, web_address(node, request.scheme)?)));
+    let best = usable.min_by_key(|(node, address)| {
+        (is_excluded(address), node.health, !holders.contains(&node.address))
+    });
+    let scheme = request.scheme.name();
+    let (_, address) = best.ok_or_else(|| {
+        ErrorKind::Unavailable
+            .because(format_args!("no live datanode serves {}", scheme.to_uppercase()))
+    })?;
+    let location = format!("{scheme}://{address}{}", request.forwarded());
     if request.switch("noredirect", false)? {
         return Ok(Json(serde_json::json!({ "Location": location })).into_response());
     }

@@ -2,39 +2,30 @@
 
 use std::collections::HashMap;
 use std::str::FromStr;
-use std::time::SystemTime;
 
-use axum::http::header;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
+use verbline_access::{Identifier, Refusal};
 use verbline_client::{Client, ErrorKind};
 
+use super::authentication::{TOKEN_HEADER, authenticate, bearer_token};
 use super::error::{Outcome, RemoteException};
-use crate::Site;
-
-/// As in Hadoop.
-const ANONYMOUS: &str = "dr.who";
-/// Hadoop's own header for a token. Unlike `Authorization`, clients keep it across a redirect.
-const TOKEN_HEADER: &str = "x-hadoop-delegation-token";
+use crate::listener::Peer;
+use crate::{Scheme, Site};
 
 pub(super) struct Request {
     pub head: Parts,
     /// Acts as the request's user.
     pub client: Client,
     pub path: String,
+    pub scheme: Scheme,
+    token: Option<Identifier>,
     /// By their names in lower case.
     parameters: HashMap<String, String>,
 }
 
 fn encoded_path(head: &Parts) -> &str {
     head.uri.path().strip_prefix("/webhdfs/v1").unwrap_or_default()
-}
-
-/// The token in `Authorization: Bearer TOKEN`.
-fn bearer_token(head: &Parts) -> Option<&str> {
-    let (scheme, token) =
-        head.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
 /// As in HDFS. A name that a script has pasted into a URL must not lead to another directory.
@@ -48,7 +39,7 @@ fn check_no_dots(path: &str) -> Outcome<()> {
 }
 
 impl Request {
-    pub async fn admit(site: &Site, head: Parts) -> Outcome<Self> {
+    pub async fn admit(site: &Site, peer: Peer, head: Parts) -> Outcome<Self> {
         if !site.serves_webhdfs {
             let refusal = "WebHDFS is turned off (dfs.webhdfs.enabled)";
             return Err(ErrorKind::PermissionDenied.because(refusal).into());
@@ -60,33 +51,27 @@ impl Request {
             // As in Hadoop, the first of two counts.
             parameters.entry(name.to_ascii_lowercase()).or_insert(value.into_owned());
         }
-        let token = (parameters.get("delegation").map(String::as_str))
-            .or_else(|| head.headers.get(TOKEN_HEADER)?.to_str().ok())
-            .or_else(|| bearer_token(&head));
-        let user = match (&site.tokens, token) {
-            (Some(tokens), Some(token)) => {
-                tokens.check(token, SystemTime::now()).map_err(RemoteException::unauthenticated)?
-            }
-            (Some(_), None) => {
-                return Err(RemoteException::unauthenticated("this cluster needs a token"));
-            }
-            (None, _) if site.own.is_foreign(&head.headers) => {
-                return Err(ErrorKind::PermissionDenied
-                    .because("requests from web pages, or under an unknown host name, are refused")
-                    .into());
-            }
-            (None, _) => parameters
-                .get("doas")
-                .or(parameters.get("user.name"))
-                .map_or(ANONYMOUS, String::as_str)
-                .to_owned(),
-        };
-        let path = percent_decode_str(encoded_path(&head))
-            .decode_utf8()
-            .map_err(|_| ErrorKind::BadName.because("the path is not UTF-8"))?;
+        let path = percent_decode_str(encoded_path(&head));
+        let shown = path.clone().decode_utf8_lossy();
+        let user = authenticate(site, peer, &head, &parameters, &shown).await?;
+        let path =
+            path.decode_utf8().map_err(|_| ErrorKind::BadName.because("the path is not UTF-8"))?;
         let path = format!("/{}", path.trim_matches('/'));
         check_no_dots(&path)?;
-        Ok(Self { client: site.client.as_user(&user), head, path, parameters })
+        let client = site.client.relaying(&user.name, user.origin);
+        Ok(Self { head, client, path, scheme: peer.scheme, token: user.token, parameters })
+    }
+
+    /// Completes once its token is revoked, which must end a transfer.
+    pub fn revoked(&self, site: &Site) -> impl Future<Output = Refusal> + use<> {
+        let both = site.authority.as_ref().zip(self.token.clone());
+        let revoked = both.map(|(authority, token)| authority.revoked(token));
+        async {
+            match revoked {
+                Some(revoked) => revoked.await,
+                None => std::future::pending().await,
+            }
+        }
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

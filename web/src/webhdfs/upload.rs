@@ -72,6 +72,8 @@ pub(super) async fn receive(
         sleep(DRAIN_TIME).await;
     };
     tokio::select! {
+        biased;
+        refusal = request.revoked(site) => Err(ErrorKind::PermissionDenied.because(refusal).into()),
         copied = copy => copied,
         () = stopped => Err(broken(&"the datanode is stopping").into()),
     }

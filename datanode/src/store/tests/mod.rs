@@ -70,6 +70,7 @@ fn prefix(length: usize) -> Prefix {
 
 fn begin(store: &Arc<Store>, stamp: u64, kind: WriteKind, block_size: usize) -> FsResult<Writer> {
     wait(store.open_for_writing(&OpenWrite {
+        token: None,
         block: ID,
         stamp: Stamp(stamp),
         block_size: block_size as u64,

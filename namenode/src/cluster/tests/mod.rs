@@ -51,7 +51,7 @@ fn introduction(number: u8, port: u16) -> Introduction {
         position: Position::default(),
         host_name: String::new(),
         address: format!("{}:{port}", host(number)),
-        http_address: None,
+        web: Default::default(),
         usage: USAGE,
     }
 }
@@ -161,6 +161,7 @@ impl Started {
             sequence: self.heartbeats,
             last_answered: self.answered.get(&registration.token).copied().unwrap_or(0),
             copy_room: 16,
+            revocations: 0,
             usage: USAGE,
         };
         self.cluster.heartbeat(registration, heartbeat, self.contact(1), &self.namespace).unwrap()

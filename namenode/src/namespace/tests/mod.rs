@@ -14,8 +14,8 @@ use crate::edit::{self, Action, Edit};
 const BLOCK_SIZE: u64 = 1024;
 const CHAIN: [DatanodeId; 2] = [DatanodeId(Uuid::from_u128(1)), DatanodeId(Uuid::from_u128(2))];
 
-pub(crate) fn superuser() -> Caller {
-    Caller { name: "alice".into(), groups: Arc::default(), is_superuser: true, heeds_modes: true }
+pub(crate) fn superuser() -> Subject {
+    Subject { name: "alice".into(), groups: Arc::default(), is_superuser: true, heeds_modes: true }
 }
 
 fn new_file(overwrite: bool) -> NewFile {
@@ -37,7 +37,7 @@ fn restored(snapshot: &Snapshot) -> Namespace {
     restorer.finish().unwrap()
 }
 
-fn summarize(namespace: &Namespace, caller: &Caller, path: &FsPath) -> FsResult<Summary> {
+fn summarize(namespace: &Namespace, caller: &Subject, path: &FsPath) -> FsResult<Summary> {
     let mut walk = namespace.begin_summary(caller, path)?;
     loop {
         if let Some(summary) = namespace.summarize(&mut walk, caller, path)? {
@@ -46,7 +46,7 @@ fn summarize(namespace: &Namespace, caller: &Caller, path: &FsPath) -> FsResult<
     }
 }
 
-fn check_delete(namespace: &Namespace, caller: &Caller, path: &FsPath) -> FsResult<()> {
+fn check_delete(namespace: &Namespace, caller: &Subject, path: &FsPath) -> FsResult<()> {
     namespace.plan_delete(caller, path, true)?;
     let mut check = DeleteCheck::default();
     while !check.advance(namespace, &RecentChanges::default(), caller, path)? {}

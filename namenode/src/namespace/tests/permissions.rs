@@ -1,7 +1,7 @@
 use super::*;
 
-fn user(name: &str, groups: &[&str]) -> Caller {
-    Caller {
+fn user(name: &str, groups: &[&str]) -> Subject {
+    Subject {
         name: name.into(),
         groups: groups.iter().map(|&group| group.into()).collect(),
         is_superuser: false,
@@ -40,7 +40,7 @@ fn tree() -> Recorded {
 fn each_operation_needs_what_hdfs_asks() {
     let namespace = tree().namespace;
     let users = [user("alice", &["ops"]), user("bob", &["staff"]), user("eve", &[])];
-    let check = |expected: &str, operation: &dyn Fn(&Caller) -> FsResult<()>| {
+    let check = |expected: &str, operation: &dyn Fn(&Subject) -> FsResult<()>| {
         let allowed = users.iter().filter(|user| {
             operation(user)
                 .inspect_err(|error| {

@@ -4,8 +4,8 @@ use super::*;
 
 const FILES: usize = 5 * SLICE;
 
-fn bob() -> Caller {
-    Caller { name: "bob".into(), is_superuser: false, ..superuser() }
+fn bob() -> Subject {
+    Subject { name: "bob".into(), is_superuser: false, ..superuser() }
 }
 
 fn give_to_bob(fs: &mut Recorded, name: &str) {

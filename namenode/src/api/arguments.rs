@@ -6,8 +6,6 @@ use verbline_protocol::{
     Attributes, ErrorKind, FsResult, MAX_BLOCK_SIZE, MAX_REPLICATION, NewFile, checksum,
 };
 
-use crate::core::Core;
-use crate::namespace::Caller;
 use crate::settings::Settings;
 
 /// The longest name of a user, a group or a lease's holder.
@@ -69,21 +67,4 @@ pub(super) fn check_attributes(settings: &Settings, new: &Attributes) -> FsResul
         new.modified_ms.max(new.accessed_ms) <= Some(MAX_TIME_MS),
         format_args!("a time must be before the end of the year 9999"),
     )
-}
-
-impl Core {
-    pub(super) async fn caller(&self, user: String) -> FsResult<Caller> {
-        check_label("a user's name", &user)?;
-        self.users.identify(user).await
-    }
-
-    /// Owners, groups and modes must still hold when permissions are turned on again, so a change
-    /// to them is always checked, as in HDFS.
-    pub(super) async fn caller_to_set(&self, user: String, new: &Attributes) -> FsResult<Caller> {
-        if new.owner.is_none() && new.group.is_none() && new.mode.is_none() {
-            return self.caller(user).await;
-        }
-        check_label("a user's name", &user)?;
-        self.users.identify_strictly(user).await
-    }
 }

@@ -5,25 +5,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use verbline_protocol::{
-    ErrorKind, FsResult, Heartbeat, Introduction, Membership, Orders, Pause, Peers, Registration,
-    Report, RunId, Welcome,
+    ErrorKind, FsResult, Heartbeat, Introduction, Membership, Orders, Registration, Report, RunId,
+    Welcome,
 };
 use verbline_rpc::{Context, Endpoint};
+use verbline_transfer::{Pause, Peers};
 
+use super::RpcDoor;
 use crate::cluster::Contact;
 use crate::core::{Core, between_slices};
 
 /// How long a registration waits to hear who has an address.
 const PROBE_TIME: Duration = Duration::from_secs(5);
 
-pub(crate) struct Datanodes {
+pub(super) struct Datanodes {
+    door: RpcDoor,
     core: Arc<Core>,
     peers: Peers,
 }
 
 impl Datanodes {
-    pub fn new(core: &Arc<Core>, endpoint: &Endpoint) -> Self {
-        Self { core: Arc::clone(core), peers: Peers::new(endpoint.clone(), core.clock.clone()) }
+    pub fn new(door: RpcDoor, core: &Arc<Core>, endpoint: &Endpoint) -> Self {
+        Self {
+            door,
+            core: Arc::clone(core),
+            peers: Peers::new(endpoint.clone(), core.clock.clone()),
+        }
     }
 
     async fn who_answers(&self, address: &str) -> Option<RunId> {
@@ -69,6 +76,7 @@ impl Datanodes {
 
 impl Membership for Datanodes {
     async fn register(&self, context: &Context, datanode: Introduction) -> FsResult<Welcome> {
+        self.door.require_secret(context, "registerDatanode")?;
         self.check_admissible(&datanode).await.inspect_err(|error| {
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());
         })?;
@@ -82,12 +90,14 @@ impl Membership for Datanodes {
                 cluster: self.core.storage.cluster_id,
                 registration: cluster.register(&datanode, contact, namespace.history())?,
                 last_block: namespace.last_block(),
+                revocations: cluster.revocations.clone(),
             })
         });
         self.core.settle().await.and(welcome)
     }
 
-    async fn announce_stop(&self, registration: Registration) -> FsResult<()> {
+    async fn announce_stop(&self, context: &Context, registration: Registration) -> FsResult<()> {
+        self.door.require_secret(context, "stopDatanode")?;
         self.core.update_cluster(|cluster, _| cluster.note_stop(registration))
     }
 
@@ -97,10 +107,12 @@ impl Membership for Datanodes {
         registration: Registration,
         heartbeat: Heartbeat,
     ) -> FsResult<Orders> {
+        self.door.require_secret(context, "sendHeartbeat")?;
         let orders = self.core.update_cluster(|cluster, namespace| {
             let contact = Contact::new(context.peer(), self.core.now());
             cluster.heartbeat(registration, heartbeat, contact, namespace)
         })?;
+        self.core.revocations_followed.notify_waiters();
         // A slow journal must not keep the next heartbeat back until its datanode looks stale.
         let limit = self.core.settings.cluster.stale_after / 3;
         let late = |_| ErrorKind::RetryLater.because("the namenode's journal is slow to sync");
@@ -108,7 +120,13 @@ impl Membership for Datanodes {
         Ok(orders)
     }
 
-    async fn report(&self, registration: Registration, report: Report) -> FsResult<()> {
+    async fn report(
+        &self,
+        context: &Context,
+        registration: Registration,
+        report: Report,
+    ) -> FsResult<()> {
+        self.door.require_secret(context, "blockReport")?;
         let core = &self.core;
         core.update_cluster(|cluster, namespace| {
             cluster.take_report(registration, &report, namespace)

@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use verbline_protocol::{BlocksClient, ErrorKind, Failure, FsResult, PACKET_WINDOW, WINDOW_BYTES};
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
-use crate::{
-    BlocksClient, ErrorKind, Failure, FsResult, PACKET_WINDOW, RunningClock, WINDOW_BYTES,
-};
+use crate::RunningClock;
 
 /// Connections to one datanode, before further writes count as busy.
 const MAX_LANES: usize = 64;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use verbline_protocol::{Failure, Verdict};
 
 const SHORTEST_TICK: Duration = Duration::from_millis(10);
 const LONGEST_TICK: Duration = Duration::from_millis(500);
@@ -90,6 +91,19 @@ pub enum Pause {
     None,
     /// For so long that a time-out proves nothing.
     Long,
+}
+
+impl Pause {
+    /// A time-out is nobody's fault if the caller was paused during the call.
+    pub fn excuse(self, failure: impl Into<Failure>) -> Failure {
+        let failure = failure.into();
+        match (failure.verdict, self) {
+            (Verdict::Silent | Verdict::Disconnected, Self::Long) => {
+                Failure { verdict: Verdict::Blameless, ..failure }
+            }
+            _ => failure,
+        }
+    }
 }
 
 #[cfg(test)]

@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use verbline_protocol::{
+    BlockId, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite, OpenedWrite,
+    Packet, Stamp,
+};
 use verbline_rpc::CallError;
 
 use crate::peers::WriteLane;
-use crate::{
-    BlockId, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite, OpenedWrite,
-    Packet, Pause, Peers, RunningClock, Stamp,
-};
+use crate::{Pause, Peers, RunningClock};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A write that never hears of its end goes when its writer stays silent.
@@ -45,7 +46,7 @@ struct Head {
 fn blame(head: &DatanodeAddress, error: CallError<ChainError>, pause: Pause) -> ChainError {
     let failure = match error {
         CallError::Service(error) => return error,
-        CallError::Rpc(error) => Failure::from(error).unless_due_to(pause),
+        CallError::Rpc(error) => pause.excuse(error),
         other => ErrorKind::Other.because(other).into(),
     };
     ChainError::new(head, failure)
@@ -64,7 +65,7 @@ impl Chain {
             |_| Err(Failure::silence(format_args!("it did not answer within {timeout:?}")));
         let lane = lane
             .unwrap_or_else(silent)
-            .map_err(|failure| ChainError::new(&node, failure.unless_due_to(pause)))?;
+            .map_err(|failure| ChainError::new(&node, pause.excuse(failure)))?;
 
         let head = Head {
             node,

@@ -1,0 +1,285 @@
+//! What a writer does under its lease, and how another takes the file from it.
+
+use verbline_protocol::{
+    Block, BlockAccess, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, Grant, InodeId,
+    Lease, WriteScope,
+};
+
+use super::arguments::require;
+use super::changes::had_no_effect;
+use super::{Api, PAGE};
+use crate::audit::Event;
+use crate::caller::Caller;
+use crate::core::{CALL_WAIT, State, Transaction};
+use crate::edit::Action;
+use crate::namespace::{File, Plan, Rights};
+
+/// Holds back an `action` that finishes a block, until enough datanodes have reported that.
+fn once_reported(
+    state: &State,
+    lease: &Lease,
+    action: Option<Action>,
+    finished: Option<Block>,
+) -> Plan {
+    let finished =
+        finished.filter(|_| action.is_some() && state.namespace.pending(lease.file).is_some());
+    match finished.filter(|&block| !state.cluster.has_enough_replicas(block)) {
+        Some(block) => Err(ErrorKind::RetryLater
+            .because(format_args!("too few datanodes have reported {}", block.id))),
+        None => Ok(action),
+    }
+}
+
+impl Api {
+    /// The permission to write the block that is being written, if one is. It is not signed yet.
+    fn grant(&self, state: &State, lease: &Lease) -> FsResult<Option<Grant>> {
+        let State { namespace, cluster, .. } = state;
+        let Some(pending) = &namespace.leased(lease)?.1.pending else { return Ok(None) };
+        let chain = cluster.addresses(&pending.chain);
+        if chain.len() < pending.chain.len() && cluster.is_gathering(self.core.now()) {
+            return Err(ErrorKind::RetryLater.because(format_args!(
+                "the datanodes of {} have not all registered yet",
+                pending.block.id
+            )));
+        }
+        Ok(Some(Grant {
+            block: pending.block,
+            chain,
+            min_replicas: cluster.min_replication() as u16,
+            position: namespace.history().last(),
+            token: None,
+        }))
+    }
+
+    fn sign(&self, state: &State, caller: &Caller, file: InodeId, grant: Grant) -> FsResult<Grant> {
+        let block_size = state.namespace.file(file)?.block_size;
+        let token = self.block_token(caller, grant.block.id, || {
+            BlockAccess::Write(Box::new(WriteScope {
+                stamp: grant.block.stamp,
+                block_size,
+                position: grant.position,
+                chain: grant.chain.clone(),
+            }))
+        });
+        Ok(Grant { token, ..grant })
+    }
+
+    /// Any call of a writer renews its lease.
+    fn change_open_file(
+        &self,
+        transaction: &mut Transaction<'_>,
+        lease: &Lease,
+        plan: impl FnOnce(&State) -> Plan,
+    ) -> FsResult<()> {
+        if transaction.state.namespace.leased(lease).is_ok() {
+            self.core.leases.renew(lease.file);
+        }
+        transaction.change(None, plan).map(drop)
+    }
+
+    async fn write_under(&self, lease: &Lease, plan: impl FnOnce(&State) -> Plan) -> FsResult<()> {
+        self.core.write(|transaction| self.change_open_file(transaction, lease, plan)).await
+    }
+
+    pub async fn renew_lease(&self, caller: &Caller, lease: Lease) -> FsResult<Option<BlockId>> {
+        let lease = caller.own_lease(lease);
+        let renew = |State { namespace, cluster, .. }: &State| {
+            let (file, writer) = namespace.leased(&lease)?;
+            self.core.leases.renew(lease.file);
+            let now = self.core.now();
+            // Ending a block is a change, and the map is not whole while datanodes return.
+            let may_repair = !cluster.safe_mode.is_on() && !cluster.is_gathering(now);
+            let pending = writer.pending.as_ref().filter(|_| may_repair);
+            let weak = pending.filter(|pending| cluster.should_end(pending, file, now));
+            Ok(weak.map(|pending| pending.block.id))
+        };
+        self.core.read(renew).await
+    }
+
+    pub async fn reopen_block(
+        &self,
+        caller: &Caller,
+        lease: Lease,
+        last: Block,
+    ) -> FsResult<Option<Grant>> {
+        let lease = caller.own_lease(lease);
+        let plan = |State { namespace, cluster, .. }: &State| {
+            let chain = |file: &File| cluster.chain_to_append(last, file, self.core.now());
+            namespace.plan_reopen_block(&lease, last, chain)
+        };
+        let reopen = |transaction: &mut Transaction<'_>| {
+            self.change_open_file(transaction, &lease, plan)?;
+            self.grant(transaction.state, &lease)
+        };
+        self.core.write(reopen).await
+    }
+
+    pub async fn issue_stamp(
+        &self,
+        caller: &Caller,
+        lease: Lease,
+        block: BlockId,
+    ) -> FsResult<Grant> {
+        let lease = caller.own_lease(lease);
+        let plan = |state: &State| state.namespace.plan_stamp(&lease, block);
+        let issue = |transaction: &mut Transaction<'_>| {
+            let mut grant = self.grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
+            self.change_open_file(transaction, &lease, plan)?;
+            grant.block.stamp = transaction.state.namespace.last_stamp();
+            grant.position = transaction.state.namespace.history().last();
+            self.sign(transaction.state, caller, lease.file, grant)
+        };
+        self.core.write(issue).await
+    }
+
+    pub async fn commit_chain(
+        &self,
+        caller: &Caller,
+        lease: Lease,
+        block: Block,
+        chain: &[DatanodeId],
+    ) -> FsResult<()> {
+        let lease = caller.own_lease(lease);
+        self.write_under(&lease, |state| state.namespace.plan_chain(&lease, block, chain)).await
+    }
+
+    pub async fn commit_length(&self, caller: &Caller, lease: Lease, block: Block) -> FsResult<()> {
+        let lease = caller.own_lease(lease);
+        self.write_under(&lease, |state| state.namespace.plan_length(&lease, block)).await
+    }
+
+    pub async fn add_block(
+        &self,
+        caller: &Caller,
+        lease: Lease,
+        previous: Option<Block>,
+        excluded: &[DatanodeId],
+    ) -> FsResult<Grant> {
+        require(
+            excluded.len() <= PAGE,
+            format_args!("a writer may exclude {PAGE} datanodes at most"),
+        )?;
+        let lease = caller.own_lease(lease);
+        let plan = |state: &State| {
+            let place = |file: &File| {
+                let chain = state.cluster.place(
+                    file.replication,
+                    file.block_size,
+                    caller.origin.address,
+                    excluded,
+                    self.core.now(),
+                )?;
+                Ok(chain.into_iter().map(|datanode| datanode.id).collect())
+            };
+            let action = state.namespace.plan_add_block(&lease, previous, place)?;
+            once_reported(state, &lease, action, previous)
+        };
+        let add = |transaction: &mut Transaction<'_>| {
+            self.change_open_file(transaction, &lease, plan)?;
+            let state = &*transaction.state;
+            let mut grant = self.grant(state, &lease)?.ok_or_else(had_no_effect)?;
+            // A member without a replica must mean that nothing was written, so a new chain is
+            // whole or void.
+            if state.namespace.leased_block(&lease, grant.block.id)?.chain.len() > grant.chain.len()
+            {
+                grant.chain.clear();
+            }
+            self.sign(state, caller, lease.file, grant)
+        };
+        self.core.write_when_reported(add).await
+    }
+
+    pub async fn end_block(&self, caller: &Caller, lease: Lease, last: Block) -> FsResult<()> {
+        let lease = caller.own_lease(lease);
+        let plan = |state: &State| {
+            once_reported(state, &lease, state.namespace.plan_end_block(&lease, last)?, Some(last))
+        };
+        let end = |transaction: &mut Transaction<'_>| {
+            self.change_open_file(transaction, &lease, plan)?;
+            transaction.change(None, |state| state.namespace.plan_abandon_chainless(&lease))
+        };
+        self.core.write_when_reported(end).await.map(drop)
+    }
+
+    pub async fn abandon_block(
+        &self,
+        caller: &Caller,
+        lease: Lease,
+        block: BlockId,
+    ) -> FsResult<()> {
+        let lease = caller.own_lease(lease);
+        self.write_under(&lease, |state| state.namespace.plan_abandon_block(&lease, block)).await
+    }
+
+    pub async fn complete(
+        &self,
+        caller: &Caller,
+        lease: Lease,
+        last: Option<Block>,
+    ) -> FsResult<()> {
+        let lease = caller.own_lease(lease);
+        if self.core.peek(|state| state.namespace.leased(&lease).is_err()) {
+            // This may be a retry. Its answer tells how long the file is, as `status` would.
+            self.ask(caller, |state, user| state.namespace.check_reachable(user, lease.file))
+                .await
+                .or_else(
+                    |error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) },
+                )?;
+        }
+        let plan = |state: &State| {
+            once_reported(state, &lease, state.namespace.plan_complete(&lease, last)?, last)
+        };
+        let close =
+            |transaction: &mut Transaction<'_>| self.change_open_file(transaction, &lease, plan);
+        self.core.write_when_reported(close).await
+    }
+
+    pub async fn recover_lease(&self, caller: &Caller, path: &FsPath, force: bool) -> FsResult<()> {
+        let command = if force { "forceRecoverLease" } else { "recoverLease" };
+        let demanded = self.lease_to_recover(caller, path, force).await;
+        let Some(lease) = self.audit(caller, Event::on(command, path.as_str()), demanded)? else {
+            return Ok(());
+        };
+        let check_closed = |State { namespace, cluster, .. }: &State| {
+            let writer = namespace.writers().get(&lease.file);
+            if writer.is_none_or(|writer| writer.holder != lease.holder) {
+                return Ok(());
+            }
+            cluster.check_changeable(self.core.now())?;
+            Err(self.demand_recovery(lease.file, path, force))
+        };
+        let attempted = self.core.leases.attempted.notified();
+        match self.core.read(check_closed).await {
+            Err(error) if error.kind() == ErrorKind::RetryLater => {
+                drop(tokio::time::timeout(CALL_WAIT, attempted).await)
+            }
+            settled => return settled,
+        }
+        self.core.read(check_closed).await
+    }
+
+    /// `None` if the file is closed.
+    async fn lease_to_recover(
+        &self,
+        caller: &Caller,
+        path: &FsPath,
+        force: bool,
+    ) -> FsResult<Option<Lease>> {
+        if force {
+            self.require_administrator(caller).await?;
+        }
+        let found = self.ask(caller, |State { namespace, .. }, user| {
+            let file = namespace.reach_file(user, path, Rights::WRITE)?;
+            let writer = namespace.writers().get(&file);
+            Ok(writer.map(|writer| Lease { file, holder: writer.holder.clone() }))
+        });
+        found.await
+    }
+
+    pub(super) fn demand_recovery(&self, file: InodeId, path: &FsPath, force: bool) -> FsError {
+        let problem = self.core.leases.demand(file, force);
+        let problem = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
+        ErrorKind::RetryLater
+            .because(format_args!("{path} is being recovered from its last writer{problem}"))
+    }
+}

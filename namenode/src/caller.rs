@@ -1,0 +1,37 @@
+//! Whom a door has authenticated.
+
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+use verbline_protocol::{ErrorKind, FsError, Lease, Origin, RequestId};
+
+/// The user behind a call. Only a door makes one, and the API believes it.
+#[derive(Debug, Clone)]
+pub(crate) struct Caller {
+    pub user: String,
+    pub origin: Origin,
+}
+
+impl Caller {
+    /// For what only holders of the secret may do.
+    pub fn has_only_a_token(&self) -> FsError {
+        ErrorKind::PermissionDenied.because(format_args!(
+            "Permission denied: user={} holds a token, and this needs the cluster's secret",
+            self.user
+        ))
+    }
+
+    /// A holder as it is stored, so that no other user can name it. No label has a tab in it.
+    pub fn own_holder(&self, holder: &str) -> String {
+        format!("{holder}#\t{}", self.user)
+    }
+
+    pub fn own_lease(&self, Lease { file, holder }: Lease) -> Lease {
+        Lease { file, holder: self.own_holder(&holder) }
+    }
+
+    /// Likewise, so that no other user can have a change taken for the retry of an earlier one.
+    pub fn own_request(&self, RequestId { client, call }: RequestId) -> RequestId {
+        let digest = Sha256::new().chain_update(client).chain_update(&self.user).finalize();
+        RequestId { client: Uuid::from_bytes(std::array::from_fn(|index| digest[index])), call }
+    }
+}

@@ -1,0 +1,37 @@
+//! Calls from operators.
+
+use verbline_protocol::{
+    Admin, Claim, ClusterReport, FsResult, Revocation, SafeModeAction, Stranger,
+};
+use verbline_rpc::Context;
+
+use super::RpcDoor;
+
+impl Admin for RpcDoor {
+    async fn report(&self) -> FsResult<ClusterReport> {
+        self.api.report().await
+    }
+
+    async fn safe_mode(
+        &self,
+        context: &Context,
+        claim: Claim,
+        action: SafeModeAction,
+    ) -> FsResult<Option<String>> {
+        self.api.safe_mode(&self.caller(context, claim)?, action).await
+    }
+
+    async fn save_namespace(&self, context: &Context, claim: Claim) -> FsResult<()> {
+        self.api.save_namespace(&self.caller(context, claim)?).await
+    }
+
+    async fn revoke(&self, context: &Context, claim: Claim, tokens: Revocation) -> FsResult<()> {
+        self.api.revoke(&self.caller(context, claim)?, tokens).await
+    }
+
+    async fn audit_stranger(&self, context: &Context, stranger: Stranger) -> FsResult<()> {
+        self.require_secret(context, "auditStranger")?;
+        self.api.audit_stranger(stranger);
+        Ok(())
+    }
+}

@@ -1,0 +1,245 @@
+//! Calls from clients.
+
+use verbline_protocol::{
+    Attributes, Block, BlockId, Change, Claim, DatanodeId, FileStatus, Files, FsPath, FsResult,
+    Grant, InodeId, LeaseClaim, LocatedBlock, NewFile, OpenedFile, Page, ServerDefaults, Summary,
+};
+use verbline_rpc::Context;
+
+use super::RpcDoor;
+
+impl Files for RpcDoor {
+    async fn server_defaults(&self) -> FsResult<ServerDefaults> {
+        Ok(self.api.server_defaults())
+    }
+
+    async fn status(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<FileStatus> {
+        let caller = self.caller(context, claim)?;
+        self.api.status(&caller, &path).await
+    }
+
+    async fn list(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+        after: String,
+    ) -> FsResult<Page<FileStatus>> {
+        let caller = self.caller(context, claim)?;
+        self.api.list(&caller, &path, &after).await
+    }
+
+    async fn list_inode(
+        &self,
+        context: &Context,
+        claim: Claim,
+        directory: InodeId,
+        after: String,
+    ) -> FsResult<Page<FileStatus>> {
+        let caller = self.caller(context, claim)?;
+        self.api.list_inode(&caller, directory, &after).await
+    }
+
+    async fn summarize(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<Summary> {
+        let caller = self.caller(context, claim)?;
+        self.api.summarize(&caller, &path).await
+    }
+
+    async fn check_access(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+        rights: u8,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, claim)?;
+        self.api.check_access(&caller, &path, rights).await
+    }
+
+    async fn make_directory(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        mode: u16,
+        parents: bool,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.make_directory(&caller, change.request, &path, mode, parents).await
+    }
+
+    async fn rename(
+        &self,
+        context: &Context,
+        change: Change,
+        from: FsPath,
+        to: FsPath,
+        overwrite: bool,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.rename(&caller, change.request, &from, &to, overwrite).await
+    }
+
+    async fn delete(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        recursive: bool,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.delete(&caller, change.request, &path, recursive).await
+    }
+
+    async fn delete_inode(&self, context: &Context, change: Change, file: InodeId) -> FsResult<()> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.delete_inode(&caller, change.request, file).await
+    }
+
+    async fn set_attributes(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        attributes: Attributes,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.set_attributes(&caller, change.request, &path, &attributes).await
+    }
+
+    async fn create(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        file: NewFile,
+    ) -> FsResult<OpenedFile> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.create(&caller, change.request, &path, file).await
+    }
+
+    async fn append(
+        &self,
+        context: &Context,
+        change: Change,
+        path: FsPath,
+        holder: String,
+    ) -> FsResult<(OpenedFile, FileStatus, Option<Block>)> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.append(&caller, change.request, &path, &holder).await
+    }
+
+    async fn renew_lease(&self, context: &Context, lease: LeaseClaim) -> FsResult<Option<BlockId>> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.renew_lease(&caller, lease.lease).await
+    }
+
+    async fn recover_lease(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+        force: bool,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, claim)?;
+        self.api.recover_lease(&caller, &path, force).await
+    }
+
+    async fn reopen_block(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        last: Block,
+    ) -> FsResult<Option<Grant>> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.reopen_block(&caller, lease.lease, last).await
+    }
+
+    async fn issue_stamp(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: BlockId,
+    ) -> FsResult<Grant> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.issue_stamp(&caller, lease.lease, block).await
+    }
+
+    async fn commit_chain(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: Block,
+        chain: Vec<DatanodeId>,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.commit_chain(&caller, lease.lease, block, &chain).await
+    }
+
+    async fn commit_length(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: Block,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.commit_length(&caller, lease.lease, block).await
+    }
+
+    async fn add_block(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        previous: Option<Block>,
+        excluded: Vec<DatanodeId>,
+    ) -> FsResult<Grant> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.add_block(&caller, lease.lease, previous, &excluded).await
+    }
+
+    async fn end_block(&self, context: &Context, lease: LeaseClaim, last: Block) -> FsResult<()> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.end_block(&caller, lease.lease, last).await
+    }
+
+    async fn abandon_block(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        block: BlockId,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.abandon_block(&caller, lease.lease, block).await
+    }
+
+    async fn complete(
+        &self,
+        context: &Context,
+        lease: LeaseClaim,
+        last: Option<Block>,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, lease.claim)?;
+        self.api.complete(&caller, lease.lease, last).await
+    }
+
+    async fn open(
+        &self,
+        context: &Context,
+        claim: Claim,
+        path: FsPath,
+    ) -> FsResult<(FileStatus, Page<LocatedBlock>)> {
+        let caller = self.caller(context, claim)?;
+        self.api.open(&caller, &path).await
+    }
+
+    async fn locate(
+        &self,
+        context: &Context,
+        claim: Claim,
+        file: InodeId,
+        first: u64,
+    ) -> FsResult<Page<LocatedBlock>> {
+        let caller = self.caller(context, claim)?;
+        self.api.locate(&caller, file, first).await
+    }
+}

@@ -1,0 +1,129 @@
+//! Which ports a daemon serves HTTP and HTTPS on.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use tokio::net::{TcpListener, lookup_host};
+use verbline_conf::{Address, Config, HttpPolicy, Key, keys};
+
+use crate::tls::Tls;
+use crate::{Daemon, Error};
+
+/// HTTP or HTTPS.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scheme {
+    /// In the clear.
+    Http,
+    /// Over TLS.
+    Https,
+}
+
+/// The settings of one daemon's port for one scheme.
+pub struct PortKeys {
+    /// Its address.
+    pub address: &'static Key<Option<Address>>,
+    /// The host part to listen on instead.
+    pub bind_host: Option<&'static Key<Option<String>>>,
+    /// Its port while the address is unset.
+    pub usual_port: u16,
+}
+
+impl Scheme {
+    /// As in a URL.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Http => "http",
+            Self::Https => "https",
+        }
+    }
+
+    /// Where `daemon` serves it.
+    pub fn keys(self, daemon: Daemon) -> PortKeys {
+        let (address, bind_host, usual_port) = match (daemon, self) {
+            (Daemon::Namenode, Self::Http) => {
+                (&keys::NAMENODE_HTTP_ADDRESS, Some(&keys::NAMENODE_HTTP_BIND_HOST), 9870)
+            }
+            (Daemon::Namenode, Self::Https) => {
+                (&keys::NAMENODE_HTTPS_ADDRESS, Some(&keys::NAMENODE_HTTPS_BIND_HOST), 9871)
+            }
+            (Daemon::Datanode, Self::Http) => (&keys::DATANODE_HTTP_ADDRESS, None, 9864),
+            (Daemon::Datanode, Self::Https) => (&keys::DATANODE_HTTPS_ADDRESS, None, 9865),
+        };
+        PortKeys { address, bind_host, usual_port }
+    }
+}
+
+pub(crate) struct Port {
+    pub listener: TcpListener,
+    pub address: SocketAddr,
+    pub tls: Option<Arc<Tls>>,
+}
+
+impl Port {
+    /// One or two, as `dfs.http.policy` says.
+    pub async fn bind_all(config: &Config, daemon: Daemon, host: &str) -> Result<Vec<Self>, Error> {
+        let policy = config.get(&keys::HTTP_POLICY)?;
+        let tls = if policy == HttpPolicy::HttpOnly { None } else { Tls::from_config(config)? };
+        let mut ports = Vec::new();
+        if policy != HttpPolicy::HttpsOnly {
+            ports.push(Self::bind(config, daemon, host, None).await?);
+        }
+        if tls.is_some() {
+            ports.push(Self::bind(config, daemon, host, tls).await?);
+        }
+        if ports.is_empty() {
+            return Err(Error::Https(format!(
+                "dfs.http.policy is HTTPS_ONLY, but there is no certificate\n  try: set {} and {} \
+                 to PEM files; Java's key stores are not read",
+                keys::HTTPS_CERTIFICATE.name(),
+                keys::HTTPS_KEY.name()
+            )));
+        }
+        Ok(ports)
+    }
+
+    async fn bind(
+        config: &Config,
+        daemon: Daemon,
+        host: &str,
+        tls: Option<Arc<Tls>>,
+    ) -> Result<Self, Error> {
+        let keys = scheme_of(tls.as_ref()).keys(daemon);
+        let given = config.get(keys.address)?;
+        let bind_host = keys.bind_host.map(|key| config.get(key)).transpose()?.flatten();
+        let given_host = given.as_ref().map(|address| address.host.as_str());
+        let host = bind_host.as_deref().or(given_host).unwrap_or(host);
+        let ports = given.as_ref().map_or(vec![keys.usual_port, 0], |address| vec![address.port]);
+        let addresses: Vec<_> = ports.iter().map(|port| format!("{host}:{port}")).collect();
+        let (listener, address) = bind_first(&addresses).await.map_err(|cause| Error::Listen {
+            address: addresses[0].clone(),
+            key: keys.address.name(),
+            cause,
+        })?;
+        Ok(Self { listener, address, tls })
+    }
+
+    pub fn scheme(&self) -> Scheme {
+        scheme_of(self.tls.as_ref())
+    }
+}
+
+fn scheme_of(tls: Option<&Arc<Tls>>) -> Scheme {
+    if tls.is_some() { Scheme::Https } else { Scheme::Http }
+}
+
+async fn bind_first(addresses: &[String]) -> io::Result<(TcpListener, SocketAddr)> {
+    let mut failure = io::ErrorKind::AddrNotAvailable.into();
+    for address in addresses {
+        // A name with both kinds of address gets IPv4, as the RPC port does.
+        let Some(address) = lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6) else {
+            continue;
+        };
+        match TcpListener::bind(address).await {
+            Ok(listener) => return listener.local_addr().map(|address| (listener, address)),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure)
+}
