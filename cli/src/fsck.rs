@@ -57,7 +57,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
         } else if status.length == 0 && !status.is_being_written {
             check.file(&path, &status, &[])?;
         } else {
-            let located = client.blocks_of_inode(status.inode).await;
+            let located = client.blocks_of(&status, 0..u64::MAX).await;
             if let Some(blocks) = check.or_skip(&path, located)? {
                 check.file(&path, &status, &blocks)?;
             }

@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 use verbline_protocol::FsPath;
 use verbline_protocol::checksum::CHUNK;
 
-use crate::fetch::Source;
+use crate::read::{FileBlock, Source};
 use crate::{Client, ErrorKind, Result};
 
 const BLOCKS_AT_ONCE: usize = 8;
@@ -30,16 +30,24 @@ impl Client {
     /// As [`Self::open`], or if the file is being written.
     pub async fn checksum(&self, path: &str) -> Result<FileChecksum> {
         let path = FsPath::new(path)?;
-        let (status, blocks) = self.0.blocks(&path).await?;
+        let (status, mut blocks) = self.0.open(&path).await?;
         if status.is_being_written {
             return Err(ErrorKind::AnotherWriter.because(format_args!("{path} is being written")));
+        }
+        let known = blocks.last().map_or(0, |last| last.end());
+        if known < status.length {
+            blocks.extend(self.0.locate_all(&status, known..status.length).await?);
+        }
+        // The file may have been appended to meanwhile.
+        if let Some(last) = blocks.last_mut() {
+            last.block.length = last.block.length.min(status.length.saturating_sub(last.offset));
         }
         let (chunk, kind) = if blocks.is_empty() { (0, "CRC32") } else { (CHUNK as u32, "CRC32C") };
         let chunks_per_block =
             if blocks.len() > 1 { blocks[0].block.length.div_ceil(CHUNK as u64) } else { 0 };
-        let indexes = stream::iter(0..blocks.len());
-        let source = Source::new(Arc::clone(&self.0), path, status, blocks);
-        let digests = indexes.map(|index| source.digest(index)).buffered(BLOCKS_AT_ONCE);
+        let source = Source::new(Arc::clone(&self.0), path, status);
+        let digest = |located| source.digest(FileBlock::new(located));
+        let digests = stream::iter(blocks).map(digest).buffered(BLOCKS_AT_ONCE);
         let mut digests = digests.try_collect::<Vec<_>>().await?.into_flattened();
         // HDFS digests the whole of a buffer that doubles as it fills.
         digests.resize(digests.len().next_power_of_two().max(32), 0);

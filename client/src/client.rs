@@ -1,10 +1,12 @@
 //! The handle to a cluster, and the operations that need only the namenode.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 use verbline_access::{Identifier, client_endpoint};
 use verbline_conf::{Config, keys};
@@ -16,7 +18,7 @@ use verbline_rpc::{ConnectionInfo, Endpoint};
 use verbline_transfer::{Peers, RunningClock};
 
 use crate::entries::Directory;
-use crate::fetch::Source;
+use crate::read::Source;
 use crate::retry::Patience;
 use crate::write::Target;
 use crate::{
@@ -40,6 +42,10 @@ pub(crate) struct Shared {
     pub renewals: FilesClient,
     pub datanodes: Arc<Peers>,
     pub datanode_timeout: Duration,
+    /// How long a read waits for one replica before it asks another too.
+    pub hedge_after: Duration,
+    /// One for each such second request.
+    pub hedges: Arc<Semaphore>,
     pub claim: Claim,
     pub warned_of_short_chain: Arc<AtomicBool>,
     retry_time: Duration,
@@ -58,7 +64,7 @@ impl Shared {
     }
 
     pub fn datanode(&self, node: &DatanodeAddress) -> BlocksClient {
-        self.datanodes.reader(&node.address).with_timeout(self.datanode_timeout)
+        self.datanodes.datanode(&node.address).with_timeout(self.datanode_timeout)
     }
 
     pub fn change(&self) -> Change {
@@ -148,6 +154,8 @@ impl Client {
             block_size: config.get(&keys::BLOCK_SIZE).map_err(bad_setting)?,
             umask: config.get(&keys::UMASK).map_err(bad_setting)?,
             datanode_timeout,
+            hedge_after: config.get(&keys::HEDGE_AFTER).map_err(bad_setting)?,
+            hedges: Arc::new(Semaphore::new(config.get(&keys::MOST_HEDGES).map_err(bad_setting)?)),
             files: FilesClient::new(endpoint.connect_lazy(&namenode)),
             renewals: FilesClient::new(endpoint.connect_lazy(&namenode)),
             datanodes: Arc::new(Peers::new(endpoint.clone(), clock)),
@@ -421,11 +429,20 @@ impl Client {
     /// # Errors
     /// As [`Self::open`].
     pub async fn blocks(&self, path: &str) -> Result<Vec<BlockLocation>> {
+        self.blocks_in(path, 0..u64::MAX).await
+    }
+
+    /// Those of [`Self::blocks`] that have any of these bytes. A block that is being written counts
+    /// as endless.
+    ///
+    /// # Errors
+    /// As [`Self::open`].
+    pub async fn blocks_in(&self, path: &str, bytes: Range<u64>) -> Result<Vec<BlockLocation>> {
         let status = self.status(path).await?;
         if status.is_directory {
             return Err(ErrorKind::IsDirectory.because(format_args!("{path} is a directory")));
         }
-        self.blocks_of_inode(status.inode).await
+        self.blocks_of(&status, bytes).await
     }
 
     /// Adds up a file, or a directory and all below it.

@@ -1,10 +1,12 @@
 //! Operations by [`FileStatus::inode`](crate::FileStatus::inode), for Verbline's own tools. They
 //! follow a file through renames, and reach one whose path renames have made too long to name.
 
+use std::ops::Range;
+
 use verbline_protocol::InodeId;
 
 use crate::entries::Directory;
-use crate::{BlockLocation, Client, Entries, Result};
+use crate::{BlockLocation, Client, Entries, FileStatus, Result};
 
 impl Client {
     /// As [`Self::list`].
@@ -13,11 +15,15 @@ impl Client {
         Entries::new(self.clone(), Directory::Inode(InodeId(directory)))
     }
 
-    /// As [`Self::blocks`].
+    /// As [`Self::blocks_in`].
     #[doc(hidden)]
-    pub async fn blocks_of_inode(&self, file: u64) -> Result<Vec<BlockLocation>> {
-        let first_page = self.0.locate(InodeId(file), 0).await?;
-        self.0.locate_rest(InodeId(file), first_page).await.map(BlockLocation::of_file)
+    pub async fn blocks_of(
+        &self,
+        file: &FileStatus,
+        bytes: Range<u64>,
+    ) -> Result<Vec<BlockLocation>> {
+        let blocks = self.0.locate_all(file, bytes).await?;
+        Ok(blocks.into_iter().map(BlockLocation::new).collect())
     }
 
     /// As [`Self::remove`], for a file.

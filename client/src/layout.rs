@@ -1,5 +1,6 @@
 //! Finds a file's blocks, and the length of one that is being written.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -10,86 +11,96 @@ use verbline_protocol::{FileStatus, FsPath, InodeId, LocatedBlock, Page};
 
 use crate::client::Shared;
 use crate::retry::Failures;
-use crate::{ErrorKind, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How long the rest of a chain is waited for, once the answers so far give a length. The shortest
 /// of all is what a recovery would keep, and what no later reader falls below.
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 
+fn unmeasurable(last: &LocatedBlock, failures: &Failures) -> Error {
+    let id = last.block.id;
+    let mut text =
+        format!("no datanode can tell the length of {id}, which is being written{failures}");
+    if last.unregistered > 0 {
+        text += &format!("\n  {} of its datanodes have not registered", last.unregistered);
+    }
+    ErrorKind::Unavailable.because(text)
+}
+
 impl Shared {
-    pub async fn locate(&self, file: InodeId, first: usize) -> Result<Page<LocatedBlock>> {
-        self.patience()
-            .call(&[], || self.files.locate(self.claim.clone(), file, first as u64))
-            .await
-    }
-
-    /// As the namenode knows them.
-    pub async fn blocks(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
-        let (status, page) =
-            self.patience().call(&[], || self.files.open(self.claim.clone(), path.clone())).await?;
-        let blocks = self.locate_rest(InodeId(status.inode), page).await?;
-        Ok((status, blocks))
-    }
-
-    /// All of a file's blocks, given their first `page`.
-    pub async fn locate_rest(
+    pub async fn locate(
         &self,
         file: InodeId,
-        mut page: Page<LocatedBlock>,
+        offset: u64,
+        count: u16,
+    ) -> Result<Page<LocatedBlock>> {
+        let locate = || self.files.locate(self.claim.clone(), file, offset, count);
+        self.patience().call(&[], locate).await
+    }
+
+    /// With the file's first blocks and any that is being written, as the namenode knows them.
+    pub async fn open(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
+        self.patience().call(&[], || self.files.open(self.claim.clone(), path.clone())).await
+    }
+
+    /// The blocks that have any of these bytes.
+    pub async fn locate_all(
+        &self,
+        file: &FileStatus,
+        bytes: Range<u64>,
     ) -> Result<Vec<LocatedBlock>> {
-        let mut blocks = Vec::new();
-        loop {
-            let is_last = !page.has_more || page.items.is_empty();
-            blocks.append(&mut page.items);
-            if is_last {
-                return Ok(blocks);
+        let mut blocks = Vec::<LocatedBlock>::new();
+        let mut offset = bytes.start;
+        while offset < bytes.end {
+            // Most blocks are full, and the first and the last may lie partly outside.
+            let likely_count = bytes.end.saturating_sub(offset) / file.block_size.max(1);
+            let count = u16::try_from(likely_count).unwrap_or(u16::MAX).saturating_add(2);
+            let Page { items, has_more } = self.locate(InodeId(file.inode), offset, count).await?;
+            let Some(first) = items.first() else { break };
+            // The block before may have been opened again, and have grown.
+            blocks.pop_if(|last| last.offset == first.offset);
+            let end = items.last().map_or(offset, LocatedBlock::end);
+            blocks.extend(items.into_iter().filter(|located| located.offset < bytes.end));
+            if !has_more || end <= offset {
+                break;
             }
-            page = self.locate(file, blocks.len()).await?;
+            offset = end;
         }
+        Ok(blocks)
     }
 
-    /// If the last of a file's `blocks` is being written, raises its length to what has been
-    /// flushed. Where the datanodes in reach cannot vouch for that, it waits for others, or fails.
-    pub async fn measure_last(&self, file: InodeId, blocks: &mut Vec<LocatedBlock>) -> Result<()> {
+    /// Raises the length of a file's `last` block, which is being written, to what has been flushed.
+    /// Where the datanodes in reach cannot vouch for that, it waits for others, or fails. `None` if
+    /// the block has been dropped for being empty.
+    pub async fn measure_last(
+        &self,
+        file: InodeId,
+        mut last: LocatedBlock,
+    ) -> Result<Option<LocatedBlock>> {
         let mut patience = self.patience();
-        while let Some(last) = blocks.last_mut().filter(|last| last.is_being_written) {
-            let measured = self.measure(last).await;
-            let block = last.block;
-            let failures = match measured {
-                Ok(()) if block.length > 0 => break,
-                // Its datanodes would also have none if the block had been deleted or moved since.
-                Ok(()) => {
-                    self.locate_last_again(file, blocks).await?;
-                    if blocks.last().is_some_and(|last| last.block == block) {
-                        break;
+        while last.is_being_written {
+            let is_empty = match self.measure(&mut last).await {
+                Ok(()) if last.block.length > 0 => break,
+                Ok(()) => true,
+                Err(failures) => {
+                    let error = unmeasurable(&last, &failures);
+                    if last.unregistered == 0 && !failures.may_pass(&last) {
+                        return Err(error);
                     }
-                    continue;
+                    patience.pause_or(error).await?;
+                    false
                 }
-                Err(failures) => failures,
             };
-            let mut text = format!(
-                "no datanode can tell the length of {}, which is being written{failures}",
-                last.block.id
-            );
-            if last.unregistered > 0 {
-                text += &format!("\n  {} of its datanodes have not registered", last.unregistered);
+            // Its datanodes would also have none if the block had been deleted or moved since.
+            let Some(now) = self.locate(file, last.offset, 1).await?.items.pop() else {
+                return Ok(None);
+            };
+            if is_empty && now.block == last.block {
+                break;
             }
-            let error = ErrorKind::Unavailable.because(text);
-            if last.unregistered == 0 && !failures.may_pass(last) {
-                return Err(error);
-            }
-            patience.pause_or(error).await?;
-            self.locate_last_again(file, blocks).await?;
+            last = now;
         }
-        Ok(())
-    }
-
-    /// The last block may have been finished meanwhile, or dropped for being empty.
-    async fn locate_last_again(&self, file: InodeId, blocks: &mut Vec<LocatedBlock>) -> Result<()> {
-        blocks.pop();
-        let page = self.locate(file, blocks.len()).await?;
-        blocks.extend(page.items.into_iter().next());
-        Ok(())
+        Ok(Some(last))
     }
 
     /// Also puts the datanodes that have so much first.

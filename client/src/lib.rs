@@ -25,12 +25,11 @@ mod attributes;
 mod checksum;
 mod client;
 mod entries;
-mod fetch;
 mod inodes;
 mod layout;
 mod locations;
 mod options;
-mod reader;
+mod read;
 mod retry;
 mod write;
 
@@ -39,7 +38,7 @@ pub use client::Client;
 pub use entries::Entries;
 pub use locations::BlockLocation;
 pub use options::CreateOptions;
-pub use reader::FileReader;
+pub use read::FileReader;
 pub use verbline_conf::Config;
 pub use verbline_protocol::{
     ClusterReport, DatanodeReport, DatanodeTraffic, ErrorKind, FileStatus, FsError as Error,

@@ -25,26 +25,19 @@ pub struct BlockLocation {
 }
 
 impl BlockLocation {
-    pub(crate) fn of_file(blocks: Vec<wire::LocatedBlock>) -> Vec<Self> {
+    pub(crate) fn new(located: wire::LocatedBlock) -> Self {
         let addresses = |nodes: Vec<wire::DatanodeAddress>| {
             nodes.into_iter().map(|node| node.address).collect()
         };
-        let mut end = 0_u64;
-        let place =
-            |wire::LocatedBlock { block, is_being_written, holders, dead, corrupt, .. }| {
-                let offset = end;
-                end = end.saturating_add(block.length);
-                Self {
-                    id: block.id.0,
-                    stamp: block.stamp.0,
-                    offset,
-                    length: block.length,
-                    is_being_written,
-                    holders: addresses(holders),
-                    dead: addresses(dead),
-                    corrupt: addresses(corrupt),
-                }
-            };
-        blocks.into_iter().map(place).collect()
+        Self {
+            id: located.block.id.0,
+            stamp: located.block.stamp.0,
+            offset: located.offset,
+            length: located.block.length,
+            is_being_written: located.is_being_written,
+            holders: addresses(located.holders),
+            dead: addresses(located.dead),
+            corrupt: addresses(located.corrupt),
+        }
     }
 }

@@ -73,6 +73,10 @@ keys! {
     /// How long to wait for one datanode before going on without it. A datanode waits half as long
     /// for one of its disks. A bare number is in ms.
     DATANODE_TIMEOUT: Duration = "dfs.client.socket-timeout", "60s", |text| parse::interval(text, "ms");
+    /// How long a read waits for a replica before it asks another too. A bare number is in ms.
+    HEDGE_AFTER: Duration = "dfs.client.hedged.read.threshold.millis", "500", |text| parse::interval(text, "ms");
+    /// How many such second requests a client has in flight at once; 0 turns them off.
+    MOST_HEDGES: usize = "dfs.client.hedged.read.threadpool.size", "16", |text| parse::number(text, 0..=1 << 20);
     /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
     UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
     /// There is no trash, so unless this is 0 at both the client and the namenode, `dfs -rm` needs
@@ -173,6 +177,9 @@ keys! {
     /// Whether a replica is synced to disk before it is acknowledged as finished. With `false`, a
     /// power cut can lose closed files.
     SYNC_ON_CLOSE: bool = "dfs.datanode.synconclose", "true", parse::switch;
+    /// Blocks that a datanode has open for writing at once, but no more than half of its limit of
+    /// open files. Further writers go elsewhere, or wait.
+    MOST_WRITES: usize = "dfs.datanode.max.transfer.threads", "16384", |text| parse::number(text, 1..=i32::MAX as usize);
     /// Replicas that a datanode copies to others at once from each volume.
     COPY_STREAMS: usize = "dfs.namenode.replication.max-streams", "2", |text| parse::number(text, 1..=i32::MAX as usize);
     /// The bytes that a datanode's scanner checks each second on each volume; 0 turns it off.
@@ -250,8 +257,8 @@ keys! {
     CALLS_IN_FLIGHT: usize = "ipc.limits.calls-in-flight", "1024", parse::count;
     /// Streams that a server keeps open on one connection.
     STREAMS: usize = "ipc.limits.streams", "16384", parse::count;
-    /// Bytes of large requests and of streams' items that a server holds for all its peers. It also
-    /// sets how many blocks a datanode writes at once: one for each 4.1 MiB. At least the message size.
+    /// Bytes of large requests and of streams' items that a server holds for all its peers. A
+    /// datanode holds as much again of packets that it is writing. At least the message size.
     BUFFERED_BYTES: usize = "ipc.limits.buffered-bytes", "1g", parse::size;
     /// After this long, a peer that answers no probe loses its connection.
     PEER_SILENCE: Duration = "ipc.limits.peer-silence", "60s", |text| parse::time(text, "s");

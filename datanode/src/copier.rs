@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, PACKET_SIZE, PACKET_WINDOW,
-    Packet, Position, WriteKind,
+    Block, DatanodeAddress, ErrorKind, FsResult, OpenWrite, PACKET_WINDOW, Packet, Position,
+    WriteKind, packets_of,
 };
 use verbline_rpc::Endpoint;
 use verbline_transfer::{Chain, Peers};
@@ -70,12 +69,21 @@ impl Copier {
                 reader.block().length
             )));
         }
-        let chain = self.open_chain(write).await?;
-        stream::iter((0..block.length).step_by(PACKET_SIZE))
-            .map(|offset| self.send_packet(&reader, &chain, offset))
-            .buffered(PACKET_WINDOW)
-            .try_collect()
-            .await
+        let Chain { packets, mut acknowledgements, .. } = self.open_chain(write).await?;
+        let mut in_flight = 0;
+        for bytes in packets_of(0..block.length) {
+            let packet = self.read_packet(&reader, bytes.start).await?;
+            if in_flight == PACKET_WINDOW {
+                acknowledgements.next().await?;
+                in_flight -= 1;
+            }
+            packets.send(packet);
+            in_flight += 1;
+        }
+        for _ in 0..in_flight {
+            acknowledgements.next().await?;
+        }
+        Ok(())
     }
 
     async fn open_chain(&self, write: OpenWrite) -> FsResult<Chain> {
@@ -93,14 +101,13 @@ impl Copier {
         }
     }
 
-    async fn send_packet(&self, reader: &Reader, chain: &Chain, offset: u64) -> FsResult<()> {
+    async fn read_packet(&self, reader: &Reader, offset: u64) -> FsResult<Packet> {
         let Block { id, stamp, length } = reader.block();
         let read = reader.read_checked(&self.endpoint, offset).await;
         let chunks = read.inspect_err(|error| self.suspects.doubt(id, stamp, error))?;
         let last = offset + chunks.data.len() as u64 == length;
         let after = Prefix::before_chunk_of(offset);
-        let packet = Packet { block: id, stamp, after, chunks, sync: false, last };
-        chain.send(packet).await.map_err(FsError::from)
+        Ok(Packet { after, chunks, sync: false, last })
     }
 }
 

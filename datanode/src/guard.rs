@@ -1,13 +1,20 @@
-//! What a user who holds only a token may ask of a datanode. `user` is `None` for a holder of the
-//! secret, who may ask anything.
+//! What a user who holds only a token may ask of a datanode.
 
 use std::sync::Arc;
 
 use verbline_access::{Authority, BlockUse};
-use verbline_protocol::{Addressee, BlockId, BlockToken, ErrorKind, FsError, FsResult};
+use verbline_protocol::{Addressee, BlockId, BlockToken, ErrorKind, FsResult};
 
 use crate::store::Store;
-use crate::turns::Slot;
+
+/// Who is calling, and what they have brought.
+#[derive(Clone, Copy)]
+pub(crate) struct Caller<'a> {
+    /// `None` for a holder of the secret, who may ask anything.
+    pub user: Option<&'a str>,
+    pub to: Addressee,
+    pub token: Option<&'a BlockToken>,
+}
 
 pub(crate) struct Guard {
     pub store: Arc<Store>,
@@ -15,25 +22,15 @@ pub(crate) struct Guard {
     pub authority: Option<Arc<Authority>>,
 }
 
-fn denied(user: &str, why: &str) -> FsError {
-    ErrorKind::PermissionDenied.because(format_args!("Permission denied: user={user} {why}"))
-}
-
 pub(crate) fn check_daemon(user: Option<&str>) -> FsResult<()> {
-    user.map_or(Ok(()), |user| Err(denied(user, "holds a token, and only daemons may ask this")))
-}
-
-pub(crate) fn check_opener(user: Option<&str>, write: &Slot) -> FsResult<()> {
-    match user {
-        Some(user) if write.opener.get().is_none_or(|opener| opener != user) => {
-            Err(denied(user, "has not opened this write"))
-        }
-        _ => Ok(()),
-    }
+    let Some(user) = user else { return Ok(()) };
+    Err(ErrorKind::PermissionDenied.because(format_args!(
+        "Permission denied: user={user} holds a token, and only daemons may ask this"
+    )))
 }
 
 impl Guard {
-    pub fn check_addressee(&self, to: Addressee) -> FsResult<()> {
+    fn check_addressee(&self, to: Addressee) -> FsResult<()> {
         let store = &self.store;
         match store.cluster() {
             Some(cluster) if to == (Addressee { cluster, datanode: store.id }) => Ok(()),
@@ -45,15 +42,18 @@ impl Guard {
         }
     }
 
-    /// Also checks the addressee.
+    pub fn check_recovery(&self, caller: Caller<'_>) -> FsResult<()> {
+        check_daemon(caller.user)?;
+        self.check_addressee(caller.to)
+    }
+
     pub fn check_use(
         &self,
-        user: Option<&str>,
-        to: Addressee,
+        caller: Caller<'_>,
         block: BlockId,
-        token: Option<&BlockToken>,
         asked: BlockUse<'_>,
     ) -> FsResult<()> {
+        let Caller { user, to, token } = caller;
         self.check_addressee(to)?;
         match (user, &self.authority) {
             (Some(user), Some(authority)) => {

@@ -3,23 +3,26 @@
 
 mod address;
 mod copier;
+mod fence;
 mod guard;
 mod member;
 mod orders;
-mod owner;
+mod replicas;
+mod rpc_door;
 mod scanner;
-mod service;
 mod store;
-mod turns;
 mod waiting;
 mod write;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 use verbline_access::Authority;
 use verbline_conf::{Config, keys};
@@ -34,10 +37,18 @@ use verbline_transfer::{Peers, RunningClock};
 use crate::address::Announcer;
 pub use crate::address::listening_address;
 use crate::copier::Copier;
+use crate::guard::Guard;
 use crate::member::Member;
+use crate::replicas::Replicas;
+use crate::rpc_door::RpcDoor;
 use crate::scanner::{Scanner, Suspects};
-use crate::service::Service;
 use crate::store::{Store, StoreSettings};
+use crate::write::Load;
+
+/// Of all volumes together, and no more than an eighth of the limit of open files.
+const MOST_CACHED_REPLICAS: usize = 1024;
+/// A stop waits this long for reads. Their clients then go on at another datanode.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 /// Why the datanode cannot start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +71,7 @@ pub fn may_hold_replicas(config: &Config) -> Result<bool, Error> {
 pub struct Datanode {
     id: DatanodeId,
     server: Server,
-    service: Arc<Service>,
+    replicas: Arc<Replicas>,
     member: Arc<Member>,
     /// Each ends only with a reason for the datanode to stop.
     upkeep: JoinSet<FsError>,
@@ -90,7 +101,11 @@ impl Datanode {
         let namenode = config.namenode_address()?.to_string();
         let interval = config.get(&keys::HEARTBEAT_INTERVAL)?;
         let timeout = config.get(&keys::DATANODE_TIMEOUT)?;
+        let open_files =
+            getrlimit(Resource::Nofile).current.map_or(usize::MAX, |most| most as usize);
+        let most_writes = config.get(&keys::MOST_WRITES)?.min(open_files / 2);
         let settings = StoreSettings {
+            cached_replicas: MOST_CACHED_REPLICAS.min(open_files / 8),
             folders: config.get(&keys::DATA_FOLDERS)?,
             reserved_space: config.get(&keys::RESERVED_SPACE)?,
             tolerated_failures: config.get(&keys::TOLERATED_VOLUMES)?,
@@ -112,15 +127,18 @@ impl Datanode {
         let run = RunId(Uuid::new_v4());
         let peers = Arc::new(Peers::new(endpoint.clone(), RunningClock::start(timeout / 4)));
         let suspects = Arc::<Suspects>::default();
-        let service = Arc::new(Service::new(
-            run,
-            Arc::clone(&store),
-            authority.clone(),
-            endpoint.clone(),
-            Arc::clone(&peers),
-            Arc::clone(&suspects),
-        ));
-        let server = server.add(BlocksServer::from_arc(Arc::clone(&service))).bind(address).await?;
+        let replicas = Arc::new(Replicas {
+            store: Arc::clone(&store),
+            guard: Guard { store: Arc::clone(&store), authority: authority.clone() },
+            endpoint: endpoint.clone(),
+            peers: Arc::clone(&peers),
+            suspects: Arc::clone(&suspects),
+            load: Arc::new(Load::new(most_writes, endpoint.limits().buffered_bytes)),
+            fences: Arc::default(),
+            writes: TaskTracker::new(),
+        });
+        let door = BlocksServer::new(RpcDoor { run, replicas: Arc::clone(&replicas) });
+        let server = server.add(door).shutdown_grace(SHUTDOWN_GRACE).bind(address).await?;
         let announcer = Announcer::new(config, server.local_addr(), web).await?;
         announcer.check_interface()?;
         tracing::info!("datanode {id} listens on {}", server.local_addr());
@@ -153,7 +171,7 @@ impl Datanode {
         }
         upkeep.spawn(for_ever(scanner.check_suspects()));
         upkeep.spawn(Arc::clone(&member).run());
-        Ok(Self { id, server, service, member, upkeep })
+        Ok(Self { id, server, replicas, member, upkeep })
     }
 
     /// Its stored UUID.
@@ -201,8 +219,7 @@ impl Datanode {
     /// Finishes the calls in flight, ends unfinished writes, and releases the volumes.
     pub async fn shutdown(mut self) {
         self.announce_stop().await;
-        self.server.shutdown().await;
-        self.service.end_writes().await;
+        tokio::join!(self.server.shutdown(), self.replicas.end_writes());
         self.upkeep.shutdown().await;
         self.member.store.settled().await;
     }
@@ -240,6 +257,6 @@ async fn a_panic_in_its_upkeep_is_a_failure_of_the_datanode() {
         Datanode::start_on(&disk, &config, &endpoint, endpoint.server(), WebAddresses::default());
     let mut datanode = starting.await.unwrap();
     scheduler.0.store(true, Ordering::Relaxed);
-    let failure = tokio::time::timeout(std::time::Duration::from_secs(60), datanode.failed()).await;
+    let failure = tokio::time::timeout(Duration::from_secs(60), datanode.failed()).await;
     assert!(failure.unwrap().to_string().contains("the disk is broken"));
 }

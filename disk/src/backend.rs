@@ -66,13 +66,14 @@ pub(crate) trait FolderHandle: Send + Sync {
 
 pub(crate) trait Handle: Send + Sync {
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize>;
+    /// Fails, or stops short, where it would wait for the device.
+    fn read_cached_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize>;
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn length(&self) -> io::Result<u64>;
     fn set_length(&self, length: u64) -> io::Result<()>;
     fn reserve(&self, range: Range<u64>) -> io::Result<()>;
     /// Whether `path` leads to this very file.
     fn is_at(&self, path: &Path) -> io::Result<bool>;
-    fn start_writing_back(&self, range: Range<u64>);
     fn sync(&self) -> io::Result<()>;
     fn drop_cache(&self) -> io::Result<()>;
 }

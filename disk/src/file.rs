@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::backend::Handle;
+use crate::queue::note_answer;
 use crate::{DiskError, During};
 
 /// All methods block. Nothing is durable before [`Self::sync`], and a power cut may keep any of
@@ -49,6 +50,14 @@ impl DiskFile {
         }
     }
 
+    /// Fills `bytes` if the kernel has them all in its cache. If not, [`Self::read_at`] gets them, or
+    /// says what is wrong. A sick disk can still make this block.
+    pub fn read_cached_at(&self, offset: u64, bytes: &mut [u8]) -> bool {
+        let outcome = self.handle.read_cached_at(offset, bytes);
+        note_answer();
+        outcome.is_ok_and(|count| count == bytes.len())
+    }
+
     /// If this fails, any part of `bytes` may have been written.
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<(), DiskError> {
         self.handle.write_at(offset, bytes).during("write", &self.path)
@@ -77,12 +86,6 @@ impl DiskFile {
             Err(error) if !error.is_not_found() => Err(error),
             _ => Err(DiskError::Displaced { path: self.path.clone() }),
         }
-    }
-
-    /// Sends newly written bytes on their way to the disk, so that a later sync has less to wait
-    /// for. It promises nothing; that sync reports any failure.
-    pub fn start_writing_back(&self, range: Range<u64>) {
-        self.handle.start_writing_back(range);
     }
 
     /// Makes its bytes and length durable, but not its name. After a failure the kernel may have

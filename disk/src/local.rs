@@ -1,15 +1,14 @@
 //! The host's own file systems.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io;
-use std::num::NonZero;
+use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::FallocateFlags;
-use rustix::io::Errno;
+use rustix::io::{Errno, ReadWriteFlags};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::backend::{Access, Backend, FolderHandle, Handle, Lock, Space, Threads, Work};
@@ -121,6 +120,15 @@ impl Handle for File {
         FileExt::read_at(self, bytes, offset)
     }
 
+    fn read_cached_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        Ok(rustix::io::preadv2(
+            self,
+            &mut [IoSliceMut::new(bytes)],
+            offset,
+            ReadWriteFlags::NOWAIT,
+        )?)
+    }
+
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write_all_at(bytes, offset)
     }
@@ -150,13 +158,6 @@ impl Handle for File {
         let own = self.metadata()?;
         let named = path.metadata()?;
         Ok(own.dev() == named.dev() && own.ino() == named.ino())
-    }
-
-    /// On this advice Linux starts to write the dirty pages, and drops only the clean ones.
-    fn start_writing_back(&self, range: Range<u64>) {
-        if let length @ Some(_) = NonZero::new(range.end.saturating_sub(range.start)) {
-            let _ = rustix::fs::fadvise(self, range.start, length, rustix::fs::Advice::DontNeed);
-        }
     }
 
     fn sync(&self) -> io::Result<()> {

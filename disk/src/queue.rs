@@ -11,7 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::backend::Threads;
+use crate::backend::{Threads, Work};
 use crate::{Disk, DiskError, During};
 
 /// A call's wait is counted in this many steps, so a pause of this process counts as one at most.
@@ -46,6 +46,40 @@ struct Shared {
     running: Mutex<Vec<Arc<Job>>>,
     /// Signals that a job has ended, or is hung.
     changed: Notify,
+    brief: Mutex<Option<BriefWork>>,
+}
+
+/// The one job that does all brief work for as long as there is any, and what waits for it.
+struct BriefWork {
+    job: Arc<Job>,
+    waiting: Vec<Work>,
+}
+
+impl Shared {
+    fn do_brief_work(&self) {
+        loop {
+            let mut brief = self.brief.lock();
+            brief.take_if(|brief| brief.waiting.is_empty());
+            let Some(BriefWork { waiting, .. }) = &mut *brief else { return };
+            let taken = std::mem::take(waiting);
+            drop(brief);
+            for work in taken {
+                work();
+            }
+        }
+    }
+}
+
+/// Makes `work` send its result, or its panic, to the receiver.
+fn with_reply<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> (impl FnOnce() + Send, oneshot::Receiver<std::thread::Result<T>>) {
+    let (reply, outcome) = oneshot::channel();
+    let replying = move || {
+        // If nobody waits any more, the result is dropped here.
+        let _ = reply.send(catch_unwind(AssertUnwindSafe(work)));
+    };
+    (replying, outcome)
 }
 
 #[derive(Default)]
@@ -72,11 +106,13 @@ impl Disk {
     ) -> Result<Queue, DiskError> {
         let shared = Arc::new(Shared {
             path: path.to_owned(),
-            threads: self.0.threads(threads).during("start threads for", path)?,
+            // One more for brief work.
+            threads: self.0.threads(threads + 1).during("start threads for", path)?,
             slots: Arc::new(Semaphore::new(threads)),
             limit: limit.unwrap_or(Duration::MAX),
             running: Mutex::default(),
             changed: Notify::new(),
+            brief: Mutex::default(),
         });
         if let Some(limit) = limit {
             let step = (limit / STEPS_TO_LIMIT).max(SHORTEST_STEP);
@@ -110,17 +146,50 @@ impl Queue {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, DiskError> {
         let slot = self.free_slot().await?;
-        let (reply, outcome) = oneshot::channel();
+        let (work, outcome) = with_reply(work);
         let job = Arc::<Job>::default();
-        let is_hung = job.is_hung.notified();
-        self.start(Arc::clone(&job), Some(slot), move || {
-            // If nobody waits any more, the result is dropped here.
-            let _ = reply.send(catch_unwind(AssertUnwindSafe(work)));
-        });
+        self.start(Arc::clone(&job), Some(slot), work);
+        self.unless_hung(&job, outcome).await
+    }
+
+    /// For work that takes microseconds, which is less than waking a thread does. All such work
+    /// shares one thread, so it fails as [`DiskError::Hung`] if any of it hangs.
+    pub async fn run_brief<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, DiskError> {
+        let (work, outcome) = with_reply(work);
+        let job = self.add_brief(Box::new(work))?;
+        self.unless_hung(&job, outcome).await
+    }
+
+    /// Returns the job that will do it.
+    fn add_brief(&self, work: Work) -> Result<Arc<Job>, DiskError> {
+        let mut brief = self.0.brief.lock();
+        if let Some(BriefWork { job, waiting }) = &mut *brief {
+            if job.waited() >= self.0.limit {
+                return Err(self.hung());
+            }
+            waiting.push(work);
+            return Ok(Arc::clone(job));
+        }
+        let job = Arc::<Job>::default();
+        *brief = Some(BriefWork { job: Arc::clone(&job), waiting: vec![work] });
+        drop(brief);
+        let queue = Arc::clone(&self.0);
+        self.start(Arc::clone(&job), None, move || queue.do_brief_work());
+        Ok(job)
+    }
+
+    async fn unless_hung<T>(
+        &self,
+        job: &Job,
+        outcome: oneshot::Receiver<std::thread::Result<T>>,
+    ) -> Result<T, DiskError> {
         tokio::select! {
             biased;
             Ok(outcome) = outcome => Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic))),
-            () = is_hung => Err(self.hung()),
+            () = job.is_hung.notified() => Err(self.hung()),
         }
     }
 
@@ -240,6 +309,20 @@ mod tests {
         while queue.longest_wait() > Duration::ZERO {
             tokio::task::yield_now().await;
         }
+        assert_eq!(queue.run(|| 7).await.unwrap(), 7);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn brief_work_behind_a_hung_piece_is_given_up_and_then_refused_at_once() {
+        let queue = queue_of(1);
+        let (_release, work) = stuck();
+        let (hung, behind) = tokio::join!(queue.run_brief(work), queue.run_brief(|| ()));
+        assert!(hung.is_err() && behind.is_err());
+        let start = tokio::time::Instant::now();
+        assert!(queue.run_brief(|| ()).await.is_err());
+        assert_eq!(start.elapsed(), Duration::ZERO);
+
+        tokio::time::resume();
         assert_eq!(queue.run(|| 7).await.unwrap(), 7);
     }
 

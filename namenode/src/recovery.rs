@@ -199,7 +199,8 @@ impl Recovery<'_> {
             ErrorKind::Unavailable.because(format_args!("datanode {member} has not registered"))
         })?;
         let address = &node.address;
-        let datanode = self.peers.reader(address).with_timeout(self.core.settings.datanode_timeout);
+        let datanode =
+            self.peers.datanode(address).with_timeout(self.core.settings.datanode_timeout);
         call(datanode, node.addressee())
             .await
             .map_err(|error| FsError::from(error).within(format_args!("datanode {address}")))

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use verbline_rpc::{Bulk, Context};
+use verbline_rpc::{Bulk, Context, Streaming};
 
 use crate::checksum::{self, Prefix};
 use crate::{
@@ -12,15 +12,12 @@ use crate::{
     Replica, RunId, Stamp, Verdict,
 };
 
-/// The most data in one packet or one read: one buffer of the bulk path.
+/// The most data in one packet: one buffer of the bulk path.
 pub const PACKET_SIZE: usize = 1 << 20;
+/// The message that has room for any packet.
+pub const PACKET_MESSAGE_SIZE: usize = PACKET_SIZE + checksum::size_for(PACKET_SIZE) + 1024;
 /// Packets of one write that may be unacknowledged.
 pub const PACKET_WINDOW: usize = 4;
-/// What one write reserves at each datanode and on each connection.
-pub const WINDOW_BYTES: usize =
-    PACKET_WINDOW * (PACKET_SIZE + checksum::size_for(PACKET_SIZE) + 1024);
-/// A datanode closes a write after this long without a packet, so an idle writer sends empty ones.
-pub const WRITE_IDLE_LIMIT: Duration = Duration::from_secs(90);
 /// The most replicas that a block can have.
 pub const MAX_REPLICATION: u16 = 512;
 /// Keeps a file's length, and offsets in a replica's file, far from overflow.
@@ -29,38 +26,24 @@ pub const MAX_BLOCK_SIZE: u64 = 1 << 40;
 /// Replicas. A call whose [`Addressee`] is another datanode does nothing, and fails with
 /// [`WrongDatanode`](crate::ErrorKind::WrongDatanode).
 ///
-/// A user who holds no secret needs a [`BlockToken`] where a method takes one, can go on only with
-/// writes that they have opened, and can call nothing else.
+/// A user who holds no secret needs a [`BlockToken`] where a method takes one, and can call nothing
+/// else.
 #[verbline_rpc::service(name = "datanode")]
 pub trait Blocks {
     /// Says which process answers at this address.
     async fn identify(&self, context: &Context) -> FsResult<RunId>;
 
     /// Starts or resumes a replica here and down the chain, ending any write of it with an older
-    /// stamp. Each node reserves a whole window of packets or refuses at once with
-    /// [`RetryLater`](crate::ErrorKind::RetryLater), so chains that cross cannot deadlock.
-    async fn open_write(
+    /// stamp. A busy node refuses at once, with [`RetryLater`](crate::ErrorKind::RetryLater).
+    ///
+    /// The write ends with its last packet, its first failure, or the end of `packets`. The replicas
+    /// of an unfinished write keep what they have.
+    async fn write(
         &self,
         context: &Context,
         write: OpenWrite,
-    ) -> Result<OpenedWrite, ChainError>;
-
-    /// Returns once every node from here on has every byte up to the packet's end.
-    async fn write_packet(
-        &self,
-        context: &Context,
-        to: Addressee,
-        packet: Packet,
-    ) -> Result<(), ChainError>;
-
-    /// Ends an unfinished write here and down the chain. The replicas keep what they have.
-    async fn abort_write(
-        &self,
-        context: &Context,
-        to: Addressee,
-        block: BlockId,
-        stamp: Stamp,
-    ) -> FsResult<()>;
+        packets: Streaming<Packet>,
+    ) -> Result<(OpenedWrite, Streaming<Acknowledgement>), ChainError>;
 
     /// Says that a replica has failed a reader's check. The datanode checks it again, soon, before
     /// it is condemned.
@@ -73,8 +56,8 @@ pub trait Blocks {
         stamp: Stamp,
     ) -> FsResult<()>;
 
-    /// Reads up to [`PACKET_SIZE`] bytes, from a chunk's start, of a replica with this stamp or a
-    /// later one. The reply goes on to the end of their last chunk, or of the replica.
+    /// Reads `bytes`, from a chunk's start, of a replica with this stamp or a later one. They are cut
+    /// as by [`packets_of`], and go on to the end of their last chunk, or of the replica.
     async fn read(
         &self,
         context: &Context,
@@ -83,7 +66,7 @@ pub trait Blocks {
         block: BlockId,
         stamp: Stamp,
         bytes: Range<u64>,
-    ) -> FsResult<Chunks>;
+    ) -> FsResult<OpenedRead>;
 
     /// The MD5 of the checksums of a replica's first `block.length` bytes, as HDFS computes it.
     async fn digest(
@@ -193,13 +176,32 @@ pub struct Chunks {
     pub checksums: Bulk,
 }
 
-/// A stretch of a block. Packets may arrive in any order.
+/// The packets of a read. The first is part of the reply, so a short read needs no stream.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenedRead {
+    /// The first packet.
+    pub first: Chunks,
+    /// Any others.
+    pub rest: Option<Streaming<FsResult<Chunks>>>,
+}
+
+/// Cuts a range of a block at each multiple of [`PACKET_SIZE`].
+pub fn packets_of(mut bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> + Send {
+    std::iter::from_fn(move || {
+        let start = bytes.start;
+        let room = PACKET_SIZE as u64 - start % PACKET_SIZE as u64;
+        bytes.start = start.saturating_add(room).min(bytes.end);
+        (start < bytes.start).then_some(start..bytes.start)
+    })
+}
+
+/// The answer to a packet: every node from here on has every byte up to its end, or the write has
+/// failed.
+pub type Acknowledgement = Result<(), ChainError>;
+
+/// The next stretch of a block. After a recovery, it may repeat bytes that a replica has already.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Packet {
-    /// The block.
-    pub block: BlockId,
-    /// Its generation.
-    pub stamp: Stamp,
     /// What comes before the bytes.
     pub after: Prefix,
     /// The bytes, which may start and end anywhere in a chunk.

@@ -10,6 +10,9 @@ use crate::{
     InodeId, LocatedBlock, Page, Position, RequestId, ServerDefaults, Summary,
 };
 
+/// How many blocks a reader locates at once, as in HDFS.
+pub const NEARBY_BLOCKS: u16 = 10;
+
 /// The namespace. No reply shows a change that is not yet on disk, and every method may be
 /// called again after a lost reply.
 #[verbline_rpc::service(name = "namenode")]
@@ -189,21 +192,24 @@ pub trait Files {
         last: Option<Block>,
     ) -> FsResult<()>;
 
-    /// Describes a file, with the first page of its blocks. This moves its access time.
+    /// Describes a file, with its first [`NEARBY_BLOCKS`] and any that is being written. This moves
+    /// its access time.
     async fn open(
         &self,
         context: &Context,
         claim: Claim,
         path: FsPath,
-    ) -> FsResult<(FileStatus, Page<LocatedBlock>)>;
+    ) -> FsResult<(FileStatus, Vec<LocatedBlock>)>;
 
-    /// One page of a file's blocks, from the one at `first`.
+    /// Up to `count` of a file's blocks, from the one that has the byte at `offset`. A block that is
+    /// being written counts as endless.
     async fn locate(
         &self,
         context: &Context,
         claim: Claim,
         file: InodeId,
-        first: u64,
+        offset: u64,
+        count: u16,
     ) -> FsResult<Page<LocatedBlock>>;
 }
 

@@ -107,6 +107,8 @@ pub struct Summary {
 pub struct LocatedBlock {
     /// The block.
     pub block: Block,
+    /// Where it starts in its file.
+    pub offset: u64,
     /// Whether it is being written, so that its datanodes may have more than its length.
     pub is_being_written: bool,
     /// Those with a good replica, best first; or the chain of a block that is being written.
@@ -122,6 +124,11 @@ pub struct LocatedBlock {
 }
 
 impl LocatedBlock {
+    /// Where it ends in its file.
+    pub fn end(&self) -> u64 {
+        self.offset.saturating_add(self.block.length)
+    }
+
     /// Every datanode that is worth asking for the block, best first.
     pub fn sources(&self) -> impl Iterator<Item = &DatanodeAddress> {
         self.holders.iter().chain(&self.corrupt).chain(&self.dead)

@@ -1,20 +1,18 @@
 //! The sending end of a chain, for a client, a datanode that forwards, and one that copies.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
+use tokio::sync::mpsc;
 use verbline_protocol::{
-    BlockId, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite, OpenedWrite,
-    Packet, Stamp,
+    Acknowledgement, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite,
+    OpenedWrite, PACKET_MESSAGE_SIZE, PACKET_WINDOW, Packet,
 };
-use verbline_rpc::CallError;
+use verbline_rpc::{CallError, Streaming};
 
-use crate::peers::WriteLane;
-use crate::{Pause, Peers, RunningClock};
+use crate::{Peers, RunningClock};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
-/// A write that never hears of its end goes when its writer stays silent.
-const ABORT_TIME: Duration = Duration::from_secs(1);
 
 /// How long to wait for the first of a chain of `length` datanodes, if one alone gets `base`. It
 /// shrinks down the chain, so the node next to a stalled one gives up first, and names it.
@@ -23,90 +21,112 @@ fn chain_timeout(base: Duration, length: usize) -> Duration {
     base.min(LONGEST_TIMEOUT) + step * length.saturating_sub(1) as u32
 }
 
-/// An open write. Dropping it before its last packet ends the write, as far as its nodes can be
-/// reached, and their replicas keep what they have.
+/// An open write. Dropping it before its last packet ends the write, and the replicas keep what
+/// they have.
 pub struct Chain {
     /// What its nodes said.
     pub opened: OpenedWrite,
+    /// The way down.
+    pub packets: Packets,
+    /// The way up.
+    pub acknowledgements: Acknowledgements,
+}
+
+/// Takes a chain's packets.
+pub struct Packets(mpsc::Sender<Packet>);
+
+/// Gives one acknowledgement for each of a chain's packets, in order.
+pub struct Acknowledgements {
     head: Head,
+    stream: Streaming<Acknowledgement>,
+    _connection: BlocksClient,
+}
+
+/// The first node of a chain.
+struct Head {
+    node: DatanodeAddress,
+    timeout: Duration,
     clock: RunningClock,
 }
 
-/// The write at the first node.
-struct Head {
-    node: DatanodeAddress,
-    block: BlockId,
-    stamp: Stamp,
-    client: BlocksClient,
-    may_be_open: AtomicBool,
-    _lane: WriteLane,
+impl Head {
+    /// Waits for `answer`, and blames this node for its silence or failure.
+    async fn wait_for<T>(
+        &self,
+        answer: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, ChainError> {
+        let timeout = self.timeout;
+        let (outcome, pause) = self.clock.watch(tokio::time::timeout(timeout, answer)).await;
+        let silent =
+            |_| Err(Failure::silence(format_args!("it did not answer within {timeout:?}")));
+        let outcome = outcome.unwrap_or_else(silent);
+        outcome.map_err(|failure| ChainError::new(&self.node, pause.excuse(failure)))
+    }
 }
 
-/// The word of a node of the chain, or else what the call says about `head`.
-fn blame(head: &DatanodeAddress, error: CallError<ChainError>, pause: Pause) -> ChainError {
-    let failure = match error {
-        CallError::Service(error) => return error,
-        CallError::Rpc(error) => pause.excuse(error),
-        other => ErrorKind::Other.because(other).into(),
-    };
-    ChainError::new(head, failure)
+async fn check_packets_fit(datanode: &BlocksClient) -> Result<(), Failure> {
+    if datanode.connection().info().await?.message_size >= PACKET_MESSAGE_SIZE {
+        return Ok(());
+    }
+    let text = format!(
+        "writing needs ipc.limits.message-size of at least {PACKET_MESSAGE_SIZE} at both ends"
+    );
+    Err(ErrorKind::InvalidArgument.because(text).into())
 }
 
 impl Chain {
     /// `None` if the write names no datanode.
     pub async fn open(peers: &Peers, write: OpenWrite) -> Result<Option<Self>, ChainError> {
         let Some(node) = write.chain.first().cloned() else { return Ok(None) };
-        let clock = peers.clock().clone();
         let timeout = chain_timeout(write.timeout, write.chain.len());
+        let datanode = peers.datanode(&node.address).with_timeout(timeout);
+        let head = Head { node, timeout, clock: peers.clock().clone() };
 
-        let connecting = tokio::time::timeout(timeout, peers.writer(&node.address));
-        let (lane, pause) = clock.watch(connecting).await;
-        let silent =
-            |_| Err(Failure::silence(format_args!("it did not answer within {timeout:?}")));
-        let lane = lane
-            .unwrap_or_else(silent)
-            .map_err(|failure| ChainError::new(&node, pause.excuse(failure)))?;
-
-        let head = Head {
-            node,
-            block: write.block,
-            stamp: write.stamp,
-            client: lane.client().with_timeout(timeout),
-            may_be_open: true.into(),
-            _lane: lane,
-        };
-        match clock.watch(head.client.open_write(write)).await {
-            (Ok(opened), _) => Ok(Some(Self { opened, head, clock })),
-            (Err(error), pause) => {
-                // After a refusal, a write with this stamp could only be another's.
-                let is_refused = matches!(error, CallError::Service(_));
-                head.may_be_open.store(!is_refused, Ordering::Relaxed);
-                Err(blame(&head.node, error, pause))
+        let (packets, mut unsent) = mpsc::channel(PACKET_WINDOW);
+        let unsent = Streaming::new(stream::poll_fn(move |context| unsent.poll_recv(context)));
+        let answer = async {
+            check_packets_fit(&datanode).await?;
+            match datanode.write(write, unsent).await {
+                Ok(opened) => Ok(Ok(opened)),
+                Err(CallError::Service(refusal)) => Ok(Err(refusal)),
+                Err(CallError::Rpc(error)) => Err(error.into()),
+                Err(other) => Err(ErrorKind::Other.because(other).into()),
             }
-        }
-    }
-
-    /// Returns once every node has every byte up to the packet's end.
-    pub async fn send(&self, packet: Packet) -> Result<(), ChainError> {
-        let Head { node, client, may_be_open, .. } = &self.head;
-        let is_last = packet.last;
-        let (sent, pause) = self.clock.watch(client.write_packet(node.addressee(), packet)).await;
-        sent.map_err(|error| blame(node, error, pause))?;
-        if is_last {
-            may_be_open.store(false, Ordering::Relaxed);
-        }
-        Ok(())
+        };
+        let (opened, stream) = head.wait_for(answer).await??;
+        let acknowledgements = Acknowledgements { head, stream, _connection: datanode };
+        Ok(Some(Self { opened, packets: Packets(packets), acknowledgements }))
     }
 }
 
-impl Drop for Head {
-    fn drop(&mut self) {
-        if *self.may_be_open.get_mut()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            let client = self.client.with_timeout(ABORT_TIME);
-            let (to, block, stamp) = (self.node.addressee(), self.block, self.stamp);
-            runtime.spawn(async move { client.abort_write(to, block, stamp).await });
-        }
+impl Packets {
+    /// At most [`PACKET_WINDOW`] packets may be unacknowledged, so this never waits.
+    pub fn send(&self, packet: Packet) {
+        // If the write has ended, the acknowledgements say why.
+        let _ = self.0.try_send(packet);
+    }
+}
+
+async fn receive(stream: &mut Streaming<Acknowledgement>) -> Result<Acknowledgement, Failure> {
+    match stream.next().await {
+        Some(item) => Ok(item?),
+        None => Err(ErrorKind::WriteEnded.because("the write has ended").into()),
+    }
+}
+
+impl Acknowledgements {
+    /// Waits until every node has the oldest packet that is not acknowledged yet. Cancel-safe.
+    pub async fn next(&mut self) -> Acknowledgement {
+        self.head.wait_for(receive(&mut self.stream)).await?
+    }
+
+    /// Waits, with no limit, until a chain that has no packet in flight fails. Cancel-safe.
+    pub async fn failure(&mut self) -> ChainError {
+        let failure = match receive(&mut self.stream).await {
+            Ok(Err(error)) => return error,
+            Ok(Ok(())) => ErrorKind::Other.because("it acknowledged a packet too many").into(),
+            Err(failure) => failure,
+        };
+        ChainError::new(&self.head.node, failure)
     }
 }

@@ -5,6 +5,6 @@ mod chain;
 mod clock;
 mod peers;
 
-pub use chain::Chain;
+pub use chain::{Acknowledgements, Chain, Packets};
 pub use clock::{Pause, RunningClock};
 pub use peers::Peers;

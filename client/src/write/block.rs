@@ -1,24 +1,20 @@
 //! One block's write: keeps each packet until it is acknowledged, and mends a chain that fails.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use tokio_util::task::AbortOnDropHandle;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, ChainError, Chunks, DatanodeAddress, Failure, Grant, PACKET_WINDOW, Packet, WriteKind,
+    Acknowledgement, Block, ChainError, Chunks, DatanodeAddress, Failure, Grant, PACKET_WINDOW,
+    Packet, WriteKind,
 };
 use verbline_rpc::Bulk;
-use verbline_transfer::Chain;
+use verbline_transfer::{Chain, Pause};
 
+use super::adding::add_block;
 use super::blame::{Blame, Response};
-use super::target::Target;
+use super::target::{Target, no_datanode};
 use super::unsynced::Unsynced;
-use crate::retry::Patience;
 use crate::{Error, ErrorKind, Result};
-
-type Sent = std::result::Result<(), ChainError>;
 
 /// See [`Packet`].
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -30,11 +26,9 @@ pub(super) struct Flags {
 pub(super) struct BlockWrite {
     /// What the namenode has committed, with the length that the chain has acknowledged.
     grant: Grant,
-    chain: Option<Arc<Chain>>,
+    chain: Option<Chain>,
     sent: Prefix,
     unacknowledged: VecDeque<Packet>,
-    /// One for each of those, unless the chain has failed.
-    calls: VecDeque<AbortOnDropHandle<Sent>>,
     is_synced_at_end: bool,
     pub has_lost_node: bool,
 }
@@ -43,76 +37,17 @@ impl BlockWrite {
     fn new(grant: Grant, chain: Option<Chain>) -> Self {
         Self {
             grant,
-            chain: chain.map(Arc::new),
+            chain,
             sent: Prefix::default(),
             unacknowledged: VecDeque::new(),
-            calls: VecDeque::new(),
             is_synced_at_end: false,
             has_lost_node: false,
         }
     }
 
-    /// Adds a block and opens its chain. A datanode that fails is left out for a while; one that is
-    /// only busy is asked again.
     pub async fn add(target: &mut Target, previous: Option<Block>) -> Result<Self> {
-        target.forgive_old_failures();
-        let mut patience = target.client.patience();
-        let mut blame = Blame::default();
-        loop {
-            let granted = target
-                .ask(|files, lease| {
-                    files.add_block(lease, previous, target.failed.keys().copied().collect())
-                })
-                .await;
-            let grant = match granted {
-                Ok(grant) => grant,
-                Err(error) => {
-                    Self::reconsider(target, &mut patience, error).await?;
-                    continue;
-                }
-            };
-            let failure = match target.open_chain(&grant, WriteKind::New).await {
-                Ok(Some(chain)) => {
-                    let (replicas, wanted) = (grant.chain.len(), target.replication);
-                    if replicas < wanted.into()
-                        && !target.client.warned_of_short_chain.swap(true, Ordering::Relaxed)
-                    {
-                        tracing::warn!(
-                            "writing {replicas} of {wanted} replicas, because no more datanodes \
-                             can take a block"
-                        );
-                    }
-                    return Ok(Self::new(grant, Some(chain)));
-                }
-                failed => failed.err(),
-            };
-            target.ask(|files, lease| files.abandon_block(lease, grant.block.id)).await?;
-            let Some(failure) = failure else {
-                patience.pause_or(no_datanode()).await?;
-                continue;
-            };
-            match blame.respond_to(&failure) {
-                Response::Reconnect => {}
-                Response::LeaveOut if target.avoid(&failure) => {}
-                Response::LeaveOut | Response::Wait => patience.pause_or(failure.into()).await?,
-            }
-        }
-    }
-
-    /// No block was granted. If that is for want of datanodes that could not be reached, they may
-    /// only be restarting.
-    async fn reconsider(target: &mut Target, patience: &mut Patience, error: Error) -> Result<()> {
-        let failures: Vec<_> = target.failed.drain().map(|(_, (_, failure))| failure).collect();
-
-        let causes: String = failures.iter().map(|failure| format!("\n  {failure}")).collect();
-        let error = error.kind().because(format_args!("{error}{causes}"));
-        let may_return =
-            failures.iter().any(|failure| failure.cause.kind() == ErrorKind::Unavailable);
-        if may_return && error.kind() == ErrorKind::NoSpace {
-            patience.pause_or(error).await
-        } else {
-            Err(error)
-        }
+        let (grant, chain) = add_block(target, previous).await?;
+        Ok(Self::new(grant, Some(chain)))
     }
 
     /// Goes on with the file's `last` block, if the namenode agrees.
@@ -149,7 +84,7 @@ impl BlockWrite {
         })
     }
 
-    /// Returns once the packet is on its way; an empty or last one, once it is acknowledged.
+    /// Returns once the packet is on its way; the last one, once it is acknowledged.
     pub async fn send(
         &mut self,
         target: &mut Target,
@@ -157,27 +92,15 @@ impl BlockWrite {
         Flags { sync, last }: Flags,
     ) -> Result<()> {
         self.wait_until_at_most(target, PACKET_WINDOW - 1).await?;
-        let (after, checksums) = (self.sent, self.sent.compute(&data));
+        let after = self.sent;
+        let checksums = after.compute(&data);
         self.sent = after.extended(data.len(), &checksums);
-        // Nothing marks an empty packet as earlier than the next, so none may be in flight with it.
-        let must_wait = last || data.is_empty();
-        let packet = Packet {
-            block: self.grant.block.id,
-            stamp: self.grant.block.stamp,
-            after,
-            chunks: Chunks { data, checksums: checksums.into() },
-            sync,
-            last,
-        };
-        let chain = self.chain.clone().ok_or_else(no_datanode)?;
-        self.unacknowledged.push_back(packet.clone());
-        self.calls.push_back(AbortOnDropHandle::new(tokio::spawn(async move {
-            chain.send(packet).await
-        })));
-        if must_wait {
-            self.drain(target).await?;
-        }
+        let chunks = Chunks { data, checksums: checksums.into() };
+        let packet = Packet { after, chunks, sync, last };
+        self.chain.as_ref().ok_or_else(no_datanode)?.packets.send(packet.clone());
+        self.unacknowledged.push_back(packet);
         if last {
+            self.drain(target).await?;
             self.is_synced_at_end =
                 self.chain.take().is_some_and(|chain| chain.opened.syncs_at_end);
         }
@@ -189,26 +112,36 @@ impl BlockWrite {
     }
 
     async fn wait_until_at_most(&mut self, target: &mut Target, count: usize) -> Result<()> {
-        while self.calls.len() > count
-            && let Some(oldest) = self.calls.pop_front()
+        if let Err(failure) = self.take_acknowledgements(count).await {
+            self.recover(target, Some(failure)).await?;
+        }
+        Ok(())
+    }
+
+    /// Until no more than `left` packets are unacknowledged. Cancel-safe.
+    async fn take_acknowledgements(&mut self, left: usize) -> Acknowledgement {
+        while self.unacknowledged.len() > left
+            && let Some(chain) = &mut self.chain
         {
-            match oldest.await.map_err(|error| ErrorKind::Other.because(error))? {
-                Ok(()) => self.acknowledge_oldest(),
-                Err(failure) => self.recover(target, Some(failure)).await?,
+            chain.acknowledgements.next().await?;
+            if let Some(packet) = self.unacknowledged.pop_front() {
+                self.grant.block.length = packet.after.length + packet.chunks.data.len() as u64;
             }
         }
         Ok(())
     }
 
-    fn acknowledge_oldest(&mut self) {
-        if let Some(packet) = self.unacknowledged.pop_front() {
-            self.grant.block.length = packet.after.length + packet.chunks.data.len() as u64;
+    /// Watches the chain while the writer has nothing to send, until it fails. Cancel-safe.
+    pub async fn failure(&mut self) -> Option<ChainError> {
+        if let Err(failure) = self.take_acknowledgements(0).await {
+            return Some(failure);
         }
+        Some(self.chain.as_mut()?.acknowledgements.failure().await)
     }
 
     /// Goes on under a new stamp, without the datanodes that fail. If too few are left, all of them
     /// get another chance after a pause.
-    async fn recover(
+    pub async fn recover(
         &mut self,
         target: &mut Target,
         mut failure: Option<ChainError>,
@@ -218,7 +151,6 @@ impl BlockWrite {
         let mut left_out = Vec::<ChainError>::new();
         let id = self.grant.block.id;
         loop {
-            self.calls.clear();
             self.chain = None;
             left_out.retain(|earlier| self.has_member(&earlier.node));
             if let Some(failure) = failure.take() {
@@ -236,7 +168,13 @@ impl BlockWrite {
                     }
                 }
             }
-            match self.resume(target, &left_out).await? {
+            let clock = target.client.datanodes.clock().clone();
+            let (resumed, pause) = clock.watch(self.resume(target, &left_out)).await;
+            if pause == Pause::Long {
+                // Its new connections may have ended for that alone.
+                blame = Blame::default();
+            }
+            match resumed? {
                 Ok(()) => return Ok(()),
                 Err(next) => failure = Some(next),
             }
@@ -254,7 +192,11 @@ impl BlockWrite {
     }
 
     /// Restamps the replicas, commits the new chain, and sends again what was not acknowledged.
-    async fn resume(&mut self, target: &mut Target, left_out: &[ChainError]) -> Result<Sent> {
+    async fn resume(
+        &mut self,
+        target: &mut Target,
+        left_out: &[ChainError],
+    ) -> Result<Acknowledgement> {
         let Block { id, stamp: committed, length } = self.grant.block;
         let issued = target.ask(|files, lease| files.issue_stamp(lease, id)).await?;
         let mut nodes = Vec::new();
@@ -271,7 +213,7 @@ impl BlockWrite {
         }
         let grant = Grant { block: Block { length, ..issued.block }, chain: nodes, ..issued };
         let chain = match target.open_chain(&grant, WriteKind::Resume { committed, length }).await {
-            Ok(chain) => Arc::clone(self.chain.insert(Arc::new(chain.ok_or_else(no_datanode)?))),
+            Ok(chain) => chain.ok_or_else(no_datanode)?,
             Err(failure) => return Ok(Err(failure)),
         };
         target
@@ -288,18 +230,10 @@ impl BlockWrite {
             target.avoid(failure);
             self.has_lost_node = true;
         }
-        while let Some(packet) = self.unacknowledged.front() {
-            if let Err(failure) =
-                chain.send(Packet { stamp: self.grant.block.stamp, ..packet.clone() }).await
-            {
-                return Ok(Err(failure));
-            }
-            self.acknowledge_oldest();
+        for packet in &self.unacknowledged {
+            chain.packets.send(packet.clone());
         }
-        Ok(Ok(()))
+        self.chain = Some(chain);
+        Ok(self.take_acknowledgements(0).await)
     }
-}
-
-fn no_datanode() -> Error {
-    ErrorKind::Unavailable.because("none of the block's datanodes is registered with the namenode")
 }

@@ -1,5 +1,6 @@
 //! Gathers written bytes into packets.
 
+mod adding;
 mod blame;
 mod block;
 mod pipeline;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
-use verbline_protocol::{Block, BlockId, WRITE_IDLE_LIMIT};
+use verbline_protocol::{Block, BlockId, ChainError};
 use verbline_rpc::Bulk;
 
 use super::block::{BlockWrite, Flags};
@@ -91,9 +91,8 @@ impl Pipeline {
                     self.end_for_repair(block).await?;
                     continue;
                 }
-                () = tokio::time::sleep(WRITE_IDLE_LIMIT / 4) => {
-                    // An empty packet tells the chain that its writer is alive.
-                    self.send(Bulk::new(), Flags::default()).await?;
+                Some(failure) = async { self.current.as_mut()?.failure().await } => {
+                    self.recover(failure).await?;
                     continue;
                 }
             };
@@ -170,6 +169,13 @@ impl Pipeline {
             self.end_if_weakened().await?
         }
         Ok(())
+    }
+
+    async fn recover(&mut self, failure: ChainError) -> Result<()> {
+        if let Some(current) = &mut self.current {
+            current.recover(&mut self.target, Some(failure)).await?;
+        }
+        self.end_if_weakened().await
     }
 
     /// A block that has lost a datanode ends at once, so that the namenode replaces the lost

@@ -80,3 +80,7 @@ impl Target {
         Chain::open(&self.client.datanodes, write).await
     }
 }
+
+pub(super) fn no_datanode() -> Error {
+    ErrorKind::Unavailable.because("none of the block's datanodes is registered with the namenode")
+}

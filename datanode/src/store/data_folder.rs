@@ -13,16 +13,27 @@ use verbline_protocol::{Block, BlockId, Replica, ReplicaState};
 use super::catalog::Entry;
 use super::identity::{self, Identity};
 use super::name::{BLOCKS, ReplicaName, Suffix, folder_of};
+use super::read_cache::ReadCache;
 use super::replica_file::{ReplicaFile, block_length};
 
 pub(super) struct DataFolder {
     pub folder: Folder,
     /// Whether it had no folder of replicas when it was opened.
     pub was_blank: bool,
+    pub read_cache: ReadCache,
     /// As stored. Only one job at a time may change it.
     identity: Mutex<Option<Identity>>,
     /// The folders of replicas whose own names have been synced.
     durable_folders: Mutex<BTreeSet<String>>,
+}
+
+fn has_any_replica(folder: &Folder) -> Result<bool, DiskError> {
+    for inner in folder.names_in(BLOCKS)? {
+        if !folder.names_in(&format!("{BLOCKS}/{inner}"))?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl DataFolder {
@@ -37,6 +48,8 @@ impl DataFolder {
         )?;
         let identity = Identity::load(&folder)?;
         let was_blank = folder.names_in("")?.iter().all(|name| name != BLOCKS);
+        // A start that was emptied half way leaves folders with nothing in them.
+        let was_blank = was_blank || identity.is_none() && !has_any_replica(&folder)?;
         if identity.is_none() && !was_blank {
             return Err(DiskError::damaged(
                 &folder.path().join(identity::FILE_NAME),
@@ -45,7 +58,13 @@ impl DataFolder {
             ));
         }
         let identity = Mutex::new(identity);
-        Ok(Self { folder, was_blank, identity, durable_folders: Mutex::default() })
+        Ok(Self {
+            folder,
+            was_blank,
+            read_cache: ReadCache::default(),
+            identity,
+            durable_folders: Mutex::default(),
+        })
     }
 
     /// Opens a folder that has failed, if it is back and takes data. An empty one may be only the
@@ -110,6 +129,8 @@ impl DataFolder {
 
     /// Checks that the volume is still there, and with `writes`, that it still takes data.
     pub fn probe(&self, writes: bool) -> Result<(), DiskError> {
+        // An open file would hide that it has been deleted, and keep its space.
+        self.read_cache.clear();
         self.check_present()?;
         let stored = self.identity();
         let found = Identity::load(&self.folder)?
@@ -142,11 +163,15 @@ impl DataFolder {
     }
 
     pub fn rename(&self, from: ReplicaName, to: ReplicaName) -> Result<(), DiskError> {
-        self.folder.rename(&from.to_string(), &to.to_string())
+        let renamed = self.folder.rename(&from.to_string(), &to.to_string());
+        self.read_cache.forget(to.id);
+        renamed
     }
 
     pub fn rename_open(&self, replica: &mut ReplicaFile, to: ReplicaName) -> Result<(), DiskError> {
-        self.folder.rename_open(&mut replica.file, &to.to_string())
+        let renamed = self.folder.rename_open(&mut replica.file, &to.to_string());
+        self.read_cache.forget(to.id);
+        renamed
     }
 
     pub fn open_replica(
@@ -162,7 +187,9 @@ impl DataFolder {
     }
 
     pub fn remove(&self, name: ReplicaName) -> Result<(), DiskError> {
-        self.folder.remove(&name.to_string())
+        let removed = self.folder.remove(&name.to_string());
+        self.read_cache.forget(name.id);
+        removed
     }
 
     pub fn has_replicas(&self) -> Result<bool, DiskError> {

@@ -10,9 +10,11 @@ mod errors;
 mod identity;
 mod name;
 mod open_replica;
+mod read_cache;
 mod reading;
 mod removal;
 mod replica_file;
+mod replica_view;
 mod salvage;
 mod space;
 mod start;
@@ -44,6 +46,8 @@ pub(crate) use self::writing::Writer;
 pub(crate) struct StoreSettings {
     pub folders: Vec<PathBuf>,
     pub reserved_space: u64,
+    /// Kept open for reading, on all volumes together.
+    pub cached_replicas: usize,
     /// `None` means all but one.
     pub tolerated_failures: Option<usize>,
     pub sync_on_close: bool,

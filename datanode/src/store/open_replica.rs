@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use verbline_disk::{Access, DiskError};
+use verbline_disk::{Access, DiskError, DiskFile};
 use verbline_protocol::checksum::{CHUNK, Prefix, WIDTH};
 use verbline_protocol::{Block, ErrorKind, FsResult, Packet, Replica, ReplicaState, Stamp};
 
@@ -15,6 +15,9 @@ use super::name::Suffix;
 use super::removal::set_aside;
 use super::replica_file::ReplicaFile;
 use super::space::Promise;
+
+/// An early sync waits for at least so many new bytes.
+const EARLY_SYNC_STEP: u64 = if cfg!(test) { 1 << 20 } else { 8 << 20 };
 
 /// Where a replica is written, and the right to do so.
 pub(super) struct Place {
@@ -31,6 +34,9 @@ pub(super) struct OpenReplica {
     stored: Prefix,
     /// `None` until its bytes and name have been synced once.
     synced: Option<Prefix>,
+    /// Its length when the last early sync began.
+    synced_early: u64,
+    is_syncing_early: bool,
     sync_on_close: bool,
     is_kept: bool,
     pub place: Place,
@@ -44,14 +50,34 @@ pub(super) enum Purpose {
 }
 
 impl OpenReplica {
+    /// `synced` is all that the file has.
+    fn new(
+        place: Place,
+        entry: Entry,
+        file: ReplicaFile,
+        synced: Option<Prefix>,
+        sync_on_close: bool,
+    ) -> Self {
+        let stored = synced.unwrap_or_default();
+        Self {
+            file,
+            entry,
+            stored,
+            synced,
+            synced_early: stored.length,
+            is_syncing_early: false,
+            sync_on_close,
+            is_kept: true,
+            place,
+        }
+    }
+
     pub fn create(place: Place, entry: Entry, sync_on_close: bool) -> FsResult<Self> {
         let created = place.folder.create(entry.name());
         let file = created.map_err(|error| place.promise.volume.failure(error))?;
-        let stored = Prefix::default();
-        let replica =
-            Self { file, entry, stored, synced: None, sync_on_close, is_kept: true, place };
+        let replica = Self::new(place, entry, file, None, sync_on_close);
         if entry.suffix == Suffix::Writing {
-            replica.show(stored);
+            replica.show(replica.stored);
         }
         Ok(replica)
     }
@@ -73,9 +99,7 @@ impl OpenReplica {
                 set_aside(&place.claim, entry, &place.promise.volume, &place.folder);
             }
         })?;
-        let synced = Some(stored);
-        let mut replica =
-            Self { file, entry, stored, synced, sync_on_close: true, is_kept: true, place };
+        let mut replica = Self::new(place, entry, file, Some(stored), true);
         // No reader may see the bytes that are about to be cut off.
         replica.show(if purpose == Purpose::Finalize { required } else { stored });
         replica.or_salvage(|replica| {
@@ -126,10 +150,21 @@ impl OpenReplica {
         self.place.promise.volume.folder()?;
         let outcome = work(self).and_then(|()| self.file.file.check_named());
         let Err(error) = outcome else { return Ok(()) };
+        self.salvage();
+        Err(self.place.promise.volume.failure(error))
+    }
+
+    fn salvage(&mut self) {
         // A finalised replica that was to be reopened has not been changed yet.
         if self.entry.suffix != Suffix::Copy && self.entry.replica.state != ReplicaState::Finalized
         {
-            self.entry.replica.state = match self.file.salvage(self.stored) {
+            // A first sync that fails may have given up on the header too.
+            let header = if self.synced.is_none() {
+                self.file.write_header(self.place.claim.id)
+            } else {
+                Ok(())
+            };
+            self.entry.replica.state = match header.and_then(|()| self.file.salvage(self.stored)) {
                 Ok(end) => {
                     self.stored = end;
                     ReplicaState::RecoveredAtStart
@@ -137,7 +172,27 @@ impl OpenReplica {
                 Err(_) => ReplicaState::Corrupt,
             };
         }
-        Err(self.place.promise.volume.failure(error))
+    }
+
+    /// The file to sync beside the next writes, if that is due, so that the last sync has little
+    /// left to do. It promises nothing. This does not block.
+    ///
+    /// The kernel reports a failure only once, so [`Self::end_early_sync`] must have the outcome
+    /// before any other sync begins.
+    pub fn begin_early_sync(&mut self) -> Option<DiskFile> {
+        let synced = self.synced_early.max(self.synced.unwrap_or_default().length);
+        let is_due = self.must_sync_at_end() && self.stored.length >= synced + EARLY_SYNC_STEP;
+        if !is_due || self.is_syncing_early {
+            return None;
+        }
+        self.is_syncing_early = true;
+        self.synced_early = self.stored.length;
+        Some(self.file.file.clone())
+    }
+
+    pub fn end_early_sync(&mut self, outcome: Result<(), DiskError>) -> FsResult<()> {
+        self.is_syncing_early = false;
+        self.or_salvage(|_| outcome)
     }
 
     /// Returns the replica unless the packet was its last.
@@ -146,7 +201,7 @@ impl OpenReplica {
         if packet.last && end < self.stored.length {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
                 "{} cannot end at {end}: it has {} bytes",
-                packet.block, self.stored.length
+                self.place.claim.id, self.stored.length
             )));
         }
         self.append(packet.after, &packet.chunks.data, &packet.chunks.checksums)?;
@@ -156,7 +211,7 @@ impl OpenReplica {
         if packet.last { self.finalize().map(|()| None) } else { Ok(Some(self)) }
     }
 
-    /// Adds what is new of `data`, which follows `after` and has been verified. There is no gap.
+    /// Adds what is new of `data`, which follows `after` and has been verified.
     fn append(&mut self, after: Prefix, data: &[u8], checksums: &[u8]) -> FsResult<()> {
         let known = self
             .stored
@@ -181,9 +236,6 @@ impl OpenReplica {
         let start = self.stored.length;
         self.or_salvage(|replica| replica.file.write(start, new, checksums))?;
         self.stored = self.stored.extended(new.len(), checksums);
-        if self.must_sync_at_end() {
-            self.file.start_writing_back(start..self.stored.length);
-        }
         self.place.promise.use_up(new.len() as u64);
         Ok(())
     }
@@ -247,6 +299,10 @@ impl OpenReplica {
 
 impl Drop for OpenReplica {
     fn drop(&mut self) {
+        if self.is_syncing_early {
+            // Nobody will hear whether that has failed.
+            self.salvage();
+        }
         if self.is_kept && self.entry.suffix != Suffix::Copy {
             self.entry.replica.block.length = self.stored.length;
             let mut catalog = self.place.claim.catalog.lock();

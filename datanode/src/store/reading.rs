@@ -1,36 +1,67 @@
-//! Reads replicas, each in the queue of its volume, for a client, a copy or the scanner.
+//! Opens replicas for reading, each in the queue of its volume, for a client, a copy or the scanner.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use md5::{Digest, Md5};
 use verbline_disk::{Access, Queue};
-use verbline_protocol::checksum::{self, CHUNK, Prefix};
-use verbline_protocol::{Block, BlockId, Chunks, ErrorKind, FsResult, PACKET_SIZE, Stamp};
+use verbline_protocol::{Block, BlockId, Chunks, FsResult, ReplicaState, Stamp};
 use verbline_rpc::Endpoint;
 
 use super::Store;
 use super::claim::{SharedCatalog, being_changed};
 use super::data_folder::DataFolder;
 use super::errors::{disk_failure, no_replica, unreadable};
-use super::replica_file::ReplicaFile;
+use super::replica_view::ReplicaView;
 
 /// How often a replica is opened again that has changed under its reader.
 const MOST_TRIES: usize = 3;
+/// Copying so much takes about as long as waking a thread.
+const SHORT_READ: usize = 64 << 10;
 
 impl Store {
-    /// Opens the replica if it has this stamp or a later one, and runs `work` on it.
+    /// Runs `work` on the replica if it has this stamp or a later one. It stays open for a while.
     pub async fn read<T: Send + 'static>(
         &self,
         id: BlockId,
         stamp: Stamp,
-        work: impl FnOnce(ReplicaView) -> FsResult<T> + Send + 'static,
+        work: impl FnOnce(&ReplicaView) -> FsResult<T> + Send + 'static,
     ) -> FsResult<T> {
-        let index = self.volume_of(id).ok_or_else(|| no_replica(id, stamp))?;
-        let volume = &self.volumes[index];
-        let folder = volume.folder()?;
-        let catalog = Arc::clone(&self.catalog);
-        let read = move || work(ReplicaView::open(&catalog, &folder, index, id, stamp)?);
-        volume.reads.run(read).await.map_err(disk_failure)?
+        let wanted = self.wanted(id, stamp)?;
+        let capacity = self.settings.cached_replicas / self.volumes.len();
+        let queue = &self.volumes[wanted.volume].reads;
+        queue
+            .run(move || work(&*wanted.open_through_cache(capacity)?))
+            .await
+            .map_err(disk_failure)?
+    }
+
+    /// See [`ReplicaView::read`]. A short read first tries the cheap way, which works if the replica
+    /// is open and its bytes are in the kernel's cache.
+    pub async fn read_chunks(
+        &self,
+        endpoint: &Endpoint,
+        id: BlockId,
+        stamp: Stamp,
+        bytes: Range<u64>,
+    ) -> FsResult<Chunks> {
+        let length = (bytes.end - bytes.start) as usize;
+        if length <= SHORT_READ {
+            let wanted = self.wanted(id, stamp)?;
+            let queue = &self.volumes[wanted.volume].reads;
+            let endpoint = endpoint.clone();
+            let read = move || wanted.already_open()?.read_cached(&endpoint, bytes.start, length);
+            if let Some(chunks) = queue.run_brief(read).await.map_err(disk_failure)? {
+                return Ok(chunks);
+            }
+        }
+        let endpoint = endpoint.clone();
+        self.read(id, stamp, move |replica| replica.read(&endpoint, bytes.start, length)).await
+    }
+
+    fn wanted(&self, id: BlockId, stamp: Stamp) -> FsResult<Wanted> {
+        let volume = self.volume_of(id).ok_or_else(|| no_replica(id, stamp))?;
+        let folder = self.volumes[volume].folder()?;
+        Ok(Wanted { catalog: Arc::clone(&self.catalog), folder, volume, id, stamp })
     }
 }
 
@@ -41,12 +72,14 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    /// Fails at once on a volume that hangs, so that the datanode's own work goes on elsewhere.
+    /// Fails at once on a volume that hangs, so that the datanode's own work goes on elsewhere. It
+    /// opens the file afresh, and so finds out if that is gone.
     pub async fn open_for_upkeep(store: &Store, id: BlockId, stamp: Stamp) -> FsResult<Self> {
-        let volume = &store.volumes[store.volume_of(id).ok_or_else(|| no_replica(id, stamp))?];
+        let wanted = store.wanted(id, stamp)?;
+        let volume = &store.volumes[wanted.volume];
         volume.answering_folder()?;
-        let view = Arc::new(store.read(id, stamp, Ok).await?);
-        Ok(Self { view, queue: volume.reads.clone() })
+        let view = volume.reads.run(move || wanted.open()).await.map_err(disk_failure)??;
+        Ok(Self { view: Arc::new(view), queue: volume.reads.clone() })
     }
 
     pub fn block(&self) -> Block {
@@ -61,22 +94,47 @@ impl Reader {
     }
 }
 
-/// A replica as it was when it was opened. All methods block.
-pub(crate) struct ReplicaView {
-    pub(super) file: ReplicaFile,
-    pub(super) block: Block,
-    /// Of the same moment as the length; the checksum in the file may move on.
-    pub(super) last_checksum: u32,
+/// A replica to open, if it has this stamp or a later one. All methods block.
+struct Wanted {
+    catalog: Arc<SharedCatalog>,
+    folder: Arc<DataFolder>,
+    volume: usize,
+    id: BlockId,
+    stamp: Stamp,
 }
 
-impl ReplicaView {
-    fn open(
-        catalog: &SharedCatalog,
-        folder: &DataFolder,
-        volume: usize,
-        id: BlockId,
-        stamp: Stamp,
-    ) -> FsResult<Self> {
+impl Wanted {
+    fn already_open(&self) -> Option<Arc<ReplicaView>> {
+        self.folder.read_cache.find(self.finalized()?).ok()
+    }
+
+    fn open_through_cache(&self, capacity: usize) -> FsResult<Arc<ReplicaView>> {
+        let Some(block) = self.finalized() else { return self.open().map(Arc::new) };
+        let cache = &self.folder.read_cache;
+        let generation = match cache.find(block) {
+            Ok(view) => return Ok(view),
+            Err(generation) => generation,
+        };
+        let view = Arc::new(self.open()?);
+        if self.finalized() == Some(view.block) {
+            cache.keep(&view, generation, capacity);
+        }
+        Ok(view)
+    }
+
+    /// Its block, if the replica is finalised and nothing is changing it.
+    fn finalized(&self) -> Option<Block> {
+        let catalog = self.catalog.lock();
+        let entry = catalog.get(self.id)?;
+        let is_at_rest = entry.volume == self.volume
+            && entry.replica.block.stamp >= self.stamp
+            && entry.replica.state == ReplicaState::Finalized
+            && !catalog.is_claimed(self.id);
+        is_at_rest.then_some(entry.replica.block)
+    }
+
+    fn open(&self) -> FsResult<ReplicaView> {
+        let &Self { ref catalog, ref folder, volume, id, stamp } = self;
         for _ in 0..MOST_TRIES {
             let (entry, growing) = {
                 let catalog = catalog.lock();
@@ -89,10 +147,14 @@ impl ReplicaView {
                 break;
             }
             if let Some(growing) = growing {
-                return Ok(Self { file: growing.file, block, last_checksum: growing.visible.tail });
+                return Ok(ReplicaView {
+                    file: growing.file,
+                    block,
+                    last_checksum: growing.visible.tail,
+                });
             }
             let opened = folder.open_replica(entry.name(), Access::Read).and_then(|file| {
-                Ok(Self { last_checksum: file.whole(block.length)?.tail, file, block })
+                Ok(ReplicaView { last_checksum: file.whole(block.length)?.tail, file, block })
             });
             // No lock has kept a rename or an append out, so look whether one has come.
             let catalog = catalog.lock();
@@ -102,57 +164,5 @@ impl ReplicaView {
             }
         }
         Err(being_changed(id))
-    }
-
-    /// Reads on to the end of the last chunk, into registered memory if `endpoint` has some.
-    pub fn read(&self, endpoint: &Endpoint, offset: u64, length: usize) -> FsResult<Chunks> {
-        let Block { id, length: whole, .. } = self.block;
-        if !offset.is_multiple_of(CHUNK as u64)
-            || length > PACKET_SIZE
-            || offset.saturating_add(length as u64) > whole
-        {
-            return Err(ErrorKind::InvalidArgument.because(format_args!(
-                "cannot read {length} bytes at offset {offset} of {id}, which has {whole}"
-            )));
-        }
-        let length = (length.next_multiple_of(CHUNK) as u64).min(whole - offset) as usize;
-        let (mut data, mut checksums) =
-            (endpoint.buffer(length), vec![0; checksum::size_for(length)]);
-        data.resize(length, 0);
-        self.file.read(offset, &mut data, &mut checksums).map_err(unreadable)?;
-        if let Some(last) = checksums.last_chunk_mut().filter(|_| !length.is_multiple_of(CHUNK)) {
-            *last = self.last_checksum.to_be_bytes();
-        }
-        Ok(Chunks { data: data.freeze(), checksums: checksums.into() })
-    }
-
-    /// Reads no data but the last partial chunk, which may have grown beyond `length`.
-    pub fn digest(&self, endpoint: &Endpoint, length: u64) -> FsResult<[u8; 16]> {
-        let (full_chunks, mut digest) = (Prefix::before_chunk_of(length), Md5::new());
-        let tail_length = (length - full_chunks.length) as usize;
-        let tail = self.read(endpoint, full_chunks.length, tail_length)?;
-        full_chunks.verify(self.block.id, &tail.data, &tail.checksums)?;
-        for offset in (0..full_chunks.length).step_by(PACKET_SIZE) {
-            digest.update(
-                self.file
-                    .read_checksums(
-                        offset,
-                        (full_chunks.length - offset).min(PACKET_SIZE as u64) as usize,
-                    )
-                    .map_err(unreadable)?,
-            );
-        }
-        Ok(digest.chain_update(full_chunks.compute(&tail.data[..tail_length])).finalize().into())
-    }
-
-    fn read_checked(&self, endpoint: &Endpoint, offset: u64) -> FsResult<Chunks> {
-        let chunks = self.read(
-            endpoint,
-            offset,
-            self.block.length.saturating_sub(offset).min(PACKET_SIZE as u64) as usize,
-        )?;
-        Prefix::before_chunk_of(offset)
-            .verify(self.block.id, &chunks.data, &chunks.checksums)
-            .map(|()| chunks)
     }
 }

@@ -18,8 +18,6 @@ const SEGMENT_DATA: u64 = 1 << 20;
 const SEGMENT_CHECKSUMS: u64 = checksum::size_for(SEGMENT_DATA as usize) as u64;
 const SEGMENT: u64 = SEGMENT_CHECKSUMS + SEGMENT_DATA;
 const CRC32C: u32 = 1;
-/// Whole segments, whose checksums are final.
-const WRITE_BACK_STEP: u64 = 4 * SEGMENT_DATA;
 
 #[derive(Clone, Copy, PartialEq, Message)]
 struct Header {
@@ -100,13 +98,17 @@ pub(super) struct ReplicaFile {
 
 impl ReplicaFile {
     pub(super) fn create(folder: &Folder, name: &str, block: BlockId) -> Result<Self, DiskError> {
-        let file = folder.open_file(name, Access::Create)?;
-        if let Err(error) = file.write_at(0, &FORMAT.encode(&Header::of(block))) {
+        let replica = Self { file: folder.open_file(name, Access::Create)? };
+        if let Err(error) = replica.write_header(block) {
             // If this fails too, the next start finds an empty replica, which is harmless.
             let _ = folder.remove(name);
             return Err(error);
         }
-        Ok(Self { file })
+        Ok(replica)
+    }
+
+    pub(super) fn write_header(&self, block: BlockId) -> Result<(), DiskError> {
+        self.file.write_at(0, &FORMAT.encode(&Header::of(block)))
     }
 
     pub(super) fn open(
@@ -139,7 +141,7 @@ impl ReplicaFile {
                     return Err(damage);
                 }
                 replica.file.set_length(0)?;
-                replica.file.write_at(0, &FORMAT.encode(&Header::of(block)))?;
+                replica.write_header(block)?;
                 Ok(replica)
             }
             opened => opened,
@@ -161,12 +163,6 @@ impl ReplicaFile {
         )
     }
 
-    /// Lets the disk work on the steps that the block's `added` bytes have filled.
-    pub(super) fn start_writing_back(&self, added: Range<u64>) {
-        let [start, end] = [added.start, added.end].map(|at| file_size(at - at % WRITE_BACK_STEP));
-        self.file.start_writing_back(start..end);
-    }
-
     pub fn read(
         &self,
         offset: u64,
@@ -179,6 +175,14 @@ impl ReplicaFile {
                 self.file.read_at(data_at, &mut data[data_part])
             },
         )
+    }
+
+    /// As [`Self::read`], but false if the kernel's cache lacks any of it.
+    pub fn read_cached(&self, offset: u64, data: &mut [u8], checksums: &mut [u8]) -> bool {
+        extents(offset, data.len()).all(|((data_part, data_at), (checksum_part, checksums_at))| {
+            self.file.read_cached_at(checksums_at, &mut checksums[checksum_part])
+                && self.file.read_cached_at(data_at, &mut data[data_part])
+        })
     }
 
     pub fn read_checksums(&self, offset: u64, length: usize) -> Result<Vec<u8>, DiskError> {

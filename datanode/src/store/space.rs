@@ -33,26 +33,35 @@ impl Room {
 /// Space on one volume that is kept for a write.
 pub(super) struct Promise {
     pub volume: Arc<Volume>,
+    /// What the write may yet take.
     bytes: u64,
+    /// How much of that the volume counts: all, or none while the write is idle.
+    kept: u64,
 }
 
 impl Promise {
     pub fn new(volume: &Arc<Volume>, bytes: u64) -> Self {
         volume.room.lock().promised += bytes;
-        Self { volume: Arc::clone(volume), bytes }
+        Self { volume: Arc::clone(volume), bytes, kept: bytes }
     }
 
+    /// Also keeps the rest again, if that was given up.
     pub fn use_up(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_sub(bytes);
         let mut room = self.volume.room.lock();
         room.written += bytes;
-        room.promised -= bytes.min(self.bytes);
-        self.bytes = self.bytes.saturating_sub(bytes);
+        room.promised = room.promised - self.kept + self.bytes;
+        self.kept = self.bytes;
+    }
+
+    pub fn give_up(&mut self) {
+        self.volume.room.lock().promised -= std::mem::take(&mut self.kept);
     }
 }
 
 impl Drop for Promise {
     fn drop(&mut self) {
-        self.volume.room.lock().promised -= self.bytes;
+        self.give_up();
     }
 }
 

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use verbline_disk::{Access, Queue};
+use tokio::task::JoinHandle;
+use verbline_disk::{Access, DiskError, Queue};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
     Block, BlockId, ErrorKind, FsError, FsResult, OpenWrite, Packet, Position, Replica,
@@ -30,6 +31,8 @@ pub(crate) struct Writer {
     queue: Queue,
     /// What the volume must have stored before the replica counts as durable.
     grant: Identity,
+    /// See [`OpenReplica::begin_early_sync`].
+    early_sync: Option<JoinHandle<Result<(), DiskError>>>,
 }
 
 fn already_has(id: BlockId) -> FsError {
@@ -180,7 +183,8 @@ impl Store {
 
 impl Writer {
     fn new(replica: OpenReplica, grant: Identity) -> Self {
-        Self { queue: replica.place.promise.volume.writes.clone(), replica: Some(replica), grant }
+        let queue = replica.place.promise.volume.writes.clone();
+        Self { queue, replica: Some(replica), grant, early_sync: None }
     }
 
     fn replica(&self) -> &OpenReplica {
@@ -195,20 +199,34 @@ impl Writer {
         self.replica().must_sync_at_end()
     }
 
-    /// Stores a packet that has been verified, and that leaves no gap. Returns the writer unless
-    /// the packet was its last.
-    pub async fn write(self, packet: Packet) -> FsResult<Option<Self>> {
+    /// Lets other writes have the space that is kept for the block, until its next packet.
+    pub fn give_up_space(&mut self) {
+        self.replica.as_mut().expect(TAKEN).place.promise.give_up();
+    }
+
+    /// Stores a packet that has been verified. Returns the writer unless the packet was its last.
+    pub async fn write(mut self, packet: Packet) -> FsResult<Option<Self>> {
         if packet.sync || packet.last && self.must_sync_at_end() {
             let Place { folder, promise, .. } = &self.replica().place;
             if let Err(error) = store_grant(&promise.volume, folder, self.grant).await {
                 return self.close().await.and(Err(error));
             }
         }
+        let syncs = packet.sync || packet.last;
+        let running_sync = self.early_sync.take_if(|sync| !syncs && !sync.is_finished());
         let grant = self.grant;
         let write = move |replica: OpenReplica| {
             Ok(replica.write(&packet)?.map(|rest| Self::new(rest, grant)))
         };
-        self.end_with(write).await
+        let Some(mut rest) = self.end_with(write).await? else { return Ok(None) };
+        rest.early_sync = running_sync.or_else(|| rest.sync_early());
+        Ok(Some(rest))
+    }
+
+    fn sync_early(&mut self) -> Option<JoinHandle<Result<(), DiskError>>> {
+        let file = self.replica.as_mut().expect(TAKEN).begin_early_sync()?;
+        let queue = self.queue.clone();
+        Some(tokio::spawn(async move { queue.run(move || file.sync()).await.flatten() }))
     }
 
     /// Keeps what it has.
@@ -225,13 +243,26 @@ impl Writer {
         .await
     }
 
-    /// Hands the replica to `work`, in the volume's queue.
+    /// Hands the replica to `work`, in the volume's queue, once any early sync has ended well.
     async fn end_with<T: Send + 'static>(
         mut self,
         work: impl FnOnce(OpenReplica) -> FsResult<T> + Send + 'static,
     ) -> FsResult<T> {
         let queue = self.queue.clone();
-        let job = move || work(self.take_replica());
+        let early_sync = match self.early_sync.take() {
+            Some(sync) => Some(sync.await.map_err(|error| ErrorKind::Other.because(error))?),
+            None => None,
+        };
+        if let Some(Err(hang @ DiskError::Hung { .. })) = early_sync {
+            return Err(disk_failure(hang));
+        }
+        let job = move || {
+            let mut replica = self.take_replica();
+            if let Some(outcome) = early_sync {
+                replica.end_early_sync(outcome)?;
+            }
+            work(replica)
+        };
         queue.run(job).await.map_err(disk_failure)?
     }
 

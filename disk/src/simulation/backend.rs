@@ -234,6 +234,12 @@ impl Handle for OpenFile {
         io::Write::write(&mut bytes, rest)
     }
 
+    /// Every other page counts as cached.
+    fn read_cached_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+        let is_cached = !(offset / 4096).is_multiple_of(2);
+        if is_cached { self.read_at(offset, bytes) } else { Err(io::ErrorKind::WouldBlock.into()) }
+    }
+
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let offset = offset as usize;
         let mut call = self.disk.call(&self.path, CallKind::Cached)?;
@@ -273,9 +279,6 @@ impl Handle for OpenFile {
     fn is_at(&self, path: &Path) -> io::Result<bool> {
         Ok(self.disk.look(path)?.state.file(path)? == self.index)
     }
-
-    /// A power cut may keep any of the unsynced sectors as it is.
-    fn start_writing_back(&self, _: Range<u64>) {}
 
     fn sync(&self) -> io::Result<()> {
         let mut call = self.disk.call(&self.path, CallKind::Sync)?;

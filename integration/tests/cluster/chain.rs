@@ -1,28 +1,42 @@
 //! The write rules, against real datanodes through their own protocol.
 
+use std::ops::Range;
+
+use futures_util::{StreamExt, stream};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use uuid::Uuid;
+use verbline_client::CreateOptions;
 use verbline_integration::{Cluster, MIB, PATIENCE, assert_mentions, eventually, random_bytes};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Addressee, Block, BlockId, BlocksClient, ChainError, Chunks, ClusterId, DatanodeAddress,
-    DatanodeId, ErrorKind, FilesClient, FsError, Lease, LeaseClaim, OpenWrite, Packet, Stamp,
-    WriteKind,
+    Acknowledgement, Addressee, Block, BlockId, BlocksClient, ChainError, Chunks, ClusterId,
+    DatanodeAddress, DatanodeId, ErrorKind, FilesClient, FsError, Lease, LeaseClaim, OpenWrite,
+    Packet, Stamp, WriteKind,
 };
-use verbline_rpc::CallError;
+use verbline_rpc::{CallError, Streaming};
 
 use crate::namenode::{change, new_file, path};
 use crate::{read, write};
 
-/// One block's open chain.
-struct Opened {
+/// One block, and its chain.
+#[derive(Clone)]
+struct Granted {
     write: OpenWrite,
     nodes: Vec<BlocksClient>,
 }
 
-impl Opened {
-    async fn try_new(cluster: &Cluster, call: u64) -> Result<Self, ChainError> {
-        let (config, name) = (cluster.config(), format!("/{call}"));
+struct Opened {
+    stored: u64,
+    packets: mpsc::UnboundedSender<Packet>,
+    acknowledgements: Streaming<Acknowledgement>,
+}
+
+impl Granted {
+    async fn new(cluster: &Cluster, call: u64) -> Self {
+        let config = cluster.config();
+        let name = format!("/{call}");
         let endpoint = config.endpoint().unwrap();
         let files = FilesClient::new(endpoint.connect_lazy(config.namenode_address().unwrap()));
         let file = files.create(change(call), path(&name), new_file()).await.unwrap().file;
@@ -46,161 +60,128 @@ impl Opened {
             chain: grant.chain,
             token: None,
         };
-        nodes[0].open_write(write.clone()).await.map_err(refusal_in)?;
-        Ok(Self { write, nodes })
+        Self { write, nodes }
+    }
+
+    /// The same block under a later stamp.
+    fn resumed(&self, length: u64) -> Self {
+        let kind = WriteKind::Resume { committed: self.write.stamp, length };
+        let stamp = Stamp(self.write.stamp.0 + 1);
+        Self { write: OpenWrite { stamp, kind, ..self.write.clone() }, ..self.clone() }
     }
 
     fn to(&self, place: usize) -> Addressee {
         self.write.chain[place].addressee()
     }
 
-    async fn send(&self, packet: Packet) -> Result<(), CallError<ChainError>> {
-        self.nodes[0].write_packet(self.to(0), packet).await
+    async fn open(&self) -> Result<Opened, ChainError> {
+        open_at(&self.nodes[0], self.write.clone()).await
     }
 
-    fn packet(&self, offset: usize, data: &[u8], last: bool) -> Packet {
-        let after = Prefix { length: offset as u64, tail: 0 };
-        let chunks = Chunks { data: data.to_vec().into(), checksums: after.compute(data).into() };
-        Packet {
-            block: self.write.block,
-            stamp: self.write.stamp,
-            after,
-            chunks,
-            sync: !last,
-            last,
+    async fn read(&self, place: usize, bytes: Range<u64>) -> Result<Chunks, CallError<FsError>> {
+        let OpenWrite { block, stamp, .. } = self.write;
+        Ok(self.nodes[place].read(self.to(place), None, block, stamp, bytes).await?.first)
+    }
+
+    async fn assert_all_have(&self, bytes: &[u8]) {
+        for place in 0..self.nodes.len() {
+            let stored = self.read(place, 0..bytes.len() as u64).await.unwrap();
+            assert_eq!(*stored.data, *bytes);
+            assert_eq!(*stored.checksums, Prefix::default().compute(bytes)[..]);
         }
-    }
-
-    async fn refusal(&self, packet: Packet) -> (ErrorKind, DatanodeAddress) {
-        let ChainError { cause, node, .. } = refusal_in(self.send(packet).await.unwrap_err());
-        (cause.kind(), node)
     }
 }
 
-fn refusal_in(error: CallError<ChainError>) -> ChainError {
-    match error {
-        CallError::Service(refusal) => refusal,
-        other => panic!("{other:?}"),
+async fn open_at(node: &BlocksClient, write: OpenWrite) -> Result<Opened, ChainError> {
+    let (packets, mut unsent) = mpsc::unbounded_channel();
+    let unsent = Streaming::new(stream::poll_fn(move |context| unsent.poll_recv(context)));
+    match node.write(write, unsent).await {
+        Ok((opened, acknowledgements)) => {
+            Ok(Opened { stored: opened.stored.length, packets, acknowledgements })
+        }
+        Err(CallError::Service(refusal)) => Err(refusal),
+        Err(other) => panic!("{other:?}"),
     }
+}
+
+impl Opened {
+    async fn send(&mut self, packet: Packet) -> Acknowledgement {
+        let _ = self.packets.send(packet);
+        self.acknowledgements.next().await.unwrap().unwrap()
+    }
+}
+
+fn packet(offset: usize, data: &[u8], last: bool) -> Packet {
+    let after = Prefix { length: offset as u64, tail: 0 };
+    let chunks = Chunks { data: data.to_vec().into(), checksums: after.compute(data).into() };
+    Packet { after, chunks, sync: !last, last }
 }
 
 #[tokio::test]
-async fn reordered_repeated_and_bad_packets_change_nothing() {
+async fn a_bad_packet_ends_the_write_and_a_repeated_one_changes_nothing() {
     let cluster = Cluster::local(3, "").await;
-    let (chain, bytes) = (Opened::try_new(&cluster, 1).await.unwrap(), random_bytes(2100));
-    let first = chain.write.chain[0].clone();
+    let bytes = random_bytes(2100);
+    let mut block = Granted::new(&cluster, 1).await;
+    let mut chain = block.open().await.unwrap();
+    chain.send(packet(0, &bytes[..512], false)).await.unwrap();
 
-    let mut damaged = chain.packet(0, &bytes[..512], false);
+    let mut damaged = packet(512, &bytes[512..1024], false);
     damaged.chunks.data = vec![0; 512].into();
-    assert_eq!(chain.refusal(damaged).await, (ErrorKind::Corrupt, first.clone()));
-    assert_eq!(
-        chain.refusal(Packet { stamp: Stamp(1), ..chain.packet(0, &[0; 512], false) }).await,
-        (ErrorKind::Unavailable, first.clone())
-    );
-    for (offset, length) in [(MIB - 1, 2), (MIB, 512), (usize::MAX - 511, 512)] {
-        assert_eq!(
-            chain.refusal(chain.packet(offset, &vec![0; length], false)).await,
-            (ErrorKind::InvalidArgument, first.clone())
-        );
+    for (bad, kind) in [
+        (damaged, ErrorKind::Corrupt),
+        (packet(1024, &bytes[1024..], true), ErrorKind::Corrupt),
+        (packet(MIB - 1, &[0; 2], false), ErrorKind::InvalidArgument),
+        (packet(usize::MAX - 511, &[0; 512], false), ErrorKind::InvalidArgument),
+    ] {
+        assert_eq!(chain.send(bad).await.unwrap_err().cause.kind(), kind);
+        assert!(chain.acknowledgements.next().await.is_none());
+        block = block.resumed(512);
+        chain = block.open().await.unwrap();
+        assert_eq!(chain.stored, 512);
     }
 
-    // The later packets get no acknowledgement while the start is missing.
-    let later = async {
-        tokio::try_join!(
-            chain.send(chain.packet(2048, &bytes[2048..], true)),
-            chain.send(chain.packet(1024, &bytes[1024..2048], false))
-        )
-    };
-    let mut later = std::pin::pin!(later);
-    for _ in 0..2 {
-        tokio::select! {
-            biased;
-            _ = &mut later => panic!("packets were acknowledged before an earlier one"),
-            written = chain.send(chain.packet(0, &bytes[..512], false)) => written.unwrap(),
-        }
+    for (offset, end) in [(0, 512), (0, 1024), (512, 2100)] {
+        chain.send(packet(offset, &bytes[offset..end], end == 2100)).await.unwrap();
     }
-    chain.send(chain.packet(0, &bytes[..1024], false)).await.unwrap();
-    later.await.unwrap();
-
-    for (place, node) in chain.nodes.iter().enumerate() {
-        let to = chain.to(place);
-        let stored =
-            node.read(to, None, chain.write.block, chain.write.stamp, 0..2100).await.unwrap();
-        assert_eq!(
-            (&*stored.data, &*stored.checksums),
-            (&bytes[..], &Prefix::default().compute(&bytes)[..])
-        );
-        for (block, offset, length) in [
-            (chain.write.block, 0, 2560),
-            (chain.write.block, u64::MAX - 511, u64::MAX),
-            (BlockId(99), 0, 512),
-        ] {
-            assert!(matches!(
-                node.read(
-                    to,
-                    None,
-                    block,
-                    chain.write.stamp,
-                    offset..offset.saturating_add(length)
-                )
-                .await,
-                Err(CallError::Service(_))
-            ));
-        }
+    block.assert_all_have(&bytes).await;
+    for outside in [0..2560, 1..512, u64::MAX - 511..u64::MAX] {
+        assert!(matches!(block.read(0, outside).await, Err(CallError::Service(_))));
     }
 }
 
 #[tokio::test]
-async fn once_a_chain_has_a_new_stamp_an_old_writers_calls_change_nothing() {
+async fn once_a_chain_has_a_new_stamp_an_old_writer_changes_nothing() {
     let cluster = Cluster::local(2, "").await;
-    let (old, bytes) = (Opened::try_new(&cluster, 1).await.unwrap(), random_bytes(1024));
-    old.send(old.packet(0, &bytes[..512], false)).await.unwrap();
-    let kind = WriteKind::Resume { committed: old.write.stamp, length: 512 };
-    let new = Opened {
-        write: OpenWrite { stamp: Stamp(old.write.stamp.0 + 1), kind, ..old.write.clone() },
-        nodes: old.nodes.clone(),
-    };
-    assert_eq!(new.nodes[0].open_write(new.write.clone()).await.unwrap().stored.length, 512);
+    let bytes = random_bytes(1024);
+    let old = Granted::new(&cluster, 1).await;
+    let mut old_chain = old.open().await.unwrap();
+    old_chain.send(packet(0, &bytes[..512], false)).await.unwrap();
+    let new = old.resumed(512);
+    let mut new_chain = new.open().await.unwrap();
 
+    old_chain.send(packet(512, &[0; 512], true)).await.unwrap_err();
     for (place, node) in old.nodes.iter().enumerate() {
-        assert!(node.write_packet(old.to(place), old.packet(512, &[0; 512], true)).await.is_err());
-        for kind in [WriteKind::New, kind] {
-            assert!(
-                node.open_write(OpenWrite {
-                    kind,
-                    chain: old.write.chain[place..].into(),
-                    ..old.write.clone()
-                })
-                .await
-                .is_err()
-            );
+        for kind in [WriteKind::New, new.write.kind] {
+            let chain = old.write.chain[place..].into();
+            assert!(open_at(node, OpenWrite { kind, chain, ..old.write.clone() }).await.is_err());
         }
-        node.abort_write(old.to(place), old.write.block, old.write.stamp).await.unwrap();
     }
-    new.send(new.packet(512, &bytes[512..], true)).await.unwrap();
-    for (place, node) in new.nodes.iter().enumerate() {
-        assert_eq!(
-            *node
-                .read(new.to(place), None, new.write.block, new.write.stamp, 0..1024)
-                .await
-                .unwrap()
-                .data,
-            bytes[..]
-        );
-    }
+    new_chain.send(packet(512, &bytes[512..], true)).await.unwrap();
+    new.assert_all_have(&bytes).await;
 }
 
 #[tokio::test]
 async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() {
     let cluster = Cluster::local(1, "").await;
-    let chain = Opened::try_new(&cluster, 1).await.unwrap();
-    chain.send(chain.packet(0, &[1; 512], false)).await.unwrap();
-    let OpenWrite { block: id, stamp, position, .. } = chain.write;
-    let node = &chain.nodes[0];
+    let block = Granted::new(&cluster, 1).await;
+    let mut chain = block.open().await.unwrap();
+    chain.send(packet(0, &[1; 512], false)).await.unwrap();
+    let OpenWrite { block: id, stamp, position, .. } = block.write;
+    let node = &block.nodes[0];
     let later = Block { id, stamp: Stamp(stamp.0 + 1), length: 1 };
     for to in [
-        Addressee { cluster: ClusterId(Uuid::max()), ..chain.to(0) },
-        Addressee { datanode: DatanodeId(Uuid::max()), ..chain.to(0) },
+        Addressee { cluster: ClusterId(Uuid::max()), ..block.to(0) },
+        Addressee { datanode: DatanodeId(Uuid::max()), ..block.to(0) },
     ] {
         for outcome in [
             node.read(to, None, id, stamp, 0..512).await.map(drop),
@@ -208,7 +189,6 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
             node.examine(to, None, id, stamp).await.map(drop),
             node.suspect(to, None, id, stamp).await,
             node.sync_replica(to, None, id, stamp).await,
-            node.abort_write(to, id, stamp).await,
             node.stop_write(to, id, later.stamp).await.map(drop),
             node.finish_replica(to, later, stamp, position).await,
         ] {
@@ -216,46 +196,36 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
         }
         let other =
             DatanodeAddress { cluster: to.cluster, id: to.datanode, address: String::new() };
-        let open = OpenWrite {
-            block: BlockId(id.0 + 1),
-            chain: vec![other.clone()],
-            ..chain.write.clone()
-        };
-        for outcome in [
-            node.open_write(open).await.map(drop),
-            node.write_packet(to, chain.packet(512, &[2; 512], true)).await,
+        for write in [
+            block.resumed(512).write,
+            OpenWrite { block: BlockId(id.0 + 1), ..block.write.clone() },
         ] {
-            let refusal = refusal_in(outcome.unwrap_err());
-            assert_eq!(refusal.cause.kind(), ErrorKind::WrongDatanode);
+            let refusal = open_at(node, OpenWrite { chain: vec![other.clone()], ..write }).await;
+            assert_eq!(refusal.err().unwrap().cause.kind(), ErrorKind::WrongDatanode);
         }
     }
-    chain.send(chain.packet(512, &[1; 512], true)).await.unwrap();
-    assert_eq!(*node.read(chain.to(0), None, id, stamp, 0..1024).await.unwrap().data, [1; 1024]);
+    chain.send(packet(512, &[1; 512], true)).await.unwrap();
+    block.assert_all_have(&[1; 1024]).await;
 }
 
-const ROOM_FOR_ONE_WRITE: &str =
-    "-D ipc.limits.message-size=5m -D ipc.limits.buffered-bytes=5m -D ipc.limits.calls-in-flight=8";
-
 #[tokio::test]
-async fn a_full_datanode_refuses_a_write_at_once_as_busy() {
-    let cluster = Cluster::local(2, ROOM_FOR_ONE_WRITE).await;
-    let first = Opened::try_new(&cluster, 1).await.unwrap();
-    let refusal = Opened::try_new(&cluster, 2).await.err().unwrap();
+async fn a_full_datanode_refuses_at_once_and_a_writer_that_has_gone_frees_its_place() {
+    let cluster = Cluster::local(2, "-D dfs.datanode.max.transfer.threads=1").await;
+    let first = Granted::new(&cluster, 1).await.open().await.unwrap();
+    let second = Granted::new(&cluster, 2).await;
+    let refusal = second.open().await.err().unwrap();
     assert_eq!(refusal.cause.kind(), ErrorKind::RetryLater);
-    assert_mentions(refusal, &["ipc.limits.buffered-bytes"]);
+    assert_mentions(refusal, &["dfs.datanode.max.transfer.threads"]);
 
-    first.nodes[0].abort_write(first.to(0), first.write.block, first.write.stamp).await.unwrap();
-    let mut call = 2;
-    eventually(async || {
-        call += 1;
-        Opened::try_new(&cluster, call).await
-    })
-    .await;
+    drop(first);
+    eventually(async || second.open().await).await;
 }
 
 #[tokio::test]
 async fn crossing_chains_at_the_smallest_limits_all_finish() {
-    let cluster = Cluster::local(3, &format!("{ROOM_FOR_ONE_WRITE} -D dfs.blocksize=6m")).await;
+    let limits = "-D ipc.limits.message-size=2m -D ipc.limits.buffered-bytes=3m \
+                  -D ipc.limits.calls-in-flight=1";
+    let cluster = Cluster::local(3, &format!("{limits} -D dfs.blocksize=6m")).await;
     let client = cluster.client().await;
     let writers = (0..6).map(|number| {
         let (client, bytes) = (client.clone(), random_bytes(7 * MIB + number));
@@ -265,4 +235,29 @@ async fn crossing_chains_at_the_smallest_limits_all_finish() {
         }
     });
     writers.collect::<JoinSet<_>>().join_all().await;
+}
+
+#[tokio::test]
+async fn a_datanode_holds_five_thousand_idle_writers_and_serves_on() {
+    let cluster = Cluster::local(1, "-D dfs.replication=1 -D dfs.blocksize=1m").await;
+    let client = cluster.client().await;
+    let open = async |number| {
+        let mut writer = client.create(&format!("/{number}"), CreateOptions::new()).await.unwrap();
+        writer.write_all(b"idle").await.unwrap();
+        writer.hflush().await.unwrap();
+        writer
+    };
+    let mut writers: Vec<_> = stream::iter(0..5000).map(open).buffered(64).collect().await;
+
+    let bytes = random_bytes(3 * MIB);
+    write(&client, "/new", &bytes).await;
+    assert!(read(&client, "/new").await.unwrap() == bytes);
+    let kibibytes = cluster.datanodes[0].memory("VmRSS").await;
+    println!("the datanode has {kibibytes} KiB");
+    assert!(kibibytes < 200 << 10);
+
+    let mut oldest = writers.swap_remove(0);
+    oldest.write_all(b" no more").await.unwrap();
+    oldest.close().await.unwrap();
+    assert_eq!(read(&client, "/0").await.unwrap(), b"idle no more");
 }

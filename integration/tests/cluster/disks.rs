@@ -157,7 +157,8 @@ async fn reserved_space_stays_free() {
     let client = cluster.client().await;
     assert_eq!(client.cluster_report().await.unwrap().datanodes[0].space.capacity, 7 << 20);
     let mut writer = client.create("/f", CreateOptions::new()).await.unwrap();
-    writer.write_all(&random_bytes(7 * MIB)).await.unwrap();
+    // It may be refused already, and then says the same again.
+    let _ = writer.write_all(&random_bytes(7 * MIB)).await;
     assert_eq!(writer.close().await.unwrap_err().kind(), ErrorKind::NoSpace);
     let free: usize = cluster
         .host()

@@ -14,6 +14,7 @@ mod launch;
 mod name_folder;
 mod namenode;
 mod protection;
+mod reads;
 mod recovery;
 mod repair;
 mod settings;

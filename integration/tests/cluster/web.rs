@@ -389,7 +389,7 @@ async fn metrics_count_calls_errors_and_ailing_blocks_and_health_follows_the_nam
     );
     assert_mentions(
         site.curl(&at_datanode, "/metrics").await.1,
-        &["verbline_rpc_calls_total{method=\"datanode.open_write\"} 1\n"],
+        &["verbline_rpc_calls_total{method=\"datanode.write\"} 1\n"],
     );
     assert_eq!(
         [site.curl("", "/health").await.0, site.curl(&at_datanode, "/health").await.0],

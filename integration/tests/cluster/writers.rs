@@ -165,7 +165,8 @@ async fn after_a_forced_recovery_the_old_writer_changes_nothing() {
     let mut new = client.append("/f").await.unwrap();
     new.write_all(b" new").await.unwrap();
     new.hflush().await.unwrap();
-    old.write_all(b" zombie").await.unwrap();
+    // The writer may have noticed already, and then says the same again.
+    let _ = old.write_all(b" zombie").await;
     assert_eq!(old.hflush().await.unwrap_err().kind(), ErrorKind::LeaseLost);
     new.close().await.unwrap();
     assert_eq!(read(&client, "/f").await.unwrap(), b"old new");

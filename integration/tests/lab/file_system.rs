@@ -89,6 +89,29 @@ lab_tests!(
         );
     }
 
+    async fn a_file_crosses_as_roce_although_a_datanode_is_killed_in_mid_write(lab: Lab) {
+        let [first, second, third] = &lab.guests;
+        Lab::tamper(third, COUNT_PACKETS).await;
+        let options = "-D ipc.transport=rdma -D dfs.blocksize=32m -D dfs.heartbeat.interval=1s";
+        let cluster = Cluster::start(first, &lab.guests, options).await;
+        let verbline = cluster.verbline();
+        first.run("head -c 20M bin/verbline >file").await;
+        // The writer's input waits for the kill, so the block is unfinished then.
+        let input = "head -c 12M file; until [ -e killed ]; do sleep 0.1; done; tail -c +$(((12 << 20) + 1)) file";
+        let put = first.spawn(format!("{{ {input}; }} | {verbline} dfs -put - /file")).await;
+        let unfinished = "find data1 -name '*.writing' -size +2M | wc -l";
+        until_equal(async || second.run(unfinished).await, "1\n".to_owned()).await;
+        cluster.datanodes[1].kill().await;
+        first.run("touch killed").await;
+        assert_mentions(put.expect_status(0).await.stderr, &["writing without"]);
+
+        cluster.datanodes[0].stop().await;
+        first.run(format!("{verbline} dfs -cat /file | cmp - file")).await;
+        let roce = bytes_in(third, "roce").await;
+        let tcp = bytes_in(third, "tcp_bytes").await;
+        assert!(roce > 20 << 20 && tcp < 100_000, "{roce} bytes of RoCE and {tcp} of TCP");
+    }
+
     async fn nothing_acknowledged_is_lost_in_a_round_of_chaos(lab: Lab) {
         let chaos = Chaos { seed: 2, faults: 8, beat: Duration::from_millis(400) };
         let mut cluster = Cluster::start(

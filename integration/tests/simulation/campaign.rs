@@ -278,7 +278,7 @@ fn odd_blocks(cluster: &Cluster, files: &[(File, Vec<BlockLocation>)]) -> String
         for block in blocks {
             let prefix = format!("blk_{}_", block.id);
             let own: Vec<_> = all.iter().filter(|(_, name)| name.starts_with(&prefix)).collect();
-            if own.len() != file.replication.into() {
+            if own.len() != usize::from(file.replication) {
                 lines += &format!("\n  {block:?} of {} has {own:?}", file.path);
             }
         }

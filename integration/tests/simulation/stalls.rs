@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
 use tokio::time::sleep;
 use verbline_client::{CreateOptions, Health};
-use verbline_integration::MIB;
+use verbline_integration::{MIB, random_bytes};
 
 use crate::cluster::{Cluster, NAME_FOLDER, seconds};
 use crate::faults::Fault;
@@ -142,5 +143,73 @@ fn a_first_connection_waits_for_a_namenode_that_is_away() {
         cluster.suffer(Fault::Kill(vec![cluster.namenode]), seconds(50));
         cluster.finish(outcome).unwrap();
         assert_eq!(log::count(&[" user ", "waiting for the namenode", "nothing listens"]), 1);
+    });
+}
+
+/// How long it takes to read a file whose datanode freezes in mid-block.
+fn time_to_read_past_a_frozen_datanode(seed: u64, settings: &[(&str, &str)]) -> Duration {
+    let mut cluster = Cluster::start(seed, 2, &[settings, &[("dfs.blocksize", "32m")]].concat());
+    cluster.ask(async |client| write(&client, "/f", 24 * MIB).await);
+    let [near, far] = cluster.datanodes[..] else { unreachable!() };
+    let reader = cluster.world.add_host("reader".into());
+    // So the namenode names it last.
+    cluster.world.freeze(far);
+    cluster.run_for(seconds(40));
+    let outcome = cluster.begin(reader, async |client| {
+        let mut stream = client.open("/f").await.unwrap().stream_range(0..u64::MAX);
+        let mut bytes = stream.next().await.unwrap().unwrap().to_vec();
+        sleep(seconds(10)).await;
+        let start = tokio::time::Instant::now();
+        while let Some(piece) = stream.next().await {
+            bytes.extend(piece.unwrap());
+        }
+        assert!(bytes == random_bytes(24 * MIB));
+        start.elapsed()
+    });
+    cluster.run_for(seconds(5));
+    Fault::Freeze(far).end(&mut cluster);
+    cluster.world.freeze(near);
+    cluster.finish(outcome)
+}
+
+#[test]
+fn a_replica_that_stalls_in_mid_stream_loses_the_race_to_another() {
+    simulate(|seed| assert!(time_to_read_past_a_frozen_datanode(seed, &[]) < seconds(10)));
+}
+
+#[test]
+fn with_no_race_a_stalled_replica_is_given_up_at_its_time_out() {
+    let no_race = [("dfs.client.hedged.read.threadpool.size", "0")];
+    simulate(|seed| assert!(time_to_read_past_a_frozen_datanode(seed, &no_race) > seconds(30)));
+}
+
+#[test]
+fn a_busy_datanode_is_passed_over_but_costs_no_block_a_replica() {
+    simulate(|seed| {
+        let settings = [("dfs.datanode.max.transfer.threads", "1"), ("dfs.replication", "2")];
+        let mut cluster = Cluster::start(seed, 7, &settings);
+        cluster.ask(async |client| {
+            // With five of seven busy, a writer that only tried again would seldom find the free two.
+            let mut idle =
+                client.create("/idle", CreateOptions::new().replication(5)).await.unwrap();
+            idle.write_all(b"x").await.unwrap();
+            idle.hflush().await.unwrap();
+            let no_patience = tokio::time::Instant::now() + seconds(20);
+            for number in 0..10 {
+                write(&client, &format!("/{number}"), 9).await;
+                assert_eq!(client.blocks(&format!("/{number}")).await.unwrap()[0].holders.len(), 2);
+            }
+            assert!(tokio::time::Instant::now() < no_patience);
+
+            let mut wide = client.create("/f", CreateOptions::new().replication(3)).await.unwrap();
+            wide.write_all(b"x").await.unwrap();
+            let (waited, left) = tokio::join!(wide.close(), async {
+                sleep(seconds(20)).await;
+                idle.close().await
+            });
+            waited.and(left).unwrap();
+        });
+        assert_eq!(log::count(&["replicas, because no more"]), 0);
+        assert_eq!(cluster.holders_of_first_block(), 3);
     });
 }

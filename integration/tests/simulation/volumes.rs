@@ -1,6 +1,7 @@
 //! One volume hangs or breaks, and the datanode goes on with the other.
 
-use verbline_client::Health;
+use tokio::io::AsyncWriteExt;
+use verbline_client::{CreateOptions, Health};
 use verbline_disk::simulation::Trouble;
 
 use crate::cluster::{Cluster, seconds, volume};
@@ -130,5 +131,28 @@ fn a_broken_volume_is_used_again_once_it_works() {
         fault.end(&mut cluster);
         cluster.wait_for_report(|report| report.missing_blocks == 0);
         assert_eq!(cluster.count_readable(0..30), 30);
+    });
+}
+
+#[test]
+fn an_idle_writer_keeps_no_disk_space_from_others() {
+    simulate(|seed| {
+        let settings = [("dfs.replication", "1"), ("dfs.blocksize", "900g")];
+        let mut cluster = Cluster::start(seed, 1, &settings);
+        cluster.ask(async |client| {
+            // Each volume has room for one such block.
+            let mut idle = Vec::new();
+            for number in 0..5 {
+                let path = format!("/{number}");
+                let mut writer = client.create(&path, CreateOptions::new()).await.unwrap();
+                writer.write_all(b"x").await.unwrap();
+                writer.hflush().await.unwrap();
+                idle.push(writer);
+            }
+            for writer in idle {
+                writer.close().await.unwrap();
+            }
+        });
+        assert_eq!(cluster.replica_files(0).len(), 5);
     });
 }

@@ -2,7 +2,7 @@
 
 use verbline_protocol::{
     BlockAccess, BlockId, BlockToken, ErrorKind, FileStatus, FsPath, FsResult, InodeId,
-    LocatedBlock, Page,
+    LocatedBlock, NEARBY_BLOCKS, Page,
 };
 
 use super::{Api, PAGE};
@@ -16,10 +16,14 @@ impl Api {
         &self,
         caller: &Caller,
         path: &FsPath,
-    ) -> FsResult<(FileStatus, Page<LocatedBlock>)> {
+    ) -> FsResult<(FileStatus, Vec<LocatedBlock>)> {
         let describe = |state: &State, user: &Subject| {
             let file = state.namespace.reach_file(user, path, Rights::READ)?;
-            Ok((state.namespace.describe(file)?, self.page_of_blocks(state, caller, file, 0)?))
+            let mut first = self.page_of_blocks(state, caller, file, 0, NEARBY_BLOCKS)?;
+            if first.has_more {
+                first.items.extend(self.page_of_blocks(state, caller, file, u64::MAX, 1)?.items);
+            }
+            Ok((state.namespace.describe(file)?, first.items))
         };
         let described = self.ask(caller, describe).await;
         let (status, blocks) = self.audit(caller, Event::on("open", path.as_str()), described)?;
@@ -31,15 +35,16 @@ impl Api {
         &self,
         caller: &Caller,
         file: InodeId,
-        first: u64,
+        offset: u64,
+        count: u16,
     ) -> FsResult<Page<LocatedBlock>> {
         let path = self.path_of(file);
         let located = self.ask(caller, |state, user| {
             state.namespace.check_readable(user, file)?;
-            self.page_of_blocks(state, caller, file, first)
+            self.page_of_blocks(state, caller, file, offset, count)
         });
-        let blocks = self.audit(caller, Event::on("open", &path), located.await)?;
-        Ok(self.grant_reading(caller, blocks))
+        let page = self.audit(caller, Event::on("open", &path), located.await)?;
+        Ok(Page { items: self.grant_reading(caller, page.items), ..page })
     }
 
     fn page_of_blocks(
@@ -47,31 +52,42 @@ impl Api {
         State { namespace, cluster, .. }: &State,
         caller: &Caller,
         file: InodeId,
-        first: u64,
+        offset: u64,
+        count: u16,
     ) -> FsResult<Page<LocatedBlock>> {
         let now = self.core.now();
         let reader = caller.origin.address;
-        let first = usize::try_from(first).unwrap_or(usize::MAX);
-        let finished = &namespace.file(file)?.blocks;
+        let mut finished = namespace.file(file)?.blocks.iter().peekable();
+        let mut end = 0_u64;
+        while let Some(earlier) =
+            finished.next_if(|block| end.saturating_add(block.length) <= offset)
+        {
+            end = end.saturating_add(earlier.length);
+        }
         let pending = namespace.pending(file);
-        let count = finished.len() + usize::from(pending.is_some());
-        let locate = |index: usize| match finished.get(index) {
-            Some(&block) => Some(cluster.locate(block, reader, now)),
-            None => pending.map(|pending| cluster.locate_pending(pending, reader, now)),
+        let rest = finished.len() + usize::from(pending.is_some());
+        let count = usize::from(count).min(PAGE);
+
+        let finished = finished.map(|&block| cluster.locate(block, reader, now));
+        let pending = pending.iter().map(|pending| cluster.locate_pending(pending, reader, now));
+        let place = |located| {
+            let placed = LocatedBlock { offset: end, ..located };
+            end = placed.end();
+            placed
         };
-        let items: Vec<_> = (first..count).take(PAGE).filter_map(locate).collect();
+        let items: Vec<_> = finished.chain(pending).take(count).map(place).collect();
         match items.iter().find(|located| located.holders.is_empty()) {
             Some(located) if cluster.is_gathering(now) => Err(ErrorKind::RetryLater
                 .because(format_args!("no datanode has reported {} yet", located.block.id))),
-            _ => Ok(Page { items, has_more: count.saturating_sub(first) > PAGE }),
+            _ => Ok(Page { items, has_more: rest > count }),
         }
     }
 
-    fn grant_reading(&self, caller: &Caller, mut page: Page<LocatedBlock>) -> Page<LocatedBlock> {
-        for located in &mut page.items {
+    fn grant_reading(&self, caller: &Caller, mut blocks: Vec<LocatedBlock>) -> Vec<LocatedBlock> {
+        for located in &mut blocks {
             located.token = self.block_token(caller, located.block.id, || BlockAccess::Read);
         }
-        page
+        blocks
     }
 
     /// `None` for a caller who needs none.

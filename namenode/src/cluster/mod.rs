@@ -214,6 +214,7 @@ impl Cluster {
         };
         LocatedBlock {
             block,
+            offset: 0,
             is_being_written: false,
             holders: addresses(holders),
             dead: addresses(dead),

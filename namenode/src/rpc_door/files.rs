@@ -227,7 +227,7 @@ impl Files for RpcDoor {
         context: &Context,
         claim: Claim,
         path: FsPath,
-    ) -> FsResult<(FileStatus, Page<LocatedBlock>)> {
+    ) -> FsResult<(FileStatus, Vec<LocatedBlock>)> {
         let caller = self.caller(context, claim)?;
         self.api.open(&caller, &path).await
     }
@@ -237,9 +237,10 @@ impl Files for RpcDoor {
         context: &Context,
         claim: Claim,
         file: InodeId,
-        first: u64,
+        offset: u64,
+        count: u16,
     ) -> FsResult<Page<LocatedBlock>> {
         let caller = self.caller(context, claim)?;
-        self.api.locate(&caller, file, first).await
+        self.api.locate(&caller, file, offset, count).await
     }
 }

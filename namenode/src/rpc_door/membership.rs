@@ -34,7 +34,7 @@ impl Datanodes {
     }
 
     async fn who_answers(&self, address: &str) -> Option<RunId> {
-        let datanode = self.peers.reader(address);
+        let datanode = self.peers.datanode(address);
         loop {
             let probe = tokio::time::timeout(PROBE_TIME, datanode.identify());
             match self.core.clock.watch(probe).await {

@@ -1,21 +1,17 @@
 //! OPEN, at a datanode. It reads no further ahead than its client takes.
 
-use std::io::{self, SeekFrom};
+use std::io;
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio_util::io::ReaderStream;
 use verbline_client::ErrorKind;
 
 use super::error::Outcome;
 use super::request::Request;
 use crate::Site;
-
-const PIECE: usize = 256 << 10;
 
 /// The offset that a request starts at, in a file of `length` bytes.
 pub(super) fn offset_within(request: &Request, length: u64) -> Outcome<u64> {
@@ -30,7 +26,7 @@ pub(super) fn offset_within(request: &Request, length: u64) -> Outcome<u64> {
 /// A failure after the file is opened breaks the connection, short of the announced length. That
 /// goes for a busy datanode too, since fsspec would take an error's text for the file's bytes.
 pub(super) async fn open(site: &Arc<Site>, request: &Request) -> Outcome {
-    let mut reader = request.client.open(&request.path).await?;
+    let reader = request.client.open(&request.path).await?;
     let offset = offset_within(request, reader.status().length)?;
     let length =
         (reader.status().length - offset).min(request.number("length")?.unwrap_or(u64::MAX));
@@ -38,12 +34,10 @@ pub(super) async fn open(site: &Arc<Site>, request: &Request) -> Outcome {
     let site = Arc::clone(site);
     let start = async move {
         let slot = site.transfer_slot().await?;
-        reader.seek(SeekFrom::Start(offset)).await?;
-        io::Result::Ok(ReaderStream::with_capacity(reader.take(length), PIECE).inspect_ok(
-            move |_| {
-                let _held = &slot;
-            },
-        ))
+        let pieces = reader.stream_range(offset..offset + length).map_err(io::Error::from);
+        io::Result::Ok(pieces.inspect_ok(move |_| {
+            let _held = &slot;
+        }))
     };
     let pieces = start
         .try_flatten_stream()

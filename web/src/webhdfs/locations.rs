@@ -1,7 +1,7 @@
 //! Where a file's blocks are, in the two forms that Hadoop's clients ask for.
 
 use serde_json::{Value, json};
-use verbline_client::BlockLocation;
+use verbline_client::{BlockLocation, FileStatus};
 
 use super::error::Outcome;
 use super::queries::reply;
@@ -10,14 +10,13 @@ use super::request::Request;
 /// Hadoop's name for the rack of a cluster that has only one.
 const RACK: &str = "/default-rack";
 
-/// Those of `blocks` that overlap the request's range.
-fn in_range<'a>(request: &Request, blocks: &'a [BlockLocation]) -> Outcome<Vec<&'a BlockLocation>> {
+/// The blocks that are known to have bytes in the request's range.
+async fn in_range(request: &Request, file: &FileStatus) -> Outcome<Vec<BlockLocation>> {
     let start = request.number::<u64>("offset")?.unwrap_or(0);
     let end = start.saturating_add(request.number("length")?.unwrap_or(u64::MAX));
-    let overlaps = |block: &&BlockLocation| {
-        start < block.offset.saturating_add(block.length) && block.offset < end
-    };
-    Ok(blocks.iter().filter(overlaps).collect())
+    let mut blocks = request.client.blocks_of(file, start..end).await?;
+    blocks.retain(|block| start < block.offset.saturating_add(block.length));
+    Ok(blocks)
 }
 
 fn host_and_port(address: &str) -> (&str, u16) {
@@ -50,8 +49,8 @@ fn block_location(block: &BlockLocation) -> Value {
 
 /// GETFILEBLOCKLOCATIONS, which the manual describes.
 pub(super) async fn block_locations(request: &Request) -> Outcome {
-    let blocks = request.client.blocks(&request.path).await?;
-    let found = in_range(request, &blocks)?.into_iter().map(block_location);
+    let blocks = in_range(request, &request.file_status().await?).await?;
+    let found = blocks.iter().map(block_location);
     reply(json!({ "BlockLocations": { "BlockLocation": Vec::from_iter(found) } }))
 }
 
@@ -92,10 +91,12 @@ fn located_block(block: &BlockLocation) -> Value {
 
 /// GET_BLOCK_LOCATIONS, which Hadoop's client calls up to version 3.3, and so Spark 3.
 pub(super) async fn located_blocks(request: &Request) -> Outcome {
-    let status = request.client.status(&request.path).await?;
-    let blocks = request.client.blocks(&request.path).await?;
-    let last = blocks.last();
-    let found = in_range(request, &blocks)?.into_iter().map(located_block);
+    let status = request.file_status().await?;
+    let blocks = in_range(request, &status).await?;
+    let found = blocks.iter().map(located_block);
+    let at_end =
+        request.client.blocks_of(&status, status.length.saturating_sub(1)..u64::MAX).await?;
+    let last = at_end.last();
     reply(json!({ "LocatedBlocks": {
         "fileLength": last.map_or(0, |last| last.offset.saturating_add(last.length)),
         "isUnderConstruction": status.is_being_written,

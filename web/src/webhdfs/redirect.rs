@@ -20,16 +20,12 @@ fn web_address(node: &DatanodeReport, scheme: Scheme) -> Option<&str> {
 
 /// The datanodes that have the first byte of a read.
 async fn first_holders(request: &Request) -> Outcome<Vec<String>> {
-    let blocks = request.client.blocks(&request.path).await?;
+    let file = request.file_status().await?;
     // Only its datanodes know where a block that is being written ends.
-    let end = blocks.last().map_or(0, |last| {
-        if last.is_being_written { u64::MAX } else { last.offset.saturating_add(last.length) }
-    });
-    let offset = download::offset_within(request, end)?;
-    Ok(blocks
-        .into_iter()
-        .rfind(|block| block.offset <= offset)
-        .map_or(Vec::new(), |first| first.holders))
+    let length = if file.is_being_written { u64::MAX } else { file.length };
+    let offset = download::offset_within(request, length)?;
+    let mut blocks = request.client.blocks_of(&file, offset..offset.saturating_add(1)).await?;
+    Ok(blocks.pop().map_or(Vec::new(), |first| first.holders))
 }
 
 pub(super) async fn redirect(site: &Site, request: &Request, operation: &str) -> Outcome {

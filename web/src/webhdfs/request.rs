@@ -6,7 +6,7 @@ use std::str::FromStr;
 use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use verbline_access::{Identifier, Refusal};
-use verbline_client::{Client, ErrorKind};
+use verbline_client::{Client, ErrorKind, FileStatus};
 
 use super::authentication::{TOKEN_HEADER, authenticate, bearer_token};
 use super::error::{Outcome, RemoteException};
@@ -72,6 +72,16 @@ impl Request {
                 None => std::future::pending().await,
             }
         }
+    }
+
+    /// Of the file at its path.
+    pub async fn file_status(&self) -> Outcome<FileStatus> {
+        let status = self.client.status(&self.path).await?;
+        if status.is_directory {
+            let text = format!("Path is not a file: {}", self.path);
+            return Err(ErrorKind::IsDirectory.because(text).into());
+        }
+        Ok(status)
     }
 
     pub fn text(&self, name: &str) -> Option<&str> {

@@ -39,12 +39,8 @@ pub(super) fn check_whole(request: &Request) -> Outcome<()> {
 
 pub(super) async fn check_appendable(request: &Request) -> Outcome<FileStatus> {
     check_whole(request)?;
-    let Request { client, path, .. } = request;
-    let status = client.status(path).await?;
-    if status.is_directory {
-        return Err(ErrorKind::IsDirectory.because(format!("Path is not a file: {path}")).into());
-    }
-    client.check_access(path, WRITE).await?;
+    let status = request.file_status().await?;
+    request.client.check_access(&request.path, WRITE).await?;
     Ok(status)
 }
 

@@ -13,6 +13,7 @@ use verbline_protocol::{
 
 use super::*;
 
+mod read_cache;
 mod volumes;
 
 const ID: BlockId = BlockId(7);
@@ -38,6 +39,7 @@ fn open_with(disk: &SimulatedDisk, folders: &[&str], sync_on_close: bool) -> FsR
     let settings = StoreSettings {
         folders: folders.iter().map(Into::into).collect(),
         reserved_space: 0,
+        cached_replicas: 2,
         tolerated_failures: None,
         sync_on_close,
         check_interval: Duration::from_secs(1),
@@ -69,7 +71,11 @@ fn prefix(length: usize) -> Prefix {
 }
 
 fn begin(store: &Arc<Store>, stamp: u64, kind: WriteKind, block_size: usize) -> FsResult<Writer> {
-    wait(store.open_for_writing(&OpenWrite {
+    wait(store.open_for_writing(&request(stamp, kind, block_size)))
+}
+
+fn request(stamp: u64, kind: WriteKind, block_size: usize) -> OpenWrite {
+    OpenWrite {
         token: None,
         block: ID,
         stamp: Stamp(stamp),
@@ -78,13 +84,13 @@ fn begin(store: &Arc<Store>, stamp: u64, kind: WriteKind, block_size: usize) -> 
         position: POSITION,
         timeout: Duration::ZERO,
         chain: Vec::new(),
-    }))
+    }
 }
 
 fn packet(start: usize, end: usize) -> Packet {
     let data = DATA[start..end].to_vec();
     let chunks = Chunks { checksums: prefix(start).compute(&data).into(), data: data.into() };
-    Packet { block: ID, stamp: Stamp(0), after: prefix(start), chunks, sync: false, last: false }
+    Packet { after: prefix(start), chunks, sync: false, last: false }
 }
 
 fn append(replica: Writer, start: usize, end: usize, sync: bool) -> FsResult<Writer> {
@@ -102,7 +108,7 @@ fn write(store: &Arc<Store>, stamp: u64, kind: WriteKind, length: usize) -> FsRe
 /// Its file, and what readers see of it.
 fn view(store: &Store) -> (replica_file::ReplicaFile, Prefix) {
     let read = store.read(ID, Stamp(0), |view| {
-        Ok((view.file, Prefix { length: view.block.length, tail: view.last_checksum }))
+        Ok((view.file.clone(), Prefix { length: view.block.length, tail: view.last_checksum }))
     });
     wait(read).unwrap()
 }
@@ -184,6 +190,19 @@ fn check_durable(&(durable, is_finalized): &(usize, bool), left: &SimulatedDisk)
     assert!(!is_finalized || store.identity().position == POSITION);
     drop(store);
     assert_eq!(length_on(&left.after_power_cut(0)), length, "what the start found is durable");
+}
+
+#[test]
+fn a_failure_of_an_early_sync_fails_the_write() {
+    let steps = [(MIB, false), (MIB + 100, false), (2 * MIB + 100, false)];
+    let count = |steps: &[_]| {
+        SimulatedDisk::new().at_every_step(
+            |disk| write_in_steps(open(disk), WriteKind::New, 0, steps),
+            check_durable,
+        )
+    };
+    let without_early_sync = [(100, false), (200, false), (300, false)];
+    assert!(count(&steps) > count(&without_early_sync) + 2);
 }
 
 #[test]

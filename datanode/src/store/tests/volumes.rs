@@ -99,3 +99,14 @@ fn a_copy_replaces_a_newer_replica_that_lacks_its_bytes() {
     tend(&store);
     assert_eq!((verified(&store).unwrap().block, files_of_block(&disk)), (block(2, 700), 1));
 }
+
+#[test]
+fn a_volume_without_its_identity_is_used_only_if_it_has_no_replica() {
+    for (disk, is_used) in [(SimulatedDisk::new(), true), (disk_with_replica(1), false)] {
+        drop(open(&disk).unwrap());
+        let folder = disk.disk().open_folder("/data".as_ref(), "", "", &[], |_| true).unwrap();
+        folder.remove(identity::FILE_NAME).unwrap();
+        drop(folder);
+        assert_eq!(open(&disk).is_ok(), is_used);
+    }
+}

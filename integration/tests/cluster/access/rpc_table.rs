@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures_util::stream;
 use uuid::Uuid;
-use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    AdminClient, Attributes, BlocksClient, Change, Chunks, Claim, DatanodeId, Door, ErrorKind,
-    FilesClient, FsError, FsPath, Grant, Heartbeat, InodeId, Introduction, Lease, LeaseClaim,
-    LocatedBlock, MembershipClient, NewFile, OpenWrite, Origin, Packet, Position, Registration,
-    Report, RequestId, Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
+    AdminClient, Attributes, BlocksClient, Change, Claim, DatanodeId, Door, ErrorKind, FilesClient,
+    FsError, FsPath, Grant, Heartbeat, InodeId, Introduction, Lease, LeaseClaim, LocatedBlock,
+    MembershipClient, NewFile, OpenWrite, Origin, Position, Registration, Report, RequestId,
+    Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
 };
-use verbline_rpc::CallError;
+use verbline_rpc::{CallError, Streaming};
 
 use super::table::{Allows, OWNER, Outcome, Visitor, Who, make_private_directory};
 use crate::web::Site;
@@ -89,7 +89,7 @@ impl Scene {
         Self {
             directory_inode: InodeId(client.status(&directory).await.unwrap().inode),
             file: InodeId(status.inode),
-            located: blocks.items.remove(0),
+            located: blocks.remove(0),
             grant: owner.files.add_block(own_lease, None, Vec::new()).await.unwrap(),
             lease,
             directory,
@@ -144,8 +144,8 @@ const TABLE: &[(Allows, &[&str])] = &[
         "namenode.abandon_block", "namenode.add_block", "namenode.commit_chain",
         "namenode.commit_length", "namenode.end_block", "namenode.issue_stamp",
         "namenode.renew_lease", "namenode.reopen_block", "namenode.status as the owner",
-        "datanode.abort_write", "datanode.digest", "datanode.examine", "datanode.open_write",
-        "datanode.read", "datanode.suspect", "datanode.sync_replica", "datanode.write_packet",
+        "datanode.digest", "datanode.examine", "datanode.read", "datanode.suspect",
+        "datanode.sync_replica", "datanode.write",
     ]),
     (Allows::SecretOnly, &[
         "namenode.recover_lease by force", "namenode.status for another door",
@@ -182,7 +182,7 @@ async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> O
         "summarize" => outcome(files.summarize(claim, scene.path("")).await),
         "check_access" => outcome(files.check_access(claim, file, 4).await),
         "open" => outcome(files.open(claim, file).await),
-        "locate" => outcome(files.locate(claim, scene.file, 0).await),
+        "locate" => outcome(files.locate(claim, scene.file, 0, 1).await),
         "make_directory" => outcome(files.make_directory(change, scene.path("d"), 0, false).await),
         "rename" => outcome(files.rename(change, file, scene.path("moved"), false).await),
         "delete" => outcome(files.delete(change, file, false).await),
@@ -253,14 +253,11 @@ async fn call_membership(method: &str, Caller { membership, .. }: &Caller) -> Ou
 }
 
 /// With the owner's own tokens for the blocks, as if they had been stolen.
-async fn call_blocks(method: &str, caller: &Caller, owner: &Caller, scene: &Scene) -> Outcome {
+async fn call_blocks(method: &str, caller: &Caller, scene: &Scene) -> Outcome {
     let blocks = &caller.blocks;
     let LocatedBlock { block, token, holders, .. } = scene.located.clone();
     let to = holders[0].addressee();
     let write = scene.write();
-    if matches!(method, "write_packet" | "abort_write") {
-        owner.blocks.open_write(write.clone()).await.unwrap();
-    }
     match method {
         "identify" => outcome(blocks.identify().await),
         "read" => outcome(blocks.read(to, token, block.id, block.stamp, 0..1).await),
@@ -268,19 +265,7 @@ async fn call_blocks(method: &str, caller: &Caller, owner: &Caller, scene: &Scen
         "digest" => outcome(blocks.digest(to, token, block).await),
         "examine" => outcome(blocks.examine(to, token, block.id, block.stamp).await),
         "suspect" => outcome(blocks.suspect(to, token, block.id, block.stamp).await),
-        "open_write" => outcome(blocks.open_write(write).await),
-        "write_packet" => {
-            let packet = Packet {
-                block: write.block,
-                stamp: write.stamp,
-                after: Prefix::default(),
-                chunks: Chunks::default(),
-                sync: false,
-                last: true,
-            };
-            outcome(blocks.write_packet(to, packet).await)
-        }
-        "abort_write" => outcome(blocks.abort_write(to, write.block, write.stamp).await),
+        "write" => outcome(blocks.write(write, Streaming::new(stream::empty())).await),
         "sync_replica" => {
             outcome(blocks.sync_replica(to, write.token, write.block, write.stamp).await)
         }
@@ -327,7 +312,7 @@ async fn each_method_lets_through_only_whom_the_table_says() {
                     ("namenode", method) => call_files(method, caller, *who, &scene).await,
                     ("admin", method) => call_admin(method, caller).await,
                     ("membership", method) => call_membership(method, caller).await,
-                    (_, method) => call_blocks(method, caller, owner, &scene).await,
+                    (_, method) => call_blocks(method, caller, &scene).await,
                 };
                 if outcome != allows.outcome_for(*who) {
                     wrong.push(format!("{case} by {who:?}: {outcome:?}"));

@@ -99,7 +99,8 @@ async fn a_revocation_ends_open_connections_and_transfers_and_outlasts_restarts(
     site.admin(&format!("-revokeToken - <<<{}", tokens[0])).await;
     site.admin("-safemode leave").await;
     assert_mentions(reader.read_to_end(&mut Vec::new()).await.unwrap_err(), &["been revoked"]);
-    writer.write_u8(2).await.unwrap();
+    // The writer may have noticed already, and then says the same again.
+    let _ = writer.write_u8(2).await;
     assert_mentions(writer.hflush().await.unwrap_err(), &["been revoked"]);
     let downloaded = tokio::io::copy(&mut download, &mut tokio::io::sink()).await;
     assert!(downloaded.unwrap_or(0) < 64 * MIB as u64);

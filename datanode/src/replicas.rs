@@ -1,0 +1,192 @@
+//! The datanode's operations, whichever door a call has come by.
+//!
+//! Each does what the method of its name in [`Blocks`](verbline_protocol::Blocks) says.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use futures_util::{Stream, StreamExt, stream};
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+use verbline_access::BlockUse;
+use verbline_protocol::{
+    Acknowledgement, Block, BlockId, ChainError, Chunks, ClusterId, DatanodeAddress, ErrorKind,
+    FsError, FsResult, MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, OpenedWrite, Packet, Position,
+    Replica, Stamp, packets_of,
+};
+use verbline_rpc::Endpoint;
+use verbline_transfer::Peers;
+
+use crate::fence::Fences;
+use crate::guard::{Caller, Guard};
+use crate::scanner::Suspects;
+use crate::store::Store;
+use crate::write::{Load, Write};
+
+pub(crate) struct Replicas {
+    pub store: Arc<Store>,
+    pub guard: Guard,
+    /// For buffers that it can send from.
+    pub endpoint: Endpoint,
+    pub peers: Arc<Peers>,
+    pub suspects: Arc<Suspects>,
+    pub load: Arc<Load>,
+    pub fences: Arc<Fences>,
+    pub writes: TaskTracker,
+}
+
+fn invalid(problem: impl std::fmt::Display) -> FsError {
+    ErrorKind::InvalidArgument.because(problem)
+}
+
+fn check_granted(id: BlockId, stamp: Stamp, position: Position) -> FsResult<()> {
+    let is_possible = position.is_possible() && Block { id, stamp, length: 0 }.is_possible();
+    if is_possible {
+        Ok(())
+    } else {
+        Err(invalid(format_args!("no namenode can have granted {id} at {position}")))
+    }
+}
+
+impl Drop for Replicas {
+    fn drop(&mut self) {
+        self.fences.stopping.cancel();
+    }
+}
+
+impl Replicas {
+    /// Ends every write, and any that comes later.
+    pub async fn end_writes(&self) {
+        self.fences.stopping.cancel();
+        self.writes.close();
+        self.writes.wait().await;
+    }
+
+    /// `user` is as in [`Caller`]; the rest of that is part of `open`.
+    pub async fn write<P>(
+        &self,
+        user: Option<&str>,
+        open: OpenWrite,
+        packets: P,
+    ) -> Result<(OpenedWrite, impl Stream<Item = Acknowledgement> + use<P>), ChainError>
+    where
+        P: Stream<Item = FsResult<Packet>> + Send + 'static,
+    {
+        let Some(here) = open.chain.first().cloned() else {
+            let cluster = self.store.cluster().unwrap_or(ClusterId(Uuid::nil()));
+            let node = DatanodeAddress { cluster, id: self.store.id, address: String::new() };
+            return Err(ChainError::new(&node, invalid("the chain is empty")));
+        };
+        let admitted = self.admit(user, open, here.clone()).await;
+        let write = admitted.map_err(|cause| ChainError::new(&here, cause))?;
+        write.start(&self.peers, &self.writes, packets).await
+    }
+
+    async fn admit(
+        &self,
+        user: Option<&str>,
+        open: OpenWrite,
+        here: DatanodeAddress,
+    ) -> FsResult<Write> {
+        let caller = Caller { user, to: here.addressee(), token: open.token.as_ref() };
+        self.guard.check_use(caller, open.block, BlockUse::Write(&open))?;
+        check_granted(open.block, open.stamp, open.position)?;
+        if open.chain.len() > MAX_REPLICATION.into() || open.block_size > MAX_BLOCK_SIZE {
+            return Err(invalid("the chain or the block is too long"));
+        }
+        // First, so that a write which resumes can have the place of the one that it stops.
+        let fence = self.fences.take(open.block, open.stamp).await?;
+        Ok(Write {
+            _admission: self.load.admit_write()?,
+            store: Arc::clone(&self.store),
+            load: Arc::clone(&self.load),
+            here,
+            open,
+            fence,
+        })
+    }
+
+    /// Each packet is read when it is asked for, so a reader that stalls holds no file open.
+    pub fn read(
+        self: &Arc<Self>,
+        caller: Caller<'_>,
+        block: BlockId,
+        stamp: Stamp,
+        bytes: Range<u64>,
+    ) -> FsResult<impl Stream<Item = FsResult<Chunks>> + use<>> {
+        self.guard.check_use(caller, block, BlockUse::Read)?;
+        let replicas = Arc::clone(self);
+        let read_packet = move |bytes| Arc::clone(&replicas).read_packet(block, stamp, bytes);
+        Ok(stream::iter(packets_of(bytes)).then(read_packet))
+    }
+
+    async fn read_packet(
+        self: Arc<Self>,
+        block: BlockId,
+        stamp: Stamp,
+        bytes: Range<u64>,
+    ) -> FsResult<Chunks> {
+        let read = self.store.read_chunks(&self.endpoint, block, stamp, bytes);
+        read.await.inspect_err(|error| self.suspects.doubt(block, stamp, error))
+    }
+
+    pub fn suspect(&self, caller: Caller<'_>, block: BlockId, stamp: Stamp) -> FsResult<()> {
+        self.guard.check_use(caller, block, BlockUse::Read)?;
+        self.suspects.add(block, stamp);
+        Ok(())
+    }
+
+    pub async fn digest(&self, caller: Caller<'_>, block: Block) -> FsResult<[u8; 16]> {
+        self.guard.check_use(caller, block.id, BlockUse::Read)?;
+        let endpoint = self.endpoint.clone();
+        let digest = self
+            .store
+            .read(block.id, block.stamp, move |replica| replica.digest(&endpoint, block.length));
+        digest.await.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))
+    }
+
+    pub fn examine(
+        &self,
+        caller: Caller<'_>,
+        block: BlockId,
+        stamp: Stamp,
+    ) -> FsResult<Option<Replica>> {
+        self.guard.check_use(caller, block, BlockUse::Read)?;
+        self.store.examine(block, stamp)
+    }
+
+    pub async fn sync_replica(
+        &self,
+        caller: Caller<'_>,
+        block: BlockId,
+        stamp: Stamp,
+    ) -> FsResult<()> {
+        self.guard.check_use(caller, block, BlockUse::Sync)?;
+        self.store.sync(block, stamp).await
+    }
+
+    pub async fn stop_write(
+        &self,
+        caller: Caller<'_>,
+        block: BlockId,
+        recovery: Stamp,
+    ) -> FsResult<Option<Replica>> {
+        self.guard.check_recovery(caller)?;
+        let _fence = self.fences.take(block, recovery).await?;
+        self.store.check_at_rest(block)?;
+        self.store.examine(block, Stamp(0))
+    }
+
+    pub async fn finish_replica(
+        &self,
+        caller: Caller<'_>,
+        block: Block,
+        committed: Stamp,
+        position: Position,
+    ) -> FsResult<()> {
+        self.guard.check_recovery(caller)?;
+        check_granted(block.id, block.stamp, position)?;
+        let _fence = self.fences.take(block.id, block.stamp).await?;
+        self.store.finish(block, committed, position).await
+    }
+}
