@@ -1,3 +1,4 @@
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.atomic.AtomicInteger;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataInputStream;
@@ -5,7 +6,7 @@ import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 
-/** The loads of `verbline bench meta` and `bench io` on HDFS, each after a round that warms the JVM. */
+/** The loads of `verbline bench meta`, `bench io` and the example `reads` on HDFS, each after a round that warms the JVM. */
 public class HdfsLoad {
     interface Operation {
         void run(int number) throws Exception;
@@ -47,7 +48,15 @@ public class HdfsLoad {
                 }
             }
         });
-        return "{\"write_mib_per_s\": " + written + ", \"read_mib_per_s\": " + read + "}";
+        double random;
+        try (FSDataInputStream in = fs.open(file)) {
+            random = perSecond(32, 32000, number -> {
+                long page = ThreadLocalRandom.current().nextLong(mebibytes * 256L);
+                in.readFully(page * 4096, new byte[4096]);
+            });
+        }
+        return "{\"write_mib_per_s\": " + written + ", \"read_mib_per_s\": " + read
+                + ", \"random_reads_per_s\": " + random + "}";
     }
 
     static void write(Path file, int mebibytes) throws Exception {

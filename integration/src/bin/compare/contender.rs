@@ -85,7 +85,7 @@ impl Contender {
     }
 
     /// Returns the JSON that the client prints.
-    async fn run(&self, [client, server]: [&Host; 2], load: Load) -> String {
+    pub async fn run(&self, [client, server]: [&Host; 2], load: Load) -> String {
         for tries_left in (0..PEER_TRIES).rev() {
             let server = self.serve(server).await;
             let command = self.client_command(&server.address().await, load);

@@ -1,6 +1,6 @@
 //! A namenode, three datanodes and their client on this host, over loopback TCP.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use verbline_integration::{Host, Process, eventually, until_equal};
@@ -21,18 +21,28 @@ struct System {
     list: String,
     meta: String,
     io: String,
+    /// Unless `io` gives those figures.
+    reads: Option<String>,
     live_datanodes: String,
 }
 
-fn verbline(syncs: bool) -> System {
+/// A release build of Verbline.
+struct Build {
+    name: &'static str,
+    folder: PathBuf,
+}
+
+fn verbline(build: &Build, syncs: bool) -> System {
     let host = Host::local();
-    let verbline = format!(
-        "verbline -D ipc.transport=tcp -D fs.defaultFS={} -D dfs.datanode.synconclose={syncs}",
+    let folder = build.folder.display();
+    let options = format!(
+        "-D ipc.transport=tcp -D fs.defaultFS={} -D dfs.datanode.synconclose={syncs}",
         host.address
     );
+    let verbline = format!("'{folder}/verbline' {options}");
     let datanode = format!("{verbline} -D dfs.datanode.address={}:0", host.address);
     System {
-        name: crate::VERBLINE,
+        name: build.name,
         format: format!("{verbline} namenode -format"),
         namenode: format!("{verbline} namenode"),
         datanode: Box::new(move |number| {
@@ -46,6 +56,10 @@ fn verbline(syncs: bool) -> System {
             "{verbline} bench io --mib {} >&2; {verbline} bench io --mib {MEBIBYTES} --json",
             MEBIBYTES / 4
         ),
+        reads: Some(format!(
+            "head -c {MEBIBYTES}M /dev/zero | {verbline} dfs -put - /f; sync; \
+             '{folder}/examples/reads' /f {options}"
+        )),
         live_datanodes: format!("{verbline} dfsadmin -report | grep -c ' live  '"),
         host,
     }
@@ -81,9 +95,7 @@ fn hdfs(peers: &Path) -> System {
          appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout",
     )
     .unwrap();
-    // Hadoop's scripts give each process this heap.
-    let java =
-        format!("'{0}/java/bin/java' -Xmx1000m -cp '.:{0}/classes:{0}/hadoop/*'", peers.display());
+    let java = format!("java -cp '.:{0}/classes:{0}/hdfs/*'", peers.display());
     let namenode = format!("{java} -Dnode=name org.apache.hadoop.hdfs.server.namenode.NameNode");
     System {
         name: "HDFS",
@@ -93,6 +105,7 @@ fn hdfs(peers: &Path) -> System {
         list: format!("{java} org.apache.hadoop.fs.FsShell -ls /"),
         meta: format!("{java} HdfsLoad meta 32 10000"),
         io: format!("{java} HdfsLoad io {MEBIBYTES}"),
+        reads: None,
         live_datanodes: format!(
             "{java} org.apache.hadoop.hdfs.tools.DFSAdmin -report -live | grep -c ^Name"
         ),
@@ -137,12 +150,17 @@ impl System {
             (daemons[0].memory("VmRSS").await + daemons[1].memory("VmRSS").await) as f64 / 1024.0,
         );
         record("ls", self.name, seconds(&self.host, &self.list) * 1e3);
-        for (command, figures) in [
-            (&self.meta, [("status", "statuses_per_s"), ("create", "creates_per_s")]),
-            (&self.io, [("write", "write_mib_per_s"), ("read", "read_mib_per_s")]),
+        let meta = self.host.run_quietly(&self.meta);
+        let io = self.host.run_quietly(&self.io);
+        let reads = self.reads.as_ref().map_or(io.clone(), |reads| self.host.run_quietly(reads));
+        for (work, output, key) in [
+            ("status", &meta, "statuses_per_s"),
+            ("create", &meta, "creates_per_s"),
+            ("write", &io, "write_mib_per_s"),
+            ("read", &reads, "read_mib_per_s"),
+            ("random reads", &reads, "random_reads_per_s"),
         ] {
-            let output = self.host.run_quietly(command);
-            figures.iter().for_each(|(work, key)| record(work, self.name, field(&output, key)));
+            record(work, self.name, field(output, key));
         }
     }
 }
@@ -154,11 +172,15 @@ fn seconds(host: &Host, script: &str) -> f64 {
 }
 
 pub async fn compare(peers: &Path) {
+    let own_folder = std::env::current_exe().unwrap().parent().unwrap().to_owned();
+    let current = Build { name: crate::VERBLINE, folder: own_folder };
+    let first = Build { name: "0.1.0", folder: peers.join("0.1.0/target/release") };
     for _ in 0..ROUNDS {
-        verbline(false).measure().await;
+        verbline(&current, false).measure().await;
+        verbline(&first, false).measure().await;
         hdfs(peers).measure().await;
         {
-            let synced = verbline(true);
+            let synced = verbline(&current, true);
             let _daemons = synced.launch().await;
             record(
                 "synced write",

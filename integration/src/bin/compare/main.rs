@@ -40,6 +40,7 @@ async fn main() -> ExitCode {
         "tcp" => tcp::compare(path).await,
         "costs" => costs::over_tcp(path).await,
         "rdma" => rdma::compare(path).await,
+        "rdma-files" => rdma::compare_files().await,
         "rdma-costs" => rdma::count_instructions().await,
         "files" => file_system::compare(path).await,
         "watch" => return steal::watch(&words[1], &words[2..]),

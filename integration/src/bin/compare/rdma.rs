@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use verbline_integration::{Host, Lab, MIB, eventually};
+use verbline_integration::{Cluster, Host, Lab, MIB, eventually};
 
 use crate::contender::{Contender, Load};
 use crate::costs::{COUNTER, count_calls, per_call, take_counts};
-use crate::{ROUNDS, record};
+use crate::{ROUNDS, VERBLINE, field, record};
 
 const PINGPONG: &str = "ibv_rc_pingpong --ib-dev rxe0 --gid-idx 1 --events --size 64";
 const VERBS_TOOLS_PORT: u16 = 18515;
@@ -53,6 +53,29 @@ async fn compare_bulk(verbline: &Contender, ends: [&Host; 2], peers: &Path) {
     verbline.measure("rdma stream", "mib_per_s", ends, stream).await;
     record("rdma bulk", "ib_send_bw", perftest_mib_per_s("ib_send_bw", ends).await);
     record("rdma bulk", "UCX", ucx_mib_per_s(ends, peers).await);
+}
+
+/// A file of one replica, beside calls that carry as many bytes.
+pub async fn compare_files() {
+    let lab = Lab::reset().await;
+    let [client, server, _] = &lab.guests;
+    let [verbline, _] = Contender::verbline("-D ipc.transport=rdma");
+    let options = "-D ipc.transport=rdma -D dfs.replication=1 -D dfs.blocksize=128m \
+                   -D dfs.heartbeat.interval=3s -D dfs.datanode.synconclose=false";
+    // The guest's own memory, since the folder that it shares with the host is slower than its link.
+    server.run("ln -s \"$(mktemp -d -p /run/tmp)\" data0").await;
+    let cluster = Cluster::start(client, std::slice::from_ref(server), options).await;
+    for _ in 0..ROUNDS {
+        let calls = Load::Bulk { callers: 4, calls: 48 };
+        let rate = field(&verbline.run([client, server], calls).await, "mib_per_s");
+        let file = client.run_quietly(&format!("{} bench io --mib 48 --json", cluster.verbline()));
+        for (work, key) in
+            [("rdma file write", "write_mib_per_s"), ("rdma file read", "read_mib_per_s")]
+        {
+            record(work, VERBLINE, field(&file, key));
+            record(work, "1 MiB calls", rate);
+        }
+    }
 }
 
 /// Polling is off, since it would count the wait. The handshake gets time for valgrind's start.
