@@ -116,6 +116,15 @@ impl Authority {
         Ok(())
     }
 
+    /// For a token that another daemon has checked by what it knew.
+    pub fn check_not_revoked(&self, user: &str, issued_ms: u64) -> FsResult<()> {
+        let token = Identifier { user: user.into(), issued_ms, expires_ms: LATEST_MS };
+        if is_revoked(&self.revocations.borrow(), &token) {
+            return Err(ErrorKind::PermissionDenied.because(Refusal::Revoked(token)));
+        }
+        Ok(())
+    }
+
     /// Replaces the revocations, and ends the connections of the tokens that they name.
     pub fn learn(&self, revocations: Revocations) {
         self.revocations.send_replace(Some(revocations));

@@ -41,7 +41,7 @@ impl Fields {
 
     fn scope(&mut self, scope: &WriteScope) {
         let WriteScope { stamp, block_size, position, chain } = scope;
-        for number in [stamp.0, *block_size, position.term, position.index] {
+        for number in [stamp.0, *block_size, position.epoch, position.index] {
             self.number(number);
         }
         for node in chain {
@@ -185,7 +185,7 @@ mod tests {
             stamp: Stamp(7),
             block_size: 512,
             kind: WriteKind::New,
-            position: Position { term: 1, index: 2 },
+            position: Position { epoch: 1, index: 2 },
             timeout: Duration::ZERO,
             chain: vec![node(1), node(2)],
             token: None,
@@ -203,7 +203,7 @@ mod tests {
         for changed in [
             OpenWrite { stamp: Stamp(8), ..write.clone() },
             OpenWrite { block_size: 1024, ..write.clone() },
-            OpenWrite { position: Position { term: 9, index: 2 }, ..write.clone() },
+            OpenWrite { position: Position { epoch: 9, index: 2 }, ..write.clone() },
             OpenWrite { kind: WriteKind::Copy, ..write.clone() },
             strayed.clone(),
         ] {

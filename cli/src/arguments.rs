@@ -59,15 +59,15 @@ pub enum Command {
         #[arg(short, default_value_t = 4, value_parser = value_parser!(u32).range(1..))]
         count: u32,
     },
-    /// Run the namenode in the foreground, or format its folder
+    /// Run the namenode in the foreground, or prepare its folder
     Namenode {
-        /// -format [-force] | --contact FILE
+        /// -format [-force] | -bootstrapStandby [-force] | -importCheckpoint PATH [-force] | --contact FILE
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
     /// Run a datanode in the foreground
     Datanode,
-    /// Start the namenode, and a datanode on each host in the workers file
+    /// Start the namenodes, and a datanode on each host in the workers file
     StartDfs {
         /// Start without the workers that fail their checks
         #[arg(long)]
@@ -92,7 +92,13 @@ pub enum Command {
     /// Look at the cluster, or wait for it
     Dfsadmin {
         /// -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace |
-        /// -recoverLease PATH [-force] | -revokeToken TOKEN|FILE|- | -revokeUser USER
+        /// -fetchImage FOLDER | -recoverLease PATH [-force] | -revokeToken TOKEN|FILE|- | -revokeUser USER
+        #[arg(allow_hyphen_values = true, required = true)]
+        arguments: Vec<String>,
+    },
+    /// Show the namenodes' roles, move the lead, or shrink the group
+    Haadmin {
+        /// -getAllServiceState | -getServiceState ID | -failover FROM TO | -removeMember ID
         #[arg(allow_hyphen_values = true, required = true)]
         arguments: Vec<String>,
     },
@@ -136,6 +142,7 @@ impl Command {
             self,
             Self::Dfs { .. }
                 | Self::Dfsadmin { .. }
+                | Self::Haadmin { .. }
                 | Self::Fsck { .. }
                 | Self::Bench(Bench::Meta { .. } | Bench::Io { .. })
         )
@@ -158,10 +165,17 @@ pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
                     "-wait",
                     "-safemode",
                     "-saveNamespace",
+                    "-fetchImage",
                     "-recoverLease",
                     "-revokeToken",
                     "-revokeUser",
                 ],
+            )
+        })
+        .mut_subcommand("haadmin", |admin| {
+            words(
+                admin,
+                vec!["-getAllServiceState", "-getServiceState", "-failover", "-removeMember"],
             )
         })
         .mut_subcommand("getconf", |getconf| {

@@ -50,6 +50,9 @@ fn write_sample(folder: &Path) -> Result<PathBuf> {
 
 async fn run_cluster(mut config: Config, folder: &Path, file: &Path) -> Result<()> {
     // These override the user's settings, so that the demo never touches a real cluster.
+    if let Some(service) = config.nameservice()? {
+        config.set(&format!("dfs.ha.namenodes.{service}"), "").set(keys::NAMESERVICES.name(), "");
+    }
     config
         .set(keys::NAMENODE_ADDRESS.name(), "127.0.0.1:0")
         .set(keys::NAMENODE_BIND_HOST.name(), "127.0.0.1")

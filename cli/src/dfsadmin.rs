@@ -1,8 +1,12 @@
 //! `dfsadmin`: the cluster's report, safe mode, images, leases, and waiting for the cluster.
 
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use futures_util::StreamExt;
 use verbline_access::client_endpoint;
 use verbline_client::{Client, ClusterReport, DatanodeReport, Health, SafeModeAction};
 use verbline_conf::{Config, keys};
@@ -12,8 +16,8 @@ use crate::output::{say_json, say_table, short_size};
 use crate::token;
 
 const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode \
-                     get|enter|leave|wait|forceExit | -saveNamespace | -recoverLease PATH [-force] | \
-                     -revokeToken TOKEN|FILE|- | -revokeUser USER";
+                     get|enter|leave|wait|forceExit | -saveNamespace | -fetchImage FOLDER | \
+                     -recoverLease PATH [-force] | -revokeToken TOKEN|FILE|- | -revokeUser USER";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
@@ -31,6 +35,10 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
         ["-saveNamespace"] => {
             connect().await?.save_namespace().await?;
             Ok(say!("Save namespace successful")?)
+        }
+        ["-fetchImage", folder] => {
+            let path = fetch_image(&connect().await?, folder.as_ref()).await?;
+            Ok(say!("{}", path.display())?)
         }
         ["-recoverLease", path] => {
             connect().await?.recover_lease(path).await?;
@@ -59,6 +67,22 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
         }
         _ => bail!(USAGE),
     }
+}
+
+/// The file appears whole and synced, with mode 600.
+async fn fetch_image(client: &Client, folder: &Path) -> Result<PathBuf> {
+    let cannot_write = || format!("cannot write in {}", folder.display());
+    let mut file = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?;
+    let mut image = client.fetch_image().await?;
+    while let Some(piece) = image.pieces.next().await {
+        file.write_all(&piece??).with_context(cannot_write)?;
+    }
+    file.as_file().sync_all().with_context(cannot_write)?;
+    verbline_namenode::check_image(file.path())?;
+    let path = folder.join(format!("fsimage_{:019}", image.last_edit));
+    file.persist(&path).with_context(cannot_write)?;
+    File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
+    Ok(path)
 }
 
 fn count_live(report: &ClusterReport) -> usize {
@@ -114,6 +138,10 @@ fn print_report(report: &ClusterReport) -> Result<()> {
         .count();
     say!("Cluster:   {}", report.cluster_id)?;
     say!("Safe mode: {}", report.safe_mode.as_deref().unwrap_or("off"))?;
+    if report.namenodes.len() > 1 {
+        let each = report.namenodes.iter().map(|member| format!("{} {}", member.name, member.role));
+        say!("Namenodes: {}", each.collect::<Vec<_>>().join(", "))?;
+    }
     say!(
         "Holds:     {} files and directories, {} blocks; {} files are open",
         report.inodes,

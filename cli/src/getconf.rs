@@ -20,8 +20,15 @@ pub fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
             }
         },
         ["-all"] => return print_all(config),
-        ["-namenodes"] => say!("{}", config.namenode_address()?.host)?,
-        ["-nnRpcAddresses"] => say!("{}", config.namenode_address()?)?,
+        ["-namenodes"] => {
+            let hosts = config.namenode_addresses()?.into_iter().map(|address| address.host);
+            say!("{}", hosts.collect::<Vec<_>>().join(" "))?
+        }
+        ["-nnRpcAddresses"] => {
+            for address in config.namenode_addresses()? {
+                say!("{address}")?;
+            }
+        }
         ["-workers"] => {
             say!("{}", config.workers()?.map_or("localhost".into(), |(_, hosts)| hosts.join("\n")))?
         }

@@ -26,10 +26,13 @@ impl<'writer> FormatFields<'writer> for OneLine {
 /// To `file`, or else to standard error.
 pub fn start(is_daemon: bool, file: Option<Box<dyn io::Write + Send>>) {
     let level = if is_daemon { LevelFilter::INFO } else { LevelFilter::WARN };
-    let filter = EnvFilter::builder()
-        .with_default_directive(level.into())
-        .with_env_var("VERBLINE_LOG")
-        .from_env_lossy();
+    let wanted = std::env::var("VERBLINE_LOG").unwrap_or_default();
+    // The namenode says what matters of Raft in its own words. A later directive overrides this one.
+    let filter = EnvFilter::builder().parse_lossy(if wanted.is_empty() {
+        format!("openraft=off,{level}")
+    } else {
+        format!("openraft=off,{wanted}")
+    });
     let has_colour = file.is_none() && io::stderr().is_terminal();
     let writer = file.map_or_else(
         || BoxMakeWriter::new(io::stderr),

@@ -11,6 +11,7 @@ mod dfsadmin;
 mod diagnostics;
 mod fsck;
 mod getconf;
+mod haadmin;
 mod launch;
 mod logging;
 mod process;
@@ -66,7 +67,7 @@ fn configure(
     let mut origin =
         Origin { path: path.or(named).map(std::path::absolute).transpose()?, settings };
     if let Command::Detached { role } = command {
-        let config = origin.load()?;
+        let config = role.settings(&origin.load()?)?;
         let log = RotatingLog::open(&config, daemon::log_path(&config, role)?)?;
         logging::start(true, Some(Box::new(log)));
         return Ok((command, config, origin));
@@ -106,8 +107,9 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Token { user, valid, file } => {
             token::issue(&config, &user, valid, file.as_deref())
         }
-        Command::Agent => launch::agent::run(),
+        Command::Agent => launch::agent::run().await,
         Command::Completions { shell } => arguments::print_completions(shell),
+        Command::Haadmin { arguments } => haadmin::run(&config, &arguments).await,
         Command::Dfsadmin { arguments } => dfsadmin::run(&config, &arguments).await,
     }
     .map(|()| ExitCode::SUCCESS)

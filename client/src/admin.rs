@@ -1,24 +1,28 @@
 //! What operators ask of a cluster.
 
-use verbline_protocol::{AdminClient, Revocation, Stranger};
+use verbline_protocol::{AdminClient, FetchedImage, GroupClient, Revocation, Stranger};
+use verbline_transfer::Leader;
 
 use crate::{Client, ClusterReport, Result, SafeModeAction};
 
 /// An image of a large namespace takes longer than an ordinary call may.
 const SAVE_TIME: std::time::Duration = std::time::Duration::from_secs(3600);
 
-impl Client {
-    fn admin(&self) -> AdminClient {
-        AdminClient::new(self.0.files.connection().clone())
-    }
+fn admin(leader: &Leader) -> AdminClient {
+    AdminClient::new(leader.connection())
+}
 
+fn group(leader: &Leader) -> GroupClient {
+    GroupClient::new(leader.connection())
+}
+
+impl Client {
     /// Describes the cluster and each datanode.
     ///
     /// # Errors
     /// If the namenode cannot be reached.
     pub async fn cluster_report(&self) -> Result<ClusterReport> {
-        let admin = self.admin();
-        self.0.patience().call(&[], || admin.report()).await
+        self.0.ask(|leader| async move { admin(&leader).report().await }).await
     }
 
     /// Acts on safe mode, and returns why it is on afterwards, if it is. Only a superuser may change it.
@@ -26,8 +30,7 @@ impl Client {
     /// # Errors
     /// [`SafeMode`](crate::ErrorKind::SafeMode) if only [`SafeModeAction::ForceExit`] can end it.
     pub async fn safe_mode(&self, action: SafeModeAction) -> Result<Option<String>> {
-        let admin = self.admin();
-        self.0.patience().call(&[], || admin.safe_mode(self.0.claim.clone(), action)).await
+        self.0.ask(|leader| async move { admin(&leader).safe_mode(self.0.claim.clone(), action).await }).await
     }
 
     /// Has the namenode write an image and trim its journal, while service goes on.
@@ -35,20 +38,58 @@ impl Client {
     /// # Errors
     /// Unless the user is a superuser, or if the namenode's disk is full.
     pub async fn save_namespace(&self) -> Result<()> {
-        let admin = self.admin().with_timeout(SAVE_TIME);
-        self.0.patience().call(&[], || admin.save_namespace(self.0.claim.clone())).await
+        self.0
+            .ask(|leader| async move {
+                admin(&leader).with_timeout(SAVE_TIME).save_namespace(self.0.claim.clone()).await
+            })
+            .await
     }
 
     /// Returns once the namenode and every live datanode refuse these tokens.
     #[doc(hidden)]
     pub async fn revoke(&self, tokens: Revocation) -> Result<()> {
-        let admin = self.admin();
-        self.0.patience().call(&[], || admin.revoke(self.0.claim.clone(), tokens.clone())).await
+        let tokens = &tokens;
+        self.0
+            .ask(|leader| async move {
+                admin(&leader).revoke(self.0.claim.clone(), tokens.clone()).await
+            })
+            .await
     }
 
     /// For a door that has turned a request away.
     #[doc(hidden)]
     pub async fn audit_stranger(&self, stranger: Stranger) -> Result<()> {
-        Ok(self.admin().audit_stranger(stranger).await?)
+        let auditing = self
+            .0
+            .namenodes
+            .call(|leader| async move { admin(&leader).audit_stranger(stranger).await });
+        auditing.await.map_err(|failure| failure.cause)
+    }
+
+    /// Returns once the namenode called `name` is the active one.
+    #[doc(hidden)]
+    pub async fn fail_over_to(&self, name: &str) -> Result<()> {
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move { group(&leader).hand_over(claim.clone(), name.into()).await })
+            .await
+    }
+
+    /// Takes the namenode called `name` out of the group, if it is in it.
+    #[doc(hidden)]
+    pub async fn remove_namenode(&self, name: &str) -> Result<()> {
+        let claim = &self.0.claim;
+        self.0.ask(|leader| async move { group(&leader).remove_member(claim.clone(), name.into()).await }).await
+    }
+
+    /// An image of the namespace as it is now.
+    #[doc(hidden)]
+    pub async fn fetch_image(&self) -> Result<FetchedImage> {
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move {
+                group(&leader).with_timeout(SAVE_TIME).fetch_image(claim.clone()).await
+            })
+            .await
     }
 }

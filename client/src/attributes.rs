@@ -8,11 +8,14 @@ use crate::{Client, ErrorKind, Result};
 
 impl Client {
     async fn set_attributes(&self, path: &str, new: Attributes) -> Result<()> {
-        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        let new = &new;
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
+        let change = &self.0.change();
         shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.set_attributes(change.clone(), path.clone(), new.clone()))
+            .ask_to_change(|leader| async move {
+                leader.files.set_attributes(change.clone(), path.clone(), new.clone()).await
+            })
             .await
     }
 
@@ -88,10 +91,12 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::PermissionDenied`] or [`ErrorKind::NotFound`], among others.
     pub async fn check_access(&self, path: &str, rights: u8) -> Result<()> {
-        let (shared, path) = (&self.0, FsPath::new(path)?);
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
         shared
-            .patience()
-            .call(&[], || shared.files.check_access(shared.claim.clone(), path.clone(), rights))
+            .ask(|leader| async move {
+                leader.files.check_access(shared.claim.clone(), path.clone(), rights).await
+            })
             .await
     }
 }

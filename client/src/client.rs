@@ -11,11 +11,11 @@ use uuid::Uuid;
 use verbline_access::{Identifier, client_endpoint};
 use verbline_conf::{Config, keys};
 use verbline_protocol::{
-    BlocksClient, Change, Claim, DatanodeAddress, Failure, FilesClient, FsPath, Lease, NewFile,
-    Origin, RequestId,
+    BlocksClient, Change, Claim, DatanodeAddress, Failure, FsPath, Lease, NewFile, Origin,
+    RequestId,
 };
-use verbline_rpc::{ConnectionInfo, Endpoint};
-use verbline_transfer::{Peers, RunningClock};
+use verbline_rpc::{CallError, ConnectionInfo, Endpoint};
+use verbline_transfer::{Leader, Namenodes, Peers, RunningClock};
 
 use crate::entries::Directory;
 use crate::read::Source;
@@ -28,18 +28,18 @@ use crate::{
 
 /// A connection to a cluster. Clones share it.
 ///
-/// Paths are absolute. A change is on the namenode's disk when its method returns. If the
-/// namenode is away, methods keep trying for `dfs.client.retry.time`, and a change still takes
+/// Paths are absolute. A change is on the disks of most namenodes when its method returns. While
+/// none is active, methods keep trying for `dfs.client.retry.time`, and a change still takes
 /// effect only once. If a method's future is dropped, its change may or may not have been made.
 #[derive(Clone)]
 pub struct Client(pub(crate) Arc<Shared>);
 
+pub(crate) type Reply<T> = std::result::Result<T, CallError<Error>>;
+
 #[derive(Clone)]
 pub(crate) struct Shared {
     pub endpoint: Endpoint,
-    pub files: FilesClient,
-    /// A connection of their own, which other calls cannot fill. It is made when first needed.
-    pub renewals: FilesClient,
+    pub namenodes: Arc<Namenodes>,
     pub datanodes: Arc<Peers>,
     pub datanode_timeout: Duration,
     /// How long a read waits for one replica before it asks another too.
@@ -61,6 +61,22 @@ pub(crate) struct Shared {
 impl Shared {
     pub fn patience(&self) -> Patience {
         Patience::new(self.datanodes.clock(), self.retry_time)
+    }
+
+    /// Asks the active namenode, whichever that is, until it answers or the retry time is up.
+    pub async fn ask<T, F>(&self, call: impl Fn(Arc<Leader>) -> F) -> Result<T>
+    where
+        F: Future<Output = Reply<T>>,
+    {
+        self.patience().call(&[], || self.namenodes.call(&call)).await
+    }
+
+    /// As [`Self::ask`], for a call with a [`Self::change`].
+    pub async fn ask_to_change<T, F>(&self, call: impl Fn(Arc<Leader>) -> F) -> Result<T>
+    where
+        F: Future<Output = Reply<T>>,
+    {
+        self.patience().for_change().call(&[], || self.namenodes.call(&call)).await
     }
 
     pub fn datanode(&self, node: &DatanodeAddress) -> BlocksClient {
@@ -124,8 +140,7 @@ impl Client {
     async fn await_namenode(&self) -> Result<()> {
         let mut patience = self.0.patience();
         let mut has_warned = self.0.retry_time.is_zero();
-        while let Err(error) = self.0.files.connection().info().await {
-            let Failure { verdict, cause } = error.into();
+        while let Err(Failure { verdict, cause }) = self.0.namenodes.leader().await {
             if !verdict.may_pass() {
                 return Err(cause);
             }
@@ -147,7 +162,7 @@ impl Client {
         let datanode_timeout = config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?;
         let clock = RunningClock::start(datanode_timeout / 4);
         let claim = Claim { user: user_of(&endpoint)?, relayed: None };
-        let namenode = config.file_system_address().map_err(bad_setting)?;
+        let namenodes = config.file_system_addresses().map_err(bad_setting)?;
         Ok(Self(Arc::new(Shared {
             retry_time: config.get(&keys::RETRY_TIME).map_err(bad_setting)?,
             replication: config.get(&keys::REPLICATION).map_err(bad_setting)?,
@@ -156,8 +171,7 @@ impl Client {
             datanode_timeout,
             hedge_after: config.get(&keys::HEDGE_AFTER).map_err(bad_setting)?,
             hedges: Arc::new(Semaphore::new(config.get(&keys::MOST_HEDGES).map_err(bad_setting)?)),
-            files: FilesClient::new(endpoint.connect_lazy(&namenode)),
-            renewals: FilesClient::new(endpoint.connect_lazy(&namenode)),
+            namenodes: Arc::new(Namenodes::new(endpoint.clone(), namenodes)),
             datanodes: Arc::new(Peers::new(endpoint.clone(), clock)),
             endpoint,
             claim,
@@ -202,12 +216,13 @@ impl Client {
         &self.0.claim.user
     }
 
-    /// The connection to the namenode, with its transport.
+    /// The connection to the active namenode, with its transport.
     ///
     /// # Errors
     /// If the namenode cannot be reached.
     pub async fn connection_info(&self) -> Result<ConnectionInfo> {
-        Ok(self.0.files.connection().info().await?)
+        let leader = self.0.namenodes.leader().await.map_err(|failure| failure.cause)?;
+        Ok(leader.connection().info().await?)
     }
 
     /// The namenode's own settings, which may differ from this client's.
@@ -215,7 +230,7 @@ impl Client {
     /// # Errors
     /// If the namenode cannot be reached.
     pub async fn server_defaults(&self) -> Result<ServerDefaults> {
-        self.0.patience().call(&[], || self.0.files.server_defaults()).await
+        self.0.ask(|leader| async move { leader.files.server_defaults().await }).await
     }
 
     /// Describes a file or directory.
@@ -223,11 +238,14 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::NotFound`], among others.
     pub async fn status(&self, path: &str) -> Result<FileStatus> {
-        let (shared, path) = (&self.0, FsPath::new(path)?);
-        let mut status = shared
-            .patience()
-            .call(&[], || shared.files.status(shared.claim.clone(), path.clone()))
-            .await?;
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
+        let mut status =
+            shared
+                .ask(|leader| async move {
+                    leader.files.status(shared.claim.clone(), path.clone()).await
+                })
+                .await?;
         // The name that was asked for is safe in a local path, whatever the namenode says.
         status.name = path.names().next_back().unwrap_or_default().to_owned();
         Ok(status)
@@ -276,11 +294,13 @@ impl Client {
     }
 
     async fn make_directory(&self, path: &str, mode: u16, parents: bool) -> Result<()> {
-        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
+        let change = &self.0.change();
         shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.make_directory(change.clone(), path.clone(), mode, parents))
+            .ask_to_change(|leader| async move {
+                leader.files.make_directory(change.clone(), path.clone(), mode, parents).await
+            })
             .await
     }
 
@@ -302,12 +322,14 @@ impl Client {
     }
 
     async fn move_to(&self, from: &str, to: &str, overwrite: bool) -> Result<()> {
-        let (shared, from, to, change) =
-            (&self.0, FsPath::new(from)?, FsPath::new(to)?, self.0.change());
+        let shared = &self.0;
+        let from = &FsPath::new(from)?;
+        let to = &FsPath::new(to)?;
+        let change = &self.0.change();
         shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.rename(change.clone(), from.clone(), to.clone(), overwrite))
+            .ask_to_change(|leader| async move {
+                leader.files.rename(change.clone(), from.clone(), to.clone(), overwrite).await
+            })
             .await
     }
 
@@ -328,11 +350,13 @@ impl Client {
     }
 
     async fn delete(&self, path: &str, recursive: bool) -> Result<()> {
-        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
+        let change = &self.0.change();
         shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.delete(change.clone(), path.clone(), recursive))
+            .ask_to_change(|leader| async move {
+                leader.files.delete(change.clone(), path.clone(), recursive).await
+            })
             .await
     }
 
@@ -353,9 +377,11 @@ impl Client {
         path: &str,
         options: CreateOptions,
     ) -> Result<(FileWriter, u64)> {
-        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
-        let new = NewFile {
-            holder: shared.holder(&change),
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
+        let change = &self.0.change();
+        let new = &NewFile {
+            holder: shared.holder(change),
             mode: options.mode.unwrap_or(0o666 & !shared.umask),
             replication: options.replication.unwrap_or(shared.replication),
             block_size: options.block_size.unwrap_or(shared.block_size),
@@ -363,11 +389,11 @@ impl Client {
             parents: options.parents,
         };
         let opened = shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.create(change.clone(), path.clone(), new.clone()))
+            .ask_to_change(|leader| async move {
+                leader.files.create(change.clone(), path.clone(), new.clone()).await
+            })
             .await?;
-        let lease = Lease { file: opened.file, holder: new.holder };
+        let lease = Lease { file: opened.file, holder: new.holder.clone() };
         let target = Target::new(shared, lease, new.block_size, new.replication);
         Ok((FileWriter::start(target, None, opened.lease_time), opened.file.0))
     }
@@ -378,14 +404,16 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::NotFound`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
     pub async fn append(&self, path: &str) -> Result<FileWriter> {
-        let (shared, path, change) = (&self.0, FsPath::new(path)?, self.0.change());
-        let holder = shared.holder(&change);
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
+        let change = &self.0.change();
+        let holder = &shared.holder(change);
         let (opened, status, last) = shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.append(change.clone(), path.clone(), holder.clone()))
+            .ask_to_change(|leader| async move {
+                leader.files.append(change.clone(), path.clone(), holder.clone()).await
+            })
             .await?;
-        let lease = Lease { file: opened.file, holder };
+        let lease = Lease { file: opened.file, holder: holder.clone() };
         let target = Target::new(shared, lease, status.block_size, status.replication);
         Ok(FileWriter::start(target, last, opened.lease_time))
     }
@@ -409,10 +437,12 @@ impl Client {
     }
 
     async fn take_lease(&self, path: &str, force: bool) -> Result<()> {
-        let (shared, path) = (&self.0, FsPath::new(path)?);
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
         shared
-            .patience()
-            .call(&[], || shared.files.recover_lease(shared.claim.clone(), path.clone(), force))
+            .ask(|leader| async move {
+                leader.files.recover_lease(shared.claim.clone(), path.clone(), force).await
+            })
             .await
     }
 
@@ -450,10 +480,12 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::NotFound`] or [`ErrorKind::PermissionDenied`], among others.
     pub async fn summarize(&self, path: &str) -> Result<Summary> {
-        let (shared, path) = (&self.0, FsPath::new(path)?);
+        let shared = &self.0;
+        let path = &FsPath::new(path)?;
         shared
-            .patience()
-            .call(&[], || shared.files.summarize(shared.claim.clone(), path.clone()))
+            .ask(|leader| async move {
+                leader.files.summarize(shared.claim.clone(), path.clone()).await
+            })
             .await
     }
 }
@@ -461,7 +493,7 @@ impl Client {
 impl fmt::Debug for Client {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.debug_struct("Client")
-            .field("namenode", &self.0.files.connection().address())
+            .field("namenodes", &self.0.namenodes.addresses())
             .finish_non_exhaustive()
     }
 }

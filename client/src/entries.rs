@@ -1,6 +1,9 @@
 //! A directory's entries, a page at a time.
 
+use std::sync::Arc;
+
 use verbline_protocol::{FsPath, InodeId, Page, check_name};
+use verbline_transfer::Leader;
 
 use crate::{Client, FileStatus, Result};
 
@@ -51,17 +54,16 @@ impl Entries {
 
     async fn page_after(&self, after: &str) -> Result<Page<FileStatus>> {
         let shared = &self.client.0;
-        let claim = || shared.claim.clone();
-        match &self.directory {
-            Directory::At(path) => {
-                let ask = || shared.files.list(claim(), path.clone(), after.to_owned());
-                shared.patience().call(&[], ask).await
+        let page = |leader: Arc<Leader>| async move {
+            let claim = shared.claim.clone();
+            match &self.directory {
+                Directory::At(path) => leader.files.list(claim, path.clone(), after.into()).await,
+                Directory::Inode(inode) => {
+                    leader.files.list_inode(claim, *inode, after.into()).await
+                }
             }
-            Directory::Inode(inode) => {
-                let ask = || shared.files.list_inode(claim(), *inode, after.to_owned());
-                shared.patience().call(&[], ask).await
-            }
-        }
+        };
+        shared.ask(page).await
     }
 
     /// All the remaining entries. If this future is dropped, they go with it.

@@ -30,11 +30,11 @@ impl Client {
     #[doc(hidden)]
     pub async fn remove_inode(&self, file: u64) -> Result<()> {
         let shared = &self.0;
-        let change = shared.change();
+        let change = &shared.change();
         shared
-            .patience()
-            .for_change()
-            .call(&[], || shared.files.delete_inode(change.clone(), InodeId(file)))
+            .ask_to_change(|leader| async move {
+                leader.files.delete_inode(change.clone(), InodeId(file)).await
+            })
             .await
     }
 }

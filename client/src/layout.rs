@@ -34,13 +34,16 @@ impl Shared {
         offset: u64,
         count: u16,
     ) -> Result<Page<LocatedBlock>> {
-        let locate = || self.files.locate(self.claim.clone(), file, offset, count);
-        self.patience().call(&[], locate).await
+        self.ask(|leader| async move {
+            leader.files.locate(self.claim.clone(), file, offset, count).await
+        })
+        .await
     }
 
     /// With the file's first blocks and any that is being written, as the namenode knows them.
     pub async fn open(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
-        self.patience().call(&[], || self.files.open(self.claim.clone(), path.clone())).await
+        self.ask(|leader| async move { leader.files.open(self.claim.clone(), path.clone()).await })
+            .await
     }
 
     /// The blocks that have any of these bytes.

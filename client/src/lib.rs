@@ -42,7 +42,7 @@ pub use read::FileReader;
 pub use verbline_conf::Config;
 pub use verbline_protocol::{
     ClusterReport, DatanodeReport, DatanodeTraffic, ErrorKind, FileStatus, FsError as Error,
-    Health, SafeModeAction, ServerDefaults, Space, Summary,
+    Health, NamenodeReport, Role, SafeModeAction, ServerDefaults, Space, Summary,
 };
 pub use write::FileWriter;
 

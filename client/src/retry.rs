@@ -4,7 +4,6 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use verbline_protocol::{DatanodeAddress, Failure, LocatedBlock};
-use verbline_rpc::CallError;
 use verbline_transfer::RunningClock;
 
 use crate::{Error, ErrorKind, Result};
@@ -52,12 +51,12 @@ impl Patience {
     /// are tried again only if it is busy, or if their kind is in `also`.
     pub async fn call<T, F>(mut self, also: &[ErrorKind], mut call: impl FnMut() -> F) -> Result<T>
     where
-        F: Future<Output = std::result::Result<T, CallError<Error>>>,
+        F: Future<Output = std::result::Result<T, Failure>>,
     {
         loop {
             let Failure { verdict, cause } = match call().await {
                 Ok(value) => return Ok(value),
-                Err(error) => error.into(),
+                Err(failure) => failure,
             };
             if !verdict.may_pass() && !also.contains(&cause.kind()) {
                 return Err(cause);

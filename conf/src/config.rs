@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::keys::{self, Key};
 use crate::review::MAX_WARNINGS;
-use crate::{Address, Error, hadoop, host_name};
+use crate::{Error, hadoop, host_name};
 
 /// Settings by key. A key that is not set has its default.
 #[derive(Debug, Clone, Default)]
@@ -65,7 +65,7 @@ impl Source {
 }
 
 /// Two full names must be equal; otherwise the short ones count.
-fn is_same_host(one: &str, other: &str) -> bool {
+pub(crate) fn is_same_host(one: &str, other: &str) -> bool {
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
     one.eq_ignore_ascii_case(other)
         || one.eq_ignore_ascii_case(&short(other))
@@ -150,49 +150,6 @@ impl Config {
     pub fn text(&self, key: &str) -> Option<String> {
         self.raw(hadoop::current_name(key))
             .map(|(text, _)| self.expand(text).text.trim().to_owned())
-    }
-
-    /// Where clients go: `fs.defaultFS`, or if that is not set, `dfs.namenode.rpc-address`.
-    ///
-    /// # Errors
-    /// As [`Self::get`], or if the settings ask for high availability.
-    pub fn file_system_address(&self) -> Result<Address, Error> {
-        self.check_one_namenode()?;
-        if self.values.contains_key(keys::DEFAULT_FS.name()) {
-            self.get(&keys::DEFAULT_FS)
-        } else {
-            self.namenode_address()
-        }
-    }
-
-    /// Where the daemons find the namenode: `dfs.namenode.rpc-address`, or else `fs.defaultFS`.
-    ///
-    /// # Errors
-    /// As [`Self::get`], or if the settings ask for high availability.
-    #[doc(hidden)]
-    pub fn namenode_address(&self) -> Result<Address, Error> {
-        self.check_one_namenode()?;
-        match self.get(&keys::NAMENODE_ADDRESS)? {
-            Some(any) if any.is_wildcard() => {
-                Ok(Address { port: any.port, ..self.get(&keys::DEFAULT_FS)? })
-            }
-            given => given.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok),
-        }
-    }
-
-    /// Where the namenode listens.
-    ///
-    /// # Errors
-    /// As [`Self::namenode_address`], or if the settings ask for access rules that it lacks.
-    #[doc(hidden)]
-    pub fn namenode_listening_address(&self) -> Result<Address, Error> {
-        self.check_one_namenode().and(self.check_namenode_security())?;
-        let address =
-            self.get(&keys::NAMENODE_ADDRESS)?.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok)?;
-        Ok(Address {
-            host: self.get(&keys::NAMENODE_BIND_HOST)?.unwrap_or(address.host),
-            ..address
-        })
     }
 
     /// The interface whose address a datanode announces, and the key that names it.

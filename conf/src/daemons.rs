@@ -56,6 +56,7 @@ impl Config {
             self.folder_conflict(),
             self.announced_host_conflict(),
             self.certificate_conflict(),
+            self.group_conflict(),
         ];
         warnings.extend(conflicts.into_iter().flatten().map(|conflict| conflict.to_string()));
         warnings

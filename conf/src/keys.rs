@@ -47,7 +47,7 @@ macro_rules! keys {
 }
 
 keys! {
-    /// The namenode's address.
+    /// The namenode's address, or the name of a group from `dfs.nameservices`.
     DEFAULT_FS: Address = "fs.defaultFS", "hdfs://localhost:8020", parse::file_system;
     /// The folder under which the daemons keep their state by default.
     STATE_FOLDER: PathBuf = "hadoop.tmp.dir", "${user.home}/.verbline/${host.name}", parse::folder;
@@ -83,6 +83,17 @@ keys! {
     /// `-skipTrash`. A bare number is in minutes.
     @hidden TRASH_INTERVAL: Duration = "fs.trash.interval", "0", parse::minutes;
 
+    /// The name of a group of namenodes. `dfs.ha.namenodes.NAME` lists their ids, and
+    /// `dfs.namenode.rpc-address.NAME.ID` gives each one's address.
+    NAMESERVICES: Vec<String> = "dfs.nameservices", "", |text| Ok(parse::items(text).map(Into::into).collect());
+    /// Which of the group's namenodes this is. Unset: the one whose address is on this host.
+    NAMENODE_ID: Option<String> = "dfs.ha.namenode.id", "", |text| optional(text, |text| Ok(text.into()));
+    /// The others elect a new namenode once the active one has been silent for 1.5 to 2 times this.
+    /// All must have the same value. A bare number is in ms.
+    ELECTION_TIMEOUT: Duration = "ipc.ha.election-timeout", "800ms", |text| {
+        let allowed = Duration::from_millis(50)..=Duration::from_secs(60);
+        Some(parse::time(text, "ms")?).filter(|time| allowed.contains(time)).ok_or_else(|| "must be from 50ms to 60s".into())
+    };
     /// The namenode's address for the daemons, if it is not that of `fs.defaultFS`.
     NAMENODE_ADDRESS: Option<Address> = "dfs.namenode.rpc-address", "", |text| optional(text, |text| parse::address(text, 8020));
     /// The host part that the namenode listens on instead, such as `0.0.0.0`.

@@ -33,6 +33,7 @@ mod hadoop;
 mod host;
 mod http_policy;
 pub mod keys;
+mod namenodes;
 mod parse;
 mod review;
 mod secret;
@@ -43,10 +44,12 @@ pub use config::{Config, Source};
 pub use endpoint::endpoint;
 pub use error::Error;
 #[doc(hidden)]
-pub use host::{host_name, login_name};
+pub use host::{host_name, is_own_address, login_name};
 #[doc(hidden)]
 pub use http_policy::HttpPolicy;
 pub use keys::Key;
+#[doc(hidden)]
+pub use namenodes::MOST_NAMENODES;
 pub use parse::Address;
 #[doc(hidden)]
 pub use review::Setting;

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use verbline_rpc::Sealing;
 
-use crate::{Config, Error, Source, hadoop, keys, parse, unsupported};
+use crate::{Config, Error, Source, hadoop, keys, namenodes, parse, unsupported};
 
 /// Hadoop has hundreds of keys under these, which mean nothing here.
 const HADOOPS_PREFIXES: &[&str] =
     &["dfs.", "fs.", "ha.", "hadoop.", "io.", "ipc.", "mapred", "net.", "nfs.", "yarn."];
-const OWN_PREFIXES: &[&str] = &["ipc.rdma.", "ipc.limits.", "ipc.https."];
+const OWN_PREFIXES: &[&str] = &["ipc.rdma.", "ipc.limits.", "ipc.https.", "ipc.ha."];
 /// Keys of Hadoop's that look like misspellings of ours.
-const LOOKALIKES: &[&str] = &["dfs.https.address", "hadoop.rdma.dev.num"];
+const LOOKALIKES: &[&str] = &["dfs.https.address", "dfs.nameservice.id", "hadoop.rdma.dev.num"];
 const MAX_TYPOS: usize = 3;
 pub(crate) const MAX_WARNINGS: usize = 100;
 
@@ -79,6 +79,7 @@ impl Config {
     #[doc(hidden)]
     pub fn settings(&self) -> Vec<Setting> {
         let variables = self.variables();
+        let is_group = self.nameservice().is_ok_and(|service| service.is_some());
         let mut all: BTreeSet<&str> = keys::names().collect();
         all.extend(self.values.keys().map(String::as_str));
         let setting = |key: &str| {
@@ -86,7 +87,9 @@ impl Config {
                 key: key.to_owned(),
                 value: self.text(key)?,
                 source: self.raw(key)?.1.clone(),
-                is_ignored: keys::default_of(key).is_none() && !variables.contains(key),
+                is_ignored: keys::default_of(key).is_none()
+                    && !variables.contains(key)
+                    && !(is_group && namenodes::is_members_key(key)),
             })
         };
         all.into_iter().filter_map(setting).collect()
@@ -103,7 +106,7 @@ impl Config {
     /// Every value that cannot be used, and every feature that is asked for and not supported.
     pub fn problems(&self) -> Vec<Error> {
         let checks = [
-            self.check_one_namenode(),
+            self.named_namenodes().map(drop),
             self.check_memory_volumes(),
             self.check_block_size(),
             self.check_endpoint(),
@@ -142,6 +145,9 @@ impl Config {
         }
         let unknown = self.values.iter().filter_map(|(key, value)| {
             let name = key.split('@').next().filter(|name| !expected.contains(name))?;
+            if namenodes::is_members_key(name) {
+                return None;
+            }
             unknown_key_warning(name, &value.source)
         });
         let mut found = self.notes.iter().cloned().chain(unknown);

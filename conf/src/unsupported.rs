@@ -63,6 +63,8 @@ const HOST_GROUP_MAPPINGS: &[&str] = &[
     "ShellBasedUnixGroupsMapping",
 ];
 
+const SHARED_JOURNAL: &str = "dfs.namenode.shared.edits.dir";
+
 const NO_CLIENT_CERTIFICATES: &str = "no client's certificate is checked, so HTTPS will not start";
 const NO_RACKS: &str = "replicas are placed with no regard to racks";
 const ONE_JOURNAL: &str = "the only journal is in the first folder of dfs.namenode.name.dir";
@@ -103,7 +105,7 @@ const PROMISES: &[Rule] = &[
     ("dfs.name.edits.dir", SameAs("dfs.namenode.name.dir"), ONE_JOURNAL),
     ("dfs.namenode.edits.dir.required", UNSET, ONE_JOURNAL),
     ("dfs.namenode.edits.dir.minimum", AtMost(1), ONE_JOURNAL),
-    ("dfs.namenode.shared.edits.dir", UNSET, ONE_JOURNAL),
+    (SHARED_JOURNAL, UNSET, ONE_JOURNAL),
     ("dfs.namenode.checkpoint.dir", UNSET, NO_SECONDARY),
     ("dfs.namenode.checkpoint.edits.dir", UNSET, NO_SECONDARY),
     ("fs.checkpoint.dir", UNSET, NO_SECONDARY),
@@ -140,10 +142,7 @@ const PROMISES: &[Rule] = &[
     ("dfs.datanode.du.reserved.nvdimm", SameAs("dfs.datanode.du.reserved"), RESERVED_BYTES),
     ("dfs.datanode.du.reserved.calculator", OneOf(&["ReservedSpaceCalculator$ReservedSpaceCalculatorAbsolute"]), RESERVED_BYTES),
     ("dfs.client.local.interfaces", UNSET, "ipc.rdma.device and the host's routes choose the interface"),
-    ("dfs.nameservices", UNSET, "there is one namenode, whose host fs.defaultFS must name, and no key that ends in a nameservice is read"),
 ];
-
-const NAMENODES_OF_SERVICE: &str = "dfs.ha.namenodes.";
 
 fn refused_rules() -> impl Iterator<Item = &'static Rule> {
     CONNECTION_SECURITY.iter().chain(DAEMON_SECURITY).chain(NAMENODE_SECURITY)
@@ -215,22 +214,11 @@ impl Config {
     }
 
     pub(crate) fn unkept_promises(&self) -> impl Iterator<Item = String> {
-        let broken = PROMISES.iter().filter(|rule| self.is_broken(rule));
+        // A group shares its journal by itself.
+        let is_group = self.nameservice().is_ok_and(|service| service.is_some());
+        let applies = move |(key, ..): &&Rule| !is_group || *key != SHARED_JOURNAL;
+        let broken = PROMISES.iter().filter(applies).filter(|rule| self.is_broken(rule));
         broken.map(|(key, _, instead)| self.bad_value(key, instead).to_string())
-    }
-
-    pub(crate) fn check_one_namenode(&self) -> Result<(), Error> {
-        let is_set = |key: &&String| {
-            key.starts_with(NAMENODES_OF_SERVICE)
-                && self.text(key).is_some_and(|text| !text.is_empty())
-        };
-        self.values.keys().find(is_set).map_or(Ok(()), |key| {
-            Err(self.bad_value(
-                key,
-                "high availability is not supported\n  try: remove the key, and name one \
-                 namenode's host in fs.defaultFS",
-            ))
-        })
     }
 }
 

@@ -5,7 +5,7 @@ mod address;
 mod copier;
 mod fence;
 mod guard;
-mod member;
+mod membership;
 mod orders;
 mod replicas;
 mod rpc_door;
@@ -19,6 +19,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use rustix::process::{Resource, getrlimit};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -28,8 +29,7 @@ use verbline_access::Authority;
 use verbline_conf::{Config, keys};
 use verbline_disk::Disk;
 use verbline_protocol::{
-    BlocksServer, DatanodeId, ErrorKind, FsError, MembershipClient, RunId, VolumeReport,
-    WebAddresses,
+    BlocksServer, DatanodeId, ErrorKind, FsError, RunId, VolumeReport, WebAddresses,
 };
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
 use verbline_transfer::{Peers, RunningClock};
@@ -38,7 +38,7 @@ use crate::address::Announcer;
 pub use crate::address::listening_address;
 use crate::copier::Copier;
 use crate::guard::Guard;
-use crate::member::Member;
+use crate::membership::{Member, Namenodes};
 use crate::replicas::Replicas;
 use crate::rpc_door::RpcDoor;
 use crate::scanner::{Scanner, Suspects};
@@ -80,17 +80,29 @@ pub struct Datanode {
 impl Datanode {
     /// Opens the volumes, adds its service to `server`, and starts that. It registers with the
     /// namenode in the background, and keeps trying for as long as that is away.
-    pub async fn start(
-        config: &Config,
-        endpoint: &Endpoint,
+    pub fn start<'a>(
+        config: &'a Config,
+        endpoint: &'a Endpoint,
         server: ServerBuilder,
         web: WebAddresses<SocketAddr>,
-    ) -> Result<Self, Error> {
-        Self::start_on(&Disk::local(), config, endpoint, server, web).await
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Self::start_on(&Disk::local(), config, endpoint, server, web)
     }
 
     /// As [`Self::start`], with its volumes on `disk`.
-    pub async fn start_on(
+    pub fn start_on<'a>(
+        disk: &Disk,
+        config: &'a Config,
+        endpoint: &'a Endpoint,
+        server: ServerBuilder,
+        web: WebAddresses<SocketAddr>,
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        let disk = disk.clone();
+        // Boxed, or each crate that calls this would compile the whole datanode again.
+        Box::pin(async move { Self::open(&disk, config, endpoint, server, web).await })
+    }
+
+    async fn open(
         disk: &Disk,
         config: &Config,
         endpoint: &Endpoint,
@@ -98,7 +110,7 @@ impl Datanode {
         web: WebAddresses<SocketAddr>,
     ) -> Result<Self, Error> {
         config.check_for_datanode()?;
-        let namenode = config.namenode_address()?.to_string();
+        let namenodes = config.namenode_addresses()?.iter().map(ToString::to_string).collect();
         let interval = config.get(&keys::HEARTBEAT_INTERVAL)?;
         let timeout = config.get(&keys::DATANODE_TIMEOUT)?;
         let open_files =
@@ -152,11 +164,10 @@ impl Datanode {
         let member = Arc::new(Member {
             run,
             registered: CancellationToken::new(),
-            registration: Default::default(),
             store: Arc::clone(&store),
             copier: Arc::new(copier),
             scanner: scanner.clone(),
-            namenode: MembershipClient::new(endpoint.connect_lazy(namenode)),
+            namenodes: Namenodes::new(namenodes),
             endpoint: endpoint.clone(),
             announcer,
             authority,

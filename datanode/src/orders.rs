@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use futures_util::future::select_all;
 use parking_lot::Mutex;
-use verbline_protocol::{Block, BlockId, Orders, Position, Replica, Report};
+use verbline_protocol::{Block, BlockId, FsResult, Orders, Position, REPORT_PAGE, Replica, Report};
 
 use crate::scanner::Scanner;
-use crate::store::Store;
+use crate::store::{Changes, Store, Taken};
 use crate::waiting::Waiting;
 
 pub(crate) struct Backlog {
@@ -18,6 +18,16 @@ pub(crate) struct Backlog {
     volumes: Vec<VolumeBacklog>,
     failed_copies: Mutex<Vec<BlockId>>,
     sound: Mutex<Vec<Block>>,
+    changes: Changes,
+    fence: Mutex<Fence>,
+}
+
+/// See [`Report::fenced_at`].
+#[derive(Default)]
+struct Fence {
+    /// That of this namenode's last orders.
+    epoch: u64,
+    told: u64,
 }
 
 #[derive(Default)]
@@ -39,6 +49,8 @@ impl Backlog {
             volumes: (0..store.volume_count()).map(|_| VolumeBacklog::default()).collect(),
             failed_copies: Mutex::default(),
             sound: Mutex::default(),
+            changes: store.watch_changes(),
+            fence: Mutex::default(),
         }
     }
 
@@ -46,7 +58,8 @@ impl Backlog {
     pub fn add(&self, orders: &Orders) {
         let position = orders.position;
         self.store.learn(position);
-        orders.report.iter().for_each(|&id| self.store.report_as_dealt_with(id));
+        self.note_epoch(position.epoch);
+        orders.report.iter().for_each(|&id| self.changes.note_dealt_with(id));
         orders.delete.iter().for_each(|&(id, stamp)| self.store.delete(id, stamp));
         for &(reported, block) in &orders.cut {
             if let Some(volume) = self.store.volume_of(block.id) {
@@ -57,6 +70,16 @@ impl Backlog {
             if let Some(volume) = self.store.volume_of(block.id) {
                 self.volumes[volume].checks.add(block.id, block);
             }
+        }
+    }
+
+    /// The datanode takes no orders from before it any more.
+    fn note_epoch(&self, epoch: u64) {
+        let mut fence = self.fence.lock();
+        if epoch > fence.epoch {
+            self.changes.note_removals_in_hand();
+            fence.epoch = epoch;
+            self.changes.added.notify_one();
         }
     }
 
@@ -87,7 +110,7 @@ impl Backlog {
             let (id, block) = volume.checks.next().await;
             if scanner.is_sound(block).await {
                 self.sound.lock().push(block);
-                self.store.changed().notify_one();
+                self.changes.added.notify_one();
             } else {
                 // This lets the namenode ask another datanode.
                 self.store.report(id);
@@ -97,16 +120,35 @@ impl Backlog {
 
     pub fn note_failed_copy(&self, block: BlockId) {
         self.failed_copies.lock().push(block);
-        self.store.changed().notify_one();
+        self.changes.added.notify_one();
     }
 
-    /// A report of up to `limit` outcomes of each kind.
-    pub fn take_outcomes(&self, limit: usize) -> Report {
-        Report {
-            failed_copies: take_some(&mut self.failed_copies.lock(), limit),
-            sound: take_some(&mut self.sound.lock(), limit),
-            ..Report::default()
+    /// Waits until there are outcomes or changes to tell of.
+    pub async fn next_report(&self) -> FsResult<Report> {
+        loop {
+            if let Some(report) = self.take_report()? {
+                return Ok(report);
+            }
+            self.changes.added.notified().await;
         }
+    }
+
+    fn take_report(&self) -> FsResult<Option<Report>> {
+        let mut fence = self.fence.lock();
+        let Taken { present, removed, is_all } = self.changes.take(REPORT_PAGE / 2)?;
+        let is_news = is_all && fence.told < fence.epoch;
+        if is_news {
+            fence.told = fence.epoch;
+        }
+        let report = Report {
+            present,
+            removed,
+            failed_copies: take_some(&mut self.failed_copies.lock(), REPORT_PAGE / 4),
+            sound: take_some(&mut self.sound.lock(), REPORT_PAGE / 4),
+            fenced_at: fence.told,
+            ..Report::default()
+        };
+        Ok((is_news || report.items() > 0).then_some(report))
     }
 }
 

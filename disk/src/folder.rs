@@ -71,6 +71,12 @@ impl Disk {
         self.open_to_sync(parent)?.sync()
     }
 
+    /// Opens a file that lies in no daemon's folder.
+    pub fn open_to_read(&self, path: &Path) -> Result<DiskFile, DiskError> {
+        let handle = self.0.open(path, Access::Read).during("open", path)?;
+        Ok(DiskFile { handle, path: path.to_owned() })
+    }
+
     /// Any other fault of the file is for its reader to find.
     fn check_version(&self, path: &Path, formats: &[FileFormat]) -> Result<(), DiskError> {
         let Ok(handle) = self.0.open(path, Access::Read) else { return Ok(()) };

@@ -101,16 +101,20 @@ impl Cluster {
 
     /// For a client in this process, which must share the namenode's files.
     pub fn config(&self) -> Config {
-        let mut config = Config::new();
-        config.set("user.home", self.host().home.display());
-        for (key, value) in self.options.split_whitespace().filter_map(|word| word.split_once('='))
-        {
-            config.set(key, value);
-        }
-        config
+        config_from_options(self.host(), &self.options)
     }
 
     pub async fn client(&self) -> Client {
         Client::from_config(&self.config()).await.unwrap()
     }
+}
+
+/// The settings of a command on `host` that is given `options`.
+pub(crate) fn config_from_options(host: &Host, options: &str) -> Config {
+    let mut config = Config::new();
+    config.set("user.home", host.home.display());
+    for (key, value) in options.split_whitespace().filter_map(|word| word.split_once('=')) {
+        config.set(key, value);
+    }
+    config
 }

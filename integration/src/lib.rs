@@ -7,6 +7,7 @@
 pub mod agent;
 pub mod chaos;
 mod cluster;
+mod group;
 mod host;
 mod lab;
 pub mod probe;
@@ -16,6 +17,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 pub use cluster::Cluster;
+pub use group::Group;
 pub use host::{Host, Process};
 pub use lab::Lab;
 

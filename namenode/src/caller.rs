@@ -1,14 +1,20 @@
 //! Whom a door has authenticated.
 
+use std::time::Instant;
+
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 use verbline_protocol::{ErrorKind, FsError, Lease, Origin, RequestId};
+
+use crate::core::Request;
 
 /// The user behind a call. Only a door makes one, and the API believes it.
 #[derive(Debug, Clone)]
 pub(crate) struct Caller {
     pub user: String,
     pub origin: Origin,
+    /// When the door began to open the connection that the call has come over.
+    pub connected: Instant,
 }
 
 impl Caller {
@@ -30,8 +36,9 @@ impl Caller {
     }
 
     /// Likewise, so that no other user can have a change taken for the retry of an earlier one.
-    pub fn own_request(&self, RequestId { client, call }: RequestId) -> RequestId {
+    pub fn own_request(&self, RequestId { client, call }: RequestId) -> Request {
         let digest = Sha256::new().chain_update(client).chain_update(&self.user).finalize();
-        RequestId { client: Uuid::from_bytes(std::array::from_fn(|index| digest[index])), call }
+        let client = Uuid::from_bytes(std::array::from_fn(|index| digest[index]));
+        Request { id: RequestId { client, call }, connected: self.connected }
     }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Edit {
     pub request: Option<Request>,
     #[prost(
         oneof = "Action",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20"
     )]
     pub action: Option<Action>,
 }
@@ -41,7 +41,7 @@ pub(crate) enum Action {
     #[prost(message, tag = 3)]
     MakeRoot(MakeRoot),
     #[prost(message, tag = 4)]
-    BeginTerm(BeginTerm),
+    BeginEpoch(BeginEpoch),
     #[prost(message, tag = 5)]
     Create(Create),
     #[prost(message, tag = 6)]
@@ -72,6 +72,8 @@ pub(crate) enum Action {
     PassTime(PassTime),
     #[prost(message, tag = 19)]
     Revoke(StoredRevocation),
+    #[prost(message, tag = 20)]
+    SetSafeMode(SetSafeMode),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -82,9 +84,9 @@ pub(crate) struct MakeRoot {
     pub group: String,
 }
 
-/// The first edit after each start.
+/// Each leader's first edit.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct BeginTerm {}
+pub(crate) struct BeginEpoch {}
 
 /// Makes `names`, each inside the one before. The last replaces a file of its name.
 #[derive(Clone, PartialEq, Message)]
@@ -242,17 +244,24 @@ pub(crate) struct SetAttributes {
 }
 
 /// The operator accepts that edits up to a position are lost. The counters move past the
-/// highest values that datanodes have reported, and a new term begins.
+/// highest values that datanodes have reported, and a new epoch begins.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct Disown {
     #[prost(uint64, tag = 1)]
-    pub term: u64,
+    pub epoch: u64,
     #[prost(uint64, tag = 2)]
     pub index: u64,
     #[prost(uint64, tag = 3)]
     pub block: u64,
     #[prost(uint64, tag = 4)]
     pub stamp: u64,
+}
+
+/// An operator's word. From version 2 on.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(crate) struct SetSafeMode {
+    #[prost(bool, tag = 1)]
+    pub is_on: bool,
 }
 
 /// From version 2 on.

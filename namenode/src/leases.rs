@@ -1,5 +1,5 @@
 //! How long each writer has been silent, and whose file is due for recovery. None of it is
-//! stored: after a restart, every writer has its full time again.
+//! stored: under a new leader, every writer has its full time again.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -52,6 +52,10 @@ impl Leases {
 
     pub fn renew(&self, file: InodeId) {
         self.watches.lock().entry(file).and_modify(|watch| watch.silence = Duration::ZERO);
+    }
+
+    pub fn renew_all(&self) {
+        self.watches.lock().clear();
     }
 
     /// The file has a new writer.

@@ -1,4 +1,4 @@
-//! The namenode: a journalled namespace, and the map of which datanodes hold its blocks.
+//! The namenode: a replicated namespace, and the map of which datanodes hold its blocks.
 //! This crate promises no stable API.
 
 mod api;
@@ -7,11 +7,14 @@ mod caller;
 mod cluster;
 mod core;
 mod edit;
+mod entry;
+mod group;
 mod host;
+mod id_table;
 mod leases;
 mod namespace;
+mod preparing;
 mod recovery;
-mod refusals;
 mod rpc_door;
 mod settings;
 mod storage;
@@ -23,16 +26,21 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 use verbline_access::Authority;
-use verbline_conf::{Config, keys, login_name};
-use verbline_disk::{Disk, DiskError};
-use verbline_protocol::{ClusterId, ErrorKind, FsError};
+use verbline_conf::Config;
+use verbline_disk::DiskError;
+use verbline_protocol::{ErrorKind, FsError, FsResult, GroupView};
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
-use verbline_transfer::Peers;
 
 use crate::core::Core;
+use crate::group::Group;
 pub use crate::host::Host;
+pub use crate::preparing::{
+    bootstrap_standby, check_image, check_no_other_runs, format, format_on, import_checkpoint,
+    is_formatted,
+};
 use crate::settings::Settings;
 use crate::users::UserSettings;
 
@@ -48,75 +56,91 @@ pub enum Error {
     Disk(#[from] DiskError),
     #[error(transparent)]
     FileSystem(#[from] FsError),
-    #[error("{} is not formatted\n  try: verbline namenode -format, or check dfs.namenode.name.dir", .0.display())]
+    #[error("{} is not formatted\n  try: verbline namenode -format; in a group that exists, -bootstrapStandby; or check dfs.namenode.name.dir", .0.display())]
     NotFormatted(PathBuf),
     #[error("{} already holds a file system, and formatting would lose every file in it\n  try: add -force if that is what you want", .0.display())]
     AlreadyFormatted(PathBuf),
-}
-
-/// Makes an empty file system in the name folder, all at once. An existing one is replaced
-/// only with `force`; a folder with anything else in it, never.
-pub fn format(config: &Config, force: bool) -> Result<ClusterId, Error> {
-    format_on(&Host::local(), config, force)
-}
-
-/// As [`format()`], on `host`.
-pub fn format_on(host: &Host, config: &Config, force: bool) -> Result<ClusterId, Error> {
-    let folder = config.get(&keys::NAME_FOLDER)?;
-    config.check_for_format(storage::is_formatted(&host.disk, &folder)?)?;
-    let root = edit::MakeRoot { owner: login_name(), group: config.get(&keys::SUPERGROUP)? };
-    storage::format(host, &folder, root, force)
-}
-
-/// Whether the name folder holds a file system. A folder that a format would refuse is an error.
-pub fn is_formatted(config: &Config) -> Result<bool, Error> {
-    Ok(storage::is_formatted(&Disk::local(), &config.get(&keys::NAME_FOLDER)?)?)
+    #[error(
+        "{0}, so this would begin a second group\n  try: verbline namenode -bootstrapStandby to join it; or stop every other namenode first"
+    )]
+    GroupExists(String),
 }
 
 /// A running namenode.
 pub struct Namenode {
     core: Arc<Core>,
+    group: Arc<Group>,
     server: Server,
-    upkeep: JoinSet<Infallible>,
+    /// Each ends only with a reason for the namenode to stop.
+    upkeep: JoinSet<FsError>,
 }
 
 impl Namenode {
-    /// Loads the namespace, adds its services to `server`, and starts that.
-    pub async fn start(
-        config: &Config,
-        endpoint: &Endpoint,
+    /// Loads the namespace, adds its services to `server`, and starts that. A namenode that is alone
+    /// is then active.
+    pub fn start<'a>(
+        config: &'a Config,
+        endpoint: &'a Endpoint,
         server: ServerBuilder,
-    ) -> Result<Self, Error> {
-        Self::start_on(&Host::local(), config, endpoint, server).await
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        Self::start_on(&Host::local(), config, endpoint, server)
     }
 
     /// As [`Self::start`], on `host`.
-    pub async fn start_on(
+    pub fn start_on<'a>(
+        host: &Host,
+        config: &'a Config,
+        endpoint: &'a Endpoint,
+        server: ServerBuilder,
+    ) -> BoxFuture<'a, Result<Self, Error>> {
+        let host = host.clone();
+        // Boxed, or each crate that calls this would compile the whole namenode again.
+        Box::pin(async move { Self::open(&host, config, endpoint, server).await })
+    }
+
+    async fn open(
         host: &Host,
         config: &Config,
         endpoint: &Endpoint,
         server: ServerBuilder,
     ) -> Result<Self, Error> {
+        let config = &config.for_this_namenode()?;
         config.check_for_namenode()?;
         let settings = Settings::from_config(config)?;
         let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
         let authority = Authority::from_config(config)?;
         let core = Arc::new(Core::open(host, settings, users, authority).await?);
-        let server = rpc_door::open(&core, endpoint, server).bind(address).await?;
-        tracing::info!(
-            "the namenode of cluster {} listens on {}",
-            core.storage.cluster_id,
-            server.local_addr()
-        );
+        check_own_name(&core)?;
+        let group = Group::open(&core, endpoint).await?;
         let mut upkeep = JoinSet::new();
-        upkeep.spawn(upkeep::plan_repairs(Arc::clone(&core)));
-        upkeep.spawn(upkeep::save_images(Arc::clone(&core)));
-        upkeep.spawn(upkeep::watch_folder(Arc::clone(&core)));
-        upkeep.spawn(upkeep::clear_debris(Arc::clone(&core)));
-        upkeep.spawn(upkeep::expire_replies(Arc::clone(&core)));
-        let peers = Peers::new(endpoint.clone(), core.clock.clone());
-        upkeep.spawn(recovery::watch_leases(Arc::clone(&core), peers));
-        Ok(Self { core, server, upkeep })
+        upkeep.spawn(for_ever(upkeep::plan_repairs(Arc::clone(&core))));
+        upkeep.spawn(for_ever(upkeep::save_images(Arc::clone(&core))));
+        upkeep.spawn(for_ever(upkeep::watch_folder(Arc::clone(&core))));
+        upkeep.spawn(for_ever(upkeep::clear_debris(Arc::clone(&core))));
+        let starting = async {
+            group.start(&mut upkeep).await?;
+            tokio::select! {
+                ready = await_lead_if_alone(&core) => ready?,
+                cause = first_failure(&core, &mut upkeep) => return Err(cause.into()),
+            }
+            Ok(rpc_door::open(&core, &group, endpoint, server).bind(address).await?)
+        };
+        let server: Server = match starting.await {
+            Ok(server) => server,
+            Err(error) => {
+                stop(&core, &group, upkeep).await;
+                return Err(error);
+            }
+        };
+        let address = group.own_address.get_or_init(|| server.local_addr());
+        tracing::info!("the namenode of cluster {} listens on {address}", core.cluster_id());
+        Ok(Self { core, group, server, upkeep })
+    }
+
+    /// Tells, each time that it is called, what this member knows of its group.
+    pub fn view(&self) -> impl Fn() -> Option<GroupView> + Send + Sync + use<> {
+        let group = Arc::downgrade(&self.group);
+        move || Some(group.upgrade()?.view())
     }
 
     /// The address that it listens on.
@@ -129,46 +153,72 @@ impl Namenode {
         self.core.authority.clone()
     }
 
-    /// Waits until the journal cannot be written any more, after which every call fails, or until a
-    /// task of its upkeep has panicked. Cancel-safe.
+    /// Waits until it cannot go on, as when its journal cannot be written any more, or a task of its
+    /// upkeep has panicked. Cancel-safe.
     pub async fn failed(&mut self) -> Error {
-        tokio::select! {
-            cause = self.core.storage.journal.failed() => cause.into(),
-            Some(Err(panic)) = self.upkeep.join_next() => {
-                ErrorKind::Other.because(format_args!("its upkeep has failed: {panic}")).into()
-            }
-        }
+        first_failure(&self.core, &mut self.upkeep).await.into()
     }
 
-    /// Finishes the calls in flight, and releases the folder. If that has lost files, the
+    /// Hands the lead to another member, if it has the one and there is the other.
+    pub async fn step_down(&self) {
+        self.group.step_down().await;
+    }
+
+    /// Steps down, finishes the calls in flight, and releases the folder. If that has lost files, the
     /// namespace is first saved from memory.
-    pub async fn shutdown(mut self) {
+    pub async fn shutdown(self) {
+        self.step_down().await;
         self.server.shutdown().await;
-        self.upkeep.shutdown().await;
-        self.core.storage.close_and_rescue(|| self.core.snapshot()).await;
+        stop(&self.core, &self.group, self.upkeep).await;
         if let Some(log) = self.core.host.audit_log.clone() {
             let _ = tokio::task::spawn_blocking(move || log.flush()).await;
         }
     }
 }
 
-#[cfg(test)]
-#[tokio::test(start_paused = true)]
-async fn a_panic_in_its_upkeep_is_a_failure_of_the_namenode() {
-    use std::sync::atomic::{AtomicBool, Ordering};
+/// A member that answered to another's name would be taken for that one, and might be replaced.
+fn check_own_name(core: &Core) -> FsResult<()> {
+    let roster = core.peek(|state| state.applied.roster.members.clone());
+    let own = roster.iter().find(|member| member.id == core.storage.owner.member_id);
+    let given = &core.settings.group.own_name;
+    match own.filter(|own| roster.len() > 1 && own.name != *given) {
+        None => Ok(()),
+        Some(own) => Err(ErrorKind::InvalidArgument.because(format_args!(
+            "the name folder is that of {}, one of {} namenodes, but the settings do not call this \
+             one so\n  try: check dfs.ha.namenodes.NAME and dfs.ha.namenode.id",
+            own.name,
+            roster.len()
+        ))),
+    }
+}
 
-    static IS_BROKEN: AtomicBool = AtomicBool::new(false);
-    let host = Host::new(verbline_disk::simulation::SimulatedDisk::new().disk(), || {
-        assert!(!IS_BROKEN.load(Ordering::Relaxed), "the clock is broken");
-        std::time::SystemTime::now()
-    });
-    let mut config = Config::new();
-    config.set("fs.defaultFS", "127.0.0.1:0").set("ipc.auth", "none").set("ipc.transport", "tcp");
-    format_on(&host, &config, false).unwrap();
-    let endpoint = config.endpoint().unwrap();
-    let mut namenode =
-        Namenode::start_on(&host, &config, &endpoint, endpoint.server()).await.unwrap();
-    IS_BROKEN.store(true, Ordering::Relaxed);
-    let failure = tokio::time::timeout(std::time::Duration::from_secs(60), namenode.failed()).await;
-    assert!(failure.unwrap().to_string().contains("the clock is broken"));
+async fn await_lead_if_alone(core: &Core) -> FsResult<()> {
+    core.wait_until(|state| state.is_leading() || !state.is_alone()).await;
+    if core.peek(|state| state.is_alone()) { core.read(|_| Ok(())).await } else { Ok(()) }
+}
+
+async fn first_failure(core: &Core, upkeep: &mut JoinSet<FsError>) -> FsError {
+    tokio::select! {
+        biased;
+        cause = core.storage.journal.failed() => cause,
+        Some(ended) = upkeep.join_next() => ended.unwrap_or_else(|panic| {
+            ErrorKind::Other.because(format_args!("its upkeep has failed: {panic}"))
+        }),
+    }
+}
+
+async fn stop(core: &Core, group: &Group, mut upkeep: JoinSet<FsError>) {
+    upkeep.shutdown().await;
+    group.shutdown().await;
+    let replaced = core.storage.replace_lost_files(core.snapshot()).await;
+    core.storage.close().await;
+    if (replaced.is_err() || core.storage.is_displaced())
+        && let Some(estate) = core.estate()
+    {
+        core.storage.rescue(estate).await;
+    }
+}
+
+async fn for_ever(task: impl Future<Output = Infallible>) -> FsError {
+    match task.await {}
 }

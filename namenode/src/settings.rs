@@ -1,12 +1,15 @@
 //! The namenode's part of the configuration.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use uuid::Uuid;
 use verbline_conf::{Address, Config, keys, login_name};
 use verbline_protocol::{FsPath, ServerDefaults};
 
 use crate::Error;
+use crate::entry::Member;
 use crate::users::UserSettings;
 
 pub(crate) struct Settings {
@@ -25,6 +28,44 @@ pub(crate) struct Settings {
     pub unaudited: Vec<String>,
     pub defaults: ServerDefaults,
     pub cluster: ClusterSettings,
+    pub group: GroupSettings,
+}
+
+#[derive(Clone)]
+pub(crate) struct GroupSettings {
+    /// As in `dfs.ha.namenodes`, or empty.
+    pub own_name: String,
+    /// The address of each that is named there.
+    pub addresses: BTreeMap<String, String>,
+    /// How long a leader must be silent before the others may elect a new one.
+    pub election_timeout: Duration,
+}
+
+impl GroupSettings {
+    pub fn from_config(config: &Config) -> Result<Self, Error> {
+        let named = config.named_namenodes()?.into_iter();
+        Ok(Self {
+            own_name: config.own_namenode_name()?.unwrap_or_default(),
+            addresses: named.map(|(name, address)| (name, address.to_string())).collect(),
+            election_timeout: config.get(&keys::ELECTION_TIMEOUT)?,
+        })
+    }
+
+    /// This namenode, for a new name folder.
+    pub fn new_member(&self) -> Member {
+        let id = Uuid::new_v4().as_u64_pair().1;
+        self.corrected(&Member { id, name: self.own_name.clone(), address: String::new() })
+    }
+
+    /// The settings' word on its address counts before the log's, so that all members can move at once.
+    pub fn corrected(&self, member: &Member) -> Member {
+        let address = self.addresses.get(&member.name).unwrap_or(&member.address);
+        Member { address: address.clone(), ..member.clone() }
+    }
+
+    pub fn heartbeat(&self) -> Duration {
+        self.election_timeout / 5
+    }
 }
 
 /// The directories that cannot be deleted or moved while they have entries.
@@ -76,6 +117,7 @@ impl Settings {
             unaudited: config.get(&keys::UNAUDITED_COMMANDS)?,
             defaults,
             cluster,
+            group: GroupSettings::from_config(config)?,
         })
     }
 }

@@ -29,26 +29,25 @@ pub(crate) async fn plan_repairs(core: Arc<Core>) -> Infallible {
 }
 
 pub(crate) async fn save_images(core: Arc<Core>) -> Infallible {
-    let (mut image, mut saved, mut rest) = (core.storage.image(), Instant::now(), CHECKPOINT_POLL);
+    let mut images = core.storage.image.subscribe();
+    let mut saved = Instant::now();
+    let mut rest = CHECKPOINT_POLL;
     loop {
         sleep(rest).await;
-        if image != core.storage.image() {
-            (image, saved, rest) = (core.storage.image(), Instant::now(), CHECKPOINT_POLL);
+        if images.has_changed().unwrap_or(false) {
+            saved = Instant::now();
+            rest = CHECKPOINT_POLL;
         }
-        let edits = core.peek(|state| state.namespace.history().last().index).saturating_sub(image);
-        if edits >= core.settings.checkpoint_edits
-            || edits > 0 && saved.elapsed() >= core.settings.checkpoint_period
-        {
-            rest = core.checkpoint().await.map_or_else(
-                |error| {
-                    tracing::warn!(
-                        "{error}; nothing is lost, and the journal grows until an image can be \
-                         saved"
-                    );
-                    (2 * rest).min(LONGEST_CHECKPOINT_REST)
-                },
-                |()| CHECKPOINT_POLL,
+        let in_image =
+            images.borrow_and_update().as_ref().map_or(0, |image| image.applied.last_edit);
+        let edits = core.peek(|state| state.applied.last_edit).saturating_sub(in_image);
+        let is_due = edits >= core.settings.checkpoint_edits
+            || edits > 0 && saved.elapsed() >= core.settings.checkpoint_period;
+        if is_due && let Err(error) = core.checkpoint().await {
+            tracing::warn!(
+                "{error}; nothing is lost, and the journal grows until an image can be saved"
             );
+            rest = (2 * rest).min(LONGEST_CHECKPOINT_REST);
         }
     }
 }
@@ -63,7 +62,7 @@ pub(crate) async fn expire_replies(core: Arc<Core>) -> Infallible {
     };
     loop {
         sleep(EXPIRY_POLL).await;
-        // In safe mode or on a full disk they stay a while longer.
+        // In safe mode or on a full disk they stay a while longer, and a standby leaves it to others.
         let _ = core.write(|transaction| transaction.change(None, plan)).await;
     }
 }

@@ -27,6 +27,8 @@ pub struct Origin {
     pub address: IpAddr,
     /// Whether a token has named the user. Otherwise the caller has stated the name.
     pub has_token: bool,
+    /// Of a token that another daemon's door has checked, so that the namenode can check it again.
+    pub token_issued_ms: Option<u64>,
 }
 
 /// A protocol by which users reach the cluster.
@@ -62,7 +64,7 @@ impl Revocation {
 /// All revocations that are in force.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revocations {
-    /// Grows with each change, while one namenode runs.
+    /// The index of an edit after which they were just these.
     pub version: u64,
     /// In no order.
     pub list: Vec<Revocation>,

@@ -87,6 +87,9 @@ error_kinds! {
     /// The datanode's disk does not answer.
     #[doc(hidden)]
     DiskHung = 22 => Other,
+    /// The namenode that was called is not the active one, or cannot be sure that it is.
+    #[doc(hidden)]
+    NotLeader = 23 => Other,
 }
 
 impl From<ErrorKind> for u16 {

@@ -53,7 +53,9 @@ impl From<FsError> for Failure {
     fn from(cause: FsError) -> Self {
         let (verdict, kind) = match cause.kind() {
             ErrorKind::RetryLater => (Verdict::Blameless, ErrorKind::RetryLater),
-            ErrorKind::WriteEnded => (Verdict::Blameless, ErrorKind::Unavailable),
+            ErrorKind::WriteEnded | ErrorKind::NotLeader => {
+                (Verdict::Blameless, ErrorKind::Unavailable)
+            }
             ErrorKind::DiskHung => (Verdict::Silent, ErrorKind::Unavailable),
             other => (Verdict::Refused, other),
         };

@@ -56,22 +56,22 @@ impl Block {
 /// A place in the namenode's journal.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
-    /// Grows with each start of the namenode.
-    pub term: u64,
-    /// Counts edits from 1, across terms.
+    /// The clock's milliseconds when a namenode began to lead, or more than any earlier epoch.
+    pub epoch: u64,
+    /// Counts edits from 1, across epochs.
     pub index: u64,
 }
 
 impl Position {
     /// As [`Block::is_possible`].
     pub fn is_possible(&self) -> bool {
-        self.term < 1 << 51
+        self.epoch < 1 << 51
     }
 }
 
 impl fmt::Display for Position {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "edit {} of term {}", self.index, self.term)
+        write!(out, "edit {} of epoch {}", self.index, self.epoch)
     }
 }
 

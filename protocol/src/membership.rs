@@ -1,4 +1,4 @@
-//! The namenode's service for datanodes.
+//! The namenode's service for datanodes. A datanode registers with each member of the group.
 
 use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
@@ -68,10 +68,21 @@ pub struct Welcome {
     pub cluster: ClusterId,
     /// What the datanode's further calls name.
     pub registration: Registration,
+    /// Only from the active namenode.
+    pub leader: Option<LeadersWord>,
+}
+
+/// What only the active namenode can be sure of.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LeadersWord {
+    /// Its own. A datanode that has had orders of a later epoch takes nothing from it.
+    pub epoch: u64,
     /// Every block that is added from now on has a higher id.
     pub last_block: BlockId,
-    /// The tokens to refuse.
-    pub revocations: Revocations,
+    /// The addresses of the group's members, unless it is alone.
+    pub namenodes: Vec<String>,
+    /// The tokens to refuse, if the datanode has another version.
+    pub revocations: Option<Revocations>,
 }
 
 /// One registration of one datanode.
@@ -126,7 +137,7 @@ pub struct Heartbeat {
 /// The answer to a heartbeat.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Orders {
-    /// The journal's durable position, to store before obeying. It is withheld from a datanode
+    /// The journal's committed position, to store before obeying. It is withheld from a datanode
     /// that is ahead, which must keep its evidence.
     pub position: Position,
     /// Replicas to delete, each only if its stamp matches.
@@ -140,8 +151,8 @@ pub struct Orders {
     pub check: Vec<Block>,
     /// Blocks whose orders were lost. Each is to be reported as a deletion that is dealt with.
     pub report: Vec<BlockId>,
-    /// If they have changed.
-    pub revocations: Option<Revocations>,
+    /// Without this, there is nothing but `report`.
+    pub leader: Option<LeadersWord>,
 }
 
 /// A replica's state.
@@ -181,6 +192,10 @@ impl Replica {
 pub struct Report {
     /// Counts a registration's reports of both kinds from 1. A late one is ignored.
     pub sequence: u64,
+    /// The highest that the datanode has seen. A member that lags holds the report back until then.
+    pub position: Position,
+    /// The datanode refuses orders from before this epoch, and has told of all that it did on such.
+    pub fenced_at: u64,
     /// Replicas that the datanode has.
     pub present: Vec<Replica>,
     /// Replicas that it has lost, and deletions that it has dealt with. If it has the block all the

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterId, DatanodeAddress, Usage};
+use crate::{ClusterId, DatanodeAddress, NamenodeReport, Usage};
 
 /// The cluster at one moment. The counts of ailing blocks follow a change within a heartbeat or two.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -33,6 +33,8 @@ pub struct ClusterReport {
     pub space: Space,
     /// Every datanode that has registered since the namenode started, by address.
     pub datanodes: Vec<DatanodeReport>,
+    /// The members of the group, by name.
+    pub namenodes: Vec<NamenodeReport>,
 }
 
 /// Disk space, in bytes.
@@ -134,6 +136,7 @@ impl ClusterReport {
             journal_syncs: 0,
             space,
             datanodes,
+            namenodes: Vec::new(),
         }
     }
 }

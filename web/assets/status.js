@@ -38,6 +38,8 @@ function alerts(cluster) {
   const found = [];
   const addresses = (nodes) => nodes.map((node) => node.address).join(", ");
   if (cluster.safe_mode) found.push(notice("warn", "Safe mode: no changes are taken", cluster.safe_mode));
+  const away = cluster.namenodes.filter((node) => node.role === "unreachable");
+  if (away.length) found.push(notice("warn", `Namenodes out of reach: ${addresses(away)}`, "The cluster serves only while most of its namenodes run."));
   const lost = cluster.missing_blocks + cluster.corrupt_blocks;
   if (lost) found.push(notice("bad", `Blocks with no good replica: ${count(lost)}`, "verbline fsck / names their files."));
   const dead = cluster.datanodes.filter((node) => node.health === "dead");
@@ -67,8 +69,14 @@ function tiles(cluster) {
   ];
 }
 
-function row(node) {
-  const cell = (text, className = "") => element("td", className, text);
+const cell = (text, className = "") => element("td", className, text);
+
+function namenodeRow(node) {
+  const level = { active: "good", standby: "", unreachable: "bad" }[node.role] ?? "warn";
+  return element("tr", "", cell(node.name), cell(node.address), cell(node.role, level), cell(node.lag === null ? "–" : count(node.lag), "number"));
+}
+
+function datanodeRow(node) {
   const transportLevel = node.fallback ? "warn" : node.transport === "rdma" ? "good" : "";
   return element("tr", "",
     cell(node.address),
@@ -106,7 +114,9 @@ async function refresh() {
     byId("identity").textContent = `${version} · cluster ${cluster.cluster_id}`;
     byId("alerts").replaceChildren(...alerts(cluster));
     byId("tiles").replaceChildren(...tiles(cluster));
-    byId("datanodes").replaceChildren(...cluster.datanodes.map(row));
+    byId("group").hidden = cluster.namenodes.length < 2;
+    byId("namenodes").replaceChildren(...cluster.namenodes.map(namenodeRow));
+    byId("datanodes").replaceChildren(...cluster.datanodes.map(datanodeRow));
     chart("rate", history.map((sample) => sample.calls_per_s), sample_seconds);
     chart("latency", history.map((sample) => sample.mean_ms), sample_seconds);
   } catch (error) {

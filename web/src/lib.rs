@@ -22,7 +22,7 @@ use tokio_util::task::TaskTracker;
 use verbline_access::Authority;
 use verbline_client::{Client, ErrorKind};
 use verbline_conf::{Config, keys};
-use verbline_protocol::{VolumeReport, WebAddresses};
+use verbline_protocol::{GroupView, VolumeReport, WebAddresses};
 use verbline_rpc::{Endpoint, ServerBuilder};
 
 use crate::crowd::Crowd;
@@ -65,6 +65,9 @@ pub enum Daemon {
 /// Tells how a datanode's volumes are.
 type Volumes = Box<dyn Fn() -> Vec<VolumeReport> + Send + Sync>;
 
+/// Tells what a namenode knows of its group.
+type View = Box<dyn Fn() -> Option<GroupView> + Send + Sync>;
+
 /// What all requests share.
 struct Site {
     daemon: Daemon,
@@ -74,6 +77,7 @@ struct Site {
     /// For the report. It tries once, so that a failure comes with its cause.
     hasty_client: Client,
     volumes: Volumes,
+    view: View,
     /// `None` under `ipc.auth=none`.
     authority: Option<Arc<Authority>>,
     own: OwnSite,
@@ -105,6 +109,7 @@ pub struct WebPorts {
     ports: Vec<Port>,
     calls: CallMetrics,
     volumes: Volumes,
+    view: View,
 }
 
 /// A running web server.
@@ -117,7 +122,13 @@ impl WebPorts {
     /// Unless the settings say otherwise, they are on the `host` of the daemon's RPC port.
     pub async fn bind(config: &Config, daemon: Daemon, host: &str) -> Result<Self, Error> {
         let ports = Port::bind_all(config, daemon, host).await?;
-        Ok(Self { daemon, ports, calls: CallMetrics::new()?, volumes: Box::new(Vec::new) })
+        Ok(Self {
+            daemon,
+            ports,
+            calls: CallMetrics::new()?,
+            volumes: Box::new(Vec::new),
+            view: Box::new(|| None),
+        })
     }
 
     /// What they are bound to.
@@ -140,7 +151,13 @@ impl WebPorts {
         Self { volumes: Box::new(volumes), ..self }
     }
 
-    /// Starts serving the file system whose namenode is at `namenode`. The `authority` is the
+    /// Has `/metrics` tell of a namenode's group, even while that has no leader.
+    #[must_use]
+    pub fn viewing(self, view: impl Fn() -> Option<GroupView> + Send + Sync + 'static) -> Self {
+        Self { view: Box::new(view), ..self }
+    }
+
+    /// Starts serving the file system that has a namenode at `namenode`. The `authority` is the
     /// daemon's own.
     pub fn serve(
         self,
@@ -166,6 +183,7 @@ impl WebPorts {
                 endpoint.clone(),
             )?,
             volumes: self.volumes,
+            view: self.view,
             config,
             endpoint: endpoint.clone(),
             calls: self.calls,

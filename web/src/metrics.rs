@@ -10,11 +10,11 @@ use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result,
     TextEncoder, exponential_buckets,
 };
-use verbline_client::{ClusterReport, Health};
-use verbline_protocol::{Sickness, VolumeReport};
+use verbline_client::{ClusterReport, Health, Role};
+use verbline_protocol::{GroupView, Sickness, VolumeReport};
 use verbline_rpc::{ServedCall, Stats, Transport};
 
-use crate::{Daemon, Site};
+use crate::Site;
 
 #[derive(Clone)]
 pub(crate) struct CallMetrics {
@@ -167,6 +167,29 @@ impl Scrape {
         )
     }
 
+    fn add_group(&self, view: &GroupView) -> Result<()> {
+        let is_active = view.role == Role::Active;
+        self.plain("namenode_active", "1 while this namenode serves calls", is_active.into())?;
+        self.plain("namenode_term", "Elections of an active namenode so far", view.term)?;
+        let roles = GaugeVec::new(
+            Opts::new("namenode_role", "1 for what each namenode of the group does"),
+            &["name", "role"],
+        )?;
+        for member in &view.members {
+            for role in [Role::Active, Role::Standby, Role::Joining, Role::Unreachable] {
+                let labels = [&member.name, &role.to_string()];
+                roles.with_label_values(&labels).set(u8::from(member.role == role).into());
+            }
+        }
+        self.0.register(Box::new(roles))?;
+        self.labelled(
+            "namenode_lag_edits",
+            "Committed edits that a namenode has yet to apply",
+            &["name"],
+            view.members.iter().filter_map(|member| Some((member.name.clone(), member.lag?))),
+        )
+    }
+
     fn add_cluster(&self, report: &ClusterReport) -> Result<()> {
         self.plain("journal_syncs_total", "Syncs of the journal", report.journal_syncs)?;
         self.plain(
@@ -223,13 +246,15 @@ fn render(site: &Site, report: Option<&ClusterReport>) -> Result<String> {
     )?;
     scrape.add_endpoint(&site.endpoint.stats())?;
     scrape.add_volumes(&(site.volumes)())?;
+    (site.view)().map(|view| scrape.add_group(&view)).transpose()?;
     report.map(|report| scrape.add_cluster(report)).transpose()?;
     TextEncoder::new().encode_to_string(&scrape.0.gather())
 }
 
 pub(crate) async fn page(State(site): State<Arc<Site>>) -> Response {
-    let report =
-        if site.daemon == Daemon::Namenode { site.report().await.map(Some) } else { Ok(None) };
+    // Only the active namenode tells of the cluster, so that no sum counts it twice.
+    let is_active = (site.view)().is_some_and(|view| view.role == Role::Active);
+    let report = if is_active { site.report().await.map(Some) } else { Ok(None) };
     match report
         .map_err(|error| error.to_string())
         .and_then(|report| render(&site, report.as_ref()).map_err(|error| error.to_string()))

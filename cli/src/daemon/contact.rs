@@ -66,7 +66,10 @@ fn settings(
     web: WebAddresses<SocketAddr>,
 ) -> Result<BTreeMap<String, String>> {
     let is_own = |key: &str| {
+        // One member's address leads to the others.
         key.starts_with("dfs.namenode.rpc-")
+            || key.starts_with("dfs.ha.")
+            || key == keys::NAMESERVICES.name()
             || key == "dfs.namenode.name.dir"
             || key.starts_with("fs.defaultFS@")
     };

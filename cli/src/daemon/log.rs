@@ -5,17 +5,19 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use verbline_conf::{Config, host_name, keys};
+use verbline_conf::{Config, keys};
 
 use super::{Role, private};
 
 /// With the host's name, since hosts may share the folder.
 pub fn log_path(config: &Config, role: Role) -> Result<PathBuf> {
-    Ok(config.get(&keys::LOG_FOLDER)?.join(format!("verbline-{role}-{}.log", host_name())))
+    let label = role.file_label(config)?;
+    Ok(config.get(&keys::LOG_FOLDER)?.join(format!("verbline-{role}-{label}.log")))
 }
 
 pub fn audit_path(config: &Config) -> Result<PathBuf> {
-    Ok(config.get(&keys::LOG_FOLDER)?.join(format!("verbline-audit-{}.log", host_name())))
+    let label = Role::Namenode.file_label(config)?;
+    Ok(config.get(&keys::LOG_FOLDER)?.join(format!("verbline-audit-{label}.log")))
 }
 
 pub struct RotatingLog {

@@ -2,6 +2,7 @@
 
 mod contact;
 mod log;
+pub mod name_folder;
 mod pid;
 pub mod private;
 pub mod renamed;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use verbline_conf::{Address, Config, keys};
+use verbline_conf::{Address, Config, host_name, keys};
 use verbline_datanode::Datanode;
 use verbline_namenode::{Host, Namenode};
 use verbline_protocol::WebAddresses;
@@ -45,6 +46,22 @@ impl fmt::Display for Role {
 }
 
 impl Role {
+    /// In a group, a namenode's are those of its member.
+    pub fn settings(self, config: &Config) -> Result<Config> {
+        Ok(if self == Self::Namenode { config.for_this_namenode()? } else { config.clone() })
+    }
+
+    /// Its id in its group, since several members may share a host.
+    fn member(self, config: &Config) -> Result<Option<String>> {
+        Ok(if self == Self::Namenode { config.own_namenode_name()? } else { None })
+    }
+
+    /// What tells its files from those of other daemons and hosts.
+    fn file_label(self, config: &Config) -> Result<String> {
+        let member = self.member(config)?.map(|member| member + "-");
+        Ok(member.unwrap_or_default() + &host_name())
+    }
+
     /// The folders that it keeps data in, and their key.
     pub fn folders(self, config: &Config) -> Result<(Vec<PathBuf>, &'static str)> {
         Ok(match self {
@@ -68,26 +85,33 @@ impl Role {
 }
 
 pub async fn namenode(config: &Config, arguments: &[String]) -> Result<()> {
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => run_namenode(config, None, None).await,
-        ["--contact", file] => run_namenode(config, Some(file.as_ref()), None).await,
-        [word] if word.starts_with("--contact=") => {
-            run_namenode(config, word.split_once('=').map(|(_, file)| file.as_ref()), None).await
+    let config = &Role::Namenode.settings(config)?;
+    let force = arguments.iter().any(|word| word == "-force");
+    // It never asks a question.
+    let is_flag = |word: &&str| ["-force", "-nonInteractive"].contains(word);
+    let words: Vec<_> =
+        arguments.iter().map(String::as_str).filter(|word| !is_flag(word)).collect();
+    let is_plain = words.len() == arguments.len();
+    let done = match words[..] {
+        [] if is_plain => return run_namenode(config, None, None).await,
+        ["--contact", file] if is_plain => {
+            return run_namenode(config, Some(file.as_ref()), None).await;
         }
-        ["-format"] | ["-format", "-nonInteractive"] => Ok(say!("{}", format(config, false)?)?),
-        ["-format", "-force"] | ["-force", "-format"] => Ok(say!("{}", format(config, true)?)?),
-        _ => bail!("usage: verbline namenode [-format [-force] | --contact FILE]"),
-    }
-}
-
-/// Returns a line that says what it did.
-pub fn format(config: &Config, force: bool) -> Result<String> {
-    if !force {
-        renamed::check_no_earlier_file_system(config)?;
-    }
-    config.create_secret_if_absent()?;
-    let cluster = verbline_namenode::format(config, force)?;
-    Ok(format!("Formatted {} for cluster {cluster}", config.get(&keys::NAME_FOLDER)?.display()))
+        [word] if is_plain && word.starts_with("--contact=") => {
+            let file = word.split_once('=').map(|(_, file)| file.as_ref());
+            return run_namenode(config, file, None).await;
+        }
+        ["-format"] => name_folder::format(config, force).await?,
+        ["-bootstrapStandby"] => name_folder::bootstrap_standby(config, force).await?,
+        ["-importCheckpoint", path] => {
+            name_folder::import_checkpoint(config, path.as_ref(), force).await?
+        }
+        _ => bail!(
+            "usage: verbline namenode [-format [-force] | -bootstrapStandby [-force] | \
+             -importCheckpoint PATH [-force] | --contact FILE]"
+        ),
+    };
+    Ok(say!("{done}")?)
 }
 
 /// Runs a daemon for `start-dfs`: apart from its terminal, and with a pid file.
@@ -131,7 +155,17 @@ async fn run_namenode(
     let host = Host::local().auditing_to(RotatingLog::open(config, audit_path(config)?)?)?;
     let starting = Namenode::start_on(&host, config, &endpoint, ports.observing(endpoint.server()));
     let Some(mut namenode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
-    let web = ports.serve(config, &endpoint, namenode.local_addr(), namenode.authority())?;
+    // By a member's address in the settings, a client knows the others there too.
+    let own_address = match config.nameservice()? {
+        Some(_) => config.namenode_address()?.to_string(),
+        None => namenode.local_addr().to_string(),
+    };
+    let web = ports.viewing(namenode.view()).serve(
+        config,
+        &endpoint,
+        own_address,
+        namenode.authority(),
+    )?;
     if config.get(&keys::NAMENODE_BIND_HOST)?.is_none() {
         loopback_warning(&config.namenode_address()?, namenode.local_addr())
             .inspect(|warning| tracing::warn!("{warning}"));
@@ -148,6 +182,7 @@ async fn run_namenode(
     )
     .await;
     drop(contact);
+    namenode.step_down().await;
     web.shutdown().await;
     namenode.shutdown().await;
     failure?.map_or(Ok(()), |cause| Err(cause.into()))

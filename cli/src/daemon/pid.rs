@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, kill_process};
 use serde::{Deserialize, Serialize};
-use verbline_conf::{Config, host_name, keys};
+use verbline_conf::{Config, keys};
 
 use super::renamed::on_any_host;
 use super::{Role, private};
@@ -50,6 +50,8 @@ pub struct PidFile {
 #[derive(Serialize, Deserialize)]
 struct Cluster {
     namenode: String,
+    /// A namenode's id in its group.
+    member: Option<String>,
     folders: Vec<PathBuf>,
     /// With a mark for the host's name, which may change while the daemon runs.
     pid_folder: PathBuf,
@@ -59,6 +61,7 @@ impl Cluster {
     fn of(config: &Config, role: Role) -> Result<Self> {
         Ok(Self {
             namenode: config.namenode_address()?.to_string(),
+            member: role.member(config)?,
             folders: role.folders(config)?.0,
             pid_folder: on_any_host(config).get(&keys::PID_FOLDER)?,
         })
@@ -66,7 +69,9 @@ impl Cluster {
 }
 
 fn path(config: &Config, role: Role) -> Result<PathBuf> {
-    Ok(config.get(&keys::PID_FOLDER)?.join(format!("verbline-{role}-{}.pid", host_name())))
+    Ok(config
+        .get(&keys::PID_FOLDER)?
+        .join(format!("verbline-{role}-{}.pid", role.file_label(config)?)))
 }
 
 impl PidFile {
@@ -123,8 +128,14 @@ impl Holder {
     /// host was renamed.
     fn of_lost_file(config: &Config, role: Role) -> Result<Option<Self>> {
         let pid_folder = on_any_host(config).get(&keys::PID_FOLDER)?;
+        let member = role.member(config)?;
+        // One that was started before the settings named a group is known by its folder.
+        let folders = role.folders(config).map(|(folders, _)| folders).ok();
         let is_ours = |holder: &Self| {
-            holder.announced.as_ref().is_some_and(|(_, cluster)| cluster.pid_folder == pid_folder)
+            holder.announced.as_ref().is_some_and(|(_, cluster)| {
+                cluster.pid_folder == pid_folder
+                    && (cluster.member == member || Some(&cluster.folders) == folders.as_ref())
+            })
         };
         // A process may end at any step of this, and is then passed over.
         Ok(entries_of(Path::new("/proc"))

@@ -1,6 +1,5 @@
 //! Reaches the agent on one host: directly if that is this one, and otherwise through ssh.
 
-use std::net::UdpSocket;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
-use verbline_conf::host_name;
+use verbline_conf::{host_name, is_own_address, keys};
 
 use super::messages::{Action, MARK, Request, STOP_TIME, VERSION};
 use crate::daemon::{Role, START_TIME};
@@ -27,6 +26,8 @@ pub struct Host {
     pub name: String,
     pub is_local: bool,
     pub roles: Vec<Role>,
+    /// The id of its namenode, in a group. A host with several counts once for each.
+    pub member: Option<String>,
 }
 
 fn words_of(variable: &str) -> Result<Vec<String>> {
@@ -51,16 +52,17 @@ impl Host {
                 .await
                 .ok()?
                 .ok()?;
-            // Only an address of this host's own is its own source.
-            found.into_iter().find(|address| {
-                address.ip().is_loopback()
-                    || address.ip().is_unspecified()
-                    || source_towards(*address) == Some(address.ip())
-            })
+            found.into_iter().find(|address| is_own_address(address.ip()))
         };
         let is_local = !name.contains('@')
             && (name.eq_ignore_ascii_case(&host_name()) || has_own_address.await.is_some());
-        Self { name: name.to_owned(), is_local, roles: vec![role] }
+        Self { name: name.to_owned(), is_local, roles: vec![role], member: None }
+    }
+
+    /// For a table.
+    pub fn daemon_name(&self, role: Role) -> String {
+        let member = self.member.as_ref().filter(|_| role == Role::Namenode);
+        member.map_or(role.to_string(), |id| format!("{role} {id}"))
     }
 
     fn command(&self) -> Result<Command> {
@@ -101,9 +103,11 @@ impl Host {
                 Action::Check(_) | Action::Stop(_) => 2 * STOP_TIME,
                 Action::Examine(_) => Duration::ZERO,
             };
+        let mut origin = origin.clone();
+        origin.settings.extend(self.member.clone().map(|id| (keys::NAMENODE_ID.name().into(), id)));
         let request = serde_json::to_vec(&Request {
             version: VERSION.into(),
-            origin: origin.clone(),
+            origin,
             log_filter: std::env::var("VERBLINE_LOG").ok(),
             action,
         })?;
@@ -149,11 +153,4 @@ impl Host {
             ),
         }
     }
-}
-
-/// This only asks the routing table; it sends nothing.
-fn source_towards(mut address: std::net::SocketAddr) -> Option<std::net::IpAddr> {
-    let socket = UdpSocket::bind(if address.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" }).ok()?;
-    address.set_port(1);
-    socket.connect(address).and_then(|()| socket.local_addr()).ok().map(|source| source.ip())
 }

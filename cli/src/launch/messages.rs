@@ -26,11 +26,18 @@ pub enum Action {
     /// Answered by [`Facts`].
     Check(Vec<Role>),
     /// Answered by [`Started`], once the daemon serves or has proved to be slow.
-    Start { role: Role, secret: Option<Vec<u8>>, format: bool },
+    Start { role: Role, secret: Option<Vec<u8>>, preparation: Option<Preparation> },
     /// Answered by a line on what was done.
     Stop(Role),
     /// Answered by [`State`].
     Examine(Role),
+}
+
+/// What an empty name folder is to become.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Preparation {
+    Format,
+    Join,
 }
 
 #[derive(Serialize, Deserialize)]

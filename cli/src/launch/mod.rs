@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
 use verbline_client::Client;
-use verbline_conf::{Config, keys};
+use verbline_conf::{Address, Config, keys};
 
 use self::host::Host;
 use self::messages::{Action, State};
@@ -37,9 +37,26 @@ async fn for_all<I, F: Future>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// The namenode's host, then the others. It says where they come from.
+/// For hosts to compare their settings by.
+fn listed_namenodes(config: &Config) -> Result<String> {
+    Ok(config.namenode_addresses()?.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+}
+
+async fn namenodes_hosts(config: &Config) -> Result<Vec<Host>> {
+    let members = config.named_namenodes()?;
+    if members.is_empty() {
+        return Ok(vec![Host::new(&config.namenode_address()?.host, Role::Namenode).await]);
+    }
+    let host_of = |(id, address): (String, Address)| async move {
+        Host { member: Some(id), ..Host::new(&address.host, Role::Namenode).await }
+    };
+    Ok(for_all(members, host_of).await)
+}
+
+/// The namenodes' hosts, then the others. It says where they come from.
 async fn find_hosts(config: &Config) -> Result<Vec<Host>> {
-    let (namenode, workers) = (config.namenode_address()?, config.workers()?);
+    let mut hosts = namenodes_hosts(config).await?;
+    let workers = config.workers()?;
     say!(
         "Config:  {}",
         config.path().map_or("built-in defaults".into(), |path| path.display().to_string())
@@ -49,7 +66,6 @@ async fn find_hosts(config: &Config) -> Result<Vec<Host>> {
         workers.as_ref().map_or("this host".into(), |(path, _)| path.display().to_string())
     )?;
     let workers = workers.map_or_else(|| vec!["localhost".into()], |(_, names)| names);
-    let mut hosts = vec![Host::new(&namenode.host, Role::Namenode).await];
     for worker in for_all(&workers, |name| Host::new(name, Role::Datanode)).await {
         match hosts.iter_mut().find(|host| {
             host.is_local && worker.is_local || host.name.eq_ignore_ascii_case(&worker.name)
@@ -74,7 +90,7 @@ fn exit_code(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// The namenode goes first, so that it does not take the datanodes for lost.
+/// The namenodes go first, so that they do not take the datanodes for lost.
 pub async fn stop(config: &Config, origin: &Origin) -> Result<ExitCode> {
     let (hosts, mut rows, mut is_stopped) = (find_hosts(config).await?, Vec::new(), true);
     for turn in [Role::Namenode, Role::Datanode] {
@@ -86,7 +102,7 @@ pub async fn stop(config: &Config, origin: &Origin) -> Result<ExitCode> {
             is_stopped &= outcome.is_ok();
             rows.push([
                 host.name.clone(),
-                turn.to_string(),
+                host.daemon_name(turn),
                 outcome
                     .inspect_err(|error| complain_of(host, error))
                     .unwrap_or_else(|_| "unknown".into()),
@@ -115,13 +131,8 @@ pub async fn status(config: &Config, origin: &Origin) -> Result<ExitCode> {
         }
     })
     .await;
-    let client = Client::from_config(
-        config
-            .clone()
-            .set(keys::RETRY_TIME.name(), 0)
-            .set(keys::DEFAULT_FS.name(), config.namenode_address()?),
-    )
-    .await;
+    let client =
+        Client::from_config(config.for_own_cluster()?.set(keys::RETRY_TIME.name(), 0)).await;
     let client = client.inspect_err(|error| {
         if rows.iter().any(|row| row.running.is_some()) {
             complain!("cannot reach the namenode: {error}")

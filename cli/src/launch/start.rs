@@ -8,18 +8,19 @@ use verbline_conf::Config;
 
 use super::agent::read_secret;
 use super::host::Host;
-use super::messages::{Action, Facts, Started};
+use super::messages::{Action, Facts, Preparation, Started};
 use super::table::{self, Row};
 use super::wait::{wait_for_cluster, wait_until_serving};
-use super::{complain_of, daemons, exit_code, find_hosts, for_all};
-use crate::daemon::{Phase, Role, Running};
+use super::{complain_of, daemons, exit_code, find_hosts, for_all, listed_namenodes};
+use crate::daemon::Role;
 use crate::settings::Origin;
 
 /// What the checks have settled.
 struct Plan {
     hosts: Vec<Host>,
     secret: Option<Vec<u8>>,
-    format: bool,
+    /// For each of the hosts.
+    preparations: Vec<Option<Preparation>>,
     is_whole: bool,
 }
 
@@ -29,22 +30,29 @@ pub async fn start(config: &Config, origin: &Origin, partial: bool) -> Result<Ex
         config.namenode_address()?.port != 0,
         "start-dfs needs a fixed port in fs.defaultFS; for port 0, use namenode --contact FILE"
     );
-    let Plan { hosts, secret, format, is_whole } = check(config, origin, partial).await?;
-    let launch = async |host, role| {
-        let format = format && role == Role::Namenode;
-        launch(host, role, origin, Action::Start { role, secret: secret.clone(), format }).await
+    let Plan { hosts, secret, preparations, is_whole } = check(config, origin, partial).await?;
+    let launch = |host, role, preparation| {
+        launch(host, role, origin, Action::Start { role, secret: secret.clone(), preparation })
     };
-    let mut rows = vec![launch(&hosts[0], Role::Namenode).await];
-    ensure!(rows[0].running.is_some(), "the namenode has not started, so no datanode was started");
-    // Even if the namenode is still starting: they keep trying to reach it.
-    rows.extend(for_all(daemons(&hosts).skip(1), |(host, role)| launch(host, role)).await);
+    let namenodes = hosts.iter().zip(preparations);
+    let (joining, founded): (Vec<_>, Vec<_>) = namenodes
+        .filter(|(host, _)| host.roles.contains(&Role::Namenode))
+        .partition(|(_, preparation)| *preparation == Some(Preparation::Join));
+    let launch_namenode = |(host, preparation)| launch(host, Role::Namenode, preparation);
+    let mut rows = for_all(founded, launch_namenode).await;
+    ensure!(
+        rows.iter().any(|row| row.running.is_some()),
+        "the namenode has not started, so no datanode was started"
+    );
+    if !joining.is_empty() {
+        for_all(&mut rows, |row| wait_until_serving(row, origin)).await;
+        rows.extend(for_all(joining, launch_namenode).await);
+    }
+    // Even if the namenodes are still starting: they keep trying to reach them.
+    let datanodes = daemons(&hosts).filter(|(_, role)| *role == Role::Datanode);
+    rows.extend(for_all(datanodes, |(host, role)| launch(host, role, None)).await);
     for_all(&mut rows, |row| wait_until_serving(row, origin)).await;
-    let client = match &rows[0].running {
-        Some(Running { phase: Phase::Serving { .. }, .. }) => {
-            wait_for_cluster(&mut rows, config, origin).await
-        }
-        _ => None,
-    };
+    let client = wait_for_cluster(&mut rows, config, origin).await;
     Ok(exit_code(table::print(&rows, client.as_ref()).await? && is_whole))
 }
 
@@ -63,7 +71,8 @@ async fn launch<'a>(host: &'a Host, role: Role, origin: &Origin, action: Action)
 }
 
 async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> {
-    let (hosts, namenode) = (find_hosts(config).await?, config.namenode_address()?.to_string());
+    let hosts = find_hosts(config).await?;
+    let namenode = listed_namenodes(config)?;
     let answers =
         for_all(&hosts, |host| host.ask::<Facts>(origin, Action::Check(host.roles.clone()))).await;
     let own_secret = read_secret(config)?;
@@ -113,10 +122,7 @@ async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> 
     {
         bail!("{isolation}");
     }
-    let format = master.needs_format;
-    if format {
-        check_new(&checked, failures)?;
-    }
+    let preparations = plan_preparations(&checked, failures)?;
     match &secret {
         Some(secret) => config.copy_secret_if_absent(secret)?,
         None => config.create_secret_if_absent()?,
@@ -124,9 +130,27 @@ async fn check(config: &Config, origin: &Origin, partial: bool) -> Result<Plan> 
     Ok(Plan {
         hosts: checked.into_iter().map(|(host, _)| host).collect(),
         secret: read_secret(config)?,
-        format,
+        preparations,
         is_whole: failures == 0,
     })
+}
+
+/// A new cluster is formatted on its first namenode. Any other empty name folder joins the group, as a
+/// new member, which cannot harm it.
+fn plan_preparations(
+    checked: &[(Host, Facts)],
+    failures: usize,
+) -> Result<Vec<Option<Preparation>>> {
+    let mut namenodes = checked.iter().filter(|(host, _)| host.roles.contains(&Role::Namenode));
+    let is_new = namenodes.all(|(_, facts)| facts.needs_format);
+    if is_new {
+        check_new(checked, failures)?;
+    }
+    let preparation = |(place, (_, facts)): (usize, &(Host, Facts))| {
+        let way = if is_new && place == 0 { Preparation::Format } else { Preparation::Join };
+        facts.needs_format.then_some(way)
+    };
+    Ok(checked.iter().enumerate().map(preparation).collect())
 }
 
 /// An empty name folder beside full datanodes is a disk that is not mounted, or a wrong setting.

@@ -1,7 +1,7 @@
 //! One line for each daemon, and how many of the datanodes are on RDMA.
 
 use anyhow::Result;
-use verbline_client::{Client, ClusterReport, DatanodeReport, Health};
+use verbline_client::{Client, ClusterReport, DatanodeReport, Health, NamenodeReport};
 
 use super::host::Host;
 use crate::daemon::{Phase, Role, Running};
@@ -16,6 +16,25 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    pub fn is_serving_namenode(&self) -> bool {
+        let is_serving = |running: &Running| matches!(running.phase, Phase::Serving { .. });
+        self.role == Role::Namenode && self.running.as_ref().is_some_and(is_serving)
+    }
+
+    /// Of one that is being replaced, this is the new one.
+    fn as_member<'a>(&self, report: &'a ClusterReport) -> Option<&'a NamenodeReport> {
+        let id = self.host.member.as_ref().filter(|_| self.is_serving_namenode())?;
+        let named = report.namenodes.iter().filter(|member| member.name == *id);
+        named.min_by_key(|member| member.role == verbline_client::Role::Unreachable)
+    }
+
+    /// True for a namenode that is alone.
+    pub fn has_vote(&self, report: &ClusterReport) -> bool {
+        use verbline_client::Role::{Active, Standby};
+        self.host.member.is_none()
+            || self.as_member(report).is_some_and(|member| matches!(member.role, Active | Standby))
+    }
+
     /// The report alone would take a restarted datanode for live before it has registered again.
     pub fn as_live<'a>(&self, report: &'a ClusterReport) -> Option<&'a DatanodeReport> {
         let Phase::Serving { id: Some(id), is_registered: true, .. } =
@@ -67,13 +86,23 @@ pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
             };
         let state = if row.running.is_some() && address.is_none() {
             format!("{}, but out of touch", row.state)
+        } else if let Some(member) = report.as_ref().and_then(|report| row.as_member(report)) {
+            format!("{}, {}", row.state, member.role)
         } else {
             row.state.into()
         };
         let [pid, address, transport, port] =
             [row.running.as_ref().map(|running| running.pid.to_string()), address, transport, port]
                 .map(|cell| cell.unwrap_or_else(|| "-".into()));
-        [row.host.name.clone(), row.role.to_string(), state, pid, address, transport, port]
+        [
+            row.host.name.clone(),
+            row.host.daemon_name(row.role),
+            state,
+            pid,
+            address,
+            transport,
+            port,
+        ]
     };
     say_table(
         ["HOST", "DAEMON", "STATE", "PID", "ADDRESS", "TRANSPORT", "PORT"],
@@ -102,5 +131,7 @@ pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
     }
     print_fallbacks(report)?;
     report.safe_mode.as_ref().map(|reason| say!("Safe mode is on: {reason}")).transpose()?;
-    Ok(live.len() == wanted && rows.iter().all(|row| row.running.is_some()))
+    let mut namenodes = rows.iter().filter(|row| row.role == Role::Namenode);
+    let is_group_whole = namenodes.all(|row| row.has_vote(report));
+    Ok(live.len() == wanted && is_group_whole && rows.iter().all(|row| row.running.is_some()))
 }

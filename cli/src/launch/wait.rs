@@ -64,34 +64,49 @@ pub async fn wait_until_serving(row: &mut Row<'_>, origin: &Origin) {
     }
 }
 
-/// Waits for the datanodes to register. `None` if the namenode, the first row, does not answer.
+/// Waits for the datanodes to register, and for new namenodes to get their votes. `None` if no namenode is active.
 pub async fn wait_for_cluster(
     rows: &mut [Row<'_>],
     config: &Config,
     origin: &Origin,
 ) -> Option<Client> {
+    if !rows.iter().any(Row::is_serving_namenode) {
+        return None;
+    }
     let waited = async {
         let limit = config.get(&keys::RETRY_TIME)?;
         let client = connect(config).await?;
         wait_for_registrations(rows, &client, origin, limit).await?;
+        wait_for_members(rows, &client, limit).await?;
         anyhow::Ok(client)
     };
     match waited.await {
         Ok(client) => Some(client),
         Err(error) => {
-            let namenode = rows.first_mut()?;
-            let examined = namenode.examine(origin).await;
-            namenode.give_up(&format!("cannot be reached from here: {error:#}"), examined);
+            for namenode in rows.iter_mut().filter(|row| row.is_serving_namenode()) {
+                let examined = namenode.examine(origin).await;
+                namenode.give_up(&format!("cannot be reached from here: {error:#}"), examined);
+            }
             None
         }
     }
 }
 
 async fn connect(config: &Config) -> Result<Client> {
-    let namenode = config.namenode_address()?;
-    let endpoint = config.endpoint()?;
-    Ok(Client::with_endpoint(config.clone().set(keys::DEFAULT_FS.name(), namenode), endpoint)
-        .await?)
+    Ok(Client::with_endpoint(&config.for_own_cluster()?, config.endpoint()?).await?)
+}
+
+/// After `limit`, the table shows those that are still joining.
+async fn wait_for_members(rows: &[Row<'_>], client: &Client, limit: Duration) -> Result<()> {
+    let start = Instant::now();
+    loop {
+        let report = client.cluster_report().await?;
+        let mut namenodes = rows.iter().filter(|row| row.is_serving_namenode());
+        if namenodes.all(|row| row.has_vote(&report)) || start.elapsed() >= limit {
+            return Ok(());
+        }
+        pause(start.elapsed()).await;
+    }
 }
 
 /// Gives up once no datanode has registered for `limit`, and shows the logs of those that are left.

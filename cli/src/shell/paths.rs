@@ -40,7 +40,7 @@ impl Shell<'_> {
         if !authority.is_empty() {
             config.set(keys::DEFAULT_FS.name(), authority);
         }
-        let cluster = format!("hdfs://{}", config.file_system_address()?);
+        let cluster = format!("hdfs://{}", config.file_system_name()?);
         if !self.clients.borrow().contains_key(&cluster) {
             let client = Client::from_config(&config).await;
             self.clients.borrow_mut().insert(cluster.clone(), client);

@@ -167,9 +167,11 @@ impl Source {
         if block.located.lock().sources().next().is_some() {
             return None;
         }
-        let admin = AdminClient::new(self.client.files.connection().clone());
-        let reason = admin.safe_mode(self.client.claim.clone(), SafeModeAction::Get).await;
-        reason.ok().flatten()
+        let reason = self.client.namenodes.call(|leader| async move {
+            let admin = AdminClient::new(leader.connection());
+            admin.safe_mode(self.client.claim.clone(), SafeModeAction::Get).await
+        });
+        reason.await.ok().flatten()
     }
 
     fn unreadable(&self, block: Block, failures: &Failures) -> Error {

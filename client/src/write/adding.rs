@@ -63,10 +63,11 @@ impl Adding<'_> {
     /// restarting.
     async fn grant(&mut self) -> Result<Grant> {
         loop {
-            let excluded: Vec<_> = self.target.failed.keys().copied().collect();
-            let asking = self
-                .target
-                .ask(|files, lease| files.add_block(lease, self.previous, excluded.clone()));
+            let excluded: &Vec<_> = &self.target.failed.keys().copied().collect();
+            let previous = self.previous;
+            let asking = self.target.ask(|leader, lease| async move {
+                leader.files.add_block(lease, previous, excluded.clone()).await
+            });
             let error = match asking.await {
                 Ok(grant) => return Ok(grant),
                 Err(error) => error,
@@ -89,9 +90,10 @@ impl Adding<'_> {
         let Target { client, lease, failed, .. } = &*self.target;
         let excluded = failed.keys().chain(busy).copied().collect();
         // If only the reply is lost, the next request gets this grant again.
-        let Ok(grant) = client.files.add_block(lease.clone(), self.previous, excluded).await else {
-            return Ok(None);
-        };
+        let asking = client.namenodes.call(|leader| async move {
+            leader.files.add_block(lease.clone(), self.previous, excluded).await
+        });
+        let Ok(grant) = asking.await else { return Ok(None) };
         if grant.chain.len() < length {
             return self.abandon(&grant).await.map(|()| None);
         }
@@ -99,7 +101,7 @@ impl Adding<'_> {
     }
 
     async fn abandon(&self, grant: &Grant) -> Result<()> {
-        self.target.ask(|files, lease| files.abandon_block(lease, grant.block.id)).await
+        self.target.ask(|leader, lease| async move { leader.files.abandon_block(lease, grant.block.id).await }).await
     }
 
     fn warn_if_short(&self, grant: &Grant) {

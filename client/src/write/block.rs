@@ -52,7 +52,10 @@ impl BlockWrite {
 
     /// Goes on with the file's `last` block, if the namenode agrees.
     pub async fn reopen(target: &mut Target, last: Block) -> Result<Option<Self>> {
-        let Some(grant) = target.ask(|files, lease| files.reopen_block(lease, last)).await? else {
+        let Some(grant) = target
+            .ask(|leader, lease| async move { leader.files.reopen_block(lease, last).await })
+            .await?
+        else {
             return Ok(None);
         };
         let mut write = Self::new(grant, None);
@@ -198,7 +201,9 @@ impl BlockWrite {
         left_out: &[ChainError],
     ) -> Result<Acknowledgement> {
         let Block { id, stamp: committed, length } = self.grant.block;
-        let issued = target.ask(|files, lease| files.issue_stamp(lease, id)).await?;
+        let issued = target
+            .ask(|leader, lease| async move { leader.files.issue_stamp(lease, id).await })
+            .await?;
         let mut nodes = Vec::new();
         for member in &self.grant.chain {
             if left_out.iter().any(|failure| failure.node.id == member.id) {
@@ -216,13 +221,11 @@ impl BlockWrite {
             Ok(chain) => chain.ok_or_else(no_datanode)?,
             Err(failure) => return Ok(Err(failure)),
         };
+        let members: &Vec<_> = &grant.chain.iter().map(|node| node.id).collect();
+        let block = grant.block;
         target
-            .ask(|files, lease| {
-                files.commit_chain(
-                    lease,
-                    grant.block,
-                    grant.chain.iter().map(|node| node.id).collect(),
-                )
+            .ask(|leader, lease| async move {
+                leader.files.commit_chain(lease, block, members.clone()).await
             })
             .await?;
         self.grant = grant;

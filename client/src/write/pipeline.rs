@@ -1,5 +1,6 @@
 //! The task behind a writer: keeps its lease, cuts its bytes into blocks, and closes the file.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
@@ -57,8 +58,8 @@ impl Pipeline {
         segments: mpsc::Receiver<Segment>,
         lease_time: Duration,
     ) -> Result<()> {
-        let renewals = self.target.client.renewals.clone();
-        let lease = self.target.lease.clone();
+        let namenodes = Arc::clone(&self.target.client.namenodes);
+        let lease = &self.target.lease.clone();
         let (advise, advice) = mpsc::channel(1);
         let renewing = async {
             let interval =
@@ -66,7 +67,9 @@ impl Pipeline {
             loop {
                 tokio::time::sleep(interval).await;
                 // A lease that is lost shows at the writer's next step, which has the better error.
-                if let Ok(Some(block)) = renewals.renew_lease(lease.clone()).await {
+                let renewal = namenodes
+                    .call(|leader| async move { leader.renewals.renew_lease(lease.clone()).await });
+                if let Ok(Some(block)) = renewal.await {
                     // If the last advice is still waiting, the next renewal brings this again.
                     let _ = advise.try_send(block);
                 }
@@ -108,9 +111,12 @@ impl Pipeline {
                 }
                 Then::Close => {
                     self.write(data, Flags { sync: false, last: true }).await?;
+                    let last = self.previous;
                     return self
                         .target
-                        .ask(|files, lease| files.complete(lease, self.previous))
+                        .ask(
+                            |leader, lease| async move { leader.files.complete(lease, last).await },
+                        )
                         .await;
                 }
             }
@@ -194,7 +200,9 @@ impl Pipeline {
             self.note_finished();
         }
         if let Some(last) = self.previous.filter(|last| self.is_previous_open && last.id == block) {
-            self.target.ask(|files, lease| files.end_block(lease, last)).await?;
+            self.target
+                .ask(|leader, lease| async move { leader.files.end_block(lease, last).await })
+                .await?;
             self.is_previous_open = false;
         }
         Ok(())
@@ -221,10 +229,14 @@ impl Pipeline {
         let current = self.current.as_ref().map(BlockWrite::block);
         let open_block = current.or(self.previous.filter(|_| self.is_previous_open));
         if let Some(newest) = open_block.filter(|_| sync) {
-            self.target.ask(|files, lease| files.commit_length(lease, newest)).await?;
+            self.target
+                .ask(|leader, lease| async move { leader.files.commit_length(lease, newest).await })
+                .await?;
         } else if !self.is_confirmed {
             // A recovery that ran before the chain was opened found no replica to stop.
-            self.target.ask(|files, lease| files.renew_lease(lease)).await?;
+            self.target
+                .ask(|leader, lease| async move { leader.files.renew_lease(lease).await })
+                .await?;
         }
         self.is_confirmed = true;
         Ok(())

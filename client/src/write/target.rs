@@ -5,13 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use verbline_protocol::{
-    ChainError, DatanodeId, FilesClient, Grant, Lease, LeaseClaim, OpenWrite, WriteKind,
-};
-use verbline_rpc::CallError;
-use verbline_transfer::Chain;
+use verbline_protocol::{ChainError, DatanodeId, Grant, Lease, LeaseClaim, OpenWrite, WriteKind};
+use verbline_transfer::{Chain, Leader};
 
-use crate::client::Shared;
+use crate::client::{Reply, Shared};
 use crate::{Error, ErrorKind, Result};
 
 /// How long a writer avoids a datanode that has failed it.
@@ -37,17 +34,12 @@ impl Target {
     }
 
     /// Calls the namenode. An open file waits out safe mode, as after a restart.
-    pub async fn ask<'a, T, F>(
-        &'a self,
-        call: impl Fn(&'a FilesClient, LeaseClaim) -> F,
-    ) -> Result<T>
+    pub async fn ask<T, F>(&self, call: impl Fn(Arc<Leader>, LeaseClaim) -> F) -> Result<T>
     where
-        F: Future<Output = std::result::Result<T, CallError<Error>>>,
+        F: Future<Output = Reply<T>>,
     {
-        self.client
-            .patience()
-            .call(&[ErrorKind::SafeMode], || call(&self.client.files, self.lease.clone()))
-            .await
+        let one_try = || self.client.namenodes.call(|leader| call(leader, self.lease.clone()));
+        self.client.patience().call(&[ErrorKind::SafeMode], one_try).await
     }
 
     /// False if the datanode was being avoided already.

@@ -1,7 +1,7 @@
 //! Finished blocks that their datanodes did not sync, and that an `hsync` must make durable.
 
 use futures_util::future::join_all;
-use verbline_protocol::{Block, BlockToken, ChainError, DatanodeAddress};
+use verbline_protocol::{Block, BlockToken, ChainError, DatanodeAddress, Failure};
 
 use super::target::Target;
 use crate::{Error, Result};
@@ -34,10 +34,13 @@ impl Unsynced {
     async fn sync_on(&self, target: &Target, node: &DatanodeAddress) -> Result<()> {
         let datanode = target.client.datanode(node);
         let Block { id, stamp, .. } = self.block;
-        let sync = || datanode.sync_replica(node.addressee(), self.token.clone(), id, stamp);
+        let sync = || async {
+            let synced = datanode.sync_replica(node.addressee(), self.token.clone(), id, stamp);
+            synced.await.map_err(Failure::from)
+        };
         // One that has failed this writer already is not waited for again.
         if target.failed.contains_key(&node.id) {
-            return Ok(sync().await?);
+            return sync().await.map_err(|failure| failure.cause);
         }
         target.client.patience().call(&[], sync).await
     }

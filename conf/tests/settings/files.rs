@@ -178,7 +178,6 @@ fn a_bad_or_unsupported_value_names_file_line_key_and_cause() {
     for (key, value, cause) in [
         ("dfs.replication", "three", "a whole number from 1 to 512"),
         ("dfs.datanode.data.dir", "[SSD]file://a/b", "has a host part"),
-        ("dfs.ha.namenodes.site", "a,b", "high availability is not supported"),
         ("hadoop.security.authentication", "kerberos", "Kerberos"),
         ("dfs.data.transfer.protection", "secrecy", "integrity or privacy"),
         ("dfs.hosts.exclude", "/etc/excluded", "excluded hosts"),

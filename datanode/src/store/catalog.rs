@@ -1,4 +1,4 @@
-//! The list of replicas, and what the namenode has yet to hear of it.
+//! The list of replicas, and what the namenodes have yet to hear of it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Bound;
@@ -6,6 +6,7 @@ use std::ops::Bound;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{Block, BlockId, REPORT_PAGE, Replica, ReplicaState, Stamp};
 
+use super::changes::Unreported;
 use super::name::{ReplicaName, Suffix};
 use super::replica_file::ReplicaFile;
 
@@ -71,8 +72,8 @@ pub(super) struct Catalog {
     /// Blocks whose file is being changed, which nothing else may touch.
     claimed: HashSet<BlockId>,
     pub growing: HashMap<BlockId, Growing>,
-    /// Changed blocks, and whether each counts as removed before its replica, if any, is told.
-    unreported: BTreeMap<BlockId, bool>,
+    /// For each namenode that it is registered with.
+    pub unreported: BTreeMap<u64, Unreported>,
     /// Nothing is listed on these.
     failed_volumes: BTreeSet<usize>,
     /// Those, and any whose replicas are only being listed.
@@ -99,6 +100,11 @@ impl Catalog {
 
     pub fn is_claimed(&self, id: BlockId) -> bool {
         self.claimed.contains(&id)
+    }
+
+    /// Among them are all whose replicas are being deleted.
+    pub fn claimed_and_unlisted(&self) -> Vec<BlockId> {
+        self.claimed.iter().copied().filter(|id| !self.entries.contains_key(id)).collect()
     }
 
     /// False if another has the block.
@@ -219,7 +225,9 @@ impl Catalog {
     }
 
     pub fn note(&mut self, id: BlockId, was_removed: bool) {
-        *self.unreported.entry(id).or_default() |= was_removed;
+        for unreported in self.unreported.values_mut() {
+            unreported.note(id, was_removed);
+        }
     }
 
     pub fn random_block(&self) -> Option<BlockId> {
@@ -231,16 +239,5 @@ impl Catalog {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
         let rest = self.entries.range((start, Bound::Unbounded));
         rest.take(REPORT_PAGE).map(|(_, &entry)| self.as_visible(entry))
-    }
-
-    pub fn take_changes(&mut self, limit: usize) -> (Vec<Replica>, Vec<BlockId>) {
-        let (mut present, mut removed) = (Vec::new(), Vec::new());
-        while present.len() + removed.len() + 2 <= limit
-            && let Some((id, was_removed)) = self.unreported.pop_first()
-        {
-            present.extend(self.get(id).map(|entry| entry.replica));
-            removed.extend(was_removed.then_some(id));
-        }
-        (present, removed)
     }
 }

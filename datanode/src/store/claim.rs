@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::Notify;
 use verbline_protocol::{BlockId, ErrorKind, FsError, FsResult};
 
 use super::catalog::{Catalog, Entry};
@@ -12,8 +11,6 @@ use super::catalog::{Catalog, Entry};
 #[derive(Default)]
 pub(super) struct SharedCatalog {
     catalog: Mutex<Catalog>,
-    /// Signals that there are changes to report.
-    pub changed: Notify,
 }
 
 pub(super) fn being_changed(id: BlockId) -> FsError {
@@ -37,7 +34,6 @@ impl SharedCatalog {
     /// Has the namenode hear of the block.
     pub fn note(&self, id: BlockId, was_removed: bool) {
         self.lock().note(id, was_removed);
-        self.changed.notify_one();
     }
 }
 
@@ -50,7 +46,6 @@ pub(super) struct Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let growing = self.catalog.lock().release(self.id);
-        self.catalog.changed.notify_one();
         drop(growing);
     }
 }

@@ -19,7 +19,7 @@ struct Stored {
     #[prost(bytes, tag = 2)]
     cluster: Vec<u8>,
     #[prost(uint64, tag = 3)]
-    term: u64,
+    epoch: u64,
     #[prost(uint64, tag = 4)]
     index: u64,
     /// This and the next two are the [`VolumeSet`]. No replica's bytes depend on them.
@@ -87,7 +87,7 @@ impl Identity {
         Ok(Some(Self {
             id: DatanodeId(uuid(&stored.datanode)?),
             cluster,
-            position: Position { term: stored.term, index: stored.index },
+            position: Position { epoch: stored.epoch, index: stored.index },
             volumes: VolumeSet {
                 changes: stored.volume_changes,
                 count: stored.volume_count,
@@ -101,7 +101,7 @@ impl Identity {
         let stored = Stored {
             datanode: self.id.0.as_bytes().to_vec(),
             cluster,
-            term: self.position.term,
+            epoch: self.position.epoch,
             index: self.position.index,
             volume_changes: self.volumes.changes,
             volume_count: self.volumes.count,

@@ -4,6 +4,7 @@
 //! that hangs holds up only those who need it, and those for a bounded time.
 
 mod catalog;
+mod changes;
 mod claim;
 mod data_folder;
 mod errors;
@@ -30,12 +31,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use verbline_disk::Disk;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{BlockId, ClusterId, DatanodeId, ErrorKind, FsResult, Replica, Stamp};
 
+pub(crate) use self::changes::{Changes, Taken};
 use self::claim::{SharedCatalog, being_changed};
 use self::errors::no_replica;
 use self::identity::Identity;
@@ -76,11 +77,6 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// Signals that there are changes to report.
-    pub fn changed(&self) -> &Notify {
-        &self.catalog.changed
-    }
-
     /// The replica, if it has this stamp or a later one, with the length that readers may see.
     pub fn replica(&self, id: BlockId, stamp: Stamp) -> Option<Replica> {
         Some(self.catalog.lock().get(id)?.replica).filter(|replica| replica.block.stamp >= stamp)
@@ -131,11 +127,6 @@ impl Store {
         self.catalog.note(id, false);
     }
 
-    /// As [`Self::report`], and says that no deletion of it is in hand any more.
-    pub fn report_as_dealt_with(&self, id: BlockId) {
-        self.catalog.note(id, true);
-    }
-
     pub fn random_block(&self) -> Option<BlockId> {
         self.catalog.lock().random_block()
     }
@@ -154,10 +145,5 @@ impl Store {
         let page: Vec<_> = self.catalog.lock().page(after).collect();
         let own = page.iter().filter(|entry| entry.volume == volume).map(|entry| entry.replica);
         (own.collect(), page.last().map(|entry| entry.replica.block.id))
-    }
-
-    /// Up to `limit` changes: the replicas as they are now, and those lost or deleted.
-    pub fn take_changes(&self, limit: usize) -> (Vec<Replica>, Vec<BlockId>) {
-        self.catalog.lock().take_changes(limit)
     }
 }

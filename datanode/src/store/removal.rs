@@ -26,7 +26,7 @@ impl Store {
                 self.catalog.lock().unlist(id);
                 self.volumes[entry.volume].remove_later(claim, entry);
             }
-            _ => self.report_as_dealt_with(id),
+            _ => self.catalog.note(id, true),
         }
     }
 

@@ -47,7 +47,6 @@ impl Store {
         if volume.close(why) {
             let lost = self.catalog.lock().drop_volume(volume.index);
             drop(std::mem::take(&mut *volume.removals.lock()));
-            self.changed().notify_one();
             tracing::error!(
                 "{}; its {lost} replicas count as lost until it works again",
                 volume.report()
@@ -82,20 +81,34 @@ impl Store {
         Identity { position, ..*identity }
     }
 
-    /// Durably notes what a registration has told.
-    pub async fn join(&self, cluster: ClusterId, last_block: BlockId) -> FsResult<()> {
+    /// After a change of its volumes, a replica that it lacks may have been lost. That cannot be so
+    /// for a block beyond the leader's `last_block`.
+    pub fn bound_doubt(&self, last_block: BlockId) {
+        let mut identity = self.identity.lock();
+        if identity.volumes.changes > 0 {
+            identity.volumes.last_block_before_change.get_or_insert(last_block);
+        }
+        *self.last_doubtful_block.lock() = identity.volumes.last_doubtful_block();
+    }
+
+    /// Durably notes what a registration has told. Only a leader tells its `last_block`.
+    pub async fn join(&self, cluster: ClusterId, last_block: Option<BlockId>) -> FsResult<()> {
+        if let Some(last_block) = last_block {
+            self.bound_doubt(last_block);
+        }
         let news = {
             let mut identity = self.identity.lock();
-            identity.cluster.get_or_insert(cluster);
-            if identity.volumes.changes > 0 {
-                identity.volumes.last_block_before_change.get_or_insert(last_block);
+            let own = *identity.cluster.get_or_insert(cluster);
+            if own != cluster {
+                return Err(ErrorKind::WrongCluster.because(format_args!(
+                    "that namenode is of cluster {cluster}, but another has taken it into {own}"
+                )));
             }
             *identity
         };
         // On a full disk the position cannot be stored, and registering leads to deletions.
         self.store_on_any_volume(Identity { position: Position::default(), ..news }).await?;
         self.cluster.get_or_init(|| news.cluster.unwrap_or(cluster));
-        *self.last_doubtful_block.lock() = news.volumes.last_doubtful_block();
         Ok(())
     }
 

@@ -9,6 +9,7 @@ mod crowds;
 mod daemons;
 mod disks;
 mod files;
+mod group;
 mod identities;
 mod launch;
 mod name_folder;

@@ -244,3 +244,25 @@ async fn users_are_held_to_modes_and_groups_and_only_superusers_run_the_cluster(
     }
     ops.save_namespace().await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_in_its_upkeep_is_a_failure_of_the_namenode() {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use verbline_namenode::{Host, Namenode, format_on};
+
+    static IS_BROKEN: AtomicBool = AtomicBool::new(false);
+    let host = Host::new(verbline_disk::simulation::SimulatedDisk::new().disk(), || {
+        assert!(!IS_BROKEN.load(Ordering::Relaxed), "the clock is broken");
+        std::time::SystemTime::now()
+    });
+    let mut config = verbline_conf::Config::new();
+    config.set("fs.defaultFS", "127.0.0.1:0").set("ipc.auth", "none").set("ipc.transport", "tcp");
+    format_on(&host, &config, false).unwrap();
+    let endpoint = config.endpoint().unwrap();
+    let mut namenode =
+        Namenode::start_on(&host, &config, &endpoint, endpoint.server()).await.unwrap();
+    IS_BROKEN.store(true, Ordering::Relaxed);
+    let failure = tokio::time::timeout(std::time::Duration::from_secs(60), namenode.failed()).await;
+    assert!(failure.unwrap().to_string().contains("the clock is broken"));
+}

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use verbline_integration::{Cluster, Host, assert_mentions, until_equal};
-use verbline_protocol::{Claim, FileStatus, FsPath, FsResult, Page};
+use verbline_protocol::{Claim, FileStatus, FsPath, FsResult, GroupView, Page};
 
 /// Starts a script in which `dfs` is the shell.
 pub fn with_dfs(cluster: &Cluster, script: &str) -> String {
@@ -299,6 +299,17 @@ trait Lister {
     async fn list(&self, claim: Claim, path: FsPath, after: String) -> FsResult<Page<FileStatus>>;
 }
 
+#[verbline_rpc::service(name = "group")]
+trait Member {
+    async fn view(&self) -> FsResult<GroupView>;
+}
+
+impl Member for GroupView {
+    async fn view(&self) -> FsResult<GroupView> {
+        Ok(self.clone())
+    }
+}
+
 /// Gives one directory's description for everything, under a name of its own choice.
 struct Misnamer(FileStatus);
 
@@ -322,6 +333,7 @@ async fn no_name_from_a_server_leads_get_out_of_its_target() {
         verbline_rpc::Endpoint::builder().transport(verbline_rpc::Transport::Tcp).build().unwrap();
     let namenode =
         cluster.config().endpoint().unwrap().connect_lazy(cluster.namenode.address().await);
+    let view = MemberClient::new(namenode.clone()).view().await.unwrap();
     let directory = ListerClient::new(namenode)
         .status(Claim { user: "alice".into(), relayed: None }, FsPath::new("/").unwrap())
         .await
@@ -331,7 +343,8 @@ async fn no_name_from_a_server_leads_get_out_of_its_target() {
         misnamed.name = name.into();
         let misnamer = Misnamer(misnamed);
         let server =
-            endpoint.server().add(ListerServer::new(misnamer)).bind("127.0.0.1:0").await.unwrap();
+            endpoint.server().add(ListerServer::new(misnamer)).add(MemberServer::new(view.clone()));
+        let server = server.bind("127.0.0.1:0").await.unwrap();
         let get = format!(
             "mkdir -p out; verbline -D ipc.auth=none -D ipc.transport=tcp dfs -fs {} -get /d out",
             server.local_addr()

@@ -13,8 +13,8 @@ use crate::{read, write};
 const ARCHIVES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored");
 const PLAIN: &str = "version-1";
 /// Made by `integration/compatibility --archive`. Its `manifest` is what [`DESCRIBE`] printed.
-const EVERY_EDIT: &str = "version-1-every-edit";
-const DESCRIBE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility.d/describe");
+pub const EVERY_EDIT: &str = "version-1-every-edit";
+pub const DESCRIBE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/compatibility.d/describe");
 const OPTIONS: &str = "-D ipc.transport=tcp -D dfs.namenode.name.dir=name -D dfs.replication=1";
 /// What is stored under the first is in the image, and under the second only in the journal.
 const TOPS: [&str; 2] = ["/image", "/journal"];
@@ -50,7 +50,7 @@ async fn assert_whole(client: &Client, top: &str) {
     assert_eq!((last.modified_ms, last.accessed_ms, last.block_size), (1000, 2000, 2 << 20));
 }
 
-async fn unpacked(archive: &str) -> Host {
+pub async fn unpacked(archive: &str) -> Host {
     let host = Host::local();
     host.run(format!("tar -xzf '{ARCHIVES}/{archive}.tar.gz' --no-same-owner")).await;
     host

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use verbline_integration::chaos::Chaos;
-use verbline_integration::{Cluster, Host, Lab, assert_mentions, eventually, until_equal};
+use verbline_integration::{Cluster, Group, Host, Lab, assert_mentions, eventually, until_equal};
 
 /// Counts the bytes that reach a guest's live port, by kind.
 const COUNT_PACKETS: &str = "nft -f - <<<'table inet count {
@@ -110,6 +110,43 @@ lab_tests!(
         let roce = bytes_in(third, "roce").await;
         let tcp = bytes_in(third, "tcp_bytes").await;
         assert!(roce > 20 << 20 && tcp < 100_000, "{roce} bytes of RoCE and {tcp} of TCP");
+    }
+
+    async fn three_namenodes_replicate_over_roce_and_a_put_survives_the_leaders_link(lab: Lab) {
+        let [first, second, third] = &lab.guests;
+        Lab::tamper(second, COUNT_PACKETS).await;
+        let options = "-D ipc.transport=rdma -D ipc.ha.election-timeout=3s -D dfs.replication=1 \
+                       -D dfs.heartbeat.interval=1s";
+        let mut group = Group::start(lab.guests.clone(), options).await;
+        group.add_datanode(first).await;
+        let verbline = group.verbline();
+        let client = group.client().await;
+        client.fail_over_to("nn2").await.unwrap();
+
+        // The second guest has only a standby, so these names reach it by replication alone.
+        let before = [bytes_in(second, "roce").await, bytes_in(second, "tcp_bytes").await];
+        let long_path = format!("/{:x<250}", "").repeat(20);
+        for number in 0..40 {
+            client.create_dir_all(&format!("/{number}{long_path}")).await.unwrap();
+        }
+        let lag = async || client.cluster_report().await.unwrap().namenodes[1].lag;
+        until_equal(lag, Some(0)).await;
+        let roce = bytes_in(second, "roce").await - before[0];
+        let tcp = bytes_in(second, "tcp_bytes").await - before[1];
+        assert!(roce > 40 * 5000 && tcp < 20_000, "{roce} bytes of RoCE and {tcp} of TCP");
+
+        first.run("head -c 8M bin/verbline >file").await;
+        let input = "head -c 3M file; until [ -e cut ]; do sleep 0.1; done; tail -c +$(((3 << 20) + 1)) file";
+        let put = first.spawn(format!("{{ {input}; }} | {verbline} dfs -put - /file")).await;
+        let has_begun = async || !first.run("find data0 -name 'blk_*'").await.is_empty();
+        until_equal(has_begun, true).await;
+        Lab::tamper(third, "ip link set eth0 down").await;
+        first.run("touch cut").await;
+        put.expect_status(0).await;
+        first.run(format!("{verbline} dfs -cat /file | cmp - file")).await;
+
+        Lab::tamper(third, "ip link set eth0 up").await;
+        assert_ne!(group.wait_until_whole().await, 2);
     }
 
     async fn nothing_acknowledged_is_lost_in_a_round_of_chaos(lab: Lab) {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -14,7 +15,8 @@ use crate::cluster::{Cluster, seconds};
 use crate::faults::Fault;
 use crate::round::Round;
 use crate::users::Users;
-use crate::world::time;
+use crate::witnesses::Witnesses;
+use crate::world::{HostId, time};
 
 const ROUNDS: usize = 4;
 const SCAN_PERIOD: Duration = Duration::from_secs(30);
@@ -35,6 +37,7 @@ const TIMERS: [(&str, &str); 10] = [
 /// What the seed has chosen.
 #[derive(Debug)]
 pub struct Plan {
+    pub namenodes: usize,
     pub datanodes: usize,
     pub min_replication: u16,
     pub syncs_on_close: bool,
@@ -44,18 +47,21 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn choose(random: &mut Rng) -> Self {
+    fn choose(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(!seed);
+        let namenodes = [1, 3, 5][seed as usize % 3];
         let mut block_sizes = vec![512, 4096, 64 << 10];
         if random.u8(..4) == 0 {
             block_sizes.push(5 * MIB as u64 / 2);
         }
         Self {
+            namenodes,
             datanodes: random.usize(3..=5),
             min_replication: if random.u8(..3) == 0 { 1 } else { 2 },
             syncs_on_close: random.u8(..4) > 0,
             block_sizes,
             retry_time: ["10s", "60s"][random.usize(..2)],
-            restores_namenode: random.u8(..3) == 0,
+            restores_namenode: namenodes == 1 && random.bool(),
         }
     }
 }
@@ -64,6 +70,10 @@ pub struct Campaign {
     pub plan: Plan,
     pub cluster: Cluster,
     pub users: Users,
+    /// Only in a group.
+    witnesses: Option<Arc<Witnesses>>,
+    /// For commands that run while faults strike.
+    pub administrator: HostId,
     pub faults: usize,
 }
 
@@ -78,19 +88,24 @@ pub fn run(seed: u64) -> String {
     }
     Round::new(&mut campaign).run();
     campaign.check_each_replica();
-    let Campaign { faults, users, cluster, .. } = campaign;
+    let Campaign { faults, users, cluster, witnesses, .. } = campaign;
+    let witnessed = witnesses.map_or(0, |witnesses| witnesses.check());
     let tally = *users.model.tally.lock();
     assert!(
         tally.flushes > 0 && tally.syncs > 0 && tally.reads > 0,
         "too little was done: {tally:?}"
     );
     let trace = cluster.world.network.lock().trace();
-    format!("{faults} faults in {} s, {tally:?}, trace {trace:016x}", time::now().as_secs())
+    format!(
+        "{faults} faults in {} s, {} namenodes, {witnessed} witnessed, {tally:?}, trace {trace:016x}",
+        time::now().as_secs(),
+        cluster.namenodes.len()
+    )
 }
 
 impl Campaign {
     fn start(seed: u64) -> Self {
-        let plan = Plan::choose(&mut Rng::with_seed(!seed));
+        let plan = Plan::choose(seed);
         tracing::info!("{plan:?}");
         let min_replication = plan.min_replication.to_string();
         let syncs_on_close = plan.syncs_on_close.to_string();
@@ -99,14 +114,28 @@ impl Campaign {
             ("dfs.datanode.synconclose", &syncs_on_close),
             ("dfs.client.retry.time", plan.retry_time),
         ];
-        let mut cluster = Cluster::start(seed, plan.datanodes, &[&TIMERS[..], &chosen].concat());
+        let settings = [&TIMERS[..], &chosen].concat();
+        let mut cluster = Cluster::start_group(seed, plan.namenodes, plan.datanodes, &settings);
         let model = Model::new(Workload {
             block_sizes: plan.block_sizes.clone(),
             replication: plan.min_replication..=3,
             think_time: Duration::from_millis(800),
         });
         let users = Users::new(&mut cluster, model);
-        Self { plan, cluster, users, faults: 0 }
+        let witnesses = (plan.namenodes > 1).then(|| Witnesses::start(&mut cluster));
+        let administrator = cluster.world.add_host("administrator".into());
+        Self { plan, cluster, users, witnesses, administrator, faults: 0 }
+    }
+
+    pub fn go_to_work(&mut self) {
+        self.users.go_to_work();
+        self.rest_witnesses(false);
+    }
+
+    fn rest_witnesses(&self, are_resting: bool) {
+        if let Some(witnesses) = &self.witnesses {
+            witnesses.are_resting.store(are_resting, Ordering::Relaxed);
+        }
     }
 
     pub fn step(&mut self) {
@@ -125,11 +154,13 @@ impl Campaign {
     pub fn heal(&mut self, awaits_scan: bool) {
         tracing::info!("the faults are over");
         self.users.model.set_resting(true);
+        self.rest_witnesses(true);
         let users = &mut self.users;
         self.cluster.run_until("the users to close their files", |cluster| {
             users.supervise(cluster);
             users.are_done()
         });
+        self.cluster.wait_for_group();
         self.wait_until_whole();
         if awaits_scan {
             self.cluster.run_for(SCAN_PERIOD + seconds(5));
@@ -192,7 +223,7 @@ impl Campaign {
     /// Runs a round, and then starts the namenode from its folder as it was before that. The operator
     /// puts the current folder back, or gives up on what has happened since.
     fn restore_old_namenode(&mut self) {
-        let namenode = self.cluster.namenode;
+        let namenode = self.cluster.leader();
         let copy = self.cluster.world[namenode].disk.after_restart();
         let files = self.users.model.files();
         let old_files: Vec<_> = files.iter().map(|file| file.lock().clone()).collect();

@@ -1,4 +1,4 @@
-//! The real namenode, datanodes and client on simulated hosts, under a supervisor that starts a
+//! The real namenodes, datanodes and client on simulated hosts, under a supervisor that starts a
 //! daemon again when it stops.
 
 use std::cell::RefCell;
@@ -8,21 +8,22 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use verbline_client::{Client, ClusterReport, Config, Health};
+use verbline_client::{Client, ClusterReport, Config, Health, Role};
 use verbline_datanode::Datanode;
 use verbline_namenode::Namenode;
 
-use crate::world::{Exit, HostId, Surroundings, World, time};
+use crate::world::{Exit, HostId, Surroundings, World, log, time};
 
 pub const NAME_FOLDER: &str = "/name";
 pub const VOLUMES: [&str; 2] = ["/a", "/b"];
+const NAMENODE_ID: &str = "dfs.ha.namenode.id";
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 /// The bound on every wait, in simulated time.
 const PATIENCE: Duration = Duration::from_secs(900);
 
 pub struct Cluster {
     pub world: World,
-    pub namenode: HostId,
+    pub namenodes: Vec<HostId>,
     pub datanodes: Vec<HostId>,
     pub config: Config,
     /// Daemons that have a reason to stop by themselves.
@@ -50,11 +51,30 @@ fn failure(error: impl Display) -> String {
     error.to_string()
 }
 
+fn name_group(config: &mut Config, world: &World, namenodes: &[HostId]) {
+    let names: Vec<_> = namenodes.iter().map(|&host| world[host].name).collect();
+    config
+        .set("fs.defaultFS", "hdfs://group")
+        .set("dfs.nameservices", "group")
+        .set("dfs.ha.namenodes.group", names.join(","));
+    for &host in namenodes {
+        let key = format!("dfs.namenode.rpc-address.group.{}", world[host].name);
+        config.set(&key, format!("{}:8020", world[host].ip));
+    }
+}
+
 async fn run_namenode(config: Config, surroundings: Surroundings) -> Exit {
     let endpoint = surroundings.endpoint(config.endpoint_builder().unwrap());
     let host = verbline_namenode::Host::new(surroundings.disk, time::time_of_day);
-    let starting = Namenode::start_on(&host, &config, &endpoint, endpoint.server());
-    let mut namenode = starting.await.map_err(failure)?;
+    let start = || Namenode::start_on(&host, &config, &endpoint, endpoint.server());
+    let mut started = start().await;
+    if let Err(verbline_namenode::Error::NotFormatted(_)) = started {
+        // As start-dfs would.
+        let joining = verbline_namenode::bootstrap_standby(&host, &config, &endpoint, false);
+        joining.await.map_err(failure)?;
+        started = start().await;
+    }
+    let mut namenode = started.map_err(failure)?;
     let cause = namenode.failed().await;
     namenode.shutdown().await;
     Err(failure(cause))
@@ -76,8 +96,21 @@ impl Cluster {
     /// Formats, starts, and waits for the datanodes. Timers are the defaults, unless `settings` say
     /// otherwise.
     pub fn start(seed: u64, datanodes: usize, settings: &[(&str, &str)]) -> Self {
+        Self::start_group(seed, 1, datanodes, settings)
+    }
+
+    /// As [`Self::start`], with so many namenodes.
+    pub fn start_group(
+        seed: u64,
+        namenodes: usize,
+        datanodes: usize,
+        settings: &[(&str, &str)],
+    ) -> Self {
         let mut world = World::new(seed);
-        let namenode = world.add_host("namenode".into());
+        let name = |number| if namenodes == 1 { "namenode".into() } else { format!("nn{number}") };
+        let namenodes: Vec<_> =
+            (1..=namenodes).map(|number| world.add_host(name(number))).collect();
+        let namenode = namenodes[0];
         let datanodes = (1..=datanodes).map(|number| world.add_host(format!("datanode{number}")));
         let datanodes: Vec<_> = datanodes.collect();
         let mut config = Config::new();
@@ -89,15 +122,19 @@ impl Cluster {
             .set("dfs.namenode.name.dir", NAME_FOLDER)
             .set("dfs.datanode.data.dir", VOLUMES.join(","))
             .set("dfs.namenode.fs-limits.min-block-size", 512);
+        if namenodes.len() > 1 {
+            name_group(&mut config, &world, &namenodes);
+        }
         for (key, value) in settings {
             config.set(key, value);
         }
         let host = verbline_namenode::Host::new(world[namenode].disk.disk(), time::time_of_day);
-        verbline_namenode::format_on(&host, &config, false).unwrap();
+        let first = config.clone().set(NAMENODE_ID, world[namenode].name).clone();
+        verbline_namenode::format_on(&host, &first, false).unwrap();
         let mut cluster = Self {
             operator: world.add_host("operator".into()),
             world,
-            namenode,
+            namenodes,
             datanodes,
             config,
             may_stop: BTreeSet::new(),
@@ -107,16 +144,57 @@ impl Cluster {
         };
         cluster.daemons().into_iter().for_each(|daemon| cluster.start_daemon(daemon));
         cluster.wait_for_datanodes();
+        if cluster.namenodes.len() > 1 {
+            cluster.wait_for_group();
+        }
         cluster
     }
 
+    /// The namenode that has last begun to lead.
+    pub fn leader(&self) -> HostId {
+        let name = log::last_speaker("it leads the group");
+        let is_named = |host: &HostId| Some(self.world[*host].name) == name.as_deref();
+        self.namenodes.iter().copied().find(is_named).unwrap_or(self.namenodes[0])
+    }
+
+    /// Waits until each namenode has a vote, and is up to date. One that has been removed joins again.
+    pub fn wait_for_group(&mut self) {
+        self.eventually(|cluster| {
+            let members = cluster.report().namenodes;
+            let has_vote = |role| matches!(role, Role::Active | Role::Standby);
+            let is_settled =
+                members.iter().all(|member| has_vote(member.role) && member.lag == Some(0));
+            if is_settled && members.len() == cluster.namenodes.len() {
+                return Ok(());
+            }
+            for host in cluster.namenodes.clone() {
+                let name = cluster.world[host].name;
+                let has_folder = !cluster.world[host].disk.file_names().is_empty();
+                if is_settled && has_folder && members.iter().all(|member| member.name != name) {
+                    cluster.empty_name_folder(host);
+                    cluster.start_daemon(host);
+                }
+            }
+            Err(format!("{members:?}"))
+        });
+    }
+
+    pub fn empty_name_folder(&mut self, host: HostId) {
+        self.world.kill(host);
+        self.world[host].disk.empty(NAME_FOLDER.as_ref());
+        self.world[host].disk.write_back();
+        // It gives up on joining while there is no leader.
+        self.may_stop.insert(host);
+    }
+
     pub fn daemons(&self) -> Vec<HostId> {
-        self.datanodes.iter().copied().chain([self.namenode]).collect()
+        [&self.datanodes[..], &self.namenodes].concat()
     }
 
     pub fn start_daemon(&mut self, host: HostId) {
-        let config = self.config.clone();
-        if host == self.namenode {
+        let mut config = self.config.clone();
+        if self.namenodes.contains(&host) {
+            config.set(NAMENODE_ID, self.world[host].name);
             self.world.start(host, |surroundings| run_namenode(config, surroundings));
         } else {
             self.world.start(host, |surroundings| run_datanode(config, surroundings));
@@ -212,7 +290,7 @@ impl Cluster {
 
     pub fn step(&mut self) {
         for (host, exit) in self.world.step() {
-            if host != self.namenode && !self.datanodes.contains(&host) {
+            if !self.namenodes.contains(&host) && !self.datanodes.contains(&host) {
                 self.exits.push((host, exit));
                 continue;
             }

@@ -27,6 +27,12 @@ pub enum Fault {
     RottenSector(HostId),
     /// The volumes are emptied under the datanode, which the operator later starts again.
     EmptiedVolumes(HostId, Vec<PathBuf>),
+    /// The namenode stops, and later joins its group again with an empty folder.
+    LostNameFolder(HostId),
+    /// An operator, on the first host, has the second lead.
+    Failover(HostId, HostId),
+    /// Or takes it out of the group.
+    Removal(HostId, HostId),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -36,11 +42,23 @@ pub struct Link {
 }
 
 impl Fault {
-    /// The namenode hears nothing from the addresses that `datanodes` have now.
+    /// The namenodes hear nothing from the addresses that `datanodes` have now.
     pub fn cut_from_namenode(cluster: &Cluster, datanodes: &[HostId]) -> Self {
-        let to = cluster.world[cluster.namenode].ip;
-        let links = datanodes.iter().map(|&datanode| Link { from: cluster.world[datanode].ip, to });
-        Self::Partition(links.collect())
+        let address = |&host: &HostId| cluster.world[host].ip;
+        let links_to = |to| datanodes.iter().map(address).map(move |from| Link { from, to });
+        Self::Partition(cluster.namenodes.iter().map(address).flat_map(links_to).collect())
+    }
+
+    /// Clients and datanodes still reach it.
+    pub fn cut_from_group(cluster: &Cluster, member: HostId, is_mute: bool, is_deaf: bool) -> Self {
+        let own = cluster.world[member].ip;
+        let mut links = Vec::new();
+        for &other in cluster.namenodes.iter().filter(|&&other| other != member) {
+            let other = cluster.world[other].ip;
+            links.extend(is_mute.then_some(Link { from: own, to: other }));
+            links.extend(is_deaf.then_some(Link { from: other, to: own }));
+        }
+        Self::Partition(links)
     }
 
     /// The hosts whose process is this fault's to stop and start, until it ends.
@@ -49,7 +67,11 @@ impl Fault {
             Self::Kill(hosts) | Self::PowerCut(hosts) | Self::MovedAddresses(hosts) => {
                 hosts.clone()
             }
-            Self::Freeze(host) | Self::EmptiedVolumes(host, _) => vec![*host],
+            Self::Freeze(host)
+            | Self::EmptiedVolumes(host, _)
+            | Self::LostNameFolder(host)
+            | Self::Failover(host, _)
+            | Self::Removal(host, _) => vec![*host],
             _ => Vec::new(),
         }
     }
@@ -98,6 +120,20 @@ impl Fault {
                 volumes.iter().for_each(|volume| world[*host].disk.empty(volume));
                 cluster.may_stop.insert(*host);
             }
+            Self::LostNameFolder(host) => cluster.empty_name_folder(*host),
+            Self::Failover(operator, member) | Self::Removal(operator, member) => {
+                let name = world[*member].name;
+                let removes = matches!(self, Self::Removal(..));
+                cluster.start_client(*operator, async move |client| {
+                    let outcome = if removes {
+                        client.remove_namenode(name).await
+                    } else {
+                        client.fail_over_to(name).await
+                    };
+                    tracing::info!("{outcome:?}");
+                    std::future::pending().await
+                });
+            }
         }
     }
 
@@ -115,8 +151,11 @@ impl Fault {
             }
             Self::HungDisk(host, volume, _) => drop(world[*host].hangs.lock().remove(volume)),
             Self::SickDisk(host, volume, _) => world[*host].disk.set_trouble(volume, None),
-            Self::EmptiedVolumes(host, _) => world.kill(*host),
+            Self::EmptiedVolumes(host, _) | Self::Failover(host, _) | Self::Removal(host, _) => {
+                world.kill(*host)
+            }
             Self::Kill(_)
+            | Self::LostNameFolder(_)
             | Self::PowerCut(_)
             | Self::LateCalls(_)
             | Self::MovedAddresses(_)

@@ -6,6 +6,7 @@ mod campaign;
 mod cluster;
 mod faults;
 mod files;
+mod group;
 mod impostors;
 mod repair;
 mod round;
@@ -13,12 +14,13 @@ mod runner;
 mod stalls;
 mod users;
 mod volumes;
+mod witnesses;
 mod world;
 
 use crate::runner::for_each_seed;
 
 /// About a minute's worth, on two cores.
-const USUAL_SEEDS: [u64; 2] = [1, 50];
+const USUAL_SEEDS: [u64; 2] = [1, 24];
 
 #[test]
 fn every_promise_holds_through_random_faults() {
@@ -32,6 +34,6 @@ fn every_promise_holds_through_random_faults() {
 
 #[test]
 fn a_seed_replays_to_the_byte() {
-    let results = for_each_seed([3, 3].into_iter(), campaign::run);
+    let results = for_each_seed([4, 4].into_iter(), campaign::run);
     assert_eq!(results[0], results[1]);
 }

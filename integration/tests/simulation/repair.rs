@@ -42,8 +42,8 @@ fn a_copy_that_is_dropped_ends_at_its_target_too() {
         let source = &cluster.world[cluster.datanodes[1 - target]];
         source.hangs.lock().extend([(volume(0), Hang::All), (volume(1), Hang::All)]);
         // Copies end with their registration.
-        cluster.world.kill(cluster.namenode);
-        cluster.start_daemon(cluster.namenode);
+        cluster.world.kill(cluster.leader());
+        cluster.start_daemon(cluster.leader());
         cluster.run_for(seconds(10));
         assert!(!has_copy(&mut cluster));
     });

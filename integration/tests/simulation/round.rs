@@ -4,6 +4,8 @@
 //! are destroyed on one datanode only, the victim, and only while each block has another replica. A
 //! recovery can leave a block with one until it is repaired, if the others have restarted or are dead,
 //! or if it is forced. So such a round has none of these.
+//!
+//! A group loses one member's folder in a round at most, or has that member removed.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -29,6 +31,8 @@ pub struct Round<'a> {
     victim: Option<HostId>,
     destroys: bool,
     has_emptied: bool,
+    /// The namenode that may lose its folder, or its place in the group.
+    expendable: HostId,
     /// With the time at which each ends.
     active: Vec<(Duration, Fault)>,
     has_damaged_victim: bool,
@@ -48,6 +52,7 @@ impl<'a> Round<'a> {
             victim,
             destroys,
             has_emptied: false,
+            expendable: *random.choice(&campaign.cluster.namenodes).unwrap(),
             campaign,
             random,
             active: Vec::new(),
@@ -61,7 +66,7 @@ impl<'a> Round<'a> {
         let [window, longest] = if self.is_long { LONG } else { SHORT };
         let end = time::now() + window;
         let mean_gap = window / self.random.u32(8..30);
-        self.campaign.users.go_to_work();
+        self.campaign.go_to_work();
         self.run_until(time::now() + seconds(1));
         while time::now() < end {
             let fault = self.choose();
@@ -109,7 +114,7 @@ impl<'a> Round<'a> {
             let is_datanode = |host| self.campaign.cluster.datanodes.contains(host);
             hosts.iter().all(|host| !is_datanode(host) || Some(*host) == self.victim)
         };
-        let is_namenode = |host: &HostId| *host == self.campaign.cluster.namenode;
+        let is_namenode = |host: &HostId| self.campaign.cluster.namenodes.contains(host);
         match fault {
             Fault::PowerCut(hosts) if !self.campaign.plan.syncs_on_close => spares(hosts),
             Fault::Kill(hosts) | Fault::PowerCut(hosts) | Fault::MovedAddresses(hosts) => {
@@ -164,10 +169,16 @@ impl<'a> Round<'a> {
         *self.random.choice(hosts).unwrap()
     }
 
-    /// The namenode and the datanodes more often than a user.
+    /// The leader more often than another.
+    fn any_namenode(&mut self) -> HostId {
+        let any = self.one_of(&self.campaign.cluster.namenodes.clone());
+        if self.random.bool() { any } else { self.campaign.cluster.leader() }
+    }
+
+    /// The namenodes and the datanodes more often than a user.
     fn any_host(&mut self) -> HostId {
         match self.random.u8(..10) {
-            0..2 => self.campaign.cluster.namenode,
+            0..2 => self.any_namenode(),
             2..8 => self.one_of(&self.campaign.cluster.datanodes.clone()),
             _ => self.one_of(&self.campaign.users.hosts()),
         }
@@ -188,7 +199,7 @@ impl<'a> Round<'a> {
     fn any_link(&mut self) -> Link {
         let mut others = [self.campaign.cluster.daemons(), self.campaign.users.hosts()].concat();
         let daemon = if self.random.bool() {
-            self.campaign.cluster.namenode
+            self.any_namenode()
         } else {
             self.one_of(&self.campaign.cluster.datanodes.clone())
         };
@@ -214,7 +225,7 @@ impl<'a> Round<'a> {
 
     fn any_disk(&mut self) -> (HostId, std::path::PathBuf) {
         if self.random.u8(..4) == 0 {
-            return (self.campaign.cluster.namenode, NAME_FOLDER.into());
+            return (self.any_namenode(), NAME_FOLDER.into());
         }
         let host = self.one_of(&self.campaign.cluster.datanodes.clone());
         (host, volume(self.random.usize(..VOLUMES.len())))
@@ -230,8 +241,35 @@ impl<'a> Round<'a> {
         }
     }
 
+    fn any_fault_of_group(&mut self) -> Fault {
+        let namenode = self.any_namenode();
+        let namenodes = self.campaign.cluster.namenodes.clone();
+        let other = self.one_of(&namenodes);
+        let link = Link { from: self.address(namenode), to: self.address(other) };
+        let cluster = &self.campaign.cluster;
+        let operator = self.campaign.administrator;
+        match self.random.u8(..16) {
+            0..2 => Fault::Kill(vec![namenode]),
+            2..4 => Fault::Freeze(namenode),
+            4 => Fault::PowerCut(vec![namenode]),
+            5 => Fault::PowerCut(namenodes),
+            6 => Fault::cut_from_group(cluster, namenode, true, true),
+            7 => Fault::cut_from_group(cluster, namenode, true, false),
+            8 => Fault::cut_from_group(cluster, namenode, false, true),
+            9 => Fault::Partition(vec![link]),
+            10 => Fault::LostReplies(link),
+            11 => Fault::LateCalls(link),
+            12..14 => Fault::Failover(operator, other),
+            14 => Fault::LostNameFolder(self.expendable),
+            _ => Fault::Removal(operator, self.expendable),
+        }
+    }
+
     fn any_fault(&mut self) -> Fault {
-        let namenode = self.campaign.cluster.namenode;
+        if self.campaign.cluster.namenodes.len() > 1 && self.random.u8(..5) < 2 {
+            return self.any_fault_of_group();
+        }
+        let namenode = self.any_namenode();
         let datanodes = self.campaign.cluster.datanodes.clone();
         let everyone = [self.campaign.cluster.daemons(), self.campaign.users.hosts()].concat();
         let victim = self.victim.unwrap_or(datanodes[0]);

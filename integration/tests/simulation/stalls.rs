@@ -15,7 +15,7 @@ use crate::runner::simulate;
 use crate::world::{Hang, HostId, log, time};
 
 impl Cluster {
-    fn suffer(&mut self, fault: Fault, duration: Duration) {
+    pub fn suffer(&mut self, fault: Fault, duration: Duration) {
         fault.begin(self, time::now() + duration);
         self.run_for(duration);
         fault.end(self);
@@ -36,7 +36,7 @@ fn a_paused_namenode_takes_no_datanode_for_dead_and_none_registers_again() {
         let mut cluster = Cluster::start(seed, 3, &[]);
         cluster.write_files(0..3);
         for pause in [40, 800] {
-            cluster.suffer(Fault::Freeze(cluster.namenode), seconds(pause));
+            cluster.suffer(Fault::Freeze(cluster.leader()), seconds(pause));
             assert!(cluster.report().datanodes.iter().all(|node| node.health == Health::Live));
             cluster.run_for(seconds(10));
         }
@@ -49,7 +49,7 @@ fn heartbeats_do_not_wait_for_a_journal_that_hangs() {
     simulate(|seed| {
         let mut cluster = Cluster::start(seed, 3, &[("dfs.client.retry.time", "300s")]);
         let user = cluster.world.add_host("user".into());
-        let hang = Fault::HungDisk(cluster.namenode, NAME_FOLDER.into(), Hang::All);
+        let hang = Fault::HungDisk(cluster.leader(), NAME_FOLDER.into(), Hang::All);
         hang.begin(&mut cluster, time::now());
         // So many long edits need the journal to grow.
         let changes = cluster.begin(user, async |client| {
@@ -140,7 +140,7 @@ fn a_first_connection_waits_for_a_namenode_that_is_away() {
         let mut cluster = Cluster::start(seed, 0, &[]);
         let user = cluster.world.add_host("user".into());
         let outcome = cluster.begin(user, async |client| client.create_dir("/d").await);
-        cluster.suffer(Fault::Kill(vec![cluster.namenode]), seconds(50));
+        cluster.suffer(Fault::Kill(vec![cluster.leader()]), seconds(50));
         cluster.finish(outcome).unwrap();
         assert_eq!(log::count(&[" user ", "waiting for the namenode", "nothing listens"]), 1);
     });
@@ -197,6 +197,8 @@ fn a_busy_datanode_is_passed_over_but_costs_no_block_a_replica() {
             let no_patience = tokio::time::Instant::now() + seconds(20);
             for number in 0..10 {
                 write(&client, &format!("/{number}"), 9).await;
+                // For the second report, but not for a repair.
+                sleep(seconds(1) / 10).await;
                 assert_eq!(client.blocks(&format!("/{number}")).await.unwrap()[0].holders.len(), 2);
             }
             assert!(tokio::time::Instant::now() < no_patience);

@@ -80,5 +80,8 @@ impl Users {
 
 fn has_calls_on_their_way(cluster: &Cluster, host: HostId) -> bool {
     let world = &cluster.world;
-    world.network.lock().has_connection(world[host].ip, world[cluster.namenode].ip)
+    let is_connected = |&namenode: &HostId| {
+        world.network.lock().has_connection(world[host].ip, world[namenode].ip)
+    };
+    cluster.namenodes.iter().any(is_connected)
 }

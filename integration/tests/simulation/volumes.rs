@@ -46,8 +46,8 @@ fn a_volume_that_hangs_stops_nothing_on_the_other_and_is_used_again_when_it_answ
             }
         });
         cluster.run_until("deletions", |cluster| cluster.replica_files(0).len() < 200);
-        cluster.world.kill(cluster.namenode);
-        cluster.start_daemon(cluster.namenode);
+        cluster.world.kill(cluster.leader());
+        cluster.start_daemon(cluster.leader());
         cluster.wait_for_datanodes();
         assert!(time::now() - start < seconds(30), "something has waited for the hung volume");
 

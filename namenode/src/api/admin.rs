@@ -9,7 +9,7 @@ use super::arguments::check_label;
 use crate::audit::Event;
 use crate::caller::Caller;
 use crate::core::{CALL_WAIT, State, Transaction};
-use crate::edit::Action;
+use crate::edit::{Action, SetSafeMode};
 
 impl Api {
     /// No token makes one, not even a superuser's.
@@ -28,17 +28,29 @@ impl Api {
     }
 
     pub fn audit_stranger(&self, Stranger { door, address, user, path }: Stranger) {
-        let origin = Origin { door, address, has_token: true };
+        let origin = Origin { door, address, has_token: true, token_issued_ms: None };
         let event = Event { source: path.as_deref(), ..Event::named("authenticate") };
         self.core.audit(user.as_deref(), origin, event, false);
     }
 
     pub async fn save_namespace(&self, caller: &Caller) -> FsResult<()> {
-        let save = async {
+        let save = async { self.core.checkpoint().await.map(drop) };
+        self.administer(caller, Event::named("saveNamespace"), save).await
+    }
+
+    /// Runs `work` on the leader, for an administrator alone, and has it audited.
+    pub async fn administer<T>(
+        &self,
+        caller: &Caller,
+        event: Event<'_>,
+        work: impl Future<Output = FsResult<T>>,
+    ) -> FsResult<T> {
+        let allowed = async {
             self.require_administrator(caller).await?;
-            self.core.checkpoint().await
+            self.core.read(|_| Ok(())).await?;
+            work.await
         };
-        self.audit(caller, Event::named("saveNamespace"), save.await)
+        self.audit(caller, event, allowed.await)
     }
 
     pub async fn report(&self) -> FsResult<ClusterReport> {
@@ -46,7 +58,7 @@ impl Api {
         core.read(|State { namespace, cluster, .. }| {
             let datanodes = cluster.describe(core.now());
             let ailing = cluster.ailing_blocks();
-            let mut report = ClusterReport::new(core.storage.cluster_id, datanodes);
+            let mut report = ClusterReport::new(core.cluster_id(), datanodes);
             report.safe_mode = cluster.safe_mode.reason();
             report.inodes = namespace.inode_count() as u64;
             report.blocks = namespace.block_count() as u64;
@@ -108,15 +120,10 @@ impl Api {
         self.require_administrator(caller).await?;
         check_label("a user's name", &tokens.user)?;
         let core = &self.core;
-        if !core.storage.has_own_journal_file() {
-            // The present file may have a version that knows no such edit.
-            core.checkpoint().await?;
-        }
         core.write(|transaction| {
             let namespace = &transaction.state.namespace;
             if let Some(action) = namespace.plan_revocation(tokens, core.host.now_ms())? {
                 transaction.commit_in_any_mode(action)?;
-                core.publish_revocations(transaction.state);
             }
             Ok(transaction.state.cluster.revocations.version)
         })
@@ -125,18 +132,24 @@ impl Api {
 }
 
 fn enter_safe_mode(transaction: &mut Transaction<'_>) -> FsResult<()> {
-    transaction.state.cluster.safe_mode.enter();
-    Ok(())
+    if transaction.state.namespace.is_in_safe_mode() {
+        return Ok(());
+    }
+    transaction.commit_in_any_mode(Action::SetSafeMode(SetSafeMode { is_on: true }))
 }
 
+/// Fails if the namenode is behind a datanode.
 fn leave_safe_mode(transaction: &mut Transaction<'_>) -> FsResult<()> {
-    transaction.state.cluster.safe_mode.leave()
+    let safe_mode = &transaction.state.cluster.safe_mode;
+    if !safe_mode.is_on() || safe_mode.to_disown().is_some() {
+        return safe_mode.check_off();
+    }
+    transaction.commit_in_any_mode(Action::SetSafeMode(SetSafeMode { is_on: false }))
 }
 
 fn force_out_of_safe_mode(transaction: &mut Transaction<'_>) -> FsResult<()> {
     if let Some(lost) = transaction.state.cluster.safe_mode.to_disown() {
-        transaction.begin_term(lost.term, Action::Disown(lost))?;
+        transaction.begin_epoch(lost.epoch, Action::Disown(lost))?;
     }
-    transaction.state.cluster.safe_mode.force_exit();
-    Ok(())
+    leave_safe_mode(transaction)
 }

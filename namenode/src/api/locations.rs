@@ -98,7 +98,7 @@ impl Api {
         access: impl FnOnce() -> BlockAccess,
     ) -> Option<BlockToken> {
         let authority = self.core.authority.as_ref().filter(|_| caller.origin.has_token)?;
-        Some(authority.sign_block(self.core.storage.cluster_id, &caller.user, block, access()))
+        Some(authority.sign_block(self.core.cluster_id(), &caller.user, block, access()))
     }
 
     /// A read goes ahead even if this cannot be recorded, in safe mode or on a full disk.

@@ -81,7 +81,7 @@ fn append_text(out: &mut String, text: Option<&str>) {
 
 impl Line<'_> {
     pub(super) fn append_to(&self, out: &mut String, shared: &mut SharedTexts) {
-        let Origin { door, address, has_token } = self.origin;
+        let Origin { door, address, has_token, .. } = self.origin;
         out.push_str(text_of(&mut shared.time, self.time_ms, format_time));
         out.push_str(" INFO FSNamesystem.audit: allowed=");
         out.push_str(if self.is_allowed { "true\tugi=" } else { "false\tugi=" });
@@ -109,7 +109,12 @@ impl Line<'_> {
 
 #[cfg(test)]
 pub(super) fn sample(event: Event<'_>) -> Line<'_> {
-    let origin = Origin { door: Door::WebHdfs, address: [192, 0, 2, 1].into(), has_token: true };
+    let origin = Origin {
+        door: Door::WebHdfs,
+        address: [192, 0, 2, 1].into(),
+        has_token: true,
+        token_issued_ms: None,
+    };
     Line { time_ms: 86_400_007, is_allowed: false, user: Some("bob"), origin, event }
 }
 

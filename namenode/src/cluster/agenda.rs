@@ -1,36 +1,27 @@
-//! The blocks that repair has yet to look at. A whole datanode's or file's are taken in as one list,
-//! so that adding them does not hold the namespace for long.
+//! The blocks that repair has yet to look at.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use verbline_protocol::{BlockId, DatanodeId, InodeId};
+use verbline_protocol::BlockId;
 
-/// More blocks than this are kept as a list.
-const MOST_SINGLY: usize = 1000;
+use super::block_set::BlockSet;
+
 /// How often blocks that had nowhere to go are tried again, since disks may have gained room.
 const STUCK_TIME: Duration = Duration::from_secs(60);
 
-/// Whose blocks a list has. A newer list of the same owner replaces the older, which bounds them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Owner {
-    Datanode(DatanodeId),
-    File(InodeId),
-    Namespace,
-}
-
 #[derive(Default)]
 pub(super) struct Agenda {
-    single: BTreeSet<BlockId>,
-    /// None is empty.
-    lists: BTreeMap<Owner, Vec<BlockId>>,
+    /// Those of which there is news. They go first.
+    single: BlockSet,
+    /// All of a datanode's, or of the namespace's.
+    bulk: BlockSet,
     /// Those whose turn came in safe mode, and which were only counted.
-    postponed: BTreeSet<BlockId>,
+    postponed: BlockSet,
     /// Those that had nowhere to go, and since when.
-    stuck: BTreeSet<BlockId>,
+    stuck: BlockSet,
     stuck_since: Option<Instant>,
     /// Those that were stuck, and are due again.
-    retried: BTreeSet<BlockId>,
+    retried: BlockSet,
 }
 
 impl Agenda {
@@ -38,12 +29,8 @@ impl Agenda {
         self.single.extend(blocks);
     }
 
-    pub fn add_all_of(&mut self, owner: Owner, blocks: Vec<BlockId>) {
-        if blocks.len() > MOST_SINGLY {
-            self.lists.insert(owner, blocks);
-        } else {
-            self.add(blocks);
-        }
+    pub fn add_in_bulk(&mut self, blocks: &BlockSet) {
+        self.bulk.add_all(blocks);
     }
 
     pub fn postpone(&mut self, block: BlockId) {
@@ -73,17 +60,8 @@ impl Agenda {
     pub fn next(&mut self, may_repair: bool) -> Option<BlockId> {
         self.single
             .pop_first()
-            .or_else(|| self.next_listed())
+            .or_else(|| self.bulk.pop_first())
             .or_else(|| self.retried.pop_first())
             .or_else(|| if may_repair { self.postponed.pop_first() } else { None })
-    }
-
-    fn next_listed(&mut self) -> Option<BlockId> {
-        let mut list = self.lists.first_entry()?;
-        let block = list.get_mut().pop();
-        if list.get().is_empty() {
-            list.remove();
-        }
-        block
     }
 }

@@ -2,18 +2,18 @@
 
 use std::time::Instant;
 
-use rustc_hash::FxHashSet;
 use verbline_protocol::{AilingBlocks, BlockId, ReplicaState};
 
 use super::Cluster;
+use super::block_set::BlockSet;
 use super::chains::Condition;
 use crate::namespace::Namespace;
 
 #[derive(Default)]
 pub(super) struct Census {
-    under_replicated: FxHashSet<BlockId>,
-    corrupt: FxHashSet<BlockId>,
-    missing: FxHashSet<BlockId>,
+    under_replicated: BlockSet,
+    corrupt: BlockSet,
+    missing: BlockSet,
     /// Of the blocks that are being written, which are counted afresh in each round.
     pending: AilingBlocks,
 }
@@ -35,9 +35,7 @@ fn diagnose(good: usize, wanted: u16, has_corrupt: bool) -> Option<Ailment> {
 impl Census {
     pub fn forget(&mut self, block: BlockId) {
         for blocks in [&mut self.under_replicated, &mut self.corrupt, &mut self.missing] {
-            if blocks.remove(&block) && blocks.is_empty() {
-                blocks.shrink_to_fit();
-            }
+            blocks.remove(block);
         }
     }
 }

@@ -24,7 +24,7 @@ impl Cluster {
             return Condition::Lost;
         }
         // The report of an earlier stamp, or of an open write, has been overtaken.
-        let reported = self.replica_on(member.address.id, block.id).filter(|replica| {
+        let reported = self.replicas.on(member.address.id, block.id).filter(|replica| {
             replica.block.stamp >= block.stamp && replica.state != ReplicaState::Writing
         });
         match reported {
@@ -76,7 +76,7 @@ impl Cluster {
         let Some(datanode) = self.datanodes.get_mut(&member) else { return };
         for (_, pending) in namespace.pending_blocks() {
             let Block { id, length, .. } = pending.block;
-            if length > 0 && pending.chain.contains(&member) && !datanode.blocks.contains(&id) {
+            if length > 0 && pending.chain.contains(&member) && !datanode.blocks.contains(id) {
                 datanode.lacking.insert(id);
             }
         }

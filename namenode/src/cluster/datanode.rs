@@ -11,6 +11,7 @@ use verbline_protocol::{
 };
 use verbline_rpc::{ConnectionInfo, Transport};
 
+use super::block_set::BlockSet;
 use super::orders::SentOrders;
 use super::trim::Check;
 use crate::settings::ClusterSettings;
@@ -54,14 +55,16 @@ pub(super) struct Datanode {
     pub usage: Usage,
     /// The version of the revocations that it has said it follows.
     pub revocations: u64,
-    pub blocks: FxHashSet<BlockId>,
+    pub blocks: BlockSet,
     /// Until the full report ends: blocks from an earlier registration that it has not mentioned.
-    pub unconfirmed: Option<FxHashSet<BlockId>>,
+    pub unconfirmed: Option<BlockSet>,
     /// Whether that report has ended, so that those are being forgotten.
     pub has_ended_report: bool,
     /// Blocks that are being written through it, and whose replica it has lost.
     pub lacking: FxHashSet<BlockId>,
     pub last_sequence: u64,
+    /// It has told of every deletion that it will ever make on the word of an earlier epoch.
+    pub fenced_at: u64,
     pub to_delete: BTreeMap<BlockId, Stamp>,
     /// Replicas that look needless, and since when.
     pub proposed_trims: BTreeMap<BlockId, Instant>,
@@ -114,11 +117,12 @@ impl Datanode {
             is_stopping: false,
             contact,
             usage: *usage,
-            blocks: FxHashSet::default(),
-            unconfirmed: Some(FxHashSet::default()),
+            blocks: BlockSet::default(),
+            unconfirmed: Some(BlockSet::default()),
             has_ended_report: false,
             lacking: FxHashSet::default(),
             last_sequence: 0,
+            fenced_at: 0,
             to_delete: BTreeMap::new(),
             proposed_trims: BTreeMap::new(),
             checks: BTreeMap::new(),

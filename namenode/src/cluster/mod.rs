@@ -2,14 +2,17 @@
 //! of it does I/O; the time comes in with each call.
 
 mod agenda;
+mod block_set;
 mod census;
 mod chains;
 mod copies;
 mod datanode;
+mod lead;
 mod orders;
 mod placement;
 mod registry;
 mod repair;
+mod replica_map;
 mod reports;
 mod safe_mode;
 #[cfg(test)]
@@ -20,18 +23,17 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
 use verbline_protocol::{
     Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
     Health, LocatedBlock, Replica, ReplicaState, Revocations, Stamp,
 };
 
-use self::agenda::Owner;
 use self::census::Census;
 use self::chains::Condition;
 pub(crate) use self::datanode::Contact;
 use self::datanode::Datanode;
 use self::repair::Repairs;
+use self::replica_map::ReplicaMap;
 use self::safe_mode::SafeMode;
 use crate::namespace::{Namespace, Pending};
 use crate::settings::ClusterSettings;
@@ -41,7 +43,7 @@ pub(crate) struct Cluster {
     settings: ClusterSettings,
     datanodes: BTreeMap<DatanodeId, Datanode>,
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
-    replicas: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
+    replicas: ReplicaMap,
     pub safe_mode: SafeMode,
     /// As the datanodes are to follow them.
     pub revocations: Revocations,
@@ -50,6 +52,7 @@ pub(crate) struct Cluster {
     started: Instant,
     /// Whether datanodes have ever been given a block.
     has_history: bool,
+    is_leading: bool,
 }
 
 impl Cluster {
@@ -59,18 +62,15 @@ impl Cluster {
         namespace: &Namespace,
         started: Instant,
     ) -> Self {
-        let safe_mode = SafeMode::at_start(namespace.finished_blocks().collect(), &settings);
-        // No report will ever mention a block that is missing.
-        let mut repairs = Repairs::default();
-        repairs.agenda.add_all_of(Owner::Namespace, namespace.finished_blocks().collect());
         Self {
             id,
             settings,
             datanodes: BTreeMap::new(),
-            replicas: FxHashMap::default(),
-            safe_mode,
+            replicas: ReplicaMap::default(),
+            safe_mode: SafeMode::at_start(namespace, &settings),
             revocations: Revocations::default(),
-            repairs,
+            repairs: Repairs::default(),
+            is_leading: false,
             census: Census::default(),
             started,
             has_history: namespace.has_issued(BlockId(1), Stamp(1)),
@@ -98,15 +98,15 @@ impl Cluster {
 
     /// Dooms the replicas of blocks that no file has any more.
     pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
-        self.repairs
-            .examine(blocks.iter().copied().filter(|block| self.replicas.contains_key(block)));
-        for block in blocks {
-            self.census.forget(*block);
-            for (holder, replica) in self.replicas.remove(block).unwrap_or_default() {
+        for &block in blocks {
+            self.census.forget(block);
+            self.safe_mode.stop_awaiting(block);
+            for (holder, replica) in self.replicas.take(block) {
+                self.repairs.examine([block]);
                 if let Some(datanode) = self.datanodes.get_mut(&holder) {
                     datanode.blocks.remove(block);
-                    datanode.checks.remove(block);
-                    datanode.to_delete.insert(*block, replica.block.stamp);
+                    datanode.checks.remove(&block);
+                    datanode.to_delete.insert(block, replica.block.stamp);
                 }
             }
         }
@@ -117,17 +117,7 @@ impl Cluster {
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
             datanode.checks.remove(&block);
         }
-        if let Some(replicas) = self.replicas.get_mut(&block) {
-            replicas.retain(|(other, _)| *other != holder);
-            if replicas.is_empty() {
-                self.replicas.remove(&block);
-            }
-        }
-    }
-
-    fn replica_on(&self, holder: DatanodeId, block: BlockId) -> Option<Replica> {
-        let replicas = self.replicas.get(&block)?;
-        replicas.iter().find(|(other, _)| *other == holder).map(|&(_, replica)| replica)
+        self.replicas.remove(holder, block);
     }
 
     /// The datanodes whose replica is whole and has the block's stamp and length.
@@ -137,18 +127,18 @@ impl Cluster {
 
     fn holders_in(&self, block: Block, state: ReplicaState) -> impl Iterator<Item = &Datanode> {
         let wanted = Replica { block, state };
-        let replicas = self.replicas.get(&block.id).into_iter().flatten();
-        replicas
+        self.replicas
+            .of(block.id)
             .filter(move |(_, replica)| *replica == wanted)
-            .filter_map(|(holder, _)| self.datanodes.get(holder))
+            .filter_map(|(holder, _)| self.datanodes.get(&holder))
     }
 
     /// The [`Self::holders`], and those whose replica contains the block and has yet to be cut.
     fn readable_holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
-        let replicas = self.replicas.get(&block.id).into_iter().flatten();
-        replicas
+        self.replicas
+            .of(block.id)
             .filter(move |(_, replica)| replica.contains(block))
-            .filter_map(|(holder, _)| self.datanodes.get(holder))
+            .filter_map(|(holder, _)| self.datanodes.get(&holder))
     }
 
     pub fn replica_count(&self, block: Block) -> usize {

@@ -33,7 +33,7 @@ impl SentOrders {
 }
 
 impl Cluster {
-    /// The caller must hold the orders back until the namespace is durable.
+    /// The caller must hold the orders back until the namespace is committed, and its lead confirmed.
     pub fn heartbeat(
         &mut self,
         registration: Registration,
@@ -50,16 +50,13 @@ impl Cluster {
         datanode.contact = contact;
         datanode.revocations = heartbeat.revocations;
         let sent = std::mem::take(&mut datanode.sent);
-        let mut orders = if sent.heartbeat == heartbeat.last_answered {
+        let orders = if sent.heartbeat == heartbeat.last_answered {
             self.new_orders(id, heartbeat.copy_room, namespace)
         } else {
             // Nothing new, so that what is lost cannot grow.
             sent.copies.into_iter().for_each(|block| self.repairs.cancel_copy(block, id));
             Orders { report: sent.others, ..Orders::default() }
         };
-        if heartbeat.revocations != self.revocations.version {
-            orders.revocations = Some(self.revocations.clone());
-        }
         self.registered(registration)?.sent = SentOrders::of(heartbeat.sequence, &orders);
         Ok(orders)
     }
@@ -69,7 +66,8 @@ impl Cluster {
         // Until its full report is in, the datanode may yet turn out to be ahead.
         let reported =
             self.datanodes.get_mut(&id).filter(|datanode| datanode.unconfirmed.is_none());
-        let Some(datanode) = reported.filter(|_| !self.safe_mode.is_behind()) else {
+        let Some(datanode) = reported.filter(|_| self.is_leading && !self.safe_mode.is_behind())
+        else {
             return orders;
         };
         orders.position = namespace.history().last();

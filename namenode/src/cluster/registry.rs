@@ -80,7 +80,7 @@ impl Cluster {
         // If it still runs, it must report them again.
         old.token = fastrand::u64(..);
         let id = old.address.id;
-        let gone: Vec<_> = old.blocks.extract_if(|_| true).take(BLOCKS_PER_ROUND).collect();
+        let gone = old.blocks.take(BLOCKS_PER_ROUND);
         gone.into_iter().for_each(|block| self.unlist(id, block));
         false
     }
@@ -109,7 +109,7 @@ impl Cluster {
                 datanode.blocks = old.blocks;
             } else {
                 tracing::warn!("datanode {id} replaces {old_id} at {}", old.address.address);
-                old.blocks.iter().for_each(|&block| self.unlist(old_id, block));
+                old.blocks.iter().for_each(|block| self.unlist(old_id, block));
             }
         }
         if !history.covers(introduction.position) {

@@ -4,9 +4,9 @@
 use std::time::Instant;
 
 use rustc_hash::FxHashMap;
-use verbline_protocol::{Block, BlockId, DatanodeId, Health, InodeId, Replica, ReplicaState};
+use verbline_protocol::{Block, BlockId, DatanodeId, Health, Replica, ReplicaState};
 
-use super::agenda::{Agenda, Owner};
+use super::agenda::Agenda;
 use super::copies::{Copying, Failures};
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
@@ -24,13 +24,8 @@ pub(crate) struct Repairs {
 }
 
 impl Repairs {
-    pub(super) fn examine(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
+    pub fn examine(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
         self.agenda.add(blocks);
-    }
-
-    /// `blocks` are a few of the file's, or all.
-    pub fn examine_file(&mut self, file: InodeId, blocks: Vec<BlockId>) {
-        self.agenda.add_all_of(Owner::File(file), blocks);
     }
 }
 
@@ -41,15 +36,20 @@ fn needs_cut(replica: Replica, block: Block) -> bool {
 impl Cluster {
     /// One round of planning. Returns whether blocks may still be waiting to be examined.
     pub fn plan_repairs(&mut self, namespace: &Namespace, now: Instant) -> bool {
+        for datanode in self.datanodes.values_mut() {
+            datanode.lacking.retain(|&block| namespace.is_pending(block));
+        }
+        if !self.is_leading {
+            // Should it lead, it starts with every block.
+            self.repairs = Repairs::default();
+            return false;
+        }
         // While datanodes are returning, the map shows fewer replicas than there are.
         if now.saturating_duration_since(self.started) < self.settings.return_time {
             return false;
         }
         let may_repair = !self.safe_mode.is_on();
         self.note_changes_of_health(now);
-        for datanode in self.datanodes.values_mut() {
-            datanode.lacking.retain(|&block| namespace.is_pending(block));
-        }
         self.count_pending(namespace, now);
         self.repairs.end_overdue_copies(now);
         self.repairs.agenda.retry_stuck_if_due(now);
@@ -84,8 +84,7 @@ impl Cluster {
                 }
                 _ => continue,
             }
-            let blocks = datanode.blocks.iter().copied().collect();
-            self.repairs.agenda.add_all_of(Owner::Datanode(datanode.address.id), blocks);
+            self.repairs.agenda.add_in_bulk(&datanode.blocks);
         }
     }
 
@@ -107,9 +106,9 @@ impl Cluster {
     }
 
     fn propose_cuts(&mut self, block: Block) {
-        for (holder, replica) in self.replicas.get(&block.id).into_iter().flatten() {
-            if needs_cut(*replica, block)
-                && let Some(datanode) = self.datanodes.get_mut(holder)
+        for (holder, replica) in self.replicas.of(block.id) {
+            if needs_cut(replica, block)
+                && let Some(datanode) = self.datanodes.get_mut(&holder)
             {
                 datanode.to_cut.insert(block.id);
             }
@@ -127,7 +126,7 @@ impl Cluster {
             std::iter::from_fn(|| datanode.to_cut.pop_first()).take(CUTS_PER_HEARTBEAT).collect();
         let cut = |id| {
             let (block, _) = namespace.finished_block(id)?;
-            let replica = self.replica_on(holder, id)?;
+            let replica = self.replicas.on(holder, id)?;
             needs_cut(replica, block).then_some((replica, block))
         };
         proposed.into_iter().filter_map(cut).collect()

@@ -30,6 +30,7 @@ impl Cluster {
             return Err(ErrorKind::NotRegistered.because("an earlier report is missing"));
         }
         datanode.last_sequence = report.sequence;
+        datanode.fenced_at = datanode.fenced_at.max(report.fenced_at);
         let last_heard = datanode.contact.time;
 
         report.removed.iter().for_each(|&block| self.remove_replica(holder, block, namespace));
@@ -62,7 +63,7 @@ impl Cluster {
         let last_heard = datanode.contact.time;
         let unconfirmed = datanode.unconfirmed.as_mut().filter(|_| datanode.has_ended_report);
         let Some(unconfirmed) = unconfirmed else { return Ok(true) };
-        let gone: Vec<_> = unconfirmed.extract_if(|_| true).take(BLOCKS_PER_ROUND).collect();
+        let gone = unconfirmed.take(BLOCKS_PER_ROUND);
         let is_done = datanode.unconfirmed.take_if(|rest| rest.is_empty()).is_some();
         gone.into_iter().for_each(|block| self.remove_replica(holder, block, namespace));
         if is_done {
@@ -80,7 +81,7 @@ impl Cluster {
         self.unlist(holder, block.id);
         let Some(datanode) = self.datanodes.get_mut(&holder) else { return };
         if let Some(unconfirmed) = &mut datanode.unconfirmed {
-            unconfirmed.remove(&block.id);
+            unconfirmed.remove(block.id);
         }
         datanode.lacking.remove(&block.id);
         if !namespace.has_issued(block.id, block.stamp) {
@@ -95,23 +96,23 @@ impl Cluster {
         }
         datanode.blocks.insert(block.id);
         self.repairs.copy_arrived(holder, replica);
-        let replicas = self.replicas.entry(block.id).or_default();
-        replicas.reserve_exact(1);
-        replicas.push((holder, replica));
+        self.replicas.insert(holder, replica);
         // One replica is enough, since a block that has lost others is repaired only afterwards.
         if self.safe_mode.awaits(block.id)
             && namespace
                 .finished_block(block.id)
                 .is_some_and(|(block, _)| self.readable_holders(block).next().is_some())
         {
-            self.safe_mode.found(block.id);
+            self.safe_mode.stop_awaiting(block.id);
         }
     }
 
     fn remove_replica(&mut self, holder: DatanodeId, block: BlockId, namespace: &Namespace) {
         self.unlist(holder, block);
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
-            datanode.blocks.remove(&block);
+            datanode.blocks.remove(block);
+            // Another leader may have ordered it.
+            datanode.to_delete.remove(&block);
             datanode.doomed.remove(&block);
             if namespace.is_pending(block) {
                 datanode.lacking.insert(block);

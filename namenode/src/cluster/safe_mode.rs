@@ -1,9 +1,10 @@
 //! The reasons for which the namenode refuses changes and orders no deletions.
 
-use rustc_hash::FxHashSet;
-use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, Position};
+use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, Position, Stamp};
 
+use super::block_set::BlockSet;
 use crate::edit::Disown;
+use crate::namespace::Namespace;
 use crate::settings::ClusterSettings;
 
 pub(crate) struct SafeMode {
@@ -14,7 +15,7 @@ pub(crate) struct SafeMode {
 
 /// Blocks are still to be reported, or datanodes to join.
 struct Starting {
-    missing: FxHashSet<BlockId>,
+    missing: BlockSet,
     total: usize,
     /// `None` if the threshold is above 1, so that no number of reports is enough.
     tolerated: Option<usize>,
@@ -62,7 +63,11 @@ struct Behind {
 }
 
 impl SafeMode {
-    pub(super) fn at_start(blocks: FxHashSet<BlockId>, settings: &ClusterSettings) -> Self {
+    pub(super) fn at_start(namespace: &Namespace, settings: &ClusterSettings) -> Self {
+        let mut blocks: BlockSet = namespace.block_ids().collect();
+        for (_, pending) in namespace.pending_blocks() {
+            blocks.remove(pending.block.id);
+        }
         let total = blocks.len();
         let threshold = settings.safe_mode_threshold;
         let required = total.min((total as f64 * threshold).ceil() as usize);
@@ -74,7 +79,7 @@ impl SafeMode {
             wanted_datanodes: settings.safe_mode_datanodes,
         };
         let starting = Some(starting).filter(|starting| !starting.is_over());
-        Self { starting, by_operator: false, behind: None }
+        Self { starting, by_operator: namespace.is_in_safe_mode(), behind: None }
     }
 
     pub fn is_on(&self) -> bool {
@@ -111,12 +116,13 @@ impl SafeMode {
     }
 
     pub(super) fn awaits(&self, block: BlockId) -> bool {
-        self.starting.as_ref().is_some_and(|starting| starting.missing.contains(&block))
+        self.starting.as_ref().is_some_and(|starting| starting.missing.contains(block))
     }
 
-    pub(super) fn found(&mut self, block: BlockId) {
+    /// For a block that has been reported, deleted or reopened.
+    pub fn stop_awaiting(&mut self, block: BlockId) {
         if let Some(starting) = &mut self.starting {
-            starting.missing.remove(&block);
+            starting.missing.remove(block);
         }
         self.end_start_if_over();
     }
@@ -144,8 +150,8 @@ impl SafeMode {
                 highest: Disown::default(),
             })
             .highest;
-        (highest.term, highest.index) =
-            (highest.term, highest.index).max((position.term, position.index));
+        (highest.epoch, highest.index) =
+            (highest.epoch, highest.index).max((position.epoch, position.index));
         if let Some(block) = block {
             (highest.block, highest.stamp) =
                 (highest.block.max(block.id.0), highest.stamp.max(block.stamp.0));
@@ -155,24 +161,24 @@ impl SafeMode {
         }
     }
 
-    pub fn enter(&mut self) {
-        self.by_operator = true;
-    }
-
-    /// Ends safe mode, unless the namenode is behind a datanode.
-    pub fn leave(&mut self) -> FsResult<()> {
-        if !self.is_behind() {
-            self.force_exit();
+    /// To turn it off also ends the wait for reports.
+    pub fn set_by_operator(&mut self, is_on: bool) {
+        self.by_operator = is_on;
+        if !is_on {
+            self.starting = None;
         }
-        self.check_off()
     }
 
-    /// What must be journalled before [`Self::force_exit`].
+    /// What an operator must give up before it can end, if the namenode is behind a datanode.
     pub fn to_disown(&self) -> Option<Disown> {
         self.behind.as_ref().map(|behind| behind.highest)
     }
 
-    pub fn force_exit(&mut self) {
-        *self = Self { starting: None, by_operator: false, behind: None };
+    /// After an operator has given up on edits.
+    pub fn reconsider_evidence(&mut self, namespace: &Namespace) {
+        self.behind.take_if(|Behind { highest, .. }| {
+            namespace.history().covers(Position { epoch: highest.epoch, index: highest.index })
+                && namespace.has_issued(BlockId(highest.block), Stamp(highest.stamp))
+        });
     }
 }

@@ -2,6 +2,7 @@
 //! It is decided as its order leaves, and only if enough other datanodes hold good replicas and
 //! have been heard from since: one that has just died still counts as live for a while.
 //! One of them must also have checked its replica against its checksums, since rot is silent.
+//! And each must have told of all that earlier leaders had it delete.
 
 use std::time::{Duration, Instant};
 
@@ -36,9 +37,9 @@ impl Cluster {
             return;
         }
         let good = Replica { block, state: ReplicaState::Finalized };
-        let replicas = self.replicas.get(&block.id).into_iter().flatten();
+        let replicas = self.replicas.of(block.id);
         let mut needless: Vec<_> =
-            replicas.filter(|(_, replica)| *replica != good).map(|(holder, _)| *holder).collect();
+            replicas.filter(|(_, replica)| *replica != good).map(|(holder, _)| holder).collect();
         while kept.len() > wanted {
             let neighbours = |datanode: &Datanode| {
                 kept.iter().filter(|other| other.host == datanode.host).count()
@@ -84,7 +85,7 @@ impl Cluster {
                 Verdict::Delete(stamp) => {
                     self.withdraw_proposal(holder, id);
                     if let Some(datanode) = self.datanodes.get_mut(&holder) {
-                        datanode.blocks.remove(&id);
+                        datanode.blocks.remove(id);
                         datanode.doomed.insert(id);
                     }
                     deletions.push((id, stamp));
@@ -100,12 +101,12 @@ impl Cluster {
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
             datanode.proposed_trims.remove(&id);
         }
-        let holders = self.replicas.get(&id).into_iter().flatten().map(|(holder, _)| holder);
-        let mut datanodes = holders.clone().filter_map(|holder| self.datanodes.get(holder));
+        let holders: Vec<_> = self.replicas.of(id).map(|(holder, _)| holder).collect();
+        let mut datanodes = holders.iter().filter_map(|holder| self.datanodes.get(holder));
         if datanodes.any(|datanode| datanode.proposed_trims.contains_key(&id)) {
             return;
         }
-        for holder in holders {
+        for holder in &holders {
             if let Some(datanode) = self.datanodes.get_mut(holder) {
                 datanode.checks.remove(&id);
             }
@@ -144,7 +145,7 @@ impl Cluster {
         now: Instant,
     ) -> Verdict {
         let (Some((block, file)), Some(replica)) =
-            (namespace.finished_block(id), self.replica_on(holder, id))
+            (namespace.finished_block(id), self.replicas.on(holder, id))
         else {
             return Verdict::Keep;
         };
@@ -172,8 +173,12 @@ impl Cluster {
             });
         }
         let is_checked = checks.any(|check| check.progress == Progress::Passed);
-        let heard_from = others.iter().filter(|other| other.contact.time > since).count();
-        if is_checked && heard_from >= wanted {
+        let epoch = namespace.history().last().epoch;
+        let is_heard_from =
+            |other: &&&Datanode| other.contact.time > since && other.fenced_at >= epoch;
+        let heard_from = others.iter().filter(is_heard_from).count();
+        let is_fenced = self.datanodes.get(&holder).is_some_and(|holder| holder.fenced_at >= epoch);
+        if is_checked && is_fenced && heard_from >= wanted {
             Verdict::Delete(replica.block.stamp)
         } else {
             Verdict::Wait

@@ -4,6 +4,7 @@ use verbline_protocol::{Block, BlockId, InodeId, Position, Stamp};
 
 use super::{Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
 use crate::edit::{self, Action, Edit, load_chain};
+use crate::entry::{Edits, PlacedEdit};
 
 const ROOT_MODE: u16 = 0o755;
 
@@ -26,6 +27,28 @@ struct Applying<'a> {
 }
 
 impl Namespace {
+    /// As [`Self::apply`], for an edit that must follow the last. The error says why it does not.
+    pub fn apply_next(&mut self, edit: &PlacedEdit) -> Result<(InodeId, Effects), String> {
+        let position = edit.position();
+        let last = self.history().last();
+        if position.index != last.index + 1 || position.epoch < last.epoch {
+            return Err(format!("{position} cannot follow {last}"));
+        }
+        self.apply(position, &edit.edit)
+            .map_err(|error| format!("{position} cannot be applied: {error}"))
+    }
+
+    /// For a namespace that nobody uses yet.
+    pub fn replay(&mut self, edits: &Edits) -> Result<(), String> {
+        for edit in edits.decode().map_err(|error| error.to_string())? {
+            self.apply_next(&edit)?;
+            while self.has_debris() {
+                self.clear_debris();
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the inode that the edit concerned, with its effects.
     pub fn apply(&mut self, position: Position, edit: &Edit) -> Outcome<(InodeId, Effects)> {
         let mut applying =
@@ -46,9 +69,13 @@ impl Applying<'_> {
     fn act(&mut self, action: &Action) -> Outcome {
         match action {
             Action::MakeRoot(root) => self.make_root(root),
-            Action::BeginTerm(_) | Action::PassTime(_) => Ok(ROOT),
+            Action::BeginEpoch(_) | Action::PassTime(_) => Ok(ROOT),
             Action::Revoke(tokens) => {
                 self.namespace.revoke(tokens.clone().into(), self.time_ms);
+                Ok(ROOT)
+            }
+            Action::SetSafeMode(set) => {
+                self.namespace.stored.is_in_safe_mode = set.is_on;
                 Ok(ROOT)
             }
             Action::Create(create) => self.create(create),
@@ -112,7 +139,7 @@ impl Applying<'_> {
             }
             Action::Disown(lost) => {
                 let stored = &mut self.namespace.stored;
-                stored.history.disown(Position { term: lost.term, index: lost.index });
+                stored.history.disown(Position { epoch: lost.epoch, index: lost.index });
                 stored.last_block = stored.last_block.max(lost.block);
                 stored.last_stamp = stored.last_stamp.max(lost.stamp);
                 Ok(ROOT)
@@ -141,7 +168,7 @@ impl Applying<'_> {
         if inode.file.is_none() {
             directories.insert(id, Entries::default());
         }
-        if id.0 <= stored.last_inode || !stored.inodes.insert(id, inode) {
+        if id.0 <= stored.last_inode || stored.inodes.insert(id, inode).is_some() {
             return Err(Inconsistent("an inode's id is used twice"));
         }
         stored.last_inode = id.0;
@@ -175,7 +202,7 @@ impl Applying<'_> {
     }
 
     fn free(&mut self, block: BlockId) {
-        self.namespace.blocks.remove(&block);
+        self.namespace.blocks.remove(block);
         self.effects.freed.push(block);
     }
 

@@ -58,7 +58,7 @@ impl Namespace {
         let mut freed = Vec::new();
         for _ in 0..SLICE {
             if let Some(block) = pop_nested(&mut debris.blocks) {
-                self.blocks.remove(&block.id);
+                self.blocks.remove(block.id);
                 freed.push(block.id);
                 continue;
             }
@@ -76,7 +76,7 @@ impl Namespace {
     /// Returns the block that it was writing.
     fn drop_writer(&mut self, file: InodeId) -> Option<BlockId> {
         let block = self.stored.writers.remove(&file)?.pending?.block.id;
-        self.blocks.remove(&block);
+        self.blocks.remove(block);
         Some(block)
     }
 

@@ -63,8 +63,9 @@ impl Snapshot {
             last_block: self.last_block,
             last_stamp: self.last_stamp,
             disowned: self.history.disowned.into(),
+            is_in_safe_mode: self.is_in_safe_mode,
         };
-        (self.history.term_ends.iter().map(|&end| Kind::TermEnd(end.into())))
+        (self.history.epoch_ends.iter().map(|&end| Kind::EpochEnd(end.into())))
             .chain(self.principals.iter().map(|name| Kind::Principal(name.to_string())))
             .chain(self.inodes.iter().flat_map(inode_items))
             .chain(self.writers.iter().map(writer_item))
@@ -92,7 +93,7 @@ impl Restorer {
             .ok_or(Inconsistent("an item is of an unknown kind, or follows the end"))?;
         let stored = &mut self.namespace.stored;
         match kind {
-            Kind::TermEnd(end) => stored.history.record(end.into()),
+            Kind::EpochEnd(end) => stored.history.record(end.into()),
             Kind::Principal(name) => drop(self.namespace.intern(&name)),
             Kind::Inode(inode) => self.take_inode(inode)?,
             Kind::Block(block) => {
@@ -114,9 +115,9 @@ impl Restorer {
                     .get(id)
                     .and_then(|inode| inode.file.as_ref())
                     .ok_or(Inconsistent("a writer has no file"))?;
-                self.namespace.blocks.extend(
-                    writer.pending.map(|block| (BlockId(block.id), (id, file.blocks.len()))),
-                );
+                if let Some(block) = writer.pending {
+                    self.namespace.blocks.insert(BlockId(block.id), (id, file.blocks.len()));
+                }
                 let pending = writer
                     .pending
                     .map(|block| Pending { block: block.into(), chain: load_chain(&writer.chain) });
@@ -139,6 +140,7 @@ impl Restorer {
                 (stored.last_inode, stored.last_block, stored.last_stamp) =
                     (end.last_inode, end.last_block, end.last_stamp);
                 stored.history.disown(end.disowned.into());
+                stored.is_in_safe_mode = end.is_in_safe_mode;
                 self.has_ended = true;
             }
         }
@@ -168,12 +170,8 @@ impl Restorer {
             }),
         };
         self.namespace.stored.last_inode = id.0;
-        self.namespace
-            .stored
-            .inodes
-            .insert(id, inode)
-            .then_some(())
-            .ok_or(Inconsistent("an inode's id is used twice"))
+        let earlier = self.namespace.stored.inodes.insert(id, inode);
+        earlier.map_or(Ok(()), |_| Err(Inconsistent("an inode's id is used twice")))
     }
 
     pub fn finish(self) -> Result<Namespace, Inconsistent> {
@@ -189,7 +187,8 @@ impl Restorer {
             *entries = Entries::of(ids, &namespace.stored.inodes)
                 .ok_or(Inconsistent("a name is used twice"))?;
         }
-        if namespace.subtree(ROOT).count() != namespace.inode_count() {
+        let has_edits = namespace.history().last().index > 0;
+        if has_edits && namespace.subtree(ROOT).count() != namespace.inode_count() {
             return Err(Inconsistent("some inodes are not below the root"));
         }
         Ok(namespace)

@@ -14,7 +14,7 @@ pub(crate) struct Item {
 #[derive(Clone, PartialEq, Oneof)]
 pub(super) enum Kind {
     #[prost(message, tag = 1)]
-    TermEnd(StoredPosition),
+    EpochEnd(StoredPosition),
     /// They are numbered from 0.
     #[prost(string, tag = 2)]
     Principal(String),
@@ -36,7 +36,7 @@ pub(super) enum Kind {
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(super) struct StoredPosition {
     #[prost(uint64, tag = 1)]
-    pub(super) term: u64,
+    pub(super) epoch: u64,
     #[prost(uint64, tag = 2)]
     pub(super) index: u64,
 }
@@ -118,17 +118,19 @@ pub(super) struct End {
     pub(super) last_stamp: u64,
     #[prost(message, required, tag = 4)]
     pub(super) disowned: StoredPosition,
+    #[prost(bool, tag = 5)]
+    pub(super) is_in_safe_mode: bool,
 }
 
 impl From<Position> for StoredPosition {
-    fn from(Position { term, index }: Position) -> Self {
-        Self { term, index }
+    fn from(Position { epoch, index }: Position) -> Self {
+        Self { epoch, index }
     }
 }
 
 impl From<StoredPosition> for Position {
-    fn from(StoredPosition { term, index }: StoredPosition) -> Self {
-        Self { term, index }
+    fn from(StoredPosition { epoch, index }: StoredPosition) -> Self {
+        Self { epoch, index }
     }
 }
 

@@ -37,6 +37,7 @@ pub(crate) use self::inodes::File;
 use self::inodes::{Inode, Inodes, Principal};
 pub(crate) use self::plan::Plan;
 use self::replies::Replies;
+use crate::id_table::IdTable;
 
 const ROOT: InodeId = InodeId(1);
 /// The inodes or blocks that long work deals with under one hold of the lock.
@@ -54,6 +55,8 @@ pub(crate) struct Snapshot {
     last_stamp: u64,
     replies: Replies,
     revocations: Vec<Revocation>,
+    /// On an operator's word.
+    is_in_safe_mode: bool,
     history: History,
 }
 
@@ -63,7 +66,7 @@ pub(crate) struct Namespace {
     stored: Snapshot,
     directories: FxHashMap<InodeId, Entries>,
     /// The file of each block, and its place there.
-    blocks: FxHashMap<BlockId, (InodeId, usize)>,
+    blocks: IdTable<BlockId, (InodeId, usize)>,
     principals: HashMap<Arc<str>, Principal>,
     debris: Debris,
 }
@@ -165,12 +168,12 @@ impl Namespace {
     }
 
     pub fn has_block(&self, id: BlockId) -> bool {
-        self.blocks.contains_key(&id)
+        self.blocks.get(id).is_some()
     }
 
     /// The block and its file, if its length is fixed.
     pub fn finished_block(&self, id: BlockId) -> Option<(Block, &File)> {
-        let &(file, index) = self.blocks.get(&id)?;
+        let &(file, index) = self.blocks.get(id)?;
         let file = self.file(file).ok()?;
         Some((*file.blocks.get(index)?, file))
     }
@@ -191,9 +194,13 @@ impl Namespace {
         BlockId(self.stored.last_block)
     }
 
-    pub fn finished_blocks(&self) -> impl Iterator<Item = BlockId> {
-        let files = self.stored.inodes.iter().filter_map(|(_, inode)| inode.file.as_ref());
-        files.flat_map(|file| &file.blocks).map(|block| block.id)
+    /// In order.
+    pub fn block_ids(&self) -> impl Iterator<Item = BlockId> {
+        self.blocks.iter().map(|(id, _)| id)
+    }
+
+    pub fn is_in_safe_mode(&self) -> bool {
+        self.stored.is_in_safe_mode
     }
 
     /// Whether this namespace has ever handed out such an id and stamp.

@@ -57,10 +57,10 @@ impl Namespace {
             .ok_or_else(|| out_of_step(lease))
     }
 
-    /// Where this term's block ids and stamps start. A term is the clock's milliseconds at its
+    /// Where this epoch's block ids and stamps start. An epoch is the clock's milliseconds at its
     /// start, so a namenode that is restored from an old copy repeats none that it has forgotten.
     fn first_number_of_term(&self) -> u64 {
-        self.history().last().term.saturating_mul(NUMBERS_PER_MILLISECOND)
+        self.history().last().epoch.saturating_mul(NUMBERS_PER_MILLISECOND)
     }
 
     fn next_stamp(&self) -> u64 {
@@ -127,7 +127,7 @@ impl Namespace {
 
     /// `holders` gives the chain, or `None` if the block is best left as it is.
     ///
-    /// Only the term that added a block lets it grow. Two copies of a name folder could otherwise
+    /// Only the epoch that added a block lets it grow. Two copies of a name folder could otherwise
     /// each append to it, and a replica with a later stamp would not be known to contain it.
     pub fn plan_reopen_block(
         &self,

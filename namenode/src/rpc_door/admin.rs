@@ -9,7 +9,9 @@ use super::RpcDoor;
 
 impl Admin for RpcDoor {
     async fn report(&self) -> FsResult<ClusterReport> {
-        self.api.report().await
+        let mut report = self.api.report().await?;
+        report.namenodes = self.group.view().members;
+        Ok(report)
     }
 
     async fn safe_mode(

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use verbline_protocol::{
-    ErrorKind, FsResult, Heartbeat, Introduction, Membership, Orders, Registration, Report, RunId,
-    Welcome,
+    ErrorKind, FsResult, Heartbeat, Introduction, LeadersWord, Membership, Orders, Registration,
+    Report, RunId, Welcome,
 };
 use verbline_rpc::{Context, Endpoint};
 use verbline_transfer::{Pause, Peers};
 
 use super::RpcDoor;
 use crate::cluster::Contact;
-use crate::core::{Core, between_slices};
+use crate::core::{Core, State, between_slices};
 
 /// How long a registration waits to hear who has an address.
 const PROBE_TIME: Duration = Duration::from_secs(5);
@@ -46,7 +46,7 @@ impl Datanodes {
     }
 
     async fn check_admissible(&self, datanode: &Introduction) -> FsResult<()> {
-        let own = self.core.storage.cluster_id;
+        let own = self.core.cluster_id();
         if let Some(other) = datanode.cluster.filter(|&cluster| cluster != own) {
             return Err(ErrorKind::WrongCluster.because(format_args!(
                 "the datanode's folder belongs to cluster {other}, but the namenode's is {own}; \
@@ -58,6 +58,20 @@ impl Datanodes {
             rival.check_ended(datanode, self.who_answers(&rival.address.address).await)?;
         }
         Ok(())
+    }
+
+    /// `None` from a standby, which may lag. The revocations are left out if they are `known`.
+    fn leaders_word(&self, state: &State, known: Option<u64>) -> Option<LeadersWord> {
+        let members = state.applied.roster.members.iter().filter(|_| !state.is_alone());
+        let revocations = &state.cluster.revocations;
+        state.is_leading().then(|| LeadersWord {
+            epoch: state.namespace.history().last().epoch,
+            last_block: state.namespace.last_block(),
+            namenodes: members
+                .map(|member| self.core.settings.group.corrected(member).address)
+                .collect(),
+            revocations: (known != Some(revocations.version)).then(|| revocations.clone()),
+        })
     }
 
     /// As when the datanode's settings lack the namenode's `dfs.namenode.rpc-bind-host`.
@@ -81,19 +95,23 @@ impl Membership for Datanodes {
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());
         })?;
         self.warn_of_loopback(&datanode.address);
+        self.core.await_position(datanode.position).await?;
         while !self.core.update_cluster(|cluster, _| cluster.make_way_for(&datanode)) {
             between_slices().await;
         }
-        let welcome = self.core.update_cluster(|cluster, namespace| {
+        let welcome = |state: &mut State| {
             let contact = Contact::new(context.peer(), self.core.now());
             Ok(Welcome {
-                cluster: self.core.storage.cluster_id,
-                registration: cluster.register(&datanode, contact, namespace.history())?,
-                last_block: namespace.last_block(),
-                revocations: cluster.revocations.clone(),
+                cluster: self.core.cluster_id(),
+                registration: state.cluster.register(
+                    &datanode,
+                    contact,
+                    state.namespace.history(),
+                )?,
+                leader: self.leaders_word(state, None),
             })
-        });
-        self.core.settle().await.and(welcome)
+        };
+        self.core.answer_datanode(welcome).await
     }
 
     async fn announce_stop(&self, context: &Context, registration: Registration) -> FsResult<()> {
@@ -108,16 +126,17 @@ impl Membership for Datanodes {
         heartbeat: Heartbeat,
     ) -> FsResult<Orders> {
         self.door.require_secret(context, "sendHeartbeat")?;
-        let orders = self.core.update_cluster(|cluster, namespace| {
+        let answer = |state: &mut State| {
             let contact = Contact::new(context.peer(), self.core.now());
-            cluster.heartbeat(registration, heartbeat, contact, namespace)
-        })?;
-        self.core.revocations_followed.notify_waiters();
+            let orders =
+                state.cluster.heartbeat(registration, heartbeat, contact, &state.namespace)?;
+            self.core.revocations_followed.notify_waiters();
+            Ok(Orders { leader: self.leaders_word(state, Some(heartbeat.revocations)), ..orders })
+        };
         // A slow journal must not keep the next heartbeat back until its datanode looks stale.
         let limit = self.core.settings.cluster.stale_after / 3;
         let late = |_| ErrorKind::RetryLater.because("the namenode's journal is slow to sync");
-        tokio::time::timeout(limit, self.core.settle()).await.map_err(late)??;
-        Ok(orders)
+        tokio::time::timeout(limit, self.core.answer_datanode(answer)).await.map_err(late)?
     }
 
     async fn report(
@@ -128,6 +147,7 @@ impl Membership for Datanodes {
     ) -> FsResult<()> {
         self.door.require_secret(context, "blockReport")?;
         let core = &self.core;
+        core.await_position(report.position).await?;
         core.update_cluster(|cluster, namespace| {
             cluster.take_report(registration, &report, namespace)
         })?;

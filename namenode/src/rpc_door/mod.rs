@@ -2,12 +2,14 @@
 
 mod admin;
 mod files;
+mod group;
 mod membership;
 
 use std::sync::Arc;
 
 use verbline_protocol::{
-    AdminServer, Claim, Door, FilesServer, FsResult, MembershipServer, Origin, Stranger,
+    AdminServer, Claim, Door, FilesServer, FsResult, GroupServer, MembershipServer, Origin,
+    Stranger,
 };
 use verbline_rpc::{Context, Endpoint, ServerBuilder};
 
@@ -15,16 +17,26 @@ use self::membership::Datanodes;
 use crate::api::Api;
 use crate::caller::Caller;
 use crate::core::Core;
+use crate::group::Group;
 
 #[derive(Clone)]
 struct RpcDoor {
     api: Api,
+    core: Arc<Core>,
+    group: Arc<Group>,
 }
 
 /// Adds the namenode's services to `server`.
-pub(crate) fn open(core: &Arc<Core>, endpoint: &Endpoint, server: ServerBuilder) -> ServerBuilder {
-    let door = RpcDoor { api: Api::new(core) };
-    let server = server
+pub(crate) fn open(
+    core: &Arc<Core>,
+    group: &Arc<Group>,
+    endpoint: &Endpoint,
+    server: ServerBuilder,
+) -> ServerBuilder {
+    let door = RpcDoor { api: Api::new(core), core: Arc::clone(core), group: Arc::clone(group) };
+    let server = group
+        .add_service(server)
+        .add(GroupServer::new(door.clone()))
         .add(FilesServer::new(door.clone()))
         .add(AdminServer::new(door.clone()))
         .add(MembershipServer::new(Datanodes::new(door.clone(), core, endpoint)))
@@ -43,6 +55,7 @@ fn origin_of(context: &Context) -> Origin {
         door: Door::Rpc,
         address: context.peer().peer_addr.ip(),
         has_token: context.client_name().is_some(),
+        token_issued_ms: None,
     }
 }
 
@@ -53,13 +66,22 @@ impl RpcDoor {
             self.require_secret(context, "impersonate")
                 .map_err(|error| error.within(format_args!("cannot act as {user:?}")))?;
         }
-        Ok(Caller { user, origin: relayed.unwrap_or_else(|| origin_of(context)) })
+        let origin = relayed.unwrap_or_else(|| origin_of(context));
+        // The door may be that of a member which lags.
+        if let (Some(authority), Some(issued_ms)) = (&self.core.authority, origin.token_issued_ms) {
+            authority.check_not_revoked(&user, issued_ms)?;
+        }
+        Ok(Caller { user, origin, connected: context.connected_at() })
     }
 
     /// `command` is for the audit log.
     fn require_secret(&self, context: &Context, command: &str) -> FsResult<()> {
         let Some(user) = context.client_name() else { return Ok(()) };
-        let caller = Caller { user: user.into(), origin: origin_of(context) };
+        let caller = Caller {
+            user: user.into(),
+            origin: origin_of(context),
+            connected: context.connected_at(),
+        };
         Err(self.api.refuse_impostor(&caller, command))
     }
 }

@@ -4,40 +4,39 @@ use std::io::{BufReader, Read};
 
 use prost::Message;
 use verbline_disk::{DiskError, DiskFile, During, FileCursor, FileFormat};
-use verbline_protocol::ClusterId;
 
-use crate::edit::StoredUuid;
+use crate::entry::decode_all;
 
 const MAGIC: [u8; 4] = *b"BTCH";
+/// Version 1 has the index of the last synced edit here.
+const UNUSED: [u8; 8] = [0; 8];
 pub(super) const HEADER: usize = 24;
 /// The most bytes of records in one batch.
 pub(super) const MAX_LENGTH: usize = 16 << 20;
 
-#[derive(Clone, PartialEq, Message)]
-struct FileHeader {
-    #[prost(message, required, tag = 1)]
-    cluster_id: StoredUuid,
-}
-
-/// What comes before a file's first batch.
-pub(super) fn file_header(format: FileFormat, cluster_id: ClusterId) -> Vec<u8> {
-    format.encode(&FileHeader { cluster_id: cluster_id.0.into() })
-}
-
-/// Reads a file's records, up to the first batch that is not sound.
+/// Reads a file's batches, up to the first that is not sound.
 pub(super) struct BatchReader<'file> {
     file: &'file DiskFile,
     input: BufReader<FileCursor<'file>>,
-    pub cluster_id: ClusterId,
-    /// The end of the batches that have been read.
-    pub end: u64,
+    /// Where the batch that was read last starts; after the last, where that ends.
+    pub offset: u64,
+    next: u64,
 }
 
 impl<'file> BatchReader<'file> {
-    pub fn new(file: &'file DiskFile, format: FileFormat) -> Result<Self, DiskError> {
-        let mut input = BufReader::with_capacity(1 << 16, file.cursor(0));
-        let (header, end) = format.decode::<FileHeader>(&mut input, file.path())?;
-        Ok(Self { file, input, cluster_id: ClusterId(header.cluster_id.into()), end })
+    /// Also returns the file's header.
+    pub fn new<H: Message + Default>(
+        file: &'file DiskFile,
+        format: FileFormat,
+    ) -> Result<(Self, H), DiskError> {
+        let (header, end) = format.decode(&mut file.cursor(0), file.path())?;
+        Ok((Self::at(file, end), header))
+    }
+
+    /// A batch starts at `offset`.
+    pub fn at(file: &'file DiskFile, offset: u64) -> Self {
+        let input = BufReader::with_capacity(1 << 16, file.cursor(offset));
+        Self { file, input, offset, next: offset }
     }
 
     fn read(&mut self, length: usize) -> Result<Vec<u8>, DiskError> {
@@ -50,29 +49,24 @@ impl<'file> BatchReader<'file> {
         Ok(bytes)
     }
 
-    /// A problem that `take` returns is damage at the offset of the record's batch.
-    pub fn for_each<M: Message + Default>(
-        &mut self,
-        mut take: impl FnMut(M) -> Result<(), String>,
-    ) -> Result<(), DiskError> {
-        while let Some(header) = BatchHeader::decode(self.end, &self.read(HEADER)?) {
-            let records = self.read(header.length)?;
-            if !header.matches(&records) {
-                break;
-            }
-            let mut rest = &records[..];
-            while !rest.is_empty() {
-                let record =
-                    M::decode_length_delimited(&mut rest).map_err(|error| error.to_string());
-                record.and_then(&mut take).map_err(|problem| self.damaged(problem))?;
-            }
-            self.end += (HEADER + records.len()) as u64;
-        }
-        Ok(())
+    /// The next batch's records, still encoded. It must not be called again after the last.
+    pub fn next_encoded(&mut self) -> Result<Option<Vec<u8>>, DiskError> {
+        self.offset = self.next;
+        let Some(header) = BatchHeader::decode(self.offset, &self.read(HEADER)?) else {
+            return Ok(None);
+        };
+        let records = self.read(header.length)?;
+        self.next += (HEADER + records.len()) as u64;
+        Ok(header.matches(&records).then_some(records))
+    }
+
+    pub fn next<M: Message + Default>(&mut self) -> Result<Option<Vec<M>>, DiskError> {
+        let records = self.next_encoded()?.map(|records| decode_all(&records));
+        records.transpose().map_err(|problem| self.damaged(problem))
     }
 
     pub fn damaged(&self, problem: impl ToString) -> DiskError {
-        DiskError::damaged(self.file.path(), self.end, problem)
+        DiskError::damaged(self.file.path(), self.offset, problem)
     }
 }
 
@@ -81,22 +75,17 @@ fn header_checksum(offset: u64, fields: &[u8]) -> [u8; 4] {
     crc32c::crc32c_append(crc32c::crc32c(&offset.to_le_bytes()), fields).to_le_bytes()
 }
 
-/// A batch to be written at `offset`, when every edit up to `synced` is on disk.
-pub(super) fn encode(offset: u64, synced: u64, records: &[u8]) -> Vec<u8> {
+/// A batch to be written at `offset`.
+pub(super) fn encode(offset: u64, records: &[u8]) -> Vec<u8> {
     let length = records.len() as u32;
-    let fields = [
-        &MAGIC[..],
-        &length.to_le_bytes(),
-        &synced.to_le_bytes(),
-        &crc32c::crc32c(records).to_le_bytes(),
-    ]
-    .concat();
+    let fields =
+        [&MAGIC[..], &length.to_le_bytes(), &UNUSED, &crc32c::crc32c(records).to_le_bytes()]
+            .concat();
     [&fields[..], &header_checksum(offset, &fields), records].concat()
 }
 
 pub(super) struct BatchHeader {
     length: usize,
-    pub synced: u64,
     checksum: u32,
 }
 
@@ -104,11 +93,10 @@ impl BatchHeader {
     /// `None` unless `bytes` start with a sound header for this `offset`.
     pub fn decode(offset: u64, bytes: &[u8]) -> Option<Self> {
         let (length, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
-        let (synced, rest) = rest.split_first_chunk()?;
+        let (_, rest) = rest.split_at_checked(UNUSED.len())?;
         let (checksum, rest) = rest.split_first_chunk()?;
         let header = Self {
             length: u32::from_le_bytes(*length) as usize,
-            synced: u64::from_le_bytes(*synced),
             checksum: u32::from_le_bytes(*checksum),
         };
         (rest.starts_with(&header_checksum(offset, &bytes[..HEADER - 4]))

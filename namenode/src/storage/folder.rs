@@ -8,11 +8,15 @@ use std::path::Path;
 use verbline_conf::keys;
 use verbline_disk::{Disk, DiskError, Folder, STAGED};
 
+/// Ends the name of a whole image that does not follow from this folder's journal. It counts once
+/// the journal that starts after it is there, so one rename puts both in force.
+const FOREIGN: &str = ".foreign";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// Numbered by its first edit.
+    /// Numbered by its first entry.
     Journal,
-    /// Numbered by its last edit.
+    /// Numbered by its last entry.
     Image,
 }
 
@@ -76,11 +80,38 @@ impl NameFolder {
         name_of(self.generation, kind, index)
     }
 
+    pub fn foreign_image(&self, index: u64) -> String {
+        self.name(Kind::Image, index) + FOREIGN
+    }
+
+    /// Gives each foreign image that counts its lasting name, and deletes what is older.
+    pub fn adopt_foreign_images(&self) -> Result<(), DiskError> {
+        let journals = self.list(Kind::Journal)?;
+        for index in self.list_ending_in(Kind::Image, FOREIGN)? {
+            if journals.contains(&(index + 1)) {
+                self.files.rename(&self.foreign_image(index), &self.name(Kind::Image, index))?;
+                self.files.sync("")?;
+                self.remove_before(Kind::Image, index)?;
+                self.remove_before(Kind::Journal, index + 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove_before(&self, kind: Kind, first_kept: u64) -> Result<(), DiskError> {
+        let mut older = self.list(kind)?.into_iter().filter(|&index| index < first_kept);
+        older.try_for_each(|index| self.files.remove(&self.name(kind, index)))
+    }
+
     /// The numbers of the files of one kind, in order.
     pub fn list(&self, kind: Kind) -> Result<Vec<u64>, DiskError> {
+        self.list_ending_in(kind, "")
+    }
+
+    fn list_ending_in(&self, kind: Kind, suffix: &str) -> Result<Vec<u64>, DiskError> {
         let names = self.files.names_in("")?;
         let is_listed = |name: &Name<'_>| {
-            (name.generation, name.kind, name.suffix) == (self.generation, kind, "")
+            (name.generation, name.kind, name.suffix) == (self.generation, kind, suffix)
         };
         Ok(names
             .iter()
@@ -90,7 +121,7 @@ impl NameFolder {
             .collect())
     }
 
-    /// Whether a start would find the image of edit `image`, unless that is 0, and the journal
+    /// Whether a start would find the image of entry `image`, unless that is 0, and the journal
     /// that follows it.
     pub fn has_start(&self, image: u64) -> Result<bool, DiskError> {
         let has_image = image == 0 || self.list(Kind::Image)?.contains(&image);
@@ -103,6 +134,7 @@ impl NameFolder {
     pub fn sweep(&self) -> Result<(), DiskError> {
         let is_left_over = |name: Name<'_>| {
             name.suffix.ends_with(STAGED)
+                || name.suffix == FOREIGN
                 || name.generation < self.generation && name.suffix.is_empty()
         };
         let names = self.files.names_in("")?;

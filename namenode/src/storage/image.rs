@@ -5,6 +5,8 @@ use verbline_disk::{DiskError, DiskFile, FileFormat};
 use verbline_protocol::ClusterId;
 
 use super::batch::{self, BatchReader};
+use crate::edit::StoredUuid;
+use crate::entry::Applied;
 use crate::namespace::{Namespace, Restorer, Snapshot};
 
 pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLIMAG", version: 2 };
@@ -12,12 +14,31 @@ const BATCH_SIZE: usize = if cfg!(test) { 256 } else { 256 << 10 };
 /// Syncing as it goes keeps the disk's queue short for the journal's syncs.
 const BATCHES_PER_SYNC: usize = 32;
 
+#[derive(Clone, PartialEq, Message)]
+struct Header {
+    #[prost(message, required, tag = 1)]
+    cluster_id: StoredUuid,
+    /// From version 2 on.
+    #[prost(message, optional, tag = 2)]
+    applied: Option<Applied>,
+}
+
+/// An open image. It stays readable when its file is deleted.
+#[derive(Clone)]
+pub(crate) struct Image {
+    pub(super) file: DiskFile,
+    pub(super) cluster_id: ClusterId,
+    pub applied: Applied,
+}
+
 pub(super) fn write(
     file: &DiskFile,
     cluster_id: ClusterId,
+    applied: &Applied,
     snapshot: &Snapshot,
 ) -> Result<(), DiskError> {
-    let header = batch::file_header(FORMAT, cluster_id);
+    let header =
+        FORMAT.encode(&Header { cluster_id: cluster_id.0.into(), applied: Some(applied.clone()) });
     file.write_at(0, &header)?;
     let (mut offset, mut items) = (header.len() as u64, snapshot.items().peekable());
     let mut batches = 0_usize;
@@ -28,7 +49,7 @@ pub(super) fn write(
         {
             records.extend(item.encode_length_delimited_to_vec());
         }
-        let bytes = batch::encode(offset, 0, &records);
+        let bytes = batch::encode(offset, &records);
         file.write_at(offset, &bytes)?;
         offset += bytes.len() as u64;
         batches += 1;
@@ -39,15 +60,29 @@ pub(super) fn write(
     Ok(())
 }
 
-/// Reads the image of the edits up to `index`.
-pub(super) fn read(file: &DiskFile, index: u64) -> Result<(ClusterId, Namespace), DiskError> {
-    let (mut reader, mut restorer) = (BatchReader::new(file, FORMAT)?, Restorer::default());
-    reader.for_each(|item| restorer.take(item).map_err(|error| error.to_string()))?;
-    let namespace = restorer.finish().map_err(|error| reader.damaged(error))?;
-    match namespace.history().last() {
-        last if last.index == index => Ok((reader.cluster_id, namespace)),
-        last => Err(reader.damaged(format_args!(
-            "it holds the state at {last}, which is not what its name says"
-        ))),
+pub(super) fn read(file: DiskFile) -> Result<(Image, Namespace), DiskError> {
+    let (mut reader, header) = BatchReader::new::<Header>(&file, FORMAT)?;
+    let mut restorer = Restorer::default();
+    while let Some(items) = reader.next()? {
+        for item in items {
+            restorer.take(item).map_err(|problem| reader.damaged(problem))?;
+        }
     }
+    let namespace = restorer.finish().map_err(|problem| reader.damaged(problem))?;
+    let last = namespace.history().last();
+    let applied = header.applied.unwrap_or_else(|| Applied::of_edits_alone(last.index));
+    if applied.last_edit != last.index {
+        return Err(reader.damaged(format_args!("its header does not say that it ends at {last}")));
+    }
+    Ok((Image { file, cluster_id: ClusterId(header.cluster_id.into()), applied }, namespace))
+}
+
+/// Checks every checksum, with no memory for a namespace.
+pub(crate) fn check(file: &DiskFile) -> Result<(), DiskError> {
+    let (mut reader, _) = BatchReader::new::<Header>(file, FORMAT)?;
+    while reader.next_encoded()?.is_some() {}
+    if reader.offset < file.length()? {
+        return Err(reader.damaged("a batch fails its checksum"));
+    }
+    Ok(())
 }

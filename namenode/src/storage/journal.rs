@@ -1,49 +1,55 @@
-//! The journal: every edit, durable before anyone learns of it.
+//! The journal: this member's Raft log, with its vote.
 //!
-//! Edits gather in memory while the [`Writer`] writes and syncs the batch before them, so many
-//! share each sync. Nothing here touches the disk.
+//! Records gather in memory while the [`Writer`] writes and syncs the batch before them, so many
+//! share each sync.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use prost::Message;
 use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::Instant;
 use verbline_disk::Queue;
-use verbline_protocol::{ErrorKind, FsError, FsResult, Position};
+use verbline_protocol::{ErrorKind, FsError, FsResult};
 
-use super::batch;
-use super::folder::NameFolder;
-use super::segment::{GROWTH, Segment, StagedSegment};
-use super::writer::Writer;
-use crate::edit::Edit;
+use super::log::{Found, Log, up_to_size};
+use super::segment::{GROWTH, Record, StagedSegment};
+use super::{batch, refusal};
+use crate::entry::{Entry, EntryId, Vote};
 
 /// More than the edits of any one call.
-const HEADROOM: u64 = GROWTH / 4;
+pub(super) const HEADROOM: u64 = GROWTH / 4;
+/// What users' edits leave of a full disk, for elections and for the operator.
+const MARGIN: u64 = GROWTH / 128;
+/// More than an entry, its batch and a seal add to the bytes of its edits.
+const OVERHEAD: u64 = 4 * batch::HEADER as u64 + 64;
+/// The most bytes that may wait to be written.
+const MOST_WAITING: u64 = batch::MAX_LENGTH as u64 / 2;
 
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct Record {
-    #[prost(uint64, tag = 1)]
-    pub term: u64,
-    #[prost(uint64, tag = 2)]
-    pub index: u64,
-    #[prost(message, required, tag = 3)]
-    pub edit: Edit,
+/// Hears whether everything before it has been synced.
+pub(crate) type Waiter = Box<dyn FnOnce(FsResult<()>) + Send>;
+
+/// Whether an edit may use up the last of a full disk.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Need {
+    Usual,
+    Vital,
 }
 
-pub(super) fn encode(Position { term, index }: Position, edit: &Edit) -> Vec<u8> {
-    Record { term, index, edit: edit.clone() }.encode_length_delimited_to_vec()
-}
-
+#[derive(Clone)]
 pub(crate) struct Journal {
-    shared: Arc<Shared>,
-    /// The last synced index, or why there will be no more.
-    synced: watch::Receiver<FsResult<u64>>,
+    pub(super) shared: Arc<Shared>,
+    /// For entries that have left memory.
+    pub(super) reads: Queue,
+    /// It is closed once the writer has let go of the folder.
+    pub(super) failure: watch::Receiver<Option<FsError>>,
 }
 
 #[derive(Default)]
 pub(super) struct Shared {
-    pub unwritten: Mutex<Unwritten>,
+    pub state: Mutex<State>,
     /// Wakes the writer.
     pub work_added: Notify,
     /// Signals that the writer has reserved what it could.
@@ -53,34 +59,57 @@ pub(super) struct Shared {
 }
 
 #[derive(Default)]
-pub(super) struct Unwritten {
-    pub records: Vec<u8>,
-    pub last_index: u64,
-    /// Where in its file the next batch goes.
+pub(super) struct State {
+    pub log: Log,
+    pub unwritten: Unwritten,
+    /// The first entry of the file that is being written.
+    pub first: u64,
+    /// Where in that file the next batch goes.
     pub end: u64,
-    /// Where that file's reserved space ends.
+    /// Where its reserved space ends.
     pub allocated: u64,
+    /// The bytes of edits that are on their way here.
+    pub promised: u64,
     pub wants_room: bool,
     /// Why the last try to reserve more has failed.
     pub lack_of_room: Option<FsError>,
-    /// A segment to turn to, and who waits for that.
-    pub next: Option<(StagedSegment, oneshot::Sender<()>)>,
+    /// When the writer began what it is doing.
+    pub busy_since: Option<Instant>,
     pub is_closed: bool,
 }
 
-impl Unwritten {
-    /// The reserved bytes beyond the next batch, and a seal after it.
-    pub fn room(&self) -> u64 {
-        self.allocated.saturating_sub(self.end + (self.records.len() + 2 * batch::HEADER) as u64)
+#[derive(Default)]
+pub(super) struct Unwritten {
+    pub records: Vec<u8>,
+    pub first_entry: Option<u64>,
+    pub next: Option<Turn>,
+    pub waiters: Vec<Waiter>,
+}
+
+/// To the next file.
+pub(super) struct Turn {
+    pub segment: StagedSegment,
+    /// The last entry of another member's image, to go on from.
+    pub image: Option<EntryId>,
+}
+
+impl State {
+    fn waiting(&self) -> u64 {
+        self.unwritten.records.len() as u64 + self.promised
     }
 
-    fn check_room(&self, length: usize) -> FsResult<()> {
-        let is_short = self.room() < length as u64;
+    /// The reserved bytes that nothing has a claim to yet.
+    pub fn room(&self) -> u64 {
+        self.allocated.saturating_sub(self.end + self.waiting() + OVERHEAD)
+    }
+
+    fn check_room(&self, length: u64) -> FsResult<()> {
+        let is_short = self.room() < length;
         if self.is_closed {
             Err(stopped())
         } else if let Some(cause) = self.lack_of_room.as_ref().filter(|_| is_short) {
             Err(cause.clone())
-        } else if is_short || self.records.len() + length > batch::MAX_LENGTH {
+        } else if is_short || self.waiting() + length > MOST_WAITING {
             Err(ErrorKind::RetryLater.because("the journal's disk is not keeping up"))
         } else {
             Ok(())
@@ -89,107 +118,190 @@ impl Unwritten {
 }
 
 impl Journal {
-    /// Goes on where a replay ended. It holds `folder` until it is closed.
-    pub(super) fn resume(
-        queue: Queue,
-        folder: Arc<NameFolder>,
-        Segment { file, end }: Segment,
-        last_index: u64,
-    ) -> Self {
-        let unwritten = Unwritten { last_index, end, allocated: end, ..Unwritten::default() };
-        let shared = Arc::new(Shared { unwritten: Mutex::new(unwritten), ..Shared::default() });
-        let (publish, synced) = watch::channel(Ok(last_index));
-        tokio::spawn(
-            Writer::new(Arc::clone(&shared), folder, file, last_index, publish).run(queue),
-        );
-        Self { shared, synced }
-    }
-
     /// Waits until the next edits have disk space, or that has been tried. The writer reserves it
     /// ahead, so this seldom waits.
     pub async fn make_room(&self) {
         let room_made = {
-            let mut unwritten = self.shared.unwritten.lock();
-            if unwritten.is_closed || unwritten.room() >= HEADROOM {
+            let mut state = self.shared.state.lock();
+            if state.is_closed || state.room() >= HEADROOM {
                 return;
             }
-            unwritten.wants_room = true;
+            state.wants_room = true;
             self.shared.room_made.notified()
         };
         self.shared.work_added.notify_one();
         room_made.await;
     }
 
-    /// Queues `edit` if there is room for it, after running `apply`. So a full disk refuses an
-    /// edit before it takes effect, and one that cannot be applied is never stored.
-    pub fn append<T>(
-        &self,
-        position: Position,
-        edit: &Edit,
-        apply: impl FnOnce() -> T,
-    ) -> FsResult<T> {
-        let record = encode(position, edit);
-        let mut unwritten = self.shared.unwritten.lock();
-        unwritten.check_room(record.len())?;
-        let applied = apply();
-        if unwritten.records.is_empty() {
-            self.shared.work_added.notify_one();
+    /// A failed write ends the journal, so nothing may be appended without this or a promise.
+    pub fn check_room(&self, length: usize) -> FsResult<()> {
+        self.shared.state.lock().check_room(length as u64)
+    }
+
+    /// Keeps room for an edit, so that a full disk refuses it before it takes effect.
+    pub fn promise(&self, length: usize, need: Need) -> FsResult<()> {
+        let mut state = self.shared.state.lock();
+        state.check_room(length as u64 + if need == Need::Usual { MARGIN } else { 0 })?;
+        state.promised += length as u64;
+        Ok(())
+    }
+
+    /// For edits that have been appended, or never will be.
+    pub fn end_promises(&self, length: usize) {
+        let mut state = self.shared.state.lock();
+        state.promised = state.promised.saturating_sub(length as u64);
+    }
+
+    /// Why another member had better lead: its disk is full, or has been silent for `limit`.
+    pub fn ailment(&self, limit: Duration) -> Option<String> {
+        let state = self.shared.state.lock();
+        if state.busy_since.is_some_and(|since| since.elapsed() >= limit) {
+            return Some(format!("its disk has not answered for {limit:?}"));
         }
-        unwritten.records.extend(record);
-        unwritten.last_index = position.index;
-        Ok(applied)
+        state.lack_of_room.as_ref().filter(|_| state.room() < HEADROOM).map(FsError::to_string)
     }
 
-    /// Turns to `next` after the edits that are queued. The future ends once it has its name.
-    pub(super) fn roll(&self, next: StagedSegment) -> impl Future<Output = FsResult<()>> + use<> {
-        let (done, is_done) = oneshot::channel();
-        let mut unwritten = self.shared.unwritten.lock();
-        unwritten.next = (!unwritten.is_closed).then_some((next, done));
+    /// Has the writer tell `waiter` once it has dealt with what `change` adds.
+    fn add(&self, waiter: Waiter, change: impl FnOnce(&mut Log, &mut Unwritten)) {
+        let mut state = self.shared.state.lock();
+        if state.is_closed {
+            drop(state);
+            return waiter(Err(self.why_closed()));
+        }
+        let State { log, unwritten, .. } = &mut *state;
+        change(log, unwritten);
+        unwritten.waiters.push(waiter);
         self.shared.work_added.notify_one();
-        async { is_done.await.map_err(|_| stopped()) }
     }
 
-    /// Waits until every edit up to `index` is on disk.
-    pub async fn wait_for(&self, index: u64) -> FsResult<()> {
-        let mut synced = self.synced.clone();
-        let reached =
-            synced.wait_for(|synced| synced.as_ref().map_or(true, |&synced| synced >= index)).await;
-        reached.map_err(|_| stopped())?.clone().map(drop)
+    /// The change is queued at once, and the future ends when it is synced.
+    fn store<C: FnOnce(&mut Log, &mut Unwritten)>(
+        &self,
+        change: C,
+    ) -> impl Future<Output = FsResult<()>> + use<C> {
+        let (tell, outcome) = oneshot::channel();
+        let waiter = move |synced| {
+            // Its caller may have given up.
+            let _ = tell.send(synced);
+        };
+        self.add(Box::new(waiter), change);
+        async { outcome.await.unwrap_or_else(|_| Err(stopped())) }
+    }
+
+    /// They can be read at once.
+    pub fn append(&self, entries: impl IntoIterator<Item = Entry>, waiter: Waiter) {
+        self.add(waiter, |log, unwritten| {
+            for entry in entries {
+                unwritten.first_entry.get_or_insert(entry.id.index);
+                Record::Entry(entry.clone()).encode_to(&mut unwritten.records);
+                log.append(entry);
+            }
+        });
+    }
+
+    pub async fn save_vote(&self, vote: Vote) -> FsResult<()> {
+        let change = |log: &mut Log, unwritten: &mut Unwritten| {
+            log.vote = Some(vote);
+            Record::Vote(vote).encode_to(&mut unwritten.records);
+        };
+        self.store(change).await
+    }
+
+    /// Nothing may be appended meanwhile.
+    pub async fn truncate_after(&self, last: EntryId) -> FsResult<()> {
+        // So that no batch has an entry along with the one that overrides it.
+        self.flush().await?;
+        let change = |log: &mut Log, unwritten: &mut Unwritten| {
+            log.truncate_after(last);
+            Record::Truncation(last).encode_to(&mut unwritten.records);
+        };
+        self.store(change).await
+    }
+
+    /// Waits until all that is queued is on disk.
+    pub async fn flush(&self) -> FsResult<()> {
+        self.store(|_, _| {}).await
+    }
+
+    /// The next batch records it, so that a start can apply those entries at once.
+    pub fn note_commit(&self, index: u64) {
+        self.shared.state.lock().log.commit(index);
+    }
+
+    pub fn purge(&self, last: EntryId) {
+        let runs = self.shared.state.lock().log.purge(last);
+        self.reads.spawn(move || drop(runs));
+    }
+
+    /// Turns to the next file after what is queued. The future ends once that has its name.
+    pub(super) fn turn(&self, next: Turn) -> impl Future<Output = FsResult<()>> + use<> {
+        self.store(move |_, unwritten| unwritten.next = Some(next))
+    }
+
+    /// The first entries that it has of `range`, or none. Unless there are no more, they make up at
+    /// least one, and not much over `size` bytes.
+    pub async fn read(&self, range: Range<u64>, size: usize) -> FsResult<Vec<Entry>> {
+        let found = self.shared.state.lock().log.find(range, size);
+        match found {
+            Found::InMemory(entries) => Ok(entries),
+            Found::OnDisk(run, range) => {
+                let read = self.reads.run(move || run.read(range)).await.flatten();
+                Ok(up_to_size(read.map_err(|error| refusal("read its journal", &error))?, size))
+            }
+        }
+    }
+
+    pub fn vote(&self) -> Option<Vote> {
+        self.shared.state.lock().log.vote
+    }
+
+    /// The last entry that is only in an image, and the last of all.
+    pub fn bounds(&self) -> (EntryId, EntryId) {
+        let log = &self.shared.state.lock().log;
+        (log.purged, log.last)
+    }
+
+    /// The first entry of the file that is being written.
+    pub(super) fn first_of_file(&self) -> u64 {
+        self.shared.state.lock().first
     }
 
     pub fn syncs(&self) -> u64 {
         self.shared.syncs.load(Ordering::Relaxed)
     }
 
-    /// Whether it has failed because its file was deleted or replaced, with the edits in it.
+    /// Whether it has failed because its file was deleted or replaced, with the entries in it.
     pub(super) fn is_displaced(&self) -> bool {
         self.shared.is_displaced.load(Ordering::Acquire)
     }
 
+    pub fn failure(&self) -> Option<FsError> {
+        self.failure.borrow().clone()
+    }
+
+    fn why_closed(&self) -> FsError {
+        self.failure().unwrap_or_else(stopped)
+    }
+
     pub async fn failed(&self) -> FsError {
-        self.wait_for(u64::MAX).await.err().unwrap_or_else(stopped)
+        let _ = self.failure.clone().wait_for(Option::is_some).await;
+        self.why_closed()
     }
 
     /// Has the writer end once it has written what is queued.
-    fn stop(&self) {
-        self.shared.unwritten.lock().is_closed = true;
+    pub(super) fn stop(&self) {
+        self.shared.state.lock().is_closed = true;
         self.shared.work_added.notify_one();
     }
 
     /// Stops, and waits until the writer has let go of the folder.
-    pub async fn close(&self) {
+    pub(super) async fn close(&self) {
         self.stop();
-        let mut synced = self.synced.clone();
-        while synced.changed().await.is_ok() {}
+        let mut failure = self.failure.clone();
+        while failure.changed().await.is_ok() {}
     }
 }
 
-impl Drop for Journal {
-    fn drop(&mut self) {
-        self.stop();
-    }
-}
-
-pub(super) fn stopped() -> FsError {
+pub(crate) fn stopped() -> FsError {
     ErrorKind::RetryLater.because("the namenode is stopping")
 }

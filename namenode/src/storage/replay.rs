@@ -2,172 +2,297 @@
 
 use std::io::Read;
 
-use verbline_disk::{Access, DiskError, DiskFile, During, FileFormat};
-use verbline_protocol::{ClusterId, Position};
+use verbline_disk::{Access, DiskError, During, FileFormat};
+use verbline_protocol::ClusterId;
 
 use super::batch::{BatchHeader, BatchReader};
 use super::folder::{Kind, NameFolder};
-use super::image;
-use super::journal::Record;
-use super::segment::{self, Segment};
+use super::image::{self, Image};
+use super::log::Log;
+use super::segment::{self, Header, Opening, Owner, Record, Segment};
+use super::writer::End;
+use crate::entry::{Applied, Content, EntryId, Member, Roster};
 use crate::namespace::Namespace;
 
 /// The bytes of a torn tail, behind a header that holds their offset.
 const TORN_TAIL: FileFormat = FileFormat { magic: *b"VRBLTORN", version: 1 };
-const ADVICE: &str = "nothing was changed\n  try: restore the name folder from a copy";
+const ADVICE: &str = "nothing was changed\n  try: in a group, empty the name folder and run \
+                      `namenode -bootstrapStandby`; otherwise restore it from a copy";
+const HAS_READ: &str = "a replay has read a file of the journal";
+
+/// The state after the entries that are known to be committed.
+pub(crate) struct Committed {
+    pub namespace: Namespace,
+    pub applied: Applied,
+}
 
 pub(super) struct Loaded {
-    pub cluster_id: ClusterId,
-    pub namespace: Namespace,
-    /// The index of the image that it started from, or 0.
-    pub image: u64,
-    /// Ready for more edits.
-    pub segment: Segment,
+    pub owner: Owner,
+    pub committed: Committed,
+    /// The one that it started from.
+    pub image: Option<Image>,
+    pub end: End,
 }
 
-/// Starts from the newest image that is sound, and sets newer ones aside under the time `now_ms`.
-pub(super) fn load(folder: &NameFolder, now_ms: u64) -> Result<Loaded, DiskError> {
-    let (mut images, journals) = (folder.list(Kind::Image)?, folder.list(Kind::Journal)?);
-    let newest = images.last().copied().unwrap_or(0);
-    let mut damaged = Vec::new();
-    let start = loop {
-        let Some(index) = images.pop() else { break None };
-        let name = folder.name(Kind::Image, index);
-        match folder.files.open_file(&name, Access::Read).and_then(|file| image::read(&file, index))
-        {
-            Ok(start) => break Some(start),
-            Err(error)
-                if matches!(error, DiskError::TooNew { .. }) || error.is_out_of_resources() =>
-            {
-                return Err(error);
-            }
-            Err(error) => damaged.push((name, error)),
-        }
-    };
-    let (cluster_id, namespace) = start.unzip();
-    let namespace = namespace.unwrap_or_default();
-    let next = namespace.history().last().index + 1;
-    let Some(first) = journals.iter().rposition(|&first| first <= next) else {
-        let missing = || {
-            DiskError::damaged(
-                folder.files.path(),
-                0,
-                format_args!("no journal has edit {next}; {ADVICE}"),
-            )
-        };
-        return Err(damaged.into_iter().next().map_or_else(missing, |(_, error)| error));
-    };
-    let mut replay =
-        Replay { folder, cluster_id, namespace, last: journals[first].saturating_sub(1) };
-    for pair in journals[first..].windows(2) {
-        replay.segment(pair[0], pair[1] - 1)?;
-    }
-    let last = journals[journals.len() - 1];
-    let (cluster_id, file, end) = replay.segment(last, newest)?;
-    let segment = replay.drop_torn_tail(&folder.name(Kind::Journal, last), file, end, now_ms)?;
-    for (name, error) in damaged {
-        let aside = format!("{name}.damaged-{}", now_ms);
-        folder.files.rename(&name, &aside)?;
-        tracing::warn!(
-            "{error}; nothing is lost, since its edits were read from the journal, and it is kept \
-             as {aside}"
-        );
-    }
-    Ok(Loaded { cluster_id, namespace: replay.namespace, image: next - 1, segment })
-}
-
-struct Replay<'a> {
+/// What a name folder holds.
+pub(super) struct Replay<'a> {
     folder: &'a NameFolder,
     cluster_id: Option<ClusterId>,
-    namespace: Namespace,
-    /// The index of the last record that was read. The image may be ahead of it.
-    last: u64,
+    /// `None` as long as all files are of version 1.
+    member_id: Option<u64>,
+    image: Option<Image>,
+    /// Newer images that cannot be read, by their names.
+    damaged: Vec<(String, DiskError)>,
+    committed: Committed,
+    /// At first, the image may be ahead of it.
+    log: Log,
 }
 
-impl Replay<'_> {
-    /// Replays the file that starts at `first`, and which is known to reach `synced`.
-    fn segment(
-        &mut self,
-        first: u64,
-        synced: u64,
-    ) -> Result<(ClusterId, DiskFile, u64), DiskError> {
-        let file =
-            self.folder.files.open_file(&self.folder.name(Kind::Journal, first), Access::Update)?;
-        file.settle()?;
-        let mut reader = BatchReader::new(&file, segment::FORMAT)?;
-        if *self.cluster_id.get_or_insert(reader.cluster_id) != reader.cluster_id {
-            return Err(reader.damaged("it belongs to another cluster than the files before it"));
+/// The journal's last file.
+pub(super) struct Tail {
+    segment: Segment,
+    /// Of its sound batches.
+    end: u64,
+    /// What follows those.
+    rest: Vec<u8>,
+}
+
+fn read_image(folder: &NameFolder, index: u64) -> Result<(Image, Namespace), DiskError> {
+    let file = folder.files.open_file(&folder.name(Kind::Image, index), Access::Read)?;
+    let (image, namespace) = image::read(file)?;
+    let last = image.applied.last.index;
+    if last != index {
+        let problem =
+            format!("it holds the state at entry {last}, which is not what its name says");
+        return Err(DiskError::damaged(image.file.path(), 0, problem));
+    }
+    Ok((image, namespace))
+}
+
+impl<'a> Replay<'a> {
+    /// Starts from the newest image that is sound. It finishes the change to a foreign image, and
+    /// changes nothing else.
+    pub fn of(folder: &'a NameFolder) -> Result<(Self, Tail), DiskError> {
+        folder.adopt_foreign_images()?;
+        let images = folder.list(Kind::Image)?;
+        let journals = folder.list(Kind::Journal)?;
+        let mut replay = Self::from_newest_image(folder, &images)?;
+        let next = replay.committed.applied.last.index + 1;
+        let Some(start) = journals.iter().rposition(|&first| first <= next) else {
+            let problem = format!("no journal has entry {next}; {ADVICE}");
+            let missing = DiskError::damaged(folder.files.path(), 0, problem);
+            return Err(replay.damaged.into_iter().next().map_or(missing, |(_, error)| error));
+        };
+        for pair in journals[start..].windows(2) {
+            replay.read_file(pair[0], pair[1] - 1)?;
         }
-        reader.for_each(|record| self.take(&record))?;
-        if self.last < synced.max(1) {
-            return Err(reader.damaged(self.loss(synced.max(1))));
-        }
-        let (cluster_id, end) = (reader.cluster_id, reader.end);
-        Ok((cluster_id, file, end))
+        let newest_image = images.last().copied().unwrap_or(0);
+        let tail = replay.read_file(journals[journals.len() - 1], newest_image)?;
+        replay.check_torn(&tail)?;
+        replay.check_is_last(&tail.segment, &images)?;
+        Ok((replay, tail))
     }
 
-    fn take(&mut self, Record { term, index, edit }: &Record) -> Result<(), String> {
-        let (position, applied) =
-            (Position { term: *term, index: *index }, self.namespace.history().last());
-        if position.index != self.last + 1
-            || position.index > applied.index && position.term < applied.term
-        {
-            return Err(format!("{position} cannot follow edit {}", self.last));
-        }
-        self.last = position.index;
-        if position.index > applied.index {
-            self.namespace
-                .apply(position, edit)
-                .map_err(|error| format!("{position} cannot be applied: {error}"))?;
-            while self.namespace.has_debris() {
-                self.namespace.clear_debris();
+    fn from_newest_image(folder: &'a NameFolder, images: &[u64]) -> Result<Self, DiskError> {
+        let mut damaged = Vec::new();
+        let mut start = None;
+        for &index in images.iter().rev() {
+            match read_image(folder, index) {
+                Ok(sound) => {
+                    start = Some(sound);
+                    break;
+                }
+                Err(error @ DiskError::TooNew { .. }) => return Err(error),
+                Err(error) if error.is_out_of_resources() => return Err(error),
+                Err(error) => damaged.push((folder.name(Kind::Image, index), error)),
             }
+        }
+        let (image, namespace): (Option<Image>, _) = start.unzip();
+        let applied = image.as_ref().map(|image| image.applied.clone()).unwrap_or_default();
+        Ok(Self {
+            folder,
+            cluster_id: image.as_ref().map(|image| image.cluster_id),
+            member_id: None,
+            image,
+            damaged,
+            committed: Committed { namespace: namespace.unwrap_or_default(), applied },
+            log: Log::default(),
+        })
+    }
+
+    /// Replays the file that starts at entry `first`, and which is known to reach `synced`.
+    fn read_file(&mut self, first: u64, synced: u64) -> Result<Tail, DiskError> {
+        let name = self.folder.name(Kind::Journal, first);
+        let file = self.folder.files.open_file(&name, Access::Update)?;
+        file.settle()?;
+        let (mut reader, header) = BatchReader::new::<Header>(&file, segment::FORMAT)?;
+        self.begin_file(first, header).map_err(|problem| reader.damaged(problem))?;
+        let is_version_1 = header.member_id.is_none();
+        let segment = Segment { file: file.clone(), first, is_version_1 };
+        let mut is_empty = true;
+        while let Some(records) = segment.next_batch(&mut reader)? {
+            is_empty = false;
+            self.take_batch(&segment, reader.offset, records)
+                .map_err(|problem| reader.damaged(problem))?;
+        }
+        let synced = if is_version_1 { synced.max(1) } else { synced };
+        if self.log.last.index < synced {
+            return Err(reader.damaged(self.loss()));
+        }
+        if is_empty && !is_version_1 {
+            return Err(reader.damaged(format_args!("its first batch cannot be read; {ADVICE}")));
+        }
+        let mut rest = Vec::new();
+        file.cursor(reader.offset).read_to_end(&mut rest).during("read", file.path())?;
+        Ok(Tail { segment, end: reader.offset, rest })
+    }
+
+    fn begin_file(&mut self, first: u64, header: Header) -> Result<(), String> {
+        let cluster_id = ClusterId(header.cluster_id.into());
+        if *self.cluster_id.get_or_insert(cluster_id) != cluster_id {
+            return Err("it belongs to another cluster than the files before it".into());
+        }
+        if self.member_id.is_some() && self.member_id != header.member_id {
+            return Err("it belongs to another namenode than the files before it".into());
+        }
+        self.member_id = header.member_id;
+        let after = EntryId { term: header.previous_term, index: first.saturating_sub(1) };
+        if self.log.last == EntryId::default() {
+            drop(self.log.purge(after));
+        }
+        self.commit(after.index)?;
+        if self.log.committed != after {
+            return Err(format!("it does not go on from the file before it; {ADVICE}"));
+        }
+        self.log.truncate_after(after);
+        Ok(())
+    }
+
+    fn take_batch(
+        &mut self,
+        segment: &Segment,
+        offset: u64,
+        records: Vec<Record>,
+    ) -> Result<(), String> {
+        let mut first_entry = None;
+        for record in records {
+            let last = self.log.last;
+            match record {
+                Record::Entry(entry) => {
+                    if entry.id.index != last.index + 1 || entry.id.term < last.term {
+                        return Err(format!("{:?} cannot follow {last:?}", entry.id));
+                    }
+                    first_entry.get_or_insert(entry.id.index);
+                    self.log.append(entry);
+                }
+                Record::Vote(vote) => self.log.vote = Some(vote),
+                Record::Truncation(kept) if kept.index < self.log.committed.index => {
+                    return Err("it takes back a committed entry".into());
+                }
+                Record::Truncation(kept) => self.log.truncate_after(kept),
+                Record::Commit(index) => self.commit(index)?,
+            }
+        }
+        if let Some(first) = first_entry {
+            self.log.note_batch(segment, offset, first..=self.log.last.index);
         }
         Ok(())
     }
 
-    fn loss(&self, synced: u64) -> String {
-        format!(
-            "edit {} cannot be read, although edits up to {synced} were synced and acknowledged; \
-             {ADVICE}",
-            self.last + 1
-        )
+    fn commit(&mut self, index: u64) -> Result<(), String> {
+        let Committed { namespace, applied } = &mut self.committed;
+        for entry in self.log.in_memory(applied.last.index + 1..index.saturating_add(1)) {
+            if let Some(edits) = entry.edits() {
+                namespace.replay(edits)?;
+            }
+            applied.note(entry);
+        }
+        self.log.commit(index.min(self.log.last.index));
+        Ok(())
     }
 
-    /// Deals with the bytes after the last sound batch.
-    fn drop_torn_tail(
-        &self,
-        name: &str,
-        file: DiskFile,
-        end: u64,
-        now_ms: u64,
-    ) -> Result<Segment, DiskError> {
-        let mut tail = Vec::new();
-        file.cursor(end).read_to_end(&mut tail).during("read", file.path())?;
-        let Some(last_written) = tail.iter().rposition(|&byte| byte != 0) else {
-            // Zeros hold nothing, and batches that were written over them could tear a copy.
-            if !tail.is_empty() {
-                file.set_length(end)?;
-                file.sync()?;
-            }
-            return Ok(Segment { file, end });
+    fn loss(&self) -> String {
+        let lost = self.log.last.index + 1;
+        format!("entry {lost} cannot be read, although the journal was synced beyond it; {ADVICE}")
+    }
+
+    /// Before an image is saved, a file is begun that starts beyond the entry after the image before.
+    fn check_is_last(&self, segment: &Segment, images: &[u64]) -> Result<(), DiskError> {
+        let previous = match images {
+            [] => return Ok(()),
+            [_] => 0,
+            [.., previous, _] => *previous,
         };
-        let headers = (0..=last_written)
-            .filter_map(|skip| BatchHeader::decode(end + skip as u64, &tail[skip..]));
-        if let Some(synced) =
-            headers.map(|header| header.synced).max().filter(|&synced| synced > self.last)
-        {
-            return Err(DiskError::damaged(file.path(), end, self.loss(synced)));
+        if segment.is_version_1 || segment.first > previous + 1 {
+            return Ok(());
         }
-        let aside = format!("{name}.torn-{}", now_ms);
-        TORN_TAIL.store(&self.folder.files, &aside, &end, &tail[..=last_written])?;
-        file.set_length(end)?;
-        file.sync()?;
-        tracing::warn!(
-            "{} ends in a write that was never acknowledged; its {} bytes are kept in {aside}",
-            file.path().display(),
-            last_written + 1
-        );
-        Ok(Segment { file, end })
+        let problem = format!("the file of the journal that follows it is missing; {ADVICE}");
+        Err(DiskError::damaged(segment.file.path(), 0, problem))
+    }
+
+    /// Each batch is written once the one before is synced, so only the last can be torn.
+    fn check_torn(&self, Tail { segment, end, rest }: &Tail) -> Result<(), DiskError> {
+        let is_header =
+            |skip: usize| BatchHeader::decode(end + skip as u64, &rest[skip..]).is_some();
+        if (1..rest.len()).any(is_header) {
+            return Err(DiskError::damaged(segment.file.path(), *end, self.loss()));
+        }
+        Ok(())
+    }
+
+    /// With the entries that are not known to be committed, since they may be.
+    pub fn into_everything(mut self) -> Result<(ClusterId, Namespace), DiskError> {
+        let damaged = |problem| DiskError::damaged(self.folder.files.path(), 0, problem);
+        self.commit(self.log.last.index).map_err(damaged)?;
+        Ok((self.cluster_id.expect(HAS_READ), self.committed.namespace))
+    }
+
+    /// Makes the folder ready for more entries, and sets what is unsound aside under the time
+    /// `now_ms`. A folder of version 1 becomes that of a group whose one member is `founder`.
+    pub fn finish(mut self, tail: Tail, founder: Member, now_ms: u64) -> Result<Loaded, DiskError> {
+        self.drop_torn_tail(&tail, now_ms)?;
+        let cluster_id = self.cluster_id.expect(HAS_READ);
+        let owner = Owner { cluster_id, member_id: self.member_id.unwrap_or(founder.id) };
+        let tail = if self.member_id.is_some() { tail } else { self.migrate(owner, founder)? };
+        for (name, error) in &self.damaged {
+            let aside = format!("{name}.damaged-{now_ms}");
+            self.folder.files.rename(name, &aside)?;
+            tracing::warn!(
+                "{error}; nothing is lost, since its edits were read from the journal, and it is \
+                 kept as {aside}"
+            );
+        }
+        if let Some(image) = &self.image {
+            drop(self.log.purge(image.applied.last));
+        }
+        let end = End { log: self.log, segment: tail.segment, offset: tail.end };
+        Ok(Loaded { owner, committed: self.committed, image: self.image, end })
+    }
+
+    /// The old files stay as they are, and one new one follows them.
+    fn migrate(&mut self, owner: Owner, founder: Member) -> Result<Tail, DiskError> {
+        let last = self.log.last;
+        let roster = Content::Roster(Roster::of_one(founder));
+        segment::create(self.folder, owner, Opening::committed(last, [roster]))?;
+        self.read_file(last.index + 1, last.index + 1)
+    }
+
+    fn drop_torn_tail(&self, tail: &Tail, now_ms: u64) -> Result<(), DiskError> {
+        let Tail { segment: Segment { file, first, .. }, end, rest } = tail;
+        if rest.is_empty() {
+            return Ok(());
+        }
+        // Zeros hold nothing, but batches that were written over them could tear a copy.
+        if let Some(last_written) = rest.iter().rposition(|&byte| byte != 0) {
+            let aside = format!("{}.torn-{now_ms}", self.folder.name(Kind::Journal, *first));
+            TORN_TAIL.store(&self.folder.files, &aside, end, &rest[..=last_written])?;
+            tracing::warn!(
+                "{} ends in a write that was never acknowledged; its {} bytes are kept in {aside}",
+                file.path().display(),
+                last_written + 1
+            );
+        }
+        file.set_length(*end)?;
+        file.sync()
     }
 }

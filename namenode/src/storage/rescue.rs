@@ -1,28 +1,37 @@
-//! When files of the name folder are deleted or replaced under a running namenode, its memory has
+//! When files of the name folder are deleted or replaced under a running namenode, its memory may have
 //! the only copy of the namespace. This puts that back on disk.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use verbline_disk::DiskError;
 use verbline_protocol::{ClusterId, FsResult};
 
+use super::Storage;
 use super::folder::{Kind, NameFolder};
-use super::{Storage, image, segment};
+use super::founding::NewFolder;
 use crate::Host;
+use crate::entry::{Applied, Member};
 use crate::namespace::Snapshot;
+
+/// A namespace that is to outlive its process, as that of a new group of one.
+pub(crate) struct Estate {
+    pub snapshot: Snapshot,
+    pub founder: Member,
+    /// Whether there are other members. A new group must not start beside them by itself.
+    pub is_shared: bool,
+}
 
 impl Storage {
     /// Saves a new image if the files that a start would begin with are gone, as after a job that
     /// deletes old files.
     pub async fn replace_lost_files(
         &self,
-        snapshot: impl Future<Output = Snapshot>,
+        snapshot: impl Future<Output = FsResult<(Snapshot, Applied)>>,
     ) -> FsResult<()> {
-        let turn = Arc::clone(&self.folder).lock_owned().await;
-        let image = self.image();
+        let hold = self.hold_folder().await;
+        let image = self.image_index();
         let found =
-            self.queue.run(move || turn.as_ref().map(|folder| folder.has_start(image))).await;
+            self.queue.run(move || hold.as_ref().map(|folder| folder.has_start(image))).await;
         match found {
             Ok(Some(Ok(false))) => {}
             Ok(Some(Err(error))) if error.is_not_found() => {}
@@ -32,24 +41,31 @@ impl Storage {
             "files that a restart needs have been deleted from {}; saving a new image",
             self.path.display()
         );
-        self.checkpoint(snapshot).await
+        self.checkpoint(snapshot).await.map(drop)
     }
 
-    /// Closes the storage, and makes sure that the namespace outlives this process.
-    pub async fn close_and_rescue<F: Future<Output = Snapshot>>(&self, snapshot: impl Fn() -> F) {
-        let replaced = self.replace_lost_files(snapshot()).await;
-        self.close().await;
-        if replaced.is_ok() && !self.journal.is_displaced() {
-            return;
-        }
+    /// Whether the journal's own file has been deleted or replaced.
+    pub fn is_displaced(&self) -> bool {
+        self.journal.is_displaced()
+    }
+
+    /// For a folder that has lost files, and is closed.
+    pub async fn rescue(&self, estate: Estate) {
         let host = self.host.clone();
         let path = self.path.clone();
-        let cluster_id = self.cluster_id;
-        let snapshot = snapshot().await;
-        match self.queue.run(move || save(&host, &path, cluster_id, &snapshot)).await.flatten() {
+        let cluster_id = self.owner.cluster_id;
+        let is_shared = estate.is_shared;
+        match self.queue.run(move || save(&host, &path, cluster_id, estate)).await.flatten() {
             Ok(saved) if saved == self.path => tracing::error!(
                 "{} was emptied while in use; the namespace is saved there again, and nothing is \
                  lost\n  try: find what deleted the files, then start the namenode again",
+                saved.display()
+            ),
+            Ok(saved) if is_shared => tracing::error!(
+                "files in {} were deleted or replaced while in use; what this member had is saved \
+                 in {}\n  try: `namenode -bootstrapStandby -force`; or if no majority is left, \
+                 `namenode -importCheckpoint` with that folder",
+                self.path.display(),
                 saved.display()
             ),
             Ok(saved) => tracing::error!(
@@ -72,17 +88,15 @@ fn save(
     host: &Host,
     path: &Path,
     cluster_id: ClusterId,
-    snapshot: &Snapshot,
+    Estate { snapshot, founder, is_shared }: Estate,
 ) -> Result<PathBuf, DiskError> {
     let last = snapshot.history().last().index;
     let mut folder = NameFolder::open(&host.disk, path)?;
-    if folder.generation > 0 {
+    if folder.generation > 0 || is_shared {
         let aside = format!("{}.rescued-{}", folder.name(Kind::Image, last), host.now_ms());
         folder = NameFolder::open(&host.disk, &path.join(aside))?;
     }
-    folder.generation = 1;
-    let name = folder.name(Kind::Image, last);
-    folder.files.replace(&name, |file| image::write(file, cluster_id, snapshot))?;
-    segment::create_empty(&folder, cluster_id, last)?;
-    Ok(folder.files.path().to_owned())
+    let saved = folder.files.path().to_owned();
+    NewFolder::after(folder).found(cluster_id, founder, &snapshot)?;
+    Ok(saved)
 }

@@ -1,69 +1,163 @@
-//! Makes the files of the journal. All functions block.
+//! The files of the journal, and their records. All functions block.
+//!
+//! A file starts after a committed entry. It repeats the vote and all later entries, and overrides
+//! what earlier files say of them.
 
+use prost::{Message, Oneof};
 use verbline_disk::{DiskError, DiskFile, FileFormat, OpenFolder};
-use verbline_protocol::{ClusterId, Position};
+use verbline_protocol::ClusterId;
 
+use super::batch::{self, BatchReader};
 use super::folder::{Kind, NameFolder};
-use super::{batch, journal};
-use crate::edit::Edit;
+use crate::edit::StoredUuid;
+use crate::entry::{Content, Edits, Entry, EntryId, PlacedEdit, Vote};
 
 pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLJRNL", version: 2 };
 /// Disk space is reserved up to a multiple of this, so that a restart asks for none that is new.
 pub(super) const GROWTH: u64 = if cfg!(test) { 1400 } else { 1 << 20 };
 
-/// Makes a journal that holds `first`, all at once.
-pub(super) fn create(
-    folder: &NameFolder,
-    cluster_id: ClusterId,
-    first: &Edit,
-) -> Result<(), DiskError> {
-    let mut bytes = batch::file_header(FORMAT, cluster_id);
-    let record = journal::encode(Position { term: 0, index: 1 }, first);
-    bytes.extend(batch::encode(bytes.len() as u64, 0, &record));
-    bytes.extend(batch::encode(bytes.len() as u64, 1, &[]));
-    folder.files.replace(&folder.name(Kind::Journal, 1), |file| file.write_at(0, &bytes))
+/// Whose a journal is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Owner {
+    pub cluster_id: ClusterId,
+    pub member_id: u64,
 }
 
-/// Makes a journal that follows the image of edit `last`, and holds nothing yet.
-pub(super) fn create_empty(
-    folder: &NameFolder,
-    cluster_id: ClusterId,
-    last: u64,
-) -> Result<(), DiskError> {
-    let header = batch::file_header(FORMAT, cluster_id);
-    folder.files.replace(&folder.name(Kind::Journal, last + 1), |file| file.write_at(0, &header))
+#[derive(Clone, Copy, PartialEq, Message)]
+pub(super) struct Header {
+    #[prost(message, required, tag = 1)]
+    pub cluster_id: StoredUuid,
+    /// From version 2 on.
+    #[prost(fixed64, optional, tag = 2)]
+    pub member_id: Option<u64>,
+    /// That of the entry before the file's first.
+    #[prost(uint64, tag = 3)]
+    pub previous_term: u64,
 }
 
-/// The file that takes the next edits.
+#[derive(Clone, PartialEq, Oneof)]
+pub(super) enum Record {
+    #[prost(message, tag = 1)]
+    Entry(Entry),
+    #[prost(message, tag = 2)]
+    Vote(Vote),
+    /// The entries after this one are void.
+    #[prost(message, tag = 3)]
+    Truncation(EntryId),
+    /// The entries up to this index are committed.
+    #[prost(uint64, tag = 4)]
+    Commit(u64),
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct StoredRecord {
+    #[prost(oneof = "Record", tags = "1, 2, 3, 4")]
+    record: Option<Record>,
+}
+
+impl Record {
+    pub fn encode_to(self, records: &mut Vec<u8>) {
+        records.extend(StoredRecord { record: Some(self) }.encode_length_delimited_to_vec());
+    }
+
+    /// Version 1 had one namenode, so each edit was committed once it was written.
+    fn of_version_1(edit: &PlacedEdit) -> [Self; 2] {
+        let id = EntryId { term: 0, index: edit.position().index };
+        let entry = Entry { id, content: Some(Content::Edits(Edits::of_one(edit))) };
+        [Self::Entry(entry), Self::Commit(id.index)]
+    }
+}
+
+/// One file of the journal. It stays readable when it is deleted.
+#[derive(Clone)]
 pub(super) struct Segment {
     pub file: DiskFile,
-    /// Where the next batch goes.
-    pub end: u64,
+    pub first: u64,
+    pub is_version_1: bool,
 }
 
-/// The next segment, with [`GROWTH`] reserved. Turning to it cannot be undone, so it holds every
+impl Segment {
+    /// `reader` reads this file.
+    pub fn next_batch(
+        &self,
+        reader: &mut BatchReader<'_>,
+    ) -> Result<Option<Vec<Record>>, DiskError> {
+        if self.is_version_1 {
+            let edits = reader.next::<PlacedEdit>()?;
+            return Ok(edits.map(|edits| edits.iter().flat_map(Record::of_version_1).collect()));
+        }
+        let Some(batch) = reader.next::<StoredRecord>()? else { return Ok(None) };
+        let records: Option<Vec<_>> = batch.into_iter().map(|stored| stored.record).collect();
+        records.ok_or_else(|| reader.damaged("a record is of an unknown kind")).map(Some)
+    }
+}
+
+/// What a new file starts with.
+pub(super) struct Opening {
+    pub after: EntryId,
+    pub records: Vec<Record>,
+}
+
+impl Opening {
+    /// Of entries that follow `after`, and are all committed.
+    pub fn committed(after: EntryId, contents: impl IntoIterator<Item = Content>) -> Self {
+        let entry = |(index, content)| {
+            Record::Entry(Entry { id: EntryId { index, ..after }, content: Some(content) })
+        };
+        let mut records: Vec<_> = (after.index + 1..).zip(contents).map(entry).collect();
+        records.push(Record::Commit(after.index + records.len() as u64));
+        Self { after, records }
+    }
+
+    /// The header and the first batch, and where that starts.
+    pub fn encode(self, owner: Owner) -> (Vec<u8>, u64) {
+        let mut bytes = FORMAT.encode(&Header {
+            cluster_id: owner.cluster_id.0.into(),
+            member_id: Some(owner.member_id),
+            previous_term: self.after.term,
+        });
+        let offset = bytes.len() as u64;
+        let mut records = Vec::new();
+        for record in self.records {
+            record.encode_to(&mut records);
+        }
+        bytes.extend(batch::encode(offset, &records));
+        (bytes, offset)
+    }
+}
+
+/// Makes a file of the journal, all at once.
+pub(super) fn create(folder: &NameFolder, owner: Owner, opening: Opening) -> Result<(), DiskError> {
+    let name = folder.name(Kind::Journal, opening.after.index + 1);
+    let (bytes, _) = opening.encode(owner);
+    folder.files.replace(&name, |file| file.write_at(0, &bytes))
+}
+
+/// The next file, with [`GROWTH`] reserved. Turning to it cannot be undone, so it holds every
 /// descriptor that this needs.
 pub(super) struct StagedSegment {
-    pub segment: Segment,
+    file: DiskFile,
     names: OpenFolder,
 }
 
 impl StagedSegment {
-    pub fn new(folder: &NameFolder, cluster_id: ClusterId) -> Result<Self, DiskError> {
+    pub fn new(folder: &NameFolder) -> Result<Self, DiskError> {
         let names = folder.files.open_to_sync("")?;
-        let header = batch::file_header(FORMAT, cluster_id);
-        let file = folder.files.stage(&folder.name(Kind::Journal, 0), |file| {
-            file.reserve(0..GROWTH)?;
-            file.write_at(0, &header)
-        })?;
-        Ok(Self { segment: Segment { file, end: header.len() as u64 }, names })
+        let name = folder.name(Kind::Journal, 0);
+        Ok(Self { file: folder.files.stage(&name, |file| file.reserve(0..GROWTH))?, names })
     }
 
-    /// Durably names it for its `first` edit.
-    pub fn put_in_place(self, folder: &NameFolder, first: u64) -> Result<DiskFile, DiskError> {
-        let mut file = self.segment.file;
-        folder.files.rename_open(&mut file, &folder.name(Kind::Journal, first))?;
+    /// Durably gives it its `opening`, and names it for its `first` entry.
+    pub fn put_in_place(
+        mut self,
+        folder: &NameFolder,
+        first: u64,
+        opening: &[u8],
+    ) -> Result<Segment, DiskError> {
+        self.file.write_at(0, opening)?;
+        self.file.sync()?;
+        folder.files.rename_open(&mut self.file, &folder.name(Kind::Journal, first))?;
         self.names.sync()?;
-        Ok(file)
+        Ok(Segment { file: self.file, first, is_version_1: false })
     }
 }

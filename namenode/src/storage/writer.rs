@@ -6,40 +6,78 @@
 //! The file only grows, and its length is always that of its batches. A copy that is read from
 //! start to end is therefore a prefix of it, however long the copier pauses.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
-use verbline_disk::{DiskError, DiskFile, Queue};
-use verbline_protocol::{ErrorKind, FsResult};
+use verbline_disk::{DiskError, Queue};
+use verbline_protocol::{ErrorKind, FsError};
 
 use super::folder::NameFolder;
-use super::journal::Shared;
-use super::segment::GROWTH;
+use super::journal::{Journal, Shared, State, Turn, Unwritten, Waiter, stopped};
+use super::log::Log;
+use super::segment::{GROWTH, Owner, Record, Segment, StagedSegment};
 use super::{batch, refusal};
 
-/// How long after the last batch an empty one follows, to record that it was synced.
+/// How long after the last batch one without entries follows, to show that it was synced.
 const SEAL_DELAY: Duration = Duration::from_millis(100);
 /// How often an idle journal checks that its file is still in place.
 const IDLE_CHECK: Duration = Duration::from_secs(1);
 
+/// Where a replay has ended.
+pub(super) struct End {
+    pub log: Log,
+    pub segment: Segment,
+    /// Where the next batch goes.
+    pub offset: u64,
+}
+
 pub(super) struct Writer {
     shared: Arc<Shared>,
     folder: Arc<NameFolder>,
-    file: DiskFile,
+    owner: Owner,
+    segment: Segment,
     landmark: Option<Landmark>,
-    synced: u64,
+    /// The last index that the journal shows to be committed.
+    commit_written: u64,
     is_sealed: bool,
+    /// Those of the batch that is being written.
+    waiters: Vec<Waiter>,
     /// Last, so that whoever sees it dropped finds the folder free.
-    publish: watch::Sender<FsResult<u64>>,
+    failure: watch::Sender<Option<FsError>>,
 }
 
 /// The header of a batch that was written, by which to tell that the file is still the same.
 struct Landmark {
     offset: u64,
     header: Vec<u8>,
+}
+
+/// The next file, and what it is to start with.
+struct Turning {
+    segment: StagedSegment,
+    opening: Vec<u8>,
+    batch_offset: u64,
+    entries: RangeInclusive<u64>,
+}
+
+impl Turning {
+    /// Later records go to the new file.
+    fn plan(Turn { segment, image }: Turn, state: &mut State, owner: Owner) -> Self {
+        if let Some(image) = image {
+            state.log.skip_to(image);
+        }
+        let entries = state.log.committed.index + 1..=state.log.last.index;
+        let (opening, batch_offset) = state.log.opening().encode(owner);
+        state.end = opening.len() as u64;
+        state.allocated = GROWTH;
+        state.lack_of_room = None;
+        Self { segment, opening, batch_offset, entries }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,20 +89,38 @@ enum Chore {
 }
 
 impl Writer {
-    pub fn new(
-        shared: Arc<Shared>,
+    /// Starts one in the queue of `writes`. It holds `folder` until its journal is closed.
+    pub fn start(
         folder: Arc<NameFolder>,
-        file: DiskFile,
-        synced: u64,
-        publish: watch::Sender<FsResult<u64>>,
-    ) -> Self {
-        Self { shared, folder, file, landmark: None, synced, is_sealed: true, publish }
+        owner: Owner,
+        End { log, segment, offset }: End,
+        [writes, reads]: [Queue; 2],
+    ) -> Journal {
+        let commit_written = log.committed.index;
+        let first = segment.first;
+        let state = State { log, first, end: offset, allocated: offset, ..State::default() };
+        let shared = Arc::new(Shared { state: Mutex::new(state), ..Shared::default() });
+        let (publish, failure) = watch::channel(None);
+        let writer = Self {
+            shared: Arc::clone(&shared),
+            folder,
+            owner,
+            segment,
+            landmark: None,
+            commit_written,
+            is_sealed: true,
+            waiters: Vec::new(),
+            failure: publish,
+        };
+        tokio::spawn(writer.run(writes));
+        Journal { shared, reads, failure }
     }
 
     /// Runs until the journal is closed, or fails.
-    pub async fn run(mut self, queue: Queue) {
+    async fn run(mut self, queue: Queue) {
         loop {
             let chore = self.next_chore().await;
+            self.shared.state.lock().busy_since = Some(Instant::now());
             let job = move || match self.carry_out(chore) {
                 Ok(()) => (chore != Chore::Close).then_some(self),
                 Err(error) => {
@@ -74,19 +130,19 @@ impl Writer {
             };
             let Ok(Some(writer)) = queue.run(job).await else { return };
             self = writer;
+            self.shared.state.lock().busy_since = None;
         }
     }
 
-    async fn next_chore(&self) -> Chore {
+    async fn next_chore(&mut self) -> Chore {
         let rest_at = Instant::now() + if self.is_sealed { IDLE_CHECK } else { SEAL_DELAY };
         loop {
             {
-                let unwritten = self.shared.unwritten.lock();
-                if unwritten.is_closed {
+                let state = self.shared.state.lock();
+                if state.is_closed {
                     return Chore::Close;
                 }
-                if !unwritten.records.is_empty() || unwritten.next.is_some() || unwritten.wants_room
-                {
+                if !state.unwritten.waiters.is_empty() || state.wants_room {
                     return Chore::Write;
                 }
             }
@@ -101,100 +157,110 @@ impl Writer {
         self.shared.is_displaced.store(is_displaced, Ordering::Release);
         let error = ErrorKind::Unavailable
             .because(format_args!("the namenode's journal has failed: {error}"));
-        self.publish.send_modify(|synced| *synced = Err(error));
+        self.failure.send_replace(Some(error));
     }
 
     /// This and all that follow block.
     fn carry_out(&mut self, chore: Chore) -> Result<(), DiskError> {
-        if chore != Chore::Rest {
-            // The disk need not wait for a task between two batches.
-            while self.write_next(false)? {
-                self.reserve();
-            }
-            self.reserve();
+        self.write_next(false)?;
+        self.reserve();
+        if chore == Chore::Write {
+            return Ok(());
         }
-        if chore != Chore::Write && !self.write_next(!self.is_sealed)? {
-            self.check_in_place()?;
+        if self.is_sealed { self.check_in_place() } else { self.write_next(true) }
+    }
+
+    /// Writes what is queued as one batch, and turns to the next file if there is one.
+    fn write_next(&mut self, even_if_empty: bool) -> Result<(), DiskError> {
+        let mut state = self.shared.state.lock();
+        let Unwritten { mut records, first_entry, next, waiters } =
+            std::mem::take(&mut state.unwritten);
+        self.waiters = waiters;
+        let has_records = !records.is_empty();
+        let offset = state.end;
+        let committed = state.log.committed.index;
+        let batch = (has_records || even_if_empty).then(|| {
+            if committed > std::mem::replace(&mut self.commit_written, committed) {
+                Record::Commit(committed).encode_to(&mut records);
+            }
+            batch::encode(offset, &records)
+        });
+        state.end += batch.as_ref().map_or(0, |batch| batch.len() as u64);
+        let end = state.end;
+        let entries = first_entry.map(|first| first..=state.log.last.index);
+        let next = next.map(|turn| Turning::plan(turn, &mut state, self.owner));
+        drop(state);
+
+        if let Some(batch) = batch {
+            self.write_batch(offset, &batch)?;
+            self.is_sealed = !has_records;
+        }
+        if let Some(entries) = entries {
+            self.shared.state.lock().log.note_batch(&self.segment, offset, entries);
+        }
+        if let Some(next) = next {
+            self.turn(next, end)?;
+        }
+        for waiter in self.waiters.drain(..) {
+            waiter(Ok(()));
         }
         Ok(())
     }
 
-    /// Writes what is queued as one batch, and turns to the next segment if there is one. Returns
-    /// whether there was anything to do.
-    fn write_next(&mut self, even_if_empty: bool) -> Result<bool, DiskError> {
-        let mut unwritten = self.shared.unwritten.lock();
-        let records = std::mem::take(&mut unwritten.records);
-        let next = unwritten.next.take();
-        let last_index = unwritten.last_index;
-        let offset = unwritten.end;
-        let has_batch = !records.is_empty() || even_if_empty;
-        let end = offset + if has_batch { (batch::HEADER + records.len()) as u64 } else { 0 };
-        unwritten.end = end;
-        if let Some((staged, _)) = &next {
-            unwritten.end = staged.segment.end;
-            unwritten.allocated = GROWTH;
-            unwritten.lack_of_room = None;
-        }
-        drop(unwritten);
-
-        if has_batch {
-            self.write_batch(offset, &records, last_index)?;
-        }
-        let Some((staged, done)) = next else { return Ok(has_batch) };
+    fn write_batch(&mut self, offset: u64, batch: &[u8]) -> Result<(), DiskError> {
+        self.segment.file.write_at(offset, batch)?;
+        self.segment.file.sync()?;
         self.check_in_place()?;
-        let file = staged.put_in_place(&self.folder, last_index + 1)?;
-        // This gives its reserved space back.
-        std::mem::replace(&mut self.file, file).set_length(end)?;
-        self.landmark = None;
-        // The next segment's name says what a seal would.
-        self.is_sealed = true;
-        // The checkpoint may have been given up.
-        let _ = done.send(());
-        Ok(true)
+        self.landmark = Some(Landmark { offset, header: batch[..batch::HEADER].to_vec() });
+        self.shared.syncs.fetch_add(1, Ordering::Relaxed);
+        Ok(())
     }
 
-    fn write_batch(&mut self, offset: u64, records: &[u8], last: u64) -> Result<(), DiskError> {
-        let bytes = batch::encode(offset, self.synced, records);
-        self.file.write_at(offset, &bytes)?;
-        self.file.sync()?;
+    /// The present file has its `end` there.
+    fn turn(&mut self, next: Turning, end: u64) -> Result<(), DiskError> {
         self.check_in_place()?;
-        self.landmark = Some(Landmark { offset, header: bytes[..batch::HEADER].to_vec() });
-        self.is_sealed = records.is_empty();
-        self.synced = last;
-        self.shared.syncs.fetch_add(1, Ordering::Relaxed);
-        self.publish.send_modify(|published| *published = Ok(last));
+        let first = *next.entries.start();
+        let segment = next.segment.put_in_place(&self.folder, first, &next.opening)?;
+        // This gives its reserved space back.
+        std::mem::replace(&mut self.segment, segment).file.set_length(end)?;
+        self.landmark = None;
+        self.commit_written = first - 1;
+        // A first batch needs none, since it is synced before its file has a name.
+        self.is_sealed = true;
+        let mut state = self.shared.state.lock();
+        state.first = first;
+        state.log.note_batch(&self.segment, next.batch_offset, next.entries);
         Ok(())
     }
 
     /// Keeps space reserved well ahead of the edits, as far as the disk has any.
     fn reserve(&self) {
-        let mut unwritten = self.shared.unwritten.lock();
-        while unwritten.room() < GROWTH / 2 && !unwritten.is_closed {
-            let range = unwritten.allocated..(unwritten.allocated + 1).next_multiple_of(GROWTH);
-            drop(unwritten);
-            let reserved = self.file.reserve(range.clone());
-            unwritten = self.shared.unwritten.lock();
-            unwritten.lack_of_room =
-                reserved.err().map(|error| refusal("record the change", &error));
-            if unwritten.lack_of_room.is_some() {
+        let mut state = self.shared.state.lock();
+        while state.room() < GROWTH / 2 && !state.is_closed {
+            let range = state.allocated..(state.allocated + 1).next_multiple_of(GROWTH);
+            drop(state);
+            let reserved = self.segment.file.reserve(range.clone());
+            state = self.shared.state.lock();
+            state.lack_of_room = reserved.err().map(|error| refusal("record the change", &error));
+            if state.lack_of_room.is_some() {
                 break;
             }
-            unwritten.allocated = range.end;
+            state.allocated = range.end;
         }
-        if std::mem::take(&mut unwritten.wants_room) {
+        if std::mem::take(&mut state.wants_room) {
             self.shared.room_made.notify_waiters();
         }
     }
 
     /// Checks that a restart would find the file, and that no older copy has been written over it.
     fn check_in_place(&self) -> Result<(), DiskError> {
-        self.file.check_named()?;
+        self.segment.file.check_named()?;
         let Some(landmark) = &self.landmark else { return Ok(()) };
         let mut found = [0; batch::HEADER];
-        match self.file.read_at(landmark.offset, &mut found) {
+        match self.segment.file.read_at(landmark.offset, &mut found) {
             Ok(()) if landmark.header == found => Ok(()),
             Ok(()) | Err(DiskError::Damaged { .. }) => {
-                Err(DiskError::Displaced { path: self.file.path().to_owned() })
+                Err(DiskError::Displaced { path: self.segment.file.path().to_owned() })
             }
             Err(error) => Err(error),
         }
@@ -203,11 +269,14 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        let mut unwritten = self.shared.unwritten.lock();
-        unwritten.is_closed = true;
-        let unused = unwritten.next.take();
-        drop(unwritten);
-        drop(unused);
+        let mut state = self.shared.state.lock();
+        state.is_closed = true;
+        let unwritten = std::mem::take(&mut state.unwritten);
+        drop(state);
+        let cause = self.failure.borrow().clone().unwrap_or_else(stopped);
+        for waiter in self.waiters.drain(..).chain(unwritten.waiters) {
+            waiter(Err(cause.clone()));
+        }
         self.shared.room_made.notify_waiters();
     }
 }

@@ -15,6 +15,8 @@ use crate::{Account, Error, Sealing};
 
 /// A client that has been let in.
 pub(crate) struct Accepted<T> {
+    /// Before the server has sent anything.
+    pub began: std::time::Instant,
     pub established: Established,
     /// Unless it holds the shared secret, or there is none.
     pub account: Option<Account>,
@@ -82,5 +84,6 @@ async fn shake_hands<T>(
         return Err(no_fallback(cause.clone(), "the server"));
     }
     let outcome = Outcome { side: Side::Server, addresses, own: &own, peer: &peer, choice };
-    Ok(Accepted { established: outcome.establish(endpoint, channel), account, admission })
+    let established = outcome.establish(endpoint, channel);
+    Ok(Accepted { established, account, admission, began: start.into_std() })
 }

@@ -18,6 +18,7 @@ pub(super) struct Circumstances {
     pub monitor: Arc<Monitor>,
     pub stopping: CancellationToken,
     pub client_name: Option<Arc<str>>,
+    pub connected_at: Instant,
 }
 
 /// What is known about one call. A method gets it by taking `&Context` as its first argument.
@@ -36,6 +37,12 @@ pub struct Context {
 }
 
 impl Context {
+    /// When the server accepted the call's connection. The call was made after that, however long it
+    /// has been on its way.
+    pub fn connected_at(&self) -> Instant {
+        self.circumstances.connected_at
+    }
+
     /// When the caller stops waiting.
     pub fn deadline(&self) -> Instant {
         self.deadline

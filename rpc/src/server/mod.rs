@@ -83,7 +83,12 @@ impl State {
     fn accept_in_memory(self: Arc<Self>) -> Result<Established, Error> {
         let slot = self.admit()?;
         let [client, server] = handshake::in_memory(self.endpoint.limits());
-        let accepted = Accepted { established: server, account: None, admission: slot };
+        let accepted = Accepted {
+            established: server,
+            account: None,
+            admission: slot,
+            began: crate::transport::now(),
+        };
         self.tasks.spawn(session::serve(Arc::clone(&self), accepted));
         Ok(client)
     }

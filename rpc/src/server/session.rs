@@ -25,7 +25,7 @@ use crate::transport::{self, Driver, Duties, now};
 
 /// Serves a connection until it ends. Its admission is its place under the limit of connections.
 pub(super) async fn serve(state: Arc<State>, accepted: Accepted<OwnedSemaphorePermit>) {
-    let Accepted { established, account, admission: slot } = accepted;
+    let Accepted { established, account, admission: slot, began } = accepted;
     let client = established.info.peer_addr;
     tracing::debug!("{client} connected: {}", established.info.path);
     let quotas = (Arc::clone(&state.incoming), Arc::clone(&state.outgoing));
@@ -39,6 +39,7 @@ pub(super) async fn serve(state: Arc<State>, accepted: Accepted<OwnedSemaphorePe
             monitor: Arc::clone(&shared.monitor),
             stopping: state.stopping.child_token(),
             client_name: account.as_ref().map(|account| Arc::clone(&account.name)),
+            connected_at: began,
         }),
         observer: state.observer.clone(),
         _slot: slot,

@@ -88,7 +88,9 @@ pub(super) async fn authenticate(
     match identify(site, head, parameters) {
         Ok((name, token)) => {
             site.authority.as_deref().map(Authority::check_informed).transpose()?;
-            Ok(User { name, origin: Origin { door, address, has_token: token.is_some() }, token })
+            let token_issued_ms = token.as_ref().map(|token| token.issued_ms);
+            let origin = Origin { door, address, has_token: token.is_some(), token_issued_ms };
+            Ok(User { name, origin, token })
         }
         Err(TurnedAway { answer, user }) => {
             let stranger = Stranger { door, address, user, path: Some(path.into()) };

@@ -172,7 +172,7 @@ impl Leftover {
 
 /// The first try comes before the client is answered.
 async fn discard(site: &Site, request: &Request, leftover: Leftover) {
-    let client = request.client.clone();
+    let client = request.cleaner.clone();
     let start = Instant::now();
     let stopping = site.stopping.clone();
     let must_wait = |error: &Error| {
@@ -204,7 +204,7 @@ fn hidden_beside(path: &str) -> String {
 
 pub(super) async fn create(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
     let creation = Creation::check(&request).await?;
-    let namenode = site.config.file_system_address()?;
+    let namenode = site.config.file_system_name()?;
     let location = format!("hdfs://{namenode}{}", request.encoded_path());
     let own_site = Arc::clone(site);
     to_its_end(site, async move {

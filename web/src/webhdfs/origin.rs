@@ -19,7 +19,8 @@ impl OwnSite {
         let own = host_name();
         let mut names =
             vec!["localhost".into(), own.split('.').next().unwrap_or_default().into(), own];
-        names.extend([config.file_system_address()?.host, config.namenode_address()?.host]);
+        names.push(config.file_system_address()?.host);
+        names.extend(config.namenode_addresses()?.into_iter().map(|address| address.host));
         names.extend(config.get(&keys::DATANODE_HOST)?);
         for daemon in [Daemon::Namenode, Daemon::Datanode] {
             for keys in [Scheme::Http, Scheme::Https].map(|scheme| scheme.keys(daemon)) {

@@ -7,6 +7,7 @@ use axum::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use verbline_access::{Identifier, Refusal};
 use verbline_client::{Client, ErrorKind, FileStatus};
+use verbline_protocol::Origin;
 
 use super::authentication::{TOKEN_HEADER, authenticate, bearer_token};
 use super::error::{Outcome, RemoteException};
@@ -17,6 +18,8 @@ pub(super) struct Request {
     pub head: Parts,
     /// Acts as the request's user.
     pub client: Client,
+    /// For removing a broken upload, which must work though the token has been revoked meanwhile.
+    pub cleaner: Client,
     pub path: String,
     pub scheme: Scheme,
     token: Option<Identifier>,
@@ -59,7 +62,9 @@ impl Request {
         let path = format!("/{}", path.trim_matches('/'));
         check_no_dots(&path)?;
         let client = site.client.relaying(&user.name, user.origin);
-        Ok(Self { head, client, path, scheme: peer.scheme, token: user.token, parameters })
+        let origin = Origin { token_issued_ms: None, ..user.origin };
+        let cleaner = site.client.relaying(&user.name, origin);
+        Ok(Self { head, client, cleaner, path, scheme: peer.scheme, token: user.token, parameters })
     }
 
     /// Completes once its token is revoked, which must end a transfer.

@@ -7,6 +7,7 @@ use verbline_conf::{Config, host_name, keys};
 
 use super::control::settled;
 use crate::daemon::{Role, loopback_warning, renamed};
+use crate::launch::listed_namenodes;
 use crate::launch::messages::Facts;
 
 pub fn read_secret(config: &Config) -> Result<Option<Vec<u8>>> {
@@ -31,7 +32,7 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
     let address = config.namenode_address()?;
     let mut facts = Facts {
         host_name: host_name(),
-        namenode: address.to_string(),
+        namenode: listed_namenodes(config)?,
         secret: read_secret(config)?,
         needs_format: false,
         holds_replicas: false,

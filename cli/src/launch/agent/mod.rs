@@ -13,17 +13,17 @@ use self::check::check;
 pub use self::check::read_secret;
 use self::control::{start, stop};
 use self::logs::Logs;
-use super::messages::{Action, MARK, Request, Started, State, VERSION};
-use crate::daemon::{self, Running};
+use super::messages::{Action, MARK, Preparation, Request, Started, State, VERSION};
+use crate::daemon::{Running, name_folder};
 
-pub fn run() -> Result<()> {
+pub async fn run() -> Result<()> {
     let request: serde_json::Value = serde_json::from_reader(std::io::stdin().take(1 << 20))
         .context("this command is for start-dfs to use")?;
-    let answer = answer(request).map_err(|error| format!("{error:#}"));
+    let answer = answer(request).await.map_err(|error| format!("{error:#}"));
     Ok(say!("\n{MARK}{}", serde_json::to_string(&answer)?)?)
 }
 
-fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
+async fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
     ensure!(
         request["version"] == VERSION,
         "its verbline is version {VERSION}, but this one is {}",
@@ -31,11 +31,19 @@ fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
     );
     let request: Request = serde_json::from_value(request)?;
     let config = request.origin.load().context("its config must be at the same path as here")?;
+    let has_member = config.get(&verbline_conf::keys::NAMENODE_ID)?.is_some();
+    let config = if has_member { config.for_this_namenode()? } else { config };
     Ok(match &request.action {
         Action::Check(roles) => serde_json::to_value(check(&config, roles)?),
-        Action::Start { role, secret, format } => {
+        Action::Start { role, secret, preparation } => {
             secret.as_ref().map(|secret| config.copy_secret_if_absent(secret)).transpose()?;
-            let note = format.then(|| daemon::format(&config, false)).transpose()?;
+            let note = match preparation {
+                Some(Preparation::Format) => Some(name_folder::format(&config, false).await?),
+                Some(Preparation::Join) => {
+                    Some(name_folder::bootstrap_standby(&config, false).await?)
+                }
+                None => None,
+            };
             serde_json::to_value(Started { note, ..start(&request, &config, *role)? })
         }
         Action::Stop(role) => serde_json::to_value(stop(&config, *role)?),

@@ -17,7 +17,7 @@ mod read_cache;
 mod volumes;
 
 const ID: BlockId = BlockId(7);
-const POSITION: Position = Position { term: 3, index: 4 };
+const POSITION: Position = Position { epoch: 3, index: 4 };
 const MIB: usize = 1 << 20;
 
 static DATA: LazyLock<Vec<u8>> = LazyLock::new(|| {
@@ -192,6 +192,12 @@ fn check_durable(&(durable, is_finalized): &(usize, bool), left: &SimulatedDisk)
     assert_eq!(length_on(&left.after_power_cut(0)), length, "what the start found is durable");
 }
 
+/// The replicas that are to be reported as present, and as removed.
+fn take(changes: &Changes) -> (Vec<Replica>, Vec<BlockId>) {
+    let Taken { present, removed, .. } = changes.take(9).unwrap();
+    (present, removed)
+}
+
 #[test]
 fn a_failure_of_an_early_sync_fails_the_write() {
     let steps = [(MIB, false), (MIB + 100, false), (2 * MIB + 100, false)];
@@ -304,13 +310,13 @@ fn after_a_change_of_volumes_only_later_blocks_are_known_never_to_have_come() {
         let disk = SimulatedDisk::new();
         for _ in 0..2 {
             let store = open_with(&disk, &["/a", "/b"], true).unwrap();
-            wait(store.join(cluster, BlockId(5))).unwrap();
+            wait(store.join(cluster, Some(BlockId(5)))).unwrap();
             assert!(is_sure(&store, 1));
         }
         assert!(!is_sure(&open_with(&disk, changed, true).unwrap(), 99));
         for last_block in [10, 20] {
             let store = open_with(&disk, changed, true).unwrap();
-            wait(store.join(cluster, BlockId(last_block))).unwrap();
+            wait(store.join(cluster, Some(BlockId(last_block)))).unwrap();
             assert_eq!([is_sure(&store, 10), is_sure(&store, 11)], [false, true]);
         }
     }
@@ -389,13 +395,11 @@ fn readers_see_one_moment_of_a_growing_replica_and_the_namenode_hears_its_end() 
         store.reveal(ID, Stamp(stamp), prefix(length));
         assert_eq!(seen(), prefix(expected));
     }
+    let changes = store.watch_changes();
     store.delete(ID, Stamp(2));
     tend(&store);
     drop(replica);
-    assert_eq!(
-        store.take_changes(9).0,
-        [Replica { block: block(2, 900), state: ReplicaState::Writing }]
-    );
+    assert_eq!(take(&changes).0, [Replica { block: block(2, 900), state: ReplicaState::Writing }]);
 }
 
 #[test]
@@ -417,23 +421,25 @@ fn a_damaged_last_chunk_is_not_appended_to() {
 fn a_write_ends_when_its_volume_fails_although_its_file_is_still_open() {
     let store = open(&SimulatedDisk::new()).unwrap();
     let replica = begin(&store, 1, WriteKind::New, 9000).unwrap();
+    let changes = store.watch_changes();
     store.volumes[0].folder().unwrap().folder.remove(identity::FILE_NAME).unwrap();
     tend(&store);
     assert_eq!(store.usage().failed_volumes, 1);
     assert!(append(replica, 0, 9, false).err().unwrap().to_string().contains("/data has failed"));
-    assert_eq!((store.take_changes(9), store.broken.is_cancelled()), ((vec![], vec![ID]), true));
+    assert_eq!((take(&changes), store.broken.is_cancelled()), ((vec![], vec![ID]), true));
 }
 
 #[test]
 fn a_replica_goes_only_on_a_matching_stamp() {
     let store = open(&disk_with_replica(3)).unwrap();
     assert_eq!(begin(&store, 2, WriteKind::New, 9).err().unwrap().kind(), ErrorKind::AlreadyExists);
+    let changes = store.watch_changes();
     store.delete(ID, Stamp(2));
     tend(&store);
-    assert_eq!((store.take_changes(9), store.usage().used), ((store.page(None), vec![ID]), 3));
+    assert_eq!((take(&changes), store.usage().used), ((store.page(None), vec![ID]), 3));
     store.delete(ID, Stamp(1));
     tend(&store);
-    assert_eq!((store.take_changes(9), store.usage().used), ((vec![], vec![ID]), 0));
+    assert_eq!((take(&changes), store.usage().used), ((vec![], vec![ID]), 0));
 }
 
 #[test]

@@ -13,10 +13,11 @@ fn set_failing(disk: &SimulatedDisk, store: &Store, volume: usize, is_failing: b
 fn a_replica_on_two_volumes_goes_from_both() {
     let disk = SimulatedDisk::new();
     let store = open_with(&disk, &BOTH, true).unwrap();
+    let changes = store.watch_changes();
     write(&store, 1, WriteKind::New, 700).unwrap();
     let first = store.volume_of(ID).unwrap();
     set_failing(&disk, &store, first, true);
-    assert_eq!(store.take_changes(9), (vec![], vec![ID]));
+    assert_eq!(take(&changes), (vec![], vec![ID]));
     write(&store, 1, WriteKind::Copy, 700).unwrap();
     set_failing(&disk, &store, first, false);
     assert_eq!((store.usage().failed_volumes, files_of_block(&disk)), (0, 2));
@@ -24,7 +25,7 @@ fn a_replica_on_two_volumes_goes_from_both() {
     for left in [1, 0] {
         store.delete(ID, Stamp(1));
         tend(&store);
-        let (present, removed) = store.take_changes(9);
+        let (present, removed) = take(&changes);
         assert_eq!((present.len(), removed, files_of_block(&disk)), (left, vec![ID], left));
     }
 }
@@ -35,10 +36,11 @@ fn a_replica_whose_file_cannot_be_deleted_is_reported_again() {
     let store = open(&disk).unwrap();
     disk.set_trouble("/data/verbline-blocks".as_ref(), Some(Trouble::Failing(1.0)));
     let before = store.page(None);
+    let changes = store.watch_changes();
     store.delete(ID, Stamp(1));
     assert_eq!(store.page(None), []);
     tend(&store);
-    assert_eq!(store.take_changes(9), (before, vec![ID]));
+    assert_eq!(take(&changes), (before, vec![ID]));
 }
 
 #[test]
@@ -109,4 +111,18 @@ fn a_volume_without_its_identity_is_used_only_if_it_has_no_replica() {
         drop(folder);
         assert_eq!(open(&disk).is_ok(), is_used);
     }
+}
+
+#[test]
+fn each_namenode_hears_of_a_change_and_one_that_is_too_far_behind_starts_afresh() {
+    let store = open(&disk_with_replica(3)).unwrap();
+    let prompt = store.watch_changes();
+    let slow = store.watch_changes();
+    store.report(ID);
+    assert_eq!([take(&prompt).0, take(&slow).0], [store.page(None), store.page(None)]);
+    for id in 100..300 {
+        store.report(BlockId(id));
+        take(&prompt);
+    }
+    assert_eq!(slow.take(9).unwrap_err().kind(), ErrorKind::NotRegistered);
 }

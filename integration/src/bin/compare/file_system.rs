@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use verbline_integration::{Host, Process, eventually, until_equal};
+use verbline_integration::{Group, Host, Process, eventually, until_equal};
 
 use crate::{ROUNDS, field, record};
 
 const DATANODES: usize = 3;
 const MEBIBYTES: usize = 1024;
+const META: &str = "bench meta --callers 32 --files 30000 --json";
 
 /// The commands of one system. Each cluster has a fresh home.
 struct System {
@@ -50,7 +51,7 @@ fn verbline(build: &Build, syncs: bool) -> System {
         }),
         first_write: format!("head -c 1M /dev/zero | {verbline} dfs -put -f - /first"),
         list: format!("{verbline} dfs -ls /"),
-        meta: format!("{verbline} bench meta --callers 32 --files 30000 --json"),
+        meta: format!("{verbline} {META}"),
         // With the warm-up that HDFS gets.
         io: format!(
             "{verbline} bench io --mib {} >&2; {verbline} bench io --mib {MEBIBYTES} --json",
@@ -171,12 +172,21 @@ fn seconds(host: &Host, script: &str) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+async fn measure_group() {
+    let group = Group::local(DATANODES, "-D dfs.heartbeat.interval=3s").await;
+    let meta = group.hosts[0].run_quietly(&format!("sync; {} {META}", group.verbline()));
+    for (work, key) in [("status", "statuses_per_s"), ("create", "creates_per_s")] {
+        record(work, "Verbline, three namenodes", field(&meta, key));
+    }
+}
+
 pub async fn compare(peers: &Path) {
     let own_folder = std::env::current_exe().unwrap().parent().unwrap().to_owned();
     let current = Build { name: crate::VERBLINE, folder: own_folder };
     let first = Build { name: "0.1.0", folder: peers.join("0.1.0/target/release") };
     for _ in 0..ROUNDS {
         verbline(&current, false).measure().await;
+        measure_group().await;
         verbline(&first, false).measure().await;
         hdfs(peers).measure().await;
         {

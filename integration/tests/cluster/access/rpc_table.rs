@@ -7,9 +7,9 @@ use futures_util::stream;
 use uuid::Uuid;
 use verbline_protocol::{
     AdminClient, Attributes, BlocksClient, Change, Claim, DatanodeId, Door, ErrorKind, FilesClient,
-    FsError, FsPath, Grant, Heartbeat, InodeId, Introduction, Lease, LeaseClaim, LocatedBlock,
-    MembershipClient, NewFile, OpenWrite, Origin, Position, Registration, Report, RequestId,
-    Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
+    FsError, FsPath, Grant, GroupClient, Heartbeat, InodeId, Introduction, Lease, LeaseClaim,
+    LocatedBlock, MembershipClient, NewFile, OpenWrite, Origin, Position, Registration, Report,
+    RequestId, Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
 };
 use verbline_rpc::{CallError, Streaming};
 
@@ -23,6 +23,7 @@ struct Caller {
     claim: Claim,
     files: FilesClient,
     admin: AdminClient,
+    group: GroupClient,
     membership: MembershipClient,
     blocks: BlocksClient,
 }
@@ -41,6 +42,7 @@ impl Caller {
             claim: Claim { user: visitor.user.clone(), relayed: None },
             files: FilesClient::new(namenode.clone()),
             admin: AdminClient::new(namenode.clone()),
+            group: GroupClient::new(namenode.clone()),
             membership: MembershipClient::new(namenode),
             blocks: BlocksClient::new(
                 endpoint.connect_lazy(site.cluster.datanodes[0].address().await),
@@ -133,7 +135,7 @@ fn outcome<T, E: Into<FsError>>(called: Result<T, CallError<E>>) -> Outcome {
 
 #[rustfmt::skip]
 const TABLE: &[(Allows, &[&str])] = &[
-    (Allows::AnyUser, &["namenode.server_defaults", "admin.report"]),
+    (Allows::AnyUser, &["namenode.server_defaults", "admin.report", "group.view"]),
     (Allows::OwnerAndSuperuser, &[
         "namenode.append", "namenode.check_access", "namenode.complete", "namenode.create",
         "namenode.delete", "namenode.delete_inode", "namenode.list", "namenode.list_inode",
@@ -150,6 +152,7 @@ const TABLE: &[(Allows, &[&str])] = &[
     (Allows::SecretOnly, &[
         "namenode.recover_lease by force", "namenode.status for another door",
         "admin.audit_stranger", "admin.revoke", "admin.safe_mode", "admin.save_namespace",
+        "group.fetch_image", "group.hand_over", "group.join", "group.remove_member",
         "membership.announce_stop", "membership.heartbeat", "membership.register",
         "membership.report",
         "datanode.finish_replica", "datanode.identify", "datanode.read with no token",
@@ -171,8 +174,12 @@ async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> O
         "status" => outcome(files.status(claim, file).await),
         "status as the owner" => outcome(files.status(as_owner, file).await),
         "status for another door" => {
-            let origin =
-                Origin { door: Door::WebHdfs, address: [192, 0, 2, 1].into(), has_token: false };
+            let origin = Origin {
+                door: Door::WebHdfs,
+                address: [192, 0, 2, 1].into(),
+                has_token: false,
+                token_issued_ms: None,
+            };
             outcome(files.status(Claim { relayed: Some(origin), ..claim }, file).await)
         }
         "list" => outcome(files.list(claim, scene.path(""), String::new()).await),
@@ -225,6 +232,18 @@ async fn call_admin(method: &str, caller: &Caller) -> Outcome {
             let stranger = Stranger { door: Door::WebHdfs, address, user: None, path: None };
             outcome(admin.audit_stranger(stranger).await)
         }
+        other => panic!("{other} has no call"),
+    }
+}
+
+async fn call_group(method: &str, caller: &Caller) -> Outcome {
+    let Caller { group, .. } = caller;
+    match method {
+        "view" => outcome(group.view().await),
+        "join" => outcome(group.join(1, String::new(), String::new()).await),
+        "hand_over" => outcome(group.hand_over(caller.claim(), "nobody".into()).await),
+        "remove_member" => outcome(group.remove_member(caller.claim(), "nobody".into()).await),
+        "fetch_image" => outcome(group.fetch_image(caller.claim()).await),
         other => panic!("{other} has no call"),
     }
 }
@@ -311,6 +330,7 @@ async fn each_method_lets_through_only_whom_the_table_says() {
                 let outcome = match case.split_once('.').unwrap() {
                     ("namenode", method) => call_files(method, caller, *who, &scene).await,
                     ("admin", method) => call_admin(method, caller).await,
+                    ("group", method) => call_group(method, caller).await,
                     ("membership", method) => call_membership(method, caller).await,
                     (_, method) => call_blocks(method, caller, &scene).await,
                 };
@@ -321,4 +341,46 @@ async fn each_method_lets_through_only_whom_the_table_says() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Vote {
+    term: u64,
+    candidate: u64,
+    has_won: bool,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct EntryId {
+    term: u64,
+    index: u64,
+}
+
+/// One of the calls between namenodes. They all pass the same check first.
+#[verbline_rpc::service(name = "replication")]
+trait Replication {
+    async fn transfer(
+        &self,
+        to: u64,
+        leader: Vote,
+        successor: u64,
+        last: EntryId,
+    ) -> Result<(), FsError>;
+}
+
+#[tokio::test]
+async fn only_a_holder_of_the_secret_speaks_as_a_namenode() {
+    let site = Site::start(1, "").await;
+    for visitor in site.visitors().await {
+        let caller = Caller::of(&site, &visitor).await;
+        let member = ReplicationClient::new(caller.group.connection().clone());
+        let vote = Vote { term: 0, candidate: 0, has_won: true };
+        let answer = member.transfer(0, vote, 0, EntryId { term: 0, index: 0 }).await;
+        assert_eq!(
+            outcome(answer),
+            Allows::SecretOnly.outcome_for(visitor.who),
+            "{:?}",
+            visitor.who
+        );
+    }
 }

@@ -39,7 +39,8 @@ impl Write for Log {
 
 pub fn start() {
     let format = tracing_subscriber::fmt().without_time().with_ansi(false).with_target(false);
-    format.with_max_level(LEVEL.unwrap_or(Level::INFO)).with_writer(|| Log).init();
+    let filter = format!("{},openraft=off", LEVEL.unwrap_or(Level::INFO));
+    format.with_env_filter(filter).with_writer(|| Log).init();
 }
 
 /// Runs `work` in the name of `speaker`.
@@ -53,6 +54,13 @@ pub(super) fn speaking_as<T>(speaker: Option<&'static str>, work: impl FnOnce() 
 /// How many lines have all of `words`.
 pub fn count(words: &[&str]) -> usize {
     LINES.lock().iter().filter(|line| words.iter().all(|word| line.contains(word))).count()
+}
+
+/// Who has last logged `words`.
+pub fn last_speaker(words: &str) -> Option<String> {
+    let lines = LINES.lock();
+    let line = lines.iter().rfind(|line| line.contains(words))?;
+    line.split_whitespace().nth(1).map(String::from)
 }
 
 pub fn print_end() {

@@ -63,6 +63,8 @@ struct Started {
     now: Instant,
     /// Whether datanodes report each check that they are sent as passed.
     passes_checks: bool,
+    /// What their reports say of that.
+    fenced_at: u64,
     heartbeats: u64,
     /// The last one whose answer each datanode has had, by its token.
     answered: BTreeMap<u64, u64>,
@@ -101,15 +103,17 @@ impl Started {
         ];
         let mut namespace = Namespace::default();
         for (index, action) in (1..).zip(actions) {
-            namespace.apply(Position { term: 10, index }, &Edit::new(0, None, action)).unwrap();
+            namespace.apply(Position { epoch: 10, index }, &Edit::new(0, None, action)).unwrap();
         }
         let now = Instant::now();
-        let cluster = Cluster::new(ClusterId(Uuid::max()), settings, &namespace, now);
+        let mut cluster = Cluster::new(ClusterId(Uuid::max()), settings, &namespace, now);
+        cluster.take_lead(&namespace);
         Self {
             cluster,
             namespace,
             now,
             passes_checks: true,
+            fenced_at: 10,
             heartbeats: 0,
             answered: BTreeMap::new(),
         }
@@ -143,7 +147,13 @@ impl Started {
             blocks.iter().map(|&block| Replica { block, state: ReplicaState::Finalized }).collect();
         self.cluster.take_report(
             registration,
-            &Report { sequence, present, ends_full_report, ..Report::default() },
+            &Report {
+                sequence,
+                present,
+                ends_full_report,
+                fenced_at: self.fenced_at,
+                ..Report::default()
+            },
             &self.namespace,
         )
     }
@@ -230,7 +240,7 @@ fn safe_mode_lasts_until_the_blocks_are_reported_and_nothing_is_deleted_meanwhil
     assert_eq!(
         started.orders(first),
         Orders {
-            position: Position { term: 10, index: 7 },
+            position: Position { epoch: 10, index: 7 },
             delete: vec![(BlockId(1), Stamp(1))],
             ..Orders::default()
         }
@@ -251,7 +261,8 @@ fn with_a_threshold_above_one_only_the_operator_ends_the_start() {
     let mut started = Started::with(ClusterSettings { safe_mode_threshold: 1.5, ..SETTINGS });
     started.join(1, 1, &[block(2), block(3)]);
     assert!(started.cluster.safe_mode.reason().unwrap().contains("above 1"));
-    assert_eq!(started.cluster.safe_mode.leave(), Ok(()));
+    started.cluster.safe_mode.set_by_operator(false);
+    assert_eq!(started.cluster.safe_mode.reason(), None);
 }
 
 #[test]
@@ -273,14 +284,15 @@ fn absence_counts_only_after_the_last_page_and_late_news_changes_nothing() {
 
 #[test]
 fn a_datanode_that_is_ahead_holds_the_namenode_in_safe_mode() {
-    let later_edit = (Position { term: 10, index: 8 }, block(1));
-    let forgotten_term = (Position { term: 9, index: 1 }, block(1));
-    let unknown_block = (Position { term: 10, index: 7 }, block(4));
+    let later_edit = (Position { epoch: 10, index: 8 }, block(1));
+    let forgotten_term = (Position { epoch: 9, index: 1 }, block(1));
+    let unknown_block = (Position { epoch: 10, index: 7 }, block(4));
     for (position, extra) in [later_edit, forgotten_term, unknown_block] {
         let mut started = Started::new();
         let registration = started.register(1, 1, position);
         started.report(registration, 1, &[block(2), block(3), extra], true).unwrap();
-        assert!(started.cluster.safe_mode.leave().unwrap_err().to_string().contains("forceExit"));
+        started.cluster.safe_mode.set_by_operator(false);
+        assert!(started.cluster.safe_mode.reason().unwrap().contains("forceExit"));
         assert_eq!(started.orders(registration), Orders::default());
     }
 }

@@ -68,7 +68,7 @@ fn path(text: &str) -> FsPath {
 }
 
 fn position(index: usize) -> Position {
-    Position { term: 1, index: index as u64 }
+    Position { epoch: 1, index: index as u64 }
 }
 
 impl Recorded {

@@ -1,6 +1,6 @@
 //! Recent changes that made no edit. A copy of such a call may still be on its way over an old
-//! connection, and must not take effect after its client has moved on. No connection survives a
-//! restart, so this need not either.
+//! connection, and must not take effect after its client has moved on. A leader takes no change
+//! over a connection that is older than its lead, so this need not outlast the lead.
 
 use std::collections::HashMap;
 

@@ -1,11 +1,22 @@
-//! On a disk that can lose power, or fail, at any step. Each edit makes one directory.
+//! On a disk that can lose power, or fail, at any step. Each edit makes one directory, and has an
+//! entry of its own. The format makes one more entry, so edit 2 is entry 3.
 
+mod following;
+mod migration;
+
+use std::rc::Rc;
+
+use futures_util::{StreamExt, stream};
 use tokio::runtime::{Builder, Runtime};
+use uuid::Uuid;
 use verbline_disk::Access;
 use verbline_disk::simulation::SimulatedDisk;
-use verbline_protocol::{FsPath, Position, RequestId};
+use verbline_protocol::{ClusterId, FsPath, FsResult, Position, RequestId};
 
 use super::*;
+use crate::edit::{Action, Edit, MakeRoot};
+use crate::entry::{Applied, Content, Edits, Entry, EntryId, PlacedEdit, Vote};
+use crate::namespace::Namespace;
 use crate::namespace::tests::superuser;
 
 const FOLDER: &str = "/dfs/name";
@@ -15,63 +26,90 @@ fn host_of(disk: &SimulatedDisk) -> Host {
 }
 
 fn format_on(disk: &SimulatedDisk) -> Result<ClusterId, Error> {
-    format(&host_of(disk), Path::new(FOLDER), MakeRoot::default(), true)
+    let make_root = Edit::new(0, None, Action::MakeRoot(MakeRoot::default()));
+    Ok(NewFolder::open(&disk.disk(), Path::new(FOLDER), true)?.format(member(1), make_root)?)
+}
+
+fn member(id: u64) -> Member {
+    Member { id, ..Member::default() }
+}
+
+fn new_runtime() -> Runtime {
+    Builder::new_current_thread().enable_time().start_paused(true).build().unwrap()
 }
 
 fn request(call: u64) -> RequestId {
     RequestId { client: Uuid::nil(), call }
 }
 
+/// A group of one, with no Raft: what is synced is committed.
 struct Running {
     storage: Storage,
     namespace: Namespace,
-    runtime: Runtime,
+    applied: Applied,
+    term: u64,
+    runtime: Rc<Runtime>,
     acknowledged: u64,
 }
 
 impl Running {
     fn start(disk: &SimulatedDisk) -> Result<Self, Error> {
-        let runtime =
-            Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        let (storage, namespace) =
-            runtime.block_on(Storage::open(&host_of(disk), Path::new(FOLDER)))?;
+        let runtime = Rc::new(new_runtime());
+        let (storage, Committed { mut namespace, mut applied }) =
+            runtime.block_on(Storage::open(&host_of(disk), Path::new(FOLDER), member(1)))?;
+        let last = storage.journal.bounds().1;
+        let rest = storage.journal.read(applied.last.index + 1..u64::MAX, usize::MAX);
+        for entry in runtime.block_on(rest)?.iter().take_while(|entry| entry.content.is_some()) {
+            namespace.replay(entry.edits().unwrap()).unwrap();
+            applied.note(entry);
+        }
+        storage.journal.note_commit(applied.last.index);
         let acknowledged = namespace.history().last().index;
         assert_eq!(namespace.inode_count() as u64, acknowledged);
         assert!((2..=acknowledged).all(|index| namespace.replies().get(request(index)).is_some()));
-        Ok(Self { storage, namespace, acknowledged, runtime })
+        Ok(Self { storage, namespace, applied, term: last.term.max(1), acknowledged, runtime })
     }
 
-    async fn queue(storage: &Storage, namespace: &mut Namespace) -> FsResult<u64> {
-        storage.journal.make_room().await;
-        let position = Position { term: 1, index: namespace.history().last().index + 1 };
-        let name = FsPath::new(&format!("/{:x<90} {}.", "", position.index)).unwrap();
-        let edit = Edit::new(
-            0,
-            Some(request(position.index)),
-            namespace.plan_directory(&superuser(), &name, 0, false).unwrap().unwrap(),
-        );
-        storage
-            .journal
-            .append(position, &edit, || namespace.apply(position, &edit).unwrap())
-            .map(|_| position.index)
+    /// Queues `count` edits together, and waits until they are synced.
+    async fn append(&mut self, count: usize) -> FsResult<()> {
+        let journal = &self.storage.journal;
+        for _ in 0..count {
+            journal.make_room().await;
+            let index = self.namespace.history().last().index + 1;
+            let name = FsPath::new(&format!("/{:x<90} {index}.", "")).unwrap();
+            let action = self.namespace.plan_directory(&superuser(), &name, 0, false).unwrap();
+            let edit = Edit::new(0, Some(request(index)), action.unwrap());
+            let edits = Edits::of_one(&PlacedEdit::new(Position { epoch: 1, index }, edit));
+            journal.check_room(edits.encoded.len())?;
+            self.namespace.replay(&edits).unwrap();
+            let id = EntryId { term: self.term, index: self.applied.last.index + 1 };
+            let entry = Entry { id, content: Some(Content::Edits(edits)) };
+            self.applied.note(&entry);
+            journal.append([entry], Box::new(drop));
+        }
+        journal.flush().await
     }
 
-    /// Queues `count` edits together, and waits for them.
     fn edit(&mut self, count: usize) -> FsResult<()> {
-        let last = (0..count).try_fold(0, |_, _| {
-            self.runtime.block_on(Self::queue(&self.storage, &mut self.namespace))
-        })?;
-        self.runtime
-            .block_on(self.storage.journal.wait_for(last))
-            .map(|()| self.acknowledged = last)
+        Rc::clone(&self.runtime).block_on(self.append(count))?;
+        self.storage.journal.note_commit(self.applied.last.index);
+        self.acknowledged = self.applied.last_edit;
+        Ok(())
     }
 
-    /// One edit comes between the journal's new file and the image.
+    fn save_image(&mut self) -> FsResult<()> {
+        let snapshot = async {
+            self.storage.journal.note_commit(self.applied.last.index);
+            Ok((self.namespace.snapshot().unwrap(), self.applied.clone()))
+        };
+        self.runtime.block_on(self.storage.checkpoint(snapshot)).map(drop)
+    }
+
+    /// An edit that is not committed yet lies on both sides of the turn to the journal's new file.
     fn checkpoint(&mut self) -> FsResult<()> {
-        self.runtime.block_on(self.storage.checkpoint(async {
-            let _ = Self::queue(&self.storage, &mut self.namespace).await;
-            self.namespace.snapshot().unwrap()
-        }))
+        Rc::clone(&self.runtime).block_on(self.append(1))?;
+        self.save_image()?;
+        self.edit(0)
     }
 
     fn stop(self) -> u64 {
@@ -133,14 +171,14 @@ fn name(kind: &str, index: u64) -> String {
     format!("verbline-1-{kind}-{index:020}")
 }
 
-/// Where each batch that has records ends.
+/// Where each batch ends that is more than a seal.
 fn batch_ends(journal: &[u8]) -> Vec<usize> {
     let length =
         |start: usize| u32::from_le_bytes(*journal[start + 4..].first_chunk().unwrap()) as usize;
     let starts = (0..journal.len())
         .filter(|&start| batch::BatchHeader::decode(start as u64, &journal[start..]).is_some());
     starts
-        .filter(|&start| length(start) > 0)
+        .filter(|&start| length(start) > 8)
         .map(|start| start + batch::HEADER + length(start))
         .collect()
 }
@@ -177,7 +215,7 @@ fn a_format_happens_wholly_or_not_at_all() {
             |disk| format_on(disk).ok(),
             |formatted, left| match Running::start(left) {
                 Ok(running) if running.acknowledged == 1 => {
-                    assert!(formatted.is_none_or(|id| id == running.storage.cluster_id));
+                    assert!(formatted.is_none_or(|id| id == running.storage.owner.cluster_id));
                     running.stop();
                     assert_eq!(names(left).len(), 1);
                 }
@@ -216,10 +254,13 @@ fn a_flipped_byte_in_any_acknowledged_edit_is_refused_with_file_and_offset() {
     NameFolder::open(&disk.disk(), Path::new(FOLDER))
         .unwrap()
         .files
-        .remove(&name("image", 4))
+        .remove(&name("image", 5))
         .unwrap();
-    for journal in [name("journal", 1), name("journal", 4)] {
-        for offset in 0..*batch_ends(&contents(&disk, &journal)).last().unwrap() {
+    for journal in [name("journal", 1), name("journal", 5)] {
+        let mut ends = batch_ends(&contents(&disk, &journal));
+        // The closed file's last entry stands in the next file too.
+        ends.pop_if(|_| journal == name("journal", 1));
+        for offset in 0..*ends.last().unwrap() {
             let left = tampered(&disk, &journal, |bytes| bytes[offset] ^= 0x10);
             let before = contents(&left, &journal);
             match Running::start(&left).map(Running::stop) {
@@ -236,10 +277,10 @@ fn a_flipped_byte_in_any_acknowledged_edit_is_refused_with_file_and_offset() {
 #[test]
 fn a_damaged_image_is_served_from_the_one_before_and_two_are_refused() {
     let disk = disk_after("1c1c1c1");
-    let [previous, newest] = [5, 7].map(|index| name("image", index));
+    let [previous, newest] = [6, 8].map(|index| name("image", index));
     assert_eq!(
         names(&disk),
-        [previous.clone(), newest.clone(), name("journal", 5), name("journal", 7)]
+        [previous.clone(), newest.clone(), name("journal", 6), name("journal", 8)]
     );
     for offset in 0..contents(&disk, &newest).len() {
         let flipped = tampered(&disk, &newest, |bytes| bytes[offset] ^= 1);
@@ -304,11 +345,12 @@ fn no_edit_is_acknowledged_into_a_journal_that_is_deleted_replaced_or_overwritte
 
 #[test]
 fn a_missing_file_of_the_journal_is_refused() {
-    let disk = disk_after("1c1c1");
-    NameFolder::open(&disk.disk(), Path::new(FOLDER))
-        .unwrap()
-        .files
-        .remove(&name("journal", 5))
-        .unwrap();
-    assert!(last_index(&disk).unwrap_err().contains("edit 5 cannot be read"));
+    for script in ["1c1", "1c1c1", "1cc1"] {
+        let disk = disk_after(script);
+        let folder = NameFolder::open(&disk.disk(), Path::new(FOLDER)).unwrap();
+        let last = folder.list(folder::Kind::Journal).unwrap().pop().unwrap();
+        folder.files.remove(&name("journal", last)).unwrap();
+        drop(folder);
+        assert!(last_index(&disk).unwrap_err().contains("is missing"), "{script}");
+    }
 }

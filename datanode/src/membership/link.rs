@@ -1,0 +1,257 @@
+//! The link to one namenode: registers, reports and sends heartbeats. It never gives up on an absent
+//! namenode, and registers again only with one that does not know it.
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use verbline_protocol::{
+    ErrorKind, Failure, FsError, FsResult, GroupClient, Heartbeat, Introduction, LeadersWord,
+    MembershipClient, Orders, REPORT_PAGE, Registration, Report, Welcome,
+};
+use verbline_rpc::CallError;
+
+use super::retries::Retries;
+use super::{Member, Namenodes};
+use crate::copier::Copies;
+use crate::orders::Backlog;
+
+pub(super) struct Link {
+    member: Arc<Member>,
+    namenode: MembershipClient,
+}
+
+/// The sole right to register with one namenode. A second link would undo the first's registration.
+struct Seat<'a> {
+    namenodes: &'a Namenodes,
+    id: u64,
+}
+
+impl<'a> Seat<'a> {
+    fn take(namenodes: &'a Namenodes, id: u64) -> Option<Self> {
+        let mut linked = namenodes.linked.lock();
+        (!linked.contains_key(&id)).then(|| {
+            linked.insert(id, None);
+            Self { namenodes, id }
+        })
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        self.namenodes.linked.lock().remove(&self.id);
+    }
+}
+
+/// Gives the cause of a failure that may pass, and fails with any other.
+fn passing(error: CallError<FsError>) -> FsResult<FsError> {
+    let Failure { verdict, cause } = error.into();
+    if verdict.may_pass() { Ok(cause) } else { Err(cause) }
+}
+
+/// Whether no later registration can fare better: the namenode is of another cluster, another
+/// datanode has this one's id or address, or there is no address to announce.
+fn is_final(refusal: &FsError) -> bool {
+    matches!(
+        refusal.kind(),
+        ErrorKind::WrongCluster | ErrorKind::AlreadyExists | ErrorKind::InvalidArgument
+    )
+}
+
+impl Link {
+    pub fn new(member: &Arc<Member>, address: &str) -> Self {
+        let namenode = MembershipClient::new(member.endpoint.connect_lazy(address));
+        Self { member: Arc::clone(member), namenode }
+    }
+
+    fn address(&self) -> &str {
+        self.namenode.connection().address()
+    }
+
+    /// Returns only once every namenode has refused this datanode for good.
+    pub async fn run(self) -> FsError {
+        let mut retries = Retries::new(self.member.interval);
+        loop {
+            let mut was_registered = false;
+            let Err(cause) = self.register_and_take_part(&mut was_registered).await else {
+                // Another link leads to the same namenode.
+                sleep(self.member.interval).await;
+                continue;
+            };
+            if was_registered {
+                retries = Retries::new(self.member.interval);
+            }
+            let refuses = !was_registered && is_final(&cause);
+            if self.member.namenodes.note_refusal(self.address(), refuses) {
+                return cause;
+            }
+            retries.complain(self.address(), cause);
+            sleep(retries.next_pause()).await;
+        }
+    }
+
+    /// Its loops run side by side, so that no long report, slow disk or copy delays a heartbeat.
+    async fn register_and_take_part(&self, was_registered: &mut bool) -> FsResult<()> {
+        let Member { namenodes, store, scanner, registered, .. } = &*self.member;
+        let view = GroupClient::new(self.namenode.connection().clone()).view().await?;
+        let Some(seat) = Seat::take(namenodes, view.id) else { return Ok(()) };
+        // This host's end of the connection, which the announced address follows from.
+        let route = self.namenode.connection().info().await?.local_addr.ip();
+        let registration = self.register(route).await?;
+        tracing::info!("registered with the namenode at {}", self.address());
+        *was_registered = true;
+        namenodes.note_refusal(self.address(), false);
+        namenodes.linked.lock().insert(seat.id, Some((self.namenode.clone(), registration)));
+        registered.cancel();
+        let backlog = Arc::new(Backlog::new(store));
+        let Err(cause) = tokio::select! {
+            failure = self.send_heartbeats(registration, route, &backlog) => failure,
+            failure = self.send_reports(registration, &backlog) => failure,
+            never = backlog.work(scanner) => Ok(never),
+        };
+        Err(cause)
+    }
+
+    async fn register(&self, route: IpAddr) -> FsResult<Registration> {
+        let member = &self.member;
+        let announced = member.announcer.announce(route)?;
+        let identity = member.store.identity();
+        let introduction = Introduction {
+            id: identity.id,
+            run: member.run,
+            cluster: identity.cluster,
+            position: identity.position,
+            host_name: verbline_conf::host_name(),
+            address: announced.rpc,
+            web: announced.web,
+            usage: member.usage(),
+        };
+        let Welcome { cluster, registration, leader } =
+            self.namenode.register(introduction).await?;
+        member.store.join(cluster, leader.as_ref().map(|leader| leader.last_block)).await?;
+        let epoch = member.namenodes.epoch.lock();
+        if let Some(word) = leader.filter(|word| word.epoch >= *epoch) {
+            self.follow(&word);
+        }
+        Ok(registration)
+    }
+
+    fn follow(&self, word: &LeadersWord) {
+        if let (Some(authority), Some(revocations)) = (&self.member.authority, &word.revocations) {
+            authority.learn(revocations.clone());
+        }
+        self.member.namenodes.learnt.send_if_modified(|learnt| {
+            std::mem::replace(learnt, word.namenodes.clone()) != word.namenodes
+        });
+    }
+
+    /// Takes all but the copies. False if they are from a leader that has been deposed.
+    fn take(&self, orders: &Orders, backlog: &Backlog) -> bool {
+        let mut epoch = self.member.namenodes.epoch.lock();
+        if let Some(word) = &orders.leader {
+            if word.epoch < *epoch {
+                tracing::warn!(
+                    "ignoring the namenode at {}, which has been deposed, and its {} deletions",
+                    self.address(),
+                    orders.delete.len()
+                );
+                return false;
+            }
+            self.follow(word);
+        }
+        *epoch = orders.position.epoch.max(*epoch);
+        backlog.add(orders);
+        true
+    }
+
+    /// A datanode that is repairing sends them as often as it needs more to copy.
+    async fn send_heartbeats(
+        &self,
+        registration: Registration,
+        route: IpAddr,
+        backlog: &Arc<Backlog>,
+    ) -> FsResult<Infallible> {
+        let Member { copier, interval, store, .. } = &*self.member;
+        let mut copies = Copies::new(copier, backlog);
+        let mut retries = Retries::new(*interval);
+        let mut heartbeat = Heartbeat::default();
+        let mut pause = *interval;
+        loop {
+            copies.run_for(pause).await;
+            heartbeat.sequence += 1;
+            heartbeat.copy_room = copies.room();
+            heartbeat.usage = self.member.usage();
+            let orders = match self.namenode.heartbeat(registration, heartbeat).await {
+                Ok(orders) => orders,
+                Err(error) => {
+                    retries.complain(self.address(), passing(error)?);
+                    pause = retries.next_pause();
+                    continue;
+                }
+            };
+            retries = Retries::new(*interval);
+            pause = *interval;
+            if !self.take(&orders, backlog) {
+                // To the namenode, they are as if lost.
+                continue;
+            }
+            heartbeat.last_answered = heartbeat.sequence;
+            copies.start(orders.copy, orders.position);
+            if let Some(word) = orders.leader {
+                store.bound_doubt(word.last_block);
+                if let Some(revocations) = word.revocations {
+                    heartbeat.revocations = revocations.version;
+                    // An administrator waits to hear that they are in force.
+                    pause = Duration::ZERO;
+                }
+            }
+            if let Some(connection) = self.namenode.connection().stats()
+                && connection.info.local_addr.ip() != route
+            {
+                return Err(ErrorKind::NotRegistered.because("this host's address has changed"));
+            }
+        }
+    }
+
+    /// One report at a time, each read just before it is sent, so none is older than the last.
+    async fn send_reports(
+        &self,
+        registration: Registration,
+        backlog: &Backlog,
+    ) -> FsResult<Infallible> {
+        let store = &self.member.store;
+        let mut sequence = 0;
+        let mut after = None;
+        loop {
+            let present = store.page(after);
+            after = present.last().map(|replica| replica.block.id);
+            let ends_full_report = present.len() < REPORT_PAGE;
+            sequence += 1;
+            self.send(
+                registration,
+                Report { sequence, present, ends_full_report, ..Report::default() },
+            )
+            .await?;
+            if ends_full_report {
+                break;
+            }
+        }
+        loop {
+            sequence += 1;
+            self.send(registration, Report { sequence, ..backlog.next_report().await? }).await?;
+        }
+    }
+
+    async fn send(&self, registration: Registration, mut report: Report) -> FsResult<()> {
+        // It is read last, so that it covers the edits behind all that the report tells.
+        report.position = self.member.store.identity().position;
+        let mut retries = Retries::new(self.member.interval);
+        while let Err(error) = self.namenode.report(registration, report.clone()).await {
+            passing(error)?;
+            sleep(retries.next_pause()).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+//! What one namenode has yet to hear of the replicas.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+use verbline_protocol::{BlockId, ErrorKind, FsResult, Replica};
+
+use super::Store;
+use super::claim::SharedCatalog;
+
+/// A namenode that is further behind gets a full report instead.
+const MOST_UNREPORTED: usize = if cfg!(test) { 100 } else { 1 << 20 };
+
+#[derive(Default)]
+pub(super) struct Unreported {
+    /// Changed blocks, and whether each counts as removed before its replica, if any, is told.
+    blocks: BTreeMap<BlockId, bool>,
+    has_overflowed: bool,
+    added: Arc<Notify>,
+}
+
+impl Unreported {
+    pub fn note(&mut self, id: BlockId, was_removed: bool) {
+        if self.blocks.len() >= MOST_UNREPORTED {
+            self.has_overflowed = true;
+        } else {
+            *self.blocks.entry(id).or_default() |= was_removed;
+        }
+        self.added.notify_one();
+    }
+}
+
+/// Gathers changes for as long as it lasts.
+pub(crate) struct Changes {
+    catalog: Arc<SharedCatalog>,
+    key: u64,
+    /// Signals that there may be something to report.
+    pub added: Arc<Notify>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Taken {
+    /// As they are now.
+    pub present: Vec<Replica>,
+    /// Lost, deleted, or dealt with.
+    pub removed: Vec<BlockId>,
+    pub is_all: bool,
+}
+
+impl Store {
+    pub fn watch_changes(&self) -> Changes {
+        let unreported = Unreported::default();
+        let added = Arc::clone(&unreported.added);
+        let all = &mut self.catalog.lock().unreported;
+        let key = all.last_key_value().map_or(0, |(last, _)| last + 1);
+        all.insert(key, unreported);
+        Changes { catalog: Arc::clone(&self.catalog), key, added }
+    }
+}
+
+impl Changes {
+    /// Has the block's replica told, and that no deletion of it is in hand any more.
+    pub fn note_dealt_with(&self, id: BlockId) {
+        self.catalog.lock().unreported.entry(self.key).or_default().note(id, true);
+    }
+
+    /// Has each replica that is on its way out told now, and not only once its file is gone.
+    pub fn note_removals_in_hand(&self) {
+        let leaving = self.catalog.lock().claimed_and_unlisted();
+        for id in leaving {
+            self.note_dealt_with(id);
+        }
+    }
+
+    /// Up to `limit` changes.
+    pub fn take(&self, limit: usize) -> FsResult<Taken> {
+        let mut catalog = self.catalog.lock();
+        let unreported = catalog.unreported.entry(self.key).or_default();
+        if unreported.has_overflowed {
+            return Err(ErrorKind::NotRegistered.because("it has fallen too far behind"));
+        }
+        let blocks: Vec<_> =
+            std::iter::from_fn(|| unreported.blocks.pop_first()).take(limit / 2).collect();
+        let mut taken = Taken { is_all: unreported.blocks.is_empty(), ..Taken::default() };
+        for (id, was_removed) in blocks {
+            taken.present.extend(catalog.get(id).map(|entry| entry.replica));
+            taken.removed.extend(was_removed.then_some(id));
+        }
+        Ok(taken)
+    }
+}
+
+impl Drop for Changes {
+    fn drop(&mut self) {
+        self.catalog.lock().unreported.remove(&self.key);
+    }
+}

@@ -1,0 +1,26 @@
+//! Every member of the group keeps the map of replicas, but only the leader plans and gives orders.
+
+use super::repair::Repairs;
+use super::{Census, Cluster};
+use crate::namespace::Namespace;
+
+impl Cluster {
+    pub fn take_lead(&mut self, namespace: &Namespace) {
+        self.is_leading = true;
+        // No report will ever mention a block that is missing.
+        self.repairs.agenda.add_in_bulk(&namespace.block_ids().collect());
+    }
+
+    /// It keeps what tells whether an order that has left was carried out.
+    pub fn give_up_lead(&mut self) {
+        self.is_leading = false;
+        self.repairs = Repairs::default();
+        self.census = Census::default();
+        for datanode in self.datanodes.values_mut() {
+            datanode.proposed_trims.clear();
+            datanode.checks.clear();
+            datanode.to_cut.clear();
+            datanode.needy.clear();
+        }
+    }
+}

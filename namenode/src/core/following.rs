@@ -1,0 +1,163 @@
+//! Keeps the state in step with the committed log, on every member.
+
+use verbline_protocol::{ErrorKind, FsResult, InodeId, Position};
+
+use super::{CALL_WAIT, Core, State};
+use crate::cluster::Cluster;
+use crate::edit::Action;
+use crate::entry::{Entry, PlacedEdit};
+use crate::namespace::{Namespace, RecentChanges};
+use crate::storage::Image;
+
+/// A member lets datanodes register only once its namespace is about as new as the leader's. It then
+/// awaits the reports of that namespace's blocks, as after any start.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CatchUp {
+    GoalUnknown,
+    /// The index of an entry that the leader has committed.
+    Until(u64),
+    Done,
+}
+
+impl Core {
+    pub(super) fn apply_edit(
+        &self,
+        state: &mut State,
+        edit: &PlacedEdit,
+    ) -> Result<InodeId, String> {
+        let State { namespace, recent, cluster, .. } = state;
+        let (inode, effects) = namespace.apply_next(edit)?;
+        recent.note(&edit.edit, inode);
+        cluster.forget_blocks(&effects.freed);
+        cluster.repairs.examine(effects.settled);
+        if namespace.has_debris() {
+            self.debris_left.notify_one();
+        }
+        match &edit.edit.action {
+            Some(Action::SetSafeMode(set)) => cluster.safe_mode.set_by_operator(set.is_on),
+            Some(Action::Disown(_)) => cluster.safe_mode.reconsider_evidence(namespace),
+            // As at a start, a block that is being written is not waited for.
+            Some(Action::ReopenBlock(reopened)) => {
+                if let Some(pending) = namespace.pending(InodeId(reopened.file)) {
+                    cluster.safe_mode.stop_awaiting(pending.block.id);
+                }
+            }
+            Some(Action::Revoke(_)) => self.publish_revocations(state),
+            _ => {}
+        }
+        Ok(inode)
+    }
+
+    /// Takes the next committed entry. A failure is the end of this member.
+    pub async fn apply(&self, entry: &Entry) -> FsResult<()> {
+        let is_own = self.peek(|state| state.planned_in == Some(entry.id.term));
+        if !is_own {
+            self.take_back_uncommitted().await?;
+        }
+        let mut state = self.state.write();
+        if let Some(edits) = entry.edits().filter(|_| !is_own) {
+            for edit in edits.decode().map_err(|error| ErrorKind::Corrupt.because(error))? {
+                self.apply_edit(&mut state, &edit)
+                    .map_err(|problem| ErrorKind::Corrupt.because(problem))?;
+            }
+        }
+        state.applied.note(entry);
+        self.storage.journal.note_commit(entry.id.index);
+        if let Some(leadership) = &state.leadership {
+            self.storage.journal.end_promises(entry.edits().map_or(0, |edits| edits.encoded.len()));
+            leadership.note_applied(&state.applied);
+        }
+        self.check_caught_up(&mut state);
+        self.progressed.notify_waiters();
+        Ok(())
+    }
+
+    /// Once another term has an entry, this member's edits that are not committed never will be.
+    async fn take_back_uncommitted(&self) -> FsResult<()> {
+        self.end_lead();
+        if self.peek(State::is_settled) {
+            return Ok(());
+        }
+        tracing::info!(
+            "its last edits as the leader were not committed; loading the namespace again"
+        );
+        let last = self.peek(|state| state.applied.last.index);
+        let namespace = self.storage.reload(last, self.give_up_namespace()).await?;
+        let mut state = self.state.write();
+        state.namespace = namespace;
+        self.publish_revocations(&mut state);
+        Ok(())
+    }
+
+    /// Goes on from an image that was received. A failure is the end of this member.
+    pub async fn install(&self, image: Image) -> FsResult<()> {
+        self.end_lead();
+        let applied = image.applied.clone();
+        let namespace = self.storage.install(image, self.give_up_namespace()).await?;
+        tracing::info!("took the leader's image, with the edits up to {}", applied.last_edit);
+        let mut state = self.state.write();
+        state.namespace = namespace;
+        state.applied = applied;
+        self.publish_revocations(&mut state);
+        self.progressed.notify_waiters();
+        Ok(())
+    }
+
+    /// So that there are never two in memory. The datanodes will find that they must register again.
+    fn give_up_namespace(&self) -> Namespace {
+        let mut state = self.state.write();
+        let namespace = std::mem::take(&mut state.namespace);
+        state.recent = RecentChanges::default();
+        state.cluster = self.new_cluster(&state.namespace);
+        state.catch_up = CatchUp::GoalUnknown;
+        namespace
+    }
+
+    fn new_cluster(&self, namespace: &Namespace) -> Cluster {
+        Cluster::new(self.cluster_id(), self.settings.cluster, namespace, self.now())
+    }
+
+    /// For the leader's word that its entries up to `index` are committed.
+    pub fn note_leaders_commit(&self, index: u64) {
+        if self.peek(|state| state.catch_up == CatchUp::Done) {
+            return;
+        }
+        let mut state = self.state.write();
+        if state.catch_up == CatchUp::GoalUnknown {
+            state.catch_up = CatchUp::Until(index);
+        }
+        self.check_caught_up(&mut state);
+    }
+
+    fn check_caught_up(&self, state: &mut State) {
+        let CatchUp::Until(goal) = state.catch_up else { return };
+        if state.applied.last.index >= goal && state.is_settled() {
+            self.end_catching_up(state);
+        }
+    }
+
+    pub(super) fn end_catching_up(&self, state: &mut State) {
+        if std::mem::replace(&mut state.catch_up, CatchUp::Done) != CatchUp::Done {
+            state.cluster = self.new_cluster(&state.namespace);
+            self.publish_revocations(state);
+            self.progressed.notify_waiters();
+        }
+    }
+
+    /// Holds back the news of a datanode that has seen `position`, until this member can judge it.
+    /// If the namespace then lacks that position, it has truly lost it.
+    pub async fn await_position(&self, position: Position) -> FsResult<()> {
+        let has_reached = |state: &State| {
+            state.catch_up == CatchUp::Done && state.namespace.history().last() >= position
+        };
+        let waiting = self.wait_until(|state| has_reached(state) || state.is_leading());
+        if tokio::time::timeout(CALL_WAIT, waiting).await.is_err() {
+            return Err(ErrorKind::RetryLater.because(self.not_leader()));
+        }
+        if self.peek(has_reached) {
+            return Ok(());
+        }
+        // Only a leader that has been deposed unawares can lag.
+        self.read(|_| Ok(())).await
+    }
+}

@@ -1,0 +1,272 @@
+//! The namespace and the cluster under one lock, and the rule that ties them to the log: no answer
+//! leaves until everything that it could reflect is committed, and this member is known to have led
+//! when it looked.
+//!
+//! The lock is never held over a disk call, and long work takes it for one slice at a time.
+
+mod following;
+mod leadership;
+mod refusals;
+mod snapshots;
+mod transaction;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+use verbline_access::Authority;
+use verbline_protocol::{ClusterId, ErrorKind, FsError, FsResult, Origin, Revocations};
+use verbline_transfer::RunningClock;
+
+use self::following::CatchUp;
+use self::leadership::Barrier;
+pub(crate) use self::leadership::Leadership;
+pub(crate) use self::transaction::{Request, Transaction};
+use crate::audit::{Event, Line};
+use crate::cluster::Cluster;
+use crate::entry::Applied;
+use crate::leases::Leases;
+use crate::namespace::{Namespace, RecentChanges};
+use crate::settings::Settings;
+use crate::storage::{Committed, Storage};
+use crate::users::{UserSettings, Users};
+use crate::{Error, Host};
+
+/// How long one call waits for datanodes, before it tells its caller to try again.
+pub(crate) const CALL_WAIT: Duration = Duration::from_secs(5);
+/// Leaves the lock to other calls between two slices of long work.
+const SLICE_PAUSE: Duration = Duration::from_millis(1);
+
+pub(crate) struct Core {
+    pub settings: Settings,
+    pub host: Host,
+    /// Datanodes' and writers' silence is measured by this.
+    pub clock: RunningClock,
+    pub storage: Storage,
+    pub leases: Leases,
+    pub users: Users,
+    /// `None` under `ipc.auth=none`.
+    pub authority: Option<Arc<Authority>>,
+    /// Wakes the calls that wait for datanodes to refuse tokens.
+    pub revocations_followed: Notify,
+    /// Wakes the calls that wait for replicas.
+    pub reported: Notify,
+    /// Signals that a deletion has left something to clear away.
+    pub debris_left: Notify,
+    /// What callers are told while this member does not lead.
+    pub excuse: Mutex<String>,
+    /// Signals that entries have been applied, or that this member's role has changed.
+    progressed: Notify,
+    state: RwLock<State>,
+}
+
+pub(crate) struct State {
+    /// On a leader, and for a while on one that was, it has edits beyond `applied`.
+    pub namespace: Namespace,
+    pub recent: RecentChanges,
+    pub cluster: Cluster,
+    /// As far as the log is committed and applied.
+    pub applied: Applied,
+    /// The term in which this process has last led. It has applied that term's edits already.
+    planned_in: Option<u64>,
+    leadership: Option<Arc<Leadership>>,
+    catch_up: CatchUp,
+}
+
+pub(crate) async fn between_slices() {
+    tokio::time::sleep(SLICE_PAUSE).await;
+}
+
+impl Core {
+    pub async fn open(
+        host: &Host,
+        settings: Settings,
+        users: UserSettings,
+        authority: Option<Arc<Authority>>,
+    ) -> Result<Self, Error> {
+        let founder = settings.group.new_member();
+        let (storage, Committed { namespace, applied }) =
+            Storage::open(host, &settings.folder, founder).await?;
+        let clock = RunningClock::start(settings.heartbeat.min(settings.lease_limit / 8));
+        let cluster_id = storage.owner.cluster_id;
+        let state = State {
+            namespace,
+            recent: RecentChanges::default(),
+            cluster: Cluster::new(cluster_id, settings.cluster, &Namespace::default(), clock.now()),
+            applied,
+            planned_in: None,
+            leadership: None,
+            catch_up: CatchUp::GoalUnknown,
+        };
+        let core = Self {
+            leases: Leases::new(settings.lease_limit),
+            settings,
+            host: host.clone(),
+            clock,
+            storage,
+            users: Users::new(users),
+            authority,
+            revocations_followed: Notify::new(),
+            reported: Notify::new(),
+            debris_left: Notify::new(),
+            excuse: Mutex::new("the namenode is starting".into()),
+            progressed: Notify::new(),
+            state: RwLock::new(state),
+        };
+        core.publish_revocations(&mut core.state.write());
+        Ok(core)
+    }
+
+    pub fn cluster_id(&self) -> ClusterId {
+        self.storage.owner.cluster_id
+    }
+
+    /// Puts the namespace's revocations in force here, and has the datanodes told.
+    fn publish_revocations(&self, State { namespace, cluster, .. }: &mut State) {
+        let version = namespace.history().last().index;
+        cluster.revocations = Revocations { version, list: namespace.revocations().to_vec() };
+        if let Some(authority) = &self.authority {
+            authority.learn(cluster.revocations.clone());
+        }
+    }
+
+    pub fn audit(&self, user: Option<&str>, origin: Origin, event: Event<'_>, is_allowed: bool) {
+        let is_quiet = || self.settings.unaudited.iter().any(|command| command == event.command);
+        if let Some(log) = &self.host.audit_log
+            && !(is_allowed && is_quiet())
+        {
+            log.add(&Line { time_ms: self.host.now_ms(), is_allowed, user, origin, event });
+        }
+    }
+
+    pub fn now(&self) -> Instant {
+        self.clock.now()
+    }
+
+    /// Clears away one slice of what deletions have left. Returns whether more is left.
+    pub fn clear_debris(&self) -> bool {
+        let State { namespace, cluster, .. } = &mut *self.state.write();
+        cluster.forget_blocks(&namespace.clear_debris());
+        namespace.has_debris()
+    }
+
+    /// For the namenode's own use: what this shows may be outdated, or not committed yet.
+    pub fn peek<T>(&self, query: impl FnOnce(&State) -> T) -> T {
+        query(&self.state.read())
+    }
+
+    /// Waits until `condition` holds. It is checked as entries are applied, and as roles change.
+    pub async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
+        loop {
+            let progressed = self.progressed.notified();
+            if self.peek(&condition) {
+                return;
+            }
+            progressed.await;
+        }
+    }
+
+    /// Changes what is known of the datanodes. As with [`Self::peek`], the result may not leave.
+    pub fn update_cluster<T>(&self, change: impl FnOnce(&mut Cluster, &Namespace) -> T) -> T {
+        let State { namespace, cluster, .. } = &mut *self.state.write();
+        change(cluster, namespace)
+    }
+
+    /// As [`Self::update_cluster`], for the answer to a datanode. Only a leader's answer says anything
+    /// about the namespace, and so only that waits.
+    pub async fn answer_datanode<T>(
+        &self,
+        change: impl FnOnce(&mut State) -> FsResult<T>,
+    ) -> FsResult<T> {
+        let (answer, barrier) = {
+            let mut state = self.state.write();
+            (change(&mut state)?, state.barrier(false))
+        };
+        barrier.pass().await?;
+        Ok(answer)
+    }
+
+    pub fn not_leader(&self) -> FsError {
+        ErrorKind::NotLeader.because(&*self.excuse.lock())
+    }
+
+    pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {
+        let (result, barrier) = {
+            let state = self.state.read();
+            if !state.is_leading() {
+                return Err(self.not_leader());
+            }
+            (query(&state), state.barrier(false))
+        };
+        barrier.pass().await?;
+        result
+    }
+
+    pub async fn write<T>(
+        &self,
+        change: impl FnOnce(&mut Transaction<'_>) -> FsResult<T>,
+    ) -> FsResult<T> {
+        self.storage.journal.make_room().await;
+        let (result, barrier) = {
+            let mut state = self.state.write();
+            let before = state.last_edit();
+            let result = change(&mut Transaction::begin(self, &mut state)?);
+            (result, state.barrier(state.last_edit() > before))
+        };
+        barrier.pass().await?;
+        result
+    }
+
+    /// As [`Self::write`], but a change that must wait is tried again after each block report.
+    pub async fn write_when_reported<T>(
+        &self,
+        change: impl Fn(&mut Transaction<'_>) -> FsResult<T>,
+    ) -> FsResult<T> {
+        let deadline = tokio::time::Instant::now() + CALL_WAIT;
+        loop {
+            let reported = self.reported.notified();
+            let result = self.write(&change).await;
+            let must_wait =
+                result.as_ref().is_err_and(|error| error.kind() == ErrorKind::RetryLater);
+            if !must_wait
+                || tokio::time::Instant::now() >= deadline
+                || tokio::time::timeout_at(deadline, reported).await.is_err()
+            {
+                return result;
+            }
+        }
+    }
+}
+
+impl State {
+    /// As far as this member knows.
+    pub fn is_leading(&self) -> bool {
+        self.leadership.is_some()
+    }
+
+    /// Whether there is no other member, not even one that is about to get a vote.
+    pub fn is_alone(&self) -> bool {
+        self.applied.roster.members.len() == 1
+    }
+
+    fn last_edit(&self) -> u64 {
+        self.namespace.history().last().index
+    }
+
+    /// Whether the namespace has just the edits that are committed.
+    fn is_settled(&self) -> bool {
+        self.last_edit() == self.applied.last_edit
+    }
+
+    /// What an answer from this state must wait for. The commit of a new edit is proof of the lead.
+    fn barrier(&self, has_new_edit: bool) -> Barrier {
+        let needs_confirmation = !has_new_edit && !self.is_alone();
+        match &self.leadership {
+            Some(leadership) if needs_confirmation || !self.is_settled() => {
+                leadership.barrier(self.last_edit(), needs_confirmation)
+            }
+            _ => Barrier::NONE,
+        }
+    }
+}

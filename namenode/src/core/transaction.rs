@@ -1,0 +1,151 @@
+//! The leader's changes: each is planned, given room in the journal, applied and queued, all under
+//! the lock.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use prost::Message;
+use verbline_protocol::{ErrorKind, FsResult, InodeId, Position, RequestId};
+
+use super::{Core, Leadership, State};
+use crate::edit::{Action, Edit};
+use crate::entry::PlacedEdit;
+use crate::namespace::Plan;
+use crate::storage::Need;
+
+/// A client's change, which must take effect once at most.
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    pub id: RequestId,
+    /// When its connection was opened.
+    pub connected: Instant,
+}
+
+/// The leader's state, locked for a change.
+pub(crate) struct Transaction<'a> {
+    pub state: &'a mut State,
+    core: &'a Core,
+    leadership: Arc<Leadership>,
+}
+
+impl Core {
+    /// Carries out a client's change, or gives the outcome that it has had already.
+    pub async fn write_once(
+        &self,
+        request: Request,
+        plan: impl FnOnce(&State) -> Plan,
+    ) -> FsResult<Option<InodeId>> {
+        self.write(|transaction| transaction.change_once(request, plan)).await
+    }
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn begin(core: &'a Core, state: &'a mut State) -> FsResult<Self> {
+        let leadership = state.leadership.clone().ok_or_else(|| core.not_leader())?;
+        if leadership.is_handing_over.load(Ordering::Relaxed) {
+            return Err(ErrorKind::NotLeader.because("the namenode is handing over the lead"));
+        }
+        leadership.trouble().map_or(Ok(()), Err)?;
+        Ok(Self { state, core, leadership })
+    }
+
+    fn change_once(
+        &mut self,
+        Request { id, connected }: Request,
+        plan: impl FnOnce(&State) -> Plan,
+    ) -> FsResult<Option<InodeId>> {
+        // An earlier leader may have refused it, and only that one would remember.
+        if connected < self.leadership.since.into_std() {
+            return Err(ErrorKind::NotLeader
+                .because("the connection is older than this namenode's lead; open a new one"));
+        }
+        let leadership = Arc::clone(&self.leadership);
+        let mut refusals = leadership.refusals.lock();
+        match refusals.get(id) {
+            Some(Ok(())) => return Ok(None),
+            Some(Err(kind)) => {
+                let state = &*self.state;
+                let anew =
+                    state.cluster.check_changeable(self.core.now()).and_then(|()| plan(state));
+                let same = anew.err().filter(|error| error.kind() == kind);
+                let text = "the change was refused when it first came, and was not made";
+                return Err(same.unwrap_or_else(|| kind.because(text)));
+            }
+            None => {}
+        }
+        let outcome = self.change(Some(id), plan);
+        match &outcome {
+            Ok(None) => refusals.remember(id, Ok(())),
+            Err(error) if error.kind() != ErrorKind::RetryLater => {
+                refusals.remember(id, Err(error.kind()))
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Carries out a client's change, unless it has been already. Returns the inode concerned.
+    pub fn change(
+        &mut self,
+        request: Option<RequestId>,
+        plan: impl FnOnce(&State) -> Plan,
+    ) -> FsResult<Option<InodeId>> {
+        if let Some(inode) = request.and_then(|request| self.state.namespace.replies().get(request))
+        {
+            return Ok(Some(inode));
+        }
+        self.state.cluster.check_changeable(self.core.now())?;
+        if request.is_some() && self.state.namespace.replies().is_full() {
+            return Err(ErrorKind::RetryLater
+                .because("the namenode cannot remember any more recent changes"));
+        }
+        let Some(action) = plan(self.state)? else { return Ok(None) };
+        self.commit(self.epoch(), request, action, Need::Usual).map(Some).map_err(|error| {
+            // This member is about to hand over to one that has room, if there is one.
+            let may_pass = error.kind() == ErrorKind::NoSpace && !self.state.is_alone();
+            if may_pass { ErrorKind::RetryLater.because(error) } else { error }
+        })
+    }
+
+    fn epoch(&self) -> u64 {
+        self.state.namespace.history().last().epoch
+    }
+
+    /// For what must wait neither for safe mode to end, nor for a full disk to be cleared.
+    pub fn commit_in_any_mode(&mut self, action: Action) -> FsResult<()> {
+        self.commit(self.epoch(), None, action, Need::Vital).map(drop)
+    }
+
+    /// Commits `action` as the first edit of an epoch that is later than `after` and all of its own.
+    pub fn begin_epoch(&mut self, after: u64, action: Action) -> FsResult<()> {
+        let earliest = self.epoch().max(after).saturating_add(1);
+        self.commit(self.core.host.now_ms().max(earliest), None, action, Need::Vital).map(drop)
+    }
+
+    fn commit(
+        &mut self,
+        epoch: u64,
+        request: Option<RequestId>,
+        action: Action,
+        need: Need,
+    ) -> FsResult<InodeId> {
+        let position = Position { epoch, index: self.state.last_edit() + 1 };
+        let edit = PlacedEdit::new(position, Edit::new(self.core.host.now_ms(), request, action));
+        let encoded = edit.encode_length_delimited_to_vec();
+        self.core.storage.journal.promise(encoded.len(), need)?;
+        let applied = catch_unwind(AssertUnwindSafe(|| self.core.apply_edit(self.state, &edit)));
+        match applied.unwrap_or_else(|_| Err(format!("{position} has caused a panic"))) {
+            Ok(inode) => {
+                self.leadership.add_edit(position.index, &encoded);
+                Ok(inode)
+            }
+            Err(problem) => {
+                // Half an edit may be in memory. The journal is sound, so a restart recovers.
+                tracing::error!("{problem}; stopping before anyone sees the result");
+                std::process::abort()
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The journal, as openraft's log.
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, Range, RangeBounds};
+
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
+use openraft::{LogState, RaftLogReader};
+
+use super::types::Types;
+use crate::entry::{Entry, EntryId, Vote};
+use crate::storage::Journal;
+
+/// About the most bytes of entries in one message.
+const MESSAGE_SIZE: usize = 256 << 10;
+
+#[derive(Clone)]
+pub(super) struct LogStore(pub Journal);
+
+/// In the journal's numbers.
+fn indexes(range: &impl RangeBounds<u64>) -> Range<u64> {
+    let start = match range.start_bound() {
+        Bound::Included(first) => first.saturating_add(1),
+        Bound::Excluded(before) => before.saturating_add(2),
+        Bound::Unbounded => 1,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(last) => last.saturating_add(2),
+        Bound::Excluded(after) => after.saturating_add(1),
+        Bound::Unbounded => u64::MAX,
+    };
+    start..end
+}
+
+impl RaftLogReader<Types> for LogStore {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<EntryOf<Types>>> {
+        let mut rest = indexes(&range);
+        let mut entries = Vec::new();
+        while !rest.is_empty() {
+            let next = self.0.read(rest.clone(), usize::MAX).await?;
+            let (Some(first), Some(last)) = (next.first(), next.last()) else { break };
+            if first.id.index != rest.start {
+                // What was read has been purged meanwhile, and more.
+                entries.clear();
+            }
+            rest.start = last.id.index + 1;
+            entries.extend(next);
+        }
+        entries.into_iter().map(Entry::into_raft).collect()
+    }
+
+    async fn limited_get_log_entries(
+        &mut self,
+        start: u64,
+        end: u64,
+    ) -> io::Result<Vec<EntryOf<Types>>> {
+        let entries = self.0.read(indexes(&(start..end)), MESSAGE_SIZE).await?;
+        entries.into_iter().map(Entry::into_raft).collect()
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
+        Ok(self.0.vote().map(Vote::to_raft))
+    }
+}
+
+impl RaftLogStorage<Types> for LogStore {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let (purged, last) = self.0.bounds();
+        Ok(LogState { last_purged_log_id: purged.to_raft(), last_log_id: last.to_raft() })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
+        Ok(self.0.save_vote(Vote::of(vote)).await?)
+    }
+
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = EntryOf<Types>> + Send,
+    {
+        let entries = entries.into_iter().map(Entry::of);
+        self.0.append(entries, Box::new(|synced| flushed.io_completed(synced.map_err(Into::into))));
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
+        Ok(self.0.truncate_after(EntryId::of(last.as_ref())).await?)
+    }
+
+    async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
+        self.0.purge(EntryId::of(Some(&last)));
+        Ok(())
+    }
+}

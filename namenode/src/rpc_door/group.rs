@@ -1,0 +1,47 @@
+//! Calls about the group of namenodes.
+
+use verbline_protocol::{Claim, ClusterId, FetchedImage, FsResult, Group, GroupView};
+use verbline_rpc::{Context, Streaming};
+
+use super::RpcDoor;
+use crate::audit::Event;
+use crate::entry::Member;
+
+impl Group for RpcDoor {
+    async fn view(&self) -> FsResult<GroupView> {
+        Ok(self.group.view())
+    }
+
+    async fn join(
+        &self,
+        context: &Context,
+        id: u64,
+        name: String,
+        address: String,
+    ) -> FsResult<ClusterId> {
+        self.require_secret(context, "joinGroup")?;
+        self.group.admit(Member { id, name, address }).await?;
+        Ok(self.core.cluster_id())
+    }
+
+    async fn hand_over(&self, context: &Context, claim: Claim, to: String) -> FsResult<()> {
+        let caller = self.caller(context, claim)?;
+        self.api.administer(&caller, Event::on("failover", &to), self.group.hand_over(&to)).await
+    }
+
+    async fn remove_member(&self, context: &Context, claim: Claim, name: String) -> FsResult<()> {
+        let caller = self.caller(context, claim)?;
+        let removal = self.group.remove_member(&name);
+        self.api.administer(&caller, Event::on("removeMember", &name), removal).await
+    }
+
+    async fn fetch_image(&self, context: &Context, claim: Claim) -> FsResult<FetchedImage> {
+        let caller = self.caller(context, claim)?;
+        let image = self
+            .api
+            .administer(&caller, Event::named("fetchImage"), self.core.checkpoint())
+            .await?;
+        let pieces = Streaming::new(self.core.storage.read_out(&image));
+        Ok(FetchedImage { last_edit: image.applied.last_edit, pieces })
+    }
+}
