@@ -21,6 +21,7 @@ pub trait Files {
     async fn server_defaults(&self) -> FsResult<ServerDefaults>;
 
     /// Describes one file or directory.
+    #[rpc(inline)]
     async fn status(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<FileStatus>;
 
     /// One page of a directory's entries, by name, starting after `after`.
