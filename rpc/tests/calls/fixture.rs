@@ -197,7 +197,7 @@ impl Subject for Handler {
 pub struct Setup {
     pub transport: Transport,
     pub pool: Option<usize>,
-    sealing: Sealing,
+    pub sealing: Sealing,
 }
 
 impl Setup {

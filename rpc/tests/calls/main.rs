@@ -27,7 +27,7 @@ macro_rules! suite {
         mod $name {
             suite!(@tests $setup, [$($attribute)?],
                 traffic::every_size_around_each_threshold_comes_back_unchanged,
-                traffic::sixty_four_mebibytes_come_back_unchanged,
+                traffic::a_very_large_value_comes_back_unchanged,
                 traffic::bulk_values_may_stand_anywhere_in_a_message,
                 traffic::a_thousand_calls_run_at_once,
                 traffic::a_slow_handler_does_not_hold_up_fast_ones,

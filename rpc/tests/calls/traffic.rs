@@ -27,12 +27,15 @@ pub async fn every_size_around_each_threshold_comes_back_unchanged(setup: Setup)
     }
 }
 
-pub async fn sixty_four_mebibytes_come_back_unchanged(setup: Setup) {
+pub async fn a_very_large_value_comes_back_unchanged(setup: Setup) {
     let pair = setup.start().await;
-    let value = random_bulk(64 * MIB);
+    let is_rdma = setup.transport == verbline_rpc::Transport::Rdma;
+    // The lab's emulator takes a second to seal each mebibyte.
+    let is_slow = is_rdma && setup.sealing != verbline_rpc::Sealing::None;
+    let value = random_bulk(if is_slow { 8 * MIB } else { 64 * MIB });
     assert_eq!(pair.client.echo(value.clone()).await.unwrap(), value);
     let traffic = pair.calling.stats().traffic;
-    let has_bulk_path = setup.transport == verbline_rpc::Transport::Rdma && setup.pool != Some(0);
+    let has_bulk_path = is_rdma && setup.pool != Some(0);
     assert_eq!(
         traffic.bulk_bytes_sent,
         if has_bulk_path { value.len() as u64 } else { 0 },
