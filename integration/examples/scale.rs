@@ -194,7 +194,13 @@ async fn main() {
     let owner = client.as_user(OWNER);
     measure("delete everything", bystander, owner.remove_all("/top")).await.unwrap();
     let used = async || client.cluster_report().await.unwrap().datanodes[0].space.used;
-    measure("delete the replicas", bystander, until_equal(used, 0)).await;
+    let emptied = async {
+        // The whole of it may take longer than one wait is allowed to.
+        while let before @ 1.. = used().await {
+            until_equal(async || used().await < before, true).await;
+        }
+    };
+    measure("delete the replicas", bystander, emptied).await;
     for daemon in [&cluster.namenode, &cluster.datanodes[0]] {
         let log = daemon.output().await.stderr;
         assert!(
