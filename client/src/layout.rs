@@ -9,8 +9,8 @@ use tokio::time::{Instant, timeout_at};
 use verbline_protocol::length::{Answer, choose_length};
 use verbline_protocol::{FileStatus, FsPath, InodeId, LocatedBlock, Page};
 
-use crate::client::Shared;
 use crate::retry::Failures;
+use crate::shared::Shared;
 use crate::{Error, ErrorKind, Result};
 
 /// How long the rest of a chain is waited for, once the answers so far give a length. The shortest

@@ -28,9 +28,11 @@ mod entries;
 mod inodes;
 mod layout;
 mod locations;
+mod operations;
 mod options;
 mod read;
 mod retry;
+mod shared;
 mod write;
 
 pub use checksum::FileChecksum;

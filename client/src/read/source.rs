@@ -9,7 +9,7 @@ use verbline_protocol::{
     Block, BlockToken, DatanodeId, FsPath, InodeId, LocatedBlock, NEARBY_BLOCKS,
 };
 
-use crate::client::Shared;
+use crate::shared::Shared;
 use crate::{Error, ErrorKind, FileStatus, Result};
 
 pub(crate) struct Source {

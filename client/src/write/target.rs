@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use verbline_protocol::{ChainError, DatanodeId, Grant, Lease, LeaseClaim, OpenWrite, WriteKind};
 use verbline_transfer::{Chain, Leader};
 
-use crate::client::{Reply, Shared};
+use crate::shared::{Reply, Shared};
 use crate::{Error, ErrorKind, Result};
 
 /// How long a writer avoids a datanode that has failed it.
