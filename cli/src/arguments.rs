@@ -8,6 +8,7 @@ use clap::{CommandFactory, Parser, Subcommand, value_parser};
 
 use crate::bench::Bench;
 use crate::daemon::Role;
+use crate::launch::DaemonAction;
 
 /// An HDFS-like file system over RDMA.
 #[derive(Debug, Parser)]
@@ -20,6 +21,10 @@ pub struct Arguments {
     /// Change a setting; this and --config may also stand right after the command's name
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = setting)]
     pub settings: Vec<(String, String)>,
+
+    /// Act on this host's namenode or datanode, in the background as start-dfs does
+    #[arg(long, value_name = "ACTION")]
+    pub daemon: Option<DaemonAction>,
 
     #[command(subcommand)]
     pub command: Command,
@@ -75,6 +80,8 @@ pub enum Command {
     },
     /// Stop the daemons that start-dfs started
     StopDfs,
+    /// Restart those daemons one at a time, while the cluster serves
+    RestartDfs,
     /// Show those daemons, with their transports
     Status,
     /// Print settings
@@ -89,11 +96,16 @@ pub enum Command {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         arguments: Vec<OsString>,
     },
-    /// Look at the cluster, or wait for it
+    /// Look after the cluster; see `verbline dfsadmin -help`
+    #[command(disable_help_flag = true)]
     Dfsadmin {
-        /// -report [--json] | -wait DATANODES | -safemode get|enter|leave|wait|forceExit | -saveNamespace |
-        /// -fetchImage FOLDER | -recoverLease PATH [-force] | -revokeToken TOKEN|FILE|- | -revokeUser USER
-        #[arg(allow_hyphen_values = true, required = true)]
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
+    /// Move replicas until the datanodes are about equally full
+    Balancer {
+        /// [-threshold PERCENT] [-include HOST,...] [-exclude HOST,...] [-idleiterations N]
+        #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
     /// Show the namenodes' roles, move the lead, or shrink the group
@@ -104,8 +116,8 @@ pub enum Command {
     },
     /// Check that every block under a path has good replicas
     Fsck {
-        /// A path, then any of -files, -blocks and -locations
-        #[arg(allow_hyphen_values = true, required = true)]
+        /// A path, then any of -files, -blocks, -locations, -openforwrite, -list-corruptfileblocks and -delete
+        #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
     /// Print a token with which a user needs no secret, in the shell, a client or WebHDFS
@@ -137,6 +149,23 @@ impl Command {
         matches!(self, Self::Namenode { .. } | Self::Datanode | Self::Bench(Bench::Serve { .. }))
     }
 
+    /// The daemon that `--daemon` is to act on.
+    pub fn daemon(&self) -> anyhow::Result<Role> {
+        match self {
+            Self::Namenode { arguments } if arguments.is_empty() => Ok(Role::Namenode),
+            Self::Datanode => Ok(Role::Datanode),
+            _ => anyhow::bail!(
+                "usage: verbline --daemon start|stop|restart|status namenode|datanode"
+            ),
+        }
+    }
+
+    /// Whether waiting for a cluster is all that it does.
+    pub fn only_waits(&self) -> bool {
+        let is_wait = |word: &String| word == "-wait" || word == "wait";
+        matches!(self, Self::Dfsadmin { arguments } if arguments.iter().any(is_wait))
+    }
+
     pub fn needs_namenode(&self) -> bool {
         matches!(
             self,
@@ -158,19 +187,7 @@ pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut command = Arguments::command()
         .mut_subcommand("dfs", |dfs| words(dfs, crate::shell::command_names().collect()))
         .mut_subcommand("dfsadmin", |admin| {
-            words(
-                admin,
-                vec![
-                    "-report",
-                    "-wait",
-                    "-safemode",
-                    "-saveNamespace",
-                    "-fetchImage",
-                    "-recoverLease",
-                    "-revokeToken",
-                    "-revokeUser",
-                ],
-            )
+            words(admin, crate::dfsadmin::command_names().collect())
         })
         .mut_subcommand("haadmin", |admin| {
             words(
@@ -197,7 +214,7 @@ impl Arguments {
     }
 }
 
-/// Moves `-D`, `--config` and Hadoop's `-fs` from after the command's name to before it. Hadoop's
+/// Moves `-D`, `--config`, `--daemon` and Hadoop's `-fs` from after the command's name to before it. Hadoop's
 /// commands have words for options, so a parser could not tell `-Dkey=value` from one of theirs.
 fn settings_first(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut rest = arguments.into_iter().peekable();
@@ -206,12 +223,12 @@ fn settings_first(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString
     loop {
         let is_general = |word: &OsString| {
             word == "-fs"
-                || ["-D", "--config"]
+                || ["-D", "--config", "--daemon"]
                     .iter()
                     .any(|start| word.as_encoded_bytes().starts_with(start.as_bytes()))
         };
         while let Some(option) = rest.next_if(is_general) {
-            let value = ["-D", "--config", "-fs"]
+            let value = ["-D", "--config", "--daemon", "-fs"]
                 .iter()
                 .any(|bare| option == *bare)
                 .then(|| rest.next())

@@ -2,46 +2,92 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
-use verbline_client::{BlockLocation, Client, ErrorKind, FileStatus};
+use anyhow::{Context, Result, bail, ensure};
+use verbline_client::{BlockLocation, Client, ClusterReport, ErrorKind, FileStatus, Health};
 use verbline_conf::Config;
 
+const USAGE: &str = "usage: verbline fsck [PATH] [-files] [-blocks] [-locations] [-openforwrite] \
+                     [-list-corruptfileblocks | -delete]";
+
 #[derive(Default)]
-struct Check {
+struct Options {
     lists_files: bool,
     lists_blocks: bool,
     lists_locations: bool,
+    lists_open_files: bool,
+    /// It then prints nothing else.
+    lists_lost_blocks: bool,
+    deletes: bool,
+}
+
+#[derive(Default)]
+struct Check {
+    options: Options,
+    /// A block that is on all of these gets no line for wanting more.
+    datanodes: usize,
     files: u64,
     open_files: u64,
     bytes: u64,
     blocks: u64,
     under_replicated: u64,
+    /// Those of them that are on every datanode.
+    on_every_datanode: u64,
     corrupt: u64,
     missing: u64,
     /// Files and directories that the user may not read.
     unchecked: u64,
 }
 
+impl Options {
+    fn parse(words: &[&str]) -> Result<Self> {
+        let mut options = Self::default();
+        for &word in words {
+            match word {
+                "-files" => options.lists_files = true,
+                "-blocks" => options.lists_blocks = true,
+                "-locations" => options.lists_locations = true,
+                "-openforwrite" => options.lists_open_files = true,
+                "-list-corruptfileblocks" => options.lists_lost_blocks = true,
+                "-delete" => options.deletes = true,
+                _ => bail!("{word} is not supported\n  {USAGE}"),
+            }
+        }
+        options.lists_blocks |= options.lists_locations;
+        options.lists_files |= options.lists_blocks;
+        ensure!(!options.lists_lost_blocks || words.len() == 1, USAGE);
+        Ok(options)
+    }
+}
+
+/// Blocks only seem to be missing while their datanodes are on their way back.
+fn check_may_delete(report: &ClusterReport) -> Result<()> {
+    if let Some(reason) = &report.safe_mode {
+        bail!("-delete is refused, since safe mode is on: {reason}");
+    }
+    match report.datanodes.iter().find(|datanode| datanode.health == Health::Joining) {
+        Some(datanode) => {
+            bail!("-delete is refused, since {} is still reporting its replicas", datanode.address)
+        }
+        None => Ok(()),
+    }
+}
+
 /// Succeeds only if every block was checked, and none is missing or corrupt.
 pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
     let (options, paths): (Vec<_>, Vec<_>) =
         arguments.iter().map(String::as_str).partition(|word| word.starts_with('-'));
-    let (&[top], true) = (
-        &paths[..],
-        options.iter().all(|option| ["-files", "-blocks", "-locations"].contains(option)),
-    ) else {
-        bail!("usage: verbline fsck PATH [-files] [-blocks] [-locations]");
+    let options = Options::parse(&options)?;
+    let top = match paths[..] {
+        [] if !options.deletes => "/",
+        [top] => top,
+        _ => bail!(USAGE),
     };
-    let lists_locations = options.contains(&"-locations");
-    let lists_blocks = lists_locations || options.contains(&"-blocks");
-    let mut check = Check {
-        lists_files: !options.is_empty(),
-        lists_blocks,
-        lists_locations,
-        ..Check::default()
-    };
-
     let client = Client::from_config(config).await?;
+    let report = client.cluster_report().await?;
+    if options.deletes {
+        check_may_delete(&report)?;
+    }
+    let mut check = Check { options, datanodes: report.datanodes.len(), ..Check::default() };
     // By inode, since renames can make a path longer than a call may name.
     let mut pending = vec![(top.to_owned(), client.status(top).await?)];
     while let Some((path, status)) = pending.pop() {
@@ -60,6 +106,14 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
             let located = client.blocks_of(&status, 0..u64::MAX).await;
             if let Some(blocks) = check.or_skip(&path, located)? {
                 check.file(&path, &status, &blocks)?;
+                let is_lost =
+                    !status.is_being_written && blocks.iter().any(|block| block.holders.is_empty());
+                if is_lost && check.options.deletes {
+                    check_may_delete(&client.cluster_report().await?)?;
+                    if check.or_skip(&path, client.remove_inode(status.inode).await)?.is_some() {
+                        say!("{path}: deleted")?;
+                    }
+                }
             }
         }
     }
@@ -86,8 +140,9 @@ impl Check {
         self.open_files += u64::from(status.is_being_written);
         self.bytes += status.length;
         self.blocks += blocks.len() as u64;
-        if self.lists_files {
-            let open = if status.is_being_written { ", open for writing" } else { "" };
+        if self.options.lists_files || self.options.lists_open_files && status.is_being_written {
+            let open =
+                if status.is_being_written { ", open for writing (OPENFORWRITE)" } else { "" };
             say!(
                 "{path} {} bytes, replication {}, {} blocks{open}",
                 status.length,
@@ -100,7 +155,7 @@ impl Check {
 
     fn block(&mut self, path: &str, wanted: usize, located: &BlockLocation) -> Result<()> {
         let BlockLocation { id, stamp, length, holders, dead, corrupt, .. } = located;
-        if self.lists_blocks {
+        if self.options.lists_blocks {
             let marked = |nodes: &[String], mark: &str| {
                 nodes.iter().map(|node| format!(" {node}{mark}")).collect::<String>()
             };
@@ -110,7 +165,7 @@ impl Check {
             say!(
                 "  blk_{id}_{stamp} {length} bytes, {} replicas{}",
                 holders.len(),
-                if self.lists_locations { &places } else { "" }
+                if self.options.lists_locations { &places } else { "" }
             )?;
         }
         let (count, problem) = match holders.len() {
@@ -122,11 +177,39 @@ impl Check {
             _ => return Ok(()),
         };
         *count += 1;
-        Ok(say!("{path}: blk_{id} {problem}")?)
+        if self.options.lists_lost_blocks {
+            if holders.is_empty() {
+                if self.missing + self.corrupt == 1 {
+                    say!("The list of corrupt blocks:")?;
+                }
+                say!("blk_{id}\t{path}")?;
+            }
+        } else if holders.len() >= self.datanodes.max(1) {
+            self.on_every_datanode += 1;
+        } else {
+            say!("{path}: blk_{id} {problem}")?;
+        }
+        Ok(())
     }
 
     fn summarise(&self, top: &str) -> Result<ExitCode> {
-        let is_healthy = self.missing + self.corrupt == 0;
+        let lost = self.missing + self.corrupt;
+        let is_healthy = lost == 0;
+        if self.options.lists_lost_blocks {
+            say!("The filesystem under path '{top}' has {lost} CORRUPT files")?;
+            return Ok(if is_healthy && self.unchecked == 0 {
+                ExitCode::SUCCESS
+            } else {
+                ExitCode::FAILURE
+            });
+        }
+        if self.on_every_datanode > 0 {
+            say!(
+                "{} blocks want more replicas than there are datanodes ({})",
+                self.on_every_datanode,
+                self.datanodes
+            )?;
+        }
         say!(
             "Files: {} ({} open for writing), with {} bytes",
             self.files,
@@ -144,10 +227,12 @@ impl Check {
             say!("The check of '{top}' is INCOMPLETE: {} entries were refused", self.unchecked)?;
             return Ok(ExitCode::FAILURE);
         }
-        say!(
-            "The filesystem under path '{top}' is {}",
-            if is_healthy { "HEALTHY" } else { "CORRUPT" }
-        )?;
+        let status = if is_healthy { "HEALTHY" } else { "CORRUPT" };
+        say!("Status: {status}")?;
+        say!(" Under-replicated blocks:\t{}", self.under_replicated)?;
+        say!(" Missing blocks:\t\t{}", self.missing)?;
+        say!(" Corrupt blocks:\t\t{}", self.corrupt)?;
+        say!("The filesystem under path '{top}' is {status}")?;
         Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

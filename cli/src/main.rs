@@ -4,6 +4,7 @@
 mod output;
 
 mod arguments;
+mod balancer;
 mod bench;
 mod daemon;
 mod demo;
@@ -31,7 +32,7 @@ use crate::settings::Origin;
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_command_line();
-    let is_server = arguments.command.is_server();
+    let is_server = arguments.command.is_server() && arguments.daemon.is_none();
     execute(arguments).unwrap_or_else(|error| {
         let message = format!("{error:#}");
         if is_server {
@@ -48,10 +49,14 @@ fn execute(arguments: Arguments) -> Result<ExitCode> {
     if matches!(arguments.command, Command::Detached { .. }) {
         process::close_inherited_descriptors().context("cannot list /proc/self/fd")?;
     }
+    let action = arguments.daemon;
     let (command, config, origin) = configure(arguments)?;
     process::raise_limits();
     let runtime = tokio::runtime::Runtime::new()?;
-    let result = runtime.block_on(run(command, config, &origin));
+    let result = match action {
+        Some(action) => runtime.block_on(launch::act(&config, &origin, command.daemon()?, action)),
+        None => runtime.block_on(run(command, config, &origin)),
+    };
     // A read of standard input may never end.
     runtime.shutdown_background();
     result
@@ -59,7 +64,7 @@ fn execute(arguments: Arguments) -> Result<ExitCode> {
 
 /// Reads the settings and starts the log.
 fn configure(
-    Arguments { config: path, settings, command }: Arguments,
+    Arguments { config: path, settings, command, daemon }: Arguments,
 ) -> Result<(Command, Config, Origin)> {
     // A detached daemon's environment is that of a login, not of the operator's command.
     let named =
@@ -68,15 +73,19 @@ fn configure(
         Origin { path: path.or(named).map(std::path::absolute).transpose()?, settings };
     if let Command::Detached { role } = command {
         let config = role.settings(&origin.load()?)?;
-        let log = RotatingLog::open(&config, daemon::log_path(&config, role)?)?;
+        let log = RotatingLog::open(&config, crate::daemon::log_path(&config, role)?)?;
         logging::start(true, Some(Box::new(log)));
         return Ok((command, config, origin));
     }
-    logging::start(command.is_server(), None);
+    logging::start(command.is_server() && daemon.is_none(), None);
     match command {
         Command::Demo { .. } | Command::Agent | Command::Completions { .. } => origin.path = None,
-        Command::Datanode => origin.wait_for_path(daemon::START_TIME)?,
-        _ if command.needs_namenode() => origin.wait_for_path(Duration::ZERO)?,
+        Command::Datanode if daemon.is_none() => {
+            origin.wait_for_contact(crate::daemon::START_TIME)?
+        }
+        _ if command.only_waits() || command.needs_namenode() && origin.gives_retry_time() => {
+            origin.wait_for_contact(Duration::ZERO)?;
+        }
         _ => {}
     }
     let config = origin.load()?;
@@ -89,6 +98,8 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::StartDfs { partial } => return launch::start(&config, origin, partial).await,
         Command::Bench(bench) => return bench::run(&config, bench).await,
         Command::StopDfs => return launch::stop(&config, origin).await,
+        Command::RestartDfs => return launch::restart(&config, origin).await,
+        Command::Balancer { arguments } => return balancer::run(&config, &arguments).await,
         Command::Status => return launch::status(&config, origin).await,
         Command::Getconf { arguments } => return getconf::run(&config, &arguments),
         Command::Dfs { arguments } => return shell::run(&config, &arguments).await,

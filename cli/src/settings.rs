@@ -32,12 +32,20 @@ impl Origin {
         path.chain(self.settings.iter().map(|(key, value)| format!("-D{key}={value}").into()))
     }
 
-    /// The path may be a contact file that its namenode has yet to write. The wait is
+    pub fn gives_retry_time(&self) -> bool {
+        self.settings.iter().any(|(key, _)| key.trim() == keys::RETRY_TIME.name())
+    }
+
+    /// A path with a file's extension may be a contact file that its namenode has yet to write. The wait is
     /// `dfs.client.retry.time` if `-D` gives that, and otherwise no shorter than `at_least`.
-    pub fn wait_for_path(&self, at_least: Duration) -> Result<()> {
-        let Some(path) = self.path.as_ref().filter(|path| !path.exists()) else { return Ok(()) };
+    pub fn wait_for_contact(&self, at_least: Duration) -> Result<()> {
+        let is_awaited = |path: &&PathBuf| {
+            let is_file_name = path.extension().is_some_and(|kind| kind == "toml" || kind == "xml");
+            (is_file_name || self.gives_retry_time()) && !path.exists()
+        };
+        let Some(path) = self.path.as_ref().filter(is_awaited) else { return Ok(()) };
         let mut limit = Self { path: None, ..self.clone() }.load()?.get(&keys::RETRY_TIME)?;
-        if self.settings.iter().all(|(key, _)| key.trim() != keys::RETRY_TIME.name()) {
+        if !self.gives_retry_time() {
             limit = limit.max(at_least);
         }
         let start = Instant::now();

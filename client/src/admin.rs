@@ -1,6 +1,8 @@
 //! What operators ask of a cluster.
 
-use verbline_protocol::{AdminClient, FetchedImage, GroupClient, Revocation, Stranger};
+use verbline_protocol::{
+    AdminClient, FetchedImage, GroupClient, InodeId, Move, OpenFile, Page, Revocation, Stranger,
+};
 use verbline_transfer::Leader;
 
 use crate::{Client, ClusterReport, Result, SafeModeAction};
@@ -53,6 +55,46 @@ impl Client {
             .ask(|leader| async move {
                 admin(&leader).revoke(self.0.claim.clone(), tokens.clone()).await
             })
+            .await
+    }
+
+    /// Has the cluster follow the active namenode's lists of hosts. Returns remarks on them.
+    #[doc(hidden)]
+    pub async fn refresh_nodes(&self) -> Result<Vec<String>> {
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move {
+                admin(&leader).with_timeout(SAVE_TIME).refresh_nodes(claim.clone()).await
+            })
+            .await
+    }
+
+    pub(crate) async fn move_replicas(&self, asked: &Move) -> Result<u64> {
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move {
+                admin(&leader).move_replicas(claim.clone(), asked.clone()).await
+            })
+            .await
+    }
+
+    /// For the balancer's later rounds.
+    #[doc(hidden)]
+    pub async fn set_move_bandwidth(&self, bytes_per_second: u64) -> Result<()> {
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move {
+                admin(&leader).set_move_bandwidth(claim.clone(), bytes_per_second).await
+            })
+            .await
+    }
+
+    /// One page of the files that are being written.
+    #[doc(hidden)]
+    pub async fn open_files(&self, after: InodeId) -> Result<Page<OpenFile>> {
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move { admin(&leader).open_files(claim.clone(), after).await })
             .await
     }
 

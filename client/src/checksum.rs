@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use md5::{Digest, Md5};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use verbline_protocol::FsPath;
-use verbline_protocol::checksum::CHUNK;
+use verbline_protocol::checksum::{CHUNK, Prefix, WIDTH};
 
 use crate::read::{FileBlock, Source};
 use crate::{Client, ErrorKind, Result};
@@ -22,7 +23,52 @@ pub struct FileChecksum {
     pub value: String,
 }
 
+/// What a datanode gives for a block with the next `length` bytes. `None` if there are fewer.
+async fn digest_of(
+    bytes: &mut (impl AsyncBufRead + Unpin),
+    length: u64,
+) -> std::io::Result<Option<[u8; 16]>> {
+    let mut digest = Md5::new();
+    let mut read = Prefix::default();
+    while read.length < length {
+        let piece = bytes.fill_buf().await?;
+        let count = piece.len().min(usize::try_from(length - read.length).unwrap_or(usize::MAX));
+        if count == 0 {
+            return Ok(None);
+        }
+        let checksums = read.compute(&piece[..count]);
+        read = read.extended(count, &checksums);
+        // The checksum of a chunk that goes on comes again with the next piece.
+        let goes_on = read.tail_length() > 0 && read.length < length;
+        digest.update(&checksums[..checksums.len() - if goes_on { WIDTH } else { 0 }]);
+        bytes.consume(count);
+    }
+    Ok(Some(digest.finalize().into()))
+}
+
 impl Client {
+    /// Whether a closed file has the checksums of `bytes`. It reads none of the file's own.
+    #[doc(hidden)]
+    pub async fn has_bytes(
+        &self,
+        path: &str,
+        mut bytes: impl AsyncBufRead + Unpin,
+    ) -> std::io::Result<bool> {
+        let status = self.status(path).await?;
+        if status.is_being_written {
+            return Ok(false);
+        }
+        let blocks = self.0.locate_all(&status, 0..status.length).await?;
+        let source = Source::new(Arc::clone(&self.0), FsPath::new(path)?, status);
+        for located in blocks {
+            let expected = digest_of(&mut bytes, located.block.length).await?;
+            if expected != Some(source.digest(FileBlock::new(located)).await?) {
+                return Ok(false);
+            }
+        }
+        Ok(bytes.fill_buf().await?.is_empty())
+    }
+
     /// The MD5 of each block's MD5 of its CRCs. The datanodes compute it from their stored
     /// checksums, so it is quick, and it depends on where the blocks end.
     ///

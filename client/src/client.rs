@@ -95,6 +95,13 @@ impl Client {
         Self(Arc::new(Shared { writer_name: name.to_owned(), ..Shared::clone(&self.0) }))
     }
 
+    /// The same connections, for readers that take damaged bytes where no replica has sound ones.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn taking_damaged_bytes(&self) -> Self {
+        Self(Arc::new(Shared { takes_damaged_bytes: true, ..Shared::clone(&self.0) }))
+    }
+
     /// The user who owns what this client makes.
     pub fn user(&self) -> &str {
         &self.0.claim.user

@@ -22,6 +22,7 @@
 
 mod admin;
 mod attributes;
+mod balancer;
 mod checksum;
 mod client;
 mod entries;
@@ -33,6 +34,7 @@ mod options;
 mod read;
 mod retry;
 mod shared;
+mod trash;
 mod write;
 
 pub use checksum::FileChecksum;
@@ -44,9 +46,16 @@ pub use read::FileReader;
 pub use verbline_conf::Config;
 pub use verbline_protocol::{
     ClusterReport, DatanodeReport, DatanodeTraffic, ErrorKind, FileStatus, FsError as Error,
-    Health, NamenodeReport, Role, SafeModeAction, ServerDefaults, Space, Summary,
+    Health, NamenodeReport, Retirement, Role, SafeModeAction, ServerDefaults, Space, Summary,
 };
 pub use write::FileWriter;
+
+/// For Verbline's own tools. None of this is a stable API.
+#[doc(hidden)]
+pub mod tools {
+    pub use crate::balancer::{Balancer, Round};
+    pub use crate::trash::Trash;
+}
 
 /// The result of a file system operation.
 pub type Result<T> = std::result::Result<T, Error>;

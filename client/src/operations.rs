@@ -122,6 +122,23 @@ impl Client {
             .await
     }
 
+    /// Moves the bytes of the `sources` to the end of `target`, and deletes them, atomically. No byte
+    /// is copied.
+    ///
+    /// # Errors
+    /// [`ErrorKind::AnotherWriter`] if one is open, or [`ErrorKind::InvalidArgument`] if one is named
+    /// twice or has a larger block size than `target`, among others.
+    pub async fn concat(&self, target: &str, sources: &[&str]) -> Result<()> {
+        let target = &FsPath::new(target)?;
+        let sources = &sources.iter().map(|path| FsPath::new(path)).collect::<Result<Vec<_>>>()?;
+        let change = &self.0.change();
+        self.0
+            .ask_to_change(|leader| async move {
+                leader.files.concat(change.clone(), target.clone(), sources.clone()).await
+            })
+            .await
+    }
+
     /// Deletes a file or an empty directory.
     ///
     /// # Errors

@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     pub hedge_after: Duration,
     /// One for each such second request.
     pub hedges: Arc<Semaphore>,
+    pub takes_damaged_bytes: bool,
     pub claim: Claim,
     pub warned_of_short_chain: Arc<AtomicBool>,
     pub retry_time: Duration,
@@ -57,6 +58,7 @@ impl Shared {
             hedges: Arc::new(Semaphore::new(config.get(&keys::MOST_HEDGES).map_err(bad_setting)?)),
             namenodes: Arc::new(Namenodes::new(endpoint.clone(), namenodes)),
             datanodes: Arc::new(Peers::new(endpoint.clone(), clock)),
+            takes_damaged_bytes: false,
             endpoint,
             claim,
             writer_name: format!(

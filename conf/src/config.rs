@@ -65,7 +65,7 @@ impl Source {
 }
 
 /// Two full names must be equal; otherwise the short ones count.
-pub(crate) fn is_same_host(one: &str, other: &str) -> bool {
+pub fn is_same_host(one: &str, other: &str) -> bool {
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_owned();
     one.eq_ignore_ascii_case(other)
         || one.eq_ignore_ascii_case(&short(other))

@@ -79,9 +79,20 @@ keys! {
     MOST_HEDGES: usize = "dfs.client.hedged.read.threadpool.size", "16", |text| parse::number(text, 0..=1 << 20);
     /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
     UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
-    /// There is no trash, so unless this is 0 at both the client and the namenode, `dfs -rm` needs
-    /// `-skipTrash`. A bare number is in minutes.
-    @hidden TRASH_INTERVAL: Duration = "fs.trash.interval", "0", parse::minutes;
+    /// How long what `dfs -rm` deletes stays in the trash. With 0 at both the namenode and the client,
+    /// there is none. A bare number is in minutes.
+    TRASH_INTERVAL: Duration = "fs.trash.interval", "0", parse::minutes;
+    /// How often the namenode empties the trash of what is that old. 0: `fs.trash.interval`.
+    TRASH_CHECKPOINT_INTERVAL: Duration = "fs.trash.checkpoint.interval", "0", parse::minutes;
+    /// `dfs -rm -safely` asks before it deletes more files than this.
+    SAFE_DELETION: u64 = "hadoop.shell.safely.delete.limit.num.files", "100", |text| parse::number(text, 0..=u64::MAX);
+
+    /// A file of the hosts whose datanodes may register. Unset or empty: all.
+    ALLOWED_HOSTS: Option<PathBuf> = "dfs.hosts", "", |text| optional(text, parse::folder);
+    /// A file of the hosts whose datanodes are to retire.
+    EXCLUDED_HOSTS: Option<PathBuf> = "dfs.hosts.exclude", "", |text| optional(text, parse::folder);
+    /// The bytes per second that the balancer has each datanode send or receive.
+    BALANCE_BANDWIDTH: u64 = "dfs.datanode.balance.bandwidthPerSec", "100m", parse::size;
 
     /// The name of a group of namenodes. `dfs.ha.namenodes.NAME` lists their ids, and
     /// `dfs.namenode.rpc-address.NAME.ID` gives each one's address.

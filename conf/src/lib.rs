@@ -40,9 +40,13 @@ mod secret;
 mod unsupported;
 mod variables;
 
+#[doc(hidden)]
+pub use config::is_same_host;
 pub use config::{Config, Source};
 pub use endpoint::endpoint;
 pub use error::Error;
+#[doc(hidden)]
+pub use files::HostList;
 #[doc(hidden)]
 pub use host::{host_name, is_own_address, login_name};
 #[doc(hidden)]

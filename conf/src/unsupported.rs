@@ -42,8 +42,7 @@ const DAEMON_SECURITY: &[Rule] = &[
 /// The namenode refuses these.
 #[rustfmt::skip]
 const NAMENODE_SECURITY: &[Rule] = &[
-    ("dfs.hosts", UNSET, "lists of allowed hosts"),
-    ("dfs.hosts.exclude", UNSET, "lists of excluded hosts"),
+    ("dfs.namenode.hosts.provider.classname", OneOf(&["HostFileManager"]), "lists of hosts in any other form than one on each line"),
     ("dfs.namenode.inode.attributes.provider.class", UNSET, "external authorizers"),
     ("hadoop.security.group.mapping", OneOf(HOST_GROUP_MAPPINGS), "groups from anywhere but its host"),
 ];

@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, DatanodeAddress, ErrorKind, FsResult, OpenWrite, PACKET_WINDOW, Packet, Position,
-    WriteKind, packets_of,
+    Block, DatanodeAddress, ErrorKind, FsResult, MoveOrders, OpenWrite, PACKET_WINDOW, Packet,
+    Position, WriteKind, packets_of,
 };
 use verbline_rpc::Endpoint;
 use verbline_transfer::{Chain, Peers};
@@ -23,6 +23,10 @@ use crate::store::{Reader, Store};
 const SHORTEST_QUEUE: usize = 16;
 /// The pauses before a target that is only busy is asked again.
 const BUSY_PAUSES_MS: [u64; 4] = [50, 200, 800, 3200];
+
+fn time_to_send(bytes: u64, bytes_per_second: u64) -> Duration {
+    Duration::from_secs_f64(bytes as f64 / bytes_per_second.max(1) as f64)
+}
 
 pub(crate) struct Copier {
     store: Arc<Store>,
@@ -56,9 +60,33 @@ impl Copier {
         }
     }
 
-    async fn copy(&self, write: OpenWrite) -> FsResult<()> {
-        let block = Block { id: write.block, stamp: write.stamp, length: write.block_size };
+    async fn repair(
+        &self,
+        block: Block,
+        chain: Vec<DatanodeAddress>,
+        position: Position,
+    ) -> FsResult<()> {
         let _stream = self.streams[self.store.volume_of(block.id).unwrap_or(0)].acquire().await;
+        self.copy(block, chain, position, None).await
+    }
+
+    async fn copy(
+        &self,
+        block: Block,
+        chain: Vec<DatanodeAddress>,
+        position: Position,
+        bytes_per_second: Option<u64>,
+    ) -> FsResult<()> {
+        let write = OpenWrite {
+            token: None,
+            block: block.id,
+            stamp: block.stamp,
+            block_size: block.length,
+            kind: WriteKind::Copy,
+            position,
+            timeout: self.timeout,
+            chain,
+        };
         let opened = Reader::open_for_upkeep(&self.store, block.id, block.stamp).await;
         let reader =
             opened.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))?;
@@ -72,7 +100,12 @@ impl Copier {
         let Chain { packets, mut acknowledgements, .. } = self.open_chain(write).await?;
         let mut in_flight = 0;
         for bytes in packets_of(0..block.length) {
+            let pause =
+                bytes_per_second.map(|rate| sleep(time_to_send(bytes.end - bytes.start, rate)));
             let packet = self.read_packet(&reader, bytes.start).await?;
+            if let Some(pause) = pause {
+                pause.await;
+            }
             if in_flight == PACKET_WINDOW {
                 acknowledgements.next().await?;
                 in_flight -= 1;
@@ -111,12 +144,21 @@ impl Copier {
     }
 }
 
+/// Returns whether the copy has succeeded.
+fn note_outcome(backlog: &Backlog, block: Block, outcome: FsResult<()>) -> bool {
+    let Err(cause) = outcome else { return true };
+    tracing::warn!("cannot copy {}: {cause}", block.id);
+    backlog.note_failed_copy(block.id);
+    false
+}
+
 /// The copies of one registration, which end with it.
 pub(crate) struct Copies {
     copier: Arc<Copier>,
     backlog: Arc<Backlog>,
     /// Each says whether it has succeeded.
     running: JoinSet<bool>,
+    moving: JoinSet<()>,
     /// Whether the namenode probably has more, and those so far have gone well.
     wants_more: bool,
 }
@@ -127,6 +169,7 @@ impl Copies {
             copier: Arc::clone(copier),
             backlog: Arc::clone(backlog),
             running: JoinSet::new(),
+            moving: JoinSet::new(),
             wants_more: false,
         }
     }
@@ -137,26 +180,28 @@ impl Copies {
 
     pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
         for (block, chain) in orders {
-            let write = OpenWrite {
-                token: None,
-                block: block.id,
-                stamp: block.stamp,
-                block_size: block.length,
-                kind: WriteKind::Copy,
-                position,
-                timeout: self.copier.timeout,
-                chain,
-            };
             let copier = Arc::clone(&self.copier);
             let backlog = Arc::clone(&self.backlog);
             self.running.spawn(async move {
-                let Err(cause) = copier.copy(write).await else { return true };
-                tracing::warn!("cannot copy {}: {cause}", block.id);
-                backlog.note_failed_copy(block.id);
-                false
+                note_outcome(&backlog, block, copier.repair(block, chain, position).await)
             });
         }
         self.wants_more = self.room() == 0;
+    }
+
+    /// They take the place of any earlier ones, which the namenode no longer waits for.
+    pub fn start_moves(&mut self, orders: MoveOrders, position: Position) {
+        let MoveOrders { blocks, target, bytes_per_second } = orders;
+        let copier = Arc::clone(&self.copier);
+        let backlog = Arc::clone(&self.backlog);
+        self.moving = JoinSet::new();
+        self.moving.spawn(async move {
+            for block in blocks {
+                let copy =
+                    copier.copy(block, vec![target.clone()], position, Some(bytes_per_second));
+                note_outcome(&backlog, block, copy.await);
+            }
+        });
     }
 
     /// Waits for `time`, or only until it is time to fetch more orders.

@@ -200,6 +200,11 @@ impl Datanode {
         self.server.local_addr()
     }
 
+    /// The names of the methods that it serves.
+    pub fn methods(&self) -> Vec<&'static str> {
+        self.server.methods()
+    }
+
     /// What checks tokens here; `None` under `ipc.auth=none`.
     pub fn authority(&self) -> Option<Arc<Authority>> {
         self.member.authority.clone()

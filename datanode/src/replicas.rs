@@ -10,9 +10,9 @@ use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 use verbline_access::BlockUse;
 use verbline_protocol::{
-    Acknowledgement, Block, BlockId, ChainError, Chunks, ClusterId, DatanodeAddress, ErrorKind,
-    FsError, FsResult, MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, OpenedWrite, Packet, Position,
-    Replica, Stamp, packets_of,
+    Block, BlockId, ChainError, Chunks, ClusterId, DatanodeAddress, ErrorKind, FsError, FsResult,
+    MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, Packet, Position, Replica, Stamp, WriteEvent,
+    packets_of,
 };
 use verbline_rpc::Endpoint;
 use verbline_transfer::Peers;
@@ -68,7 +68,7 @@ impl Replicas {
         user: Option<&str>,
         open: OpenWrite,
         packets: P,
-    ) -> Result<(OpenedWrite, impl Stream<Item = Acknowledgement> + use<P>), ChainError>
+    ) -> Result<impl Stream<Item = WriteEvent> + use<P>, ChainError>
     where
         P: Stream<Item = FsResult<Packet>> + Send + 'static,
     {
@@ -79,7 +79,7 @@ impl Replicas {
         };
         let admitted = self.admit(user, open, here.clone()).await;
         let write = admitted.map_err(|cause| ChainError::new(&here, cause))?;
-        write.start(&self.peers, &self.writes, packets).await
+        Ok(write.start(Arc::clone(&self.peers), &self.writes, packets))
     }
 
     async fn admit(

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
 use verbline_protocol::{
-    Acknowledgement, Addressee, Block, BlockId, BlockToken, Blocks, ChainError, FsError, FsResult,
-    OpenWrite, OpenedRead, OpenedWrite, Packet, Position, Replica, RunId, Stamp, packets_of,
+    Addressee, Block, BlockId, BlockToken, Blocks, ChainError, FsError, FsResult, OpenWrite,
+    OpenedRead, Packet, Position, Replica, RunId, Stamp, WriteEvent, packets_of,
 };
 use verbline_rpc::{Context, Streaming};
 
@@ -33,11 +33,9 @@ impl Blocks for RpcDoor {
         context: &Context,
         write: OpenWrite,
         packets: Streaming<Packet>,
-    ) -> Result<(OpenedWrite, Streaming<Acknowledgement>), ChainError> {
+    ) -> Result<Streaming<WriteEvent>, ChainError> {
         let packets = packets.map_err(FsError::from);
-        let (opened, acknowledgements) =
-            self.replicas.write(context.client_name(), write, packets).await?;
-        Ok((opened, Streaming::new(acknowledgements)))
+        self.replicas.write(context.client_name(), write, packets).await.map(Streaming::new)
     }
 
     async fn read(

@@ -6,8 +6,16 @@ use std::process::Command;
 use spdx::{Expression, ParseMode};
 
 /// None of these asks more of a program that embeds Verbline than to keep its notice.
-const LICENCES: &[&str] =
-    &["MIT", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "ISC", "Unicode-3.0", "Zlib"];
+const LICENCES: &[&str] = &[
+    "MIT",
+    "Apache-2.0",
+    "BSD-2-Clause",
+    "BSD-3-Clause",
+    "ISC",
+    "Unicode-3.0",
+    "Zlib",
+    "bzip2-1.0.6",
+];
 /// From the bottom up. A crate imports only those of earlier layers.
 const LAYERS: &[&[&str]] = &[
     &["verbline-rpc-macros", "verbline-disk"],

@@ -6,6 +6,8 @@ use prost::{Message, Oneof};
 use uuid::Uuid;
 use verbline_protocol::{DatanodeId, RequestId, Revocation};
 
+use crate::hosts::HostLists;
+
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Edit {
     /// Applying an edit reads no clock, so it brings its own time.
@@ -15,7 +17,7 @@ pub(crate) struct Edit {
     pub request: Option<Request>,
     #[prost(
         oneof = "Action",
-        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20"
+        tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22"
     )]
     pub action: Option<Action>,
 }
@@ -74,6 +76,10 @@ pub(crate) enum Action {
     Revoke(StoredRevocation),
     #[prost(message, tag = 20)]
     SetSafeMode(SetSafeMode),
+    #[prost(message, tag = 21)]
+    SetHosts(HostLists),
+    #[prost(message, tag = 22)]
+    Concat(Concat),
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -255,6 +261,15 @@ pub(crate) struct Disown {
     pub block: u64,
     #[prost(uint64, tag = 4)]
     pub stamp: u64,
+}
+
+/// Moves the blocks of the `sources` to the end of `file`, and deletes them. From version 2 on.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Concat {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint64, repeated, tag = 2)]
+    pub sources: Vec<u64>,
 }
 
 /// An operator's word. From version 2 on.

@@ -10,6 +10,7 @@ mod edit;
 mod entry;
 mod group;
 mod host;
+mod hosts;
 mod id_table;
 mod leases;
 mod namespace;
@@ -109,7 +110,7 @@ impl Namenode {
         let settings = Settings::from_config(config)?;
         let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
         let authority = Authority::from_config(config)?;
-        let core = Arc::new(Core::open(host, settings, users, authority).await?);
+        let core = Arc::new(Core::open(host, config, settings, users, authority).await?);
         check_own_name(&core)?;
         let group = Group::open(&core, endpoint).await?;
         let mut upkeep = JoinSet::new();
@@ -146,6 +147,11 @@ impl Namenode {
     /// The address that it listens on.
     pub fn local_addr(&self) -> SocketAddr {
         self.server.local_addr()
+    }
+
+    /// The names of the methods that it serves.
+    pub fn methods(&self) -> Vec<&'static str> {
+        self.server.methods()
     }
 
     /// What checks tokens here; `None` under `ipc.auth=none`.

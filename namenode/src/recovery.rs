@@ -36,7 +36,9 @@ pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
         let due = core.peek(|State { namespace, cluster, .. }| {
             let room =
                 if cluster.safe_mode.is_on() { 0 } else { RECOVERIES_AT_ONCE - running.len() };
-            let is_at_risk = |pending: &Pending| cluster.has_lost_member(pending, now);
+            let is_at_risk = |pending: &Pending| {
+                cluster.has_lost_member(pending, now) || cluster.has_retiring_member(pending)
+            };
             leases.take_due(namespace.writers(), elapsed, room, is_at_risk)
         });
         running.extend(due.into_iter().map(|lease| async move {

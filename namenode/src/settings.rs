@@ -78,6 +78,7 @@ pub(crate) struct Protection {
 #[derive(Clone, Copy)]
 pub(crate) struct ClusterSettings {
     pub min_replication: usize,
+    pub usual_replication: usize,
     pub safe_mode_threshold: f64,
     pub safe_mode_datanodes: usize,
     /// How long after the start datanodes may still be on their way back.
@@ -92,6 +93,7 @@ impl Settings {
         let heartbeat = config.get(&keys::HEARTBEAT_INTERVAL)?;
         let cluster = ClusterSettings {
             min_replication: config.get(&keys::MIN_REPLICATION)?.into(),
+            usual_replication: config.get(&keys::REPLICATION)?.into(),
             safe_mode_threshold: config.get(&keys::SAFE_MODE_THRESHOLD)?,
             safe_mode_datanodes: config.get(&keys::SAFE_MODE_DATANODES)?,
             return_time: 2 * heartbeat + Duration::from_secs(1),

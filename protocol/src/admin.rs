@@ -5,10 +5,10 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
-use crate::{Claim, ClusterReport, Door, FsResult, Revocation};
+use crate::{Claim, ClusterReport, Door, FsResult, InodeId, Page, Revocation};
 
 /// The state of the cluster. Anyone may ask; only a superuser who holds the secret may change it.
-#[verbline_rpc::service(name = "admin", evolvable)]
+#[verbline_rpc::service(name = "admin", evolvable, failure = "crate::is_failure")]
 pub trait Admin {
     /// Describes the cluster and each datanode.
     async fn report(&self) -> FsResult<ClusterReport>;
@@ -28,8 +28,57 @@ pub trait Admin {
     /// knows, the error is [`RetryLater`](crate::ErrorKind::RetryLater).
     async fn revoke(&self, context: &Context, claim: Claim, tokens: Revocation) -> FsResult<()>;
 
+    /// Has the active namenode read `dfs.hosts` and `dfs.hosts.exclude` again, and the group follow
+    /// them. Returns remarks for the operator.
+    async fn refresh_nodes(&self, context: &Context, claim: Claim) -> FsResult<Vec<String>>;
+
+    /// Begins to move some replicas, and returns the bytes that their datanode is now moving.
+    async fn move_replicas(&self, context: &Context, claim: Claim, asked: Move) -> FsResult<u64>;
+
+    /// This counts in the place of [`Move::bytes_per_second`], for as long as this namenode runs.
+    async fn set_move_bandwidth(
+        &self,
+        context: &Context,
+        claim: Claim,
+        bytes_per_second: u64,
+    ) -> FsResult<()>;
+
+    /// One page of the files that are being written, by inode, starting after `after`.
+    async fn open_files(
+        &self,
+        context: &Context,
+        claim: Claim,
+        after: InodeId,
+    ) -> FsResult<Page<OpenFile>>;
+
     /// Puts a request that another daemon's door has turned away in the audit log.
     async fn audit_stranger(&self, context: &Context, stranger: Stranger) -> FsResult<()>;
+}
+
+/// What the balancer asks for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Move {
+    /// The address of the datanode that is to have less.
+    pub from: String,
+    /// And of the one that is to have more.
+    pub to: String,
+    /// The namenode may choose far less.
+    pub most_bytes: u64,
+    /// How fast.
+    pub bytes_per_second: u64,
+}
+
+/// A file that is being written.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct OpenFile {
+    /// Its id.
+    pub inode: InodeId,
+    /// Where it is now.
+    pub path: String,
+    /// What its writer calls itself.
+    pub writer: String,
+    /// Whether its last block is being written through a datanode that is retiring.
+    pub holds_up_retirement: bool,
 }
 
 /// A request with no good token.

@@ -28,13 +28,16 @@ pub const MAX_BLOCK_SIZE: u64 = 1 << 40;
 ///
 /// A user who holds no secret needs a [`BlockToken`] where a method takes one, and can call nothing
 /// else.
-#[verbline_rpc::service(name = "datanode")]
+#[verbline_rpc::service(name = "datanode", failure = "crate::is_failure")]
 pub trait Blocks {
     /// Says which process answers at this address.
     async fn identify(&self, context: &Context) -> FsResult<RunId>;
 
     /// Starts or resumes a replica here and down the chain, ending any write of it with an older
     /// stamp. A busy node refuses at once, with [`RetryLater`](crate::ErrorKind::RetryLater).
+    ///
+    /// The reply does not wait for the other nodes. If it did, chains that cross could each hold
+    /// the room for a call that the next one needs.
     ///
     /// The write ends with its last packet, its first failure, or the end of `packets`. The replicas
     /// of an unfinished write keep what they have.
@@ -43,7 +46,7 @@ pub trait Blocks {
         context: &Context,
         write: OpenWrite,
         packets: Streaming<Packet>,
-    ) -> Result<(OpenedWrite, Streaming<Acknowledgement>), ChainError>;
+    ) -> Result<Streaming<WriteEvent>, ChainError>;
 
     /// Says that a replica has failed a reader's check. The datanode checks it again, soon, before
     /// it is condemned.
@@ -158,6 +161,17 @@ pub struct OpenWrite {
     pub token: Option<BlockToken>,
 }
 
+/// What a chain tells its writer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum WriteEvent {
+    /// It comes first, and once.
+    Opened(OpenedWrite),
+    /// Every node has one more packet.
+    Acknowledged,
+    /// It comes last, and perhaps in the place of the first.
+    Failed(ChainError),
+}
+
 /// A chain that is ready for packets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenedWrite {
@@ -229,6 +243,12 @@ impl ChainError {
     pub fn new(node: &DatanodeAddress, failure: impl Into<Failure>) -> Self {
         let Failure { verdict, cause } = failure.into();
         Self { node: node.clone(), verdict, cause }
+    }
+}
+
+impl AsRef<FsError> for ChainError {
+    fn as_ref(&self) -> &FsError {
+        &self.cause
     }
 }
 

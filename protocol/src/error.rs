@@ -133,3 +133,15 @@ impl From<FsError> for io::Error {
         Self::new(error.kind.into(), error)
     }
 }
+
+impl AsRef<Self> for FsError {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+/// Whether an operator should hear of it. That a file is not found is an answer like any other.
+pub(crate) fn is_failure(error: &impl AsRef<FsError>) -> bool {
+    use ErrorKind::*;
+    matches!(error.as_ref().kind, Other | NoSpace | Corrupt | Unavailable | WrongCluster | DiskHung)
+}

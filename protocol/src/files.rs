@@ -15,7 +15,7 @@ pub const NEARBY_BLOCKS: u16 = 10;
 
 /// The namespace. No reply shows a change that is not yet on disk, and every method may be
 /// called again after a lost reply.
-#[verbline_rpc::service(name = "namenode")]
+#[verbline_rpc::service(name = "namenode", failure = "crate::is_failure")]
 pub trait Files {
     /// The namenode's settings for its clients.
     async fn server_defaults(&self) -> FsResult<ServerDefaults>;
@@ -86,6 +86,16 @@ pub trait Files {
 
     /// Deletes a file wherever it now is, and never another that has taken its name.
     async fn delete_inode(&self, context: &Context, change: Change, file: InodeId) -> FsResult<()>;
+
+    /// Moves the blocks of the `sources` to the end of `target`, and deletes them, all at once. None
+    /// may be open.
+    async fn concat(
+        &self,
+        context: &Context,
+        change: Change,
+        target: FsPath,
+        sources: Vec<FsPath>,
+    ) -> FsResult<()>;
 
     /// Changes what `attributes` names, all or nothing.
     async fn set_attributes(
@@ -294,6 +304,8 @@ pub struct Grant {
     pub chain: Vec<DatanodeAddress>,
     /// The fewest datanodes with which the write may go on.
     pub min_replicas: u16,
+    /// Whether the cluster has one datanode, on loopback, so that a short chain is no news.
+    pub is_one_host: bool,
     /// A durable position of the journal that has the block.
     pub position: Position,
     /// For a token's holder.

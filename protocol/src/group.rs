@@ -8,7 +8,7 @@ use verbline_rpc::{Bulk, Context, Streaming};
 use crate::{Claim, ClusterId, FsResult};
 
 /// Any member answers [`Self::view`], and to anyone. The rest is for the leader, and needs the secret.
-#[verbline_rpc::service(name = "group")]
+#[verbline_rpc::service(name = "group", failure = "crate::is_failure")]
 pub trait Group {
     /// What this member knows. It may be outdated, even where it says that it leads.
     async fn view(&self) -> FsResult<GroupView>;

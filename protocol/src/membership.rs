@@ -14,7 +14,7 @@ pub const REPORT_PAGE: usize = 10_000;
 /// Registration, heartbeats and block reports. A datanode registers again only when the namenode
 /// does not know it, so each call may be repeated, and each reply may be lost.
 /// A token's holder is refused.
-#[verbline_rpc::service(name = "membership", evolvable)]
+#[verbline_rpc::service(name = "membership", evolvable, failure = "crate::is_failure")]
 pub trait Membership {
     /// Joins the cluster, replacing an earlier registration. If another process still runs with
     /// this id or address, the error is [`AlreadyExists`](crate::ErrorKind::AlreadyExists).
@@ -144,6 +144,8 @@ pub struct Orders {
     pub delete: Vec<(BlockId, Stamp)>,
     /// Replicas to copy, each down its chain.
     pub copy: Vec<(Block, Vec<DatanodeAddress>)>,
+    /// Replicas to copy for the balancer.
+    pub moves: Option<MoveOrders>,
     /// Replicas to cut and finalise as the block that they [contain](Replica::contains), each only
     /// if it is still as it was reported.
     pub cut: Vec<(Replica, Block)>,
@@ -214,4 +216,15 @@ impl Report {
     pub fn items(&self) -> usize {
         self.present.len() + self.removed.len() + self.failed_copies.len() + self.sound.len()
     }
+}
+
+/// Copies that go one after another, and make way for repairs.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MoveOrders {
+    /// What to copy.
+    pub blocks: Vec<Block>,
+    /// Where to.
+    pub target: DatanodeAddress,
+    /// The limit.
+    pub bytes_per_second: u64,
 }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ErrorKind, FsError, FsResult};
 
-const MAX_NAME: usize = 255;
+/// In bytes.
+pub const LONGEST_NAME: usize = 255;
 const MAX_PATH: usize = 8000;
 
 /// An absolute path in its one normal form. Decoding one checks it, so no server sees a bad one.
@@ -22,7 +23,7 @@ pub fn check_name(name: &str) -> FsResult<()> {
     let problem = match name {
         "" | "." | ".." => "is reserved",
         _ if name.contains(['/', '\0']) => "has a slash or a NUL in it",
-        _ if name.len() > MAX_NAME => "is longer than 255 bytes",
+        _ if name.len() > LONGEST_NAME => "is longer than 255 bytes",
         _ => return Ok(()),
     };
     Err(ErrorKind::BadName.because(format_args!("the name {name:?} {problem}")))

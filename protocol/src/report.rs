@@ -29,7 +29,7 @@ pub struct ClusterReport {
     pub open_files: u64,
     /// Syncs of the journal since the namenode started.
     pub journal_syncs: u64,
-    /// That of all datanodes that are not dead.
+    /// That of all datanodes that are neither dead nor retiring.
     pub space: Space,
     /// Every datanode that has registered since the namenode started, by address.
     pub datanodes: Vec<DatanodeReport>,
@@ -96,6 +96,24 @@ pub struct DatanodeReport {
     pub failed_volumes: u64,
     /// What it has received and sent.
     pub traffic: DatanodeTraffic,
+    /// How far it has come, if it is in `dfs.hosts.exclude`.
+    pub retirement: Option<Retirement>,
+    /// What it is moving to another datanode for the balancer.
+    pub bytes_moving: u64,
+}
+
+/// The progress of a datanode that is to leave the cluster. HDFS calls that decommissioning.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Retirement {
+    /// Whether it can be stopped for good.
+    pub is_complete: bool,
+    /// Its blocks that do not have all their replicas elsewhere yet.
+    pub blocks_left: u64,
+    /// Files whose last block is still being written through it.
+    pub open_files: u64,
+    /// Why it cannot finish as things stand.
+    pub obstacle: Option<String>,
 }
 
 /// A datanode's traffic since it started, in bytes.
@@ -119,7 +137,10 @@ impl ClusterReport {
     #[doc(hidden)]
     pub fn new(cluster_id: ClusterId, datanodes: Vec<DatanodeReport>) -> Self {
         let mut space = Space::default();
-        for datanode in datanodes.iter().filter(|datanode| datanode.health != Health::Dead) {
+        for datanode in datanodes
+            .iter()
+            .filter(|datanode| datanode.health != Health::Dead && datanode.retirement.is_none())
+        {
             space.capacity = space.capacity.saturating_add(datanode.space.capacity);
             space.used = space.used.saturating_add(datanode.space.used);
             space.remaining = space.remaining.saturating_add(datanode.space.remaining);
@@ -159,6 +180,8 @@ impl DatanodeReport {
             fallback: None,
             space: Space { capacity: usage.capacity, used: usage.used, remaining: usage.remaining },
             failed_volumes: usage.failed_volumes,
+            retirement: None,
+            bytes_moving: 0,
             traffic: DatanodeTraffic {
                 bulk_bytes_received: usage.bulk_bytes_received,
                 bulk_bytes_sent: usage.bulk_bytes_sent,
@@ -167,6 +190,13 @@ impl DatanodeReport {
                 frame_bytes_sent: usage.frame_bytes_sent,
             },
         }
+    }
+}
+
+impl DatanodeReport {
+    /// Whether it is in `dfs.hosts.exclude`, and no block needs it any more.
+    pub fn has_retired(&self) -> bool {
+        self.retirement.as_ref().is_some_and(|retirement| retirement.is_complete)
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Space;
 
 /// One data folder.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -10,6 +13,12 @@ pub struct VolumeReport {
     pub path: PathBuf,
     /// `None` while it works.
     pub sickness: Option<Sickness>,
+    /// Its replicas.
+    pub replicas: u64,
+    /// Its capacity and remaining space are those of its file system, and 0 while it is sick.
+    pub space: Space,
+    /// For how long the oldest call to its disk has been waiting.
+    pub longest_wait: Duration,
 }
 
 /// Why a volume is passed over.

@@ -7,6 +7,9 @@
 # COMMAND finds the cluster through VERBLINE_CONF_DIR. SCRATCH_DISK is a local disk on each node.
 #SBATCH --job-name verbline
 #SBATCH --ntasks-per-node 1
+# For the daemons, and for COMMAND on the first node.
+#SBATCH --cpus-per-task 4
+#SBATCH --mem 8G
 #SBATCH --propagate=NONE
 set -euo pipefail
 shared=$PWD/verbline-$SLURM_JOB_ID
@@ -34,7 +37,7 @@ verbline "${settings[@]}" namenode -format
 verbline "${settings[@]}" namenode --contact "$contact" &
 namenode=$!
 trap finish EXIT
-srun --overlap --job-name datanode verbline --config "$contact" datanode &
+srun --overlap --cpus-per-task "${SLURM_CPUS_PER_TASK:-1}" --job-name datanode verbline --config "$contact" datanode &
 verbline --config "$contact" -D dfs.client.retry.time=5m dfsadmin -wait "$SLURM_JOB_NUM_NODES"
 
 VERBLINE_CONF_DIR=$contact "$@"

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use verbline_protocol::{
     Acknowledgement, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite,
-    OpenedWrite, PACKET_MESSAGE_SIZE, PACKET_WINDOW, Packet,
+    OpenedWrite, PACKET_MESSAGE_SIZE, PACKET_WINDOW, Packet, WriteEvent,
 };
 use verbline_rpc::{CallError, Streaming};
 
@@ -38,7 +38,7 @@ pub struct Packets(mpsc::Sender<Packet>);
 /// Gives one acknowledgement for each of a chain's packets, in order.
 pub struct Acknowledgements {
     head: Head,
-    stream: Streaming<Acknowledgement>,
+    stream: Streaming<WriteEvent>,
     _connection: BlocksClient,
 }
 
@@ -86,11 +86,16 @@ impl Chain {
         let unsent = Streaming::new(stream::poll_fn(move |context| unsent.poll_recv(context)));
         let answer = async {
             check_packets_fit(&datanode).await?;
-            match datanode.write(write, unsent).await {
-                Ok(opened) => Ok(Ok(opened)),
-                Err(CallError::Service(refusal)) => Ok(Err(refusal)),
-                Err(CallError::Rpc(error)) => Err(error.into()),
-                Err(other) => Err(ErrorKind::Other.because(other).into()),
+            let mut stream = match datanode.write(write, unsent).await {
+                Ok(stream) => stream,
+                Err(CallError::Service(refusal)) => return Ok(Err(refusal)),
+                Err(CallError::Rpc(error)) => return Err(error.into()),
+                Err(other) => return Err(ErrorKind::Other.because(other).into()),
+            };
+            match next_event(&mut stream).await? {
+                WriteEvent::Opened(opened) => Ok(Ok((opened, stream))),
+                WriteEvent::Failed(refusal) => Ok(Err(refusal)),
+                WriteEvent::Acknowledged => Err(out_of_turn()),
             }
         };
         let (opened, stream) = head.wait_for(answer).await??;
@@ -107,10 +112,22 @@ impl Packets {
     }
 }
 
-async fn receive(stream: &mut Streaming<Acknowledgement>) -> Result<Acknowledgement, Failure> {
+fn out_of_turn() -> Failure {
+    ErrorKind::Other.because("it answered out of turn").into()
+}
+
+async fn next_event(stream: &mut Streaming<WriteEvent>) -> Result<WriteEvent, Failure> {
     match stream.next().await {
         Some(item) => Ok(item?),
         None => Err(ErrorKind::WriteEnded.because("the write has ended").into()),
+    }
+}
+
+async fn receive(stream: &mut Streaming<WriteEvent>) -> Result<Acknowledgement, Failure> {
+    match next_event(stream).await? {
+        WriteEvent::Acknowledged => Ok(Ok(())),
+        WriteEvent::Failed(error) => Ok(Err(error)),
+        WriteEvent::Opened(_) => Err(out_of_turn()),
     }
 }
 
@@ -124,7 +141,7 @@ impl Acknowledgements {
     pub async fn failure(&mut self) -> ChainError {
         let failure = match receive(&mut self.stream).await {
             Ok(Err(error)) => return error,
-            Ok(Ok(())) => ErrorKind::Other.because("it acknowledged a packet too many").into(),
+            Ok(Ok(())) => out_of_turn(),
             Err(failure) => failure,
         };
         ChainError::new(&self.head.node, failure)

@@ -34,6 +34,8 @@ function notice(level, headline, detail) {
   return element("div", `alert ${level}`, element("b", "", headline), element("span", "", detail));
 }
 
+const inService = (cluster) => cluster.datanodes.filter((node) => !node.retirement?.is_complete);
+
 function alerts(cluster) {
   const found = [];
   const addresses = (nodes) => nodes.map((node) => node.address).join(", ");
@@ -42,7 +44,10 @@ function alerts(cluster) {
   if (away.length) found.push(notice("warn", `Namenodes out of reach: ${addresses(away)}`, "The cluster serves only while most of its namenodes run."));
   const lost = cluster.missing_blocks + cluster.corrupt_blocks;
   if (lost) found.push(notice("bad", `Blocks with no good replica: ${count(lost)}`, "verbline fsck / names their files."));
-  const dead = cluster.datanodes.filter((node) => node.health === "dead");
+  for (const { address, retirement } of cluster.datanodes.filter((node) => node.retirement?.obstacle)) {
+    found.push(notice("warn", `Cannot retire: ${address}`, retirement.obstacle));
+  }
+  const dead = inService(cluster).filter((node) => node.health === "dead");
   if (dead.length) found.push(notice("bad", `Dead: ${addresses(dead)}`, "Replicas are made again from the other datanodes."));
   const running = cluster.datanodes.filter((node) => node.health !== "dead");
   for (const cause of new Set(running.map((node) => node.fallback).filter(Boolean))) {
@@ -56,13 +61,14 @@ function alerts(cluster) {
 function tiles(cluster) {
   const { space } = cluster;
   const tile = (title, level, figure, detail) => element("div", "tile", element("span", "", title), element("b", level, figure), element("span", "", detail));
-  const live = cluster.datanodes.filter((node) => node.health === "live");
+  const all = inService(cluster);
+  const live = all.filter((node) => node.health === "live");
   const onRdma = live.filter((node) => node.transport === "rdma").length;
   const fellBack = live.filter((node) => node.fallback).length;
   const lost = cluster.missing_blocks + cluster.corrupt_blocks;
   return [
     tile("On RDMA", fellBack ? "warn" : onRdma ? "good" : "", `${onRdma} of ${live.length}`, `${fellBack} fell back to TCP`),
-    tile("Live datanodes", live.length && live.length === cluster.datanodes.length ? "good" : "bad", `${live.length} of ${cluster.datanodes.length}`, `Safe mode is ${cluster.safe_mode ? "on" : "off"}`),
+    tile("Live datanodes", live.length && live.length === all.length ? "good" : "bad", `${live.length} of ${all.length}`, `Safe mode is ${cluster.safe_mode ? "on" : "off"}`),
     tile("Used", "", size(space.used), `${size(space.remaining)} free of ${size(space.capacity)}`),
     tile("Files and directories", "", count(cluster.inodes), `${count(cluster.blocks)} blocks, ${count(cluster.open_files)} open files`),
     tile("Under-replicated blocks", lost ? "bad" : cluster.under_replicated_blocks ? "warn" : "good", count(cluster.under_replicated_blocks), `${count(cluster.missing_blocks)} missing, ${count(cluster.corrupt_blocks)} corrupt`),
@@ -76,12 +82,21 @@ function namenodeRow(node) {
   return element("tr", "", cell(node.name), cell(node.address), cell(node.role, level), cell(node.lag === null ? "–" : count(node.lag), "number"));
 }
 
+function stateCell({ health, retirement, failed_volumes }) {
+  if (retirement?.is_complete) return cell("retired");
+  const remarks = [];
+  if (retirement) remarks.push(`retiring, ${count(retirement.blocks_left)} blocks left`);
+  if (failed_volumes) remarks.push(`${count(failed_volumes)} sick volumes`);
+  const level = health === "dead" ? "bad" : health === "live" && !remarks.length ? "good" : "warn";
+  return cell([health, ...remarks].join("; "), level);
+}
+
 function datanodeRow(node) {
   const transportLevel = node.fallback ? "warn" : node.transport === "rdma" ? "good" : "";
   return element("tr", "",
     cell(node.address),
     cell(node.host_name),
-    cell(node.health, { live: "good", dead: "bad" }[node.health] ?? "warn"),
+    stateCell(node),
     cell(node.transport.toUpperCase() + (node.fallback ? ", fell back" : ""), node.health === "dead" ? "" : transportLevel),
     cell(node.rdma_port ?? "–"),
     ...[count(node.replicas), size(node.space.used), size(node.space.remaining), `${span(node.last_contact_ms / 1000)} ago`].map((text) => cell(text, "number")));

@@ -145,6 +145,13 @@ impl WebPorts {
         server.observe(move |call| calls.record(call))
     }
 
+    /// Has `/metrics` show these methods before their first call.
+    #[must_use]
+    pub fn counting(self, methods: &[&'static str]) -> Self {
+        self.calls.start_at_zero(methods);
+        self
+    }
+
     /// Has `/health` and `/metrics` name the volumes that are sick.
     #[must_use]
     pub fn watching(self, volumes: impl Fn() -> Vec<VolumeReport> + Send + Sync + 'static) -> Self {

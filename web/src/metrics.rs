@@ -10,11 +10,36 @@ use prometheus::{
     CounterVec, GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result,
     TextEncoder, exponential_buckets,
 };
-use verbline_client::{ClusterReport, Health, Role};
+use verbline_client::{ClusterReport, DatanodeReport, Health, Role};
 use verbline_protocol::{GroupView, Sickness, VolumeReport};
-use verbline_rpc::{ServedCall, Stats, Transport};
+use verbline_rpc::{ErrorKind, ServedCall, Stats, Transport};
 
 use crate::Site;
+
+/// The causes whose counters are there from the start.
+#[rustfmt::skip]
+const USUAL_FALLBACKS: [ErrorKind; 17] = {
+    use ErrorKind::*;
+    [
+        HandshakeTimedOut, LibraryMissing, ProviderMissing, KernelUnsupported, DeviceFilesUnusable,
+        NoDevice, NoSuchPort, PortDown, PortUnusable, PeerWithoutRdma, FabricMismatch, NoRoute,
+        PathBlocked, LargePacketsDropped, LockedMemory, DeviceFailed, PathFailed,
+    ]
+};
+
+/// A gauge's name, its help, and its value for one volume.
+type VolumeGauge = (&'static str, &'static str, fn(&VolumeReport) -> u64);
+
+#[rustfmt::skip]
+const VOLUME_GAUGES: [VolumeGauge; 7] = [
+    ("volume_hung", "1 while a call to the volume's disk has not returned", |volume| (volume.sickness == Some(Sickness::Hung)).into()),
+    ("volume_failed", "1 while the volume is not used because of an error", |volume| matches!(volume.sickness, Some(Sickness::Failed(_))).into()),
+    ("volume_replicas", "Replicas on the volume", |volume| volume.replicas),
+    ("volume_used_bytes", "What those hold", |volume| volume.space.used),
+    ("volume_capacity_bytes", "The size of its file system, less what is reserved", |volume| volume.space.capacity),
+    ("volume_remaining_bytes", "What can still be written there", |volume| volume.space.remaining),
+    ("volume_wait_seconds", "The age of the oldest call to its disk", |volume| volume.longest_wait.as_secs()),
+];
 
 #[derive(Clone)]
 pub(crate) struct CallMetrics {
@@ -27,11 +52,22 @@ impl CallMetrics {
         let seconds =
             HistogramOpts::new("rpc_call_seconds", "The time from a call's arrival to its answer")
                 .buckets(exponential_buckets(1e-5, 4.0, 11)?);
-        let errors = Opts::new("rpc_errors_total", "Calls that were answered with an error");
+        let errors = Opts::new(
+            "rpc_errors_total",
+            "Calls that have failed; one that finds no such file has not",
+        );
         Ok(Self {
             seconds: HistogramVec::new(seconds, &["method"])?,
             errors: IntCounterVec::new(errors, &["method"])?,
         })
+    }
+
+    /// A series that first appears with an event hides that event from `increase()`.
+    pub fn start_at_zero(&self, methods: &[&'static str]) {
+        for &method in methods.iter().chain(&["unknown"]) {
+            self.seconds.with_label_values(&[method]);
+            self.errors.with_label_values(&[method]);
+        }
     }
 
     pub fn record(&self, call: &ServedCall) {
@@ -109,7 +145,11 @@ impl Scrape {
             "rpc_fallbacks_total",
             "Connections that have fallen back to TCP",
             &["cause"],
-            stats.fallbacks.iter().map(|(cause, &count)| (format!("{cause:?}"), count)),
+            USUAL_FALLBACKS
+                .map(|cause| (cause, 0))
+                .into_iter()
+                .chain(stats.fallbacks.clone())
+                .map(|(cause, count)| (format!("{cause:?}"), count)),
         )?;
         self.plain(
             "rdma_paths_degraded_total",
@@ -147,24 +187,12 @@ impl Scrape {
     }
 
     fn add_volumes(&self, volumes: &[VolumeReport]) -> Result<()> {
-        let each = |is_so: fn(&Sickness) -> bool| {
-            volumes.iter().map(move |volume| {
-                let is_so = volume.sickness.as_ref().is_some_and(is_so);
-                (volume.path.display().to_string(), is_so.into())
-            })
-        };
-        self.labelled(
-            "volume_hung",
-            "1 while a call to the volume's disk has not returned",
-            &["path"],
-            each(|sickness| *sickness == Sickness::Hung),
-        )?;
-        self.labelled(
-            "volume_failed",
-            "1 while the volume is not used because of an error",
-            &["path"],
-            each(|sickness| matches!(sickness, Sickness::Failed(_))),
-        )
+        for (name, help, value_of) in VOLUME_GAUGES {
+            let values =
+                volumes.iter().map(|volume| (volume.path.display().to_string(), value_of(volume)));
+            self.labelled(name, help, &["path"], values)?;
+        }
+        Ok(())
     }
 
     fn add_group(&self, view: &GroupView) -> Result<()> {
@@ -211,22 +239,34 @@ impl Scrape {
             &["state"],
             ailing.map(|(state, count)| (state.into(), count)),
         )?;
-        let count = |health: Health| {
+        // One that has retired may be stopped, and must then page nobody.
+        let state_of = |node: &DatanodeReport| match node.retirement {
+            _ if node.has_retired() => "retired".into(),
+            Some(_) if node.health == Health::Live => "retiring".into(),
+            _ => node.health.to_string(),
+        };
+        let count = |state: &str| {
             (
-                health.to_string(),
-                report.datanodes.iter().filter(|node| node.health == health).count() as u64,
+                state.to_owned(),
+                report.datanodes.iter().filter(|node| state_of(node) == state).count() as u64,
             )
         };
         self.labelled(
             "datanodes",
             "Datanodes that have registered",
             &["state"],
-            [Health::Live, Health::Joining, Health::Stale, Health::Dead].map(count),
+            ["live", "joining", "stale", "dead", "retiring", "retired"].map(count),
+        )?;
+        let retirements = report.datanodes.iter().filter_map(|node| node.retirement.as_ref());
+        self.plain(
+            "stuck_retirements",
+            "Datanodes that cannot retire as things stand",
+            retirements.filter(|retirement| retirement.obstacle.is_some()).count() as u64,
         )?;
         let space = report.space;
         self.labelled(
             "space_bytes",
-            "The space of datanodes that are not dead",
+            "The space of datanodes that are neither dead nor retiring",
             &["kind"],
             [("capacity", space.capacity), ("used", space.used), ("remaining", space.remaining)]
                 .map(|(kind, bytes)| (kind.into(), bytes)),

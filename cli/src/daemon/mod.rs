@@ -1,6 +1,7 @@
 //! `namenode` and `datanode`: each runs until a signal or a fatal error.
 
 mod contact;
+mod emptier;
 mod log;
 pub mod name_folder;
 mod pid;
@@ -14,7 +15,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
-use verbline_conf::{Address, Config, host_name, keys};
+use verbline_client::Client;
+use verbline_conf::{Address, Config, host_name, keys, login_name};
 use verbline_datanode::Datanode;
 use verbline_namenode::{Host, Namenode};
 use verbline_protocol::WebAddresses;
@@ -160,7 +162,13 @@ async fn run_namenode(
         Some(_) => config.namenode_address()?.to_string(),
         None => namenode.local_addr().to_string(),
     };
-    let web = ports.viewing(namenode.view()).serve(
+    let own_client = Client::unconnected(
+        config.clone().set(keys::DEFAULT_FS.name(), &own_address),
+        endpoint.clone(),
+    )?;
+    let emptier = emptier::Emptier::new(config, own_client.as_user(&login_name()))?;
+    let emptying = tokio::spawn(emptier.run(namenode.view()));
+    let web = ports.counting(&namenode.methods()).viewing(namenode.view()).serve(
         config,
         &endpoint,
         own_address,
@@ -181,6 +189,7 @@ async fn run_namenode(
         signals.unless_received(namenode.failed()),
     )
     .await;
+    emptying.abort();
     drop(contact);
     namenode.step_down().await;
     web.shutdown().await;
@@ -203,7 +212,7 @@ pub async fn datanode(config: &Config, pid_file: Option<&PidFile>) -> Result<()>
     let starting =
         Datanode::start(config, &endpoint, ports.observing(endpoint.server()), web_addresses);
     let Some(mut datanode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
-    let web = ports.watching(datanode.volumes()).serve(
+    let web = ports.counting(&datanode.methods()).watching(datanode.volumes()).serve(
         config,
         &endpoint,
         config.namenode_address()?,

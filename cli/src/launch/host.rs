@@ -26,6 +26,8 @@ pub struct Host {
     pub name: String,
     pub is_local: bool,
     pub roles: Vec<Role>,
+    /// Whether it has a datanode only because there is no workers file.
+    pub is_assumed_worker: bool,
     /// The id of its namenode, in a group. A host with several counts once for each.
     pub member: Option<String>,
 }
@@ -56,7 +58,13 @@ impl Host {
         };
         let is_local = !name.contains('@')
             && (name.eq_ignore_ascii_case(&host_name()) || has_own_address.await.is_some());
-        Self { name: name.to_owned(), is_local, roles: vec![role], member: None }
+        Self {
+            name: name.to_owned(),
+            is_local,
+            roles: vec![role],
+            is_assumed_worker: false,
+            member: None,
+        }
     }
 
     /// For a table.

@@ -61,6 +61,7 @@ pub struct Started {
 
 #[derive(Serialize, Deserialize)]
 pub struct State {
+    pub host_name: String,
     pub running: Option<Running>,
     pub log: String,
 }

@@ -1,8 +1,12 @@
-//! `start-dfs`, `stop-dfs` and `status`: the whole cluster, from the `workers` file.
+//! `start-dfs`, `stop-dfs`, `restart-dfs` and `status`: the whole cluster, from the `workers` file.
 
 pub mod agent;
 mod host;
 mod messages;
+mod one;
+mod restart;
+mod roster;
+mod row;
 mod start;
 mod table;
 mod wait;
@@ -16,8 +20,10 @@ use verbline_conf::{Address, Config, keys};
 
 use self::host::Host;
 use self::messages::{Action, State};
+pub use self::one::{DaemonAction, act};
+pub use self::restart::restart;
+use self::row::Row;
 pub use self::start::start;
-use self::table::Row;
 use crate::daemon::Role;
 use crate::output::say_table;
 use crate::settings::Origin;
@@ -65,6 +71,7 @@ async fn find_hosts(config: &Config) -> Result<Vec<Host>> {
         "Workers: {}",
         workers.as_ref().map_or("this host".into(), |(path, _)| path.display().to_string())
     )?;
+    let is_assumed = workers.is_none();
     let workers = workers.map_or_else(|| vec!["localhost".into()], |(_, names)| names);
     for worker in for_all(&workers, |name| Host::new(name, Role::Datanode)).await {
         match hosts.iter_mut().find(|host| {
@@ -74,6 +81,9 @@ async fn find_hosts(config: &Config) -> Result<Vec<Host>> {
             Some(same) => same.roles.push(Role::Datanode),
             None => hosts.push(worker),
         }
+    }
+    for host in &mut hosts {
+        host.is_assumed_worker = is_assumed && host.is_local;
     }
     Ok(hosts)
 }
@@ -92,7 +102,9 @@ fn exit_code(is_success: bool) -> ExitCode {
 
 /// The namenodes go first, so that they do not take the datanodes for lost.
 pub async fn stop(config: &Config, origin: &Origin) -> Result<ExitCode> {
-    let (hosts, mut rows, mut is_stopped) = (find_hosts(config).await?, Vec::new(), true);
+    let hosts = find_hosts(config).await?;
+    let mut rows = Vec::new();
+    let mut is_stopped = true;
     for turn in [Role::Namenode, Role::Datanode] {
         let stops =
             for_all(daemons(&hosts).filter(|(_, role)| *role == turn), |(host, role)| async move {
@@ -113,24 +125,26 @@ pub async fn stop(config: &Config, origin: &Origin) -> Result<ExitCode> {
     Ok(exit_code(is_stopped))
 }
 
-/// Succeeds only if every daemon runs and every datanode is live.
-pub async fn status(config: &Config, origin: &Origin) -> Result<ExitCode> {
-    let hosts = find_hosts(config).await?;
-    let rows = for_all(daemons(&hosts), |(host, role)| async move {
+async fn examine_all<'a>(hosts: &'a [Host], origin: &Origin) -> Vec<Row<'a>> {
+    for_all(daemons(hosts), |(host, role)| async move {
         match host.ask::<State>(origin, Action::Examine(role)).await {
-            Ok(State { running, .. }) => Row {
-                host,
-                role,
-                state: if running.is_some() { "running" } else { "not running" },
-                running,
-            },
+            Ok(State { running, host_name, .. }) => {
+                let state = if running.is_some() { "running" } else { "not running" };
+                Row { host_name: Some(host_name), ..Row::new(host, role, state, running) }
+            }
             Err(error) => {
                 complain_of(host, error);
-                Row { host, role, state: "unknown", running: None }
+                Row::new(host, role, "unknown", None)
             }
         }
     })
-    .await;
+    .await
+}
+
+/// Succeeds only if every daemon runs and every datanode is live.
+pub async fn status(config: &Config, origin: &Origin) -> Result<ExitCode> {
+    let hosts = find_hosts(config).await?;
+    let rows = examine_all(&hosts, origin).await;
     let client =
         Client::from_config(config.for_own_cluster()?.set(keys::RETRY_TIME.name(), 0)).await;
     let client = client.inspect_err(|error| {
@@ -138,5 +152,6 @@ pub async fn status(config: &Config, origin: &Origin) -> Result<ExitCode> {
             complain!("cannot reach the namenode: {error}")
         }
     });
-    table::print(&rows, client.ok().as_ref()).await.map(exit_code)
+    let verdict = table::print(&rows, client.ok().as_ref()).await?;
+    Ok(exit_code(verdict.are_all_well))
 }

@@ -9,7 +9,8 @@ use verbline_conf::Config;
 use super::agent::read_secret;
 use super::host::Host;
 use super::messages::{Action, Facts, Preparation, Started};
-use super::table::{self, Row};
+use super::row::Row;
+use super::table;
 use super::wait::{wait_for_cluster, wait_until_serving};
 use super::{complain_of, daemons, exit_code, find_hosts, for_all, listed_namenodes};
 use crate::daemon::Role;
@@ -53,19 +54,25 @@ pub async fn start(config: &Config, origin: &Origin, partial: bool) -> Result<Ex
     rows.extend(for_all(datanodes, |(host, role)| launch(host, role, None)).await);
     for_all(&mut rows, |row| wait_until_serving(row, origin)).await;
     let client = wait_for_cluster(&mut rows, config, origin).await;
-    Ok(exit_code(table::print(&rows, client.as_ref()).await? && is_whole))
+    let verdict = table::print(&rows, client.as_ref()).await?;
+    Ok(exit_code(verdict.are_listed_well && is_whole))
 }
 
-async fn launch<'a>(host: &'a Host, role: Role, origin: &Origin, action: Action) -> Row<'a> {
+pub(super) async fn launch<'a>(
+    host: &'a Host,
+    role: Role,
+    origin: &Origin,
+    action: Action,
+) -> Row<'a> {
     match host.ask(origin, action).await {
         Ok(Started { running, was_running, note }) => {
             note.inspect(|note| drop(say!("{note}")));
             let state = if was_running { "already running" } else { "started" };
-            Row { host, role, state, running: Some(running) }
+            Row::new(host, role, state, Some(running))
         }
         Err(error) => {
             complain_of(host, error);
-            Row { host, role, state: "FAILED", running: None }
+            Row::new(host, role, "FAILED", None)
         }
     }
 }

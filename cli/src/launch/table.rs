@@ -1,137 +1,162 @@
 //! One line for each daemon, and how many of the datanodes are on RDMA.
 
 use anyhow::Result;
-use verbline_client::{Client, ClusterReport, DatanodeReport, Health, NamenodeReport};
+use verbline_client::{Client, ClusterReport};
+use verbline_rpc::ConnectionInfo;
 
-use super::host::Host;
+use super::roster::{self, Entry};
+use super::row::Row;
 use crate::daemon::{Phase, Role, Running};
 use crate::dfsadmin::print_fallbacks;
 use crate::output::say_table;
 
-pub struct Row<'a> {
-    pub host: &'a Host,
-    pub role: Role,
-    pub state: &'static str,
-    pub running: Option<Running>,
+const HEADING: [&str; 7] = ["HOST", "DAEMON", "STATE", "PID", "ADDRESS", "TRANSPORT", "PORT"];
+
+/// What the table has shown.
+pub struct Verdict {
+    /// Every daemon that the settings name does its work.
+    pub are_listed_well: bool,
+    /// So does every other datanode that the namenode knows.
+    pub are_all_well: bool,
 }
 
-impl Row<'_> {
-    pub fn is_serving_namenode(&self) -> bool {
-        let is_serving = |running: &Running| matches!(running.phase, Phase::Serving { .. });
-        self.role == Role::Namenode && self.running.as_ref().is_some_and(is_serving)
-    }
-
-    /// Of one that is being replaced, this is the new one.
-    fn as_member<'a>(&self, report: &'a ClusterReport) -> Option<&'a NamenodeReport> {
-        let id = self.host.member.as_ref().filter(|_| self.is_serving_namenode())?;
-        let named = report.namenodes.iter().filter(|member| member.name == *id);
-        named.min_by_key(|member| member.role == verbline_client::Role::Unreachable)
-    }
-
-    /// True for a namenode that is alone.
-    pub fn has_vote(&self, report: &ClusterReport) -> bool {
-        use verbline_client::Role::{Active, Standby};
-        self.host.member.is_none()
-            || self.as_member(report).is_some_and(|member| matches!(member.role, Active | Standby))
-    }
-
-    /// The report alone would take a restarted datanode for live before it has registered again.
-    pub fn as_live<'a>(&self, report: &'a ClusterReport) -> Option<&'a DatanodeReport> {
-        let Phase::Serving { id: Some(id), is_registered: true, .. } =
-            &self.running.as_ref()?.phase
-        else {
-            return None;
-        };
-        report
-            .datanodes
-            .iter()
-            .find(|datanode| datanode.id == *id && datanode.health == Health::Live)
-    }
+#[derive(Default)]
+struct Line {
+    host: String,
+    daemon: String,
+    state: String,
+    pid: Option<String>,
+    address: Option<String>,
+    transport: Option<String>,
+    rdma_port: Option<String>,
 }
 
-/// Returns whether all is well.
-pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<bool> {
-    // Two names may lead to one host.
-    let mut seen = std::collections::HashSet::new();
-    let id = |row: &Row<'_>| match &row.running.as_ref()?.phase {
-        Phase::Serving { id, .. } => id.clone(),
-        _ => None,
-    };
-    let rows: Vec<_> = rows.iter().filter(|row| id(row).is_none_or(|id| seen.insert(id))).collect();
-    let (report, path) = match client {
-        Some(client) => {
-            (Some(client.cluster_report().await?), Some(client.connection_info().await?.path))
+impl Line {
+    fn of(row: &Row<'_>) -> Self {
+        Self {
+            host: row.host.name.clone(),
+            daemon: row.host.daemon_name(row.role),
+            state: row.state.into(),
+            pid: row.running.as_ref().map(|running| running.pid.to_string()),
+            ..Self::default()
         }
-        None => (None, None),
-    };
-    let line = |row: &Row<'_>| {
-        let live = report.as_ref().and_then(|report| row.as_live(report));
-        let (address, transport, port) =
-            match (row.running.as_ref().map(|running| &running.phase), live, &path) {
-                (_, Some(live), _) => (
-                    Some(live.address.clone()),
-                    Some(live.transport.clone()),
-                    live.rdma_port.clone(),
-                ),
-                (Some(Phase::Serving { address, .. }), _, Some(path))
-                    if row.role == Role::Namenode =>
-                {
-                    (
-                        Some(address.to_string()),
-                        Some(path.transport().to_string()),
-                        path.rdma().map(|path| path.peer_port.clone()),
-                    )
-                }
-                _ => (None, None, None),
-            };
-        let state = if row.running.is_some() && address.is_none() {
-            format!("{}, but out of touch", row.state)
-        } else if let Some(member) = report.as_ref().and_then(|report| row.as_member(report)) {
-            format!("{}, {}", row.state, member.role)
-        } else {
-            row.state.into()
-        };
-        let [pid, address, transport, port] =
-            [row.running.as_ref().map(|running| running.pid.to_string()), address, transport, port]
-                .map(|cell| cell.unwrap_or_else(|| "-".into()));
+    }
+
+    fn cells(self) -> [String; 7] {
+        let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".into());
         [
-            row.host.name.clone(),
-            row.host.daemon_name(row.role),
-            state,
-            pid,
-            address,
-            transport,
-            port,
+            self.host,
+            self.daemon,
+            self.state,
+            or_dash(self.pid),
+            or_dash(self.address),
+            or_dash(self.transport),
+            or_dash(self.rdma_port),
         ]
+    }
+}
+
+/// What this process has from the active namenode.
+struct Contact {
+    report: ClusterReport,
+    connection: ConnectionInfo,
+}
+
+fn namenode_line(row: &Row<'_>, contact: Option<&Contact>) -> Line {
+    let mut line = Line::of(row);
+    let Some(running) = &row.running else { return line };
+    let (Phase::Serving { address, .. }, Some(contact)) = (&running.phase, contact) else {
+        line.state += ", but out of touch";
+        return line;
     };
-    say_table(
-        ["HOST", "DAEMON", "STATE", "PID", "ADDRESS", "TRANSPORT", "PORT"],
-        rows.iter().copied().map(line),
-    )?;
-    let Some(report) = &report else { return Ok(false) };
-    let live: Vec<_> = rows.iter().filter_map(|row| row.as_live(report)).collect();
-    let (wanted, on_rdma) = (
-        rows.iter().filter(|row| row.role == Role::Datanode).count(),
-        live.iter().filter(|datanode| datanode.rdma_port.is_some()).count(),
-    );
-    say!("{} of {wanted} datanodes are live, {on_rdma} of those on RDMA", live.len())?;
-    for row in rows.iter().filter(|row| row.role == Role::Namenode) {
-        let Some(Running { phase: Phase::Serving { http, https, .. }, .. }) = &row.running else {
-            continue;
-        };
-        for (scheme, address) in [("http", http), ("https", https)] {
-            match address {
-                Some(any) if any.ip().is_unspecified() => {
-                    say!("Status page: {scheme}://{}:{}/", row.host.name, any.port())?
-                }
-                Some(address) => say!("Status page: {scheme}://{address}/")?,
-                None => {}
+    if let Some(member) = row.as_member(&contact.report) {
+        line.state += &format!(", {}", member.role);
+    }
+    let path = &contact.connection.path;
+    line.address = Some(address.to_string());
+    line.transport = Some(path.transport().to_string());
+    line.rdma_port = path.rdma().map(|path| path.peer_port.clone());
+    line
+}
+
+fn datanode_line(entry: &Entry<'_>) -> Line {
+    let mut line = entry.row.map(Line::of).unwrap_or_default();
+    if line.pid.is_some() && !entry.is_live {
+        line.state += ", but out of touch";
+    }
+    let Some(known) = entry.known else { return line };
+    if entry.row.is_none() {
+        line.host = known.host_name.clone();
+        line.daemon = Role::Datanode.to_string();
+        line.state = known.health.to_string();
+        line.address = Some(known.address.clone());
+    }
+    if known.retirement.is_some() {
+        line.state += if entry.has_retired() { ", retired" } else { ", retiring" };
+    }
+    if entry.is_live {
+        line.address = Some(known.address.clone());
+        line.transport = Some(known.transport.clone());
+        line.rdma_port = known.rdma_port.clone();
+    }
+    line
+}
+
+fn print_count(datanodes: &[Entry<'_>]) -> Result<()> {
+    let expected = datanodes.iter().filter(|entry| entry.is_expected()).count();
+    let live = datanodes.iter().filter(|entry| entry.is_live).filter_map(|entry| entry.known);
+    let on_rdma = live.clone().filter(|known| known.rdma_port.is_some()).count();
+    say!("{} of {expected} datanodes are live, {on_rdma} of those on RDMA", live.count())?;
+    Ok(())
+}
+
+fn print_status_pages(namenode: &Row<'_>) -> Result<()> {
+    let Some(Running { phase: Phase::Serving { http, https, .. }, .. }) = &namenode.running else {
+        return Ok(());
+    };
+    for (scheme, address) in [("http", http), ("https", https)] {
+        match address {
+            Some(any) if any.ip().is_unspecified() => {
+                say!("Status page: {scheme}://{}:{}/", namenode.host.name, any.port())?
             }
+            Some(address) => say!("Status page: {scheme}://{address}/")?,
+            None => {}
         }
+    }
+    Ok(())
+}
+
+pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<Verdict> {
+    let contact = match client {
+        Some(client) => Some(Contact {
+            report: client.cluster_report().await?,
+            connection: client.connection_info().await?,
+        }),
+        None => None,
+    };
+    let namenodes: Vec<_> = rows.iter().filter(|row| row.role == Role::Namenode).collect();
+    let datanodes = roster::datanodes(rows, contact.as_ref().map(|contact| &contact.report));
+    let lines = namenodes
+        .iter()
+        .map(|row| namenode_line(row, contact.as_ref()))
+        .chain(datanodes.iter().map(datanode_line));
+    say_table(HEADING, lines.map(Line::cells))?;
+    let Some(Contact { report, .. }) = &contact else {
+        return Ok(Verdict { are_listed_well: false, are_all_well: false });
+    };
+    print_count(&datanodes)?;
+    for namenode in &namenodes {
+        print_status_pages(namenode)?;
     }
     print_fallbacks(report)?;
-    report.safe_mode.as_ref().map(|reason| say!("Safe mode is on: {reason}")).transpose()?;
-    let mut namenodes = rows.iter().filter(|row| row.role == Role::Namenode);
-    let is_group_whole = namenodes.all(|row| row.has_vote(report));
-    Ok(live.len() == wanted && is_group_whole && rows.iter().all(|row| row.running.is_some()))
+    if let Some(reason) = &report.safe_mode {
+        say!("Safe mode is on: {reason}")?;
+    }
+    let is_group_whole = namenodes.iter().all(|row| row.running.is_some() && row.has_vote(report));
+    let missing: Vec<_> =
+        datanodes.iter().filter(|entry| entry.is_expected() && !entry.is_live).collect();
+    Ok(Verdict {
+        are_listed_well: is_group_whole && missing.iter().all(|entry| entry.row.is_none()),
+        are_all_well: is_group_whole && missing.is_empty(),
+    })
 }

@@ -8,26 +8,28 @@ use verbline_client::Client;
 use verbline_conf::{Config, keys};
 
 use super::messages::{Action, State};
-use super::table::Row;
+use super::row::Row;
 use super::{complain_of, for_all};
 use crate::daemon::{Phase, Role, START_TIME};
 use crate::settings::Origin;
 
 /// Each poll may cost a login, so they grow further apart.
-async fn pause(waited: Duration) {
+pub async fn pause(waited: Duration) {
     tokio::time::sleep(Duration::from_millis(50) + waited.min(Duration::from_secs(10)) / 5).await;
 }
 
 impl Row<'_> {
     /// Asks the host about the daemon, and reports it if it has ended. Gives the end of its log.
     async fn examine(&mut self, origin: &Origin) -> Result<String> {
-        let State { running, log } = self.host.ask(origin, Action::Examine(self.role)).await?;
+        let State { host_name, running, log } =
+            self.host.ask(origin, Action::Examine(self.role)).await?;
         if running.is_none() {
             let role = self.role;
             complain_of(self.host, format_args!("the {role} ended before it was ready; {log}"));
             self.state = "FAILED";
         }
         self.running = running;
+        self.host_name = Some(host_name);
         Ok(log)
     }
 
@@ -92,7 +94,7 @@ pub async fn wait_for_cluster(
     }
 }
 
-async fn connect(config: &Config) -> Result<Client> {
+pub async fn connect(config: &Config) -> Result<Client> {
     Ok(Client::with_endpoint(&config.for_own_cluster()?, config.endpoint()?).await?)
 }
 

@@ -21,7 +21,10 @@ impl Location {
 }
 
 /// Returns the number of bytes.
-async fn print(location: &Location, mut source: impl AsyncBufRead + Unpin) -> Result<u64> {
+pub(super) async fn print(
+    location: &Location,
+    mut source: impl AsyncBufRead + Unpin,
+) -> Result<u64> {
     let mut printed = 0;
     loop {
         let bytes = source.fill_buf().await.map_err(|error| about(location, error))?;

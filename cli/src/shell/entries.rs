@@ -1,34 +1,15 @@
-//! `-mkdir`, `-mv`, `-rm`, `-rmdir`, `-touch` and `-touchz`.
+//! `-mkdir`, `-mv`, `-concat`, `-rmdir`, `-touch` and `-touchz`.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::time::SystemTime;
 
 use anyhow::{Result, anyhow, ensure};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use verbline_client::{CreateOptions, ErrorKind};
-use verbline_conf::keys;
 
-use super::glob::ends_in_dots;
 use super::location::{Item, Location};
-use super::paths::as_text;
 use super::syntax::Verb;
 use super::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, Shell, Usage, about};
-
-const NO_TRASH: &str = "asks for a trash, but Verbline has none, so nothing was deleted\n  try: \
-                        add -skipTrash, to delete for good";
-
-/// As in Hadoop, the namenode's setting counts even if the client's asks for no trash.
-async fn check_no_trash(typed: &OsStr, location: &Location) -> Result<()> {
-    let defaults = location.client.server_defaults().await;
-    let interval = defaults.map_err(|error| about(typed.display(), error))?.trash_interval;
-    ensure!(
-        interval.is_zero(),
-        about(typed.display(), format_args!("the namenode's fs.trash.interval {NO_TRASH}"))
-    );
-    Ok(())
-}
 
 pub(super) fn into_itself(source: &Location, target: &Location) -> anyhow::Error {
     anyhow!("`{source}' to `{target}': is a subdirectory of itself")
@@ -86,58 +67,22 @@ impl Shell<'_> {
         Ok(())
     }
 
-    pub(super) async fn rm(&self) -> Result<()> {
-        let skips_trash = self.invocation.has("-skipTrash");
-        ensure!(
-            skips_trash || self.config.get(&keys::TRASH_INTERVAL)?.is_zero(),
-            "fs.trash.interval {NO_TRASH}"
-        );
-        let mut without_trash = HashSet::new();
-        for typed in self.invocation.operands {
-            let Some(items) = self.note(self.doomed(typed).await)? else { continue };
-            // All that one operand matches is in one cluster.
-            if let Some(Item { location, .. }) = items.first()
-                && !skips_trash
-                && !without_trash.contains(&location.cluster)
-            {
-                let Some(()) = self.note(check_no_trash(typed, location).await)? else { continue };
-                without_trash.insert(location.cluster.clone());
-            }
-            for Item { location, status } in items {
-                self.note(self.remove(&location, status.is_directory).await)?;
-            }
+    /// Nothing is joined unless every source is found.
+    pub(super) async fn concat(&self) -> Result<()> {
+        let [target, operands @ ..] = self.invocation.operands else { return Ok(()) };
+        let (target, _) = self.one_path(target).await?;
+        let sources = self.items(operands).await?;
+        for Item { location, .. } in &sources {
+            ensure!(
+                is_same_cluster(location, &target).await?,
+                about(location, "Does not match target filesystem")
+            );
         }
-        Ok(())
-    }
-
-    /// What one operand of `-rm` names.
-    async fn doomed(&self, typed: &OsStr) -> Result<Vec<Item>> {
-        // As in POSIX. `/data/$name/..` is far more often a slip than a way to name `/data`.
-        ensure!(
-            !ends_in_dots(as_text(typed)?),
-            about(typed.display(), "a path that ends in . or .. is never deleted")
-        );
-        let found = self.expand(typed).await?.into_iter();
-        let items: Vec<_> = found
-            .filter_map(|(location, status)| Some(Item { location, status: status? }))
-            .collect();
-        ensure!(!items.is_empty() || self.invocation.has("-f"), about(typed.display(), NOT_FOUND));
-        Ok(items)
-    }
-
-    async fn remove(&self, location: &Location, is_directory: bool) -> Result<()> {
-        let removed = match self.invocation.has("-r") || self.invocation.has("-R") {
-            true => location.client.remove_all(&location.path).await,
-            false if is_directory => return Err(about(location, IS_DIRECTORY)),
-            false => location.client.remove(&location.path).await,
-        };
-        match removed {
-            Err(error) if error.kind() == ErrorKind::NotFound && self.invocation.has("-f") => {
-                Ok(())
-            }
-            Err(error) => Err(location.error(error)),
-            Ok(()) => Ok(say!("Deleted {location}")?),
+        if self.failed.get() {
+            return Ok(());
         }
+        let paths: Vec<_> = sources.iter().map(|source| source.location.path.as_str()).collect();
+        target.client.concat(&target.path, &paths).await.map_err(|error| about(&target, error))
     }
 
     pub(super) async fn rmdir(&self) -> Result<()> {

@@ -4,14 +4,17 @@ mod attributes;
 mod content;
 mod copy;
 mod entries;
+mod find;
 mod glob;
 mod list;
 mod location;
 mod mode;
 mod paths;
+mod remove;
 mod space;
 mod status;
 mod syntax;
+mod text;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -112,23 +115,28 @@ impl Shell<'_> {
             Verb::Checksum => self.checksum().await,
             Verb::Chgrp | Verb::Chown => self.chown().await,
             Verb::Chmod => self.chmod().await,
+            Verb::Concat => self.concat().await,
             Verb::Count => self.count().await,
             Verb::Cp => self.cp().await,
             Verb::Df => self.df().await,
             Verb::Du => self.du().await,
+            Verb::Expunge => self.expunge().await,
+            Verb::Find => self.find().await,
+            Verb::Getmerge => self.getmerge().await,
             Verb::Get => self.get().await,
             Verb::Head => self.head().await,
             Verb::Help => syntax::help(self.invocation.operands),
             Verb::Ls => self.ls().await,
             Verb::Mkdir => self.mkdir().await,
             Verb::Mv => self.mv().await,
-            Verb::Put => self.put().await,
+            Verb::Put | Verb::MoveFromLocal => self.put().await,
             Verb::Rm => self.rm().await,
             Verb::Rmdir => self.rmdir().await,
             Verb::Setrep => self.setrep().await,
             Verb::Stat => self.stat().await,
             Verb::Tail => self.tail().await,
             Verb::Test => self.test().await,
+            Verb::Text => self.text().await,
             Verb::Touch | Verb::Touchz => self.touch().await,
         }
     }

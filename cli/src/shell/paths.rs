@@ -31,7 +31,7 @@ impl Shell<'_> {
             Some((scheme, rest)) if scheme == "file" || rest.starts_with('/') => {
                 return Err(about(
                     typed,
-                    "only hdfs:// names a cluster; for local files, use -put and -get",
+                    "only hdfs:// names a cluster; for local files, use -put, -get or -cp",
                 ));
             }
             _ => ("", typed),
@@ -45,7 +45,10 @@ impl Shell<'_> {
             let client = Client::from_config(&config).await;
             self.clients.borrow_mut().insert(cluster.clone(), client);
         }
-        let client = self.clients.borrow()[&cluster].clone()?;
+        let mut client = self.clients.borrow()[&cluster].clone()?;
+        if self.invocation.has("-ignoreCrc") {
+            client = client.taking_damaged_bytes();
+        }
         let (shown, path) = match () {
             () if rest != typed => (format!("hdfs://{authority}/"), "/".into()),
             () if typed.starts_with('/') => ("/".into(), "/".into()),

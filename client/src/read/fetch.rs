@@ -19,6 +19,13 @@ const SUSPECT_TIME: Duration = Duration::from_secs(2);
 
 type Packets = Streaming<Result<Chunks>>;
 
+/// What becomes of bytes that do not match their checksums.
+#[derive(Clone, Copy, PartialEq)]
+enum Damage {
+    Refused,
+    Taken,
+}
+
 pub(super) struct Fetch {
     source: Arc<Source>,
     block: Arc<FileBlock>,
@@ -52,9 +59,17 @@ impl Fetch {
         let choice = Choice { block: &self.block, takes_corrupt: true, first };
         let ask = |holder: DatanodeAddress| {
             let stream = open.take_if(|(sender, _)| *sender == holder.id);
-            self.next_from(holder, stream.map(|(_, stream)| stream))
+            self.next_from(holder, stream.map(|(_, stream)| stream), Damage::Refused)
         };
-        let (data, stream) = self.source.ask_replicas(choice, ask).await?;
+        let (data, stream) = match self.source.ask_replicas(choice, ask).await {
+            Err(error) if self.source.client.takes_damaged_bytes => {
+                let ask = |holder| self.next_from(holder, None, Damage::Taken);
+                let damaged = Box::pin(self.source.ask_replicas(choice, ask)).await?;
+                tracing::warn!("taking damaged bytes: {error}");
+                damaged
+            }
+            sound => sound?,
+        };
         self.left.start += data.len() as u64;
         self.stream = stream;
         Ok(data)
@@ -65,6 +80,7 @@ impl Fetch {
         &self,
         holder: DatanodeAddress,
         stream: Option<Packets>,
+        damage: Damage,
     ) -> Answer<(Bulk, Option<(DatanodeId, Packets)>)> {
         let block = self.block.block;
         let before = Prefix::before_chunk_of(self.left.start);
@@ -83,7 +99,9 @@ impl Fetch {
             let text = format!("it sent {} bytes instead of {}", data.len(), wanted.end);
             return Err(ErrorKind::Corrupt.because(text).into());
         }
-        if let Err(corrupt) = before.verify(block.id, &data, &checksums) {
+        if damage == Damage::Refused
+            && let Err(corrupt) = before.verify(block.id, &data, &checksums)
+        {
             Box::pin(self.report_damage(&holder)).await;
             return Err(corrupt.into());
         }

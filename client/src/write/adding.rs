@@ -108,7 +108,10 @@ impl Adding<'_> {
         let replicas = grant.chain.len();
         let wanted = self.target.replication;
         let has_warned = &self.target.client.warned_of_short_chain;
-        if replicas < wanted.into() && !has_warned.swap(true, Ordering::Relaxed) {
+        if replicas < wanted.into()
+            && !grant.is_one_host
+            && !has_warned.swap(true, Ordering::Relaxed)
+        {
             tracing::warn!(
                 "writing {replicas} of {wanted} replicas, because no more datanodes can take a block"
             );

@@ -1,5 +1,6 @@
 //! Reads a config folder.
 
+mod host_list;
 mod text;
 mod toml;
 mod workers;
@@ -7,6 +8,7 @@ mod xml;
 
 use std::path::{Path, PathBuf};
 
+pub use self::host_list::HostList;
 use crate::{Config, Error, Source};
 
 /// In the order in which they are read.

@@ -180,7 +180,7 @@ fn a_bad_or_unsupported_value_names_file_line_key_and_cause() {
         ("dfs.datanode.data.dir", "[SSD]file://a/b", "has a host part"),
         ("hadoop.security.authentication", "kerberos", "Kerberos"),
         ("dfs.data.transfer.protection", "secrecy", "integrity or privacy"),
-        ("dfs.hosts.exclude", "/etc/excluded", "excluded hosts"),
+        ("dfs.hosts.exclude", "~/excluded", "~ is not expanded"),
         ("hadoop.ib.enabled", "${ipc.transport}x", "no value"),
     ] {
         let config = from_site(&[("hadoop.rpc.protection", "authentication"), (key, value)]);
@@ -281,6 +281,24 @@ fn rdma_hadoops_keys_map_to_ours_which_win() {
             (Some(Transport::Auto), None, "rxe0".into())
         );
     }
+}
+
+#[test]
+fn a_list_of_hosts_is_read_as_people_save_it() {
+    let read = |bytes: &[u8]| {
+        in_folder(&[("verbline.toml", b"'dfs.hosts' = 'hosts'"), ("hosts", bytes)], |folder| {
+            let list = Config::load(folder)?.host_list(&keys::ALLOWED_HOSTS)?.unwrap();
+            Ok::<_, verbline_conf::Error>(
+                list.hosts.iter().map(|host| format!("{host} ")).collect::<String>(),
+            )
+        })
+    };
+    let text = "\u{feff}# old\r\n a:9866 # why\r\n\r\n::1\t[::2]:7";
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        assert_eq!(read(bytes).unwrap(), "a:9866 [::1]:0 [::2]:7 ");
+    }
+    assert_mentions(read(b"a\nb,c").unwrap_err(), &["hosts:2", "\"b,c\" is not a host"]);
 }
 
 #[test]

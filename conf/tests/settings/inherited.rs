@@ -72,7 +72,7 @@ fn a_daemon_refuses_access_rules_that_it_cannot_follow_and_a_client_goes_on() {
         ("hadoop.security.authorization", "${unbound}", true),
         ("hadoop.security.group.mapping", "org.apache.hadoop.security.LdapGroupsMapping", false),
         ("dfs.namenode.inode.attributes.provider.class", "an.Authorizer", false),
-        ("dfs.hosts", "/etc/allowed", false),
+        ("dfs.namenode.hosts.provider.classname", "CombinedHostFileManager", false),
     ] {
         let config = with(key, value);
         assert_mentions(config.check_for_namenode().unwrap_err(), &["core-site.xml:2", key]);

@@ -52,7 +52,7 @@ fn passing(error: CallError<FsError>) -> FsResult<FsError> {
 }
 
 /// Whether no later registration can fare better: the namenode is of another cluster, another
-/// datanode has this one's id or address, or there is no address to announce.
+/// datanode has this one's id or address, its host is not allowed, or there is no address to announce.
 fn is_final(refusal: &FsError) -> bool {
     matches!(
         refusal.kind(),
@@ -199,6 +199,9 @@ impl Link {
             }
             heartbeat.last_answered = heartbeat.sequence;
             copies.start(orders.copy, orders.position);
+            if let Some(moves) = orders.moves {
+                copies.start_moves(moves, orders.position);
+            }
             if let Some(word) = orders.leader {
                 store.bound_doubt(word.last_block);
                 if let Some(revocations) = word.revocations {

@@ -78,12 +78,29 @@ pub(super) struct Catalog {
     failed_volumes: BTreeSet<usize>,
     /// Those, and any whose replicas are only being listed.
     incomplete_volumes: BTreeSet<usize>,
-    used: u64,
+    /// By volume.
+    holdings: BTreeMap<usize, Holdings>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Holdings {
+    pub replicas: u64,
+    pub bytes: u64,
 }
 
 impl Catalog {
     pub fn used(&self) -> u64 {
-        self.used
+        self.holdings.values().map(|holdings| holdings.bytes).sum()
+    }
+
+    pub fn holdings(&self, volume: usize) -> Holdings {
+        self.holdings.get(&volume).copied().unwrap_or_default()
+    }
+
+    fn discount(&mut self, entry: &Entry) {
+        let holdings = self.holdings.entry(entry.volume).or_default();
+        holdings.replicas -= 1;
+        holdings.bytes -= entry.replica.block.length;
     }
 
     /// With the length that readers may see.
@@ -128,16 +145,18 @@ impl Catalog {
         }
         let Block { id, length, .. } = entry.replica.block;
         self.forget_spare(entry);
-        self.used += length;
+        let holdings = self.holdings.entry(entry.volume).or_default();
+        holdings.replicas += 1;
+        holdings.bytes += length;
         if entry.is_unsalvaged() {
             self.unsalvaged.insert(id);
         }
         let entry = Entry { is_replaced: false, ..entry };
-        self.entries.insert(id, entry).inspect(|old| self.used -= old.replica.block.length)
+        self.entries.insert(id, entry).inspect(|old| self.discount(old))
     }
 
     pub fn unlist(&mut self, id: BlockId) -> Option<Entry> {
-        self.entries.remove(&id).inspect(|old| self.used -= old.replica.block.length)
+        self.entries.remove(&id).inspect(|old| self.discount(old))
     }
 
     pub fn add_spare(&mut self, entry: Entry) {

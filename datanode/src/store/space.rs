@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use verbline_disk::Space;
-use verbline_protocol::{ErrorKind, FsError, FsResult, Usage};
+use verbline_protocol::{ErrorKind, FsError, FsResult, Usage, VolumeReport};
 
 use super::Store;
 use super::replica_file::block_length;
@@ -95,6 +95,22 @@ impl Store {
             Some(Usable { volume, space, taken: promised.saturating_add(written) })
         });
         usable.collect()
+    }
+
+    pub fn volume_reports(&self) -> Vec<VolumeReport> {
+        let usable = self.usable_volumes();
+        let report = |(number, volume): (usize, &Arc<Volume>)| {
+            let holdings = self.catalog.lock().holdings(number);
+            let mut report = volume.report();
+            report.replicas = holdings.replicas;
+            report.space.used = holdings.bytes;
+            if let Some(own) = usable.iter().find(|usable| Arc::ptr_eq(usable.volume, volume)) {
+                report.space.capacity = own.space.capacity;
+                report.space.remaining = own.space.available;
+            }
+            report
+        };
+        self.volumes.iter().enumerate().map(report).collect()
     }
 
     /// The traffic is left at 0.

@@ -92,7 +92,7 @@ impl Volume {
 
     fn refusal(&self, why: Sickness) -> FsError {
         let kind = if why == Sickness::Hung { ErrorKind::DiskHung } else { ErrorKind::Unavailable };
-        kind.because(VolumeReport { path: self.path.clone(), sickness: Some(why) })
+        kind.because(self.report_of(Some(why)))
     }
 
     pub fn longest_wait(&self) -> Duration {
@@ -103,13 +103,23 @@ impl Volume {
         self.longest_wait() >= self.hung_after
     }
 
+    /// Its replicas and space are left at 0.
     pub fn report(&self) -> VolumeReport {
         let why_closed = match &*self.state.lock() {
             State::Open(_) => None,
             State::Closed { why, .. } => Some(why.clone()),
         };
-        let sickness = why_closed.or_else(|| self.is_hung().then_some(Sickness::Hung));
-        VolumeReport { path: self.path.clone(), sickness }
+        self.report_of(why_closed.or_else(|| self.is_hung().then_some(Sickness::Hung)))
+    }
+
+    fn report_of(&self, sickness: Option<Sickness>) -> VolumeReport {
+        VolumeReport {
+            path: self.path.clone(),
+            sickness,
+            replicas: 0,
+            space: Default::default(),
+            longest_wait: self.longest_wait(),
+        }
     }
 
     pub fn open(&self, folder: Arc<DataFolder>) {

@@ -15,17 +15,14 @@ impl Store {
         self.volumes.len()
     }
 
-    pub fn volume_reports(&self) -> Vec<VolumeReport> {
-        self.volumes.iter().map(|volume| volume.report()).collect()
-    }
-
     /// One that only hangs does not count against the datanode, since it may answer again.
     pub fn check_enough_volumes(&self) -> FsResult<()> {
         let cause_of = |report: VolumeReport| match report.sickness? {
             Sickness::Failed(cause) => Some(cause),
             Sickness::Hung => None,
         };
-        let failures: Vec<_> = self.volume_reports().into_iter().filter_map(cause_of).collect();
+        let failures: Vec<_> =
+            self.volumes.iter().map(|volume| volume.report()).filter_map(cause_of).collect();
         let total = self.volumes.len();
         let tolerated =
             self.settings.tolerated_failures.unwrap_or(usize::MAX).min(total.saturating_sub(1));

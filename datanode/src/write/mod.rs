@@ -20,13 +20,13 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use tokio_util::task::TaskTracker;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Acknowledgement, ChainError, Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite,
-    OpenedWrite, PACKET_SIZE, Packet, WriteKind,
+    ChainError, Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, OpenedWrite,
+    PACKET_SIZE, Packet, WriteEvent, WriteKind,
 };
 use verbline_transfer::{Acknowledgements, Chain, Packets, Peers};
 
 pub(crate) use self::load::Load;
-use self::progress::{Progress, acknowledgements};
+use self::progress::{Progress, events};
 use crate::fence::Fence;
 use crate::store::{Store, Writer};
 
@@ -63,23 +63,28 @@ fn ended(why: impl std::fmt::Display) -> FsError {
 }
 
 impl Write {
-    /// Opens the replica and the rest of the chain, and has one of `tasks` see the write to its end.
-    pub async fn start<P>(
+    /// Has one of `tasks` open the replica and the rest of the chain, and see the write to its end.
+    pub fn start<P>(
         self,
-        peers: &Peers,
+        peers: Arc<Peers>,
         tasks: &TaskTracker,
         packets: P,
-    ) -> Result<(OpenedWrite, impl Stream<Item = Acknowledgement> + use<P>), ChainError>
+    ) -> impl Stream<Item = WriteEvent> + use<P>
     where
         P: Stream<Item = FsResult<Packet>> + Send + 'static,
     {
-        let (replica, next) = self.open_all(peers).await?;
-        let syncs_at_end =
-            replica.must_sync_at_end() && next.as_ref().is_none_or(|next| next.opened.syncs_at_end);
-        let opened = OpenedWrite { stored: replica.stored(), syncs_at_end };
         let (progress, news) = watch::channel(Progress::default());
-        tasks.spawn(self.run(replica, next, packets, progress));
-        Ok((opened, acknowledgements(news)))
+        tasks.spawn(async move {
+            match self.open_all(&peers).await {
+                Ok((replica, next)) => self.run(replica, next, packets, progress).await,
+                Err(failure) => {
+                    // First, so that the writer's next try finds the room free.
+                    drop(self);
+                    progress.send_modify(|progress| progress.failure = Some(failure));
+                }
+            }
+        });
+        events(news)
     }
 
     /// This datanode comes first, so that a refusal anywhere leaves no new replica behind.
@@ -101,6 +106,11 @@ impl Write {
         packets: impl Stream<Item = FsResult<Packet>>,
         progress: watch::Sender<Progress>,
     ) {
+        let syncs_at_end =
+            replica.must_sync_at_end() && next.as_ref().is_none_or(|next| next.opened.syncs_at_end);
+        let opened = OpenedWrite { stored: replica.stored(), syncs_at_end };
+        progress.send_modify(|progress| progress.opened = Some(opened));
+
         let (down, up) = next.map(|next| (next.packets, next.acknowledgements)).unzip();
         let (to_store, unstored) = unbounded_channel();
         let (to_acknowledge, unacknowledged) = unbounded_channel();

@@ -3,22 +3,25 @@
 use std::ops::Range;
 
 use futures_util::{StreamExt, stream};
+use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 use verbline_client::CreateOptions;
-use verbline_integration::{Cluster, MIB, PATIENCE, assert_mentions, eventually, random_bytes};
+use verbline_integration::{
+    Cluster, MIB, PATIENCE, assert_mentions, eventually, random_bytes, until_equal,
+};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
     Acknowledgement, Addressee, Block, BlockId, BlocksClient, ChainError, Chunks, ClusterId,
     DatanodeAddress, DatanodeId, ErrorKind, FilesClient, FsError, Lease, LeaseClaim, OpenWrite,
-    Packet, Stamp, WriteKind,
+    Packet, Stamp, WriteEvent, WriteKind,
 };
 use verbline_rpc::{CallError, Streaming};
 
 use crate::namenode::{change, new_file, path};
-use crate::{read, write};
+use crate::{read, replica_files, write};
 
 /// One block, and its chain.
 #[derive(Clone)]
@@ -30,7 +33,7 @@ struct Granted {
 struct Opened {
     stored: u64,
     packets: mpsc::UnboundedSender<Packet>,
-    acknowledgements: Streaming<Acknowledgement>,
+    events: Streaming<WriteEvent>,
 }
 
 impl Granted {
@@ -96,9 +99,13 @@ async fn open_at(node: &BlocksClient, write: OpenWrite) -> Result<Opened, ChainE
     let (packets, mut unsent) = mpsc::unbounded_channel();
     let unsent = Streaming::new(stream::poll_fn(move |context| unsent.poll_recv(context)));
     match node.write(write, unsent).await {
-        Ok((opened, acknowledgements)) => {
-            Ok(Opened { stored: opened.stored.length, packets, acknowledgements })
-        }
+        Ok(mut events) => match events.next().await.unwrap().unwrap() {
+            WriteEvent::Opened(opened) => {
+                Ok(Opened { stored: opened.stored.length, packets, events })
+            }
+            WriteEvent::Failed(refusal) => Err(refusal),
+            WriteEvent::Acknowledged => panic!("nothing was sent"),
+        },
         Err(CallError::Service(refusal)) => Err(refusal),
         Err(other) => panic!("{other:?}"),
     }
@@ -107,7 +114,11 @@ async fn open_at(node: &BlocksClient, write: OpenWrite) -> Result<Opened, ChainE
 impl Opened {
     async fn send(&mut self, packet: Packet) -> Acknowledgement {
         let _ = self.packets.send(packet);
-        self.acknowledgements.next().await.unwrap().unwrap()
+        match self.events.next().await.unwrap().unwrap() {
+            WriteEvent::Acknowledged => Ok(()),
+            WriteEvent::Failed(failure) => Err(failure),
+            WriteEvent::Opened(_) => panic!("it has opened twice"),
+        }
     }
 }
 
@@ -134,7 +145,7 @@ async fn a_bad_packet_ends_the_write_and_a_repeated_one_changes_nothing() {
         (packet(usize::MAX - 511, &[0; 512], false), ErrorKind::InvalidArgument),
     ] {
         assert_eq!(chain.send(bad).await.unwrap_err().cause.kind(), kind);
-        assert!(chain.acknowledgements.next().await.is_none());
+        assert!(chain.events.next().await.is_none());
         block = block.resumed(512);
         chain = block.open().await.unwrap();
         assert_eq!(chain.stored, 512);
@@ -219,6 +230,29 @@ async fn a_full_datanode_refuses_at_once_and_a_writer_that_has_gone_frees_its_pl
 
     drop(first);
     eventually(async || second.open().await).await;
+}
+
+#[tokio::test]
+async fn a_chain_that_waits_for_its_last_node_holds_up_no_other() {
+    let cluster = Cluster::local(3, "-D ipc.limits.calls-in-flight=1").await;
+    let waiting = Granted::new(&cluster, 1).await;
+    let mut other = Granted::new(&cluster, 2).await;
+    let (last, first_two) = waiting.write.chain.split_last().unwrap();
+    other.write.chain = first_two.to_vec();
+    other.nodes = waiting.nodes.clone();
+    for datanode in &cluster.datanodes {
+        if datanode.address().await == last.address {
+            datanode.signal(Signal::STOP).await;
+        }
+    }
+    let passing = async {
+        until_equal(async || replica_files(&cluster).await, 2).await;
+        other.open().await.unwrap().send(packet(0, b"bytes", true)).await.unwrap();
+    };
+    tokio::select! {
+        _ = waiting.open() => panic!("the other chain had to wait for this one to end"),
+        () = passing => {}
+    }
 }
 
 #[tokio::test]

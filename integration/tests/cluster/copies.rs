@@ -60,15 +60,6 @@ async fn rm_refuses_a_path_that_ends_in_dots() {
 }
 
 #[tokio::test]
-async fn rm_heeds_a_trash_that_only_the_namenode_asks_for() {
-    let cluster = Cluster::local(0, "-D fs.trash.interval=60").await;
-    let dfs = format!("{} -D fs.trash.interval=0 dfs", cluster.verbline());
-    let refusal = cluster.host().refused(format!("{dfs} -touchz /f; {dfs} -rm /f")).await;
-    assert_mentions(refusal, &["`/f': the namenode's fs.trash.interval", "-skipTrash"]);
-    assert_eq!(cluster.host().run(format!("{dfs} -rm -skipTrash /f")).await, "Deleted /f\n");
-}
-
-#[tokio::test]
 async fn one_odd_entry_or_operand_fails_alone_and_by_name() {
     let cluster = fixture().await;
     let client = cluster.client().await;

@@ -65,7 +65,7 @@ async fn start_dfs_starts_nothing_on_a_doubtful_config() {
         mkdir -p hdfs/current; refused -D dfs.namenode.name.dir=$HOME/hdfs -D \
          dfs.datanode.data.dir=$HOME/hdfs
         refused -D dfs.datanode.data.dir=data
-        refused -D dfs.hosts=allowed -D dfs.replication=x
+        refused -D dfs.namenode.hosts.provider.classname=Json -D dfs.replication=x
         find hdfs unmounted 2>/dev/null | xargs; verbline status | grep -c 'not running'
         verbline namenode -format -force; refused; verbline stop-dfs",
     )
@@ -77,7 +77,7 @@ async fn start_dfs_starts_nothing_on_a_doubtful_config() {
             "set dfs.namenode.name.dir to a new",
             "set dfs.datanode.data.dir to a new",
             "dfs.datanode.data.dir is the relative path data",
-            "lists of allowed hosts",
+            "lists of hosts in any other form",
             "dfs.replication is \"x\"",
             "hdfs hdfs/current\n2\n",
             "localhost: the datanode ended",

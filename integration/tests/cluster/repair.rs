@@ -163,7 +163,8 @@ async fn replicas_follow_a_change_of_replication_and_fsck_finds_a_missing_block(
     let facts = [
         "/d/f 3145728 bytes, replication 4, 2 blocks",
         "1048576 bytes, 3 replicas\n",
-        &format!("blk_{first} has 3 of 4 replicas"),
+        &format!("  blk_{first}_"),
+        "2 blocks want more replicas than there are datanodes (3)",
         "HEALTHY",
     ];
     assert_mentions(cluster.host().run(&*fsck).await, &facts);

@@ -92,11 +92,6 @@ async fn each_mistake_has_its_line_and_exit_code() {
         ),
         ("-ls '/s/[a'", 1, "ls: Illegal file pattern: unclosed character class in `[a'"),
         (
-            "-D fs.trash.interval=60 -rm /s/d/a",
-            1,
-            "rm: fs.trash.interval asks for a trash, but Verbline has none, so nothing was deleted",
-        ),
-        (
             "-D dfs.client.retry.time=0 -setrep -w 2 /s/d/a",
             1,
             "setrep: `/s/d/a': 1 replicas are still to be made or deleted, and none has been for \

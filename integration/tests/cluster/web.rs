@@ -79,6 +79,29 @@ impl Site {
 }
 
 #[tokio::test]
+async fn a_range_gives_just_its_bytes_and_head_only_the_length() {
+    let site = Site::start(1, "-D ipc.auth=none").await;
+    let client = site.cluster.client().await.as_user("alice");
+    write(&client, "/f", b"01234").await;
+    write(&client, "/g", b"56789").await;
+    assert_eq!(site.call("-X POST", "/f", "CONCAT&sources=/g").await.0, 200);
+    for (options, query, status, facts) in [
+        ("-i -r 3-6", "", 206, &["content-range: bytes 3-6/10\r", "\r\n\r\n3456"][..]),
+        ("-i -r -2", "", 206, &["bytes 8-9/10\r", "\r\n\r\n89"]),
+        ("-i -r -20", "", 206, &["bytes 0-9/10\r"]),
+        ("-i -r 1-99", "&offset=7", 206, &["bytes 1-2/3\r", "\r\n\r\n89"]),
+        ("-i -r 10-", "", 416, &["bytes */10\r"]),
+        ("-r 0-1,5-6", "", 200, &["0123456789"]),
+        ("-r 0-1 -H 'If-Range: x'", "", 200, &["0123456789"]),
+        ("-I", "", 200, &["content-length: 10\r", "accept-ranges: bytes\r"]),
+    ] {
+        let (found, text) = site.curl(options, &format!("/webhdfs/v1/f?op=OPEN{query}")).await;
+        assert_eq!(found, status, "{options}");
+        assert_mentions(text, facts);
+    }
+}
+
+#[tokio::test]
 async fn each_operation_answers_as_hadoops_does() {
     let site = Site::start(2, "-D ipc.auth=none").await;
     site.cluster.host().run("echo hello >file").await;
@@ -380,7 +403,7 @@ async fn metrics_count_calls_errors_and_ailing_blocks_and_health_follows_the_nam
         until_shown("verbline_ailing_blocks{state=\"under_replicated\"} 1\n").await,
         &[
             "verbline_rpc_calls_total{method=\"namenode.status\"} 2\n",
-            "verbline_rpc_errors_total{method=\"namenode.status\"} 1\n",
+            "verbline_rpc_errors_total{method=\"namenode.status\"} 0\n",
             "verbline_rpc_call_seconds_bucket{method=\"namenode.status\",le=\"+Inf\"} 2\n",
             "verbline_rpc_connections{transport=\"rdma\"} 0\n",
             "verbline_rdma_registered_bytes 0\n",

@@ -74,6 +74,7 @@ pub struct Campaign {
     witnesses: Option<Arc<Witnesses>>,
     /// For commands that run while faults strike.
     pub administrator: HostId,
+    pub retiree: Option<HostId>,
     pub faults: usize,
 }
 
@@ -82,6 +83,9 @@ pub fn run(seed: u64) -> String {
     let mut campaign = Campaign::start(seed);
     for _ in 1..ROUNDS {
         Round::new(&mut campaign).run();
+    }
+    if campaign.plan.datanodes > 3 {
+        campaign.retire_a_datanode();
     }
     if campaign.plan.restores_namenode {
         campaign.restore_old_namenode();
@@ -124,7 +128,7 @@ impl Campaign {
         let users = Users::new(&mut cluster, model);
         let witnesses = (plan.namenodes > 1).then(|| Witnesses::start(&mut cluster));
         let administrator = cluster.world.add_host("administrator".into());
-        Self { plan, cluster, users, witnesses, administrator, faults: 0 }
+        Self { plan, cluster, users, witnesses, administrator, retiree: None, faults: 0 }
     }
 
     pub fn go_to_work(&mut self) {
@@ -200,7 +204,11 @@ impl Campaign {
             let is_whole = report.safe_mode.is_none()
                 && ailing + report.open_files == 0
                 && live().all(|node| node.failed_volumes == 0)
-                && live().map(|node| node.replicas).sum::<u64>() == wanted;
+                && live()
+                    .filter(|node| node.retirement.is_none())
+                    .map(|node| node.replicas)
+                    .sum::<u64>()
+                    == wanted;
             if is_whole {
                 Ok(())
             } else {
@@ -218,6 +226,20 @@ impl Campaign {
                 reader::check(&client, &model, &file).await.unwrap();
             }
         });
+    }
+
+    /// It retires during a round, and then comes back with empty disks.
+    fn retire_a_datanode(&mut self) {
+        let retiree = *self.cluster.world.random.choice(&self.cluster.datanodes).unwrap();
+        self.retiree = Some(retiree);
+        self.cluster.exclude(self.retiree);
+        Round::new(self).run();
+        self.cluster.destroy_once_retired(retiree);
+        self.check_files();
+        self.retiree = None;
+        self.cluster.exclude(None);
+        self.cluster.start_daemon(retiree);
+        self.wait_until_whole();
     }
 
     /// Runs a round, and then starts the namenode from its folder as it was before that. The operator

@@ -16,6 +16,8 @@ use crate::world::{Exit, HostId, Surroundings, World, log, time};
 
 pub const NAME_FOLDER: &str = "/name";
 pub const VOLUMES: [&str; 2] = ["/a", "/b"];
+/// A real file, in the working directory, which is the seed's own.
+pub const EXCLUDED_HOSTS: &str = "excluded";
 const NAMENODE_ID: &str = "dfs.ha.namenode.id";
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 /// The bound on every wait, in simulated time.
@@ -33,6 +35,7 @@ pub struct Cluster {
     /// Clients that have ended since this was last taken.
     pub exits: Vec<(HostId, Exit)>,
     operator: HostId,
+    _working_directory: tempfile::TempDir,
     restarts: BTreeMap<HostId, Duration>,
 }
 
@@ -113,8 +116,12 @@ impl Cluster {
         let namenode = namenodes[0];
         let datanodes = (1..=datanodes).map(|number| world.add_host(format!("datanode{number}")));
         let datanodes: Vec<_> = datanodes.collect();
+        let working_directory = tempfile::tempdir().unwrap();
+        std::env::set_current_dir(&working_directory).unwrap();
+        std::fs::write(EXCLUDED_HOSTS, "").unwrap();
         let mut config = Config::new();
         config
+            .set("dfs.hosts.exclude", EXCLUDED_HOSTS)
             .set("fs.defaultFS", format!("hdfs://{}:8020", world[namenode].ip))
             .set("ipc.transport", "tcp")
             .set("ipc.auth", "none")
@@ -133,6 +140,7 @@ impl Cluster {
         verbline_namenode::format_on(&host, &first, false).unwrap();
         let mut cluster = Self {
             operator: world.add_host("operator".into()),
+            _working_directory: working_directory,
             world,
             namenodes,
             datanodes,

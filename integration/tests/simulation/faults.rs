@@ -7,6 +7,7 @@ use std::time::Duration;
 use verbline_disk::simulation::Trouble;
 
 use crate::cluster::Cluster;
+use crate::retirement::balancer;
 use crate::world::{Hang, HostId};
 
 #[derive(Debug, Clone)]
@@ -33,6 +34,8 @@ pub enum Fault {
     Failover(HostId, HostId),
     /// Or takes it out of the group.
     Removal(HostId, HostId),
+    /// An operator on this host runs the balancer, which is never content.
+    Balancing(HostId),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -68,6 +71,7 @@ impl Fault {
                 hosts.clone()
             }
             Self::Freeze(host)
+            | Self::Balancing(host)
             | Self::EmptiedVolumes(host, _)
             | Self::LostNameFolder(host)
             | Self::Failover(host, _)
@@ -120,6 +124,13 @@ impl Fault {
                 volumes.iter().for_each(|volume| world[*host].disk.empty(volume));
                 cluster.may_stop.insert(*host);
             }
+            Self::Balancing(operator) => cluster.start_client(*operator, async |client| {
+                let balancer = balancer(client, 0.0, 100_000);
+                loop {
+                    tracing::info!("{:?}", balancer.next_round().await);
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }),
             Self::LostNameFolder(host) => cluster.empty_name_folder(*host),
             Self::Failover(operator, member) | Self::Removal(operator, member) => {
                 let name = world[*member].name;
@@ -151,9 +162,10 @@ impl Fault {
             }
             Self::HungDisk(host, volume, _) => drop(world[*host].hangs.lock().remove(volume)),
             Self::SickDisk(host, volume, _) => world[*host].disk.set_trouble(volume, None),
-            Self::EmptiedVolumes(host, _) | Self::Failover(host, _) | Self::Removal(host, _) => {
-                world.kill(*host)
-            }
+            Self::EmptiedVolumes(host, _)
+            | Self::Balancing(host)
+            | Self::Failover(host, _)
+            | Self::Removal(host, _) => world.kill(*host),
             Self::Kill(_)
             | Self::LostNameFolder(_)
             | Self::PowerCut(_)

@@ -9,6 +9,7 @@ mod files;
 mod group;
 mod impostors;
 mod repair;
+mod retirement;
 mod round;
 mod runner;
 mod stalls;

@@ -116,6 +116,8 @@ impl<'a> Round<'a> {
         };
         let is_namenode = |host: &HostId| self.campaign.cluster.namenodes.contains(host);
         match fault {
+            // The list of hosts goes by address.
+            Fault::MovedAddresses(_) if self.campaign.retiree.is_some() => false,
             Fault::PowerCut(hosts) if !self.campaign.plan.syncs_on_close => spares(hosts),
             Fault::Kill(hosts) | Fault::PowerCut(hosts) | Fault::MovedAddresses(hosts) => {
                 !hosts.is_empty() && (!self.destroys || spares(hosts))
@@ -275,7 +277,8 @@ impl<'a> Round<'a> {
         let victim = self.victim.unwrap_or(datanodes[0]);
         let failing = Trouble::Failing([0.01, 0.1, 0.5, 1.0][self.random.usize(..4)]);
         let any_volume = volume(self.random.usize(..VOLUMES.len()));
-        match self.random.u8(..40) {
+        match self.random.u8(..44) {
+            40.. => Fault::Balancing(self.campaign.administrator),
             0..4 => Fault::Kill(vec![self.any_host()]),
             4 => Fault::Kill(self.some_of(everyone)),
             5..8 => Fault::PowerCut(vec![self.any_host()]),

@@ -56,7 +56,7 @@ impl Api {
     pub async fn report(&self) -> FsResult<ClusterReport> {
         let core = &self.core;
         core.read(|State { namespace, cluster, .. }| {
-            let datanodes = cluster.describe(core.now());
+            let datanodes = cluster.describe(namespace, core.now());
             let ailing = cluster.ailing_blocks();
             let mut report = ClusterReport::new(core.cluster_id(), datanodes);
             report.safe_mode = cluster.safe_mode.reason();

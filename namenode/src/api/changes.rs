@@ -103,6 +103,22 @@ impl Api {
         self.audit_change(caller, event, moved.await).map(drop)
     }
 
+    pub async fn concat(
+        &self,
+        caller: &Caller,
+        request: RequestId,
+        target: &FsPath,
+        sources: &[FsPath],
+    ) -> FsResult<()> {
+        let joined = self.change(caller, request, target, |state, user| {
+            state.namespace.plan_concat(user, target, sources)
+        });
+        let named = sources.iter().map(FsPath::as_str).collect::<Vec<_>>().join(", ");
+        let named = format!("[{named}]");
+        let event = Event { destination: Some(target.as_str()), ..Event::on("concat", &named) };
+        self.audit_change(caller, event, joined.await).map(drop)
+    }
+
     pub async fn delete(
         &self,
         caller: &Caller,

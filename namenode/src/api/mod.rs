@@ -7,6 +7,7 @@
 mod admin;
 mod arguments;
 mod changes;
+mod datanodes;
 mod locations;
 mod queries;
 mod writing;

@@ -46,6 +46,7 @@ impl Api {
             block: pending.block,
             chain,
             min_replicas: cluster.min_replication() as u16,
+            is_one_host: cluster.is_one_host(),
             position: namespace.history().last(),
             token: None,
         }))

@@ -60,14 +60,19 @@ impl Cluster {
         })
     }
 
+    pub fn has_retiring_member(&self, pending: &Pending) -> bool {
+        pending.chain.iter().any(|id| self.retiring.contains_key(id))
+    }
+
     /// Whether the block has too few replicas, and repair could make another once it has ended.
     pub fn should_end(&self, pending: &Pending, file: &File, now: Instant) -> bool {
         let is_spare = |datanode: &Datanode| {
-            datanode.health(&self.settings, now) == Health::Live
+            self.takes_replicas(datanode, now)
                 && datanode.usage.largest_room >= file.block_size
                 && !pending.chain.contains(&datanode.address.id)
         };
-        let is_short = pending.chain.len() < file.replication.into();
+        let is_short =
+            pending.chain.len() < file.replication.into() || self.has_retiring_member(pending);
         self.has_lost_member(pending, now) || is_short && self.datanodes.values().any(is_spare)
     }
 

@@ -36,6 +36,16 @@ pub(super) struct Failures {
 }
 
 impl Repairs {
+    pub(super) fn note_copy(
+        &mut self,
+        block: Block,
+        source: DatanodeId,
+        targets: Vec<DatanodeId>,
+        now: Instant,
+    ) {
+        self.copies.insert(block.id, Copying { block, source, targets, ordered: now });
+    }
+
     fn end_copies(&mut self, ends: impl Fn(&Copying) -> bool) {
         self.agenda.add(self.copies.extract_if(|_, copying| ends(copying)).map(|(block, _)| block));
     }
@@ -144,12 +154,14 @@ impl Cluster {
     ) -> Option<(Block, Vec<DatanodeAddress>)> {
         let holders: Vec<_> = self.counted_holders(block, now).collect();
         let sources = self.good_holders(block, Health::Live, now);
-        if holders.len() >= wanted || sources.iter().all(|holder| holder.address.id != source) {
+        let mut staying = holders.clone();
+        staying.retain(|holder| !self.is_retiring(holder));
+        if staying.len() >= wanted || sources.iter().all(|holder| holder.address.id != source) {
             return None;
         }
         // A datanode with a bad replica may take the copy, which then replaces that.
         let usable = self.datanodes.values().filter(|datanode| {
-            datanode.health(&self.settings, now) == Health::Live
+            self.takes_replicas(datanode, now)
                 && datanode.usage.largest_room >= block.length
                 && !datanode.doomed.contains(&block.id)
                 && holders.iter().all(|holder| holder.address.id != datanode.address.id)
@@ -159,14 +171,14 @@ impl Cluster {
         let chain = if self.repairs.failures.contains_key(&block.id) {
             Vec::from_iter(fastrand::choice(usable).map(|target| target.address.clone()))
         } else {
-            spread(usable, wanted - holders.len(), &holders, |_| false)
+            spread(usable, wanted - staying.len(), &staying, |_| false)
         };
         if chain.is_empty() {
             self.repairs.agenda.rest(block.id, now);
             return None;
         }
         let targets = chain.iter().map(|target| target.id).collect();
-        self.repairs.copies.insert(block.id, Copying { block, source, targets, ordered: now });
+        self.repairs.note_copy(block, source, targets, now);
         Some((block, chain))
     }
 }

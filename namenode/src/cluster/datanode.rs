@@ -12,8 +12,10 @@ use verbline_protocol::{
 use verbline_rpc::{ConnectionInfo, Transport};
 
 use super::block_set::BlockSet;
+use super::moves::Batch;
 use super::orders::SentOrders;
 use super::trim::Check;
+use crate::hosts::Names;
 use crate::settings::ClusterSettings;
 
 /// The longest DNS name, and a port.
@@ -51,6 +53,8 @@ pub(super) struct Datanode {
     pub displaced: Vec<RunId>,
     /// Whether it has said that it is about to stop.
     pub is_stopping: bool,
+    /// Whether the lists of hosts have no place for it, so that it is being forgotten.
+    pub is_dismissed: bool,
     pub contact: Contact,
     pub usage: Usage,
     /// The version of the revocations that it has said it follows.
@@ -77,6 +81,7 @@ pub(super) struct Datanode {
     /// Blocks that it could copy, by their number of good replicas, so the most endangered come
     /// first. An entry may be outdated; it is checked when its turn comes.
     pub needy: BTreeSet<(usize, BlockId)>,
+    pub moving: Option<Batch>,
     pub sent: SentOrders,
     /// As repairs were last planned for.
     pub planned_health: Health,
@@ -115,6 +120,8 @@ impl Datanode {
             run: introduction.run,
             displaced: Vec::new(),
             is_stopping: false,
+            is_dismissed: false,
+            moving: None,
             contact,
             usage: *usage,
             blocks: BlockSet::default(),
@@ -136,12 +143,27 @@ impl Datanode {
 
     pub fn health(&self, settings: &ClusterSettings, now: Instant) -> Health {
         match now.saturating_duration_since(self.contact.time) {
+            _ if self.is_dismissed => Health::Dead,
             silence if silence >= settings.dead_after => Health::Dead,
             silence if silence >= settings.stale_after => Health::Stale,
             _ if self.is_stopping => Health::Stale,
             _ if self.unconfirmed.is_some() => Health::Joining,
             _ => Health::Live,
         }
+    }
+
+    pub fn names(&self) -> Names<'_> {
+        Names {
+            announced: &self.address.address,
+            host_name: &self.host_name,
+            source: self.contact.source,
+        }
+    }
+
+    /// If it still runs, it must register again.
+    pub fn dismiss(&mut self) {
+        self.is_dismissed = true;
+        self.token = fastrand::u64(..);
     }
 
     pub fn has_no_volume(&self) -> bool {
@@ -157,6 +179,7 @@ impl Datanode {
         report.host_name = self.host_name.clone();
         report.last_contact_ms = silence.as_millis() as u64;
         report.replicas = self.blocks.len() as u64;
+        report.bytes_moving = self.moving.as_ref().map_or(0, Batch::bytes);
         report.transport = self.contact.transport.to_string();
         report.rdma_port = self.contact.rdma_port.clone();
         report.fallback = self.contact.fallback.clone();

@@ -7,6 +7,10 @@ use crate::namespace::Namespace;
 impl Cluster {
     pub fn take_lead(&mut self, namespace: &Namespace) {
         self.is_leading = true;
+        // Only a leader sees a retirement through, so what this member has noted is outdated.
+        for id in std::mem::take(&mut self.retiring).into_keys() {
+            self.follow_hosts_for(id, namespace, self.started);
+        }
         // No report will ever mention a block that is missing.
         self.repairs.agenda.add_in_bulk(&namespace.block_ids().collect());
     }
@@ -21,6 +25,7 @@ impl Cluster {
             datanode.checks.clear();
             datanode.to_cut.clear();
             datanode.needy.clear();
+            datanode.moving = None;
         }
     }
 }

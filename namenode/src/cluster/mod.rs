@@ -8,12 +8,14 @@ mod chains;
 mod copies;
 mod datanode;
 mod lead;
+mod moves;
 mod orders;
 mod placement;
 mod registry;
 mod repair;
 mod replica_map;
 mod reports;
+mod retirement;
 mod safe_mode;
 #[cfg(test)]
 mod tests;
@@ -28,6 +30,7 @@ use verbline_protocol::{
     Health, LocatedBlock, Replica, ReplicaState, Revocations, Stamp,
 };
 
+use self::block_set::BlockSet;
 use self::census::Census;
 use self::chains::Condition;
 pub(crate) use self::datanode::Contact;
@@ -44,6 +47,10 @@ pub(crate) struct Cluster {
     datanodes: BTreeMap<DatanodeId, Datanode>,
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
     replicas: ReplicaMap,
+    /// The datanodes that are to retire, each with the blocks that it is still needed for.
+    retiring: BTreeMap<DatanodeId, BlockSet>,
+    /// An operator's word on the balancer's bandwidth.
+    pub move_bandwidth: Option<u64>,
     pub safe_mode: SafeMode,
     /// As the datanodes are to follow them.
     pub revocations: Revocations,
@@ -67,6 +74,8 @@ impl Cluster {
             settings,
             datanodes: BTreeMap::new(),
             replicas: ReplicaMap::default(),
+            retiring: BTreeMap::new(),
+            move_bandwidth: None,
             safe_mode: SafeMode::at_start(namespace, &settings),
             revocations: Revocations::default(),
             repairs: Repairs::default(),
@@ -100,6 +109,7 @@ impl Cluster {
     pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
         for &block in blocks {
             self.census.forget(block);
+            self.retiring.values_mut().for_each(|left| left.remove(block));
             self.safe_mode.stop_awaiting(block);
             for (holder, replica) in self.replicas.take(block) {
                 self.repairs.examine([block]);
@@ -193,6 +203,7 @@ impl Cluster {
         holders.sort_by_key(|datanode| {
             (
                 datanode.health(&self.settings, now).max(Health::Joining),
+                self.has_retired(datanode),
                 datanode.contact.source != reader,
             )
         });
@@ -222,11 +233,28 @@ impl Cluster {
         in_touch.map(|datanode| datanode.address.address.clone())
     }
 
-    pub fn describe(&self, now: Instant) -> Vec<DatanodeReport> {
+    /// Whether there is one datanode, and that only on loopback.
+    pub fn is_one_host(&self) -> bool {
+        let is_local = |datanode: &Datanode| {
+            datanode
+                .host
+                .trim_matches(['[', ']'])
+                .parse()
+                .is_ok_and(|host: IpAddr| host.is_loopback())
+        };
+        self.datanodes.len() == 1 && self.datanodes.values().all(is_local)
+    }
+
+    pub fn describe(&self, namespace: &Namespace, now: Instant) -> Vec<DatanodeReport> {
         let mut reports: Vec<_> = self
             .datanodes
             .values()
-            .map(|datanode| datanode.describe(&self.settings, now))
+            .filter(|datanode| !datanode.is_dismissed)
+            .map(|datanode| {
+                let mut report = datanode.describe(&self.settings, now);
+                report.retirement = self.retirement_of(datanode, namespace, now);
+                report
+            })
             .collect();
         reports.sort_by(|left, right| left.address.cmp(&right.address));
         reports

@@ -27,7 +27,8 @@ impl SentOrders {
             .chain(orders.cut.iter().map(|(_, block)| block.id))
             .chain(orders.check.iter().map(|block| block.id))
             .chain(orders.report.iter().copied());
-        let copies = orders.copy.iter().map(|(block, _)| block.id);
+        let moves = orders.moves.iter().flat_map(|moves| &moves.blocks);
+        let copies = orders.copy.iter().map(|(block, _)| block).chain(moves).map(|block| block.id);
         Self { heartbeat, copies: copies.collect(), others: others.collect() }
     }
 }
@@ -78,6 +79,7 @@ impl Cluster {
         let needless = std::iter::from_fn(|| datanode.to_delete.pop_first());
         orders.delete.extend(needless.take(DELETIONS_PER_HEARTBEAT));
         orders.copy = self.take_copies(id, copy_room, namespace, now);
+        orders.moves = self.take_moves(id, namespace, now);
         let room = DELETIONS_PER_HEARTBEAT - orders.delete.len();
         orders.delete.extend(self.decide_trims(id, room, namespace, now));
         orders.check = self.take_checks(id, now);

@@ -51,6 +51,7 @@ impl Cluster {
             _ if excluded.contains(&datanode.address.id) => {
                 Some("the writer could not use it".to_owned())
             }
+            _ if self.is_retiring(datanode) => Some("it is in dfs.hosts.exclude".to_owned()),
             Health::Live if datanode.usage.largest_room >= block_size => None,
             Health::Live if datanode.has_no_volume() => {
                 Some("none of its volumes answers".to_owned())
@@ -72,6 +73,7 @@ impl Cluster {
             // One that is stopping may still be finishing its uploads, which need blocks.
             usable.extend(self.datanodes.values().filter(|datanode| {
                 datanode.is_stopping
+                    && !self.is_retiring(datanode)
                     && now.saturating_duration_since(datanode.contact.time)
                         < self.settings.return_time
                     && datanode.usage.largest_room >= block_size
@@ -97,6 +99,7 @@ impl Cluster {
                 let health = datanode.health(&self.settings, now);
                 (health == Health::Stale || health == Health::Live && datanode.has_no_volume())
                     && !excluded.contains(&datanode.address.id)
+                    && !self.is_retiring(datanode)
             };
             return Err(if must_wait || self.datanodes.values().any(is_late) {
                 ErrorKind::RetryLater
@@ -118,7 +121,7 @@ impl Cluster {
         file: &File,
         now: Instant,
     ) -> Option<Vec<DatanodeId>> {
-        let holders = self.good_holders(last, Health::Live, now);
+        let holders = self.staying_holders(last, now);
         let with_room = holders.iter().filter(|holder| {
             holder.usage.largest_room >= file.block_size.saturating_sub(last.length)
         });

@@ -7,8 +7,9 @@ use verbline_protocol::{
 };
 
 use super::repair::BLOCKS_PER_ROUND;
+use super::retirement::check_allowed;
 use super::{Cluster, Contact, Datanode};
-use crate::namespace::History;
+use crate::namespace::Namespace;
 
 /// Another process that has registered with a newcomer's id or address. If it has ended, the
 /// newcomer is its restart or its replacement. If not, the two would evict each other for ever.
@@ -90,13 +91,16 @@ impl Cluster {
         &mut self,
         introduction: &Introduction,
         contact: Contact,
-        history: &History,
+        namespace: &Namespace,
     ) -> FsResult<Registration> {
+        check_allowed(namespace.hosts(), introduction, &contact)?;
+        let now = contact.time;
         let mut datanode = Datanode::new(self.id, introduction, contact)?;
         let id = introduction.id;
         let replaced: Vec<_> = self.in_place_of(introduction).map(|old| old.address.id).collect();
         for old_id in replaced {
             let Some(old) = self.datanodes.remove(&old_id) else { continue };
+            self.retiring.remove(&old_id);
             // A datanode forgets its orders when it registers.
             self.repairs.cancel_copies_involving(old_id);
             if old.run == datanode.run {
@@ -112,7 +116,7 @@ impl Cluster {
                 old.blocks.iter().for_each(|block| self.unlist(old_id, block));
             }
         }
-        if !history.covers(introduction.position) {
+        if !namespace.history().covers(introduction.position) {
             self.safe_mode.hold_for(&datanode.address.address, introduction.position, None);
         }
         tracing::info!(
@@ -122,6 +126,7 @@ impl Cluster {
         );
         let registration = Registration { datanode: id, token: datanode.token };
         self.datanodes.insert(id, datanode);
+        self.follow_hosts_for(id, namespace, now);
         Ok(registration)
     }
 

@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use verbline_protocol::{Block, BlockId, DatanodeId, Health, Replica, ReplicaState};
 
 use super::agenda::Agenda;
+use super::block_set::BlockSet;
 use super::copies::{Copying, Failures};
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
@@ -39,6 +40,9 @@ impl Cluster {
         for datanode in self.datanodes.values_mut() {
             datanode.lacking.retain(|&block| namespace.is_pending(block));
         }
+        if self.forget_dismissed() {
+            return true;
+        }
         if !self.is_leading {
             // Should it lead, it starts with every block.
             self.repairs = Repairs::default();
@@ -52,10 +56,12 @@ impl Cluster {
         self.note_changes_of_health(now);
         self.count_pending(namespace, now);
         self.repairs.end_overdue_copies(now);
+        self.review_moves(namespace, now);
         self.repairs.agenda.retry_stuck_if_due(now);
         for _ in 0..BLOCKS_PER_ROUND {
             let Some(id) = self.repairs.agenda.next(may_repair) else { return false };
             self.count(id, namespace, now);
+            self.note_progress(id, namespace, now);
             if may_repair {
                 self.examine(id, namespace, now);
             } else {
@@ -74,6 +80,8 @@ impl Cluster {
             match health {
                 Health::Live => self.repairs.agenda.retry_stuck(),
                 Health::Stale => self.repairs.cancel_copies_involving(datanode.address.id),
+                Health::Dead
+                    if self.retiring.get(&datanode.address.id).is_some_and(BlockSet::is_empty) => {}
                 Health::Dead => {
                     tracing::warn!(
                         "datanode {} is dead; its {} replicas will be replaced",
@@ -141,9 +149,11 @@ impl Cluster {
         self.propose_cuts(block);
         let wanted = usize::from(file.replication);
         let good = self.counted_holders(block, now).count();
+        let staying =
+            self.counted_holders(block, now).filter(|holder| !self.is_retiring(holder)).count();
         if self.repairs.is_copying(id) {
             // Its end has the block examined again.
-        } else if good < wanted {
+        } else if staying < wanted {
             self.offer_to_sources(block, good, now);
         } else {
             self.repairs.failures.remove(&id);

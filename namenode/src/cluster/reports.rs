@@ -95,6 +95,7 @@ impl Cluster {
             return;
         }
         datanode.blocks.insert(block.id);
+        self.retiring.entry(holder).and_modify(|left| left.insert(block.id));
         self.repairs.copy_arrived(holder, replica);
         self.replicas.insert(holder, replica);
         // One replica is enough, since a block that has lost others is repaired only afterwards.

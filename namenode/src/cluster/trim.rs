@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use verbline_protocol::{Block, BlockId, DatanodeId, Health, Replica, ReplicaState, Stamp};
+use verbline_protocol::{Block, BlockId, DatanodeId, Replica, ReplicaState, Stamp};
 
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
@@ -32,7 +32,7 @@ enum Progress {
 
 impl Cluster {
     pub(super) fn propose_trims(&mut self, block: Block, wanted: usize, now: Instant) {
-        let mut kept = self.good_holders(block, Health::Live, now);
+        let mut kept = self.staying_holders(block, now);
         if kept.len() < wanted {
             return;
         }
@@ -45,7 +45,9 @@ impl Cluster {
                 kept.iter().filter(|other| other.host == datanode.host).count()
             };
             let worst = (0..kept.len()).max_by_key(|&index| {
-                (neighbours(kept[index]), u64::MAX - kept[index].usage.remaining)
+                let is_moving_out =
+                    kept[index].moving.as_ref().is_some_and(|batch| batch.has(block.id));
+                (is_moving_out, neighbours(kept[index]), u64::MAX - kept[index].usage.remaining)
             });
             needless.push(kept.swap_remove(worst.unwrap_or(0)).address.id);
         }
@@ -150,7 +152,7 @@ impl Cluster {
             return Verdict::Keep;
         };
         let wanted = usize::from(file.replication).max(1);
-        let mut others = self.good_holders(block, Health::Live, now);
+        let mut others = self.staying_holders(block, now);
         others.retain(|other| other.address.id != holder);
         // One with a higher stamp than the namenode's is cut first, if it has the block's bytes.
         let is_to_be_cut = replica.block.stamp > block.stamp && replica.contains(block);

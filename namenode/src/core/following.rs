@@ -42,6 +42,7 @@ impl Core {
                     cluster.safe_mode.stop_awaiting(pending.block.id);
                 }
             }
+            Some(Action::SetHosts(_)) => cluster.follow_hosts(namespace, self.now()),
             Some(Action::Revoke(_)) => self.publish_revocations(state),
             _ => {}
         }

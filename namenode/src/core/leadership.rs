@@ -202,6 +202,13 @@ impl Core {
             transaction
                 .commit_in_any_mode(Action::SetSafeMode(edit::SetSafeMode { is_on: false }))?;
         }
+        // In a group, one member's files may be outdated, so only the operator's word changes them.
+        let namespace = &transaction.state.namespace;
+        if (is_restart || !namespace.has_had_hosts())
+            && *namespace.hosts() != self.host_files.at_start
+        {
+            transaction.commit_in_any_mode(Action::SetHosts(self.host_files.at_start.clone()))?;
+        }
         self.publish_revocations(&mut state);
         self.leases.renew_all();
         let super::State { namespace, cluster, .. } = &mut *state;

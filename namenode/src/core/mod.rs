@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 use verbline_access::Authority;
+use verbline_conf::Config;
 use verbline_protocol::{ClusterId, ErrorKind, FsError, FsResult, Origin, Revocations};
 use verbline_transfer::RunningClock;
 
@@ -26,6 +27,7 @@ pub(crate) use self::transaction::{Request, Transaction};
 use crate::audit::{Event, Line};
 use crate::cluster::Cluster;
 use crate::entry::Applied;
+use crate::hosts::HostFiles;
 use crate::leases::Leases;
 use crate::namespace::{Namespace, RecentChanges};
 use crate::settings::Settings;
@@ -46,6 +48,7 @@ pub(crate) struct Core {
     pub storage: Storage,
     pub leases: Leases,
     pub users: Users,
+    pub host_files: HostFiles,
     /// `None` under `ipc.auth=none`.
     pub authority: Option<Arc<Authority>>,
     /// Wakes the calls that wait for datanodes to refuse tokens.
@@ -81,10 +84,12 @@ pub(crate) async fn between_slices() {
 impl Core {
     pub async fn open(
         host: &Host,
+        config: &Config,
         settings: Settings,
         users: UserSettings,
         authority: Option<Arc<Authority>>,
     ) -> Result<Self, Error> {
+        let host_files = HostFiles::open(host, config).await?;
         let founder = settings.group.new_member();
         let (storage, Committed { namespace, applied }) =
             Storage::open(host, &settings.folder, founder).await?;
@@ -106,6 +111,7 @@ impl Core {
             clock,
             storage,
             users: Users::new(users),
+            host_files,
             authority,
             revocations_followed: Notify::new(),
             reported: Notify::new(),

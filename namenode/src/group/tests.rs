@@ -37,7 +37,7 @@ impl StoreBuilder<Types, LogStore, Connected> for JoiningMember {
             .prepare_to_join(owner)
             .unwrap();
         let users = UserSettings::from_config(&config).unwrap();
-        let core = Arc::new(Core::open(&host, settings, users, None).await.unwrap());
+        let core = Arc::new(Core::open(&host, &config, settings, users, None).await.unwrap());
         Ok(((), LogStore(core.storage.journal.clone()), Connected(StateMachine(core))))
     }
 }

@@ -1,5 +1,7 @@
 //! Applies edits. This reads no clock, no setting and no report of a datanode.
 
+use std::sync::Arc;
+
 use verbline_protocol::{Block, BlockId, InodeId, Position, Stamp};
 
 use super::{Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
@@ -78,6 +80,11 @@ impl Applying<'_> {
                 self.namespace.stored.is_in_safe_mode = set.is_on;
                 Ok(ROOT)
             }
+            Action::SetHosts(lists) => {
+                self.namespace.stored.hosts = Some(Arc::new(lists.clone()));
+                Ok(ROOT)
+            }
+            Action::Concat(concat) => self.concat(concat),
             Action::Create(create) => self.create(create),
             Action::Rename(rename) => {
                 let id = self.unlink(InodeId(rename.from_parent), &rename.from_name)?;
@@ -249,6 +256,31 @@ impl Applying<'_> {
             parent = self.link(id)?;
         }
         create.file.as_ref().map_or(Ok(parent), |file| self.open(parent, &file.holder))
+    }
+
+    fn concat(&mut self, concat: &edit::Concat) -> Outcome {
+        let target = InodeId(concat.file);
+        for source in concat.sources.iter().map(|&source| InodeId(source)) {
+            if source == target
+                || [source, target].iter().any(|id| self.namespace.writers().contains_key(id))
+            {
+                return Err(Inconsistent("a file is joined to itself, or while it is open"));
+            }
+            for block in std::mem::take(&mut self.file(source)?.blocks) {
+                let blocks = &mut self.file(target)?.blocks;
+                let place = (target, blocks.len());
+                blocks.push(block);
+                self.namespace.blocks.insert(block.id, place);
+                self.effects.settled.push(block.id);
+            }
+            let inode = self.inode(source)?;
+            let parent = inode.parent;
+            let name = inode.name.clone();
+            self.unlink(parent, &name)?;
+            self.destroy(source);
+        }
+        self.inode(target)?.modified_ms = self.time_ms;
+        Ok(target)
     }
 
     fn set_attributes(&mut self, change: &edit::SetAttributes) -> Outcome {

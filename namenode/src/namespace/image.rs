@@ -71,6 +71,7 @@ impl Snapshot {
             .chain(self.writers.iter().map(writer_item))
             .chain(replies)
             .chain(self.revocations.iter().map(|tokens| Kind::Revocation(tokens.clone().into())))
+            .chain(self.hosts.as_deref().cloned().map(Kind::Hosts))
             .chain([Kind::End(end)])
             .map(|kind| Item { kind: Some(kind) })
     }
@@ -136,6 +137,7 @@ impl Restorer {
                 }
             }
             Kind::Revocation(tokens) => stored.revocations.push(tokens.into()),
+            Kind::Hosts(lists) => stored.hosts = Some(lists.into()),
             Kind::End(end) => {
                 (stored.last_inode, stored.last_block, stored.last_stamp) =
                     (end.last_inode, end.last_block, end.last_stamp);

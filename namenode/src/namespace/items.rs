@@ -4,10 +4,11 @@ use prost::{Message, Oneof};
 use verbline_protocol::{Block, BlockId, Position, Stamp};
 
 use crate::edit::{StoredRevocation, StoredUuid};
+use crate::hosts::HostLists;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Item {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8")]
+    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
     pub(super) kind: Option<Kind>,
 }
 
@@ -31,6 +32,8 @@ pub(super) enum Kind {
     End(End),
     #[prost(message, tag = 8)]
     Revocation(StoredRevocation),
+    #[prost(message, tag = 9)]
+    Hosts(HostLists),
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]

@@ -37,6 +37,7 @@ pub(crate) use self::inodes::File;
 use self::inodes::{Inode, Inodes, Principal};
 pub(crate) use self::plan::Plan;
 use self::replies::Replies;
+use crate::hosts::HostLists;
 use crate::id_table::IdTable;
 
 const ROOT: InodeId = InodeId(1);
@@ -57,6 +58,8 @@ pub(crate) struct Snapshot {
     revocations: Vec<Revocation>,
     /// On an operator's word.
     is_in_safe_mode: bool,
+    /// `None` until they are first set.
+    hosts: Option<Arc<HostLists>>,
     history: History,
 }
 
@@ -197,6 +200,21 @@ impl Namespace {
     /// In order.
     pub fn block_ids(&self) -> impl Iterator<Item = BlockId> {
         self.blocks.iter().map(|(id, _)| id)
+    }
+
+    pub fn hosts(&self) -> &HostLists {
+        static NONE: HostLists = HostLists { allowed: Vec::new(), excluded: Vec::new() };
+        self.stored.hosts.as_deref().unwrap_or(&NONE)
+    }
+
+    pub fn has_had_hosts(&self) -> bool {
+        self.stored.hosts.is_some()
+    }
+
+    /// Empty unless the block is being written.
+    pub fn chain_of(&self, id: BlockId) -> &[DatanodeId] {
+        let pending = self.blocks.get(id).and_then(|&(file, _)| self.pending(file));
+        pending.filter(|pending| pending.block.id == id).map_or(&[], |pending| &pending.chain)
     }
 
     pub fn is_in_safe_mode(&self) -> bool {

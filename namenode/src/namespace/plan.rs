@@ -1,17 +1,21 @@
 //! Checks requests to change the tree. Each returns the edit that carries it out, or `None` if the
 //! namespace is as asked already.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
 use super::access::Walk;
+use super::writing::MAX_BLOCKS_PER_FILE;
 use super::{Namespace, Rights, Subject, is_directory, not_found, public_name};
 use crate::edit::{self, Action};
 use crate::settings::Protection;
 
 /// Names of users and groups are kept for good.
 const MAX_PRINCIPALS: usize = 1 << 20;
+/// That one call may join.
+const MOST_SOURCES: usize = 10_000;
 /// Whoever makes a parent on the way can use it.
 const OWNER_RIGHTS: u16 = 0o700;
 
@@ -142,6 +146,36 @@ impl Namespace {
         let file = self.reach_file(caller, path, Rights::WRITE)?;
         self.check_not_being_written(file, path)?;
         Ok(Some(Action::Append(edit::Append { file: file.0, holder: holder.to_owned() })))
+    }
+
+    pub fn plan_concat(&self, caller: &Subject, target: &FsPath, sources: &[FsPath]) -> Plan {
+        let invalid = |problem: String| Err(ErrorKind::InvalidArgument.because(problem));
+        if !(1..=MOST_SOURCES).contains(&sources.len()) {
+            return invalid(format!("concat takes 1 to {MOST_SOURCES} sources"));
+        }
+        let id = self.reach_file(caller, target, Rights::WRITE)?;
+        self.check_not_being_written(id, target)?;
+        let file = self.file(id)?;
+        let mut blocks = file.blocks.len();
+        let mut seen = HashSet::from([id]);
+        let mut inodes = Vec::new();
+        for path in sources {
+            let source = self.reach_file(caller, path, Rights::READ)?;
+            self.check_removable(caller, source, path)?;
+            self.check_not_being_written(source, path)?;
+            if !seen.insert(source) {
+                return invalid(format!("concat names {path} twice"));
+            }
+            if self.file(source)?.block_size > file.block_size {
+                return invalid(format!("{path} has a larger block size than {target}"));
+            }
+            blocks += self.file(source)?.blocks.len();
+            inodes.push(source.0);
+        }
+        if blocks >= MAX_BLOCKS_PER_FILE {
+            return invalid(format!("a file can have {MAX_BLOCKS_PER_FILE} blocks at most"));
+        }
+        Ok(Some(Action::Concat(edit::Concat { file: id.0, sources: inodes })))
     }
 
     pub fn plan_rename(

@@ -9,7 +9,7 @@ use super::{File, Namespace, Pending, Plan, Writer};
 use crate::edit::{self, Action, store_chain};
 
 /// Keeps one file's list of blocks, and the time to walk it, bounded.
-const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
+pub(super) const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
 /// More blocks than a namenode can add, yet few enough to keep ids exact in JSON.
 const NUMBERS_PER_MILLISECOND: u64 = 1000;
 

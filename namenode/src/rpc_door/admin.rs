@@ -1,7 +1,8 @@
 //! Calls from operators.
 
 use verbline_protocol::{
-    Admin, Claim, ClusterReport, FsResult, Revocation, SafeModeAction, Stranger,
+    Admin, Claim, ClusterReport, FsResult, InodeId, Move, OpenFile, Page, Revocation,
+    SafeModeAction, Stranger,
 };
 use verbline_rpc::Context;
 
@@ -29,6 +30,32 @@ impl Admin for RpcDoor {
 
     async fn revoke(&self, context: &Context, claim: Claim, tokens: Revocation) -> FsResult<()> {
         self.api.revoke(&self.caller(context, claim)?, tokens).await
+    }
+
+    async fn refresh_nodes(&self, context: &Context, claim: Claim) -> FsResult<Vec<String>> {
+        self.api.refresh_nodes(&self.caller(context, claim)?).await
+    }
+
+    async fn move_replicas(&self, context: &Context, claim: Claim, asked: Move) -> FsResult<u64> {
+        self.api.move_replicas(&self.caller(context, claim)?, &asked).await
+    }
+
+    async fn set_move_bandwidth(
+        &self,
+        context: &Context,
+        claim: Claim,
+        bytes_per_second: u64,
+    ) -> FsResult<()> {
+        self.api.set_move_bandwidth(&self.caller(context, claim)?, bytes_per_second).await
+    }
+
+    async fn open_files(
+        &self,
+        context: &Context,
+        claim: Claim,
+        after: InodeId,
+    ) -> FsResult<Page<OpenFile>> {
+        self.api.open_files(&self.caller(context, claim)?, after).await
     }
 
     async fn audit_stranger(&self, context: &Context, stranger: Stranger) -> FsResult<()> {

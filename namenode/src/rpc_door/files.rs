@@ -80,6 +80,17 @@ impl Files for RpcDoor {
         self.api.rename(&caller, change.request, &from, &to, overwrite).await
     }
 
+    async fn concat(
+        &self,
+        context: &Context,
+        change: Change,
+        target: FsPath,
+        sources: Vec<FsPath>,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, change.claim)?;
+        self.api.concat(&caller, change.request, &target, &sources).await
+    }
+
     async fn delete(
         &self,
         context: &Context,

@@ -103,11 +103,7 @@ impl Membership for Datanodes {
             let contact = Contact::new(context.peer(), self.core.now());
             Ok(Welcome {
                 cluster: self.core.cluster_id(),
-                registration: state.cluster.register(
-                    &datanode,
-                    contact,
-                    state.namespace.history(),
-                )?,
+                registration: state.cluster.register(&datanode, contact, &state.namespace)?,
                 leader: self.leaders_word(state, None),
             })
         };

@@ -54,6 +54,16 @@ fn is_error(Service { library, .. }: &Service, method: &Method) -> TokenStream {
     }
 }
 
+/// As [`is_error`], for the server, to which some errors may be ordinary answers.
+fn is_failure(service: &Service, method: &Method) -> TokenStream {
+    match &service.is_failure {
+        Some(is_failure) if method.is_fallible => {
+            quote!(|reply| ::core::result::Result::is_err_and(reply.as_ref(), #is_failure))
+        }
+        _ => is_error(service, method),
+    }
+}
+
 /// A method's arguments as one value: a tuple, or a struct where they go by name.
 struct Arguments {
     definition: TokenStream,
@@ -115,7 +125,7 @@ fn server(service: &Service) -> TokenStream {
             (quote!(), quote!())
         };
         let shape = shape_of_arguments(service, method);
-        let is_error = is_error(service, method);
+        let is_error = is_failure(service, method);
         quote_spanned! { place_of(method) =>
             _ if method == __Method::#place as usize => {
                 #definition

@@ -28,6 +28,7 @@ use proc_macro::TokenStream;
 /// |---|---|---|
 /// | The trait | `evolvable` | Fields and arguments go by name, so they can be added and removed, and every serde type works |
 /// | The trait | `crate = "path"` | Where `verbline_rpc` is, if it is not a direct dependency under any name |
+/// | The trait | `failure = "path"` | A `fn(&E) -> bool`. Errors for which it is false are ordinary answers to the server's observer and interceptors |
 /// | A method | `fallible`, `infallible` | Whether its return type is a `Result`, whatever it is called |
 /// | A method | `idempotent` | `Connection::with_retries` may repeat it although it may have run |
 /// | A method | `one_way` | Its caller waits only until it is on its way; see `Connection::flush` |

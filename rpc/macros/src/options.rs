@@ -11,6 +11,8 @@ pub struct ServiceOptions {
     pub is_evolvable: bool,
     /// Where the library is, for a crate that has it only through another.
     pub library: Option<Path>,
+    /// A function that says which of the service's errors are failures.
+    pub is_failure: Option<Path>,
 }
 
 #[derive(Default)]
@@ -64,6 +66,7 @@ impl ServiceOptions {
             match word(&meta).as_str() {
                 "name" => options.name = Some(name(&meta)?),
                 "evolvable" => options.is_evolvable = true,
+                "failure" => options.is_failure = Some(meta.value()?.parse::<LitStr>()?.parse()?),
                 "crate" => options.library = Some(meta.value()?.parse::<LitStr>()?.parse()?),
                 _ => {
                     let text =

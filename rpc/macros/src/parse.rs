@@ -22,6 +22,7 @@ pub struct Service {
     pub is_evolvable: bool,
     /// The path of `verbline_rpc`.
     pub library: Path,
+    pub is_failure: Option<Path>,
 }
 
 pub struct Method {
@@ -87,7 +88,10 @@ pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
         all
     });
     let library = options.library.unwrap_or_else(library);
-    all.map_or(Ok(Service { item, methods, is_evolvable, library }), Err)
+    all.map_or(
+        Ok(Service { item, methods, is_evolvable, library, is_failure: options.is_failure }),
+        Err,
+    )
 }
 
 /// A refused item as plain Rust, so that each use of it does not add an error of its own.

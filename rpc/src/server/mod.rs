@@ -269,6 +269,11 @@ impl Server {
         self.local_addr
     }
 
+    /// The names of its methods, as in [`ServedCall::method`].
+    pub fn methods(&self) -> Vec<&'static str> {
+        self.state.routes.names().collect()
+    }
+
     /// A connection to this server through memory, which is made at its first call.
     ///
     /// It needs no socket, device or secret. Calls are encoded, checked and limited as on any other

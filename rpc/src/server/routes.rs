@@ -61,6 +61,10 @@ impl Routes {
         Ok(Self { methods, places: places.collect(), services, interceptors })
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.services.iter().flat_map(|service| service.methods()).map(|method| method.name)
+    }
+
     /// A copy for one connection; see [`Service::share`].
     pub fn share(&self) -> Self {
         Self {

@@ -55,6 +55,10 @@ pub(super) async fn rename(request: &Request) -> Outcome {
     boolean(moved, &[NotFound, AlreadyExists, NotDirectory, OwnSubtree])
 }
 
+pub(super) async fn concat(request: &Request) -> Outcome {
+    Ok(request.client.concat(&request.path, &request.sources()?).await?.into_response())
+}
+
 pub(super) async fn delete(request: &Request) -> Outcome {
     let Request { client, path, .. } = request;
     if !request.switch("recursive", false)? {

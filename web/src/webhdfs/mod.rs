@@ -18,7 +18,7 @@ use std::sync::Arc;
 use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, Method, header};
 use axum::response::{IntoResponse, Response};
 
 pub(crate) use self::announced::Announced;
@@ -33,7 +33,6 @@ use crate::{Daemon, Site};
 const UNSUPPORTED: &[&str] = &[
     "ALLOWSNAPSHOT",
     "CANCELDELEGATIONTOKEN",
-    "CONCAT",
     "CREATESNAPSHOT",
     "CREATESYMLINK",
     "DELETESNAPSHOT",
@@ -100,7 +99,10 @@ async fn dispatch(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
     if operation.starts_with("SET") || operation == "RENAME" {
         site.announced.wait_for_file(&request).await;
     }
-    match (request.head.method.as_str(), operation.as_str()) {
+    // The server leaves the body out.
+    let method =
+        if request.head.method == Method::HEAD { Method::GET } else { request.head.method.clone() };
+    match (method.as_str(), operation.as_str()) {
         ("GET", "OPEN" | "GETFILECHECKSUM") | ("PUT", "CREATE") | ("POST", "APPEND")
             if site.daemon == Daemon::Namenode =>
         {
@@ -124,6 +126,7 @@ async fn dispatch(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
         ("GET", "GET_BLOCK_LOCATIONS") => locations::located_blocks(&request).await,
         ("PUT", "MKDIRS") => changes::make_directories(&request).await,
         ("PUT", "RENAME") => changes::rename(&request).await,
+        ("POST", "CONCAT") => changes::concat(&request).await,
         ("DELETE", "DELETE") => changes::delete(&request).await,
         ("PUT", "SETPERMISSION") => changes::set_permission(&request).await,
         ("PUT", "SETOWNER") => changes::set_owner(&request).await,

@@ -24,6 +24,8 @@ async fn first_holders(request: &Request) -> Outcome<Vec<String>> {
     // Only its datanodes know where a block that is being written ends.
     let length = if file.is_being_written { u64::MAX } else { file.length };
     let offset = download::offset_within(request, length)?;
+    let asked = download::asked_range(&request.head.headers, length - offset);
+    let offset = offset.saturating_add(asked.map_or(0, |range| range.start));
     let mut blocks = request.client.blocks_of(&file, offset..offset.saturating_add(1)).await?;
     Ok(blocks.pop().map_or(Vec::new(), |first| first.holders))
 }
@@ -51,7 +53,12 @@ pub(super) async fn redirect(site: &Site, request: &Request, operation: &str) ->
     let usable = datanodes.iter().filter(|node| node.health != Health::Dead);
     let usable = usable.filter_map(|node| Some((node, web_address(node, request.scheme)?)));
     let best = usable.min_by_key(|(node, address)| {
-        (is_excluded(address), node.health, !holders.contains(&node.address))
+        (
+            is_excluded(address),
+            node.health,
+            node.retirement.is_some(),
+            !holders.contains(&node.address),
+        )
     });
     let scheme = request.scheme.name();
     let (_, address) = best.ok_or_else(|| {

@@ -119,6 +119,13 @@ impl Request {
         Ok(path)
     }
 
+    pub fn sources(&self) -> Outcome<Vec<&str>> {
+        let list = self
+            .text("sources")
+            .ok_or_else(|| RemoteException::bad_parameter("sources", "it is missing"))?;
+        list.split(',').map(|path| check_no_dots(path).map(|()| path)).collect()
+    }
+
     /// A list with commas, in upper case. Each of its words must be among `known`.
     pub fn flags(&self, name: &str, known: &[&str]) -> Outcome<Vec<String>> {
         let words = self.text(name).unwrap_or_default().split(',').map(str::trim);

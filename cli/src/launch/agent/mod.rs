@@ -48,6 +48,7 @@ async fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
         }
         Action::Stop(role) => serde_json::to_value(stop(&config, *role)?),
         Action::Examine(role) => serde_json::to_value(State {
+            host_name: verbline_conf::host_name(),
             running: Running::find(&config, *role)?,
             log: Logs::whole(&config, *role)?.ends(),
         }),

@@ -1,19 +1,23 @@
-//! `-put`, `-get`, `-cp` and `-appendToFile`. A folder's files are copied several at once, each under another
+//! The commands that copy. A folder's files are copied several at once, each under another
 //! name until it is whole.
 
+mod crc;
 mod interrupt;
 mod local;
+mod moved;
 mod remote;
 mod source;
 mod target;
+mod update;
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -21,11 +25,13 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
 use verbline_client::CreateOptions;
 
 use self::interrupt::Interrupt;
+use self::moved::Copied;
 use self::source::{Attributes, Source};
 use self::target::Target;
 use super::entries::{into_itself, is_same_cluster};
 use super::location::{Item, Location};
 use super::paths::goes_inside;
+use super::syntax::Verb;
 use super::{EXISTS, IS_DIRECTORY, NOT_FOUND, Shell, about};
 
 const READ_SIZE: usize = 1 << 20;
@@ -44,6 +50,10 @@ fn local_path(typed: &OsStr) -> PathBuf {
     in_url.filter(|path| path.starts_with(b"/")).map_or(typed, OsStr::from_bytes).into()
 }
 
+fn is_local_url(typed: &OsStr) -> bool {
+    typed.as_bytes().starts_with(b"file:/")
+}
+
 fn is_special(metadata: &std::fs::Metadata) -> bool {
     !metadata.is_file() && !metadata.is_dir()
 }
@@ -59,7 +69,11 @@ fn local_error(path: &std::path::Path, error: std::io::Error) -> anyhow::Error {
 /// What the files of one command share.
 struct Copying<'a> {
     replaces: bool,
+    updates: bool,
     preserves: bool,
+    writes_checksums: bool,
+    /// The local sources that are to be deleted in the end, if any are.
+    copied: Option<RefCell<Copied>>,
     options: CreateOptions,
     progress: &'a ProgressBar,
     interrupt: Interrupt,
@@ -121,19 +135,56 @@ impl Copying<'_> {
 
     async fn copy(&self, source: Source, target: Target) -> Result<Option<Directory>> {
         let attributes = self.preserves.then(|| source.attributes()).flatten();
-        if !source.is_directory() {
-            return target.write(self, &source, attributes).await.map(|()| None);
+        let directory = if source.is_directory() {
+            Some(self.begin_directory(&source, target, attributes).await?)
+        } else {
+            self.copy_file(&source, &target, attributes).await?;
+            None
+        };
+        if let (Some(copied), Source::Local(path, Some(metadata))) = (&self.copied, source) {
+            copied.borrow_mut().note(path, metadata);
         }
+        Ok(directory)
+    }
+
+    async fn copy_file(
+        &self,
+        source: &Source,
+        target: &Target,
+        attributes: Option<Attributes>,
+    ) -> Result<()> {
+        if self.updates && self.interrupt.at_once(target.is_copy_of(source)).await? {
+            self.progress.inc(source.length());
+            if let Some(attributes) = &attributes {
+                self.interrupt.at_once(target.set(attributes)).await?;
+            }
+        } else {
+            target.write(self, source, attributes).await?;
+        }
+        match target {
+            Target::Local(path) if self.writes_checksums && path.is_file() => {
+                crc::write_beside(path).map_err(|error| local_error(path, error))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn begin_directory(
+        &self,
+        source: &Source,
+        target: Target,
+        attributes: Option<Attributes>,
+    ) -> Result<Directory> {
         let make = async {
             let entries = source.entries().await?;
             target.make_directory(attributes.as_ref()).await?;
+            if self.updates {
+                target.clear_unfinished().await?;
+            }
             Ok(entries.into_iter().map(|entry| entry.into_copy_of_its_folder(&target)).collect())
         };
         let entries = self.interrupt.at_once(make).await?;
-        Ok(Some(Directory {
-            entries,
-            attributes: attributes.map(|attributes| (target, attributes)),
-        }))
+        Ok(Directory { entries, attributes: attributes.map(|attributes| (target, attributes)) })
     }
 }
 
@@ -151,7 +202,10 @@ impl Shell<'_> {
             CreateOptions::new()
         };
         Ok(Copying {
-            replaces: self.invocation.has("-f"),
+            replaces: self.invocation.has("-f") || self.invocation.has("-update"),
+            updates: self.invocation.has("-update"),
+            writes_checksums: self.invocation.has("-crc"),
+            copied: (self.invocation.verb == Verb::MoveFromLocal).then(RefCell::default),
             preserves: self.invocation.has("-p"),
             options,
             progress: &self.progress,
@@ -161,7 +215,13 @@ impl Shell<'_> {
 
     async fn copy_all(&self, sources: Vec<Source>, target: Target, inside: bool) -> Result<()> {
         let copying = self.begin_copying()?;
-        copying.interrupt.watch(self.run_copies(&copying, sources, target, inside)).await
+        copying.interrupt.watch(self.run_copies(&copying, sources, target, inside)).await?;
+        for removed in
+            copying.copied.into_iter().flat_map(|copied| copied.into_inner().remove_all())
+        {
+            self.note(removed)?;
+        }
+        Ok(())
     }
 
     async fn run_copies(
@@ -256,8 +316,42 @@ impl Shell<'_> {
         .await
     }
 
+    /// Nothing is written unless every source is found.
+    pub(super) async fn getmerge(&self) -> Result<()> {
+        let (operands, typed) = self.invocation.sources_and_target();
+        let mut files = Vec::new();
+        for item in self.items(operands).await? {
+            if item.status.is_directory {
+                let entries = item.location.entries().await?;
+                files.extend(entries.into_iter().filter(|entry| !entry.status.is_directory));
+            } else {
+                files.push(item);
+            }
+        }
+        if self.failed.get() {
+            return Ok(());
+        }
+        if self.invocation.has("-skip-empty-file") {
+            files.retain(|file| file.status.length > 0 || file.status.is_being_written);
+        }
+        let source = Source::Merged { files, adds_newlines: self.invocation.has("-nl") };
+        let copying = Copying { replaces: true, ..self.begin_copying()? };
+        self.progress.inc_length(source.length());
+        let target = Target::Local(local_path(typed));
+        copying.interrupt.watch(target.write(&copying, &source, None)).await
+    }
+
     pub(super) async fn cp(&self) -> Result<()> {
         let (operands, typed) = self.invocation.sources_and_target();
+        let local_sources = operands.iter().filter(|typed| is_local_url(typed)).count();
+        match (local_sources, is_local_url(typed)) {
+            (0, false) => {}
+            (0, true) => return self.get().await,
+            (count, false) if count == operands.len() => return self.put().await,
+            _ => bail!(
+                "either the sources or the target may be file:///, but not both, nor only some sources"
+            ),
+        }
         let (items, mut sources) = (self.items(operands).await?, Vec::new());
         let (target, inside) = self.destination(typed, items.len().max(operands.len())).await?;
         for item in items {

@@ -10,9 +10,12 @@ use std::pin::Pin;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use nix::unistd::{Group, User};
 use rustix::fs::OFlags;
 use tokio::io::{AsyncBufRead, BufReader};
+use tokio_util::io::StreamReader;
 
 use super::target::Target;
 use super::{NOT_REGULAR, PRIVATE_DIRECTORY, READ_SIZE, is_special, local_error};
@@ -24,6 +27,11 @@ pub(super) enum Source {
     /// With what following it gave.
     Local(PathBuf, Option<Metadata>),
     Remote(Item),
+    /// One after another.
+    Merged {
+        files: Vec<Item>,
+        adds_newlines: bool,
+    },
 }
 
 /// What `-p` keeps.
@@ -62,6 +70,15 @@ fn name_of(path: &Path) -> Option<String> {
     let resolved =
         if path.file_name().is_some() { path.to_owned() } else { path.canonicalize().ok()? };
     resolved.file_name().unwrap_or_default().to_str().map(Into::into)
+}
+
+fn merged(files: Vec<Item>, adds_newlines: bool) -> impl AsyncBufRead {
+    let pieces_of = move |Item { location, .. }| async move {
+        let reader = location.client.open(&location.path).await?;
+        let newline = adds_newlines.then_some(Ok(Bytes::from_static(b"\n")));
+        verbline_client::Result::Ok(reader.stream_range(0..u64::MAX).chain(stream::iter(newline)))
+    };
+    StreamReader::new(stream::iter(files).then(pieces_of).try_flatten())
 }
 
 impl Source {
@@ -108,9 +125,18 @@ impl Source {
 
     pub fn is_directory(&self) -> bool {
         match self {
-            Self::Input => false,
+            Self::Input | Self::Merged { .. } => false,
             Self::Local(_, metadata) => metadata.as_ref().is_some_and(Metadata::is_dir),
             Self::Remote(item) => item.status.is_directory,
+        }
+    }
+
+    /// Whether it can be read twice.
+    pub fn is_file(&self) -> bool {
+        match self {
+            Self::Input | Self::Merged { .. } => false,
+            Self::Local(_, metadata) => metadata.as_ref().is_some_and(Metadata::is_file),
+            Self::Remote(item) => !item.status.is_directory,
         }
     }
 
@@ -119,6 +145,7 @@ impl Source {
         match self {
             Self::Local(_, Some(metadata)) if metadata.is_file() => metadata.len(),
             Self::Remote(item) => item.status.length,
+            Self::Merged { files, .. } => files.iter().map(|file| file.status.length).sum(),
             _ => 0,
         }
     }
@@ -126,7 +153,7 @@ impl Source {
     /// Pairs it with its place in a directory.
     pub fn into_directory(self, directory: &Target) -> (Self, Target) {
         let name = match &self {
-            Self::Input => None,
+            Self::Input | Self::Merged { .. } => None,
             Self::Local(path, _) => name_of(path),
             Self::Remote(item) => Some(item.status.name.clone()),
         };
@@ -175,7 +202,7 @@ impl Source {
 
     pub async fn entries(&self) -> Result<Vec<Self>> {
         match self {
-            Self::Input => Ok(Vec::new()),
+            Self::Input | Self::Merged { .. } => Ok(Vec::new()),
             Self::Remote(item) => {
                 Ok(item.location.entries().await?.into_iter().map(Self::Remote).collect())
             }
@@ -201,6 +228,9 @@ impl Source {
                 Box::pin(BufReader::with_capacity(READ_SIZE, input))
             }
             Self::Remote(item) => Box::pin(item.location.open().await?),
+            Self::Merged { files, adds_newlines } => {
+                Box::pin(merged(files.clone(), *adds_newlines))
+            }
             Self::Local(path, _) => {
                 let size = if self.length() == 0 {
                     READ_SIZE
@@ -222,6 +252,7 @@ impl fmt::Display for Source {
             Self::Input => out.write_str("-"),
             Self::Local(path, _) => path.display().fmt(out),
             Self::Remote(item) => item.location.fmt(out),
+            Self::Merged { .. } => out.write_str("the sources"),
         }
     }
 }

@@ -33,6 +33,19 @@ pub(super) struct Glob {
     typed_length: usize,
 }
 
+/// A glob for one name.
+pub(super) struct NameGlob(Vec<Pattern>);
+
+impl NameGlob {
+    pub fn new(typed: &str) -> Result<Self> {
+        alternatives(typed)?.iter().map(|text| Pattern::new(text)).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(name))
+    }
+}
+
 fn is_non_entry(name: &str) -> bool {
     matches!(name, "" | "." | "..")
 }

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use verbline_protocol::{
     AdminClient, Attributes, BlocksClient, Change, Claim, DatanodeId, Door, ErrorKind, FilesClient,
     FsError, FsPath, Grant, GroupClient, Heartbeat, InodeId, Introduction, Lease, LeaseClaim,
-    LocatedBlock, MembershipClient, NewFile, OpenWrite, Origin, Position, Registration, Report,
-    RequestId, Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
+    LocatedBlock, MembershipClient, Move, NewFile, OpenWrite, Origin, Position, Registration,
+    Report, RequestId, Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
 };
 use verbline_rpc::{CallError, Streaming};
 
@@ -137,7 +137,7 @@ fn outcome<T, E: Into<FsError>>(called: Result<T, CallError<E>>) -> Outcome {
 const TABLE: &[(Allows, &[&str])] = &[
     (Allows::AnyUser, &["namenode.server_defaults", "admin.report", "group.view"]),
     (Allows::OwnerAndSuperuser, &[
-        "namenode.append", "namenode.check_access", "namenode.complete", "namenode.create",
+        "namenode.append", "namenode.check_access", "namenode.complete", "namenode.concat", "namenode.create",
         "namenode.delete", "namenode.delete_inode", "namenode.list", "namenode.list_inode",
         "namenode.locate", "namenode.make_directory", "namenode.open", "namenode.recover_lease",
         "namenode.rename", "namenode.set_attributes", "namenode.status", "namenode.summarize",
@@ -152,6 +152,7 @@ const TABLE: &[(Allows, &[&str])] = &[
     (Allows::SecretOnly, &[
         "namenode.recover_lease by force", "namenode.status for another door",
         "admin.audit_stranger", "admin.revoke", "admin.safe_mode", "admin.save_namespace",
+        "admin.move_replicas", "admin.open_files", "admin.refresh_nodes", "admin.set_move_bandwidth",
         "group.fetch_image", "group.hand_over", "group.join", "group.remove_member",
         "membership.announce_stop", "membership.heartbeat", "membership.register",
         "membership.report",
@@ -192,6 +193,7 @@ async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> O
         "locate" => outcome(files.locate(claim, scene.file, 0, 1).await),
         "make_directory" => outcome(files.make_directory(change, scene.path("d"), 0, false).await),
         "rename" => outcome(files.rename(change, file, scene.path("moved"), false).await),
+        "concat" => outcome(files.concat(change, file, vec![scene.path("open")]).await),
         "delete" => outcome(files.delete(change, file, false).await),
         "delete_inode" => outcome(files.delete_inode(change, scene.file).await),
         "set_attributes" => {
@@ -223,6 +225,14 @@ async fn call_admin(method: &str, caller: &Caller) -> Outcome {
         "report" => outcome(admin.report().await),
         "safe_mode" => outcome(admin.safe_mode(caller.claim(), SafeModeAction::Leave).await),
         "save_namespace" => outcome(admin.save_namespace(caller.claim()).await),
+        "refresh_nodes" => outcome(admin.refresh_nodes(caller.claim()).await),
+        "open_files" => outcome(admin.open_files(caller.claim(), InodeId(0)).await),
+        "set_move_bandwidth" => outcome(admin.set_move_bandwidth(caller.claim(), 1).await),
+        "move_replicas" => {
+            let asked =
+                Move { from: String::new(), to: String::new(), most_bytes: 1, bytes_per_second: 1 };
+            outcome(admin.move_replicas(caller.claim(), asked).await)
+        }
         "revoke" => {
             let tokens = Revocation { user: "ann".into(), issued_ms: 1..=1, expires_ms: None };
             outcome(admin.revoke(caller.claim(), tokens).await)

@@ -14,6 +14,7 @@ const TABLE: &[(&str, Allows, &str, &str, &str)] = &[
     ("GETTRASHROOT", Allows::AnyUser, "", "", ""),
     ("APPEND", Allows::OwnerAndSuperuser, "-X POST -T file", "/f", ""),
     ("CHECKACCESS", Allows::OwnerAndSuperuser, "", "/f", "&fsaction=r--"),
+    ("CONCAT", Allows::OwnerAndSuperuser, "-X POST", "/f", "&sources=DIRECTORY/g"),
     ("CREATE", Allows::OwnerAndSuperuser, "-T file", "/new", ""),
     ("DELETE", Allows::OwnerAndSuperuser, "-X DELETE", "/f", ""),
     ("GETCONTENTSUMMARY", Allows::OwnerAndSuperuser, "", "", ""),
@@ -37,7 +38,7 @@ const TABLE: &[(&str, Allows, &str, &str, &str)] = &[
 #[test]
 fn no_operation_is_missing_from_the_table() {
     let source = include_str!("../../../../web/src/webhdfs/mod.rs");
-    let dispatch = source.split_once("match (request.head.method").unwrap().1;
+    let dispatch = source.split_once("match (method").unwrap().1;
     let is_operation = |text: &&str| {
         text.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_')
             && !["GET", "PUT", "POST"].contains(text)
@@ -60,6 +61,9 @@ async fn each_operation_lets_through_only_whom_the_table_says() {
             for visitor in &visitors {
                 let directory = format!("/{}", numbers.next().unwrap());
                 make_private_directory(&owner, &directory).await;
+                if *operation == "CONCAT" {
+                    crate::write(&owner, &format!("{directory}/g"), b"more").await;
+                }
                 let query = format!(
                     "{operation}{}&user.name={OWNER}&doas={OWNER}&delegation={}",
                     parameters.replace("DIRECTORY", &directory),

@@ -15,6 +15,7 @@ use crate::edit::{self, Action, Edit};
 
 const SETTINGS: ClusterSettings = ClusterSettings {
     min_replication: 1,
+    usual_replication: 3,
     safe_mode_threshold: 0.999,
     safe_mode_datanodes: 0,
     return_time: Duration::from_secs(7),
@@ -131,9 +132,7 @@ impl Started {
 
     fn register(&mut self, number: u8, port: u16, position: Position) -> Registration {
         let introduction = Introduction { position, ..introduction(number, port) };
-        self.cluster
-            .register(&introduction, self.contact(number), self.namespace.history())
-            .unwrap()
+        self.cluster.register(&introduction, self.contact(number), &self.namespace).unwrap()
     }
 
     fn report(

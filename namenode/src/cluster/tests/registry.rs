@@ -6,7 +6,7 @@ fn admit(started: &mut Started, newcomer: &Introduction, answers: Option<RunId>)
     for rival in started.cluster.rivals(newcomer, started.now) {
         rival.check_ended(newcomer, answers)?;
     }
-    started.cluster.register(newcomer, started.contact(1), started.namespace.history()).map(drop)
+    started.cluster.register(newcomer, started.contact(1), &started.namespace).map(drop)
 }
 
 #[test]

@@ -1,4 +1,9 @@
-//! `dfsadmin`: the cluster's report, safe mode, images, leases, and waiting for the cluster.
+//! `dfsadmin`: an operator's commands, and waiting for the cluster.
+
+mod hadoop_report;
+mod open_files;
+mod report;
+mod usage;
 
 use std::fs::File;
 use std::io::Write;
@@ -8,22 +13,55 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use verbline_access::client_endpoint;
-use verbline_client::{Client, ClusterReport, DatanodeReport, Health, SafeModeAction};
+use verbline_client::{Client, ClusterReport, SafeModeAction};
 use verbline_conf::{Config, keys};
 use verbline_rpc::Endpoint;
 
-use crate::output::{say_json, say_table, short_size};
+use self::report::count_live;
+pub use self::report::print_fallbacks;
+pub use self::usage::command_names;
+use crate::output::{printable, say_json};
 use crate::token;
 
-const USAGE: &str = "usage: verbline dfsadmin -report [--json] | -wait DATANODES | -safemode \
-                     get|enter|leave|wait|forceExit | -saveNamespace | -fetchImage FOLDER | \
-                     -recoverLease PATH [-force] | -revokeToken TOKEN|FILE|- | -revokeUser USER";
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
     let connect = || Client::from_config(config);
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["-report"] => print_report(&connect().await?.cluster_report().await?),
+        [] | ["-help" | "--help" | "-h"] => usage::help(None),
+        ["-help", name] => usage::help(Some(name)),
+        ["-report", ref sections @ ..]
+            if sections.iter().copied().all(hadoop_report::is_section) =>
+        {
+            let report = connect().await?.cluster_report().await?;
+            if sections.is_empty() {
+                report::print(&report)?;
+                say!("")?;
+            }
+            hadoop_report::print(&report, sections)
+        }
+        ["-refreshNodes"] => {
+            for remark in connect().await?.refresh_nodes().await? {
+                complain!("{}", printable(&remark));
+            }
+            Ok(say!("Refresh nodes successful")?)
+        }
+        ["-setBalancerBandwidth", bytes] => {
+            let key = &keys::BALANCE_BANDWIDTH;
+            let bytes = Config::new().set(key.name(), bytes).get(key)?;
+            connect().await?.set_move_bandwidth(bytes).await?;
+            Ok(say!("Balancer bandwidth is set to {bytes}")?)
+        }
+        ["-listOpenFiles", ref options @ ..] => {
+            let (in_the_way, rest): (Vec<&str>, Vec<&str>) =
+                options.iter().partition(|&&option| option == "-blockingDecommission");
+            let top = match rest[..] {
+                [] => "/",
+                ["-path", top] => top,
+                _ => return usage::refuse("-listOpenFiles"),
+            };
+            open_files::list(&connect().await?, top, !in_the_way.is_empty()).await
+        }
         ["-report", "--json"] => say_json(&connect().await?.cluster_report().await?),
         ["-wait", count] => {
             let count = count.parse().ok().context("-wait needs a number of datanodes")?;
@@ -61,11 +99,11 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
                 "enter" => SafeModeAction::Enter,
                 "leave" => SafeModeAction::Leave,
                 "forceExit" => SafeModeAction::ForceExit,
-                _ => bail!(USAGE),
+                _ => return usage::refuse("-safemode"),
             };
             print_safe_mode(connect().await?.safe_mode(action).await?.as_deref())
         }
-        _ => bail!(USAGE),
+        [word, ..] => usage::refuse(word),
     }
 }
 
@@ -83,10 +121,6 @@ async fn fetch_image(client: &Client, folder: &Path) -> Result<PathBuf> {
     file.persist(&path).with_context(cannot_write)?;
     File::open(folder).and_then(|folder| folder.sync_all()).with_context(cannot_write)?;
     Ok(path)
-}
-
-fn count_live(report: &ClusterReport) -> usize {
-    report.datanodes.iter().filter(|datanode| datanode.health == Health::Live).count()
 }
 
 pub async fn wait_for_datanodes(
@@ -126,86 +160,6 @@ fn print_safe_mode(reason: Option<&str>) -> Result<()> {
             say!("Safe mode is ON")?;
             complain!("{reason}");
         }
-    }
-    Ok(())
-}
-
-fn print_report(report: &ClusterReport) -> Result<()> {
-    let on_rdma = report
-        .datanodes
-        .iter()
-        .filter(|datanode| datanode.health == Health::Live && datanode.rdma_port.is_some())
-        .count();
-    say!("Cluster:   {}", report.cluster_id)?;
-    say!("Safe mode: {}", report.safe_mode.as_deref().unwrap_or("off"))?;
-    if report.namenodes.len() > 1 {
-        let each = report.namenodes.iter().map(|member| format!("{} {}", member.name, member.role));
-        say!("Namenodes: {}", each.collect::<Vec<_>>().join(", "))?;
-    }
-    say!(
-        "Holds:     {} files and directories, {} blocks; {} files are open",
-        report.inodes,
-        report.blocks,
-        report.open_files
-    )?;
-    say!(
-        "Blocks:    {} under-replicated, {} corrupt, {} missing",
-        report.under_replicated_blocks,
-        report.corrupt_blocks,
-        report.missing_blocks
-    )?;
-    say!(
-        "Datanodes: {} of {} live, {on_rdma} of those on RDMA\n",
-        count_live(report),
-        report.datanodes.len()
-    )?;
-    let row = |datanode: &DatanodeReport| {
-        [
-            datanode.address.clone(),
-            datanode.host_name.clone(),
-            datanode.health.to_string(),
-            datanode.transport.clone(),
-            datanode.rdma_port.clone().unwrap_or_else(|| "-".into()),
-            datanode.replicas.to_string(),
-            short_size(datanode.space.used),
-            short_size(datanode.space.remaining),
-            format!("{} s ago", datanode.last_contact_ms / 1000),
-        ]
-    };
-    say_table(
-        [
-            "ADDRESS",
-            "HOST",
-            "STATE",
-            "TRANSPORT",
-            "PORT",
-            "REPLICAS",
-            "USED",
-            "FREE",
-            "LAST CONTACT",
-        ],
-        report.datanodes.iter().map(row),
-    )?;
-
-    for datanode in report.datanodes.iter().filter(|datanode| datanode.failed_volumes > 0) {
-        say!(
-            "\n{} has {} failed volumes; its log has the causes",
-            datanode.address,
-            datanode.failed_volumes
-        )?;
-    }
-    print_fallbacks(report)
-}
-
-pub fn print_fallbacks(report: &ClusterReport) -> Result<()> {
-    let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for datanode in &report.datanodes {
-        if let Some(cause) = &datanode.fallback {
-            by_cause.entry(cause).or_default().push(datanode.address.as_str());
-        }
-    }
-    for (cause, addresses) in by_cause {
-        say!("\nThe namenode fell back to TCP with {}: {cause}", addresses.join(", "))?;
     }
     Ok(())
 }

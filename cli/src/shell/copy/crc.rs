@@ -1,0 +1,27 @@
+//! The file of checksums that `-get -crc` writes beside a copy, as Hadoop's local file system reads it.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::Path;
+
+const MAGIC: &[u8] = b"crc\0";
+const CHUNK: u32 = 512;
+
+pub(super) fn write_beside(path: &Path) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let mut name = std::ffi::OsString::from(".");
+    name.extend([path.file_name().unwrap_or_default(), ".crc".as_ref()]);
+    let file = File::open(&path)?;
+    let sums = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    sums.as_file().set_permissions(file.metadata()?.permissions())?;
+    let mut input = BufReader::new(file);
+    let mut output = BufWriter::new(sums);
+    output.write_all(&[MAGIC, &CHUNK.to_be_bytes()].concat())?;
+    let mut chunk = Vec::new();
+    while input.by_ref().take(CHUNK.into()).read_to_end(&mut chunk)? > 0 {
+        output.write_all(&crc32fast::hash(&chunk).to_be_bytes())?;
+        chunk.clear();
+    }
+    output.into_inner()?.persist(path.with_file_name(name))?;
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! The second half of `-moveFromLocal`: deletes what has been copied, and nothing else.
+
+use std::collections::HashSet;
+use std::fs::Metadata;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::local_error;
+use crate::shell::about;
+
+/// Parents come before their entries.
+#[derive(Default)]
+pub(super) struct Copied {
+    paths: Vec<(PathBuf, Metadata)>,
+    /// The links to directories. They go, and what they lead to stays.
+    links: HashSet<PathBuf>,
+}
+
+fn remove(path: &Path, before: &Metadata) -> Result<()> {
+    let failed = |error| local_error(path, error);
+    if path.is_symlink() {
+        return std::fs::remove_file(path).map_err(failed);
+    }
+    if before.is_dir() {
+        return match std::fs::remove_dir(path) {
+            Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {
+                Err(about(path.display(), "it has entries that were not moved, so it stays"))
+            }
+            removed => removed.map_err(failed),
+        };
+    }
+    let now = path.metadata().map_err(failed)?;
+    ensure!(
+        now.len() == before.len() && now.modified().ok() == before.modified().ok(),
+        about(path.display(), "it has changed during the copy, so it stays")
+    );
+    std::fs::remove_file(path).map_err(failed)
+}
+
+impl Copied {
+    /// With what it was like before the copy. A pipe or a device stays.
+    pub fn note(&mut self, path: PathBuf, before: Metadata) {
+        // `link/` would be followed.
+        let path: PathBuf = path.components().collect();
+        let is_behind_link = path.ancestors().skip(1).any(|ancestor| self.links.contains(ancestor));
+        if is_behind_link || super::is_special(&before) {
+            return;
+        }
+        if before.is_dir() && path.is_symlink() {
+            self.links.insert(path.clone());
+        }
+        self.paths.push((path, before));
+    }
+
+    /// Gives the outcome for each.
+    pub fn remove_all(self) -> impl Iterator<Item = Result<()>> {
+        self.paths.into_iter().rev().map(|(path, before)| remove(&path, &before))
+    }
+}

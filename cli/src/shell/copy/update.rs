@@ -1,0 +1,71 @@
+//! `-update`, which resumes a copy: it passes over what is whole, and clears away what is not.
+
+use anyhow::Result;
+
+use super::source::Source;
+use super::target::Target;
+use super::{UNFINISHED, local_error};
+use crate::shell::about;
+use crate::shell::location::Location;
+
+fn is_unfinished(name: &str) -> bool {
+    name.starts_with('.') && name.ends_with(UNFINISHED)
+}
+
+/// By checksums, so no byte of the cluster's file is read.
+async fn has_bytes_of(location: &Location, other: &Source) -> Result<bool> {
+    let compared = location.client.has_bytes(&location.path, other.open().await?).await;
+    compared.map_err(|error| about(location, error))
+}
+
+impl Target {
+    pub async fn is_copy_of(&self, source: &Source) -> Result<bool> {
+        match (self, source) {
+            (Self::Local(path), Source::Remote(item)) => {
+                let existing = Source::local(path.clone());
+                Ok(existing.is_file()
+                    && existing.length() == source.length()
+                    && has_bytes_of(&item.location, &existing).await?)
+            }
+            (Self::Remote(location), _) if source.is_file() => {
+                let existing = location.look_up().await?.filter(|status| !status.is_directory);
+                if existing.is_none_or(|status| status.length != source.length()) {
+                    return Ok(false);
+                }
+                if let Source::Remote(item) = source
+                    && let Ok(checksum) = location.client.checksum(&location.path).await
+                    && item.location.client.checksum(&item.location.path).await == Ok(checksum)
+                {
+                    return Ok(true);
+                }
+                has_bytes_of(location, source).await
+            }
+            _ => Ok(false),
+        }
+    }
+
+    /// Deletes the unfinished files that a killed copy has left in this directory.
+    pub async fn clear_unfinished(&self) -> Result<()> {
+        match self {
+            Self::Refused(_) => {}
+            Self::Local(path) => {
+                let failed = |error| local_error(path, error);
+                for entry in path.read_dir().map_err(failed)? {
+                    let entry = entry.map_err(failed)?;
+                    if entry.file_name().to_str().is_some_and(is_unfinished) {
+                        std::fs::remove_file(entry.path()).map_err(failed)?;
+                    }
+                }
+            }
+            Self::Remote(directory) => {
+                for item in directory.entries().await? {
+                    if is_unfinished(&item.status.name) && !item.status.is_directory {
+                        let removed = directory.client.remove_inode(item.status.inode).await;
+                        removed.map_err(|error| item.location.error(error))?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
