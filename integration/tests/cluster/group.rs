@@ -50,6 +50,19 @@ async fn a_writer_goes_on_while_each_leader_in_turn_is_killed_frozen_or_stopped(
 }
 
 #[tokio::test]
+async fn a_report_right_after_a_hand_over_has_one_active_namenode() {
+    let group = Group::local(0, "").await;
+    let leader = group.wait_until_whole().await;
+    let client = group.client().await;
+    // Each round of probes now waits for this one, so what the others have said grows old.
+    group.namenode((leader + 2) % 3).signal(Signal::STOP).await;
+    client.fail_over_to(&format!("nn{}", (leader + 1) % 3)).await.unwrap();
+    let members = client.cluster_report().await.unwrap().namenodes;
+    let active = members.iter().filter(|member| member.role == verbline_client::Role::Active);
+    assert_eq!(active.count(), 1, "{members:?}");
+}
+
+#[tokio::test]
 async fn haadmin_shows_and_moves_the_lead_and_shrinks_the_group() {
     let group = Group::local(0, "").await;
     let leader = group.wait_until_whole().await;

@@ -149,7 +149,9 @@ impl Group {
             let (role, lag) = match self.contacts.word_of(&member) {
                 _ if member.id == self.own_id() => (own_role, Some(0)),
                 Ok(word) => {
-                    (self.role_of(member.id, word.view.role == Role::Active), Some(word.lag))
+                    // The last word of the member that led before may be older than this lead.
+                    let is_active = word.view.role == Role::Active && own_role != Role::Active;
+                    (self.role_of(member.id, is_active), Some(word.lag))
                 }
                 Err(_) => (Role::Unreachable, None),
             };
