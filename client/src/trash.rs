@@ -123,7 +123,10 @@ impl Trash {
         let now = Timestamp::now();
         let mut outcome = Ok(());
         for entry in unless_absent(self.client.list(&root)?.collect().await)? {
+            // A name may be in another host's time zone, so the directory's own time counts too.
+            let changed = Timestamp::try_from(entry.modified()).unwrap_or(now);
             let age = checkpoint_time(&entry.name)
+                .map(|named| named.max(changed))
                 .and_then(|time| Duration::try_from(now.duration_since(time)).ok());
             // The name lacks the fraction of its second.
             if age.is_some_and(|age| age >= interval.saturating_add(Duration::from_secs(1))) {
@@ -137,7 +140,9 @@ impl Trash {
     async fn make_checkpoint(&self) -> Result<()> {
         let root = self.root();
         let current = format!("{root}/{CURRENT}");
-        let time = Timestamp::now().to_zoned(TimeZone::system()).strftime(CHECKPOINT_FORMAT);
+        let now = Timestamp::now();
+        unless_absent(self.client.set_times(&current, Some(now.into()), None).await)?;
+        let time = now.to_zoned(TimeZone::system()).strftime(CHECKPOINT_FORMAT);
         let mut outcome = Ok(());
         for attempt in 0..ATTEMPTS {
             let suffix = if attempt == 0 { String::new() } else { format!("-{attempt}") };

@@ -61,8 +61,8 @@ const fn command(
     Syntax { verb, name, options, operands, summary }
 }
 
-const PUT_OPTIONS: &str = "-f,-update,-p,-l,-d,-t THREADS,-q SIZE";
-const GET_OPTIONS: &str = "-f,-update,-p,-crc,-ignoreCrc,-t THREADS,-q SIZE";
+const PUT_OPTIONS: &str = "-f,-update,-T,-p,-l,-d,-t THREADS,-q SIZE";
+const GET_OPTIONS: &str = "-f,-update,-T,-p,-crc,-ignoreCrc,-t THREADS,-q SIZE";
 
 /// Hadoop's other commands and options, each with what it would need.
 #[rustfmt::skip]
@@ -101,12 +101,12 @@ const COMMANDS: &[Syntax] = &[
     command(Verb::Put, "-copyFromLocal", PUT_OPTIONS, "LOCAL... [PATH]", "The same as -put."),
     command(Verb::Get, "-copyToLocal", GET_OPTIONS, "PATH... [LOCAL]", "The same as -get."),
     command(Verb::Count, "-count", "-q,-u,-h,-v,-x", "PATH...", "Count directories, files and bytes. -q, -u: quotas, of which there are none; -h: short sizes; -v: a heading."),
-    command(Verb::Cp, "-cp", "-f,-update,-p,-d,-t THREADS,-q SIZE", "PATH... TARGET", "Copy within a cluster, between two, or to or from file:///. The options are those of -put."),
+    command(Verb::Cp, "-cp", "-f,-update,-T,-p,-d,-t THREADS,-q SIZE", "PATH... TARGET", "Copy within a cluster, between two, or to or from file:///. The options are those of -put."),
     command(Verb::Df, "-df", "-h", "[PATH...]", "Show the cluster's space. -h: short sizes."),
     command(Verb::Du, "-du", "-s,-h,-v,-x", "[PATH...]", "Show each entry's size, without and with replicas. -s: one sum; -h: short sizes; -v: a heading."),
     command(Verb::Expunge, "-expunge", "-immediate,-fs URL", "", "Delete what has been in your trash for fs.trash.interval. -immediate: all of it."),
     command(Verb::Find, "-find", "-L,-H", "[PATH...] [EXPRESSION...]", "Print the paths that pass each -name GLOB and -iname GLOB. -print0 ends each with a zero byte."),
-    command(Verb::Get, "-get", GET_OPTIONS, "PATH... [LOCAL]", "Copy files or directories out. -f: replace files; -update: only those that differ; -p: keep modes and times; -crc: write checksums beside them; -ignoreCrc: as for -cat; -t: files at once."),
+    command(Verb::Get, "-get", GET_OPTIONS, "PATH... [LOCAL]", "Copy files or directories out. -f: replace files; -update, -T: as for -put; -p: keep modes and times; -crc: write checksums beside them; -ignoreCrc: as for -cat; -t: files at once."),
     command(Verb::Getmerge, "-getmerge", "-nl,-skip-empty-file", "PATH... LOCAL", "Join files, or those in directories, into one local file. -nl: add a newline after each; -skip-empty-file: but not after an empty one."),
     command(Verb::Head, "-head", "", "PATH", "Write a file's first 1024 bytes."),
     command(Verb::Help, "-help", "", "[COMMAND...]", "Describe commands."),
@@ -114,7 +114,7 @@ const COMMANDS: &[Syntax] = &[
     command(Verb::Mkdir, "-mkdir", "-p", "PATH...", "Make directories. -p makes parents too, and accepts one that exists."),
     command(Verb::MoveFromLocal, "-moveFromLocal", "-f,-p,-l,-d", "LOCAL... PATH", "As -put, and then delete what was copied."),
     command(Verb::Mv, "-mv", "", "PATH... TARGET", "Move or rename. It never replaces anything."),
-    command(Verb::Put, "-put", PUT_OPTIONS, "LOCAL... [PATH]", "Copy files, directories or standard input (-) in. -f: replace files, atomically; -update: only those that differ, which resumes a copy; -p: keep owners, modes and times; -l: one replica; -t: files at once."),
+    command(Verb::Put, "-put", PUT_OPTIONS, "LOCAL... [PATH]", "Copy files, directories or standard input (-) in. -f: replace files, atomically; -update: only those that differ, which resumes a copy; -T: the target is the copy itself, even if it is a directory; -p: keep owners, modes and times; -l: one replica; -t: files at once."),
     command(Verb::Rm, "-rm", "-f,-r,-R,-skipTrash,-safely", "PATH...", "Move to the trash if there is one, and otherwise delete. -r: directories too; -f: a missing path is no error; -safely: ask before deleting many files."),
     command(Verb::Rmdir, "-rmdir", "--ignore-fail-on-non-empty", "PATH...", "Delete empty directories."),
     command(Verb::Setrep, "-setrep", "-R,-w", "REPLICAS PATH...", "Set the replication of files, and of all in directories. -w waits for it."),

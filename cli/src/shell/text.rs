@@ -37,7 +37,7 @@ async fn decoded(Item { location, status }: &Item) -> Result<Pin<Box<dyn AsyncBu
             decoder.multiple_members(true);
             Box::pin(BufReader::with_capacity(BUFFER_SIZE, decoder))
         }
-        (_, Some(codec @ ("snappy" | "lz4" | "lzo" | "zst"))) => bail!(unsupported(codec)),
+        (_, Some(codec @ ("snappy" | "lz4" | "lzo" | "xz" | "zst"))) => bail!(unsupported(codec)),
         _ => Box::pin(reader),
     })
 }

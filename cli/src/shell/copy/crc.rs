@@ -4,15 +4,27 @@ use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
+use anyhow::Result;
+use tempfile::NamedTempFile;
+
+use super::local_error;
+
 const MAGIC: &[u8] = b"crc\0";
 const CHUNK: u32 = 512;
 
-pub(super) fn write_beside(path: &Path) -> io::Result<()> {
-    let path = std::path::absolute(path)?;
+pub(super) fn write_beside(path: &Path, replaces: bool) -> Result<()> {
     let mut name = std::ffi::OsString::from(".");
     name.extend([path.file_name().unwrap_or_default(), ".crc".as_ref()]);
+    let target = path.with_file_name(name);
+    let sums = write_unnamed(path).map_err(|error| local_error(path, error))?;
+    let named = if replaces { sums.persist(&target) } else { sums.persist_noclobber(&target) };
+    named.map(drop).map_err(|failure| local_error(&target, failure.error))
+}
+
+fn write_unnamed(path: &Path) -> io::Result<NamedTempFile> {
+    let path = std::path::absolute(path)?;
     let file = File::open(&path)?;
-    let sums = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+    let sums = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     sums.as_file().set_permissions(file.metadata()?.permissions())?;
     let mut input = BufReader::new(file);
     let mut output = BufWriter::new(sums);
@@ -22,6 +34,5 @@ pub(super) fn write_beside(path: &Path) -> io::Result<()> {
         output.write_all(&crc32fast::hash(&chunk).to_be_bytes())?;
         chunk.clear();
     }
-    output.into_inner()?.persist(path.with_file_name(name))?;
-    Ok(())
+    Ok(output.into_inner()?)
 }

@@ -12,11 +12,8 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use tempfile::TempPath;
 
 use super::source::{Attributes, Source};
-use super::{Copying, PRIVATE_DIRECTORY, PRIVATE_FILE, UNFINISHED, local_error};
+use super::{Copying, PRIVATE_DIRECTORY, PRIVATE_FILE, UNFINISHED, is_descriptor, local_error};
 use crate::shell::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, about};
-
-/// Names for the descriptors that the process has open.
-const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
 
 pub(super) fn url_of(path: &Path) -> String {
     format!("file:{}", std::path::absolute(path).unwrap_or_else(|_| path.into()).display())
@@ -100,7 +97,7 @@ pub(super) async fn write(
     if let Some(existing) = &existing {
         ensure!(!existing.is_dir(), about(target.display(), IS_DIRECTORY));
         // A rename would put a plain file in the place of a device, a pipe or a redirection.
-        if !existing.is_file() || DESCRIPTORS.iter().any(|name| target.starts_with(name)) {
+        if !existing.is_file() || is_descriptor(target) {
             let mut options = tokio::fs::File::options();
             options.write(true).append(existing.is_file());
             let mut stream = options.open(target).await.map_err(failed)?;

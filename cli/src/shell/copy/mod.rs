@@ -1,6 +1,7 @@
 //! The commands that copy. A folder's files are copied several at once, each under another
 //! name until it is whole.
 
+mod copying;
 mod crc;
 mod interrupt;
 mod local;
@@ -13,20 +14,18 @@ mod update;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
-use std::fmt::Display;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt};
+use indicatif::{ProgressDrawTarget, ProgressStyle};
 use verbline_client::CreateOptions;
 
+use self::copying::{Copying, Directory};
 use self::interrupt::Interrupt;
-use self::moved::Copied;
-use self::source::{Attributes, Source};
+use self::source::Source;
 use self::target::Target;
 use super::entries::{into_itself, is_same_cluster};
 use super::location::{Item, Location};
@@ -42,16 +41,24 @@ const UNFINISHED: &str = "._COPYING_";
 /// The modes of copies that get their real ones only when they are whole.
 const PRIVATE_FILE: u16 = 0o600;
 const PRIVATE_DIRECTORY: u16 = 0o700;
+/// Names for the descriptors that the process has open.
+const DESCRIPTORS: [&str; 5] =
+    ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"];
 const NOT_REGULAR: &str = "it is a pipe, a socket or a device, which is used only if it is named";
 
 fn local_path(typed: &OsStr) -> PathBuf {
     let bytes = typed.as_bytes();
-    let in_url = bytes.strip_prefix(b"file://").or(bytes.strip_prefix(b"file:"));
+    let starts: [&[u8]; 3] = [b"file://localhost", b"file://", b"file:"];
+    let in_url = starts.iter().find_map(|start| bytes.strip_prefix(*start));
     in_url.filter(|path| path.starts_with(b"/")).map_or(typed, OsStr::from_bytes).into()
 }
 
 fn is_local_url(typed: &OsStr) -> bool {
     typed.as_bytes().starts_with(b"file:/")
+}
+
+fn is_descriptor(path: &std::path::Path) -> bool {
+    DESCRIPTORS.iter().any(|name| path.starts_with(name))
 }
 
 fn is_special(metadata: &std::fs::Metadata) -> bool {
@@ -66,129 +73,18 @@ fn local_error(path: &std::path::Path, error: std::io::Error) -> anyhow::Error {
     }
 }
 
-/// What the files of one command share.
-struct Copying<'a> {
-    replaces: bool,
-    updates: bool,
-    preserves: bool,
-    writes_checksums: bool,
-    /// The local sources that are to be deleted in the end, if any are.
-    copied: Option<RefCell<Copied>>,
-    options: CreateOptions,
-    progress: &'a ProgressBar,
-    interrupt: Interrupt,
-}
-
-/// What is left to do for a directory that has been made.
-struct Directory {
-    entries: Vec<(Source, Target)>,
-    /// To be set once its entries are in it.
-    attributes: Option<(Target, Attributes)>,
-}
-
-impl Copying<'_> {
-    /// An error names the side that has failed.
-    async fn pour(
-        &self,
-        source: &Source,
-        mut from: impl AsyncBufRead + Unpin,
-        target: impl Display,
-        to: &mut (impl AsyncWrite + Unpin),
-    ) -> Result<()> {
-        let write_error = |error: std::io::Error| match error.kind() {
-            std::io::ErrorKind::BrokenPipe => error.into(),
-            _ => about(&target, error),
-        };
-        while let bytes = from.fill_buf().await.map_err(|error| about(source, error))?
-            && !bytes.is_empty()
-        {
-            let count = bytes.len();
-            to.write_all(bytes).await.map_err(write_error)?;
-            from.consume(count);
-            self.progress.inc(count as u64);
-        }
-        to.flush().await.map_err(write_error)
-    }
-
-    async fn append(&self, sources: &[Source], target: &Location, exists: bool) -> Result<()> {
-        let Location { client, path, .. } = target;
-        let open = async {
-            if exists {
-                client.append(path).await.map_err(|error| target.error(error))
-            } else {
-                let created = client.create(path, CreateOptions::new()).await;
-                created.map_err(|error| target.creation_error(error))
-            }
-        };
-        let mut writer = self.interrupt.after_grace(open).await?;
-        let pour_all = async {
-            for source in sources {
-                self.pour(source, source.open().await?, target, &mut writer).await?;
-            }
-            Ok(())
-        };
-        let poured = self.interrupt.at_once(pour_all).await;
-        // Even after a failure, so that the next writer need not wait for the lease.
-        let close = async { writer.close().await.map_err(|error| target.error(error)) };
-        poured.and(self.interrupt.after_grace(close).await)
-    }
-
-    async fn copy(&self, source: Source, target: Target) -> Result<Option<Directory>> {
-        let attributes = self.preserves.then(|| source.attributes()).flatten();
-        let directory = if source.is_directory() {
-            Some(self.begin_directory(&source, target, attributes).await?)
-        } else {
-            self.copy_file(&source, &target, attributes).await?;
-            None
-        };
-        if let (Some(copied), Source::Local(path, Some(metadata))) = (&self.copied, source) {
-            copied.borrow_mut().note(path, metadata);
-        }
-        Ok(directory)
-    }
-
-    async fn copy_file(
-        &self,
-        source: &Source,
-        target: &Target,
-        attributes: Option<Attributes>,
-    ) -> Result<()> {
-        if self.updates && self.interrupt.at_once(target.is_copy_of(source)).await? {
-            self.progress.inc(source.length());
-            if let Some(attributes) = &attributes {
-                self.interrupt.at_once(target.set(attributes)).await?;
-            }
-        } else {
-            target.write(self, source, attributes).await?;
-        }
-        match target {
-            Target::Local(path) if self.writes_checksums && path.is_file() => {
-                crc::write_beside(path).map_err(|error| local_error(path, error))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    async fn begin_directory(
-        &self,
-        source: &Source,
-        target: Target,
-        attributes: Option<Attributes>,
-    ) -> Result<Directory> {
-        let make = async {
-            let entries = source.entries().await?;
-            target.make_directory(attributes.as_ref()).await?;
-            if self.updates {
-                target.clear_unfinished().await?;
-            }
-            Ok(entries.into_iter().map(|entry| entry.into_copy_of_its_folder(&target)).collect())
-        };
-        let entries = self.interrupt.at_once(make).await?;
-        Ok(Directory { entries, attributes: attributes.map(|attributes| (target, attributes)) })
-    }
-}
-
 impl Shell<'_> {
+    fn replaces_files(&self) -> bool {
+        self.invocation.has("-f") || self.invocation.has("-update")
+    }
+
+    /// Whether the `sources` go inside their target, as they would without `-T`.
+    fn unless_named_exactly(&self, inside: bool, sources: usize) -> Result<bool> {
+        let is_exact = self.invocation.has("-T");
+        ensure!(!is_exact || sources <= 1, "-T takes one source");
+        Ok(inside && !is_exact)
+    }
+
     /// The bar draws only on a terminal.
     fn begin_copying(&self) -> Result<Copying<'_>> {
         self.progress.set_style(ProgressStyle::with_template(
@@ -202,7 +98,7 @@ impl Shell<'_> {
             CreateOptions::new()
         };
         Ok(Copying {
-            replaces: self.invocation.has("-f") || self.invocation.has("-update"),
+            replaces: self.replaces_files(),
             updates: self.invocation.has("-update"),
             writes_checksums: self.invocation.has("-crc"),
             copied: (self.invocation.verb == Verb::MoveFromLocal).then(RefCell::default),
@@ -215,6 +111,9 @@ impl Shell<'_> {
 
     async fn copy_all(&self, sources: Vec<Source>, target: Target, inside: bool) -> Result<()> {
         let copying = self.begin_copying()?;
+        if let ([source], true) = (&sources[..], inside && copying.updates) {
+            target.check_is_no_copy_of(source).await?;
+        }
         copying.interrupt.watch(self.run_copies(&copying, sources, target, inside)).await?;
         for removed in
             copying.copied.into_iter().flat_map(|copied| copied.into_inner().remove_all())
@@ -295,19 +194,23 @@ impl Shell<'_> {
         let (operands, typed) = self.invocation.sources_and_target();
         let sources = self.local_sources(operands)?;
         let (target, inside) = self.destination(typed, operands.len()).await?;
+        let inside = self.unless_named_exactly(inside, operands.len())?;
         ensure!(!(inside && operands == ["-"]), about(&target, IS_DIRECTORY));
         self.copy_all(sources, Target::Remote(target), inside).await
     }
 
     pub(super) async fn get(&self) -> Result<()> {
         let (operands, typed) = self.invocation.sources_and_target();
-        let (sources, target) = (self.items(operands).await?, local_path(typed));
+        let sources = self.items(operands).await?;
+        let target = local_path(typed);
+        let count = sources.len().max(operands.len());
         let inside = goes_inside(
             typed,
             &local::url_of(&target),
             target.metadata().ok().map(|found| found.is_dir()),
-            sources.len().max(operands.len()),
+            count,
         )?;
+        let inside = self.unless_named_exactly(inside, count)?;
         self.copy_all(
             sources.into_iter().map(Source::Remote).collect(),
             Target::Local(target),
@@ -352,8 +255,11 @@ impl Shell<'_> {
                 "either the sources or the target may be file:///, but not both, nor only some sources"
             ),
         }
-        let (items, mut sources) = (self.items(operands).await?, Vec::new());
-        let (target, inside) = self.destination(typed, items.len().max(operands.len())).await?;
+        let items = self.items(operands).await?;
+        let count = items.len().max(operands.len());
+        let (target, inside) = self.destination(typed, count).await?;
+        let inside = self.unless_named_exactly(inside, count)?;
+        let mut sources = Vec::new();
         for item in items {
             let to = if inside { target.join(&item.status.name) } else { target.clone() };
             let checked = self.check_apart(&item, &to).await;
@@ -370,7 +276,7 @@ impl Shell<'_> {
     ) -> Result<()> {
         let is_within = Location { cluster: from.cluster.clone(), ..to.clone() }.is_within(from)
             && is_same_cluster(from, to).await?;
-        if is_within && from.path == to.path && (status.is_directory || self.invocation.has("-f")) {
+        if is_within && from.path == to.path && (status.is_directory || self.replaces_files()) {
             return Err(anyhow!("`{from}' to `{to}': are identical"));
         }
         ensure!(!(is_within && status.is_directory), into_itself(from, to));

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::local_error;
+use super::{is_descriptor, is_special, local_error};
 use crate::shell::about;
+use crate::shell::location::Location;
 
 /// Parents come before their entries.
 #[derive(Default)]
@@ -16,6 +17,8 @@ pub(super) struct Copied {
     paths: Vec<(PathBuf, Metadata)>,
     /// The links to directories. They go, and what they lead to stays.
     links: HashSet<PathBuf>,
+    /// The paths of the files that are written in the cluster.
+    targets: HashSet<String>,
 }
 
 fn remove(path: &Path, before: &Metadata) -> Result<()> {
@@ -40,12 +43,19 @@ fn remove(path: &Path, before: &Metadata) -> Result<()> {
 }
 
 impl Copied {
-    /// With what it was like before the copy. A pipe or a device stays.
+    /// Refuses a second file for one target, which would replace the only copy of the first.
+    pub fn claim(&mut self, target: &Location) -> Result<()> {
+        let is_first = self.targets.insert(target.path.clone());
+        ensure!(is_first, about(target, "another source has just been moved there"));
+        Ok(())
+    }
+
+    /// With what it was like before the copy. A pipe, a device or a descriptor stays.
     pub fn note(&mut self, path: PathBuf, before: Metadata) {
         // `link/` would be followed.
         let path: PathBuf = path.components().collect();
         let is_behind_link = path.ancestors().skip(1).any(|ancestor| self.links.contains(ancestor));
-        if is_behind_link || super::is_special(&before) {
+        if is_behind_link || is_special(&before) || is_descriptor(&path) {
             return;
         }
         if before.is_dir() && path.is_symlink() {

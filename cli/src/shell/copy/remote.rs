@@ -1,9 +1,9 @@
 //! Copies to a cluster.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
-use verbline_client::ErrorKind;
+use verbline_client::{ErrorKind, FileStatus};
 
 use super::source::{Attributes, Source};
 use super::{Copying, PRIVATE_DIRECTORY, PRIVATE_FILE, UNFINISHED};
@@ -52,8 +52,13 @@ pub(super) async fn make_directory(
     }
 }
 
-async fn check_target(copying: &Copying<'_>, source: &Source, target: &Location) -> Result<()> {
-    let Some(existing) = target.look_up().await? else { return Ok(()) };
+/// Returns the file that is to be replaced.
+async fn check_target(
+    copying: &Copying<'_>,
+    source: &Source,
+    target: &Location,
+) -> Result<Option<FileStatus>> {
+    let Some(existing) = target.look_up().await? else { return Ok(None) };
     ensure!(!existing.is_directory, about(target, IS_DIRECTORY));
     ensure!(copying.replaces, about(target, EXISTS));
     ensure!(
@@ -63,7 +68,18 @@ async fn check_target(copying: &Copying<'_>, source: &Source, target: &Location)
             "standard input is closed, so the file is not replaced\n  try: </dev/null, to empty it"
         )
     );
-    Ok(())
+    Ok(Some(existing))
+}
+
+/// What a file keeps when `-update` gives it new bytes.
+fn inherited_from(replaced: FileStatus) -> Attributes {
+    Attributes {
+        owner: Some(replaced.owner),
+        group: Some(replaced.group),
+        mode: replaced.mode,
+        modified: SystemTime::now(),
+        accessed: SystemTime::now(),
+    }
 }
 
 pub(super) async fn write(
@@ -74,7 +90,8 @@ pub(super) async fn write(
 ) -> Result<()> {
     let Copying { interrupt, .. } = copying;
     let client = &target.client;
-    interrupt.at_once(check_target(copying, source, target)).await?;
+    let replaced = interrupt.at_once(check_target(copying, source, target)).await?;
+    let attributes = attributes.or(replaced.filter(|_| copying.updates).map(inherited_from));
     let reader = interrupt.at_once(source.open()).await?;
 
     // Its own name for each copy, so that neither a rival nor one that was killed is in the way.

@@ -150,14 +150,18 @@ impl Source {
         }
     }
 
-    /// Pairs it with its place in a directory.
-    pub fn into_directory(self, directory: &Target) -> (Self, Target) {
-        let name = match &self {
+    /// The last part of its path, if that is UTF-8.
+    pub fn name(&self) -> Option<String> {
+        match self {
             Self::Input | Self::Merged { .. } => None,
             Self::Local(path, _) => name_of(path),
             Self::Remote(item) => Some(item.status.name.clone()),
-        };
-        let target = name.map_or_else(
+        }
+    }
+
+    /// Pairs it with its place in a directory.
+    pub fn into_directory(self, directory: &Target) -> (Self, Target) {
+        let target = self.name().map_or_else(
             || Target::Refused(about(&self, NOT_UTF8).to_string()),
             |name| directory.join(&name),
         );

@@ -1,6 +1,8 @@
 //! `-update`, which resumes a copy: it passes over what is whole, and clears away what is not.
 
-use anyhow::Result;
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
 
 use super::source::Source;
 use super::target::Target;
@@ -18,7 +20,46 @@ async fn has_bytes_of(location: &Location, other: &Source) -> Result<bool> {
     compared.map_err(|error| about(location, error))
 }
 
+async fn has_lost_block(location: &Location) -> Result<bool> {
+    let blocks =
+        location.client.blocks(&location.path).await.map_err(|error| location.error(error))?;
+    Ok(blocks.iter().any(|block| block.holders.is_empty()))
+}
+
 impl Target {
+    /// The names in this directory.
+    async fn names(&self) -> Result<HashSet<String>> {
+        match self {
+            Self::Refused(_) => Ok(HashSet::new()),
+            Self::Local(path) => {
+                let entries = Source::local(path.clone()).entries().await?;
+                Ok(entries.iter().filter_map(Source::name).collect())
+            }
+            Self::Remote(directory) => {
+                Ok(directory.entries().await?.into_iter().map(|item| item.status.name).collect())
+            }
+        }
+    }
+
+    /// A copy of a directory to a new name has made that name. The same command would now put a
+    /// second copy inside the first, so the user must say which is meant.
+    pub async fn check_is_no_copy_of(&self, source: &Source) -> Result<()> {
+        let Some(own_name) = source.name().filter(|_| source.is_directory()) else { return Ok(()) };
+        let names = self.names().await?;
+        let entries = source.entries().await?;
+        let shared = entries.iter().filter_map(Source::name).find(|name| names.contains(name));
+        if let Some(shared) = shared.filter(|_| !names.contains(&own_name)) {
+            bail!(about(
+                source,
+                format_args!(
+                    "the target has {shared:?} too, so it may be this directory's copy, or be meant \
+                     to hold one\n  try: -T to resume that copy, or make {own_name:?} in it first"
+                )
+            ));
+        }
+        Ok(())
+    }
+
     pub async fn is_copy_of(&self, source: &Source) -> Result<bool> {
         match (self, source) {
             (Self::Local(path), Source::Remote(item)) => {
@@ -29,7 +70,9 @@ impl Target {
             }
             (Self::Remote(location), _) if source.is_file() => {
                 let existing = location.look_up().await?.filter(|status| !status.is_directory);
-                if existing.is_none_or(|status| status.length != source.length()) {
+                if existing.is_none_or(|status| status.length != source.length())
+                    || has_lost_block(location).await?
+                {
                     return Ok(false);
                 }
                 if let Source::Remote(item) = source
