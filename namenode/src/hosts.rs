@@ -117,7 +117,7 @@ fn read_lists(config: &Config) -> FsResult<ReadLists> {
         let Some(HostList { path, hosts, .. }) = config.host_list(key).map_err(invalid)? else {
             return Ok(Vec::new());
         };
-        origins.push(format!("{} is {}, with {} hosts", key.name(), path.display(), hosts.len()));
+        origins.push(format!("{} is {}; hosts in it: {}", key.name(), path.display(), hosts.len()));
         FsResult::Ok(hosts.iter().map(ListedHost::resolve).collect())
     };
     let allowed = read(&keys::ALLOWED_HOSTS)?;

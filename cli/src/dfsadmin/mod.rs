@@ -27,7 +27,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
     let connect = || Client::from_config(config);
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    let words: Vec<_> = arguments.iter().map(String::as_str).collect();
+    usage::check_supported(&words)?;
+    match words[..] {
         [] | ["-help" | "--help" | "-h"] => usage::help(None),
         ["-help", name] => usage::help(Some(name)),
         ["-report", ref sections @ ..]

@@ -29,6 +29,8 @@ const UNSUPPORTED: &[&str] = &[
     "-refreshSuperUserGroupsConfiguration", "-refreshUserToGroupsMappings", "-restoreFailedStorage",
     "-rollEdits", "-rollingUpgrade", "-setQuota", "-setSpaceQuota", "-shutdownDatanode",
     "-triggerBlockReport", "-upgrade",
+    // Options of -report and -saveNamespace.
+    "-beforeShutdown", "-enteringmaintenance", "-inmaintenance", "-slownodes",
 ];
 
 pub fn command_names() -> impl Iterator<Item = &'static str> {
@@ -51,11 +53,17 @@ pub fn help(name: Option<&str>) -> Result<()> {
     Ok(())
 }
 
+pub fn check_supported(words: &[&str]) -> Result<()> {
+    match words.iter().find(|word| UNSUPPORTED.contains(word)) {
+        Some(word) => bail!("dfsadmin {word} is not supported"),
+        None => Ok(()),
+    }
+}
+
 /// For a command line that starts with `word`, and is none of the commands.
 pub fn refuse(word: &str) -> Result<()> {
     match named(word).next() {
         Some((name, arguments, _)) => bail!("usage: verbline dfsadmin {name} {arguments}"),
-        None if UNSUPPORTED.contains(&word) => bail!("dfsadmin {word} is not supported"),
         None => bail!("dfsadmin has no command {word:?}\n  try: verbline dfsadmin -help"),
     }
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use verbline_client::{Client, ClusterReport};
 use verbline_conf::{Config, keys};
 
@@ -25,12 +25,19 @@ pub async fn restart(config: &Config, origin: &Origin) -> Result<ExitCode> {
         check?;
     }
     let mut rows = examine_all(&hosts, origin).await;
+    ensure!(
+        rows.iter().any(Row::is_serving_namenode),
+        "no namenode runs, so nothing was restarted\n  try: verbline start-dfs"
+    );
     let client = connect(config).await?;
+    // A lone namenode takes its lists of hosts unchecked when it starts.
+    client.refresh_nodes().await.context("nothing was restarted")?;
     let report = wait_until_well(&mut rows, &client, origin, config.get(&keys::RETRY_TIME)?).await;
     let report = report.context("nothing was restarted")?;
     // The active namenode goes last, so that the lead moves only once.
-    rows.sort_by_key(|row| (row.role == Role::Namenode, row.is_active(&report)));
-    for turn in 0..rows.len() {
+    let mut turns: Vec<_> = (0..rows.len()).collect();
+    turns.sort_by_key(|&turn| (rows[turn].role == Role::Namenode, rows[turn].is_active(&report)));
+    for turn in turns {
         let Row { host, role, .. } = rows[turn];
         say!("Restarting the {} on {}", host.daemon_name(role), host.name)?;
         host.ask::<String>(origin, Action::Stop(role)).await?;

@@ -126,7 +126,9 @@ async fn fsck_and_dfsadmin_list_what_is_open_or_lost_and_delete_only_that() {
         &["/lost: deleted", "Status: CORRUPT"],
     );
     assert_eq!(run(&cluster, "dfs -find /").await, "/\n/d\n/d/open\n/d/whole\n");
-    assert_mentions(refused(&cluster, "dfsadmin -setQuota 1 /").await, &["not supported"]);
+    for command in ["dfsadmin -setQuota 1 /", "dfsadmin -report -slownodes", "fsck / -move"] {
+        assert_mentions(refused(&cluster, command).await, &["not supported"]);
+    }
     assert_mentions(run(&cluster, "dfsadmin -help refreshNodes").await, &["dfs.hosts"]);
 }
 
@@ -203,6 +205,23 @@ async fn status_counts_each_datanode_once_whoever_started_it() {
     assert_eq!(
         output.replace(" datanodes are live, 0 of those on RDMA\n", "; ").replace('\n', " "),
         "well 2 of 2; unwell 1 of 2; well 1 of 1; unwell 0 of 1; "
+    );
+}
+
+#[tokio::test]
+async fn a_restart_is_refused_at_once_with_no_cluster_or_with_a_list_that_shuts_a_datanode_out() {
+    let output = isolated(
+        r#"mkdir conf; export VERBLINE_CONF_DIR=$PWD/conf; touch conf/in
+        echo '"dfs.hosts" = "in"' >conf/verbline.toml
+        verbline restart-dfs || true
+        verbline start-dfs >/dev/null; echo x | verbline dfs -put - /f
+        echo 192.0.2.7 >conf/in; verbline restart-dfs || true
+        verbline stop-dfs >/dev/null"#,
+    )
+    .await;
+    assert_mentions(
+        &output,
+        &["no namenode runs", "nothing was restarted: dfs.hosts would shut out"],
     );
 }
 

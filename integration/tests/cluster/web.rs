@@ -441,6 +441,34 @@ async fn pandas_pyarrow_and_hdfs_work_unchanged() {
         .await;
 }
 
+const CHROMIUM: &str = "chromium --headless --no-sandbox --no-proxy-server \
+                        --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND, \
+                        EXCLUDE 127.*' --window-size=1160,730 --virtual-time-budget=1500";
+
+#[tokio::test]
+#[ignore = "needs Chromium: run integration/test"]
+async fn the_page_shows_a_retirement_that_is_stuck_and_a_sick_volume() {
+    let excluded = tempfile::NamedTempFile::new().unwrap();
+    let site = Site::start(0, &format!("-D dfs.hosts.exclude={}", excluded.path().display())).await;
+    let cluster = &site.cluster;
+    cluster.host().run("touch file").await;
+    let start = cluster.datanode_command(0, cluster.host()).replace("data0", "data0,file/x");
+    let datanode = cluster.host().serve(start).await;
+    cluster.host().run(format!("{} dfsadmin -wait 1", cluster.verbline())).await;
+    let client = cluster.client().await;
+    write(&client, "/f", b"bytes").await;
+    std::fs::write(&excluded, datanode.address().await).unwrap();
+    client.refresh_nodes().await.unwrap();
+    let show = format!("{CHROMIUM} --dump-dom http://{}/", site.address);
+    eventually(async || {
+        let page = cluster.host().run(&*show).await;
+        let facts =
+            ["retiring, 1 blocks left; 1 sick volumes", "Cannot retire", "needs 3 replicas"];
+        if facts.iter().all(|fact| page.contains(fact)) { Ok(()) } else { Err(page) }
+    })
+    .await;
+}
+
 /// With `SCREENSHOT` set to a path, this also saves a picture of the page.
 #[tokio::test]
 #[ignore = "needs Chromium: run integration/test"]
@@ -486,10 +514,7 @@ async fn the_page_shows_a_dead_datanode_a_fall_back_and_a_host_name_as_text() {
             .await;
     }
 
-    let chromium = "chromium --headless --no-sandbox --no-proxy-server \
-                    --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND, \
-                    EXCLUDE 127.*' --window-size=1160,730 --virtual-time-budget=1500";
-    let page = cluster.host().run(format!("{chromium} --dump-dom http://{}/", site.address)).await;
+    let page = cluster.host().run(format!("{CHROMIUM} --dump-dom http://{}/", site.address)).await;
     assert_mentions(
         &page,
         &[
@@ -504,6 +529,6 @@ async fn the_page_shows_a_dead_datanode_a_fall_back_and_a_host_name_as_text() {
     );
     assert!(!page.contains("<img") && !page.contains("secret-name"), "{page}");
     if !screenshot.is_empty() {
-        cluster.host().run(format!("{chromium} {screenshot} http://{}/", site.address)).await;
+        cluster.host().run(format!("{CHROMIUM} {screenshot} http://{}/", site.address)).await;
     }
 }
