@@ -46,6 +46,8 @@ pub struct Facts {
     pub namenode: String,
     pub secret: Option<Vec<u8>>,
     pub needs_format: bool,
+    /// Why a new file system might hide one that the host had under another name.
+    pub doubt_of_renaming: Option<String>,
     pub holds_replicas: bool,
     /// Why no other host could reach the namenode.
     pub isolation: Option<String>,

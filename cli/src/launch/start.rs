@@ -162,6 +162,10 @@ fn plan_preparations(
 
 /// An empty name folder beside full datanodes is a disk that is not mounted, or a wrong setting.
 fn check_new(checked: &[(Host, Facts)], failures: usize) -> Result<()> {
+    // Not for a member that joins: in a shared home, the folder beside its own is another member's.
+    if let Some(doubt) = checked.iter().find_map(|(_, facts)| facts.doubt_of_renaming.as_ref()) {
+        bail!("nothing was started: {doubt}");
+    }
     let holder = checked
         .iter()
         .find(|(_, facts)| facts.holds_replicas)

@@ -244,10 +244,11 @@ END
         port=8020
         for id in a b c; do
             echo "'dfs.namenode.rpc-address.site.$id' = 'localhost:$((++port))'"
-            echo "'dfs.namenode.name.dir.site.$id' = '$HOME/name-$id'"
+            echo "'dfs.namenode.name.dir.site.$id' = '$HOME/\${host.name}/name-$id'"
         done >>conf/verbline.toml
         verbline start-dfs; echo bytes | verbline dfs -put - hdfs://site/f; verbline stop-dfs
-        rm -r name-a
+        # What is left looks like another member's folder in a shared home.
+        mkdir other-host; mv */name-a other-host
         verbline start-dfs; verbline dfs -cat /f; verbline status; verbline stop-dfs"#,
     )
     .await;

@@ -35,6 +35,7 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
         namenode: listed_namenodes(config)?,
         secret: read_secret(config)?,
         needs_format: false,
+        doubt_of_renaming: None,
         holds_replicas: false,
         isolation: None,
         warnings: config.daemon_warnings(),
@@ -72,7 +73,8 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<Facts> {
     }
     ensure!(refusals.is_empty(), refusals.join("\n"));
     if facts.needs_format {
-        renamed::check_no_earlier_file_system(config)?;
+        let checked = renamed::check_no_earlier_file_system(config);
+        facts.doubt_of_renaming = checked.err().map(|doubt| format!("{doubt:#}"));
     }
     if roles.contains(&Role::Datanode) && !facts.holds_replicas {
         facts.warnings.extend(renamed::earlier_volume_warning(config)?);
