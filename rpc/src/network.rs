@@ -1,5 +1,5 @@
-//! The seam under every socket, so that a test can run many hosts in one process. It is not part of
-//! the API.
+//! The seam under every socket, so that a test can run many hosts in one process, and a daemon can
+//! serve another protocol on its port. It is not part of the API.
 
 use std::fmt::Debug;
 use std::io::{self, Write};
@@ -9,6 +9,8 @@ use std::task::{Context, Poll};
 use futures_util::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+pub use crate::server::visitor::{Place, Visitor};
 
 /// The kernel lowers this to `net.core.somaxconn`.
 const BACKLOG: u32 = 4096;

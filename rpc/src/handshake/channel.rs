@@ -23,6 +23,8 @@ const LENGTH: usize = 4;
 pub(super) struct Channel {
     stream: Box<dyn Socket>,
     pub side: Side,
+    /// Of the magic, if it has been read already.
+    pub first_byte: Option<u8>,
     size_limit: usize,
     has_sent: bool,
     has_received: bool,
@@ -42,6 +44,7 @@ impl Channel {
         Self {
             stream,
             side,
+            first_byte: None,
             size_limit,
             has_sent: false,
             has_received: false,
@@ -129,18 +132,20 @@ impl Channel {
     async fn read_magic(&mut self) -> Result<(), Error> {
         let mut seen = [0; MAGIC.len()];
         let mut length = 0;
-        while length < MAGIC.len() {
+        if let Some(first) = self.first_byte {
+            seen[0] = first;
+            length = 1;
+        }
+        while MAGIC.starts_with(&seen[..length]) {
+            if length == MAGIC.len() {
+                return Ok(());
+            }
             length += match self.stream.read(&mut seen[length..]).await {
                 Ok(count @ 1..) => count,
                 _ => return Err(stranger::closed_without_a_word(self.side.other())),
             };
-            if !MAGIC.starts_with(&seen[..length]) {
-                return Err(
-                    stranger::meet(&mut self.stream, self.side.other(), &seen[..length]).await
-                );
-            }
         }
-        Ok(())
+        Err(stranger::meet(&mut self.stream, self.side.other(), &seen[..length]).await)
     }
 
     fn lost(&self, error: &io::Error) -> Error {

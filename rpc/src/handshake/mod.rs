@@ -22,7 +22,7 @@ pub(crate) use attempt::loop_back;
 pub(crate) use client::{connect, resolve, try_every_pair};
 pub(crate) use leading::Aim;
 pub(crate) use memory::in_memory;
-pub(crate) use server::{Accepted, accept, turn_away};
+pub(crate) use server::{Accepted, Opening, accept, turn_away};
 pub(crate) use trail::{Step, Trail};
 
 use self::attempt::Proven;

@@ -23,18 +23,27 @@ pub(crate) struct Accepted<T> {
     pub admission: T,
 }
 
+/// How a connection has started.
+#[derive(Clone, Copy)]
+pub(crate) struct Opening {
+    pub began: Instant,
+    /// If that has been read already.
+    pub first_byte: Option<u8>,
+}
+
 /// Runs the handshake. `admit` is asked once the client has proven itself, and what it returns
 /// comes back with the connection.
 pub(crate) async fn accept<T>(
     endpoint: &Shared,
     stream: Box<dyn Socket>,
+    opening: Opening,
     accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
 ) -> Result<Accepted<T>, Error> {
     let limit = endpoint.settings.limits.handshake_time;
-    let (start, mut trail) = (Instant::now(), Trail::default());
-    let handshake = shake_hands(endpoint, stream, accounts, admit, start, &mut trail);
-    let result = timeout_at(start + limit, handshake).await;
+    let mut trail = Trail::default();
+    let handshake = shake_hands(endpoint, stream, accounts, admit, opening, &mut trail);
+    let result = timeout_at(opening.began + limit, handshake).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit)))
 }
 
@@ -50,11 +59,12 @@ async fn shake_hands<T>(
     stream: Box<dyn Socket>,
     accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
-    start: Instant,
+    Opening { began, first_byte }: Opening,
     trail: &mut Trail,
 ) -> Result<Accepted<T>, Error> {
     let addresses = addresses(&*stream)?;
     let mut channel = Channel::new(stream, Side::Server, endpoint.settings.limits.handshake_size);
+    channel.first_byte = first_byte;
     let secret = endpoint.settings.secret.as_ref();
     let account = greet_client(&mut channel, secret, accounts, trail).await?;
 
@@ -75,7 +85,7 @@ async fn shake_hands<T>(
 
     let choice = match (&own.ports, &peer.ports) {
         (Ok(own), Ok(peer)) => {
-            let deadline = start + time_for_rdma(endpoint);
+            let deadline = began + time_for_rdma(endpoint);
             Follower::new(endpoint, own, peer, deadline).follow(&mut channel).await?
         }
         _ => Err(expect_tcp(&mut channel).await?),
@@ -85,5 +95,5 @@ async fn shake_hands<T>(
     }
     let outcome = Outcome { side: Side::Server, addresses, own: &own, peer: &peer, choice };
     let established = outcome.establish(endpoint, channel);
-    Ok(Accepted { established, account, admission, began: start.into_std() })
+    Ok(Accepted { established, account, admission, began: began.into_std() })
 }

@@ -50,7 +50,7 @@ pub(super) async fn meet(stream: &mut Box<dyn Socket>, peer: Side, first: &[u8])
     }
     let what = match stranger {
         Some(Stranger::Hadoop) => {
-            format!("a Hadoop {peer}, whose protocol (hrpc) Verbline does not speak")
+            format!("a Hadoop {peer}, whose protocol (hrpc) is not spoken here")
         }
         Some(Stranger::Http) => format!("an HTTP {peer}"),
         Some(Stranger::Ssh) => format!("an SSH {peer}"),
@@ -70,7 +70,7 @@ pub(super) async fn meet(stream: &mut Box<dyn Socket>, peer: Side, first: &[u8])
             error.advice("check the port: it must be the RPC port of a Verbline server")
         }
         (Side::Client, Some(Stranger::Hadoop)) => {
-            error.advice("use Verbline's own client in place of Hadoop's hdfs:// client")
+            error.advice("give Hadoop's client the address of a namenode")
         }
         (Side::Client, _) => error,
     }

@@ -5,9 +5,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
+use super::visitor::{OtherProtocol, Place, Visitor};
 use super::{State, session};
+use crate::handshake::Opening;
 use crate::machine::{LINGER, at_limit};
 use crate::network::{Listener, Socket};
 use crate::transport::spawn_in;
@@ -52,14 +56,58 @@ pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
 
 async fn serve(
     state: Arc<State>,
-    stream: Box<dyn Socket>,
+    mut stream: Box<dyn Socket>,
     peer: SocketAddr,
     turn: OwnedSemaphorePermit,
 ) {
-    // Boxed, so that an open connection does not keep the handshake's large state.
+    let mut opening = Opening { began: tokio::time::Instant::now(), first_byte: None };
+    if let Some(other) = &state.other_protocol {
+        // If none comes, the handshake finds that too, and says so.
+        let first = timeout(state.endpoint.limits().handshake_time, stream.read_u8());
+        let Some(first) = state.stopping.run_until_cancelled(first).await else { return };
+        opening.first_byte = first.ok().and_then(Result::ok);
+        if let Some(first_byte) = opening.first_byte.filter(|byte| other.first_bytes.contains(byte))
+        {
+            let visitor = Visitor {
+                socket: stream,
+                first_byte,
+                peer,
+                began: opening.began.into_std(),
+                place: Place { _permit: turn, connections: state.connections.clone() },
+                stopping: state.stopping.clone(),
+            };
+            return receive_visitor(&state, other, visitor).await;
+        }
+    }
+    shake_hands_and_serve(state, stream, opening, peer, turn).await;
+}
+
+async fn receive_visitor(state: &State, other: &OtherProtocol, visitor: Visitor) {
+    if visitor.socket.prepare().is_err() {
+        return;
+    }
+    let cut_off = async {
+        state.stopping.cancelled().await;
+        tokio::time::sleep(state.grace).await;
+    };
+    tokio::select! {
+        () = (other.serve)(visitor) => {}
+        () = cut_off => {}
+    }
+}
+
+async fn shake_hands_and_serve(
+    state: Arc<State>,
+    stream: Box<dyn Socket>,
+    opening: Opening,
+    peer: SocketAddr,
+    turn: OwnedSemaphorePermit,
+) {
     let accounts = state.accounts.as_ref();
+    let admit = || state.connections.admit();
+    // Boxed, so that an open connection does not keep the handshake's large state.
     let handshake =
-        Box::pin(handshake::accept(&state.endpoint.0, stream, accounts, || state.admit()));
+        Box::pin(handshake::accept(&state.endpoint.0, stream, opening, accounts, admit));
     // A client may count as connected a moment before this end does, and deserves a goodbye.
     let cut_off = async {
         state.stopping.cancelled().await;

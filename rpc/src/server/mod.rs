@@ -9,6 +9,7 @@ mod routes;
 mod runners;
 mod running;
 mod session;
+pub(crate) mod visitor;
 
 use std::fmt::{self, Display};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -16,7 +17,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::lookup_host;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower_layer::Layer;
@@ -29,11 +29,12 @@ pub(crate) use routes::PING;
 
 use self::observer::Observer;
 use self::routes::Routes;
+use self::visitor::{Connections, OtherProtocol, Visitor};
 use crate::account::Accounts;
 use crate::client::{Dialer, Target};
 use crate::handshake::{self, Accepted, Established};
 use crate::intercept::{self, Chain, Interceptor};
-use crate::machine::{Quota, at_limit};
+use crate::machine::Quota;
 use crate::settings::{Settings, invalid};
 use crate::{Account, Call, Connection, Endpoint, Error, ErrorKind, Next, Reply};
 
@@ -48,6 +49,7 @@ pub struct ServerBuilder {
     accounts: Option<Accounts>,
     observer: Observer,
     stranger_observer: Option<StrangerObserver>,
+    other_protocol: Option<OtherProtocol>,
     grace: Duration,
 }
 
@@ -58,7 +60,8 @@ struct State {
     accounts: Option<Accounts>,
     observer: Observer,
     stranger_observer: Option<StrangerObserver>,
-    connections: Arc<Semaphore>,
+    other_protocol: Option<OtherProtocol>,
+    connections: Connections,
     /// Large requests and the items of streams, as they are received.
     incoming: Arc<Quota>,
     /// Large replies and items that wait to be sent.
@@ -72,16 +75,9 @@ struct State {
 }
 
 impl State {
-    /// A place for one more connection.
-    fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
-        Arc::clone(&self.connections)
-            .try_acquire_owned()
-            .map_err(|_| at_limit("connections", self.endpoint.limits().connections))
-    }
-
     /// Serves one end of a pipe, and returns the other.
     fn accept_in_memory(self: Arc<Self>) -> Result<Established, Error> {
-        let slot = self.admit()?;
+        let slot = self.connections.admit()?;
         let [client, server] = handshake::in_memory(self.endpoint.limits());
         let accepted = Accepted {
             established: server,
@@ -103,6 +99,7 @@ impl ServerBuilder {
             accounts: None,
             observer: Observer::default(),
             stranger_observer: None,
+            other_protocol: None,
             grace: Duration::from_secs(30),
         }
     }
@@ -173,6 +170,21 @@ impl ServerBuilder {
         self
     }
 
+    /// Hands each connection that starts with one of `first_bytes` to `serve`. No secret guards those.
+    #[doc(hidden)]
+    pub fn share_port<F>(
+        mut self,
+        first_bytes: &[u8],
+        serve: impl Fn(Visitor) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let serve = Box::new(move |visitor| Box::pin(serve(visitor)) as _);
+        self.other_protocol = Some(OtherProtocol { first_bytes: first_bytes.into(), serve });
+        self
+    }
+
     /// How long [`Server::shutdown`] waits for calls in flight, instead of 30 s.
     pub fn shutdown_grace(mut self, grace: Duration) -> Self {
         self.grace = grace;
@@ -224,7 +236,8 @@ impl ServerBuilder {
             accounts: self.accounts,
             observer: self.observer,
             stranger_observer: self.stranger_observer,
-            connections: Arc::new(Semaphore::new(limits.connections)),
+            other_protocol: self.other_protocol,
+            connections: Connections::new(limits.connections),
             incoming: Quota::new(limits.buffered_bytes),
             outgoing: Quota::new(limits.buffered_bytes),
             endpoint: self.endpoint,

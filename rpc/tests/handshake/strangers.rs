@@ -71,7 +71,7 @@ async fn the_server_hangs_up_or_says_nothing() {
 async fn a_hadoop_or_http_client_is_named_in_the_servers_log() {
     let (_, server) = serve(builder()).await;
     last_words(send(&server, b"hrpc\x09\0\0").await).await;
-    logged("a Hadoop client, whose protocol (hrpc) Verbline does not speak").await;
+    logged("a Hadoop client, whose protocol (hrpc) is not spoken here").await;
     let answer = last_words(send(&server, b"GET / HTTP/1.1\r\nHost: x\r\n\r\n").await).await;
     assert!(answer.starts_with("HTTP/1.1 400") && answer.contains("Verbline RPC port"), "{answer}");
     logged("an HTTP client").await;
