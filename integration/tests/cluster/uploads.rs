@@ -1,4 +1,4 @@
-//! What a CREATE over WebHDFS looks like while it runs, and what it leaves.
+//! What an upload over WebHDFS looks like while it runs, and what it leaves.
 
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -15,14 +15,18 @@ async fn start() -> (Site, Client) {
     (site, alice)
 }
 
-/// A CREATE with a chunked body, as Hadoop's client sends it.
+/// An upload with a chunked body, as Hadoop's client sends it.
 struct Stream(TcpStream);
 
 impl Stream {
     async fn begin(site: &Site, path: &str) -> Self {
+        Self::begin_by(site, &format!("PUT /webhdfs/v1{path}?op=CREATE&overwrite=true")).await
+    }
+
+    async fn begin_by(site: &Site, request: &str) -> Self {
         let datanode = http_address(&site.cluster.datanodes[0]).await;
         let head = format!(
-            "PUT /webhdfs/v1{path}?op=CREATE&overwrite=true&user.name=alice HTTP/1.1\r\n\
+            "{request}&user.name=alice HTTP/1.1\r\n\
              Host: {datanode}\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n\
              3\r\nnew\r\n"
         );
@@ -48,6 +52,30 @@ async fn open_file_in(client: &Client, directory: &str) -> FileStatus {
     .await
 }
 
+async fn status_calls(site: &Site) -> u32 {
+    let metrics = site.curl("", "/metrics").await.1;
+    let counter = "verbline_rpc_calls_total{method=\"namenode.status\"} ";
+    let count = metrics.lines().find_map(|line| line.strip_prefix(counter));
+    count.unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn a_rename_does_not_overtake_an_append_that_has_been_sent_to_its_datanode() {
+    let (site, client) = start().await;
+    write(&client, "/f", b"old, ").await;
+    assert_eq!(site.call("-X POST", "/f", "APPEND&noredirect=true").await.0, 200);
+    let calls_before = status_calls(&site).await;
+    let rename = site.call("-X PUT", "/f", "RENAME&destination=/g");
+    let begin = async {
+        until_equal(async || status_calls(&site).await > calls_before + 2, true).await;
+        Stream::begin_by(&site, "POST /webhdfs/v1/f?op=APPEND").await
+    };
+    let (renamed, stream) = tokio::join!(rename, begin);
+    assert_eq!(renamed.1["boolean"], true);
+    assert_mentions(stream.finish().await, &["200 OK"]);
+    assert_eq!(read(&client, "/g").await.unwrap(), b"old, new");
+}
+
 #[tokio::test]
 async fn a_stream_has_its_own_name_and_can_be_changed_and_renamed_while_it_is_open() {
     let (site, client) = start().await;
@@ -55,13 +83,7 @@ async fn a_stream_has_its_own_name_and_can_be_changed_and_renamed_while_it_is_op
     // The change of mode overtakes the upload.
     let change_mode = site.call("-X PUT", "/log.open", "SETPERMISSION&permission=660");
     let begin = async {
-        let status_calls = async || {
-            let metrics = site.curl("", "/metrics").await.1;
-            let counter = "verbline_rpc_calls_total{method=\"namenode.status\"} ";
-            let count = metrics.lines().find_map(|line| line.strip_prefix(counter));
-            count.unwrap().parse::<u32>().unwrap()
-        };
-        until_equal(async || status_calls().await > 2, true).await;
+        until_equal(async || status_calls(&site).await > 2, true).await;
         Stream::begin(&site, "/log.open").await
     };
     let (changed, stream) = tokio::join!(change_mode, begin);

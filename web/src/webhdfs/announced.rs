@@ -1,46 +1,74 @@
-//! The files whose CREATE the namenode has just sent on to a datanode.
+//! The uploads that the namenode has just sent on to a datanode.
 //!
-//! Hadoop's `create` returns once it has sent that datanode the head of its request. Its caller
-//! may then set the file's mode, as Spark does for its event log, before the datanode has made it.
+//! Hadoop's `create` and `append` return once they have sent that datanode the head of a request.
+//! Their caller may then look at the file, rename it, or set its mode as Spark does for its event log,
+//! before the datanode has opened it.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use verbline_client::ErrorKind;
+use verbline_client::{ErrorKind, FileStatus};
 
 use super::request::Request;
 
-/// How long after the redirect the file is waited for.
-const ARRIVAL_TIME: Duration = Duration::from_secs(5);
+/// How long after the redirect an upload is waited for, by a request that would be lost or break it.
+const CHANGE_PATIENCE: Duration = Duration::from_secs(5);
+/// The same for any other. The file may have come and gone, so this wait can be in vain.
+const QUESTION_PATIENCE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(20);
-const MAX_PATHS: usize = 1024;
+const MAX_UPLOADS: usize = 1024;
 
-/// Paths, each with the end of its wait, oldest first.
+#[derive(Clone)]
+struct Upload {
+    path: String,
+    /// For an append, the file as it was.
+    before: Option<FileStatus>,
+    announced: Instant,
+}
+
+impl Upload {
+    fn has_begun(&self, now: verbline_client::Result<FileStatus>) -> bool {
+        match (&self.before, now) {
+            (None, Err(error)) => error.kind() != ErrorKind::NotFound,
+            (Some(before), Ok(now)) => now.is_being_written || now != *before,
+            _ => true,
+        }
+    }
+}
+
+/// Oldest first.
 #[derive(Default)]
-pub(crate) struct Announced(Mutex<VecDeque<(String, Instant)>>);
+pub(crate) struct Announced(Mutex<VecDeque<Upload>>);
 
 impl Announced {
-    pub(super) fn add(&self, path: &str) {
-        let mut paths = self.0.lock();
-        if paths.len() == MAX_PATHS {
-            paths.pop_front();
+    /// An append has the file's status as `before`.
+    pub(super) fn add(&self, path: &str, before: Option<FileStatus>) {
+        let mut uploads = self.0.lock();
+        if uploads.len() == MAX_UPLOADS {
+            uploads.pop_front();
         }
-        paths.push_back((path.to_owned(), Instant::now() + ARRIVAL_TIME));
+        uploads.push_back(Upload { path: path.to_owned(), before, announced: Instant::now() });
     }
 
-    fn deadline_of(&self, wanted: &str) -> Option<Instant> {
-        self.0.lock().iter().rfind(|(path, _)| path == wanted).map(|(_, deadline)| *deadline)
-    }
-
-    /// Returns at once unless the request is about an announced file that does not exist yet.
-    pub(super) async fn wait_for_file(&self, request: &Request) {
-        let Some(deadline) = self.deadline_of(&request.path) else { return };
-        let is_absent = async || {
-            let status = request.client.status(&request.path).await;
-            status.is_err_and(|error| error.kind() == ErrorKind::NotFound)
+    /// Returns at once unless the request is about a file whose announced upload has yet to begin.
+    pub(super) async fn wait_for_upload(&self, request: &Request, operation: &str) {
+        let latest = self.0.lock().iter().rfind(|upload| upload.path == request.path).cloned();
+        let Some(upload) = latest else { return };
+        let patience = if operation.starts_with("SET") || operation == "RENAME" {
+            CHANGE_PATIENCE
+        } else if operation != "CREATE" && upload.before.is_none() {
+            QUESTION_PATIENCE
+        } else {
+            return;
         };
-        while Instant::now() < deadline && is_absent().await {
+        while upload.announced.elapsed() < patience {
+            if upload.has_begun(request.client.status(&upload.path).await) {
+                let is_settled = |other: &Upload| {
+                    other.path == upload.path && other.announced <= upload.announced
+                };
+                return self.0.lock().retain(|other| !is_settled(other));
+            }
             tokio::time::sleep(POLL).await;
         }
     }

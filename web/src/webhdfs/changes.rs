@@ -61,13 +61,16 @@ pub(super) async fn concat(request: &Request) -> Outcome {
 
 pub(super) async fn delete(request: &Request) -> Outcome {
     let Request { client, path, .. } = request;
-    if !request.switch("recursive", false)? {
-        return boolean(client.remove(path).await, &[NotFound]);
-    }
+    let is_recursive = request.switch("recursive", false)?;
     if path == "/" {
-        return reply(serde_json::json!({ "boolean": false }));
+        if is_recursive || client.status(path).await?.entries == 0 {
+            return reply(serde_json::json!({ "boolean": false }));
+        }
+        return Err(ErrorKind::NotEmpty.because("/ is not empty").into());
     }
-    boolean(client.remove_all(path).await, &[NotFound])
+    let removed =
+        if is_recursive { client.remove_all(path).await } else { client.remove(path).await };
+    boolean(removed, &[NotFound])
 }
 
 pub(super) async fn set_permission(request: &Request) -> Outcome {

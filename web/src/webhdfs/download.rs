@@ -9,20 +9,18 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse};
 use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use http_range_header::{EndPosition, StartPosition, parse_range_header};
-use verbline_client::{ErrorKind, FileReader};
+use verbline_client::FileReader;
 
 use super::error::Outcome;
 use super::request::Request;
 use crate::Site;
 
 /// The offset that a request starts at, in a file of `length` bytes.
+///
+/// One past the end reads nothing. HDFS refuses it, after which Hadoop's client takes the whole file
+/// for empty.
 pub(super) fn offset_within(request: &Request, length: u64) -> Outcome<u64> {
-    let (offset, path) = (request.number("offset")?.unwrap_or(0), &request.path);
-    if offset > length {
-        let text = format!("Offset={offset} out of the range [0, {length}); OPEN, path={path}");
-        return Err(ErrorKind::Other.because(text).into());
-    }
-    Ok(offset)
+    Ok(request.number("offset")?.unwrap_or(0).min(length))
 }
 
 /// The part of `length` bytes that the `Range` header asks for, which is empty if there is no such

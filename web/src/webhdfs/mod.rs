@@ -96,9 +96,7 @@ pub(crate) async fn handle(
 
 async fn dispatch(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
     let operation = request.text("op").unwrap_or_default().to_ascii_uppercase();
-    if operation.starts_with("SET") || operation == "RENAME" {
-        site.announced.wait_for_file(&request).await;
-    }
+    site.announced.wait_for_upload(&request, &operation).await;
     // The server leaves the body out.
     let method =
         if request.head.method == Method::HEAD { Method::GET } else { request.head.method.clone() };

@@ -35,10 +35,11 @@ pub(super) async fn redirect(site: &Site, request: &Request, operation: &str) ->
     match operation {
         "CREATE" => {
             create::Creation::check(request).await?;
-            site.announced.add(&request.path);
+            site.announced.add(&request.path, None);
         }
         "APPEND" => {
-            upload::check_appendable(request).await?;
+            let before = upload::check_appendable(request).await?;
+            site.announced.add(&request.path, Some(before));
         }
         _ => holders = first_holders(request).await?,
     }
