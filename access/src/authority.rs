@@ -44,6 +44,7 @@ pub(crate) fn shown(time_ms: u64) -> String {
 pub struct Authority {
     users: Signer,
     pub(crate) blocks: Signer,
+    tickets: Signer,
     /// `None` until they are known.
     revocations: watch::Sender<Option<Revocations>>,
     wall_clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
@@ -66,6 +67,7 @@ impl Authority {
         Arc::new(Self {
             users: signer(secret, "users' tokens"),
             blocks: signer(secret, "block tokens"),
+            tickets: signer(secret, "block tokens of Hadoop's clients"),
             revocations: watch::Sender::new(None),
             wall_clock: Box::new(wall_clock),
         })
@@ -81,8 +83,19 @@ impl Authority {
         self.users.clone().chain_update(identifier.encode())
     }
 
-    fn password(&self, identifier: &Identifier) -> [u8; 32] {
+    /// What the holder of the token with this `identifier` must prove to know.
+    pub fn password(&self, identifier: &Identifier) -> [u8; 32] {
         self.sign(identifier).finalize().into_bytes().into()
+    }
+
+    /// The same for a block token that one of Hadoop's clients carries.
+    pub fn ticket_password(&self, identifier: &[u8]) -> [u8; 32] {
+        self.tickets.clone().chain_update(identifier).finalize().into_bytes().into()
+    }
+
+    /// For such a token that was sent whole.
+    pub fn has_issued_ticket(&self, identifier: &[u8], password: &[u8]) -> bool {
+        self.tickets.clone().chain_update(identifier).verify_slice(password).is_ok()
     }
 
     /// A token that is `valid` for so long from now.
@@ -106,7 +119,8 @@ impl Authority {
         self.check_standing(&token.identifier)
     }
 
-    fn check_standing(&self, token: &Identifier) -> Result<(), Refusal> {
+    /// For a token that has been proved.
+    pub fn check_standing(&self, token: &Identifier) -> Result<(), Refusal> {
         if self.now_ms() >= token.expires_ms {
             return Err(Refusal::Expired(token.clone()));
         }

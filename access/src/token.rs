@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use verbline_protocol::Revocation;
 
 use crate::writable::{put_counted, put_number, take_counted, take_number};
@@ -22,7 +23,7 @@ pub enum Malformed {
 }
 
 /// Whose a token is, and for how long.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identifier {
     /// The user whom its holder acts as.
     pub user: String,

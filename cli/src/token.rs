@@ -29,17 +29,33 @@ pub fn issue(config: &Config, user: &str, valid: Duration, file: Option<&Path>) 
     ensure!(!user.is_empty() && !user.contains(char::is_control), "{user:?} is not a user's name");
     ensure!(user.len() <= MAX_USER_LENGTH, "a user's name may have {MAX_USER_LENGTH} bytes");
     let token = authority(config)?.issue(user, valid);
-    let namenode = config.file_system_address()?;
-    let first = Label { kind: Kind::Hdfs, service: resolve(&namenode)?.to_string() };
-    let mut others = web_labels(config)?;
+    let mut services = resolved_services(config)?.into_iter().map(hdfs_label);
+    let first = services.next().context("the settings name no namenode")?;
+    let mut others: Vec<_> = services.chain(web_labels(config)?).collect();
     let Some(path) = file else {
         return Ok(say!("{}", TokenList::new(&token, first, others).to_text())?);
     };
     // Some clients look for the host as their URL spells it.
-    let as_spelt = Label { kind: Kind::Hdfs, service: namenode.to_string() };
-    others.extend(Some(as_spelt).filter(|label| *label != first));
+    for address in config.file_system_addresses()? {
+        let as_spelt = hdfs_label(address.to_string());
+        if as_spelt != first && !others.contains(&as_spelt) {
+            others.push(as_spelt);
+        }
+    }
     write_private(path, &TokenList::new(&token, first, others).to_file())
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn hdfs_label(service: String) -> Label {
+    Label { kind: Kind::Hdfs, service }
+}
+
+/// Each namenode as Java's client names it, and then their group, if there is one.
+fn resolved_services(config: &Config) -> Result<Vec<String>> {
+    let addresses = config.file_system_addresses()?;
+    let resolved = addresses.iter().map(|address| Ok(resolve(address)?.to_string()));
+    let group = config.nameservice()?.map(|name| Ok(format!("ha-hdfs:{name}")));
+    resolved.chain(group).collect()
 }
 
 /// The file appears whole, with mode 600.

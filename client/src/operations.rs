@@ -91,6 +91,7 @@ impl Client {
                 leader.files.make_directory(change.clone(), path.clone(), mode, parents).await
             })
             .await
+            .inspect(|()| warn_of_colon(path))
     }
 
     /// Moves a file or directory, atomically, to a name that is free.
@@ -120,6 +121,7 @@ impl Client {
                 leader.files.rename(change.clone(), from.clone(), to.clone(), overwrite).await
             })
             .await
+            .inspect(|()| warn_of_colon(to))
     }
 
     /// Moves the bytes of the `sources` to the end of `target`, and deletes them, atomically. No byte
@@ -199,6 +201,7 @@ impl Client {
                 leader.files.create(change.clone(), path.clone(), new.clone()).await
             })
             .await?;
+        warn_of_colon(path);
         let lease = Lease { file: opened.file, holder: new.holder.clone() };
         let target = Target::new(shared, lease, new.block_size, new.replication);
         Ok((FileWriter::start(target, None, opened.lease_time), opened.file.0))
@@ -293,5 +296,19 @@ impl Client {
                 leader.files.summarize(shared.claim.clone(), path.clone()).await
             })
             .await
+    }
+}
+
+/// Once in a process, since a tree may have many.
+fn warn_of_colon(made: &FsPath) {
+    static WARNED: std::sync::Once = std::sync::Once::new();
+    if made.as_str().contains(':') {
+        WARNED.call_once(|| {
+            tracing::warn!(
+                "{:?} has a colon, so Hadoop's clients, such as Spark, cannot list the directory \
+                 that holds it",
+                made.as_str()
+            );
+        });
     }
 }

@@ -86,6 +86,16 @@ impl Config {
         Ok(self.asked_sealing()?.map(|(level, _)| level))
     }
 
+    /// `None` if sealing is left to the default, or is turned off.
+    ///
+    /// # Errors
+    /// If a value is bad.
+    #[doc(hidden)]
+    pub fn key_that_asks_for_sealing(&self) -> Result<Option<&'static str>, Error> {
+        let asked = self.asked_sealing()?.filter(|(level, _)| *level > Sealing::None);
+        Ok(asked.map(|(_, key)| key))
+    }
+
     /// With the key that asks for it.
     fn asked_sealing(&self) -> Result<Option<(Sealing, &'static str)>, Error> {
         let mut asked = self.get(&keys::SEAL)?.map(|level| (level, keys::SEAL.name()));

@@ -23,7 +23,7 @@ const ON: Harmless = OneOf(&["true"]);
 
 /// Clients refuse these too, since they would send in the clear, or trust an unproven server.
 const CONNECTION_SECURITY: &[Rule] =
-    &[("hadoop.security.authentication", OneOf(&["simple"]), "Kerberos")];
+    &[("hadoop.security.authentication", OneOf(&["simple", "token"]), "Kerberos")];
 
 /// Both daemons refuse these.
 #[rustfmt::skip]

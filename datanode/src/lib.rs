@@ -5,6 +5,7 @@ mod address;
 mod copier;
 mod fence;
 mod guard;
+mod hadoop_door;
 mod membership;
 mod orders;
 mod replicas;
@@ -28,6 +29,7 @@ use uuid::Uuid;
 use verbline_access::Authority;
 use verbline_conf::{Config, keys};
 use verbline_disk::Disk;
+use verbline_hadoop::Gate;
 use verbline_protocol::{
     BlocksServer, DatanodeId, ErrorKind, FsError, RunId, VolumeReport, WebAddresses,
 };
@@ -150,6 +152,8 @@ impl Datanode {
             writes: TaskTracker::new(),
         });
         let door = BlocksServer::new(RpcDoor { run, replicas: Arc::clone(&replicas) });
+        let gate = Gate::new(config, endpoint, authority.clone())?;
+        let server = hadoop_door::open(&replicas, gate, timeout, server);
         let server = server.add(door).shutdown_grace(SHUTDOWN_GRACE).bind(address).await?;
         let announcer = Announcer::new(config, server.local_addr(), web).await?;
         announcer.check_interface()?;

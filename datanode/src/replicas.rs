@@ -9,6 +9,7 @@ use futures_util::{Stream, StreamExt, stream};
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 use verbline_access::BlockUse;
+use verbline_protocol::checksum::WholeCrc;
 use verbline_protocol::{
     Block, BlockId, ChainError, Chunks, ClusterId, DatanodeAddress, ErrorKind, FsError, FsResult,
     MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, Packet, Position, Replica, Stamp, WriteEvent,
@@ -20,7 +21,7 @@ use verbline_transfer::Peers;
 use crate::fence::Fences;
 use crate::guard::{Caller, Guard};
 use crate::scanner::Suspects;
-use crate::store::Store;
+use crate::store::{ReplicaView, Store};
 use crate::write::{Load, Write};
 
 pub(crate) struct Replicas {
@@ -120,6 +121,18 @@ impl Replicas {
         Ok(stream::iter(packets_of(bytes)).then(read_packet))
     }
 
+    /// As [`Self::read`], for one packet that may start at any chunk.
+    pub fn read_piece(
+        self: &Arc<Self>,
+        caller: Caller<'_>,
+        block: BlockId,
+        stamp: Stamp,
+        bytes: Range<u64>,
+    ) -> FsResult<impl Future<Output = FsResult<Chunks>> + use<>> {
+        self.guard.check_use(caller, block, BlockUse::Read)?;
+        Ok(Arc::clone(self).read_packet(block, stamp, bytes))
+    }
+
     async fn read_packet(
         self: Arc<Self>,
         block: BlockId,
@@ -137,12 +150,25 @@ impl Replicas {
     }
 
     pub async fn digest(&self, caller: Caller<'_>, block: Block) -> FsResult<[u8; 16]> {
+        self.summarize(caller, block, ReplicaView::digest).await
+    }
+
+    /// What Hadoop calls the block's composite CRC.
+    pub async fn whole_crc(&self, caller: Caller<'_>, block: Block) -> FsResult<WholeCrc> {
+        self.summarize(caller, block, ReplicaView::whole_crc).await
+    }
+
+    async fn summarize<T: Send + 'static>(
+        &self,
+        caller: Caller<'_>,
+        block: Block,
+        summary_of: fn(&ReplicaView, &Endpoint, u64) -> FsResult<T>,
+    ) -> FsResult<T> {
         self.guard.check_use(caller, block.id, BlockUse::Read)?;
         let endpoint = self.endpoint.clone();
-        let digest = self
-            .store
-            .read(block.id, block.stamp, move |replica| replica.digest(&endpoint, block.length));
-        digest.await.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))
+        let summarize = move |replica: &ReplicaView| summary_of(replica, &endpoint, block.length);
+        let summary = self.store.read(block.id, block.stamp, summarize).await;
+        summary.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))
     }
 
     pub fn examine(

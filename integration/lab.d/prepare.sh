@@ -3,7 +3,7 @@
 
 packages=(gcc qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 nftables ethtool procps util-linux
     ibverbs-providers ibverbs-utils libibverbs-dev perftest tcpdump openssh-client openssh-server
-    curl openssl)
+    curl openssl rclone)
 modules=(9pnet_virtio 9p virtio_net crc32_generic crc32c_generic rdma_rxe dummy macvlan sch_netem nf_tables)
 PATH=$PATH:/usr/sbin:/sbin
 

@@ -8,6 +8,7 @@ pub mod agent;
 pub mod chaos;
 mod cluster;
 mod group;
+pub mod hadoop;
 mod host;
 mod lab;
 pub mod probe;

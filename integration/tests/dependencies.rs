@@ -22,6 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["verbline-rpc"],
     &["verbline-conf", "verbline-protocol"],
     &["verbline-access", "verbline-transfer"],
+    &["verbline-hadoop"],
     &["verbline-client", "verbline-namenode", "verbline-datanode"],
     &["verbline-web"],
     &["verbline"],

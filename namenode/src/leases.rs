@@ -1,13 +1,13 @@
 //! How long each writer has been silent, and whose file is due for recovery. None of it is
 //! stored: under a new leader, every writer has its full time again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
-use verbline_protocol::{FsError, FsResult, InodeId, Lease};
+use verbline_protocol::{ErrorKind, FsError, FsResult, InodeId, Lease};
 
 use crate::namespace::{Pending, Writer};
 
@@ -15,10 +15,14 @@ use crate::namespace::{Pending, Writer};
 const SOFT_LIMIT: Duration = Duration::from_secs(60);
 const FIRST_REST: Duration = Duration::from_millis(250);
 const LONGEST_REST: Duration = Duration::from_secs(30);
+/// Holders that may renew between two looks at the leases.
+const MOST_HOLDERS: usize = 1 << 17;
 
 pub(crate) struct Leases {
     pub hard_limit: Duration,
     watches: Mutex<FxHashMap<InodeId, Watch>>,
+    /// Those who have renewed all their leases since [`Self::take_due`] last ran.
+    renewed_holders: Mutex<HashSet<String>>,
     pub demanded: Notify,
     /// Wakes the calls that wait for a recovery.
     pub attempted: Notify,
@@ -34,6 +38,8 @@ struct Watch {
     /// The time left until the next attempt.
     rest: Duration,
     problem: Option<FsError>,
+    /// How long the writer has said that the file is. It need not be durable.
+    flushed_length: u64,
 }
 
 impl Leases {
@@ -41,6 +47,7 @@ impl Leases {
         Self {
             hard_limit,
             watches: Mutex::default(),
+            renewed_holders: Mutex::default(),
             demanded: Notify::new(),
             attempted: Notify::new(),
         }
@@ -52,6 +59,26 @@ impl Leases {
 
     pub fn renew(&self, file: InodeId) {
         self.watches.lock().entry(file).and_modify(|watch| watch.silence = Duration::ZERO);
+    }
+
+    /// Hadoop's clients renew all their files at once, and name none.
+    pub fn renew_holder(&self, holder: String) -> FsResult<()> {
+        let mut renewed = self.renewed_holders.lock();
+        if renewed.len() >= MOST_HOLDERS {
+            return Err(ErrorKind::RetryLater.because("too many writers renew their leases"));
+        }
+        renewed.insert(holder);
+        Ok(())
+    }
+
+    pub fn note_flushed(&self, file: InodeId, length: u64) {
+        let mut watches = self.watches.lock();
+        let watch = watches.entry(file).or_default();
+        watch.flushed_length = watch.flushed_length.max(length);
+    }
+
+    pub fn flushed_length(&self, file: InodeId) -> u64 {
+        self.watches.lock().get(&file).map_or(0, |watch| watch.flushed_length)
     }
 
     pub fn renew_all(&self) {
@@ -89,6 +116,7 @@ impl Leases {
         is_at_risk: impl Fn(&Pending) -> bool,
     ) -> Vec<Lease> {
         let (mut watches, mut due) = (self.watches.lock(), Vec::new());
+        let renewed = std::mem::take(&mut *self.renewed_holders.lock());
         watches.retain(|file, _| writers.contains_key(file));
         for (&file, writer) in writers {
             let passes = |watch: &mut Watch| {
@@ -96,6 +124,9 @@ impl Leases {
                     (watch.silence + elapsed, watch.rest.saturating_sub(elapsed))
             };
             let watch = watches.entry(file).and_modify(passes).or_default();
+            if renewed.contains(&writer.holder) {
+                watch.silence = Duration::ZERO;
+            }
             let is_lost = watch.is_demanded
                 || writer.recovery.is_some()
                 || watch.silence >= self.hard_limit
@@ -130,7 +161,7 @@ impl Leases {
 
 #[cfg(test)]
 mod tests {
-    use verbline_protocol::{Block, BlockId, ErrorKind, Stamp};
+    use verbline_protocol::{Block, BlockId, Stamp};
 
     use super::*;
 
@@ -164,5 +195,7 @@ mod tests {
         assert_eq!(leases.demand(file, false).unwrap().to_string(), "silence");
         leases.forget(file);
         assert_eq!([after(0), after(1000)], [(0, false); 2]);
+        leases.renew_holder("w".into()).unwrap();
+        assert_eq!([after(59_000), after(59_999), after(1)], [(0, false), (0, false), (0, true)]);
     }
 }

@@ -9,6 +9,7 @@ mod core;
 mod edit;
 mod entry;
 mod group;
+mod hadoop_door;
 mod host;
 mod hosts;
 mod id_table;
@@ -32,6 +33,7 @@ use tokio::task::JoinSet;
 use verbline_access::Authority;
 use verbline_conf::Config;
 use verbline_disk::DiskError;
+use verbline_hadoop::Gate;
 use verbline_protocol::{ErrorKind, FsError, FsResult, GroupView};
 use verbline_rpc::{Endpoint, Server, ServerBuilder};
 
@@ -110,6 +112,7 @@ impl Namenode {
         let settings = Settings::from_config(config)?;
         let (address, users) = (settings.address.clone(), UserSettings::from_config(config)?);
         let authority = Authority::from_config(config)?;
+        let gate = Gate::new(config, endpoint, authority.clone())?;
         let core = Arc::new(Core::open(host, config, settings, users, authority).await?);
         check_own_name(&core)?;
         let group = Group::open(&core, endpoint).await?;
@@ -124,6 +127,7 @@ impl Namenode {
                 ready = await_lead_if_alone(&core) => ready?,
                 cause = first_failure(&core, &mut upkeep) => return Err(cause.into()),
             }
+            let server = hadoop_door::open(&core, endpoint, gate, server);
             Ok(rpc_door::open(&core, &group, endpoint, server).bind(address).await?)
         };
         let server: Server = match starting.await {

@@ -38,6 +38,8 @@ pub enum Door {
     Rpc,
     /// Over HTTP or HTTPS.
     WebHdfs,
+    /// Hadoop's own, for `hdfs://`.
+    Hadoop,
 }
 
 /// Some of one user's tokens, which are no longer taken.

@@ -15,6 +15,23 @@ pub const fn size_for(length: usize) -> usize {
     length.div_ceil(CHUNK) * WIDTH
 }
 
+/// The CRC32C of a run of whole chunks and perhaps a short one, found from their checksums alone.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct WholeCrc(pub u32);
+
+impl WholeCrc {
+    /// Adds `length` bytes that start at a chunk's start, and have these `checksums`.
+    pub fn extend(&mut self, length: usize, checksums: &[u8]) {
+        let mut left = length;
+        for checksum in checksums.as_chunks().0 {
+            let zeros = &[0; CHUNK][..left.min(CHUNK)];
+            // A CRC is linear: it is the earlier one, shifted past the chunk, plus the chunk's own.
+            self.0 = !crc32c::crc32c_append(!self.0, zeros) ^ u32::from_be_bytes(*checksum);
+            left -= zeros.len();
+        }
+    }
+}
+
 /// The bytes of a block up to some point. A CRC can be carried on, so this is all that it takes
 /// to go on in the middle of a chunk: the earlier bytes are neither read nor sent again.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +124,18 @@ mod tests {
             start.verify(BlockId(9), &data, &checksums).unwrap_err().to_string(),
             "blk_9 fails its checksum at offset 1536"
         );
+    }
+
+    #[test]
+    fn the_checksums_of_the_chunks_give_the_crc_of_the_whole() {
+        let data: Vec<u8> = (0..1600_u32).map(|index| (index % 251) as u8).collect();
+        for length in [0, 1, 511, 512, 513, 1536, 1600] {
+            let mut whole = WholeCrc::default();
+            for piece in data[..length].chunks(2 * CHUNK) {
+                whole.extend(piece.len(), &Prefix::default().compute(piece));
+            }
+            assert_eq!(whole, WholeCrc(crc32c::crc32c(&data[..length])));
+        }
     }
 
     #[test]

@@ -55,6 +55,10 @@ pub async fn start(config: &Config, origin: &Origin, partial: bool) -> Result<Ex
     for_all(&mut rows, |row| wait_until_serving(row, origin)).await;
     let client = wait_for_cluster(&mut rows, config, origin).await;
     let verdict = table::print(&rows, client.as_ref()).await?;
+    if verdict.are_listed_well && config.key_that_asks_for_sealing()?.is_none() {
+        let name = config.for_own_cluster()?.file_system_name()?;
+        say!("Spark and Hadoop's other clients can use hdfs://{name}/")?;
+    }
     Ok(exit_code(verdict.are_listed_well && is_whole))
 }
 

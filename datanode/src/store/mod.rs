@@ -41,6 +41,7 @@ use self::claim::{SharedCatalog, being_changed};
 use self::errors::no_replica;
 use self::identity::Identity;
 pub(crate) use self::reading::Reader;
+pub(crate) use self::replica_view::ReplicaView;
 use self::volume::Volume;
 pub(crate) use self::writing::Writer;
 

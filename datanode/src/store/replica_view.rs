@@ -1,7 +1,7 @@
 //! The bytes and checksums of a replica that is open for reading.
 
 use md5::{Digest, Md5};
-use verbline_protocol::checksum::{self, CHUNK, Prefix};
+use verbline_protocol::checksum::{self, CHUNK, Prefix, WholeCrc};
 use verbline_protocol::{Block, Chunks, ErrorKind, FsResult, PACKET_SIZE};
 use verbline_rpc::{BulkMut, Endpoint};
 
@@ -61,23 +61,38 @@ impl ReplicaView {
         Chunks { data: data.freeze(), checksums: checksums.into() }
     }
 
-    /// Reads no data but the last partial chunk, which may have grown beyond `length`.
-    pub fn digest(&self, endpoint: &Endpoint, length: u64) -> FsResult<[u8; 16]> {
-        let (full_chunks, mut digest) = (Prefix::before_chunk_of(length), Md5::new());
+    /// Hands `visit` the length and the checksums of each piece of the first `length` bytes. It reads
+    /// no data but the last partial chunk, which may have grown beyond `length`.
+    fn visit_checksums(
+        &self,
+        endpoint: &Endpoint,
+        length: u64,
+        mut visit: impl FnMut(usize, &[u8]),
+    ) -> FsResult<()> {
+        let full_chunks = Prefix::before_chunk_of(length);
         let tail_length = (length - full_chunks.length) as usize;
         let tail = self.read(endpoint, full_chunks.length, tail_length)?;
         full_chunks.verify(self.block.id, &tail.data, &tail.checksums)?;
         for offset in (0..full_chunks.length).step_by(PACKET_SIZE) {
-            digest.update(
-                self.file
-                    .read_checksums(
-                        offset,
-                        (full_chunks.length - offset).min(PACKET_SIZE as u64) as usize,
-                    )
-                    .map_err(unreadable)?,
-            );
+            let piece = (full_chunks.length - offset).min(PACKET_SIZE as u64) as usize;
+            visit(piece, &self.file.read_checksums(offset, piece).map_err(unreadable)?);
         }
-        Ok(digest.chain_update(full_chunks.compute(&tail.data[..tail_length])).finalize().into())
+        visit(tail_length, &full_chunks.compute(&tail.data[..tail_length]));
+        Ok(())
+    }
+
+    /// The MD5 of the checksums of the first `length` bytes.
+    pub fn digest(&self, endpoint: &Endpoint, length: u64) -> FsResult<[u8; 16]> {
+        let mut digest = Md5::new();
+        self.visit_checksums(endpoint, length, |_, checksums| digest.update(checksums))?;
+        Ok(digest.finalize().into())
+    }
+
+    /// Of the first `length` bytes.
+    pub fn whole_crc(&self, endpoint: &Endpoint, length: u64) -> FsResult<WholeCrc> {
+        let mut crc = WholeCrc::default();
+        self.visit_checksums(endpoint, length, |piece, checksums| crc.extend(piece, checksums))?;
+        Ok(crc)
     }
 
     pub(super) fn read_checked(&self, endpoint: &Endpoint, offset: u64) -> FsResult<Chunks> {

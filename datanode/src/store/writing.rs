@@ -57,6 +57,10 @@ impl Store {
         let block = Block { id: write.block, stamp: write.stamp, length: write.block_size };
         match write.kind {
             WriteKind::New => self.create(block, Suffix::Writing, write.position).await,
+            // One of Hadoop's clients resumes a write that it could not open.
+            WriteKind::Resume { length: 0, .. } if self.volume_of(block.id).is_none() => {
+                self.create(block, Suffix::Writing, write.position).await
+            }
             WriteKind::Copy => self.create(block, Suffix::Copy, write.position).await,
             WriteKind::Resume { committed, length } => {
                 let required = Block { length, ..block };

@@ -4,12 +4,15 @@
 mod access;
 mod chain;
 mod commands;
+mod contracts;
 mod copies;
 mod crowds;
 mod daemons;
 mod disks;
 mod files;
 mod group;
+mod hadoop_clients;
+mod hadoop_door;
 mod identities;
 mod launch;
 mod name_folder;

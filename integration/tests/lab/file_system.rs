@@ -89,6 +89,31 @@ lab_tests!(
         );
     }
 
+    async fn a_write_by_hadoops_protocol_crosses_its_two_later_hops_as_roce(lab: Lab) {
+        let [first, second, third] = &lab.guests;
+        for guest in [second, third] {
+            Lab::tamper(guest, COUNT_PACKETS).await;
+        }
+        let options = "-D ipc.transport=rdma -D dfs.blocksize=8m -D dfs.heartbeat.interval=1s";
+        let cluster = Cluster::start(first, &lab.guests, options).await;
+        let verbline = cluster.verbline();
+        let script = format!(
+            "set -e; head -c 12M bin/verbline >file; export RCLONE_HDFS_NAMENODE={}
+            RCLONE_HDFS_USERNAME=$({verbline} token $(id -un)) rclone copy file :hdfs:/",
+            cluster.namenode.address().await
+        );
+        first.run(script).await;
+        for guest in [second, third] {
+            let roce = bytes_in(guest, "roce").await;
+            let tcp = bytes_in(guest, "tcp_bytes").await;
+            assert!(roce > 12 << 20 && tcp < 50_000, "{roce} bytes of RoCE, and {tcp} of TCP");
+        }
+        for datanode in &cluster.datanodes[..2] {
+            datanode.stop().await;
+        }
+        first.run(format!("{verbline} dfs -cat /file | cmp - file")).await;
+    }
+
     async fn a_file_crosses_as_roce_although_a_datanode_is_killed_in_mid_write(lab: Lab) {
         let [first, second, third] = &lab.guests;
         Lab::tamper(third, COUNT_PACKETS).await;

@@ -3,9 +3,11 @@
 use std::fmt::Arguments;
 
 use verbline_protocol::{
-    Attributes, ErrorKind, FsResult, MAX_BLOCK_SIZE, MAX_REPLICATION, NewFile, checksum,
+    Attributes, Door, ErrorKind, FsResult, MAX_BLOCK_SIZE, MAX_REPLICATION, NewFile, checksum,
 };
 
+use crate::caller::Caller;
+use crate::edit::Action;
 use crate::settings::Settings;
 
 /// The longest name of a user, a group or a lease's holder.
@@ -30,6 +32,20 @@ pub(super) fn check_mode(mode: u16) -> FsResult<()> {
         mode <= 0o1777,
         format_args!("the mode {mode:o} has bits beyond the permissions and the sticky bit"),
     )
+}
+
+/// Hadoop's clients cannot list a directory in which a name has a colon, so their doors make none.
+pub(super) fn check_new_names(caller: &Caller, action: Option<&Action>) -> FsResult<()> {
+    let names = match action.filter(|_| caller.origin.door != Door::Rpc) {
+        Some(Action::Create(create)) => &create.names[..],
+        Some(Action::Rename(rename)) => std::slice::from_ref(&rename.to_name),
+        _ => &[],
+    };
+    names.iter().find(|name| name.contains(':')).map_or(Ok(()), |name| {
+        Err(ErrorKind::BadName.because(format_args!(
+            "the name {name:?} has a colon, so Hadoop's clients could not list its directory"
+        )))
+    })
 }
 
 fn check_replication(settings: &Settings, replication: u16) -> FsResult<()> {

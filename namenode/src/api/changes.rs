@@ -7,7 +7,7 @@ use verbline_protocol::{
 };
 
 use super::Api;
-use super::arguments::{check_attributes, check_file, check_label, check_mode};
+use super::arguments::{check_attributes, check_file, check_label, check_mode, check_new_names};
 use crate::audit::Event;
 use crate::caller::Caller;
 use crate::core::{State, between_slices};
@@ -30,7 +30,7 @@ fn commands_for(new: &Attributes) -> impl Iterator<Item = &'static str> {
 
 impl Api {
     /// Carries out a change that `path` is the target of, and returns the inode concerned.
-    async fn change(
+    pub(super) async fn change(
         &self,
         caller: &Caller,
         request: RequestId,
@@ -39,10 +39,11 @@ impl Api {
     ) -> FsResult<Option<InodeId>> {
         let user = self.subject(caller).await?;
         let plan = |state: &State| {
-            plan(state, &user).map_err(|error| match error.kind() {
+            let action = plan(state, &user).map_err(|error| match error.kind() {
                 ErrorKind::AnotherWriter => self.contest(state, &user, path).unwrap_or(error),
                 _ => error,
-            })
+            })?;
+            check_new_names(caller, action.as_ref()).map(|()| action)
         };
         self.core.write_once(caller.own_request(request), plan).await
     }
@@ -56,7 +57,7 @@ impl Api {
     }
 
     /// The line also has the owner, group and mode that the change has left.
-    fn audit_change(
+    pub(super) fn audit_change(
         &self,
         caller: &Caller,
         event: Event<'_>,

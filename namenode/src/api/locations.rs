@@ -1,7 +1,7 @@
 //! Tells a reader where a file's blocks are, and grants it those.
 
 use verbline_protocol::{
-    BlockAccess, BlockId, BlockToken, ErrorKind, FileStatus, FsPath, FsResult, InodeId,
+    BlockAccess, BlockId, BlockToken, Door, ErrorKind, FileStatus, FsPath, FsResult, InodeId,
     LocatedBlock, NEARBY_BLOCKS, Page,
 };
 
@@ -17,9 +17,19 @@ impl Api {
         caller: &Caller,
         path: &FsPath,
     ) -> FsResult<(FileStatus, Vec<LocatedBlock>)> {
+        self.open_at(caller, path, 0).await
+    }
+
+    /// As [`Self::open`], with the blocks from the one that has the byte at `offset`.
+    pub async fn open_at(
+        &self,
+        caller: &Caller,
+        path: &FsPath,
+        offset: u64,
+    ) -> FsResult<(FileStatus, Vec<LocatedBlock>)> {
         let describe = |state: &State, user: &Subject| {
             let file = state.namespace.reach_file(user, path, Rights::READ)?;
-            let mut first = self.page_of_blocks(state, caller, file, 0, NEARBY_BLOCKS)?;
+            let mut first = self.page_of_blocks(state, caller, file, offset, NEARBY_BLOCKS)?;
             if first.has_more {
                 first.items.extend(self.page_of_blocks(state, caller, file, u64::MAX, 1)?.items);
             }
@@ -47,7 +57,7 @@ impl Api {
         Ok(Page { items: self.grant_reading(caller, page.items), ..page })
     }
 
-    fn page_of_blocks(
+    pub(super) fn page_of_blocks(
         &self,
         State { namespace, cluster, .. }: &State,
         caller: &Caller,
@@ -97,8 +107,16 @@ impl Api {
         block: BlockId,
         access: impl FnOnce() -> BlockAccess,
     ) -> Option<BlockToken> {
-        let authority = self.core.authority.as_ref().filter(|_| caller.origin.has_token)?;
-        Some(authority.sign_block(self.core.cluster_id(), &caller.user, block, access()))
+        match &self.core.authority {
+            Some(authority) if caller.origin.has_token => {
+                Some(authority.sign_block(self.core.cluster_id(), &caller.user, block, access()))
+            }
+            // Hadoop's clients pass nothing else of a grant on to the datanode.
+            None if caller.origin.door == Door::Hadoop => {
+                Some(BlockToken { access: access(), issued_ms: 0, signature: [0; 32] })
+            }
+            _ => None,
+        }
     }
 
     /// A read goes ahead even if this cannot be recorded, in safe mode or on a full disk.

@@ -8,6 +8,7 @@ mod admin;
 mod arguments;
 mod changes;
 mod datanodes;
+mod hadoop;
 mod locations;
 mod queries;
 mod writing;

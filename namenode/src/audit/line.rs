@@ -102,6 +102,7 @@ impl Line<'_> {
         append_text(out, attributes.as_deref());
         out.push_str(match door {
             Door::Rpc => "\tproto=rpc\n",
+            Door::Hadoop => "\tproto=hdfs\n",
             Door::WebHdfs => "\tproto=webhdfs\n",
         });
     }

@@ -174,6 +174,10 @@ impl Namespace {
         self.blocks.get(id).is_some()
     }
 
+    pub fn file_with_block(&self, id: BlockId) -> Option<InodeId> {
+        self.blocks.get(id).map(|&(file, _)| file)
+    }
+
     /// The block and its file, if its length is fixed.
     pub fn finished_block(&self, id: BlockId) -> Option<(Block, &File)> {
         let &(file, index) = self.blocks.get(id)?;

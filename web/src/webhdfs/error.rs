@@ -6,6 +6,7 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use verbline_client::ErrorKind;
+use verbline_hadoop::{class_of, classes};
 
 pub(super) type Outcome<T = Response> = Result<T, RemoteException>;
 
@@ -26,7 +27,7 @@ impl RemoteException {
     pub fn unsupported(operation: &str) -> Self {
         Self {
             status: StatusCode::BAD_REQUEST,
-            class: "java.lang.UnsupportedOperationException",
+            class: classes::UNSUPPORTED,
             message: format!("{operation} is not supported"),
         }
     }
@@ -48,31 +49,13 @@ impl RemoteException {
 impl From<verbline_client::Error> for RemoteException {
     fn from(error: verbline_client::Error) -> Self {
         let (status, class) = match error.kind() {
-            ErrorKind::NotFound | ErrorKind::IsDirectory => {
-                (StatusCode::NOT_FOUND, "java.io.FileNotFoundException")
+            kind @ (ErrorKind::NotFound | ErrorKind::IsDirectory) => {
+                (StatusCode::NOT_FOUND, class_of(kind))
             }
             ErrorKind::BadName | ErrorKind::InvalidArgument => {
                 (StatusCode::BAD_REQUEST, "java.lang.IllegalArgumentException")
             }
-            kind => (
-                StatusCode::FORBIDDEN,
-                match kind {
-                    ErrorKind::AlreadyExists => "org.apache.hadoop.fs.FileAlreadyExistsException",
-                    ErrorKind::NotDirectory => "org.apache.hadoop.fs.ParentNotDirectoryException",
-                    ErrorKind::NotEmpty => "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException",
-                    ErrorKind::PermissionDenied => {
-                        "org.apache.hadoop.security.AccessControlException"
-                    }
-                    ErrorKind::AnotherWriter => {
-                        "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException"
-                    }
-                    ErrorKind::SafeMode => {
-                        "org.apache.hadoop.hdfs.server.namenode.SafeModeException"
-                    }
-                    ErrorKind::RetryLater => "org.apache.hadoop.ipc.RetriableException",
-                    _ => "java.io.IOException",
-                },
-            ),
+            kind => (StatusCode::FORBIDDEN, class_of(kind)),
         };
         Self { status, class, message: error.to_string() }
     }

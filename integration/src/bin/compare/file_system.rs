@@ -10,6 +10,7 @@ use crate::{ROUNDS, field, record};
 const DATANODES: usize = 3;
 const MEBIBYTES: usize = 1024;
 const META: &str = "bench meta --callers 32 --files 30000 --json";
+const JAVA_META: &str = "HdfsLoad meta 32 10000";
 
 /// The commands of one system. Each cluster has a fresh home.
 struct System {
@@ -66,9 +67,10 @@ fn verbline(build: &Build, syncs: bool) -> System {
     }
 }
 
-fn hdfs(peers: &Path) -> System {
-    let host = Host::local();
-    let (home, any_port) = (host.home.display(), "127.0.0.1:0");
+/// Writes Hadoop's settings into the host's home, and returns the command that runs Java with them.
+fn prepare_java(host: &Host, peers: &Path) -> String {
+    let home = host.home.display();
+    let any_port = "127.0.0.1:0";
     let settings = [
         ("fs.defaultFS", &*format!("hdfs://{}:8020", host.address)),
         ("hadoop.tmp.dir", &format!("{home}/${{node}}")),
@@ -96,7 +98,30 @@ fn hdfs(peers: &Path) -> System {
          appender.out.target=System.err\nlog4j.appender.out.layout=org.apache.log4j.SimpleLayout",
     )
     .unwrap();
-    let java = format!("java -cp '.:{0}/classes:{0}/hdfs/*'", peers.display());
+    format!("java -cp '.:{0}/classes:{0}/hdfs/*'", peers.display())
+}
+
+/// The same client and loads as HDFS gets, by a user with a token.
+fn verbline_over_hdfs(build: &Build, peers: &Path) -> System {
+    let own = verbline(build, false);
+    let java = prepare_java(&own.host, peers);
+    let java = format!("HADOOP_TOKEN_FILE_LOCATION=token {java}");
+    let token = own.namenode.replace(" namenode", " token $(id -un) --file token");
+    System {
+        name: "Verbline over hdfs://",
+        format: format!("{}; {token}", own.format),
+        first_write: format!("{java} HdfsLoad first-write"),
+        list: format!("{java} org.apache.hadoop.fs.FsShell -ls /"),
+        meta: format!("{java} {JAVA_META}"),
+        io: format!("{java} HdfsLoad io {MEBIBYTES}"),
+        reads: None,
+        ..own
+    }
+}
+
+fn hdfs(peers: &Path) -> System {
+    let host = Host::local();
+    let java = prepare_java(&host, peers);
     let namenode = format!("{java} -Dnode=name org.apache.hadoop.hdfs.server.namenode.NameNode");
     System {
         name: "HDFS",
@@ -104,7 +129,7 @@ fn hdfs(peers: &Path) -> System {
         namenode,
         first_write: format!("{java} HdfsLoad first-write"),
         list: format!("{java} org.apache.hadoop.fs.FsShell -ls /"),
-        meta: format!("{java} HdfsLoad meta 32 10000"),
+        meta: format!("{java} {JAVA_META}"),
         io: format!("{java} HdfsLoad io {MEBIBYTES}"),
         reads: None,
         live_datanodes: format!(
@@ -189,6 +214,7 @@ pub async fn compare(peers: &Path) {
         measure_group().await;
         verbline(&first, false).measure().await;
         hdfs(peers).measure().await;
+        verbline_over_hdfs(&current, peers).measure().await;
         {
             let synced = verbline(&current, true);
             let _daemons = synced.launch().await;

@@ -1,6 +1,7 @@
 //! Users who hold a token and no secret.
 
 mod audit;
+mod hadoop_table;
 mod https;
 mod rpc_table;
 mod table;

@@ -1,0 +1,231 @@
+//! The first hop of a write by one of Hadoop's clients.
+//!
+//! The stamp, the block's size and the datanodes' addresses all come from the ticket. The client only
+//! picks among those datanodes, so it cannot have this one dial elsewhere.
+
+use std::io;
+use std::time::Duration;
+
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, stream};
+use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
+use tokio::sync::{Notify, mpsc};
+use tokio::time::{Instant, sleep};
+use verbline_hadoop::messages::transfer::{BlockOutcome, PacketAck, WriteBlock};
+use verbline_hadoop::transfer::{self, Arrival, IncomingPackets, Status};
+use verbline_protocol::{
+    BlockAccess, ChainError, Chunks, DatanodeAddress, ErrorKind, FsResult, OpenWrite, OpenedWrite,
+    PACKET_WINDOW, Packet, WriteEvent, WriteKind,
+};
+
+use super::{BUFFER, HadoopDoor, Pass};
+
+/// Of `BlockConstructionStage`.
+const STREAMING_RECOVERY: i32 = 3;
+const CLOSE_RECOVERY: i32 = 5;
+const CREATE: i32 = 6;
+
+/// The client would take a busy datanode for a broken one, so the door waits for it.
+const BUSY_TIME: Duration = Duration::from_secs(20);
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
+
+/// An open chain.
+struct Opened {
+    write: OpenedWrite,
+    packets: mpsc::Sender<FsResult<Packet>>,
+    events: BoxStream<'static, WriteEvent>,
+}
+
+fn plan(pass: &Pass, asked: &WriteBlock, timeout: Duration) -> FsResult<OpenWrite> {
+    let denied = |problem| ErrorKind::PermissionDenied.because(problem);
+    let BlockAccess::Write(scope) = &pass.ticket.token.access else {
+        return Err(denied("the block token is not for writing"));
+    };
+    let granted = |id| {
+        let node = scope.chain.iter().find(|node| node.id == id).cloned();
+        node.ok_or_else(|| denied("the block token names other datanodes"))
+    };
+    let mut chain = vec![granted(pass.to.datanode)?];
+    for target in &asked.targets {
+        chain.push(granted(target.id.to_own()?)?);
+    }
+    let kind = match asked.stage {
+        CREATE => WriteKind::New,
+        STREAMING_RECOVERY | CLOSE_RECOVERY => {
+            WriteKind::Resume { committed: pass.block.stamp, length: asked.acknowledged }
+        }
+        _ => return Err(ErrorKind::Other.because("every append begins a new block in Verbline")),
+    };
+    Ok(OpenWrite {
+        block: pass.block.id,
+        stamp: scope.stamp,
+        block_size: scope.block_size,
+        kind,
+        position: scope.position,
+        timeout,
+        chain,
+        token: Some(pass.ticket.token.clone()),
+    })
+}
+
+/// What has gone wrong, given an `event` that is not the one that was due.
+fn failure_in(event: Option<WriteEvent>, here: &DatanodeAddress) -> ChainError {
+    match event {
+        Some(WriteEvent::Failed(failure)) => failure,
+        _ => ChainError::new(here, ErrorKind::WriteEnded.because("the write has ended")),
+    }
+}
+
+fn refusal(failure: ChainError) -> BlockOutcome {
+    let status = Status::of(failure.cause.kind());
+    let outcome = BlockOutcome::failure(status, &failure);
+    BlockOutcome { first_bad_link: Some(failure.node.address), ..outcome }
+}
+
+impl HadoopDoor {
+    pub(super) async fn write(
+        &self,
+        stream: &mut super::Stream,
+        pass: Pass,
+        asked: WriteBlock,
+    ) -> io::Result<()> {
+        let planned = IncomingPackets::<&[u8]>::check_kind(&asked.checksum)
+            .and_then(|()| plan(&pass, &asked, self.timeout));
+        let open = match planned {
+            Ok(open) => open,
+            Err(error) => return self.answer(stream, error.into()).await,
+        };
+        let opened = match self.open_chain_patiently(&pass, &open).await {
+            Ok(opened) => opened,
+            Err(failure) => return self.answer(stream, refusal(failure)).await,
+        };
+        if asked.stage == CLOSE_RECOVERY {
+            let finished = opened.finish(&open.chain[0]).await;
+            let outcome = finished.map_or_else(refusal, |()| BlockOutcome::success());
+            return self.answer(stream, outcome).await;
+        }
+        self.answer(stream, BlockOutcome::success()).await?;
+
+        let (input, mut output) = tokio::io::split(stream);
+        let input = BufReader::with_capacity(BUFFER, input);
+        let incoming =
+            IncomingPackets::new(input, &self.gate, &asked.checksum, opened.write.stored)?;
+        let (tell_numbers, numbers) = mpsc::channel(2 * PACKET_WINDOW);
+        let heartbeat = Notify::new();
+        let receiving = async {
+            self.receive(&pass, incoming, opened.packets, tell_numbers, &heartbeat).await;
+            std::future::pending().await
+        };
+        let acknowledging =
+            self.acknowledge(&mut output, &open.chain, opened.events, numbers, &heartbeat);
+        tokio::select! {
+            never = receiving => never,
+            acknowledged = acknowledging => acknowledged,
+        }
+    }
+
+    async fn open_chain(&self, pass: &Pass, open: &OpenWrite) -> Result<Opened, ChainError> {
+        let (packets, mut unsent) = mpsc::channel(1);
+        let unsent = stream::poll_fn(move |context| unsent.poll_recv(context));
+        let mut events =
+            self.replicas.write(pass.ticket.user(), open.clone(), unsent).await?.boxed();
+        match events.next().await {
+            Some(WriteEvent::Opened(write)) => Ok(Opened { write, packets, events }),
+            other => Err(failure_in(other, &open.chain[0])),
+        }
+    }
+
+    async fn open_chain_patiently(
+        &self,
+        pass: &Pass,
+        open: &OpenWrite,
+    ) -> Result<Opened, ChainError> {
+        let deadline = Instant::now() + BUSY_TIME;
+        let may_pass = |failure: &ChainError| {
+            failure.cause.kind() == ErrorKind::RetryLater && open.kind == WriteKind::New
+        };
+        loop {
+            match self.open_chain(pass, open).await {
+                Err(failure) if may_pass(&failure) && Instant::now() < deadline => {
+                    sleep(BUSY_PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Reads a packet only once the chain has taken the one before, so that those which wait are merged.
+    async fn receive(
+        &self,
+        pass: &Pass,
+        mut incoming: IncomingPackets<'_, impl AsyncBufRead + Unpin>,
+        packets: mpsc::Sender<FsResult<Packet>>,
+        tell_numbers: mpsc::Sender<Vec<i64>>,
+        heartbeat: &Notify,
+    ) {
+        while let Ok(room) = packets.reserve().await {
+            let arrival = incoming.next().await;
+            match pass.ticket.check_holder(&self.gate).and(arrival) {
+                Ok(Arrival::Heartbeat) => heartbeat.notify_one(),
+                Ok(Arrival::Packet(packet, numbers)) => {
+                    let is_last = packet.last;
+                    // The receiver outlives this loop.
+                    let _ = tell_numbers.send(numbers).await;
+                    room.send(Ok(packet));
+                    if is_last {
+                        return;
+                    }
+                }
+                Err(error) => return room.send(Err(error)),
+            }
+        }
+    }
+
+    /// Runs until the write has ended.
+    async fn acknowledge(
+        &self,
+        output: &mut (impl AsyncWrite + Unpin),
+        chain: &[DatanodeAddress],
+        mut events: BoxStream<'static, WriteEvent>,
+        mut numbers: mpsc::Receiver<Vec<i64>>,
+        heartbeat: &Notify,
+    ) -> io::Result<()> {
+        loop {
+            let answered = tokio::select! {
+                () = heartbeat.notified() => vec![PacketAck::HEARTBEAT],
+                event = events.next() => match event {
+                    Some(WriteEvent::Acknowledged) => numbers.recv().await.unwrap_or_default(),
+                    Some(WriteEvent::Failed(failure)) => {
+                        let ack = self.blame(chain, &failure);
+                        return transfer::send(output, [ack], self.timeout).await;
+                    }
+                    Some(WriteEvent::Opened(_)) | None => return Ok(()),
+                },
+            };
+            let acks = answered.into_iter().map(|number| PacketAck::success(number, chain.len()));
+            transfer::send(output, acks, self.timeout).await?;
+        }
+    }
+
+    fn blame(&self, chain: &[DatanodeAddress], failure: &ChainError) -> PacketAck {
+        if self.replicas.fences.stopping.is_cancelled() {
+            return PacketAck::failure(0, Status::Restarting);
+        }
+        let place = chain.iter().position(|node| node.id == failure.node.id);
+        PacketAck::failure(place.unwrap_or(0), Status::Error)
+    }
+}
+
+impl Opened {
+    /// Ends a block of which every datanode has every byte.
+    async fn finish(mut self, here: &DatanodeAddress) -> Result<(), ChainError> {
+        let last =
+            Packet { after: self.write.stored, chunks: Chunks::default(), sync: false, last: true };
+        // If the write has ended, the events say why.
+        let _ = self.packets.send(Ok(last)).await;
+        match self.events.next().await {
+            Some(WriteEvent::Acknowledged) => Ok(()),
+            other => Err(failure_in(other, here)),
+        }
+    }
+}
