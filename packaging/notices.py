@@ -1,4 +1,4 @@
-"""Prints the licence files of the crates that the binary is built from: notices.py TRIPLE."""
+"""Prints the licence files of the crates that a package is built from: notices.py PACKAGE TRIPLE."""
 
 import json
 import pathlib
@@ -10,8 +10,8 @@ def cargo(*arguments: str) -> str:
     return subprocess.check_output(["cargo", *arguments, "--locked"], text=True)
 
 
-triple = sys.argv[1]
-tree = cargo("tree", "--package=verbline", "--edges=normal", "--prefix=none", f"--target={triple}")
+root, triple = sys.argv[1:]
+tree = cargo("tree", f"--package={root}", "--edges=normal", "--prefix=none", f"--target={triple}")
 used = {tuple(line.split()[:2]) for line in tree.splitlines()}
 packages = json.loads(cargo("metadata", "--format-version=1", f"--filter-platform={triple}"))["packages"]
 for package in packages:

@@ -24,7 +24,7 @@ const LAYERS: &[&[&str]] = &[
     &["verbline-access", "verbline-transfer"],
     &["verbline-hadoop"],
     &["verbline-client", "verbline-namenode", "verbline-datanode"],
-    &["verbline-web"],
+    &["verbline-python", "verbline-web"],
     &["verbline"],
 ];
 
@@ -52,7 +52,7 @@ fn is_allowed(licence: &str) -> bool {
 #[test]
 fn every_dependency_has_a_permissive_licence() {
     assert_eq!(["MIT OR GPL-3.0", "MIT AND GPL-3.0", ""].map(is_allowed), [true, false, false]);
-    let all = dependencies("verbline");
+    let all = ["verbline", "verbline-python"].map(dependencies).concat();
     assert!(all.iter().any(|(name, _)| name == "tokio"));
     for (name, licence) in all {
         assert!(is_allowed(&licence), "{name} is under {licence:?}");

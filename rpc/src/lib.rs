@@ -70,6 +70,7 @@ mod metadata;
 #[doc(hidden)]
 pub mod network;
 mod notices;
+mod per_process;
 mod region;
 #[cfg(test)]
 mod samples;
@@ -94,6 +95,8 @@ pub use error::{CallError, Error, ErrorKind};
 pub use fabric::{DeviceFilter, LinkLayer, PairReport, PortReport, PortState, Rate};
 pub use info::{ConnectionInfo, Path, Rail, RdmaPath};
 pub use intercept::{Call, Next, Reply};
+#[doc(hidden)]
+pub use per_process::PerProcess;
 pub use region::{Region, RegionMut};
 pub use seal::Sealing;
 pub use secret::Secret;

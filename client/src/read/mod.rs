@@ -111,6 +111,16 @@ impl FileReader {
         Run::exactly(&self.source, range).into_stream().map_ok(Bytes::from).boxed()
     }
 
+    /// The next bytes from the position, not copied. There are up to `wanted`, and none only at the
+    /// file's end. Cancel-safe.
+    #[doc(hidden)]
+    pub async fn next_piece(&mut self, wanted: usize) -> io::Result<Bytes> {
+        std::future::poll_fn(|context| self.poll_fill(context, wanted)).await?;
+        let piece = self.current.split_to(self.current.len().min(wanted));
+        self.position += piece.len() as u64;
+        Ok(piece)
+    }
+
     /// `wanted` is how many bytes the caller is known to want.
     fn poll_fill(&mut self, context: &mut Context<'_>, wanted: usize) -> Poll<io::Result<()>> {
         if !self.current.is_empty() {

@@ -137,6 +137,28 @@ lab_tests!(
         assert!(roce > 20 << 20 && tcp < 100_000, "{roce} bytes of RoCE and {tcp} of TCP");
     }
 
+    async fn python_and_two_forked_workers_read_a_file_as_roce(lab: Lab) {
+        let [first, second, _] = &lab.guests;
+        Lab::tamper(second, COUNT_PACKETS).await;
+        let options = "-D ipc.transport=rdma -D ipc.auth=none -D dfs.replication=1";
+        let cluster = Cluster::start(first, std::slice::from_ref(first), options).await;
+        for guest in [first, second] {
+            guest.run("head -c 8M bin/verbline >file").await;
+        }
+        first.run(format!("{} dfs -put file /file", cluster.verbline())).await;
+        let script = format!(
+            "echo 'ipc.auth = \"none\"' >verbline.toml
+            VERBLINE_CONF_DIR=$PWD '{}' '{}/clients/forks.py' verbline://{}/file file",
+            std::env::var("CLIENTS_PYTHON").unwrap(),
+            env!("CARGO_MANIFEST_DIR"),
+            cluster.namenode.address().await
+        );
+        second.run(script).await;
+        let roce = bytes_in(second, "roce").await;
+        let tcp = bytes_in(second, "tcp_bytes").await;
+        assert!(roce > 24 << 20 && tcp < 100_000, "{roce} bytes of RoCE, and {tcp} of TCP");
+    }
+
     async fn three_namenodes_replicate_over_roce_and_a_put_survives_the_leaders_link(lab: Lab) {
         let [first, second, third] = &lab.guests;
         Lab::tamper(second, COUNT_PACKETS).await;

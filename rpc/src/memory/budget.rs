@@ -8,7 +8,7 @@ use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::{CHUNK_SIZE, Pool, Size};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, PerProcess};
 
 /// The budget where nothing else sets one.
 const DEFAULT_LIMIT: usize = 512 << 20;
@@ -18,8 +18,8 @@ const RAISE_ULIMIT: &str = "raise the limit: `ulimit -l unlimited` (memlock in \
                             /etc/security/limits.conf), or LimitMEMLOCK=infinity under systemd";
 
 /// What all endpoints together have locked: `RLIMIT_MEMLOCK` is per process.
-static LOCKED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
-static POOLED_BY_PROCESS: AtomicUsize = AtomicUsize::new(0);
+static LOCKED_BY_PROCESS: PerProcess<AtomicUsize> = PerProcess::new();
+static POOLED_BY_PROCESS: PerProcess<AtomicUsize> = PerProcess::new();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
@@ -163,13 +163,15 @@ impl Budget {
         purpose: Purpose,
     ) -> impl Iterator<Item = (&AtomicUsize, usize, Option<&Self>)> {
         let process_limit = self.process_limit.unwrap_or(usize::MAX);
-        let all =
-            [(&self.used, self.limit(), Some(self)), (&LOCKED_BY_PROCESS, process_limit, None)];
+        let all = [
+            (&self.used, self.limit(), Some(self)),
+            (LOCKED_BY_PROCESS.get(), process_limit, None),
+        ];
         let own = match purpose {
             Purpose::Connection => [None, None],
             Purpose::Pool => [
                 Some((&self.used_by_pools, self.pool_limit(), Some(self))),
-                Some((&POOLED_BY_PROCESS, process_limit / 2, None)),
+                Some((POOLED_BY_PROCESS.get(), process_limit / 2, None)),
             ],
             Purpose::Region => {
                 [Some((&self.used_by_regions, self.region_limit(), Some(self))), None]
@@ -203,7 +205,7 @@ impl Budget {
             && self.used() + needed > self.limit();
         // A process that looks exempt may not be, in a user namespace; the kernel has the last word.
         let (used, allowed) = match kernel_limit() {
-            Some(limit) if !by_setting => (LOCKED_BY_PROCESS.load(Ordering::Relaxed), limit),
+            Some(limit) if !by_setting => (LOCKED_BY_PROCESS.get().load(Ordering::Relaxed), limit),
             _ => (self.used(), self.limit()),
         };
         let error = Error::new(

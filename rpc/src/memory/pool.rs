@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 use super::blocks::{Block, Blocks, CHUNK_SIZE, block_size};
 use super::budget::Receipt;
 use super::{Budget, Purpose, Size};
+use crate::PerProcess;
 use crate::verbs::{Buffer, Keys, Lender, ProtectionDomain};
 
 /// How long the pool counts as used up after the budget has had no room.
@@ -30,7 +31,7 @@ const MOST_CHUNKS_IN_SLAB: usize = 8;
 const LIMIT_FOR_LARGE_SLABS: usize = 64 << 20;
 
 /// Every endpoint's pools, since they all draw on the process's one limit.
-static POOLS: Mutex<Vec<Weak<Pool>>> = Mutex::new(Vec::new());
+static POOLS: PerProcess<Mutex<Vec<Weak<Pool>>>> = PerProcess::new();
 
 pub(crate) struct Pool {
     domain: Arc<ProtectionDomain>,
@@ -98,7 +99,7 @@ impl Pool {
         };
         let budget = Arc::clone(budget);
         let pool = Arc::new(Self { domain, budget, state: state.into(), warned: false.into() });
-        let mut pools = POOLS.lock();
+        let mut pools = POOLS.get().lock();
         pools.retain(|pool| pool.strong_count() > 0);
         pools.push(Arc::downgrade(&pool));
         drop(pools);
@@ -216,7 +217,7 @@ impl Pool {
 
     /// Unregisters one idle slab of a pool under `budget`, or else of any; false if there is none.
     pub fn give_up_idle_slab(budget: Option<&Budget>) -> bool {
-        let pools: Vec<_> = POOLS.lock().iter().filter_map(Weak::upgrade).collect();
+        let pools: Vec<_> = POOLS.get().lock().iter().filter_map(Weak::upgrade).collect();
         let mut pools = pools
             .iter()
             .filter(|pool| budget.is_none_or(|budget| std::ptr::eq(budget, &*pool.budget)));

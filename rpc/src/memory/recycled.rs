@@ -5,11 +5,12 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::CHUNK_SIZE;
+use crate::PerProcess;
 
 /// For the whole process: enough for two streams with full windows.
 const MOST_SPARES: usize = 20;
 
-static SPARES: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+static SPARES: PerProcess<Mutex<Vec<Vec<u8>>>> = PerProcess::new();
 
 struct Recycled(Vec<u8>);
 
@@ -21,7 +22,7 @@ impl AsRef<[u8]> for Recycled {
 
 impl Drop for Recycled {
     fn drop(&mut self) {
-        let mut spares = SPARES.lock();
+        let mut spares = SPARES.get().lock();
         if spares.len() < MOST_SPARES {
             self.0.clear();
             spares.push(std::mem::take(&mut self.0));
@@ -31,7 +32,7 @@ impl Drop for Recycled {
 
 /// An empty buffer, if there is one of just this capacity.
 pub(crate) fn spare(capacity: usize) -> Option<Vec<u8>> {
-    (capacity == CHUNK_SIZE).then(|| SPARES.lock().pop())?
+    (capacity == CHUNK_SIZE).then(|| SPARES.get().lock().pop())?
 }
 
 /// Has the buffer kept for [`spare`] once its last reader is done.

@@ -9,9 +9,11 @@ mod chart;
 mod contender;
 mod costs;
 mod file_system;
+mod python;
 mod rdma;
 mod report;
 mod steal;
+mod systems;
 mod tcp;
 
 use std::path::Path;
@@ -43,6 +45,7 @@ async fn main() -> ExitCode {
         "rdma-files" => rdma::compare_files().await,
         "rdma-costs" => rdma::count_instructions().await,
         "files" => file_system::compare(path).await,
+        "python" => python::compare(path).await,
         "watch" => return steal::watch(&words[1], &words[2..]),
         "report" => return report::print(path),
         other => panic!("there is no part {other}"),

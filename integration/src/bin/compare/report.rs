@@ -32,6 +32,8 @@ const WORKS: &[(&str, &str, Better)] = &[
     ("read", "Read, MiB/s", Higher),
     ("random reads", "Random 4 KiB reads, per s", Higher),
     ("synced write", "Write, synced, MiB/s", Higher),
+    ("python read", "Read from Python, MiB/s", Higher),
+    ("python files", "Read 100 KiB files from Python, per s", Higher),
     ("ls", "List the root, ms", Lower),
     ("launch", "Launch to first write, ms", Lower),
     ("idle memory", "Idle namenode and datanode, MiB", Lower),

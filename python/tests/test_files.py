@@ -1,0 +1,133 @@
+"""Open files."""
+
+import array
+import io
+import random
+import subprocess
+import sys
+
+import pytest
+
+DATA = random.Random(1).randbytes(5_000_001)
+
+
+def test_a_reader_does_what_pythons_own_does(fs, top):
+    fs.pipe(f"{top}/f", DATA)
+    choose = random.Random(2)
+    model = io.BytesIO(DATA)
+
+    def read_into(file, size):
+        buffer = array.array("I", bytes(size * 4))
+        return file.readinto(buffer), buffer
+
+    steps = [
+        lambda file, size: file.read(size),
+        lambda file, size: file.readline(),
+        lambda file, size: file.seek(size),
+        lambda file, size: file.seek(size, io.SEEK_CUR),
+        lambda file, size: file.seek(-size, io.SEEK_END),
+        lambda file, size: file.read(),
+        read_into,
+    ]
+    with fs.open(f"{top}/f") as file:
+        for _ in range(300):
+            step = choose.choice(steps)
+            size = choose.randrange(choose.choice([10, 100_000, 3_000_000]))
+            assert step(file, size) == step(model, size)
+            assert file.tell() == model.tell()
+        with pytest.raises(TypeError):
+            file.readinto(b"read-only")
+    with pytest.raises(ValueError, match="closed file"):
+        file.read(1)
+
+
+def test_text_append_and_any_buffer(fs, top):
+    for mode in ["a", "w", "a"]:
+        with fs.open(f"{top}/new/f", mode, encoding="utf-8") as file:
+            file.write("é\n")
+    with fs.open(f"{top}/new/f", "ab") as file:
+        assert file.tell() == 6
+        assert file.write(array.array("H", [0x4141] * 1_000_000)) == 2_000_000
+    with fs.open(f"{top}/new/f", "r", encoding="utf-8") as file:
+        assert list(file) == ["é\n", "é\n", "A" * 2_000_000]
+
+
+def test_a_new_file_appears_when_it_is_whole_or_flushed(fs, top):
+    path = f"{top}/f"
+    fs.pipe(path, b"old")
+    fs.chmod(path, 0o640)
+    with fs.open(path, "wb") as file:
+        file.write(DATA)
+        file.flush()
+        assert fs.cat(path) == b"old"
+        file.hflush()
+        assert fs.size(path) == len(DATA) and fs.cat(path) == DATA
+        file.write(b"more")
+        file.hsync()
+        assert fs.cat_file(path, -4) == b"more"
+    assert [(info["name"], info["mode"]) for info in fs.ls(top)] == [(path, 0o640)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"mode": "wb"}, {"mode": "w"}, {"mode": "wb", "compression": "gzip"}]
+)
+def test_an_exception_leaves_the_old_file(fs, top, options, caplog):
+    fs.pipe(f"{top}/f", b"old")
+    with pytest.raises(ZeroDivisionError), fs.open(f"{top}/f", **options) as file:
+        file.write(DATA if "b" in options["mode"] else "text")
+        raise ZeroDivisionError
+    del file
+    assert fs.cat(f"{top}/*") == {f"{top}/f": b"old"}
+    assert f"{top}/f was not written" in caplog.text
+
+
+def test_a_file_is_kept_if_the_exception_is_not_its_own(fs, top):
+    committed = fs.open(f"{top}/committed", "wb")
+    try:
+        raise ZeroDivisionError
+    except ZeroDivisionError:
+        fs.pipe(f"{top}/report", b"")
+        committed.commit()
+    assert fs.ls(top, detail=False) == [f"{top}/committed", f"{top}/report"]
+
+
+def test_a_kill_leaves_the_old_file(fs, top):
+    fs.pipe(f"{top}/f", b"old")
+    script = f"""if True:
+        import fsspec, os
+        with fsspec.open("verbline://{top}/f", "wb") as file:
+            file.write(bytes(20_000_000))
+            os.kill(os.getpid(), 9)
+    """
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
+    assert fs.cat(f"{top}/f") == b"old"
+
+
+def test_a_transaction_shows_its_files_only_if_it_succeeds(fs, top):
+    with pytest.raises(ZeroDivisionError), fs.transaction:
+        fs.pipe(f"{top}/dropped", b"1")
+        raise ZeroDivisionError
+    with fs.transaction:
+        fs.pipe({f"{top}/one": b"1", f"{top}/two": b"2"})
+        assert not fs.exists(f"{top}/one")
+    assert fs.cat(f"{top}/*") == {f"{top}/one": b"1", f"{top}/two": b"2"}
+
+
+def test_of_two_exclusive_writers_one_wins(fs, top):
+    first = fs.open(f"{top}/f", "xb")
+    second = fs.open(f"{top}/f", "xb")
+    first.write(b"first")
+    first.close()
+    with pytest.raises(FileExistsError):
+        second.close()
+    assert fs.cat(f"{top}/*") == {f"{top}/f": b"first"}
+
+
+def test_ranges_are_slices_and_a_failure_keeps_its_place(fs, top):
+    fs.pipe(f"{top}/f", DATA)
+    bounds = [None, 0, 5, 3_000_000, -7, -9_000_000, 9_000_000]
+    ranges = [(start, end) for start in bounds for end in bounds]
+    starts, ends = zip((0, 1), *ranges, strict=True)
+    absent, *found = fs.cat_ranges([f"{top}/no"] + [f"{top}/f"] * len(ranges), starts, ends)
+    assert isinstance(absent, FileNotFoundError)
+    assert all(got == DATA[start:end] for got, (start, end) in zip(found, ranges, strict=True))

@@ -1,0 +1,356 @@
+"""The fsspec file system."""
+
+import contextlib
+import errno
+import os
+import posixpath
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timezone
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+from fsspec.spec import AbstractFileSystem
+from fsspec.utils import stringify_path
+
+from . import _native
+from ._batch import Batch
+from ._cluster import Cluster
+from ._reader import FileReader
+from ._reports import Checkup, Transport
+from ._writer import FileWriter
+
+_SCHEME = "verbline://"
+# Options that fsspec, or its users, give to any file system.
+_COMMON_OPTIONS = frozenset(
+    {
+        "asynchronous",
+        "auto_mkdir",
+        "listings_expiry_time",
+        "loop",
+        "max_paths",
+        "use_listings_cache",
+    }
+)
+_COPY_SIZE = 4 << 20
+
+Path = str | os.PathLike[str]
+
+
+def _split(url: Path) -> tuple[str, str]:
+    """The host and port, and the path. Nothing is decoded, so `%`, `?` and `#` are plain letters."""
+    text: str = stringify_path(url)
+    authority = ""
+    if text.startswith(_SCHEME):
+        authority, _, text = text.removeprefix(_SCHEME).partition("/")
+    return authority, "/" + text.strip("/")
+
+
+def _as_setting(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _run(batch: Batch | None, work: Callable[[], object]) -> None:
+    if batch is None:
+        work()
+    else:
+        batch.add(work)
+
+
+class VerblineFileSystem(AbstractFileSystem):
+    """A Verbline cluster.
+
+    Args:
+        host: A namenode's host, or a nameservice. Without one, `fs.defaultFS` decides.
+        port: The namenode's port.
+        config: A folder or file of settings, in place of `VERBLINE_CONF_DIR` or `HADOOP_CONF_DIR`.
+        token: A token's text, in place of the one that the shell would find.
+        settings: Any of Verbline's keys, as in `**{"dfs.replication": 2}`.
+    """
+
+    protocol = "verbline"
+    root_marker = "/"
+
+    def __init__(
+        self,
+        host: str | None = None,
+        port: int | None = None,
+        config: Path | None = None,
+        token: str | None = None,
+        **settings: object,
+    ) -> None:
+        super().__init__()
+        given = {key: _as_setting(settings[key]) for key in settings.keys() - _COMMON_OPTIONS}
+        if unknown := sorted(key for key in given if "." not in key):
+            raise TypeError(f"unknown storage option {unknown[0]!r}")
+        if port is not None and not host:
+            raise TypeError("a port needs a host")
+        self._authority = (host or "") if port is None else f"{host}:{port}"
+        if self._authority:
+            given["fs.defaultFS"] = self._authority
+        folder = None if config is None else os.fspath(config)
+        self._cluster = Cluster(folder, tuple(sorted(given.items())), token)
+        # fsspec's own methods must not take another cluster's URL for a path in this one.
+        vars(self)["_strip_protocol"] = self._path
+
+    @property
+    def _client(self) -> _native.Client:
+        return self._cluster.client
+
+    def transport(self) -> Transport:
+        """Whether the calls go over RDMA, and if not, why."""
+        return Transport(*self._client.transport())
+
+    def doctor(self) -> Checkup:
+        """Checks this host's RDMA stack, and the path to the namenode, one step at a time."""
+        return Checkup.from_json(self._client.doctor())
+
+    # URLs
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(each) for each in path]
+        return _split(path)[1]
+
+    @staticmethod
+    def _get_kwargs_from_urls(path: str) -> dict[str, str]:
+        authority, _ = _split(path)
+        return {"host": authority} if authority else {}
+
+    def _path(self, url: Any) -> Any:
+        if isinstance(url, list):
+            return [self._path(each) for each in url]
+        authority, path = _split(url)
+        if authority not in ("", self._authority) and not self._client.is_at(authority):
+            raise ValueError(f"{url} is not in the cluster of this file system")
+        return path
+
+    def unstrip_protocol(self, name: str) -> str:
+        return name if name.startswith(_SCHEME) else f"{_SCHEME}{self._authority}{self._path(name)}"
+
+    # Questions
+
+    def _entry(self, path: str, info: dict[str, Any]) -> dict[str, Any]:
+        """Only its datanodes know how much of an open file has been flushed."""
+        if info["is_being_written"]:
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                info["size"] = self._client.open(path).info()["size"]
+        info["name"] = path
+        return info
+
+    def info(self, path: Path, **kwargs: Any) -> dict[str, Any]:
+        own = self._path(path)
+        return self._entry(own, self._client.info(own))
+
+    def ls(self, path: Path, detail: bool = True, **kwargs: Any) -> list[Any]:
+        own = self._path(path)
+        try:
+            found = {posixpath.join(own, info["name"]): info for info in self._client.list(own)}
+        except NotADirectoryError:
+            found = {own: self._client.info(own)}
+        return [self._entry(*item) for item in found.items()] if detail else list(found)
+
+    def _kind(self, path: Path) -> str | None:
+        """Unlike fsspec's own methods, this takes no failure for an absence."""
+        try:
+            kind: str = self._client.info(self._path(path))["type"]
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return kind
+
+    def exists(self, path: Path, **kwargs: Any) -> bool:
+        return self._kind(path) is not None
+
+    def isdir(self, path: Path) -> bool:
+        return self._kind(path) == "directory"
+
+    def isfile(self, path: Path) -> bool:
+        return self._kind(path) == "file"
+
+    def walk(self, path: Path, maxdepth: int | None = None, *args: Any, **kwargs: Any) -> Any:
+        """A directory that cannot be listed is an error, or a data set would seem to be smaller."""
+
+        def raise_unless_gone(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
+        if len(args) < 2:
+            kwargs.setdefault("on_error", raise_unless_gone)
+        return super().walk(path, maxdepth, *args, **kwargs)
+
+    def modified(self, path: Path) -> datetime:
+        return datetime.fromtimestamp(self.info(path)["mtime"], timezone.utc)
+
+    # Changes
+
+    def mkdir(self, path: Path, create_parents: bool = True, **kwargs: Any) -> None:
+        own = self._path(path)
+        if create_parents:
+            self._client.make_directories(posixpath.dirname(own))
+        self._client.make_directory(own)
+
+    def makedirs(self, path: Path, exist_ok: bool = False) -> None:
+        if exist_ok:
+            self._client.make_directories(self._path(path))
+        else:
+            self.mkdir(path)
+
+    def rmdir(self, path: Path) -> None:
+        if self.isfile(path):
+            raise NotADirectoryError(errno.ENOTDIR, f"{path} is not a directory")
+        self._client.remove(self._path(path))
+
+    def rm_file(self, path: Path) -> None:
+        self._client.remove(self._path(path))
+
+    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
+        """A tree goes in one step. Nothing goes to the trash."""
+        if maxdepth is not None:
+            super().rm(path, recursive, maxdepth)
+            return
+        targets = set(self.expand_path(path))
+        remove = self._client.remove_all if recursive else self._client.remove
+        with Batch() as batch:
+            for target in sorted(targets):
+                parents = map(str, PurePosixPath(target).parents)
+                if not recursive or targets.isdisjoint(parents):
+                    batch.add(partial(remove, target))
+
+    def mv(
+        self,
+        path1: Any,
+        path2: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """One file or directory is renamed, atomically. Anything else is copied and deleted."""
+        is_one = not isinstance(path1, list) and not isinstance(path2, list)
+        if not is_one or maxdepth is not None or not self.exists(path1):
+            super().mv(path1, path2, recursive, maxdepth, **kwargs)
+            return
+        source = self._path(path1)
+        target = self._path(path2)
+        if source == target:
+            return
+        if os.fspath(path2).endswith("/") or self.isdir(target):
+            target = posixpath.join(target, posixpath.basename(source))
+        self._client.make_directories(posixpath.dirname(target))
+        self._client.replace(source, target)
+
+    def chmod(self, path: Path, mode: int) -> None:
+        self._client.set_mode(self._path(path), mode)
+
+    def touch(self, path: Path, truncate: bool = True, **kwargs: Any) -> None:
+        if truncate or not self.exists(path):
+            self.pipe_file(path, b"")
+        else:
+            self._client.touch(self._path(path))
+
+    # Bytes
+
+    def _open(
+        self,
+        path: Path,
+        mode: str = "rb",
+        block_size: int | None = None,
+        autocommit: bool = True,
+        cache_options: object = None,
+        replication: int | None = None,
+        **kwargs: Any,
+    ) -> FileReader | FileWriter:
+        if mode == "rb":
+            return FileReader(self._cluster, self._path(path))
+        if mode in ("wb", "xb", "ab"):
+            return FileWriter(self._client, self._path(path), mode, autocommit, replication)
+        raise ValueError(f"the mode {mode!r} is not supported: a file is read, written or appended")
+
+    def cat_file(
+        self, path: Path, start: int | None = None, end: int | None = None, **kwargs: Any
+    ) -> bytes:
+        content: bytes = self.cat_ranges([path], [start], [end], on_error="raise")[0]
+        return content
+
+    def cat_ranges(
+        self,
+        paths: Sequence[Path],
+        starts: Sequence[int | None] | int | None,
+        ends: Sequence[int | None] | int | None,
+        max_gap: int | None = None,
+        on_error: str = "return",
+        **kwargs: Any,
+    ) -> list[Any]:
+        """They are read 32 at a time."""
+        if isinstance(paths, str):
+            raise TypeError("paths must be a list")
+
+        def for_each(given: Sequence[int | None] | int | None) -> Sequence[int | None]:
+            return [given] * len(paths) if given is None or isinstance(given, int) else given
+
+        requests = zip(map(self._path, paths), for_each(starts), for_each(ends), strict=True)
+        results = list(self._client.read_all(list(requests)))
+        for result in results:
+            if isinstance(result, Exception) and on_error != "return":
+                raise result
+        return results
+
+    def cat(
+        self, path: Any, recursive: bool = False, on_error: str = "raise", **kwargs: Any
+    ) -> Any:
+        paths = self.expand_path(path, recursive=recursive)
+        if not isinstance(path, list) and paths == [self._path(path)]:
+            return self.cat_file(paths[0], **kwargs)
+        if recursive:
+            paths = [each for each in paths if not self.isdir(each)]
+        policy = "raise" if on_error == "raise" else "return"
+        results = self.cat_ranges(paths, kwargs.get("start"), kwargs.get("end"), on_error=policy)
+        pairs = zip(paths, results, strict=True)
+        return {each: got for each, got in pairs if on_error == "return" or isinstance(got, bytes)}
+
+    def pipe_file(self, path: Path, value: bytes, mode: str = "overwrite", **kwargs: Any) -> None:
+        with self.open(path, "xb" if mode == "create" else "wb", **kwargs) as file:
+            file.write(value)
+
+    def pipe(self, path: Any, value: Any = None, **kwargs: Any) -> None:
+        if not isinstance(path, Mapping):
+            self.pipe_file(path, value, **kwargs)
+            return
+        with Batch() as batch:
+            for each, content in path.items():
+                batch.add(partial(self.pipe_file, each, content, **kwargs))
+
+    # fsspec works out the pairs of paths, and hands `batch` on to the method for each.
+
+    def get(self, *args: Any, **kwargs: Any) -> None:
+        with Batch() as batch:
+            super().get(*args, batch=batch, **kwargs)
+
+    def put(self, *args: Any, **kwargs: Any) -> None:
+        with Batch() as batch:
+            super().put(*args, batch=batch, **kwargs)
+
+    def copy(self, *args: Any, **kwargs: Any) -> None:
+        """Unless `on_error` is given, a source that is missing is an error."""
+        if kwargs.get("on_error") == "ignore":
+            super().copy(*args, **kwargs)
+            return
+        with Batch() as batch:
+            super().copy(*args, batch=batch, **kwargs | {"on_error": "raise"})
+
+    def get_file(self, *args: Any, batch: Batch | None = None, **kwargs: Any) -> None:
+        _run(batch, partial(super().get_file, *args, **kwargs))
+
+    def put_file(self, *args: Any, batch: Batch | None = None, **kwargs: Any) -> None:
+        _run(batch, partial(super().put_file, *args, **kwargs))
+
+    def cp_file(self, path1: Path, path2: Path, batch: Batch | None = None, **kwargs: Any) -> None:
+        def copy_one() -> None:
+            if self.isdir(path1):
+                self.makedirs(path2, exist_ok=True)
+                return
+            with self.open(path1, "rb") as source, self.open(path2, "wb") as target:
+                shutil.copyfileobj(source, target, _COPY_SIZE)
+
+        _run(batch, copy_one)
