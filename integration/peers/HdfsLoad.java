@@ -32,9 +32,20 @@ public class HdfsLoad {
     }
 
     static String meta(Path top, int callers, int files) throws Exception {
+        double before = namenodeSeconds();
         double creates = perSecond(callers, files, number -> fs.create(new Path(top, "f" + number), false).close());
+        double between = namenodeSeconds();
         double statuses = perSecond(callers, 10 * files, number -> fs.getFileStatus(new Path(top, "f" + number % files)));
-        return "{\"creates_per_s\": " + creates + ", \"statuses_per_s\": " + statuses + "}";
+        double after = namenodeSeconds();
+        return "{\"creates_per_s\": " + creates + ", \"statuses_per_s\": " + statuses
+                + ", \"create_cost_us\": " + 1e6 * (between - before) / files
+                + ", \"status_cost_us\": " + 1e5 * (after - between) / files + "}";
+    }
+
+    /** The processor time of the process NAMENODE_PID so far. */
+    static double namenodeSeconds() {
+        ProcessHandle namenode = ProcessHandle.of(Long.parseLong(System.getenv("NAMENODE_PID"))).orElseThrow();
+        return namenode.info().totalCpuDuration().orElseThrow().toNanos() / 1e9;
     }
 
     static String io(Path top, int mebibytes) throws Exception {

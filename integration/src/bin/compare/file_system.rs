@@ -20,7 +20,12 @@ impl System {
             (daemons[0].memory("VmRSS").await + daemons[1].memory("VmRSS").await) as f64 / 1024.0,
         );
         record("ls", self.name, seconds(&self.host, &self.list) * 1e3);
-        let meta = self.host.run_quietly(&self.meta);
+        let meta = format!("export NAMENODE_PID={}; {}", daemons[0].id, self.meta);
+        let meta = self.host.run_quietly(&meta);
+        if meta.contains("status_cost_us") {
+            record("status cost", self.name, field(&meta, "status_cost_us"));
+            record("create cost", self.name, field(&meta, "create_cost_us"));
+        }
         let io = self.host.run_quietly(&self.io);
         let reads = self.reads.as_ref().map_or(io.clone(), |reads| self.host.run_quietly(reads));
         for (work, output, key) in [

@@ -28,6 +28,8 @@ const WORKS: &[(&str, &str, Better)] = &[
     ("idle cpu", "100 idle connections, µs per s", Lower),
     ("status", "File status, per s", Higher),
     ("create", "Create and close, per s", Higher),
+    ("status cost", "Namenode's time for Java's status, µs", Lower),
+    ("create cost", "Namenode's time for Java's create, µs", Lower),
     ("write", "Write, no sync, MiB/s", Higher),
     ("read", "Read, MiB/s", Higher),
     ("random reads", "Random 4 KiB reads, per s", Higher),
