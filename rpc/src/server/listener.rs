@@ -22,9 +22,34 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// The accept loop warns at most this often, so that a flood does not become a flood of logs.
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 
+/// How long a new connection waits for its handshake's turn. A burst, as after a pause of the server,
+/// passes within this.
+const BURST_TIME: Duration = Duration::from_millis(250);
+
+/// The right to run a handshake.
+struct Turns {
+    permits: Arc<Semaphore>,
+    /// Whether a wait has been in vain, with no turn to be had since.
+    is_flooded: bool,
+}
+
+impl Turns {
+    /// In a flood it does not wait, so that refusals keep up with arrivals.
+    async fn take(&mut self) -> Option<OwnedSemaphorePermit> {
+        let permits = Arc::clone(&self.permits);
+        let turn = if self.is_flooded {
+            permits.try_acquire_owned().ok()
+        } else {
+            timeout(BURST_TIME, permits.acquire_owned()).await.ok().and_then(Result::ok)
+        };
+        self.is_flooded = turn.is_none();
+        turn
+    }
+}
+
 pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
     let limit = state.endpoint.limits().pending_handshakes;
-    let handshakes = Arc::new(Semaphore::new(limit));
+    let mut turns = Turns { permits: Arc::new(Semaphore::new(limit)), is_flooded: false };
     let mut last_warning: Option<Instant> = None;
     let mut warn = |text: std::fmt::Arguments<'_>| {
         if last_warning.is_none_or(|when| when.elapsed() >= WARNING_INTERVAL) {
@@ -35,21 +60,22 @@ pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
     while let Some(accepted) =
         state.stopping.run_until_cancelled(poll_fn(|task| listener.poll_accept(task))).await
     {
-        match (accepted, Arc::clone(&handshakes).try_acquire_owned()) {
-            (Ok((stream, peer)), Ok(turn)) => {
-                let span = tracing::debug_span!(parent: None, "connection", client = %peer);
-                let task = serve(Arc::clone(&state), stream, peer, turn);
-                spawn_in(&span, state.tasks.track_future(task));
-            }
-            (Ok((stream, peer)), Err(_)) => {
-                let cause = at_limit("pending-handshakes", limit);
-                warn(format_args!("refused a connection from {peer}: {cause}"));
-                handshake::turn_away(stream, &cause);
-            }
-            (Err(error), _) => {
+        let (stream, peer) = match accepted {
+            Ok(accepted) => accepted,
+            Err(error) => {
                 warn(format_args!("cannot accept connections: {error}"));
                 tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
             }
+        };
+        if let Some(turn) = turns.take().await {
+            let span = tracing::debug_span!(parent: None, "connection", client = %peer);
+            let task = serve(Arc::clone(&state), stream, peer, turn);
+            spawn_in(&span, state.tasks.track_future(task));
+        } else {
+            let cause = at_limit("pending-handshakes", limit);
+            warn(format_args!("refused a connection from {peer}: {cause}"));
+            handshake::turn_away(stream, &cause);
         }
     }
 }
@@ -134,4 +160,21 @@ async fn shake_hands_and_serve(
         }
         None => {}
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_waits_for_its_turns_and_a_flood_is_refused_at_once() {
+    let mut turns = Turns { permits: Arc::new(Semaphore::new(1)), is_flooded: false };
+    let first = turns.take().await;
+    let (second, ()) = tokio::join!(turns.take(), async {
+        tokio::time::sleep(BURST_TIME / 2).await;
+        drop(first);
+    });
+    assert!(second.is_some());
+
+    let start = tokio::time::Instant::now();
+    for _ in 0..10 {
+        assert!(turns.take().await.is_none());
+    }
+    assert_eq!(start.elapsed(), BURST_TIME);
 }
