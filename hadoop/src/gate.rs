@@ -11,6 +11,10 @@ use verbline_rpc::{Endpoint, Limits};
 /// What a transfer works with once the memory for large pieces is taken.
 pub(crate) const SMALL_PIECE: usize = 64 << 10;
 
+/// Large pieces of writes get this part of `ipc.limits.buffered-bytes`. A datanode that runs out ends a
+/// write, and Hadoop's client would drop it for that. So this leaves room for what other chains bring.
+const SHARE_FOR_WRITES: usize = 8;
+
 /// One daemon's rules for Hadoop's clients.
 pub struct Gate {
     /// `None` under `ipc.auth=none`.
@@ -18,14 +22,25 @@ pub struct Gate {
     /// Why nobody comes in, if so.
     pub(crate) shut: Option<String>,
     pub(crate) endpoint: Endpoint,
-    /// One permit for each byte of large requests and pieces of blocks.
+    /// One permit for each byte of large requests, and of large pieces that are being read.
     memory: Arc<Semaphore>,
+    /// The same for large pieces that are on their way down a chain.
+    memory_for_writes: Arc<Semaphore>,
 }
 
-/// Leave to hold one piece of a block in memory.
+/// The right to hold one piece of a block in memory.
+#[derive(Debug)]
 pub(crate) struct Room {
     pub size: usize,
     _permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Room {
+    /// Clients that stall can take all the large pieces, but that only slows the others.
+    fn take_from(memory: &Arc<Semaphore>) -> Self {
+        let permit = Arc::clone(memory).try_acquire_many_owned(PACKET_SIZE as u32).ok();
+        Self { size: if permit.is_some() { PACKET_SIZE } else { SMALL_PIECE }, _permit: permit }
+    }
 }
 
 impl Gate {
@@ -41,8 +56,14 @@ impl Gate {
                  has none for Hadoop's protocols; use swebhdfs://, or Verbline's own client"
             )
         });
-        let memory = Arc::new(Semaphore::new(endpoint.limits().buffered_bytes));
-        Ok(Self { authority, shut, endpoint: endpoint.clone(), memory })
+        let bytes = endpoint.limits().buffered_bytes;
+        Ok(Self {
+            authority,
+            shut,
+            endpoint: endpoint.clone(),
+            memory: Arc::new(Semaphore::new(bytes)),
+            memory_for_writes: Arc::new(Semaphore::new(bytes / SHARE_FOR_WRITES)),
+        })
     }
 
     /// Why nobody comes in, if so.
@@ -59,9 +80,11 @@ impl Gate {
         Arc::clone(&self.memory).try_acquire_many_owned(bytes.try_into().ok()?).ok()
     }
 
-    /// Clients that stall can take all the large pieces, but that only slows the others.
-    pub(crate) fn room(&self) -> Room {
-        let permit = self.take_memory(PACKET_SIZE);
-        Room { size: if permit.is_some() { PACKET_SIZE } else { SMALL_PIECE }, _permit: permit }
+    pub(crate) fn room_for_reading(&self) -> Room {
+        Room::take_from(&self.memory)
+    }
+
+    pub(crate) fn room_for_writing(&self) -> Room {
+        Room::take_from(&self.memory_for_writes)
     }
 }

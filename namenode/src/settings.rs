@@ -81,7 +81,7 @@ pub(crate) struct ClusterSettings {
     pub usual_replication: usize,
     pub safe_mode_threshold: f64,
     pub safe_mode_datanodes: usize,
-    /// How long after the start datanodes may still be on their way back.
+    /// A datanode that runs is heard from within this, after a start too.
     pub return_time: Duration,
     pub stale_after: Duration,
     pub dead_after: Duration,

@@ -12,7 +12,7 @@ use tokio::io::{AsyncBufRead, AsyncWrite, BufReader};
 use tokio::sync::{Notify, mpsc};
 use tokio::time::{Instant, sleep};
 use verbline_hadoop::messages::transfer::{BlockOutcome, PacketAck, WriteBlock};
-use verbline_hadoop::transfer::{self, Arrival, IncomingPackets, Status};
+use verbline_hadoop::transfer::{self, Arrival, IncomingPackets, Receipt, Status};
 use verbline_protocol::{
     BlockAccess, ChainError, Chunks, DatanodeAddress, ErrorKind, FsResult, OpenWrite, OpenedWrite,
     PACKET_WINDOW, Packet, WriteEvent, WriteKind,
@@ -110,14 +110,14 @@ impl HadoopDoor {
         let input = BufReader::with_capacity(BUFFER, input);
         let incoming =
             IncomingPackets::new(input, &self.gate, &asked.checksum, opened.write.stored)?;
-        let (tell_numbers, numbers) = mpsc::channel(2 * PACKET_WINDOW);
+        let (pass_receipt, receipts) = mpsc::channel(2 * PACKET_WINDOW);
         let heartbeat = Notify::new();
         let receiving = async {
-            self.receive(&pass, incoming, opened.packets, tell_numbers, &heartbeat).await;
+            self.receive(&pass, incoming, opened.packets, pass_receipt, &heartbeat).await;
             std::future::pending().await
         };
         let acknowledging =
-            self.acknowledge(&mut output, &open.chain, opened.events, numbers, &heartbeat);
+            self.acknowledge(&mut output, &open.chain, opened.events, receipts, &heartbeat);
         tokio::select! {
             never = receiving => never,
             acknowledged = acknowledging => acknowledged,
@@ -142,7 +142,9 @@ impl HadoopDoor {
     ) -> Result<Opened, ChainError> {
         let deadline = Instant::now() + BUSY_TIME;
         let may_pass = |failure: &ChainError| {
-            failure.cause.kind() == ErrorKind::RetryLater && open.kind == WriteKind::New
+            // A write that resumes has spent its stamp once it has got past this datanode.
+            let can_repeat = open.kind == WriteKind::New || failure.node.id == pass.to.datanode;
+            can_repeat && failure.cause.kind() == ErrorKind::RetryLater
         };
         loop {
             match self.open_chain(pass, open).await {
@@ -160,17 +162,17 @@ impl HadoopDoor {
         pass: &Pass,
         mut incoming: IncomingPackets<'_, impl AsyncBufRead + Unpin>,
         packets: mpsc::Sender<FsResult<Packet>>,
-        tell_numbers: mpsc::Sender<Vec<i64>>,
+        pass_receipt: mpsc::Sender<Receipt>,
         heartbeat: &Notify,
     ) {
         while let Ok(room) = packets.reserve().await {
             let arrival = incoming.next().await;
             match pass.ticket.check_holder(&self.gate).and(arrival) {
                 Ok(Arrival::Heartbeat) => heartbeat.notify_one(),
-                Ok(Arrival::Packet(packet, numbers)) => {
+                Ok(Arrival::Packet(packet, receipt)) => {
                     let is_last = packet.last;
                     // The receiver outlives this loop.
-                    let _ = tell_numbers.send(numbers).await;
+                    let _ = pass_receipt.send(receipt).await;
                     room.send(Ok(packet));
                     if is_last {
                         return;
@@ -187,14 +189,16 @@ impl HadoopDoor {
         output: &mut (impl AsyncWrite + Unpin),
         chain: &[DatanodeAddress],
         mut events: BoxStream<'static, WriteEvent>,
-        mut numbers: mpsc::Receiver<Vec<i64>>,
+        mut receipts: mpsc::Receiver<Receipt>,
         heartbeat: &Notify,
     ) -> io::Result<()> {
         loop {
             let answered = tokio::select! {
                 () = heartbeat.notified() => vec![PacketAck::HEARTBEAT],
                 event = events.next() => match event {
-                    Some(WriteEvent::Acknowledged) => numbers.recv().await.unwrap_or_default(),
+                    Some(WriteEvent::Acknowledged) => {
+                        receipts.recv().await.map(|receipt| receipt.numbers).unwrap_or_default()
+                    }
                     Some(WriteEvent::Failed(failure)) => {
                         let ack = self.blame(chain, &failure);
                         return transfer::send(output, [ack], self.timeout).await;

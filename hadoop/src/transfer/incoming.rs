@@ -17,7 +17,7 @@ use verbline_rpc::BulkMut;
 use super::checksums::Checksums;
 use super::malformed;
 use crate::Gate;
-use crate::gate::SMALL_PIECE;
+use crate::gate::{Room, SMALL_PIECE};
 use crate::messages::transfer::{ChecksumKind, PacketAck, PacketHeader};
 
 /// As in HDFS.
@@ -34,8 +34,16 @@ const SHORT_PACKET: usize = 16 << 10;
 pub enum Arrival {
     /// It only says that it is alive.
     Heartbeat,
-    /// A packet for the chain, and the numbers of the client's packets that end in it.
-    Packet(Packet, Vec<i64>),
+    /// A packet for the chain.
+    Packet(Packet, Receipt),
+}
+
+/// To be kept until the chain has acknowledged its packet.
+#[derive(Debug)]
+pub struct Receipt {
+    /// Those of the client's packets that end in that one.
+    pub numbers: Vec<i64>,
+    _room: Option<Room>,
 }
 
 /// Reads one write's packets.
@@ -65,7 +73,7 @@ struct Merged {
     capacity: usize,
     /// `None` if the client's do not serve a replica. They are then checked here.
     checksums: Option<Vec<u8>>,
-    numbers: Vec<i64>,
+    receipt: Receipt,
     sync: bool,
     last: bool,
 }
@@ -85,7 +93,7 @@ impl Merged {
 
     fn may_grow(&self) -> bool {
         let is_aligned = self.checksums.is_none() || self.data.len().is_multiple_of(CHUNK);
-        !self.sync && !self.last && is_aligned && self.numbers.len() < MOST_MERGED
+        !self.sync && !self.last && is_aligned && self.receipt.numbers.len() < MOST_MERGED
     }
 }
 
@@ -118,14 +126,14 @@ impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
         if unread.is_heartbeat() {
             return Ok(Arrival::Heartbeat);
         }
-        let room = (unread.length >= SHORT_PACKET).then(|| self.gate.room());
+        let room = (unread.length >= SHORT_PACKET).then(|| self.gate.room_for_writing());
         let capacity = room.as_ref().map_or(unread.length, |room| room.size);
         let mut merged = Merged {
             offset: unread.offset,
             data: self.gate.endpoint.buffer(capacity),
             capacity,
             checksums: self.checksums.are_stored_as_sent(unread.offset).then(Vec::new),
-            numbers: Vec::new(),
+            receipt: Receipt { numbers: Vec::new(), _room: room },
             sync: false,
             last: false,
         };
@@ -134,7 +142,7 @@ impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
             if unread.length > 0 {
                 break Some(unread);
             }
-            merged.numbers.push(unread.header.number);
+            merged.receipt.numbers.push(unread.header.number);
             merged.sync = unread.header.sync();
             merged.last = unread.header.is_last;
             if !merged.may_grow() || self.input.fill_buf().now_or_never().is_none() {
@@ -212,6 +220,13 @@ impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
 
     fn finish(&mut self, merged: Merged) -> FsResult<Arrival> {
         let after = self.start_for(merged.offset);
+        let is_bare_sync = merged.data.is_empty() && !merged.last;
+        if is_bare_sync && self.sent.is_none() && after.length < merged.offset {
+            // It is sent again after a recovery, from within a chunk. Its place does not matter.
+            let packet =
+                Packet { after, chunks: Chunks::default(), sync: merged.sync, last: false };
+            return Ok(Arrival::Packet(packet, merged.receipt));
+        }
         if !(merged.offset..=merged.end()).contains(&after.length) {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
                 "a packet at offset {} does not follow on from {} bytes",
@@ -230,7 +245,7 @@ impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
         self.sent = Some(after.extended(data.len(), &checksums));
         let chunks = Chunks { data, checksums: checksums.into() };
         let packet = Packet { after, chunks, sync: merged.sync, last: merged.last };
-        Ok(Arrival::Packet(packet, merged.numbers))
+        Ok(Arrival::Packet(packet, merged.receipt))
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 use verbline_protocol::{ErrorKind, FsError};
 
-pub use self::incoming::{Arrival, IncomingPackets};
+pub use self::incoming::{Arrival, IncomingPackets, Receipt};
 pub use self::outgoing::send_block;
 use crate::Gate;
 use crate::messages::transfer::{BlockOutcome, ChecksumBlock, PacketAck, ReadBlock, WriteBlock};

@@ -55,7 +55,7 @@ where
     F: Future<Output = FsResult<Chunks>>,
 {
     let read_from = |offset: u64| {
-        let room = gate.room();
+        let room = gate.room_for_reading();
         let reading = read(offset..bytes.end.min(offset.saturating_add(room.size as u64)));
         async move { reading.await.map(|chunks| Piece { offset, chunks, _room: room }) }
     };

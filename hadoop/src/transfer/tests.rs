@@ -48,9 +48,9 @@ async fn receive(
     let mut incoming = IncomingPackets::new(input, &gate, kind, stored)?;
     let mut packets: Vec<(Packet, _)> = Vec::new();
     while packets.last().is_none_or(|(packet, _)| !packet.last) {
-        if let Arrival::Packet(packet, numbers) = incoming.next().await? {
+        if let Arrival::Packet(packet, receipt) = incoming.next().await? {
             packet.after.verify(BlockId(1), &packet.chunks.data, &packet.chunks.checksums)?;
-            packets.push((packet, numbers));
+            packets.push((packet, receipt.numbers));
         }
     }
     Ok(packets)
@@ -104,6 +104,43 @@ async fn after_a_recovery_the_chain_gets_all_that_the_client_sends_again() {
         let packets = receive(&USUAL, &sent(&USUAL, &block, &[(start, 3000)]), stored).await;
         assert_eq!(data_of(&packets.unwrap()), block[start..]);
     }
+}
+
+#[tokio::test]
+async fn after_a_recovery_a_sync_may_come_first_from_within_a_chunk() {
+    let block = content(3000);
+    let stored = Prefix::default().followed_by(&block[..2000]);
+    let header = PacketHeader { offset: 700, number: 7, sync: Some(true), ..Default::default() };
+    let mut input = Vec::new();
+    input.put_u32(4);
+    input.put_u16(header.encoded_len() as u16);
+    input.extend(header.encode_to_vec());
+    input.extend(sent(&USUAL, &block, &[(512, 3000)]));
+    let packets = receive(&USUAL, &input, stored).await.unwrap();
+    let (sync, numbers) = &packets[0];
+    assert!(sync.sync && sync.after.length <= 700 && *numbers == [7]);
+    assert_eq!(data_of(&packets), block[512..]);
+}
+
+#[tokio::test]
+async fn packets_are_small_while_many_large_ones_await_their_chains() {
+    let gate = open_gate();
+    let block = content(PACKET_SIZE);
+    let input = sent(&USUAL, &block, &[(0, PACKET_SIZE)]);
+    let first_packet = async || {
+        let incoming = IncomingPackets::new(&input[..], &gate, &USUAL, Prefix::default());
+        match incoming.unwrap().next().await.unwrap() {
+            Arrival::Packet(packet, receipt) => (packet.chunks.data.len(), receipt),
+            Arrival::Heartbeat => panic!("none was sent"),
+        }
+    };
+    let mut unacknowledged = Vec::new();
+    for _ in 0..gate.limits().buffered_bytes / 8 / PACKET_SIZE {
+        unacknowledged.push(first_packet().await);
+    }
+    assert_eq!(first_packet().await.0, 64 << 10);
+    unacknowledged.pop();
+    assert_eq!(first_packet().await.0, PACKET_SIZE);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The rules of the door for `hdfs://`, by a client that can break them.
 
 use tokio::io::AsyncWriteExt;
+use verbline_client::{CreateOptions, ErrorKind};
 use verbline_conf::login_name;
 use verbline_hadoop::classes;
 use verbline_hadoop::messages::transfer::ReadBlock;
@@ -101,6 +102,27 @@ async fn any_range_of_a_file_of_many_blocks_is_located() {
     let blocks = &listing.entries[0].locations.as_ref().unwrap().blocks;
     assert_eq!(blocks.len(), 25);
     assert!(blocks.iter().all(|block| block.token.password.is_empty()));
+}
+
+#[tokio::test]
+async fn an_open_block_is_not_located_until_one_of_its_datanodes_has_registered() {
+    let mut cluster = Cluster::local(1, "-D ipc.auth=none -D dfs.replication=1").await;
+    begin_block(&mut connect(&cluster).await, "/open").await;
+    cluster.datanodes[0].kill().await;
+    cluster.namenode.kill().await;
+    cluster.revive_namenode().await;
+    let client = &mut connect(&cluster).await;
+    let locating = first_block(client, "/open");
+    let returning = async {
+        // Past the time in which the namenode expects its datanodes back in any case.
+        let native = cluster.client().await;
+        let mut writer = native.create("/probe", CreateOptions::new()).await.unwrap();
+        writer.write_all(b"1").await.unwrap();
+        assert_eq!(writer.close().await.unwrap_err().kind(), ErrorKind::NoSpace);
+        cluster.host().serve(&cluster.datanode_command(0, cluster.host())).await
+    };
+    let (located, _datanode) = tokio::join!(locating, returning);
+    assert_eq!(located.datanodes.len(), 1);
 }
 
 #[tokio::test]

@@ -109,6 +109,13 @@ impl Cluster {
             .because(text));
         }
 
+        // One that has missed heartbeats may have crashed, and few of Hadoop's clients try another.
+        let is_punctual = |datanode: &&Datanode| {
+            now.saturating_duration_since(datanode.contact.time) < self.settings.return_time
+        };
+        if usable.iter().copied().filter(is_punctual).count() >= replication.into() {
+            usable.retain(is_punctual);
+        }
         let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;
         Ok(spread(usable, replication.into(), &[], is_at_writer))
     }

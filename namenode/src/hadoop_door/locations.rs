@@ -17,7 +17,20 @@ use super::{Visit, patiently};
 const MOST_LOCATED: usize = 100_000;
 const SUSPECT_TIME: Duration = Duration::from_secs(5);
 
-/// Adds pages to `blocks`, which begin at `start`, until they reach `end` or the file's last.
+/// A client would take a block that is being written, and has no known datanode, for empty.
+fn check_measurable(located: &own::LocatedBlock) -> FsResult<()> {
+    if located.is_being_written && located.unregistered > 0 && located.sources().next().is_none() {
+        return Err(ErrorKind::RetryLater.because(format_args!(
+            "the length of {} is not known, since none of the datanodes that it is being written \
+             to has registered",
+            located.block.id
+        )));
+    }
+    Ok(())
+}
+
+/// Adds pages to `blocks`, which begin at `start`, until they reach `end` or the file's last, or are
+/// more than [`MOST_LOCATED`].
 async fn extend_to<F>(
     blocks: &mut Vec<own::LocatedBlock>,
     start: u64,
@@ -29,13 +42,8 @@ where
 {
     loop {
         let reached = blocks.last().map_or(start, own::LocatedBlock::end);
-        if reached >= end {
+        if reached >= end || blocks.len() > MOST_LOCATED {
             return Ok(());
-        }
-        if blocks.len() > MOST_LOCATED {
-            return Err(ErrorKind::InvalidArgument.because(format_args!(
-                "one call locates {MOST_LOCATED} blocks at most; ask for a part of the file"
-            )));
         }
         let page = patiently(|| page_from(reached)).await?;
         blocks.extend(page.items);
@@ -97,8 +105,11 @@ impl Visit<'_> {
     pub(super) async fn locate(&self, asked: GetBlockLocations) -> Outcome<LocationsReply> {
         let path = FsPath::new(&asked.path)?;
         let start = asked.offset;
-        let (status, mut blocks) =
-            patiently(|| self.api.open_at(&self.caller, &path, start)).await?;
+        let open = || async {
+            let (status, blocks) = self.api.open_at(&self.caller, &path, start).await?;
+            blocks.iter().try_for_each(check_measurable).map(|()| (status, blocks))
+        };
+        let (status, mut blocks) = patiently(open).await?;
         let pending = blocks.pop_if(|last| last.is_being_written);
         let finished_length = pending.as_ref().map_or(status.length, |pending| pending.offset);
         let end = start.saturating_add(asked.length.max(1)).min(finished_length);
@@ -106,10 +117,18 @@ impl Visit<'_> {
             |offset| self.api.locate(&self.caller, InodeId(status.inode), offset, u16::MAX);
         extend_to(&mut blocks, start, end, page_from).await?;
         blocks.retain(|block| block.offset < end);
+        if blocks.len() > MOST_LOCATED {
+            // Some clients would take a short answer for the whole.
+            let text = format_args!(
+                "one call locates {MOST_LOCATED} blocks at most, and each append over hdfs:// adds \
+                 one; a copy of {path} by `verbline dfs -cp` has full blocks"
+            );
+            return Err(ErrorKind::Other.because(text).into());
+        }
         Ok(LocationsReply { locations: Some(self.located_blocks(&status, &blocks, pending)) })
     }
 
-    /// A file that has gone since it was listed has no blocks.
+    /// A file that has gone since it was listed has no blocks, and one with too many only its first.
     pub(super) async fn whereabouts(&self, status: &FileStatus) -> FsResult<LocatedBlocks> {
         let file = InodeId(status.inode);
         let page_from =

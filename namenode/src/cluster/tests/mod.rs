@@ -328,6 +328,18 @@ fn a_chain_starts_at_the_writer_and_spreads_over_hosts() {
 }
 
 #[test]
+fn a_datanode_that_has_missed_heartbeats_gets_a_block_only_if_it_is_needed() {
+    fastrand::seed(1);
+    let mut started = Started::new();
+    let [_late, others @ ..] = [1, 2, 3].map(|number| started.join(number, 1, &[]));
+    started.repair_after(SETTINGS.return_time.as_secs(), &others);
+    for (replication, has_late) in [(2, false), (3, true)] {
+        let chain = started.cluster.place(replication, 100, host(1), &[], started.now).unwrap();
+        assert_eq!(chain.iter().any(|node| node.address == "192.0.2.1:1"), has_late);
+    }
+}
+
+#[test]
 fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
     let mut started = Started::new();
     started.join(1, 1, &[]);
