@@ -1,11 +1,15 @@
 """Open files."""
 
 import array
+import gc
 import io
 import random
 import subprocess
 import sys
 
+import fsspec
+import numpy
+import pyarrow.parquet
 import pytest
 
 DATA = random.Random(1).randbytes(5_000_001)
@@ -77,7 +81,7 @@ def test_an_exception_leaves_the_old_file(fs, top, options, caplog):
         file.write(DATA if "b" in options["mode"] else "text")
         raise ZeroDivisionError
     del file
-    assert fs.cat(f"{top}/*") == {f"{top}/f": b"old"}
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/f": b"old"}
     assert f"{top}/f was not written" in caplog.text
 
 
@@ -100,7 +104,8 @@ def test_a_kill_leaves_the_old_file(fs, top):
             os.kill(os.getpid(), 9)
     """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == -9
-    assert fs.cat(f"{top}/f") == b"old"
+    assert fs.cat(f"{top}/*") == {f"{top}/f": b"old"}
+    assert len(fs.glob(f"{top}/*._COPYING_")) == 1
 
 
 def test_a_transaction_shows_its_files_only_if_it_succeeds(fs, top):
@@ -110,7 +115,7 @@ def test_a_transaction_shows_its_files_only_if_it_succeeds(fs, top):
     with fs.transaction:
         fs.pipe({f"{top}/one": b"1", f"{top}/two": b"2"})
         assert not fs.exists(f"{top}/one")
-    assert fs.cat(f"{top}/*") == {f"{top}/one": b"1", f"{top}/two": b"2"}
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/one": b"1", f"{top}/two": b"2"}
 
 
 def test_of_two_exclusive_writers_one_wins(fs, top):
@@ -120,7 +125,7 @@ def test_of_two_exclusive_writers_one_wins(fs, top):
     first.close()
     with pytest.raises(FileExistsError):
         second.close()
-    assert fs.cat(f"{top}/*") == {f"{top}/f": b"first"}
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/f": b"first"}
 
 
 def test_ranges_are_slices_and_a_failure_keeps_its_place(fs, top):
@@ -131,3 +136,102 @@ def test_ranges_are_slices_and_a_failure_keeps_its_place(fs, top):
     absent, *found = fs.cat_ranges([f"{top}/no"] + [f"{top}/f"] * len(ranges), starts, ends)
     assert isinstance(absent, FileNotFoundError)
     assert all(got == DATA[start:end] for got, (start, end) in zip(found, ranges, strict=True))
+
+
+@pytest.mark.parametrize("compression", ["gzip", "bz2", "xz", "zip"])
+def test_a_compressed_file_appears_when_it_is_closed(fs, top, compression):
+    with fs.open(f"{top}/f", "w", compression=compression) as file:
+        file.write("text")
+    file = fs.open(f"{top}/g", "wb", compression=compression)
+    file.write(b"text")
+    file.close()
+    for name in "fg":
+        assert fs.open(f"{top}/{name}", compression=compression).read() == b"text"
+
+
+def test_text_can_be_flushed_and_committed(fs, top):
+    with fs.open(f"{top}/log", "w") as file:
+        file.write("line")
+        file.hflush()
+        assert fs.cat(f"{top}/log") == b"line"
+    with fs.transaction:
+        unclosed = fs.open(f"{top}/deferred", "w")
+        unclosed.write("all")
+    assert fs.cat(f"{top}/deferred") == b"all"
+
+
+def lose_text(fs, path):
+    fs.open(path, "w").write("part")
+
+
+def lose_compressed_text(fs, path):
+    fs.open(path, "w", compression="gzip").write("part")
+
+
+def lose_pythons_own_text(fs, path):
+    io.TextIOWrapper(fs.open(path, "wb")).write("part")
+
+
+def lose_parquet(fs, path):
+    table = pyarrow.table({"count": [1]})
+    pyarrow.parquet.ParquetWriter(path, table.schema, filesystem=fs).write_table(table)
+
+
+def lose_a_generator(fs, path):
+    def numbers():
+        with fs.open(path, "wb") as file:
+            for number in range(9):
+                yield file.write(bytes([number]))
+
+    next(numbers())
+
+
+def run_out_of_items(fs, path):
+    with pytest.raises(StopIteration), fsspec.open(f"verbline://{path}", "wb") as file:
+        file.write(next(iter([])))
+
+
+@pytest.mark.parametrize(
+    "write_a_part",
+    [
+        lose_text,
+        lose_compressed_text,
+        lose_pythons_own_text,
+        lose_parquet,
+        lose_a_generator,
+        run_out_of_items,
+    ],
+)
+def test_a_write_that_is_not_seen_through_leaves_the_old_file(fs, top, write_a_part, caplog):
+    fs.pipe(f"{top}/f", b"old")
+    write_a_part(fs, f"{top}/f")
+    gc.collect()
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/f": b"old"}
+    assert f"{top}/f was not written" in caplog.text
+
+
+def test_a_close_that_drops_its_file_never_passes_for_a_success(fs, top):
+    file = fs.open(f"{top}/f", "w")
+    with pytest.raises(KeyError):
+        try:
+            raise KeyError
+        except KeyError:
+            file.close()
+    with pytest.raises(OSError, match="dropped"):
+        file.commit()
+    with pytest.raises(ValueError, match="transaction"), fs.transaction:
+        fs.open(f"{top}/f", "ab")
+    assert fs.ls(top) == []
+
+
+def test_a_replacement_keeps_the_owner_and_replication(cluster, fs, top):
+    fs.pipe(f"{top}/f", b"old", replication=2)
+    cluster.run("dfs", "-chown", "bob:staff", f"{top}/f")
+    fs.pipe(f"{top}/f", numpy.ones((0, 3)))
+    info = fs.info(f"{top}/f")
+    assert [info[key] for key in ["size", "owner", "group", "replication"]] == [
+        0,
+        "bob",
+        "staff",
+        2,
+    ]

@@ -1,5 +1,6 @@
 """Settings, errors and whole-tree operations."""
 
+import contextlib
 import logging
 
 import fsspec
@@ -96,3 +97,49 @@ def test_a_move_is_a_rename(fs, top):
     }
     fs.rm([f"{top}/new", f"{top}/new/old"], recursive=True)
     assert fs.ls(top) == []
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "moved"),
+    [
+        (
+            "d/*",
+            "d/archive/",
+            {"d/a": "d/archive/a", "d/b": "d/archive/b", "d/s/a": "d/archive/s/a"},
+        ),
+        ("d/**/a", "e", {"d/a": "e/a", "d/s/a": "e/s/a"}),
+        ("d/[ab]", "d/", {}),
+        ("d/", "e/", {"d/a": "e/a", "d/b": "e/b", "d/s/a": "e/s/a"}),
+        (["d/s"], ["e"], {"d/s/a": "e/a"}),
+        (["d/b", "d/a"], ["d/c", "d/b"], {"d/b": "d/c", "d/a": "d/b"}),
+        (["d/b", "d/s/a"], "e", {"d/b": "e/b", "d/s/a": "e/a"}),
+        (["d/a", "d/s/a"], "e", None),
+        ("d/**/a", "d/s", None),
+    ],
+)
+def test_a_move_of_many_loses_nothing(fs, top, source, target, moved):
+    def inside(names):
+        return f"{top}/{names}" if isinstance(names, str) else list(map(inside, names))
+
+    names = ["d/a", "d/b", "d/s/a"]
+    fs.pipe({inside(name): name.encode() for name in names})
+    with pytest.raises(ValueError, match="meet") if moved is None else contextlib.nullcontext():
+        fs.mv(inside(source), inside(target), recursive=True)
+    expected = {inside((moved or {}).get(name, name)): name.encode() for name in names}
+    assert fs.cat(fs.find(top)) == expected
+
+
+def test_a_name_that_exists_is_no_pattern(fs, top):
+    fs.pipe({f"{top}/a[1]": b"literal", f"{top}/a1": b"match"})
+    assert fs.cat(f"{top}/a[1]") == b"literal"
+    fs.rm(f"{top}/a[1]")
+    assert fs.ls(top, detail=False) == [f"{top}/a1"]
+
+
+def test_a_glob_lists_no_directory_that_cannot_match(cluster, fs, top):
+    fs.pipe({f"{top}/2026/a": b"", f"{top}/private/a": b""})
+    fs.chmod(f"{top}/private", 0o700)
+    bobs = fsspec.filesystem("verbline", token=cluster.run("token", "bob"))
+    assert bobs.glob(f"{top}/20*/a") == bobs.find(top, on_error="omit") == [f"{top}/2026/a"]
+    with pytest.raises(PermissionError):
+        bobs.glob(f"{top}/*/a")

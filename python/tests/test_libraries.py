@@ -30,7 +30,7 @@ def test_a_to_csv_that_fails_leaves_the_old_file(url, fs, top):
     frame = pandas.DataFrame({"value": [*range(200_000), Unprintable()]})
     with pytest.raises(RuntimeError, match="no text"):
         frame.to_csv(f"{url}/a.csv")
-    assert fs.cat(f"{top}/*") == {f"{top}/a.csv": b"old"}
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/a.csv": b"old"}
 
 
 def test_pyarrow_datasets(fs, top):

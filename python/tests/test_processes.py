@@ -7,7 +7,10 @@ import pickle
 import random
 import signal
 import socket
+import subprocess
+import sys
 import threading
+import time
 
 import fsspec
 import pytest
@@ -73,3 +76,35 @@ def test_other_threads_run_while_it_waits_and_ctrl_c_ends_the_wait(cluster):
         with pytest.raises(KeyboardInterrupt):
             fsspec.filesystem("verbline", host=cluster.host, **options).exists("/")
         accepted[0].close()
+
+
+def test_ctrl_c_ends_a_put_and_leaves_the_old_file(fs, top, tmp_path):
+    fs.pipe(f"{top}/f", b"old")
+    (tmp_path / "f").write_bytes(DATA)
+    is_interrupted = threading.Event()
+
+    class Interrupter(fsspec.Callback):
+        def branched(self, *paths, **options):
+            return self
+
+        def relative_update(self, inc=1):
+            if threading.current_thread() is not threading.main_thread():
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+                is_interrupted.wait(PATIENCE)
+
+    with pytest.raises(KeyboardInterrupt):
+        fs.put(str(tmp_path / "f"), f"{top}/f", callback=Interrupter())
+    is_interrupted.set()
+    deadline = time.monotonic() + PATIENCE
+    while len(fs.ls(top)) > 1:
+        assert time.monotonic() < deadline
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/f": b"old"}
+
+
+def test_a_batch_works_while_python_exits(fs, top):
+    script = f"""if True:
+        import atexit, fsspec
+        atexit.register(fsspec.filesystem("verbline").pipe, {{"{top}/f": b"last words"}})
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert fs.cat(f"{top}/f") == b"last words"

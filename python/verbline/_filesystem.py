@@ -1,6 +1,7 @@
 """The fsspec file system."""
 
 import contextlib
+import dataclasses
 import errno
 import os
 import posixpath
@@ -8,17 +9,22 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
 from functools import partial
-from pathlib import PurePosixPath
+from glob import has_magic
 from typing import Any
 
+from fsspec.compression import compr
+from fsspec.core import get_compression
 from fsspec.spec import AbstractFileSystem
 from fsspec.utils import stringify_path
 
 from . import _native
 from ._batch import Batch
 from ._cluster import Cluster
+from ._layers import CompressedWriter, TextWriter
+from ._moves import into_directory, topmost
 from ._reader import FileReader
 from ._reports import Checkup, Transport
+from ._selection import Selection
 from ._writer import FileWriter
 
 _SCHEME = "verbline://"
@@ -33,6 +39,7 @@ _COMMON_OPTIONS = frozenset(
         "use_listings_cache",
     }
 )
+_TEXT_OPTIONS = frozenset({"encoding", "errors", "newline"})
 _COPY_SIZE = 4 << 20
 
 Path = str | os.PathLike[str]
@@ -144,13 +151,18 @@ class VerblineFileSystem(AbstractFileSystem):
         own = self._path(path)
         return self._entry(own, self._client.info(own))
 
-    def ls(self, path: Path, detail: bool = True, **kwargs: Any) -> list[Any]:
+    def ls(
+        self, path: Path, detail: bool = True, selection: Selection | None = None, **kwargs: Any
+    ) -> list[Any]:
         own = self._path(path)
+        if selection is not None and not selection.may_have_matches_in(own):
+            return []
         try:
             found = {posixpath.join(own, info["name"]): info for info in self._client.list(own)}
         except NotADirectoryError:
             found = {own: self._client.info(own)}
-        return [self._entry(*item) for item in found.items()] if detail else list(found)
+        names = [name for name in found if selection is None or selection.shows(name)]
+        return [self._entry(name, found[name]) for name in names] if detail else names
 
     def _kind(self, path: Path) -> str | None:
         """Unlike fsspec's own methods, this takes no failure for an absence."""
@@ -169,16 +181,44 @@ class VerblineFileSystem(AbstractFileSystem):
     def isfile(self, path: Path) -> bool:
         return self._kind(path) == "file"
 
-    def walk(self, path: Path, maxdepth: int | None = None, *args: Any, **kwargs: Any) -> Any:
-        """A directory that cannot be listed is an error, or a data set would seem to be smaller."""
+    def walk(
+        self,
+        path: Path,
+        maxdepth: int | None = None,
+        topdown: bool = True,
+        on_error: str | Callable[[OSError], None] | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        selection: Selection = kwargs.pop("selection", Selection())
+        if on_error is not None:
+            selection = dataclasses.replace(selection, on_error=on_error)
+        walk = super().walk
+        return walk(path, maxdepth, topdown, selection.on_error, selection=selection, **kwargs)
 
-        def raise_unless_gone(error: OSError) -> None:
-            if not isinstance(error, FileNotFoundError):
-                raise error
+    def glob(self, path: Path, maxdepth: int | None = None, **kwargs: Any) -> Any:
+        selection = Selection(self._path(path))
+        return super().glob(os.fspath(path), maxdepth, selection=selection, **kwargs)
 
-        if len(args) < 2:
-            kwargs.setdefault("on_error", raise_unless_gone)
-        return super().walk(path, maxdepth, *args, **kwargs)
+    def expand_path(
+        self,
+        path: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> list[str]:
+        """A name that exists is no pattern, so one from a listing means just that file."""
+        given = self._path([path] if isinstance(path, str | os.PathLike) else list(path))
+        found = {each for each in given if has_magic(each) and self.exists(each)}
+        others = [each for each in given if each not in found]
+        if recursive:
+            found.update(*[self.find(each, maxdepth, withdirs=True) for each in found])
+        try:
+            found.update(super().expand_path(others, recursive, maxdepth, *args, **kwargs))
+        except FileNotFoundError:
+            if not found:
+                raise
+        return sorted(found)
 
     def modified(self, path: Path) -> datetime:
         return datetime.fromtimestamp(self.info(path)["mtime"], timezone.utc)
@@ -210,13 +250,11 @@ class VerblineFileSystem(AbstractFileSystem):
         if maxdepth is not None:
             super().rm(path, recursive, maxdepth)
             return
-        targets = set(self.expand_path(path))
+        targets = self.expand_path(path)
         remove = self._client.remove_all if recursive else self._client.remove
         with Batch() as batch:
-            for target in sorted(targets):
-                parents = map(str, PurePosixPath(target).parents)
-                if not recursive or targets.isdisjoint(parents):
-                    batch.add(partial(remove, target))
+            for target in topmost(targets) if recursive else targets:
+                batch.add(partial(remove, target))
 
     def mv(
         self,
@@ -226,19 +264,33 @@ class VerblineFileSystem(AbstractFileSystem):
         maxdepth: int | None = None,
         **kwargs: Any,
     ) -> None:
-        """One file or directory is renamed, atomically. Anything else is copied and deleted."""
-        is_one = not isinstance(path1, list) and not isinstance(path2, list)
-        if not is_one or maxdepth is not None or not self.exists(path1):
-            super().mv(path1, path2, recursive, maxdepth, **kwargs)
-            return
-        source = self._path(path1)
-        target = self._path(path2)
+        """Each file or directory is renamed, atomically. Two lists go pair by pair, in order."""
+        if maxdepth is not None:
+            raise ValueError("a directory moves whole, so maxdepth is not supported")
+        for source, target in self._plan_moves(path1, path2):
+            if source != target:
+                self._client.make_directories(posixpath.dirname(target))
+                self._client.replace(source, target)
+
+    def _plan_moves(self, given: Any, destination: Any) -> list[tuple[str, str]]:
+        source = self._path(given)
+        target = self._path(destination)
+        if isinstance(target, list):
+            sources = source if isinstance(source, list) else self.expand_path(source)
+            if len(set(target)) < len(target):
+                raise ValueError("nothing was moved, since a target is given twice")
+            return list(zip(sources, target, strict=True))
+        if isinstance(source, list) or not self.exists(source):
+            matches = self.expand_path(source)
+            if matches == [source]:
+                raise FileNotFoundError(errno.ENOENT, f"{source} does not exist")
+            return list(into_directory(matches, target, isinstance(source, str)).items())
         if source == target:
-            return
-        if os.fspath(path2).endswith("/") or self.isdir(target):
-            target = posixpath.join(target, posixpath.basename(source))
-        self._client.make_directories(posixpath.dirname(target))
-        self._client.replace(source, target)
+            return []
+        is_into = os.fspath(destination).endswith("/") or self.isdir(target)
+        if is_into and os.fspath(given).endswith("/") and self.isdir(source):
+            return list(into_directory(self.ls(source, detail=False), target, False).items())
+        return [(source, posixpath.join(target, posixpath.basename(source)) if is_into else target)]
 
     def chmod(self, path: Path, mode: int) -> None:
         self._client.set_mode(self._path(path), mode)
@@ -250,6 +302,27 @@ class VerblineFileSystem(AbstractFileSystem):
             self._client.touch(self._path(path))
 
     # Bytes
+
+    def open(
+        self,
+        path: Path,
+        mode: str = "rb",
+        block_size: int | None = None,
+        cache_options: object = None,
+        compression: str | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        if "r" in mode:
+            return super().open(path, mode, block_size, cache_options, compression, **kwargs)
+        compression = get_compression(os.fspath(path), compression)
+        text_options = {key: kwargs.pop(key) for key in _TEXT_OPTIONS & kwargs.keys()}
+        binary_mode = mode if "b" in mode else mode.replace("t", "") + "b"
+        file = super().open(path, binary_mode, **kwargs)
+        is_deferred = not file.autocommit
+        if compression is not None:
+            compressors: Mapping[Any, Callable[..., Any]] = compr
+            file = CompressedWriter(file, compressors[compression](file, mode=mode[0]))
+        return file if "b" in mode else TextWriter(file, write_through=is_deferred, **text_options)
 
     def _open(
         self,
@@ -331,13 +404,21 @@ class VerblineFileSystem(AbstractFileSystem):
         with Batch() as batch:
             super().put(*args, batch=batch, **kwargs)
 
-    def copy(self, *args: Any, **kwargs: Any) -> None:
+    def copy(
+        self,
+        path1: Any,
+        path2: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        on_error: str | None = None,
+        **kwargs: Any,
+    ) -> None:
         """Unless `on_error` is given, a source that is missing is an error."""
-        if kwargs.get("on_error") == "ignore":
-            super().copy(*args, **kwargs)
+        if on_error == "ignore":
+            super().copy(path1, path2, recursive, maxdepth, on_error, **kwargs)
             return
         with Batch() as batch:
-            super().copy(*args, batch=batch, **kwargs | {"on_error": "raise"})
+            super().copy(path1, path2, recursive, maxdepth, "raise", batch=batch, **kwargs)
 
     def get_file(self, *args: Any, batch: Batch | None = None, **kwargs: Any) -> None:
         _run(batch, partial(super().get_file, *args, **kwargs))

@@ -8,6 +8,7 @@ import os
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from . import _native
+from ._batch import check_not_interrupted
 from ._cluster import Cluster
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class _RawReader(io.RawIOBase):
     def _fill(self, reader: _native.Reader, address: int, wanted: int) -> int:
         filled = 0
         while filled < wanted:
+            check_not_interrupted()
             piece = reader.read_piece(self._position + filled, wanted - filled)
             if not piece:
                 break

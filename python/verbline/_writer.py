@@ -1,22 +1,24 @@
 """Files that are open for writing.
 
-A new file is written under a hidden name, and takes its own only once it is whole. So a write that
-ends in an exception or a kill leaves what was there before.
+A write that ends in an exception or a kill leaves what was there before. Wrappers, such as pandas'
+or a compressor, close a file without saying why, so `close` looks at what is going on around it.
 """
 
 import contextlib
 import errno
+import inspect
 import io
 import logging
 import os
-import posixpath
-import secrets
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from types import TracebackType
+from typing import TYPE_CHECKING
 
 from . import _native
+from ._batch import check_not_interrupted
+from ._draft import Draft
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -25,72 +27,13 @@ _log = logging.getLogger("verbline")
 
 # Anything but `bytes` is copied in pieces of this size.
 _PIECE = 1 << 20
-_GROUP_RIGHTS = 0o070
-# These end a loop or a generator, and say nothing against the file.
-_NORMAL_ENDS = (StopIteration, StopAsyncIteration, GeneratorExit)
 
 
-def _find(client: _native.Client, path: str) -> dict[str, Any] | None:
-    try:
-        return client.info(path)
-    except FileNotFoundError:
-        return None
-
-
-class _Draft:
-    """The hidden file that is to take the name `path`."""
-
-    def __init__(
-        self, client: _native.Client, path: str, may_replace: bool, replication: int | None
-    ) -> None:
-        self._client = client
-        self._path = path
-        self._may_replace = may_replace
-        self._old = _find(client, path)
-        if self._old is not None:
-            if self._old["type"] == "directory":
-                raise IsADirectoryError(errno.EISDIR, f"{path} is a directory")
-            if not may_replace:
-                raise FileExistsError(errno.EEXIST, f"{path} already exists")
-            client.check_writable(path)
-        self._hidden = posixpath.join(posixpath.dirname(path), f".{secrets.token_hex(8)}._COPYING_")
-        mode = None if self._old is None else 0o600
-        with self._naming_the_target():
-            self.writer = client.create(self._hidden, mode, replication)
-
-    @contextlib.contextmanager
-    def _naming_the_target(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            text = str(error.strerror).replace(self._hidden, self._path)
-            raise OSError(error.errno, text) from None
-
-    def _take_rights_of(self, old: dict[str, Any]) -> None:
-        """Nobody may read the new file who could not read the old."""
-        mode = old["mode"]
-        if self._client.info(self._hidden)["group"] != old["group"]:
-            try:
-                self._client.set_owner(self._hidden, None, old["group"])
-            except PermissionError:
-                mode &= ~_GROUP_RIGHTS
-        self._client.set_mode(self._hidden, mode)
-
-    def publish(self) -> None:
-        with self._naming_the_target():
-            if self._old is not None:
-                self._take_rights_of(self._old)
-            move = self._client.replace if self._may_replace else self._client.rename
-            move(self._hidden, self._path)
-
-    def remove(self) -> None:
-        """By name, since a rename whose answer was lost may have happened."""
-        try:
-            self._client.remove(self._hidden)
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            _log.warning("cannot remove the unfinished file %s: %s", self._hidden, error)
+def _is_in_finalizer() -> bool:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "__del__":
+        frame = frame.f_back
+    return frame is not None
 
 
 class FileWriter(io.BufferedIOBase):
@@ -110,19 +53,23 @@ class FileWriter(io.BufferedIOBase):
     ) -> None:
         # For __del__, should the opening fail.
         self._writer: _native.Writer | None = None
-        self._draft: _Draft | None = None
+        self._draft: Draft | None = None
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._exception_at_opening = sys.exc_info()[1]
+        self._was_opened_in_finalizer = _is_in_finalizer()
         self._is_broken = False
+        self._is_dropped = False
         self._position = 0
         self.path = self.name = path
         self.mode = mode
         self.autocommit = autocommit
         if mode == "ab":
+            if not autocommit:
+                raise ValueError("an append cannot be part of a transaction")
             self._writer = self._open_at_end(client, replication)
         else:
-            self._draft = _Draft(client, path, mode == "wb", replication)
+            self._draft = Draft(client, path, mode == "wb", replication)
             self._writer = self._draft.writer
 
     def _open_at_end(self, client: _native.Client, replication: int | None) -> _native.Writer:
@@ -142,6 +89,7 @@ class FileWriter(io.BufferedIOBase):
             if self._writer is None:
                 raise ValueError("I/O operation on closed file")
             try:
+                check_not_interrupted()
                 yield self._writer
             except BaseException:
                 self._is_broken = True
@@ -154,14 +102,15 @@ class FileWriter(io.BufferedIOBase):
         return self._position
 
     def write(self, data: "ReadableBuffer", /) -> int:
-        with memoryview(data) as given, given.cast("B") as view, self._writing() as writer:
+        with memoryview(data) as given, self._writing() as writer:
             if isinstance(data, bytes):
                 writer.write(data)
-            else:
-                for start in range(0, len(view), _PIECE):
-                    writer.write(view[start : start + _PIECE].tobytes())
-            self._position += len(view)
-            return len(view)
+            elif given.nbytes > 0:
+                with given.cast("B") as view:
+                    for start in range(0, len(view), _PIECE):
+                        writer.write(view[start : start + _PIECE].tobytes())
+            self._position += given.nbytes
+            return given.nbytes
 
     def hflush(self) -> None:
         """Makes the bytes so far readable. They then survive the end of any process."""
@@ -184,21 +133,34 @@ class FileWriter(io.BufferedIOBase):
             return
         if self._is_broken:
             raise OSError(errno.EIO, f"{self.path} was not written, since a write to it has failed")
+        check_not_interrupted()
         self._draft.publish()
         self._draft = None
 
-    def _exception_under_way(self) -> BaseException | None:
-        """pandas, and text and compressed files, close this one without saying why."""
-        exception = sys.exc_info()[1]
-        is_normal = exception is self._exception_at_opening or isinstance(exception, _NORMAL_ENDS)
-        return None if is_normal else exception
+    def _is_unfinished(self) -> bool:
+        return self._draft is not None and self._writer is not None
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        exception: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if exception is not None and self._is_unfinished():
+            self._give_up(f"it was closed during {exception!r}")
+        self._finish()
 
     def close(self) -> None:
-        exception = self._exception_under_way()
-        if self._draft is None or exception is None:
-            self._finish()
-        elif self._writer is not None:
-            self._give_up(f"it was closed during {exception!r}")
+        """If an exception is under way, this drops a new file, and raises that exception again."""
+        exception = sys.exc_info()[1]
+        if self._is_unfinished() and self._process == os.getpid():
+            if _is_in_finalizer() and not self._was_opened_in_finalizer:
+                self.abandon()
+            elif exception is not None and exception is not self._exception_at_opening:
+                self._give_up(f"it was closed during {exception!r}")
+                # An `except` block looks just like a `finally`, and must not miss the loss.
+                raise exception
+        self._finish()
 
     def _finish(self) -> None:
         if self._writer is None or self._process != os.getpid():
@@ -223,6 +185,9 @@ class FileWriter(io.BufferedIOBase):
 
     def commit(self) -> None:
         """Closes the file and has it appear, even in a transaction or while an exception is handled."""
+        # In a transaction, what has dropped the file has been raised already.
+        if self._is_dropped and self.autocommit:
+            raise OSError(errno.EIO, f"{self.path} was not written, and has been dropped")
         self._finish()
         self._publish()
 
@@ -231,10 +196,21 @@ class FileWriter(io.BufferedIOBase):
         if self._process != os.getpid():
             return
         with self._lock:
-            draft, self._draft = self._draft, None
+            draft = self._draft
+            self._draft = None
+            self._is_dropped |= draft is not None
             self._end()
         if draft is not None:
             draft.remove()
+
+    def abandon(self) -> None:
+        """For a wrapper that its user has lost without closing it."""
+        if self._is_unfinished():
+            self._give_up("it was never closed")
+
+    def _dealloc_warn(self, wrapper: object) -> None:
+        """Python's text files call this before their finalizer closes them."""
+        self.abandon()
 
     def __del__(self) -> None:
         if self._draft is None:
