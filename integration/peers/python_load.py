@@ -43,9 +43,8 @@ def fill(fs: fsspec.AbstractFileSystem, mebibytes: int) -> None:
 
 
 def read_large(fs: fsspec.AbstractFileSystem, mebibytes: int) -> None:
-    buffer = bytearray(1 << 20)
     with fs.open("/large") as file:
-        assert sum(iter(lambda: file.readinto(buffer), 0)) == mebibytes << 20
+        assert sum(map(len, iter(lambda: file.read(1 << 20), b""))) == mebibytes << 20
 
 
 def read_small(fs: fsspec.AbstractFileSystem) -> None:
