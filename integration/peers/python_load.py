@@ -33,18 +33,20 @@ def per_second(amount: int, work: Callable[[], object]) -> float:
     return amount / (time.perf_counter() - start)
 
 
-def fill(fs: fsspec.AbstractFileSystem, mebibytes: int) -> None:
+def large_read_rate(fs: fsspec.AbstractFileSystem, mebibytes: int) -> float:
+    """As in `bench io`, the file has just been written."""
     piece = os.urandom(1 << 20)
     with fs.open("/large", "wb") as file:
         for _ in range(mebibytes):
             file.write(piece)
-    fs.pipe(dict.fromkeys(PATHS, piece[:FILE_SIZE]))
-    os.sync()
 
+    def read() -> None:
+        with fs.open("/large") as file:
+            assert sum(map(len, iter(lambda: file.read(1 << 20), b""))) == mebibytes << 20
 
-def read_large(fs: fsspec.AbstractFileSystem, mebibytes: int) -> None:
-    with fs.open("/large") as file:
-        assert sum(map(len, iter(lambda: file.read(1 << 20), b""))) == mebibytes << 20
+    rate = per_second(mebibytes, read)
+    fs.rm("/large")
+    return rate
 
 
 def read_small(fs: fsspec.AbstractFileSystem) -> None:
@@ -54,13 +56,13 @@ def read_small(fs: fsspec.AbstractFileSystem) -> None:
 
 def main(client: str, address: str, mebibytes: int) -> None:
     fs = connect(client, address)
-    if not fs.exists("/large"):
-        fill(fs, mebibytes)
-    read_large(fs, mebibytes)
-    figures = {
-        "read_mib_per_s": per_second(mebibytes, lambda: read_large(fs, mebibytes)),
-        "files_per_s": per_second(FILES, lambda: read_small(fs)),
-    }
+    if not fs.exists(PATHS[0]):
+        fs.pipe(dict.fromkeys(PATHS, os.urandom(FILE_SIZE)))
+    os.sync()
+    files_per_s = per_second(FILES, lambda: read_small(fs))
+    large_read_rate(fs, mebibytes // 4)
+    figures = {"read_mib_per_s": large_read_rate(fs, mebibytes), "files_per_s": files_per_s}
+    os.sync()
     print(json.dumps(figures))
 
 
