@@ -40,11 +40,11 @@ impl Fields {
     }
 
     fn scope(&mut self, scope: &WriteScope) {
-        let WriteScope { stamp, block_size, position, chain } = scope;
+        let WriteScope { stamp, block_size, position, pipeline } = scope;
         for number in [stamp.0, *block_size, position.epoch, position.index] {
             self.number(number);
         }
-        for node in chain {
+        for node in pipeline {
             self.bytes(node.cluster.0);
             self.bytes(node.id.0);
             self.bytes(&node.address);
@@ -57,8 +57,8 @@ fn allows(scope: &WriteScope, write: &OpenWrite) -> bool {
         && write.block_size == scope.block_size
         && write.position == scope.position
         && write.kind != WriteKind::Copy
-        && write.chain.len() <= scope.chain.len()
-        && write.chain.iter().all(|node| scope.chain.contains(node))
+        && write.pipeline.len() <= scope.pipeline.len()
+        && write.pipeline.iter().all(|node| scope.pipeline.contains(node))
 }
 
 impl Authority {
@@ -137,7 +137,7 @@ impl Authority {
 mod tests {
     use tokio::time::advance;
     use uuid::Uuid;
-    use verbline_protocol::{DatanodeAddress, DatanodeId, Position, Revocations, Stamp};
+    use verbline_protocol::{DatanodeAddress, DatanodeId, GenerationStamp, Position, Revocations};
 
     use super::*;
     use crate::authority::tests::authority;
@@ -177,31 +177,33 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_token_for_writing_fits_only_the_granted_write_or_a_shorter_chain() {
+    async fn a_token_for_writing_fits_only_the_granted_write_or_a_shorter_pipeline() {
         let own = authority("a");
         own.learn(Revocations::default());
         let write = OpenWrite {
             block: BLOCK,
-            stamp: Stamp(7),
+            stamp: GenerationStamp(7),
             block_size: 512,
             kind: WriteKind::New,
             position: Position { epoch: 1, index: 2 },
             timeout: Duration::ZERO,
-            chain: vec![node(1), node(2)],
+            pipeline: vec![node(1), node(2)],
             token: None,
         };
-        let OpenWrite { stamp, block_size, position, chain, .. } = write.clone();
-        let scope = WriteScope { stamp, block_size, position, chain };
+        let OpenWrite { stamp, block_size, position, pipeline, .. } = write.clone();
+        let scope = WriteScope { stamp, block_size, position, pipeline };
         let token = own.sign_block(CLUSTER, "bob", BLOCK, BlockAccess::Write(scope.clone().into()));
         let passes = |token, asked: BlockUse<'_>| {
             own.check_block(CLUSTER, "bob", BLOCK, Some(token), asked).is_ok()
         };
         let opens = |write: OpenWrite| passes(&token, BlockUse::Write(&write));
-        assert!(opens(write.clone()) && opens(OpenWrite { chain: vec![node(2)], ..write.clone() }));
+        assert!(
+            opens(write.clone()) && opens(OpenWrite { pipeline: vec![node(2)], ..write.clone() })
+        );
         let elsewhere = DatanodeAddress { address: "elsewhere:1".into(), ..node(2) };
-        let strayed = OpenWrite { chain: vec![node(1), elsewhere], ..write.clone() };
+        let strayed = OpenWrite { pipeline: vec![node(1), elsewhere], ..write.clone() };
         for changed in [
-            OpenWrite { stamp: Stamp(8), ..write.clone() },
+            OpenWrite { stamp: GenerationStamp(8), ..write.clone() },
             OpenWrite { block_size: 1024, ..write.clone() },
             OpenWrite { position: Position { epoch: 9, index: 2 }, ..write.clone() },
             OpenWrite { kind: WriteKind::Copy, ..write.clone() },
@@ -209,7 +211,7 @@ mod tests {
         ] {
             assert!(!opens(changed));
         }
-        let widened = WriteScope { chain: strayed.chain.clone(), ..scope };
+        let widened = WriteScope { pipeline: strayed.pipeline.clone(), ..scope };
         let widened = BlockToken { access: BlockAccess::Write(widened.into()), ..token.clone() };
         assert!(!passes(&widened, BlockUse::Write(&strayed)) && !passes(&token, BlockUse::Read));
         advance(WRITE_TIME + Duration::from_secs(1)).await;

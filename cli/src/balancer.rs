@@ -78,7 +78,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
         includes: Box::new(includes),
     };
     say!(
-        "Time Stamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved"
+        "Time GenerationStamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved"
     )?;
     let mut moved = 0;
     let mut idle_rounds = 0;

@@ -13,7 +13,7 @@ use crate::retry::Failures;
 use crate::shared::Shared;
 use crate::{Error, ErrorKind, Result};
 
-/// How long the rest of a chain is waited for, once the answers so far give a length. The shortest
+/// How long the rest of a pipeline is waited for, once the answers so far give a length. The shortest
 /// of all is what a recovery would keep, and what no later reader falls below.
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 
@@ -114,12 +114,17 @@ impl Shared {
         let mut answers = vec![Answer::Silent; nodes.len() + located.unregistered];
         let mut failures = Failures::default();
         let token = located.token.clone();
-        let examine = async |index: usize| {
+        let ask = async |index: usize| {
             let node = &nodes[index];
             let datanode = self.datanode(node);
-            (index, datanode.examine(node.addressee(), token.clone(), block.id, block.stamp).await)
+            (
+                index,
+                datanode
+                    .visible_replica(node.addressee(), token.clone(), block.id, block.stamp)
+                    .await,
+            )
         };
-        let mut calls: FuturesUnordered<_> = (0..nodes.len()).map(examine).collect();
+        let mut calls: FuturesUnordered<_> = (0..nodes.len()).map(ask).collect();
         let mut deadline = None;
         loop {
             let next = match deadline {

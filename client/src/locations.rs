@@ -16,7 +16,7 @@ pub struct BlockLocation {
     pub length: u64,
     /// Whether it is being written, so that its datanodes may have more than its length.
     pub is_being_written: bool,
-    /// Those with a good replica, best first; or the chain of a block that is being written.
+    /// Those with a good replica, best first; or the pipeline of a block that is being written.
     pub holders: Vec<String>,
     /// Those that had a good replica, but are dead.
     pub dead: Vec<String>,

@@ -30,7 +30,7 @@ pub(crate) struct Shared {
     pub hedges: Arc<Semaphore>,
     pub takes_damaged_bytes: bool,
     pub claim: Claim,
-    pub warned_of_short_chain: Arc<AtomicBool>,
+    pub warned_of_short_pipeline: Arc<AtomicBool>,
     pub retry_time: Duration,
     pub replication: u16,
     pub block_size: u64,
@@ -68,7 +68,7 @@ impl Shared {
             ),
             id: Uuid::new_v4(),
             changes: Arc::default(),
-            warned_of_short_chain: Arc::default(),
+            warned_of_short_pipeline: Arc::default(),
         })
     }
 

@@ -12,7 +12,7 @@ use verbline_protocol::{
     Position, WriteKind, packets_of,
 };
 use verbline_rpc::Endpoint;
-use verbline_transfer::{Chain, Peers};
+use verbline_transfer::{Peers, Pipeline};
 
 use crate::orders::Backlog;
 use crate::scanner::Suspects;
@@ -63,17 +63,17 @@ impl Copier {
     async fn repair(
         &self,
         block: Block,
-        chain: Vec<DatanodeAddress>,
+        pipeline: Vec<DatanodeAddress>,
         position: Position,
     ) -> FsResult<()> {
         let _stream = self.streams[self.store.volume_of(block.id).unwrap_or(0)].acquire().await;
-        self.copy(block, chain, position, None).await
+        self.copy(block, pipeline, position, None).await
     }
 
     async fn copy(
         &self,
         block: Block,
-        chain: Vec<DatanodeAddress>,
+        pipeline: Vec<DatanodeAddress>,
         position: Position,
         bytes_per_second: Option<u64>,
     ) -> FsResult<()> {
@@ -85,7 +85,7 @@ impl Copier {
             kind: WriteKind::Copy,
             position,
             timeout: self.timeout,
-            chain,
+            pipeline,
         };
         let opened = Reader::open_for_upkeep(&self.store, block.id, block.stamp).await;
         let reader =
@@ -97,7 +97,7 @@ impl Copier {
                 reader.block().length
             )));
         }
-        let Chain { packets, mut acknowledgements, .. } = self.open_chain(write).await?;
+        let Pipeline { packets, mut acknowledgements, .. } = self.open_pipeline(write).await?;
         let mut in_flight = 0;
         for bytes in packets_of(0..block.length) {
             let pause =
@@ -119,12 +119,12 @@ impl Copier {
         Ok(())
     }
 
-    async fn open_chain(&self, write: OpenWrite) -> FsResult<Chain> {
+    async fn open_pipeline(&self, write: OpenWrite) -> FsResult<Pipeline> {
         let mut pauses = BUSY_PAUSES_MS.into_iter().map(Duration::from_millis);
         loop {
-            let failure = match Chain::open(&self.peers, write.clone()).await {
-                Ok(Some(chain)) => return Ok(chain),
-                Ok(None) => return Err(ErrorKind::InvalidArgument.because("the chain is empty")),
+            let failure = match Pipeline::open(&self.peers, write.clone()).await {
+                Ok(Some(pipeline)) => return Ok(pipeline),
+                Ok(None) => return Err(ErrorKind::InvalidArgument.because("the pipeline is empty")),
                 Err(failure) => failure,
             };
             match pauses.next() {
@@ -179,11 +179,11 @@ impl Copies {
     }
 
     pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
-        for (block, chain) in orders {
+        for (block, pipeline) in orders {
             let copier = Arc::clone(&self.copier);
             let backlog = Arc::clone(&self.backlog);
             self.running.spawn(async move {
-                note_outcome(&backlog, block, copier.repair(block, chain, position).await)
+                note_outcome(&backlog, block, copier.repair(block, pipeline, position).await)
             });
         }
         self.wants_more = self.room() == 0;

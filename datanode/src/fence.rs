@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use verbline_protocol::{BlockId, ErrorKind, FsResult, Stamp};
+use verbline_protocol::{BlockId, ErrorKind, FsResult, GenerationStamp};
 
 #[derive(Default)]
 pub(crate) struct Fences {
@@ -18,7 +18,7 @@ pub(crate) struct Fences {
 
 #[derive(Clone)]
 struct Holder {
-    stamp: Stamp,
+    stamp: GenerationStamp,
     stop: CancellationToken,
     has_let_go: CancellationToken,
 }
@@ -41,7 +41,7 @@ impl Drop for Fence {
 
 impl Fences {
     /// Stops whoever has the block with an earlier stamp, and waits for their I/O.
-    pub async fn take(self: &Arc<Self>, block: BlockId, stamp: Stamp) -> FsResult<Fence> {
+    pub async fn take(self: &Arc<Self>, block: BlockId, stamp: GenerationStamp) -> FsResult<Fence> {
         loop {
             let holder = match self.holders.lock().entry(block) {
                 Entry::Occupied(taken) => taken.get().clone(),

@@ -1,4 +1,4 @@
-//! The datanode: stores replicas, passes writes down their chains, and reports to the namenode.
+//! The datanode: stores replicas, passes writes down their pipelines, and reports to the namenode.
 //! This crate promises no stable API.
 
 mod address;

@@ -11,9 +11,9 @@ use uuid::Uuid;
 use verbline_access::BlockUse;
 use verbline_protocol::checksum::WholeCrc;
 use verbline_protocol::{
-    Block, BlockId, ChainError, Chunks, ClusterId, DatanodeAddress, ErrorKind, FsError, FsResult,
-    MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, Packet, Position, Replica, Stamp, WriteEvent,
-    packets_of,
+    Block, BlockId, Chunks, ClusterId, DatanodeAddress, ErrorKind, FsError, FsResult,
+    GenerationStamp, MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, Packet, PipelineError, Position,
+    Replica, WriteEvent, packets_of,
 };
 use verbline_rpc::Endpoint;
 use verbline_transfer::Peers;
@@ -40,7 +40,7 @@ fn invalid(problem: impl std::fmt::Display) -> FsError {
     ErrorKind::InvalidArgument.because(problem)
 }
 
-fn check_granted(id: BlockId, stamp: Stamp, position: Position) -> FsResult<()> {
+fn check_granted(id: BlockId, stamp: GenerationStamp, position: Position) -> FsResult<()> {
     let is_possible = position.is_possible() && Block { id, stamp, length: 0 }.is_possible();
     if is_possible {
         Ok(())
@@ -69,17 +69,17 @@ impl Replicas {
         user: Option<&str>,
         open: OpenWrite,
         packets: P,
-    ) -> Result<impl Stream<Item = WriteEvent> + use<P>, ChainError>
+    ) -> Result<impl Stream<Item = WriteEvent> + use<P>, PipelineError>
     where
         P: Stream<Item = FsResult<Packet>> + Send + 'static,
     {
-        let Some(here) = open.chain.first().cloned() else {
+        let Some(here) = open.pipeline.first().cloned() else {
             let cluster = self.store.cluster().unwrap_or(ClusterId(Uuid::nil()));
             let node = DatanodeAddress { cluster, id: self.store.id, address: String::new() };
-            return Err(ChainError::new(&node, invalid("the chain is empty")));
+            return Err(PipelineError::new(&node, invalid("the pipeline is empty")));
         };
         let admitted = self.admit(user, open, here.clone()).await;
-        let write = admitted.map_err(|cause| ChainError::new(&here, cause))?;
+        let write = admitted.map_err(|cause| PipelineError::new(&here, cause))?;
         Ok(write.start(Arc::clone(&self.peers), &self.writes, packets))
     }
 
@@ -92,8 +92,8 @@ impl Replicas {
         let caller = Caller { user, to: here.addressee(), token: open.token.as_ref() };
         self.guard.check_use(caller, open.block, BlockUse::Write(&open))?;
         check_granted(open.block, open.stamp, open.position)?;
-        if open.chain.len() > MAX_REPLICATION.into() || open.block_size > MAX_BLOCK_SIZE {
-            return Err(invalid("the chain or the block is too long"));
+        if open.pipeline.len() > MAX_REPLICATION.into() || open.block_size > MAX_BLOCK_SIZE {
+            return Err(invalid("the pipeline or the block is too long"));
         }
         // First, so that a write which resumes can have the place of the one that it stops.
         let fence = self.fences.take(open.block, open.stamp).await?;
@@ -112,7 +112,7 @@ impl Replicas {
         self: &Arc<Self>,
         caller: Caller<'_>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         bytes: Range<u64>,
     ) -> FsResult<impl Stream<Item = FsResult<Chunks>> + use<>> {
         self.guard.check_use(caller, block, BlockUse::Read)?;
@@ -126,7 +126,7 @@ impl Replicas {
         self: &Arc<Self>,
         caller: Caller<'_>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         bytes: Range<u64>,
     ) -> FsResult<impl Future<Output = FsResult<Chunks>> + use<>> {
         self.guard.check_use(caller, block, BlockUse::Read)?;
@@ -136,14 +136,19 @@ impl Replicas {
     async fn read_packet(
         self: Arc<Self>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         bytes: Range<u64>,
     ) -> FsResult<Chunks> {
         let read = self.store.read_chunks(&self.endpoint, block, stamp, bytes);
         read.await.inspect_err(|error| self.suspects.doubt(block, stamp, error))
     }
 
-    pub fn suspect(&self, caller: Caller<'_>, block: BlockId, stamp: Stamp) -> FsResult<()> {
+    pub fn suspect(
+        &self,
+        caller: Caller<'_>,
+        block: BlockId,
+        stamp: GenerationStamp,
+    ) -> FsResult<()> {
         self.guard.check_use(caller, block, BlockUse::Read)?;
         self.suspects.add(block, stamp);
         Ok(())
@@ -171,21 +176,21 @@ impl Replicas {
         summary.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))
     }
 
-    pub fn examine(
+    pub fn visible_replica(
         &self,
         caller: Caller<'_>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<Option<Replica>> {
         self.guard.check_use(caller, block, BlockUse::Read)?;
-        self.store.examine(block, stamp)
+        self.store.visible_replica(block, stamp)
     }
 
     pub async fn sync_replica(
         &self,
         caller: Caller<'_>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<()> {
         self.guard.check_use(caller, block, BlockUse::Sync)?;
         self.store.sync(block, stamp).await
@@ -195,19 +200,19 @@ impl Replicas {
         &self,
         caller: Caller<'_>,
         block: BlockId,
-        recovery: Stamp,
+        recovery: GenerationStamp,
     ) -> FsResult<Option<Replica>> {
         self.guard.check_recovery(caller)?;
         let _fence = self.fences.take(block, recovery).await?;
         self.store.check_at_rest(block)?;
-        self.store.examine(block, Stamp(0))
+        self.store.visible_replica(block, GenerationStamp(0))
     }
 
     pub async fn finish_replica(
         &self,
         caller: Caller<'_>,
         block: Block,
-        committed: Stamp,
+        committed: GenerationStamp,
         position: Position,
     ) -> FsResult<()> {
         self.guard.check_recovery(caller)?;

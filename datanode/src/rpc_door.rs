@@ -1,13 +1,13 @@
 //! Verbline's own RPC, as a door: for clients, the namenode, and the datanode before this one in a
-//! chain. It finds out who is calling, and hands the call to [`Replicas`].
+//! pipeline. It finds out who is calling, and hands the call to [`Replicas`].
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
 use verbline_protocol::{
-    Addressee, Block, BlockId, BlockToken, Blocks, ChainError, FsError, FsResult, OpenWrite,
-    OpenedRead, Packet, Position, Replica, RunId, Stamp, WriteEvent, packets_of,
+    Addressee, Block, BlockId, BlockToken, Blocks, FsError, FsResult, GenerationStamp, OpenWrite,
+    OpenedRead, Packet, PipelineError, Position, Replica, RunId, WriteEvent, packets_of,
 };
 use verbline_rpc::{Context, Streaming};
 
@@ -33,7 +33,7 @@ impl Blocks for RpcDoor {
         context: &Context,
         write: OpenWrite,
         packets: Streaming<Packet>,
-    ) -> Result<Streaming<WriteEvent>, ChainError> {
+    ) -> Result<Streaming<WriteEvent>, PipelineError> {
         let packets = packets.map_err(FsError::from);
         self.replicas.write(context.client_name(), write, packets).await.map(Streaming::new)
     }
@@ -44,7 +44,7 @@ impl Blocks for RpcDoor {
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         bytes: Range<u64>,
     ) -> FsResult<OpenedRead> {
         let has_more = packets_of(bytes.clone()).nth(1).is_some();
@@ -60,7 +60,7 @@ impl Blocks for RpcDoor {
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<()> {
         self.replicas.suspect(caller(context, to, token.as_ref()), block, stamp)
     }
@@ -75,15 +75,15 @@ impl Blocks for RpcDoor {
         self.replicas.digest(caller(context, to, token.as_ref()), block).await
     }
 
-    async fn examine(
+    async fn visible_replica(
         &self,
         context: &Context,
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<Option<Replica>> {
-        self.replicas.examine(caller(context, to, token.as_ref()), block, stamp)
+        self.replicas.visible_replica(caller(context, to, token.as_ref()), block, stamp)
     }
 
     async fn sync_replica(
@@ -92,7 +92,7 @@ impl Blocks for RpcDoor {
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<()> {
         self.replicas.sync_replica(caller(context, to, token.as_ref()), block, stamp).await
     }
@@ -102,7 +102,7 @@ impl Blocks for RpcDoor {
         context: &Context,
         to: Addressee,
         block: BlockId,
-        recovery: Stamp,
+        recovery: GenerationStamp,
     ) -> FsResult<Option<Replica>> {
         self.replicas.stop_write(caller(context, to, None), block, recovery).await
     }
@@ -112,7 +112,7 @@ impl Blocks for RpcDoor {
         context: &Context,
         to: Addressee,
         block: Block,
-        committed: Stamp,
+        committed: GenerationStamp,
         position: Position,
     ) -> FsResult<()> {
         self.replicas.finish_replica(caller(context, to, None), block, committed, position).await

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use verbline_protocol::{
-    Block, BlockId, ErrorKind, FsError, FsResult, PACKET_SIZE, Replica, ReplicaState, Stamp,
+    Block, BlockId, ErrorKind, FsError, FsResult, GenerationStamp, PACKET_SIZE, Replica,
+    ReplicaState,
 };
 use verbline_rpc::Endpoint;
 
@@ -19,17 +20,17 @@ const MAX_SUSPECTS: usize = 1000;
 
 /// Replicas that have failed someone's check.
 #[derive(Default)]
-pub(crate) struct Suspects(Waiting<Stamp>);
+pub(crate) struct Suspects(Waiting<GenerationStamp>);
 
 impl Suspects {
-    pub fn add(&self, block: BlockId, stamp: Stamp) {
+    pub fn add(&self, block: BlockId, stamp: GenerationStamp) {
         if self.0.len() < MAX_SUSPECTS {
             self.0.add(block, stamp);
         }
     }
 
     /// Adds a replica that could not be read, unless the `error` says nothing about it.
-    pub fn doubt(&self, block: BlockId, stamp: Stamp, error: &FsError) {
+    pub fn doubt(&self, block: BlockId, stamp: GenerationStamp, error: &FsError) {
         if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unavailable) {
             self.add(block, stamp);
         }

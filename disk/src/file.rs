@@ -65,7 +65,7 @@ impl DiskFile {
 
     /// Its size in bytes.
     pub fn length(&self) -> Result<u64, DiskError> {
-        self.handle.length().during("examine", &self.path)
+        self.handle.length().during("stat", &self.path)
     }
 
     /// Cuts or extends it.
@@ -81,7 +81,7 @@ impl DiskFile {
     /// Checks that its path still leads to it. Writes and syncs succeed on a file that has been
     /// deleted or replaced, but no later process finds their bytes.
     pub fn check_named(&self) -> Result<(), DiskError> {
-        match self.handle.is_at(&self.path).during("examine", &self.path) {
+        match self.handle.is_at(&self.path).during("stat", &self.path) {
             Ok(true) => Ok(()),
             Err(error) if !error.is_not_found() => Err(error),
             _ => Err(DiskError::Displaced { path: self.path.clone() }),

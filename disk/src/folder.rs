@@ -48,7 +48,7 @@ impl Disk {
         use io::ErrorKind::{NotADirectory, NotFound};
         match self.0.is_folder(path) {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(false),
-            found => found.during("examine", path),
+            found => found.during("stat", path),
         }
     }
 
@@ -201,7 +201,7 @@ impl Folder {
     /// A file's size in bytes.
     pub fn length(&self, name: &str) -> Result<u64, DiskError> {
         let path = self.path_of(name);
-        self.disk.0.length(&path).during("examine", &path)
+        self.disk.0.length(&path).during("stat", &path)
     }
 
     /// Gives a file another name beside its present one, replacing any file of that name.

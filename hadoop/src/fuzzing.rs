@@ -52,7 +52,7 @@ pub fn request(mut bytes: &[u8]) {
     });
 }
 
-/// A writer's packets follow on from each other and fit a chain, until one is refused. The first two
+/// A writer's packets follow on from each other and fit a pipeline, until one is refused. The first two
 /// bytes choose the checksums.
 pub fn packets(bytes: &[u8]) {
     let Some((&[algorithm, chunk_size], input)) = bytes.split_first_chunk() else { return };

@@ -12,7 +12,7 @@ use verbline_rpc::{Endpoint, Limits};
 pub(crate) const SMALL_PIECE: usize = 64 << 10;
 
 /// Large pieces of writes get this part of `ipc.limits.buffered-bytes`. A datanode that runs out ends a
-/// write, and Hadoop's client would drop it for that. So this leaves room for what other chains bring.
+/// write, and Hadoop's client would drop it for that. So this leaves room for what other pipelines bring.
 const SHARE_FOR_WRITES: usize = 8;
 
 /// One daemon's rules for Hadoop's clients.
@@ -24,7 +24,7 @@ pub struct Gate {
     pub(crate) endpoint: Endpoint,
     /// One permit for each byte of large requests, and of large pieces that are being read.
     memory: Arc<Semaphore>,
-    /// The same for large pieces that are on their way down a chain.
+    /// The same for large pieces that are on their way down a pipeline.
     memory_for_writes: Arc<Semaphore>,
 }
 

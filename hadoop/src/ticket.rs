@@ -22,7 +22,7 @@ pub struct Ticket {
     pub token: BlockToken,
 }
 
-/// The limit has room for the longest chain.
+/// The limit has room for the longest pipeline.
 fn encoding() -> impl Config {
     standard().with_limit::<{ 256 << 10 }>()
 }

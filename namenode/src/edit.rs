@@ -67,7 +67,7 @@ pub(crate) enum Action {
     #[prost(message, tag = 15)]
     IssueStamp(IssueStamp),
     #[prost(message, tag = 16)]
-    CommitChain(CommitChain),
+    CommitPipeline(CommitPipeline),
     #[prost(message, tag = 17)]
     CommitLength(CommitLength),
     #[prost(message, tag = 18)]
@@ -138,7 +138,7 @@ pub(crate) struct AddBlock {
     #[prost(uint64, tag = 4)]
     pub stamp: u64,
     #[prost(message, repeated, tag = 5)]
-    pub chain: Vec<StoredUuid>,
+    pub pipeline: Vec<StoredUuid>,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -172,7 +172,7 @@ pub(crate) struct ReopenBlock {
     #[prost(uint64, tag = 1)]
     pub file: u64,
     #[prost(message, repeated, tag = 2)]
-    pub chain: Vec<StoredUuid>,
+    pub pipeline: Vec<StoredUuid>,
 }
 
 /// Uses up a stamp, before any replica may take it.
@@ -188,13 +188,13 @@ pub(crate) struct IssueStamp {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct CommitChain {
+pub(crate) struct CommitPipeline {
     #[prost(uint64, tag = 1)]
     pub file: u64,
     #[prost(uint64, tag = 2)]
     pub stamp: u64,
     #[prost(message, repeated, tag = 3)]
-    pub chain: Vec<StoredUuid>,
+    pub pipeline: Vec<StoredUuid>,
 }
 
 /// So much of the block being written is durable.
@@ -333,10 +333,10 @@ impl From<StoredUuid> for Uuid {
     }
 }
 
-pub(crate) fn store_chain(chain: &[DatanodeId]) -> Vec<StoredUuid> {
-    chain.iter().map(|datanode| datanode.0.into()).collect()
+pub(crate) fn store_pipeline(pipeline: &[DatanodeId]) -> Vec<StoredUuid> {
+    pipeline.iter().map(|datanode| datanode.0.into()).collect()
 }
 
-pub(crate) fn load_chain(chain: &[StoredUuid]) -> Vec<DatanodeId> {
-    chain.iter().map(|&datanode| DatanodeId(datanode.into())).collect()
+pub(crate) fn load_pipeline(pipeline: &[StoredUuid]) -> Vec<DatanodeId> {
+    pipeline.iter().map(|&datanode| DatanodeId(datanode.into())).collect()
 }

@@ -161,15 +161,15 @@ impl Leases {
 
 #[cfg(test)]
 mod tests {
-    use verbline_protocol::{Block, BlockId, Stamp};
+    use verbline_protocol::{Block, BlockId, GenerationStamp};
 
     use super::*;
 
     #[test]
     fn a_block_at_risk_is_recovered_as_soon_as_its_lease_has_lapsed() {
         let leases = Leases::new(Duration::from_secs(1200));
-        let block = Block { id: BlockId(1), stamp: Stamp(1), length: 0 };
-        let pending = Some(Pending { block, chain: Vec::new() });
+        let block = Block { id: BlockId(1), stamp: GenerationStamp(1), length: 0 };
+        let pending = Some(Pending { block, pipeline: Vec::new() });
         let writers = [(InodeId(2), Writer { holder: "w".into(), pending, recovery: None })].into();
         let due = |seconds, is_at_risk| {
             leases.take_due(&writers, Duration::from_secs(seconds), 9, |_| is_at_risk).len()

@@ -9,8 +9,8 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use verbline_protocol::length::{Answer, choose_length};
 use verbline_protocol::{
-    Addressee, Block, BlocksClient, DatanodeId, ErrorKind, FsError, FsResult, Lease, Position,
-    Stamp,
+    Addressee, Block, BlocksClient, DatanodeId, ErrorKind, FsError, FsResult, GenerationStamp,
+    Lease, Position,
 };
 use verbline_rpc::CallError;
 use verbline_transfer::Peers;
@@ -107,16 +107,16 @@ impl Recovery<'_> {
     async fn end_block(
         &self,
         pending: &Pending,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         position: Position,
     ) -> FsResult<Block> {
         let committed = pending.block;
-        let chain = &pending.chain;
-        // Nothing can have been written without a chain.
-        if chain.is_empty() {
+        let pipeline = &pending.pipeline;
+        // Nothing can have been written without a pipeline.
+        if pipeline.is_empty() {
             return Ok(committed);
         }
-        let stops = chain.iter().map(|&member| {
+        let stops = pipeline.iter().map(|&member| {
             self.call(member, async move |datanode, to| {
                 match datanode.stop_write(to, committed.id, stamp).await {
                     Err(CallError::Service(error)) if error.kind() == ErrorKind::Unavailable => {
@@ -127,7 +127,7 @@ impl Recovery<'_> {
             })
         });
         let stopped = join_all(stops).await;
-        let answers: Vec<_> = chain
+        let answers: Vec<_> = pipeline
             .iter()
             .zip(&stopped)
             .map(|(&member, stopped)| match stopped {
@@ -167,7 +167,7 @@ impl Recovery<'_> {
         if length == 0 {
             return Ok(last);
         }
-        let long_enough = chain.iter().zip(&answers).filter(|(_, answer)| {
+        let long_enough = pipeline.iter().zip(&answers).filter(|(_, answer)| {
             answer.usable(committed).is_some_and(|replica| replica.block.length >= length)
         });
         let long_enough: Vec<_> = long_enough.map(|(&member, _)| member).collect();

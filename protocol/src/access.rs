@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DatanodeAddress, Position, Stamp};
+use crate::{DatanodeAddress, GenerationStamp, Position};
 
 /// Whom a call is for. Only a holder of the secret is believed; a token's holder must name the
 /// token's user, and relays for nobody.
@@ -102,11 +102,11 @@ pub enum BlockAccess {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteScope {
     /// The stamp that replicas take.
-    pub stamp: Stamp,
+    pub stamp: GenerationStamp,
     /// The most bytes that they may get.
     pub block_size: u64,
     /// As in the grant.
     pub position: Position,
     /// The writer may leave some out, but cannot make a datanode dial any other address.
-    pub chain: Vec<DatanodeAddress>,
+    pub pipeline: Vec<DatanodeAddress>,
 }

@@ -1,4 +1,4 @@
-//! A datanode's service, for clients and for the datanode before it in a chain.
+//! A datanode's service, for clients and for the datanode before it in a pipeline.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -8,8 +8,8 @@ use verbline_rpc::{Bulk, Context, Streaming};
 
 use crate::checksum::{self, Prefix};
 use crate::{
-    Addressee, Block, BlockId, BlockToken, DatanodeAddress, Failure, FsError, FsResult, Position,
-    Replica, RunId, Stamp, Verdict,
+    Addressee, Block, BlockId, BlockToken, DatanodeAddress, Failure, FsError, FsResult,
+    GenerationStamp, Position, Replica, RunId, Verdict,
 };
 
 /// The most data in one packet: one buffer of the bulk path.
@@ -33,10 +33,10 @@ pub trait Blocks {
     /// Says which process answers at this address.
     async fn identify(&self, context: &Context) -> FsResult<RunId>;
 
-    /// Starts or resumes a replica here and down the chain, ending any write of it with an older
+    /// Starts or resumes a replica here and down the pipeline, ending any write of it with an older
     /// stamp. A busy node refuses at once, with [`RetryLater`](crate::ErrorKind::RetryLater).
     ///
-    /// The reply does not wait for the other nodes. If it did, chains that cross could each hold
+    /// The reply does not wait for the other nodes. If it did, pipelines that cross could each hold
     /// the room for a call that the next one needs.
     ///
     /// The write ends with its last packet, its first failure, or the end of `packets`. The replicas
@@ -46,7 +46,7 @@ pub trait Blocks {
         context: &Context,
         write: OpenWrite,
         packets: Streaming<Packet>,
-    ) -> Result<Streaming<WriteEvent>, ChainError>;
+    ) -> Result<Streaming<WriteEvent>, PipelineError>;
 
     /// Says that a replica has failed a reader's check. The datanode checks it again, soon, before
     /// it is condemned.
@@ -56,7 +56,7 @@ pub trait Blocks {
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<()>;
 
     /// Reads `bytes`, from a chunk's start, of a replica with this stamp or a later one. They are cut
@@ -67,7 +67,7 @@ pub trait Blocks {
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         bytes: Range<u64>,
     ) -> FsResult<OpenedRead>;
 
@@ -82,13 +82,13 @@ pub trait Blocks {
 
     /// The replica, with the length that readers may see. `None` says that the block's write never
     /// came here; a replica from before this stamp, or one that may have been lost, is an error.
-    async fn examine(
+    async fn visible_replica(
         &self,
         context: &Context,
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<Option<Replica>>;
 
     /// Makes a finished replica durable.
@@ -98,17 +98,17 @@ pub trait Blocks {
         to: Addressee,
         token: Option<BlockToken>,
         block: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
     ) -> FsResult<()>;
 
     /// The first step of a lease's recovery: ends any write with a stamp before `recovery`, waits
-    /// for its I/O, and then answers as [`Self::examine`].
+    /// for its I/O, and then answers as [`Self::visible_replica`].
     async fn stop_write(
         &self,
         context: &Context,
         to: Addressee,
         block: BlockId,
-        recovery: Stamp,
+        recovery: GenerationStamp,
     ) -> FsResult<Option<Replica>>;
 
     /// The second: gives a replica with at least the `committed` stamp the stamp and length of
@@ -118,7 +118,7 @@ pub trait Blocks {
         context: &Context,
         to: Addressee,
         block: Block,
-        committed: Stamp,
+        committed: GenerationStamp,
         position: Position,
     ) -> FsResult<()>;
 }
@@ -134,7 +134,7 @@ pub enum WriteKind {
     /// An existing replica, which takes the write's stamp.
     Resume {
         /// The oldest stamp that the replica may have.
-        committed: Stamp,
+        committed: GenerationStamp,
         /// The bytes that it must have.
         length: u64,
     },
@@ -146,7 +146,7 @@ pub struct OpenWrite {
     /// The block.
     pub block: BlockId,
     /// Its generation.
-    pub stamp: Stamp,
+    pub stamp: GenerationStamp,
     /// The most bytes that it may get.
     pub block_size: u64,
     /// What it starts from.
@@ -156,12 +156,12 @@ pub struct OpenWrite {
     /// How long to wait for the last node; those before it get a little longer each.
     pub timeout: Duration,
     /// The node that is called, then those after it.
-    pub chain: Vec<DatanodeAddress>,
+    pub pipeline: Vec<DatanodeAddress>,
     /// From the namenode's grant.
     pub token: Option<BlockToken>,
 }
 
-/// What a chain tells its writer.
+/// What a pipeline tells its writer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum WriteEvent {
     /// It comes first, and once.
@@ -169,10 +169,10 @@ pub enum WriteEvent {
     /// Every node has one more packet.
     Acknowledged,
     /// It comes last, and perhaps in the place of the first.
-    Failed(ChainError),
+    Failed(PipelineError),
 }
 
-/// A chain that is ready for packets.
+/// A pipeline that is ready for packets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenedWrite {
     /// What its first node has of the block.
@@ -211,7 +211,7 @@ pub fn packets_of(mut bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> + S
 
 /// The answer to a packet: every node from here on has every byte up to its end, or the write has
 /// failed.
-pub type Acknowledgement = Result<(), ChainError>;
+pub type Acknowledgement = Result<(), PipelineError>;
 
 /// The next stretch of a block. After a recovery, it may repeat bytes that a replica has already.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -226,10 +226,10 @@ pub struct Packet {
     pub last: bool,
 }
 
-/// A failure somewhere along a chain.
+/// A failure somewhere along a pipeline.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("datanode {}: {cause}", node.address)]
-pub struct ChainError {
+pub struct PipelineError {
     /// The node that failed, or that could not be reached.
     pub node: DatanodeAddress,
     /// What the failure says about it.
@@ -238,7 +238,7 @@ pub struct ChainError {
     pub cause: FsError,
 }
 
-impl ChainError {
+impl PipelineError {
     /// A failure of `node`, or of a call to it.
     pub fn new(node: &DatanodeAddress, failure: impl Into<Failure>) -> Self {
         let Failure { verdict, cause } = failure.into();
@@ -246,14 +246,14 @@ impl ChainError {
     }
 }
 
-impl AsRef<FsError> for ChainError {
+impl AsRef<FsError> for PipelineError {
     fn as_ref(&self) -> &FsError {
         &self.cause
     }
 }
 
-impl From<ChainError> for FsError {
-    fn from(error: ChainError) -> Self {
+impl From<PipelineError> for FsError {
+    fn from(error: PipelineError) -> Self {
         error.cause.kind().because(error)
     }
 }

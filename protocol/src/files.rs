@@ -140,7 +140,7 @@ pub trait Files {
     ) -> FsResult<()>;
 
     /// Makes the `last` block writable again, unless it is full or short of live replicas. The
-    /// writer then goes on as after a failed chain, with [`Self::issue_stamp`].
+    /// writer then goes on as after a failed pipeline, with [`Self::issue_stamp`].
     async fn reopen_block(
         &self,
         context: &Context,
@@ -148,7 +148,7 @@ pub trait Files {
         last: Block,
     ) -> FsResult<Option<Grant>>;
 
-    /// Gives the block being written with a new stamp, and where its chain's datanodes now are.
+    /// Gives the block being written with a new stamp, and where its pipeline's datanodes now are.
     async fn issue_stamp(
         &self,
         context: &Context,
@@ -156,16 +156,16 @@ pub trait Files {
         block: BlockId,
     ) -> FsResult<Grant>;
 
-    /// Records that the replicas on `chain` have taken `block`'s stamp. All others are now stale.
-    async fn commit_chain(
+    /// Records that the replicas on `pipeline` have taken `block`'s stamp. All others are now stale.
+    async fn commit_pipeline(
         &self,
         context: &Context,
         lease: LeaseClaim,
         block: Block,
-        chain: Vec<DatanodeId>,
+        pipeline: Vec<DatanodeId>,
     ) -> FsResult<()>;
 
-    /// Records that the chain has synced this much of the block being written.
+    /// Records that the pipeline has synced this much of the block being written.
     async fn commit_length(
         &self,
         context: &Context,
@@ -186,7 +186,7 @@ pub trait Files {
     /// Fixes the length of the `last` block as [`Self::add_block`] does, but begins no other.
     async fn end_block(&self, context: &Context, lease: LeaseClaim, last: Block) -> FsResult<()>;
 
-    /// Drops a last block whose chain could not be opened.
+    /// Drops a last block whose pipeline could not be opened.
     async fn abandon_block(
         &self,
         context: &Context,
@@ -301,10 +301,10 @@ pub struct Grant {
     /// The block, with the length that the namenode knows of.
     pub block: Block,
     /// The datanodes to write it through, in order. A new block with none must be abandoned.
-    pub chain: Vec<DatanodeAddress>,
+    pub pipeline: Vec<DatanodeAddress>,
     /// The fewest datanodes with which the write may go on.
     pub min_replicas: u16,
-    /// Whether the cluster has one datanode, on loopback, so that a short chain is no news.
+    /// Whether the cluster has one datanode, on loopback, so that a short pipeline is no news.
     pub is_one_host: bool,
     /// A durable position of the journal that has the block.
     pub position: Position,

@@ -25,7 +25,7 @@ ids! {
     /// A block; never used again.
     BlockId(u64) = "blk_{}";
     /// A block's generation stamp, which tells an outdated replica from a current one.
-    Stamp(u64) = "{}";
+    GenerationStamp(u64) = "{}";
     /// A datanode, by the UUID stored in its folder.
     DatanodeId(Uuid) = "{}";
     /// One run of a datanode's process, which tells a restart from a copy of its folder.
@@ -40,7 +40,7 @@ pub struct Block {
     /// Which block.
     pub id: BlockId,
     /// Which generation.
-    pub stamp: Stamp,
+    pub stamp: GenerationStamp,
     /// Its own length, which may be under the file's block size anywhere in the file.
     pub length: u64,
 }

@@ -1,9 +1,9 @@
-//! The length of a block that is being written, from what its chain says. Readers and the recovery
+//! The length of a block that is being written, from what its pipeline says. Readers and the recovery
 //! of a lease follow this one rule.
 
 use crate::{Block, Replica, ReplicaState};
 
-/// What one member of the chain said.
+/// What one member of the pipeline said.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Answer {
     /// It has a replica.
@@ -74,11 +74,11 @@ mod tests {
     use super::Answer::*;
     use super::*;
     use crate::ReplicaState::*;
-    use crate::{BlockId, Stamp};
+    use crate::{BlockId, GenerationStamp};
 
     #[test]
     fn the_length_never_loses_an_acknowledged_byte() {
-        let block = |stamp, length| Block { id: BlockId(1), stamp: Stamp(stamp), length };
+        let block = |stamp, length| Block { id: BlockId(1), stamp: GenerationStamp(stamp), length };
         let has = |state, stamp, length| Has(Replica { block: block(stamp, length), state });
         for (journalled, answers, expected) in [
             (0, vec![has(Writing, 5, 10), has(Finalized, 5, 30), Silent], Some(10)),

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
 use crate::{
-    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, Position, Revocations, RunId,
-    Stamp, WebAddresses,
+    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, GenerationStamp, Position,
+    Revocations, RunId, WebAddresses,
 };
 
 /// The most replicas in one report.
@@ -141,8 +141,8 @@ pub struct Orders {
     /// that is ahead, which must keep its evidence.
     pub position: Position,
     /// Replicas to delete, each only if its stamp matches.
-    pub delete: Vec<(BlockId, Stamp)>,
-    /// Replicas to copy, each down its chain.
+    pub delete: Vec<(BlockId, GenerationStamp)>,
+    /// Replicas to copy, each down its pipeline.
     pub copy: Vec<(Block, Vec<DatanodeAddress>)>,
     /// Replicas to copy for the balancer.
     pub moves: Option<MoveOrders>,

@@ -111,13 +111,13 @@ pub struct LocatedBlock {
     pub offset: u64,
     /// Whether it is being written, so that its datanodes may have more than its length.
     pub is_being_written: bool,
-    /// Those with a good replica, best first; or the chain of a block that is being written.
+    /// Those with a good replica, best first; or the pipeline of a block that is being written.
     pub holders: Vec<DatanodeAddress>,
     /// Those that had a good replica, but are dead.
     pub dead: Vec<DatanodeAddress>,
     /// Those whose replica has failed its checksums somewhere.
     pub corrupt: Vec<DatanodeAddress>,
-    /// Members of the chain of a block that is being written whose address is not known.
+    /// Members of the pipeline of a block that is being written whose address is not known.
     pub unregistered: usize,
     /// For a token's holder.
     pub token: Option<BlockToken>,

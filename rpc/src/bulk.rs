@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::memory::Lease;
+use crate::memory::PoolBuffer;
 use crate::verbs::ReadClaim;
 
 /// From this many bytes, a value is worth the extra round trip of the bulk path.
@@ -25,7 +25,7 @@ pub struct Bulk(Storage);
 #[derive(Clone)]
 pub(crate) enum Storage {
     Heap(Bytes),
-    Pool(Arc<Lease>, Range<usize>),
+    Pool(Arc<PoolBuffer>, Range<usize>),
     Region(Arc<ReadClaim>, Range<usize>),
 }
 
@@ -53,7 +53,7 @@ impl Bulk {
         };
         Self(match &self.0 {
             Storage::Heap(bytes) => Storage::Heap(bytes.slice(bounds)),
-            Storage::Pool(lease, whole) => Storage::Pool(Arc::clone(lease), part_of(whole)),
+            Storage::Pool(pooled, whole) => Storage::Pool(Arc::clone(pooled), part_of(whole)),
             Storage::Region(claim, whole) => Storage::Region(Arc::clone(claim), part_of(whole)),
         })
     }
@@ -67,8 +67,8 @@ impl Bulk {
         }
     }
 
-    pub(crate) fn from_lease(lease: Lease, length: usize) -> Self {
-        Self(Storage::Pool(Arc::new(lease), 0..length))
+    pub(crate) fn from_pool(pooled: PoolBuffer, length: usize) -> Self {
+        Self(Storage::Pool(Arc::new(pooled), 0..length))
     }
 
     pub(crate) fn from_claim(claim: ReadClaim) -> Self {
@@ -95,7 +95,7 @@ impl Deref for Bulk {
     fn deref(&self) -> &[u8] {
         match &self.0 {
             Storage::Heap(bytes) => bytes,
-            Storage::Pool(lease, range) => &Lease::as_ref(lease)[range.clone()],
+            Storage::Pool(pooled, range) => &PoolBuffer::as_ref(pooled)[range.clone()],
             Storage::Region(claim, range) => &claim[range.clone()],
         }
     }

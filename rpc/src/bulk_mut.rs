@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
-use crate::memory::{CHUNK_SIZE, Lease, Pool, recycled, spare};
+use crate::memory::{CHUNK_SIZE, Pool, PoolBuffer, recycled, spare};
 
 /// On the heap, room is zeroed this much at a time, and a full buffer grows by at least this much.
 const ROOM_STEP: usize = 64 << 10;
@@ -23,14 +23,14 @@ pub struct BulkMut {
 enum Storage {
     /// Bytes beyond the buffer's length are zeroed room.
     Heap(Vec<u8>),
-    Registered(Lease),
+    Registered(PoolBuffer),
 }
 
 impl BulkMut {
     pub(crate) fn with_capacity(capacity: usize, pool: Option<Arc<Pool>>) -> Self {
         let pool = pool.filter(|_| (BULK_THRESHOLD..=CHUNK_SIZE).contains(&capacity));
         let storage = match pool.and_then(|pool| pool.take_for_application(capacity)) {
-            Some(lease) => Storage::Registered(lease),
+            Some(pooled) => Storage::Registered(pooled),
             None => Storage::Heap(spare(capacity).unwrap_or_else(|| Vec::with_capacity(capacity))),
         };
         Self { storage, length: 0 }
@@ -60,7 +60,7 @@ impl BulkMut {
                 heap.truncate(kept);
                 heap.resize(new_length, value);
             }
-            Storage::Registered(lease) => lease.as_mut()[kept..new_length].fill(value),
+            Storage::Registered(pooled) => pooled.as_mut()[kept..new_length].fill(value),
         }
         self.length = new_length;
     }
@@ -72,9 +72,9 @@ impl BulkMut {
                 heap.truncate(self.length);
                 recycled(heap).into()
             }
-            Storage::Registered(mut lease) => {
-                lease.shrink_to(self.length);
-                Bulk::from_lease(lease, self.length)
+            Storage::Registered(mut pooled) => {
+                pooled.shrink_to(self.length);
+                Bulk::from_pool(pooled, self.length)
             }
         }
     }
@@ -99,7 +99,7 @@ impl BulkMut {
     }
 
     fn leave_pool_if_under(&mut self, length: usize) {
-        if matches!(&self.storage, Storage::Registered(lease) if lease.as_ref().len() < length) {
+        if matches!(&self.storage, Storage::Registered(pooled) if pooled.as_ref().len() < length) {
             let mut heap = Vec::with_capacity(length);
             heap.extend_from_slice(self);
             self.storage = Storage::Heap(heap);
@@ -109,7 +109,7 @@ impl BulkMut {
     fn whole_mut(&mut self) -> &mut [u8] {
         match &mut self.storage {
             Storage::Heap(heap) => heap,
-            Storage::Registered(lease) => lease.as_mut(),
+            Storage::Registered(pooled) => pooled.as_mut(),
         }
     }
 }
@@ -120,7 +120,7 @@ impl Deref for BulkMut {
     fn deref(&self) -> &[u8] {
         match &self.storage {
             Storage::Heap(heap) => &heap[..self.length],
-            Storage::Registered(lease) => &lease.as_ref()[..self.length],
+            Storage::Registered(pooled) => &pooled.as_ref()[..self.length],
         }
     }
 }

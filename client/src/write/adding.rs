@@ -1,12 +1,12 @@
-//! Adds a block to a file, and finds it a chain that opens.
+//! Adds a block to a file, and finds it a pipeline that opens.
 //!
 //! A datanode that fails is left out for a while. One that is only busy is passed over if others can
 //! take its place, and is waited for if not: being busy costs a block no replica.
 
 use std::sync::atomic::Ordering;
 
-use verbline_protocol::{Block, ChainError, DatanodeId, Grant, WriteKind};
-use verbline_transfer::Chain;
+use verbline_protocol::{Block, DatanodeId, Grant, PipelineError, WriteKind};
+use verbline_transfer::Pipeline;
 
 use super::blame::{Blame, Response};
 use super::target::{Target, no_datanode};
@@ -16,17 +16,17 @@ use crate::{ErrorKind, Result};
 pub(super) async fn add_block(
     target: &mut Target,
     previous: Option<Block>,
-) -> Result<(Grant, Chain)> {
+) -> Result<(Grant, Pipeline)> {
     target.forgive_old_failures();
     let mut adding = Adding { patience: target.client.patience(), target, previous };
     let mut blame = Blame::default();
     let mut busy = Vec::new();
     let mut grant = adding.grant().await?;
     loop {
-        let failure = match adding.target.open_chain(&grant, WriteKind::New).await {
-            Ok(Some(chain)) => {
+        let failure = match adding.target.open_pipeline(&grant, WriteKind::New).await {
+            Ok(Some(pipeline)) => {
                 adding.warn_if_short(&grant);
-                return Ok((grant, chain));
+                return Ok((grant, pipeline));
             }
             failed => failed.err(),
         };
@@ -39,7 +39,7 @@ pub(super) async fn add_block(
             Some((Response::Wait, failure)) => {
                 if !busy.contains(&failure.node.id) {
                     busy.push(failure.node.id);
-                    if let Some(other) = adding.grant_without(&busy, grant.chain.len()).await? {
+                    if let Some(other) = adding.grant_without(&busy, grant.pipeline.len()).await? {
                         grant = other;
                         continue;
                     }
@@ -72,7 +72,7 @@ impl Adding<'_> {
                 Ok(grant) => return Ok(grant),
                 Err(error) => error,
             };
-            let failures: Vec<ChainError> =
+            let failures: Vec<PipelineError> =
                 self.target.failed.drain().map(|(_, (_, failure))| failure).collect();
             let causes: String = failures.iter().map(|failure| format!("\n  {failure}")).collect();
             let error = error.kind().because(format_args!("{error}{causes}"));
@@ -85,7 +85,7 @@ impl Adding<'_> {
         }
     }
 
-    /// A chain of `length` that avoids the `busy` datanodes, if the namenode has one at once.
+    /// A pipeline of `length` that avoids the `busy` datanodes, if the namenode has one at once.
     async fn grant_without(&self, busy: &[DatanodeId], length: usize) -> Result<Option<Grant>> {
         let Target { client, lease, failed, .. } = &*self.target;
         let excluded = failed.keys().chain(busy).copied().collect();
@@ -94,7 +94,7 @@ impl Adding<'_> {
             leader.files.add_block(lease.clone(), self.previous, excluded).await
         });
         let Ok(grant) = asking.await else { return Ok(None) };
-        if grant.chain.len() < length {
+        if grant.pipeline.len() < length {
             return self.abandon(&grant).await.map(|()| None);
         }
         Ok(Some(grant))
@@ -105,9 +105,9 @@ impl Adding<'_> {
     }
 
     fn warn_if_short(&self, grant: &Grant) {
-        let replicas = grant.chain.len();
+        let replicas = grant.pipeline.len();
         let wanted = self.target.replication;
-        let has_warned = &self.target.client.warned_of_short_chain;
+        let has_warned = &self.target.client.warned_of_short_pipeline;
         if replicas < wanted.into()
             && !grant.is_one_host
             && !has_warned.swap(true, Ordering::Relaxed)

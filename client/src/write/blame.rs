@@ -1,6 +1,6 @@
-//! Decides what a writer does about each failure while it tries to get a chain going.
+//! Decides what a writer does about each failure while it tries to get a pipeline going.
 
-use verbline_protocol::{ChainError, DatanodeId, Verdict};
+use verbline_protocol::{DatanodeId, PipelineError, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Response {
@@ -20,7 +20,7 @@ pub(super) struct Blame {
 }
 
 impl Blame {
-    pub fn respond_to(&mut self, failure: &ChainError) -> Response {
+    pub fn respond_to(&mut self, failure: &PipelineError) -> Response {
         match failure.verdict {
             Verdict::Blameless => Response::Wait,
             Verdict::Disconnected if !self.reconnected.contains(&failure.node.id) => {

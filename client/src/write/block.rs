@@ -1,14 +1,14 @@
-//! One block's write: keeps each packet until it is acknowledged, and mends a chain that fails.
+//! One block's write: keeps each packet until it is acknowledged, and mends a pipeline that fails.
 
 use std::collections::VecDeque;
 
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Acknowledgement, Block, ChainError, Chunks, DatanodeAddress, Failure, Grant, PACKET_WINDOW,
-    Packet, WriteKind,
+    Acknowledgement, Block, Chunks, DatanodeAddress, Failure, Grant, PACKET_WINDOW, Packet,
+    PipelineError, WriteKind,
 };
 use verbline_rpc::Bulk;
-use verbline_transfer::{Chain, Pause};
+use verbline_transfer::{Pause, Pipeline};
 
 use super::adding::add_block;
 use super::blame::{Blame, Response};
@@ -24,9 +24,9 @@ pub(super) struct Flags {
 }
 
 pub(super) struct BlockWrite {
-    /// What the namenode has committed, with the length that the chain has acknowledged.
+    /// What the namenode has committed, with the length that the pipeline has acknowledged.
     grant: Grant,
-    chain: Option<Chain>,
+    pipeline: Option<Pipeline>,
     sent: Prefix,
     unacknowledged: VecDeque<Packet>,
     is_synced_at_end: bool,
@@ -34,10 +34,10 @@ pub(super) struct BlockWrite {
 }
 
 impl BlockWrite {
-    fn new(grant: Grant, chain: Option<Chain>) -> Self {
+    fn new(grant: Grant, pipeline: Option<Pipeline>) -> Self {
         Self {
             grant,
-            chain,
+            pipeline,
             sent: Prefix::default(),
             unacknowledged: VecDeque::new(),
             is_synced_at_end: false,
@@ -46,8 +46,8 @@ impl BlockWrite {
     }
 
     pub async fn add(target: &mut Target, previous: Option<Block>) -> Result<Self> {
-        let (grant, chain) = add_block(target, previous).await?;
-        Ok(Self::new(grant, Some(chain)))
+        let (grant, pipeline) = add_block(target, previous).await?;
+        Ok(Self::new(grant, Some(pipeline)))
     }
 
     /// Goes on with the file's `last` block, if the namenode agrees.
@@ -61,9 +61,9 @@ impl BlockWrite {
         let mut write = Self::new(grant, None);
         write.recover(target, None).await?;
         write.sent = write
-            .chain
+            .pipeline
             .as_ref()
-            .map(|chain| chain.opened.stored)
+            .map(|pipeline| pipeline.opened.stored)
             .filter(|stored| stored.length == last.length)
             .ok_or_else(|| {
                 ErrorKind::Corrupt
@@ -81,7 +81,7 @@ impl BlockWrite {
     pub fn unsynced(&self) -> Option<Unsynced> {
         (!self.is_synced_at_end).then(|| Unsynced {
             block: self.block(),
-            chain: self.grant.chain.clone(),
+            pipeline: self.grant.pipeline.clone(),
             min_replicas: self.grant.min_replicas,
             token: self.grant.token.clone(),
         })
@@ -100,12 +100,12 @@ impl BlockWrite {
         self.sent = after.extended(data.len(), &checksums);
         let chunks = Chunks { data, checksums: checksums.into() };
         let packet = Packet { after, chunks, sync, last };
-        self.chain.as_ref().ok_or_else(no_datanode)?.packets.send(packet.clone());
+        self.pipeline.as_ref().ok_or_else(no_datanode)?.packets.send(packet.clone());
         self.unacknowledged.push_back(packet);
         if last {
             self.drain(target).await?;
             self.is_synced_at_end =
-                self.chain.take().is_some_and(|chain| chain.opened.syncs_at_end);
+                self.pipeline.take().is_some_and(|pipeline| pipeline.opened.syncs_at_end);
         }
         Ok(())
     }
@@ -124,9 +124,9 @@ impl BlockWrite {
     /// Until no more than `left` packets are unacknowledged. Cancel-safe.
     async fn take_acknowledgements(&mut self, left: usize) -> Acknowledgement {
         while self.unacknowledged.len() > left
-            && let Some(chain) = &mut self.chain
+            && let Some(pipeline) = &mut self.pipeline
         {
-            chain.acknowledgements.next().await?;
+            pipeline.acknowledgements.next().await?;
             if let Some(packet) = self.unacknowledged.pop_front() {
                 self.grant.block.length = packet.after.length + packet.chunks.data.len() as u64;
             }
@@ -134,12 +134,12 @@ impl BlockWrite {
         Ok(())
     }
 
-    /// Watches the chain while the writer has nothing to send, until it fails. Cancel-safe.
-    pub async fn failure(&mut self) -> Option<ChainError> {
+    /// Watches the pipeline while the writer has nothing to send, until it fails. Cancel-safe.
+    pub async fn failure(&mut self) -> Option<PipelineError> {
         if let Err(failure) = self.take_acknowledgements(0).await {
             return Some(failure);
         }
-        Some(self.chain.as_mut()?.acknowledgements.failure().await)
+        Some(self.pipeline.as_mut()?.acknowledgements.failure().await)
     }
 
     /// Goes on under a new stamp, without the datanodes that fail. If too few are left, all of them
@@ -147,14 +147,14 @@ impl BlockWrite {
     pub async fn recover(
         &mut self,
         target: &mut Target,
-        mut failure: Option<ChainError>,
+        mut failure: Option<PipelineError>,
     ) -> Result<()> {
         let mut patience = target.client.patience();
         let mut blame = Blame::default();
-        let mut left_out = Vec::<ChainError>::new();
+        let mut left_out = Vec::<PipelineError>::new();
         let id = self.grant.block.id;
         loop {
-            self.chain = None;
+            self.pipeline = None;
             left_out.retain(|earlier| self.has_member(&earlier.node));
             if let Some(failure) = failure.take() {
                 match blame.respond_to(&failure) {
@@ -185,47 +185,48 @@ impl BlockWrite {
     }
 
     fn has_member(&self, node: &DatanodeAddress) -> bool {
-        self.grant.chain.iter().any(|member| member.id == node.id)
+        self.grant.pipeline.iter().any(|member| member.id == node.id)
     }
 
-    fn can_spare(&self, node: &DatanodeAddress, left_out: &[ChainError]) -> bool {
+    fn can_spare(&self, node: &DatanodeAddress, left_out: &[PipelineError]) -> bool {
         self.has_member(node)
             && left_out.iter().all(|earlier| earlier.node.id != node.id)
-            && self.grant.chain.len() - left_out.len() > self.grant.min_replicas.max(1).into()
+            && self.grant.pipeline.len() - left_out.len() > self.grant.min_replicas.max(1).into()
     }
 
-    /// Restamps the replicas, commits the new chain, and sends again what was not acknowledged.
+    /// Restamps the replicas, commits the new pipeline, and sends again what was not acknowledged.
     async fn resume(
         &mut self,
         target: &mut Target,
-        left_out: &[ChainError],
+        left_out: &[PipelineError],
     ) -> Result<Acknowledgement> {
         let Block { id, stamp: committed, length } = self.grant.block;
         let issued = target
             .ask(|leader, lease| async move { leader.files.issue_stamp(lease, id).await })
             .await?;
         let mut nodes = Vec::new();
-        for member in &self.grant.chain {
+        for member in &self.grant.pipeline {
             if left_out.iter().any(|failure| failure.node.id == member.id) {
                 continue;
             }
             // A datanode may have come back at another address.
-            let Some(node) = issued.chain.iter().find(|node| node.id == member.id) else {
+            let Some(node) = issued.pipeline.iter().find(|node| node.id == member.id) else {
                 let absent = Failure::silence("it is not registered with the namenode");
-                return Ok(Err(ChainError::new(member, absent)));
+                return Ok(Err(PipelineError::new(member, absent)));
             };
             nodes.push(node.clone());
         }
-        let grant = Grant { block: Block { length, ..issued.block }, chain: nodes, ..issued };
-        let chain = match target.open_chain(&grant, WriteKind::Resume { committed, length }).await {
-            Ok(chain) => chain.ok_or_else(no_datanode)?,
-            Err(failure) => return Ok(Err(failure)),
-        };
-        let members: &Vec<_> = &grant.chain.iter().map(|node| node.id).collect();
+        let grant = Grant { block: Block { length, ..issued.block }, pipeline: nodes, ..issued };
+        let pipeline =
+            match target.open_pipeline(&grant, WriteKind::Resume { committed, length }).await {
+                Ok(pipeline) => pipeline.ok_or_else(no_datanode)?,
+                Err(failure) => return Ok(Err(failure)),
+            };
+        let members: &Vec<_> = &grant.pipeline.iter().map(|node| node.id).collect();
         let block = grant.block;
         target
             .ask(|leader, lease| async move {
-                leader.files.commit_chain(lease, block, members.clone()).await
+                leader.files.commit_pipeline(lease, block, members.clone()).await
             })
             .await?;
         self.grant = grant;
@@ -234,9 +235,9 @@ impl BlockWrite {
             self.has_lost_node = true;
         }
         for packet in &self.unacknowledged {
-            chain.packets.send(packet.clone());
+            pipeline.packets.send(packet.clone());
         }
-        self.chain = Some(chain);
+        self.pipeline = Some(pipeline);
         Ok(self.take_acknowledgements(0).await)
     }
 }

@@ -3,7 +3,7 @@
 mod adding;
 mod blame;
 mod block;
-mod pipeline;
+mod streamer;
 mod target;
 mod unsynced;
 
@@ -20,7 +20,7 @@ use tokio_util::sync::PollSender;
 use verbline_protocol::{Block, PACKET_SIZE};
 use verbline_rpc::{BulkMut, Endpoint};
 
-use self::pipeline::{Pipeline, Segment, Then};
+use self::streamer::{Piece, Streamer, Then};
 pub(crate) use self::target::Target;
 use crate::{Error, ErrorKind, Result};
 
@@ -36,10 +36,10 @@ use crate::{Error, ErrorKind, Result};
 pub struct FileWriter {
     endpoint: Endpoint,
     block_size: u64,
-    /// The bytes handed to the pipeline, and those of the block that was appended to.
+    /// The bytes handed to the streamer, and those of the block that was appended to.
     sent: u64,
     buffer: Option<BulkMut>,
-    segments: PollSender<Segment>,
+    pieces: PollSender<Piece>,
     state: State,
 }
 
@@ -50,20 +50,20 @@ enum State {
 
 impl FileWriter {
     pub(crate) fn start(target: Target, last: Option<Block>, lease_time: Duration) -> Self {
-        let (segments, receiver) = tokio::sync::mpsc::channel(1);
+        let (pieces, receiver) = tokio::sync::mpsc::channel(1);
         Self {
             endpoint: target.client.endpoint.clone(),
             block_size: target.block_size,
             sent: last.map_or(0, |last| last.length),
             buffer: None,
-            segments: PollSender::new(segments),
+            pieces: PollSender::new(pieces),
             state: State::Writing(tokio::spawn(
-                Pipeline::new(target, last).run(receiver, lease_time),
+                Streamer::new(target, last).run(receiver, lease_time),
             )),
         }
     }
 
-    /// Returns once every datanode of the chain has the bytes so far. New readers then see them, and
+    /// Returns once every datanode of the pipeline has the bytes so far. New readers then see them, and
     /// they survive the end of any process, but not a power cut. Cancel-safe.
     ///
     /// # Errors
@@ -84,7 +84,7 @@ impl FileWriter {
     async fn flush_with(&mut self, sync: bool) -> Result<()> {
         let (done, is_done) = oneshot::channel();
         let has_room = !self.is_stopped()
-            && poll_fn(|context| self.segments.poll_reserve(context)).await.is_ok();
+            && poll_fn(|context| self.pieces.poll_reserve(context)).await.is_ok();
         if has_room && self.hand_over(Then::Flush { sync, done }) && is_done.await.is_ok() {
             return Ok(());
         }
@@ -117,7 +117,7 @@ impl FileWriter {
         Poll::Ready(result)
     }
 
-    /// Why the pipeline takes no more.
+    /// Why the streamer takes no more.
     fn poll_refusal(&mut self, context: &mut Context<'_>) -> Poll<Error> {
         self.poll_end(context).map(|result| {
             result.err().unwrap_or_else(|| ErrorKind::InvalidArgument.because("the file is closed"))
@@ -125,24 +125,24 @@ impl FileWriter {
     }
 
     fn is_stopped(&self) -> bool {
-        self.segments.get_ref().is_none_or(|sender| sender.is_closed())
+        self.pieces.get_ref().is_none_or(|sender| sender.is_closed())
     }
 
-    /// Hands the buffer to the pipeline, which has room; false if that has ended.
+    /// Hands the buffer to the streamer, which has room; false if that has ended.
     fn hand_over(&mut self, then: Then) -> bool {
         let data = self.buffer.take().map(BulkMut::freeze).unwrap_or_default();
         self.sent += data.len() as u64;
-        self.segments.send_item(Segment { data, then }).is_ok()
+        self.pieces.send_item(Piece { data, then }).is_ok()
     }
 
     fn poll_send(&mut self, context: &mut Context<'_>, then: Then) -> Poll<bool> {
-        self.segments.poll_reserve(context).map(|room| room.is_ok() && self.hand_over(then))
+        self.pieces.poll_reserve(context).map(|room| room.is_ok() && self.hand_over(then))
     }
 
     fn poll_close(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         if !self.is_stopped() {
             ready!(self.poll_send(context, Then::Close));
-            self.segments.close();
+            self.pieces.close();
         }
         self.poll_end(context)
     }

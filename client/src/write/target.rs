@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use verbline_protocol::{ChainError, DatanodeId, Grant, Lease, LeaseClaim, OpenWrite, WriteKind};
-use verbline_transfer::{Chain, Leader};
+use verbline_protocol::{
+    DatanodeId, Grant, Lease, LeaseClaim, OpenWrite, PipelineError, WriteKind,
+};
+use verbline_transfer::{Leader, Pipeline};
 
 use crate::shared::{Reply, Shared};
 use crate::{Error, ErrorKind, Result};
@@ -19,7 +21,7 @@ pub(crate) struct Target {
     pub lease: LeaseClaim,
     pub block_size: u64,
     pub replication: u16,
-    pub failed: HashMap<DatanodeId, (Instant, ChainError)>,
+    pub failed: HashMap<DatanodeId, (Instant, PipelineError)>,
 }
 
 impl Target {
@@ -43,7 +45,7 @@ impl Target {
     }
 
     /// False if the datanode was being avoided already.
-    pub fn avoid(&mut self, failure: &ChainError) -> bool {
+    pub fn avoid(&mut self, failure: &PipelineError) -> bool {
         tracing::warn!("writing without {failure}");
         self.failed.insert(failure.node.id, (Instant::now(), failure.clone())).is_none()
     }
@@ -53,12 +55,12 @@ impl Target {
     }
 
     /// `None` if the grant names no datanode.
-    pub async fn open_chain(
+    pub async fn open_pipeline(
         &self,
         grant: &Grant,
         kind: WriteKind,
-    ) -> std::result::Result<Option<Chain>, ChainError> {
-        let Grant { block, chain, position, token, .. } = grant.clone();
+    ) -> std::result::Result<Option<Pipeline>, PipelineError> {
+        let Grant { block, pipeline, position, token, .. } = grant.clone();
         let write = OpenWrite {
             block: block.id,
             stamp: block.stamp,
@@ -66,10 +68,10 @@ impl Target {
             kind,
             position,
             timeout: self.client.datanode_timeout,
-            chain,
+            pipeline,
             token,
         };
-        Chain::open(&self.client.datanodes, write).await
+        Pipeline::open(&self.client.datanodes, write).await
     }
 }
 

@@ -1,27 +1,27 @@
 //! Finished blocks that their datanodes did not sync, and that an `hsync` must make durable.
 
 use futures_util::future::join_all;
-use verbline_protocol::{Block, BlockToken, ChainError, DatanodeAddress, Failure};
+use verbline_protocol::{Block, BlockToken, DatanodeAddress, Failure, PipelineError};
 
 use super::target::Target;
 use crate::{Error, Result};
 
 pub(super) struct Unsynced {
     pub block: Block,
-    pub chain: Vec<DatanodeAddress>,
+    pub pipeline: Vec<DatanodeAddress>,
     pub min_replicas: u16,
     pub token: Option<BlockToken>,
 }
 
 impl Unsynced {
-    /// Has every datanode of the chain sync its replica, and waits for those that are away. As in
-    /// a chain, the writer goes on without one that fails, but only down to the minimum replication.
+    /// Has every datanode of the pipeline sync its replica, and waits for those that are away. As in
+    /// a pipeline, the writer goes on without one that fails, but only down to the minimum replication.
     pub async fn sync(self, target: &mut Target) -> Result<()> {
-        let outcomes = join_all(self.chain.iter().map(|node| self.sync_on(target, node))).await;
-        let mut synced = self.chain.len();
-        for (node, outcome) in self.chain.iter().zip(outcomes) {
+        let outcomes = join_all(self.pipeline.iter().map(|node| self.sync_on(target, node))).await;
+        let mut synced = self.pipeline.len();
+        for (node, outcome) in self.pipeline.iter().zip(outcomes) {
             let Err(cause) = outcome else { continue };
-            let failure = ChainError::new(node, cause);
+            let failure = PipelineError::new(node, cause);
             synced -= 1;
             if synced < self.min_replicas.max(1).into() {
                 return Err(Error::from(failure).within(format!("cannot sync {}", self.block.id)));

@@ -50,10 +50,11 @@ impl Service for HadoopDoor {
             token: peer.identity.as_ref().map(|ticket| &ticket.token),
         };
         // If every datanode has none, the client takes the block for empty. So no doubt may say that.
-        let replica = self.replicas.examine(caller, block.id, block.stamp)?.ok_or_else(|| {
-            let text = format_args!("the write of {} has not come here", block.id);
-            Exception::new(classes::REPLICA_NOT_FOUND, text)
-        })?;
+        let replica =
+            self.replicas.visible_replica(caller, block.id, block.stamp)?.ok_or_else(|| {
+                let text = format_args!("the write of {} has not come here", block.id);
+                Exception::new(classes::REPLICA_NOT_FOUND, text)
+            })?;
         if !matches!(replica.state, ReplicaState::Writing | ReplicaState::Finalized) {
             let text = format_args!("its replica of {} may lack bytes that were flushed", block.id);
             return Err(ErrorKind::Unavailable.because(text).into());

@@ -1,5 +1,5 @@
 //! Hadoop's data transfer and IPC, as a door: it finds out who is calling, and hands the request to
-//! [`Replicas`]. A write goes on down its chain by Verbline's own RPC.
+//! [`Replicas`]. A write goes on down its pipeline by Verbline's own RPC.
 
 mod lengths;
 mod write;
@@ -34,7 +34,7 @@ type Stream = BufReader<Box<dyn Socket>>;
 struct HadoopDoor {
     replicas: Arc<Replicas>,
     gate: Gate,
-    /// For the last datanode of a chain, and for a client that does not read its answers.
+    /// For the last datanode of a pipeline, and for a client that does not read its answers.
     timeout: Duration,
 }
 

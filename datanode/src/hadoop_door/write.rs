@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep};
 use verbline_hadoop::messages::transfer::{BlockOutcome, PacketAck, WriteBlock};
 use verbline_hadoop::transfer::{self, Arrival, IncomingPackets, Receipt, Status};
 use verbline_protocol::{
-    BlockAccess, ChainError, Chunks, DatanodeAddress, ErrorKind, FsResult, OpenWrite, OpenedWrite,
-    PACKET_WINDOW, Packet, WriteEvent, WriteKind,
+    BlockAccess, Chunks, DatanodeAddress, ErrorKind, FsResult, OpenWrite, OpenedWrite,
+    PACKET_WINDOW, Packet, PipelineError, WriteEvent, WriteKind,
 };
 
 use super::{BUFFER, HadoopDoor, Pass};
@@ -29,7 +29,7 @@ const CREATE: i32 = 6;
 const BUSY_TIME: Duration = Duration::from_secs(20);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 
-/// An open chain.
+/// An open pipeline.
 struct Opened {
     write: OpenedWrite,
     packets: mpsc::Sender<FsResult<Packet>>,
@@ -42,12 +42,12 @@ fn plan(pass: &Pass, asked: &WriteBlock, timeout: Duration) -> FsResult<OpenWrit
         return Err(denied("the block token is not for writing"));
     };
     let granted = |id| {
-        let node = scope.chain.iter().find(|node| node.id == id).cloned();
+        let node = scope.pipeline.iter().find(|node| node.id == id).cloned();
         node.ok_or_else(|| denied("the block token names other datanodes"))
     };
-    let mut chain = vec![granted(pass.to.datanode)?];
+    let mut pipeline = vec![granted(pass.to.datanode)?];
     for target in &asked.targets {
-        chain.push(granted(target.id.to_own()?)?);
+        pipeline.push(granted(target.id.to_own()?)?);
     }
     let kind = match asked.stage {
         CREATE => WriteKind::New,
@@ -63,20 +63,20 @@ fn plan(pass: &Pass, asked: &WriteBlock, timeout: Duration) -> FsResult<OpenWrit
         kind,
         position: scope.position,
         timeout,
-        chain,
+        pipeline,
         token: Some(pass.ticket.token.clone()),
     })
 }
 
 /// What has gone wrong, given an `event` that is not the one that was due.
-fn failure_in(event: Option<WriteEvent>, here: &DatanodeAddress) -> ChainError {
+fn failure_in(event: Option<WriteEvent>, here: &DatanodeAddress) -> PipelineError {
     match event {
         Some(WriteEvent::Failed(failure)) => failure,
-        _ => ChainError::new(here, ErrorKind::WriteEnded.because("the write has ended")),
+        _ => PipelineError::new(here, ErrorKind::WriteEnded.because("the write has ended")),
     }
 }
 
-fn refusal(failure: ChainError) -> BlockOutcome {
+fn refusal(failure: PipelineError) -> BlockOutcome {
     let status = Status::of(failure.cause.kind());
     let outcome = BlockOutcome::failure(status, &failure);
     BlockOutcome { first_bad_link: Some(failure.node.address), ..outcome }
@@ -95,12 +95,12 @@ impl HadoopDoor {
             Ok(open) => open,
             Err(error) => return self.answer(stream, error.into()).await,
         };
-        let opened = match self.open_chain_patiently(&pass, &open).await {
+        let opened = match self.open_pipeline_patiently(&pass, &open).await {
             Ok(opened) => opened,
             Err(failure) => return self.answer(stream, refusal(failure)).await,
         };
         if asked.stage == CLOSE_RECOVERY {
-            let finished = opened.finish(&open.chain[0]).await;
+            let finished = opened.finish(&open.pipeline[0]).await;
             let outcome = finished.map_or_else(refusal, |()| BlockOutcome::success());
             return self.answer(stream, outcome).await;
         }
@@ -117,37 +117,37 @@ impl HadoopDoor {
             std::future::pending().await
         };
         let acknowledging =
-            self.acknowledge(&mut output, &open.chain, opened.events, receipts, &heartbeat);
+            self.acknowledge(&mut output, &open.pipeline, opened.events, receipts, &heartbeat);
         tokio::select! {
             never = receiving => never,
             acknowledged = acknowledging => acknowledged,
         }
     }
 
-    async fn open_chain(&self, pass: &Pass, open: &OpenWrite) -> Result<Opened, ChainError> {
+    async fn open_pipeline(&self, pass: &Pass, open: &OpenWrite) -> Result<Opened, PipelineError> {
         let (packets, mut unsent) = mpsc::channel(1);
         let unsent = stream::poll_fn(move |context| unsent.poll_recv(context));
         let mut events =
             self.replicas.write(pass.ticket.user(), open.clone(), unsent).await?.boxed();
         match events.next().await {
             Some(WriteEvent::Opened(write)) => Ok(Opened { write, packets, events }),
-            other => Err(failure_in(other, &open.chain[0])),
+            other => Err(failure_in(other, &open.pipeline[0])),
         }
     }
 
-    async fn open_chain_patiently(
+    async fn open_pipeline_patiently(
         &self,
         pass: &Pass,
         open: &OpenWrite,
-    ) -> Result<Opened, ChainError> {
+    ) -> Result<Opened, PipelineError> {
         let deadline = Instant::now() + BUSY_TIME;
-        let may_pass = |failure: &ChainError| {
+        let may_pass = |failure: &PipelineError| {
             // A write that resumes has spent its stamp once it has got past this datanode.
             let can_repeat = open.kind == WriteKind::New || failure.node.id == pass.to.datanode;
             can_repeat && failure.cause.kind() == ErrorKind::RetryLater
         };
         loop {
-            match self.open_chain(pass, open).await {
+            match self.open_pipeline(pass, open).await {
                 Err(failure) if may_pass(&failure) && Instant::now() < deadline => {
                     sleep(BUSY_PAUSE).await;
                 }
@@ -156,7 +156,7 @@ impl HadoopDoor {
         }
     }
 
-    /// Reads a packet only once the chain has taken the one before, so that those which wait are merged.
+    /// Reads a packet only once the pipeline has taken the one before, so that those which wait are merged.
     async fn receive(
         &self,
         pass: &Pass,
@@ -187,7 +187,7 @@ impl HadoopDoor {
     async fn acknowledge(
         &self,
         output: &mut (impl AsyncWrite + Unpin),
-        chain: &[DatanodeAddress],
+        pipeline: &[DatanodeAddress],
         mut events: BoxStream<'static, WriteEvent>,
         mut receipts: mpsc::Receiver<Receipt>,
         heartbeat: &Notify,
@@ -200,29 +200,30 @@ impl HadoopDoor {
                         receipts.recv().await.map(|receipt| receipt.numbers).unwrap_or_default()
                     }
                     Some(WriteEvent::Failed(failure)) => {
-                        let ack = self.blame(chain, &failure);
+                        let ack = self.blame(pipeline, &failure);
                         return transfer::send(output, [ack], self.timeout).await;
                     }
                     Some(WriteEvent::Opened(_)) | None => return Ok(()),
                 },
             };
-            let acks = answered.into_iter().map(|number| PacketAck::success(number, chain.len()));
+            let acks =
+                answered.into_iter().map(|number| PacketAck::success(number, pipeline.len()));
             transfer::send(output, acks, self.timeout).await?;
         }
     }
 
-    fn blame(&self, chain: &[DatanodeAddress], failure: &ChainError) -> PacketAck {
+    fn blame(&self, pipeline: &[DatanodeAddress], failure: &PipelineError) -> PacketAck {
         if self.replicas.fences.stopping.is_cancelled() {
             return PacketAck::failure(0, Status::Restarting);
         }
-        let place = chain.iter().position(|node| node.id == failure.node.id);
+        let place = pipeline.iter().position(|node| node.id == failure.node.id);
         PacketAck::failure(place.unwrap_or(0), Status::Error)
     }
 }
 
 impl Opened {
     /// Ends a block of which every datanode has every byte.
-    async fn finish(mut self, here: &DatanodeAddress) -> Result<(), ChainError> {
+    async fn finish(mut self, here: &DatanodeAddress) -> Result<(), PipelineError> {
         let last =
             Packet { after: self.write.stored, chunks: Chunks::default(), sync: false, last: true };
         // If the write has ended, the events say why.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Bound;
 
 use verbline_protocol::checksum::Prefix;
-use verbline_protocol::{Block, BlockId, REPORT_PAGE, Replica, ReplicaState, Stamp};
+use verbline_protocol::{Block, BlockId, GenerationStamp, REPORT_PAGE, Replica, ReplicaState};
 
 use super::changes::Unreported;
 use super::name::{ReplicaName, Suffix};
@@ -48,7 +48,7 @@ impl Entry {
     }
 
     /// Of two replicas of one block, the greater is the one to use.
-    fn merit(&self) -> (bool, Stamp, bool, u64) {
+    fn merit(&self) -> (bool, GenerationStamp, bool, u64) {
         let Replica { block, state } = self.replica;
         (!self.is_replaced, block.stamp, state == ReplicaState::Finalized, block.length)
     }

@@ -1,7 +1,7 @@
 //! What a disk's error means to a caller.
 
 use verbline_disk::DiskError;
-use verbline_protocol::{BlockId, ErrorKind, FsError, Stamp};
+use verbline_protocol::{BlockId, ErrorKind, FsError, GenerationStamp};
 
 fn is_io_error(error: &DiskError) -> bool {
     const EIO: i32 = 5;
@@ -35,7 +35,7 @@ pub(super) fn unreadable(error: DiskError) -> FsError {
     if is_lost { ErrorKind::Corrupt.because(error) } else { disk_failure(error) }
 }
 
-pub(super) fn no_replica(id: BlockId, stamp: Stamp) -> FsError {
+pub(super) fn no_replica(id: BlockId, stamp: GenerationStamp) -> FsError {
     ErrorKind::NotFound
         .because(format_args!("it has no replica of {id} with stamp {stamp} or later"))
 }

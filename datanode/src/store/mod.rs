@@ -34,7 +34,9 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use verbline_disk::Disk;
 use verbline_protocol::checksum::Prefix;
-use verbline_protocol::{BlockId, ClusterId, DatanodeId, ErrorKind, FsResult, Replica, Stamp};
+use verbline_protocol::{
+    BlockId, ClusterId, DatanodeId, ErrorKind, FsResult, GenerationStamp, Replica,
+};
 
 pub(crate) use self::changes::{Changes, Taken};
 use self::claim::{SharedCatalog, being_changed};
@@ -79,7 +81,7 @@ pub(crate) struct Store {
 
 impl Store {
     /// The replica, if it has this stamp or a later one, with the length that readers may see.
-    pub fn replica(&self, id: BlockId, stamp: Stamp) -> Option<Replica> {
+    pub fn replica(&self, id: BlockId, stamp: GenerationStamp) -> Option<Replica> {
         Some(self.catalog.lock().get(id)?.replica).filter(|replica| replica.block.stamp >= stamp)
     }
 
@@ -90,7 +92,11 @@ impl Store {
 
     /// Having no replica tells others that the write never began, which a datanode that has lost
     /// a volume cannot know.
-    pub fn examine(&self, id: BlockId, stamp: Stamp) -> FsResult<Option<Replica>> {
+    pub fn visible_replica(
+        &self,
+        id: BlockId,
+        stamp: GenerationStamp,
+    ) -> FsResult<Option<Replica>> {
         let (entry, is_whole) = {
             let catalog = self.catalog.lock();
             (catalog.get(id), catalog.has_all_volumes())
@@ -114,7 +120,7 @@ impl Store {
     }
 
     /// Lets readers see `prefix` of a replica that is being written.
-    pub fn reveal(&self, id: BlockId, stamp: Stamp, prefix: Prefix) {
+    pub fn reveal(&self, id: BlockId, stamp: GenerationStamp, prefix: Prefix) {
         let mut catalog = self.catalog.lock();
         if catalog.get(id).is_some_and(|entry| {
             entry.replica.block.stamp == stamp && entry.replica.block.length < prefix.length

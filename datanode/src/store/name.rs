@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use verbline_protocol::{BlockId, Stamp};
+use verbline_protocol::{BlockId, GenerationStamp};
 
 pub(super) const BLOCKS: &str = "verbline-blocks";
 
@@ -18,7 +18,7 @@ pub(super) enum Suffix {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct ReplicaName {
     pub id: BlockId,
-    pub stamp: Stamp,
+    pub stamp: GenerationStamp,
     pub suffix: Suffix,
 }
 
@@ -45,8 +45,12 @@ impl ReplicaName {
             .find(|suffix| path.ends_with(suffix.text()))?;
         let (id, stamp) =
             path.strip_suffix(suffix.text())?.rsplit_once("/blk_")?.1.split_once('_')?;
-        Some(Self { id: BlockId(id.parse().ok()?), stamp: Stamp(stamp.parse().ok()?), suffix })
-            .filter(|name| name.to_string() == path)
+        Some(Self {
+            id: BlockId(id.parse().ok()?),
+            stamp: GenerationStamp(stamp.parse().ok()?),
+            suffix,
+        })
+        .filter(|name| name.to_string() == path)
     }
 }
 

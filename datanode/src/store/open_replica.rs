@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use verbline_disk::{Access, DiskError, DiskFile};
 use verbline_protocol::checksum::{CHUNK, Prefix, WIDTH};
-use verbline_protocol::{Block, ErrorKind, FsResult, Packet, Replica, ReplicaState, Stamp};
+use verbline_protocol::{
+    Block, ErrorKind, FsResult, GenerationStamp, Packet, Replica, ReplicaState,
+};
 
 use super::catalog::{Entry, Growing};
 use super::claim::Claim;
@@ -128,7 +130,7 @@ impl OpenReplica {
     }
 
     /// Renames the file, and lists it as still being written.
-    fn rename(&mut self, stamp: Stamp, suffix: Suffix) -> Result<(), DiskError> {
+    fn rename(&mut self, stamp: GenerationStamp, suffix: Suffix) -> Result<(), DiskError> {
         let block = Block { id: self.place.claim.id, stamp, length: self.stored.length };
         let replica = Replica { block, state: ReplicaState::Writing };
         let entry = Entry { replica, suffix, ..self.entry };

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use verbline_disk::{Access, Queue};
-use verbline_protocol::{Block, BlockId, Chunks, FsResult, ReplicaState, Stamp};
+use verbline_protocol::{Block, BlockId, Chunks, FsResult, GenerationStamp, ReplicaState};
 use verbline_rpc::Endpoint;
 
 use super::Store;
@@ -23,7 +23,7 @@ impl Store {
     pub async fn read<T: Send + 'static>(
         &self,
         id: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         work: impl FnOnce(&ReplicaView) -> FsResult<T> + Send + 'static,
     ) -> FsResult<T> {
         let wanted = self.wanted(id, stamp)?;
@@ -41,7 +41,7 @@ impl Store {
         &self,
         endpoint: &Endpoint,
         id: BlockId,
-        stamp: Stamp,
+        stamp: GenerationStamp,
         bytes: Range<u64>,
     ) -> FsResult<Chunks> {
         let length = (bytes.end - bytes.start) as usize;
@@ -58,7 +58,7 @@ impl Store {
         self.read(id, stamp, move |replica| replica.read(&endpoint, bytes.start, length)).await
     }
 
-    fn wanted(&self, id: BlockId, stamp: Stamp) -> FsResult<Wanted> {
+    fn wanted(&self, id: BlockId, stamp: GenerationStamp) -> FsResult<Wanted> {
         let volume = self.volume_of(id).ok_or_else(|| no_replica(id, stamp))?;
         let folder = self.volumes[volume].folder()?;
         Ok(Wanted { catalog: Arc::clone(&self.catalog), folder, volume, id, stamp })
@@ -74,7 +74,11 @@ pub(crate) struct Reader {
 impl Reader {
     /// Fails at once on a volume that hangs, so that the datanode's own work goes on elsewhere. It
     /// opens the file afresh, and so finds out if that is gone.
-    pub async fn open_for_upkeep(store: &Store, id: BlockId, stamp: Stamp) -> FsResult<Self> {
+    pub async fn open_for_upkeep(
+        store: &Store,
+        id: BlockId,
+        stamp: GenerationStamp,
+    ) -> FsResult<Self> {
         let wanted = store.wanted(id, stamp)?;
         let volume = &store.volumes[wanted.volume];
         volume.answering_folder()?;
@@ -100,7 +104,7 @@ struct Wanted {
     folder: Arc<DataFolder>,
     volume: usize,
     id: BlockId,
-    stamp: Stamp,
+    stamp: GenerationStamp,
 }
 
 impl Wanted {

@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use verbline_protocol::{Block, BlockId, Replica, ReplicaState, Stamp};
+use verbline_protocol::{Block, BlockId, GenerationStamp, Replica, ReplicaState};
 
 use super::Store;
 use super::catalog::Entry;
@@ -20,7 +20,7 @@ impl Store {
     /// Deletes a replica if it has this stamp and is not being changed. It stops counting at once,
     /// and its volume removes the file in its own time. Either way, the namenode hears that the
     /// order is dealt with.
-    pub fn delete(&self, id: BlockId, stamp: Stamp) {
+    pub fn delete(&self, id: BlockId, stamp: GenerationStamp) {
         match self.catalog.claim(id) {
             Ok((claim, Some(entry))) if entry.replica.block.stamp == stamp => {
                 self.catalog.lock().unlist(id);

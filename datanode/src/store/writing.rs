@@ -7,8 +7,8 @@ use tokio::task::JoinHandle;
 use verbline_disk::{Access, DiskError, Queue};
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, BlockId, ErrorKind, FsError, FsResult, OpenWrite, Packet, Position, Replica,
-    ReplicaState, Stamp, WriteKind,
+    Block, BlockId, ErrorKind, FsError, FsResult, GenerationStamp, OpenWrite, Packet, Position,
+    Replica, ReplicaState, WriteKind,
 };
 
 use super::Store;
@@ -39,7 +39,7 @@ fn already_has(id: BlockId) -> FsError {
     ErrorKind::AlreadyExists.because(format_args!("it already has a replica of {id}"))
 }
 
-fn stamped_within(stamps: Range<Stamp>) -> impl Fn(Replica) -> bool {
+fn stamped_within(stamps: Range<GenerationStamp>) -> impl Fn(Replica) -> bool {
     move |replica| stamps.contains(&replica.block.stamp)
 }
 
@@ -138,7 +138,12 @@ impl Store {
     }
 
     /// Durably finalises a replica with the stamp and length of `block`, for a lease's recovery.
-    pub async fn finish(&self, block: Block, committed: Stamp, position: Position) -> FsResult<()> {
+    pub async fn finish(
+        &self,
+        block: Block,
+        committed: GenerationStamp,
+        position: Position,
+    ) -> FsResult<()> {
         self.finalize_as(block, stamped_within(committed..block.stamp), position).await
     }
 
@@ -162,7 +167,7 @@ impl Store {
     }
 
     /// Makes a finalised replica durable. One whose sync fails is condemned.
-    pub async fn sync(&self, id: BlockId, stamp: Stamp) -> FsResult<()> {
+    pub async fn sync(&self, id: BlockId, stamp: GenerationStamp) -> FsResult<()> {
         let (claim, entry) = self.catalog.claim(id)?;
         let is_asked = |entry: &Entry| {
             entry.replica.block.stamp == stamp && entry.replica.state == ReplicaState::Finalized

@@ -1,4 +1,4 @@
-//! How much writing a datanode takes on. Nothing here waits, so chains that cross cannot deadlock,
+//! How much writing a datanode takes on. Nothing here waits, so pipelines that cross cannot deadlock,
 //! and an idle write holds no memory.
 
 use std::sync::Arc;

@@ -2,9 +2,9 @@
 //!
 //! Three loops run side by side, and each sees the packets in order:
 //!
-//! 1. `receive` checks a packet, sends it down the chain, and hands it to the other two.
+//! 1. `receive` checks a packet, sends it down the pipeline, and hands it to the other two.
 //! 2. `store_packets` writes it. This loop is never cancelled, so the fence outlasts its I/O.
-//! 3. `acknowledge` waits for that and for the rest of the chain. It then shows the bytes to readers,
+//! 3. `acknowledge` waits for that and for the rest of the pipeline. It then shows the bytes to readers,
 //!    and tells the writer.
 
 mod load;
@@ -20,10 +20,10 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot, watch};
 use tokio_util::task::TaskTracker;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    ChainError, Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, OpenedWrite,
-    PACKET_SIZE, Packet, WriteEvent, WriteKind,
+    Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, OpenedWrite, PACKET_SIZE,
+    Packet, PipelineError, WriteEvent, WriteKind,
 };
-use verbline_transfer::{Acknowledgements, Chain, Packets, Peers};
+use verbline_transfer::{Acknowledgements, Packets, Peers, Pipeline};
 
 pub(crate) use self::load::Load;
 use self::progress::{Progress, events};
@@ -63,7 +63,7 @@ fn ended(why: impl std::fmt::Display) -> FsError {
 }
 
 impl Write {
-    /// Has one of `tasks` open the replica and the rest of the chain, and see the write to its end.
+    /// Has one of `tasks` open the replica and the rest of the pipeline, and see the write to its end.
     pub fn start<P>(
         self,
         peers: Arc<Peers>,
@@ -88,12 +88,12 @@ impl Write {
     }
 
     /// This datanode comes first, so that a refusal anywhere leaves no new replica behind.
-    async fn open_all(&self, peers: &Peers) -> Result<(Writer, Option<Chain>), ChainError> {
+    async fn open_all(&self, peers: &Peers) -> Result<(Writer, Option<Pipeline>), PipelineError> {
         let failed_here = |cause| self.failed_here(cause);
         let replica = self.store.open_for_writing(&self.open).await.map_err(failed_here)?;
-        let chain = self.open.chain.iter().skip(1).cloned().collect();
-        let rest = OpenWrite { chain, token: None, ..self.open };
-        match self.unless_stopped(Chain::open(peers, rest)).await {
+        let pipeline = self.open.pipeline.iter().skip(1).cloned().collect();
+        let rest = OpenWrite { pipeline, token: None, ..self.open };
+        match self.unless_stopped(Pipeline::open(peers, rest)).await {
             Ok(next) => Ok((replica, next)),
             Err(error) => replica.withdraw().await.map_err(failed_here).and(Err(error)),
         }
@@ -102,7 +102,7 @@ impl Write {
     async fn run(
         self,
         replica: Writer,
-        next: Option<Chain>,
+        next: Option<Pipeline>,
         packets: impl Stream<Item = FsResult<Packet>>,
         progress: watch::Sender<Progress>,
     ) {
@@ -137,7 +137,7 @@ impl Write {
         to_store: UnboundedSender<Unstored>,
         to_acknowledge: UnboundedSender<Unacknowledged>,
         mut progress: watch::Receiver<Progress>,
-    ) -> Result<(), ChainError> {
+    ) -> Result<(), PipelineError> {
         let failed_here = |cause| self.failed_here(cause);
         let mut packets = pin!(packets);
         for received in 0_u64.. {
@@ -208,7 +208,7 @@ impl Write {
         mut unacknowledged: UnboundedReceiver<Unacknowledged>,
         mut up: Option<Acknowledgements>,
         progress: &watch::Sender<Progress>,
-    ) -> Result<(), ChainError> {
+    ) -> Result<(), PipelineError> {
         loop {
             let oldest = tokio::select! {
                 biased;
@@ -235,14 +235,14 @@ impl Write {
 
     async fn unless_stopped<T>(
         &self,
-        work: impl Future<Output = Result<T, ChainError>>,
-    ) -> Result<T, ChainError> {
+        work: impl Future<Output = Result<T, PipelineError>>,
+    ) -> Result<T, PipelineError> {
         let outcome = self.fence.stop.run_until_cancelled(work).await;
         outcome.unwrap_or_else(|| Err(self.failed_here(ended("it was stopped"))))
     }
 
-    fn failed_here(&self, cause: FsError) -> ChainError {
-        ChainError::new(&self.here, cause)
+    fn failed_here(&self, cause: FsError) -> PipelineError {
+        PipelineError::new(&self.here, cause)
     }
 }
 

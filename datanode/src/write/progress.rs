@@ -2,14 +2,14 @@
 
 use futures_util::{Stream, stream};
 use tokio::sync::watch;
-use verbline_protocol::{ChainError, OpenedWrite, WriteEvent};
+use verbline_protocol::{OpenedWrite, PipelineError, WriteEvent};
 
 #[derive(Default)]
 pub(super) struct Progress {
     pub opened: Option<OpenedWrite>,
     /// The packets that every node from here on has stored.
     pub acknowledged: u64,
-    pub failure: Option<ChainError>,
+    pub failure: Option<PipelineError>,
 }
 
 impl Progress {

@@ -1,6 +1,6 @@
 //! Verbline's values as Hadoop's, and back.
 
-use verbline_protocol::{self as own, BlockId, ClusterId, ErrorKind, FsResult, Stamp};
+use verbline_protocol::{self as own, BlockId, ClusterId, ErrorKind, FsResult, GenerationStamp};
 
 use super::{Block, Datanode, DatanodeId, FileStatus, LocatedBlock, Permission, Token};
 
@@ -21,7 +21,11 @@ impl Block {
     }
 
     pub fn to_own(&self) -> own::Block {
-        own::Block { id: BlockId(self.id), stamp: Stamp(self.stamp), length: self.length() }
+        own::Block {
+            id: BlockId(self.id),
+            stamp: GenerationStamp(self.stamp),
+            length: self.length(),
+        }
     }
 
     pub fn cluster(&self) -> FsResult<ClusterId> {

@@ -128,7 +128,7 @@ pub struct UpdatePipeline {
     #[prost(message, required, tag = 3)]
     pub block: Block,
     #[prost(message, repeated, tag = 4)]
-    pub chain: Vec<DatanodeId>,
+    pub pipeline: Vec<DatanodeId>,
 }
 
 #[derive(Clone, PartialEq, Message)]

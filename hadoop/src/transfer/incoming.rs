@@ -1,8 +1,8 @@
-//! A writer's packets, as the packets of a chain.
+//! A writer's packets, as the packets of a pipeline.
 //!
-//! Most have 64 KiB, and a chain has only a few in flight, so those that are waiting are merged. One
+//! Most have 64 KiB, and a pipeline has only a few in flight, so those that are waiting are merged. One
 //! that is too large is cut. After a flush, most clients send their last partial chunk again; what the
-//! chain has already is dropped.
+//! pipeline has already is dropped.
 
 use std::io;
 
@@ -34,11 +34,11 @@ const SHORT_PACKET: usize = 16 << 10;
 pub enum Arrival {
     /// It only says that it is alive.
     Heartbeat,
-    /// A packet for the chain.
+    /// A packet for the pipeline.
     Packet(Packet, Receipt),
 }
 
-/// To be kept until the chain has acknowledged its packet.
+/// To be kept until the pipeline has acknowledged its packet.
 #[derive(Debug)]
 pub struct Receipt {
     /// Those of the client's packets that end in that one.
@@ -53,7 +53,7 @@ pub struct IncomingPackets<'a, R> {
     checksums: Checksums,
     /// What the first datanode had when the write was opened.
     stored: Prefix,
-    /// What the chain has been given. `None` before the first packet.
+    /// What the pipeline has been given. `None` before the first packet.
     sent: Option<Prefix>,
     unfinished: Option<Unread>,
 }
@@ -66,7 +66,7 @@ struct Unread {
     checksums: Vec<u8>,
 }
 
-/// The client's packets that go into one of the chain's.
+/// The client's packets that go into one of the pipeline's.
 struct Merged {
     offset: u64,
     data: BulkMut,

@@ -37,7 +37,7 @@ pub enum Status {
     BadChecksum = 2,
     BadToken = 5,
     Unsupported = 7,
-    /// Java's client waits for the datanode, if that is on its own host or the last of its chain.
+    /// Java's client waits for the datanode, if that is on its own host or the last of its pipeline.
     Restarting = 8,
 }
 
@@ -86,12 +86,12 @@ impl PacketAck {
     /// For a failure that answers no packet.
     const UNASKED: i64 = -2;
 
-    /// All `nodes` of the chain have the packet.
+    /// All `nodes` of the pipeline have the packet.
     pub fn success(number: i64, nodes: usize) -> Self {
         Self { number, statuses: vec![Status::Success as i32; nodes] }
     }
 
-    /// The node at this `place` in the chain has failed.
+    /// The node at this `place` in the pipeline has failed.
     pub fn failure(place: usize, status: Status) -> Self {
         let mut ack = Self::success(Self::UNASKED, place);
         ack.statuses.push(status as i32);

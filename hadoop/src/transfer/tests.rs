@@ -80,7 +80,7 @@ async fn waiting_packets_are_merged_and_a_large_one_is_cut() {
 }
 
 #[tokio::test]
-async fn each_byte_reaches_the_chain_once_however_the_client_flushes_and_sums() {
+async fn each_byte_reaches_the_pipeline_once_however_the_client_flushes_and_sums() {
     let block = content(100_000);
     let resending_the_partial_chunk = [(0, 700), (512, 900), (512, 900), (512, 100_000)];
     let going_on_in_mid_chunk = [(0, 700), (700, 1024), (1024, 50_001), (50_001, 100_000)];
@@ -97,7 +97,7 @@ async fn each_byte_reaches_the_chain_once_however_the_client_flushes_and_sums() 
 }
 
 #[tokio::test]
-async fn after_a_recovery_the_chain_gets_all_that_the_client_sends_again() {
+async fn after_a_recovery_the_pipeline_gets_all_that_the_client_sends_again() {
     let block = content(3000);
     let stored = Prefix::default().followed_by(&block[..2000]);
     for start in [1024, 2000] {
@@ -123,7 +123,7 @@ async fn after_a_recovery_a_sync_may_come_first_from_within_a_chunk() {
 }
 
 #[tokio::test]
-async fn packets_are_small_while_many_large_ones_await_their_chains() {
+async fn packets_are_small_while_many_large_ones_await_their_pipelines() {
     let gate = open_gate();
     let block = content(PACKET_SIZE);
     let input = sent(&USUAL, &block, &[(0, PACKET_SIZE)]);

@@ -22,7 +22,7 @@ pub struct Model {
     pub workload: Workload,
     /// Only one writer changes each, so each of its states is known.
     pub(super) directories: Mutex<BTreeMap<String, Directory>>,
-    /// Faults after which only synced bytes are promised, such as a power cut of a whole chain.
+    /// Faults after which only synced bytes are promised, such as a power cut of a whole pipeline.
     pub losses: Era,
     /// Faults that may keep a datanode from a reader or from a writer.
     pub disturbances: Era,
@@ -144,7 +144,7 @@ pub struct File {
     pub(super) flushed: (usize, Option<Calm>),
     /// Whether an operator has accepted the loss of what is not synced.
     pub(super) is_forced: bool,
-    /// While this lasts, what a reader sees is on every datanode of the chain.
+    /// While this lasts, what a reader sees is on every datanode of the pipeline.
     pub(super) undisturbed: Option<Calm>,
     /// The length at which each recovery has closed it. Later bytes are another writer's.
     pub(super) cuts: Vec<usize>,

@@ -2,7 +2,6 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
 mod access;
-mod chain;
 mod commands;
 mod contracts;
 mod copies;
@@ -18,6 +17,7 @@ mod launch;
 mod name_folder;
 mod namenode;
 mod operator;
+mod pipeline;
 mod protection;
 mod reads;
 mod recovery;

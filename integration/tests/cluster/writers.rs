@@ -1,4 +1,4 @@
-//! Flushes, appends, leases, and chains that fail.
+//! Flushes, appends, leases, and pipelines that fail.
 
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};

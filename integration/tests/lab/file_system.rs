@@ -9,7 +9,7 @@ use verbline_integration::{Cluster, Group, Host, Lab, assert_mentions, eventuall
 const COUNT_PACKETS: &str = "nft -f - <<<'table inet count {
     counter roce {}
     counter tcp_bytes {}
-    chain input {
+    pipeline input {
         type filter hook input priority 0
         iifname eth0 udp dport 4791 counter name roce
         iifname eth0 meta l4proto tcp counter name tcp_bytes

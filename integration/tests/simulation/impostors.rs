@@ -10,7 +10,7 @@ use crate::faults::{Fault, Link};
 use crate::runner::simulate;
 use crate::world::time;
 
-/// So many that each datanode is the first of some chain.
+/// So many that each datanode is the first of some pipeline.
 const FILES: usize = 32;
 const FLUSHED: &[u8] = &[b'f'; 100];
 const LOST: &[u8] = &[b'l'; 1000];
@@ -60,7 +60,7 @@ fn a_stale_replica_that_is_long_enough_is_never_read() {
         });
         cluster.run_for(seconds(4));
 
-        // The later bytes reach only the first datanode of each chain.
+        // The later bytes reach only the first datanode of each pipeline.
         let from = cluster.world[datanodes[0]].ip;
         let links = datanodes.iter().map(|&other| Link { from, to: cluster.world[other].ip });
         let losses: Vec<_> = links.map(Fault::LostReplies).collect();

@@ -155,7 +155,7 @@ impl<'a> Round<'a> {
                 continue;
             }
             self.has_damaged_victim = true;
-            // A recovery does not wait for the rest of a chain once that is dead.
+            // A recovery does not wait for the rest of a pipeline once that is dead.
             if self.is_long && !std::mem::replace(&mut self.may_lose_unsynced, true) {
                 losses.begin_fault();
             }

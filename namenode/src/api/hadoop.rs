@@ -70,8 +70,8 @@ impl Api {
         self.core.peek(|state| state.namespace.file(file).ok()?.blocks.last().copied())
     }
 
-    /// Where the chain of the block that is being written now is.
-    pub async fn chain(
+    /// Where the pipeline of the block that is being written now is.
+    pub async fn pipeline(
         &self,
         caller: &Caller,
         lease: Lease,
@@ -79,12 +79,12 @@ impl Api {
     ) -> FsResult<Vec<DatanodeAddress>> {
         let lease = caller.own_lease(lease);
         let find = |State { namespace, cluster, .. }: &State| {
-            Ok(cluster.addresses(&namespace.leased_block(&lease, block)?.chain))
+            Ok(cluster.addresses(&namespace.leased_block(&lease, block)?.pipeline))
         };
         self.core.read(find).await
     }
 
-    /// Renews the lease, and remembers how much of the block that is being written its chain has. That
+    /// Renews the lease, and remembers how much of the block that is being written its pipeline has. That
     /// is not journalled: the bytes may not be synced, and a recovery must not insist on them.
     pub async fn note_flush(&self, caller: &Caller, lease: Lease, length: u64) -> FsResult<()> {
         let lease = caller.own_lease(lease);

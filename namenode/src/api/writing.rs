@@ -35,8 +35,8 @@ impl Api {
     fn grant(&self, state: &State, lease: &Lease) -> FsResult<Option<Grant>> {
         let State { namespace, cluster, .. } = state;
         let Some(pending) = &namespace.leased(lease)?.1.pending else { return Ok(None) };
-        let chain = cluster.addresses(&pending.chain);
-        if chain.len() < pending.chain.len() && cluster.is_gathering(self.core.now()) {
+        let pipeline = cluster.addresses(&pending.pipeline);
+        if pipeline.len() < pending.pipeline.len() && cluster.is_gathering(self.core.now()) {
             return Err(ErrorKind::RetryLater.because(format_args!(
                 "the datanodes of {} have not all registered yet",
                 pending.block.id
@@ -44,7 +44,7 @@ impl Api {
         }
         Ok(Some(Grant {
             block: pending.block,
-            chain,
+            pipeline,
             min_replicas: cluster.min_replication() as u16,
             is_one_host: cluster.is_one_host(),
             position: namespace.history().last(),
@@ -59,7 +59,7 @@ impl Api {
                 stamp: grant.block.stamp,
                 block_size,
                 position: grant.position,
-                chain: grant.chain.clone(),
+                pipeline: grant.pipeline.clone(),
             }))
         });
         Ok(Grant { token, ..grant })
@@ -105,8 +105,8 @@ impl Api {
     ) -> FsResult<Option<Grant>> {
         let lease = caller.own_lease(lease);
         let plan = |State { namespace, cluster, .. }: &State| {
-            let chain = |file: &File| cluster.chain_to_append(last, file, self.core.now());
-            namespace.plan_reopen_block(&lease, last, chain)
+            let pipeline = |file: &File| cluster.pipeline_to_append(last, file, self.core.now());
+            namespace.plan_reopen_block(&lease, last, pipeline)
         };
         let reopen = |transaction: &mut Transaction<'_>| {
             self.change_open_file(transaction, &lease, plan)?;
@@ -133,15 +133,16 @@ impl Api {
         self.core.write(issue).await
     }
 
-    pub async fn commit_chain(
+    pub async fn commit_pipeline(
         &self,
         caller: &Caller,
         lease: Lease,
         block: Block,
-        chain: &[DatanodeId],
+        pipeline: &[DatanodeId],
     ) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        self.write_under(&lease, |state| state.namespace.plan_chain(&lease, block, chain)).await
+        self.write_under(&lease, |state| state.namespace.plan_pipeline(&lease, block, pipeline))
+            .await
     }
 
     pub async fn commit_length(&self, caller: &Caller, lease: Lease, block: Block) -> FsResult<()> {
@@ -163,14 +164,14 @@ impl Api {
         let lease = caller.own_lease(lease);
         let plan = |state: &State| {
             let place = |file: &File| {
-                let chain = state.cluster.place(
+                let pipeline = state.cluster.place(
                     file.replication,
                     file.block_size,
                     caller.origin.address,
                     excluded,
                     self.core.now(),
                 )?;
-                Ok(chain.into_iter().map(|datanode| datanode.id).collect())
+                Ok(pipeline.into_iter().map(|datanode| datanode.id).collect())
             };
             let action = state.namespace.plan_add_block(&lease, previous, place)?;
             once_reported(state, &lease, action, previous)
@@ -179,11 +180,12 @@ impl Api {
             self.change_open_file(transaction, &lease, plan)?;
             let state = &*transaction.state;
             let mut grant = self.grant(state, &lease)?.ok_or_else(had_no_effect)?;
-            // A member without a replica must mean that nothing was written, so a new chain is
+            // A member without a replica must mean that nothing was written, so a new pipeline is
             // whole or void.
-            if state.namespace.leased_block(&lease, grant.block.id)?.chain.len() > grant.chain.len()
+            if state.namespace.leased_block(&lease, grant.block.id)?.pipeline.len()
+                > grant.pipeline.len()
             {
-                grant.chain.clear();
+                grant.pipeline.clear();
             }
             self.sign(state, caller, lease.file, grant)
         };
@@ -197,7 +199,7 @@ impl Api {
         };
         let end = |transaction: &mut Transaction<'_>| {
             self.change_open_file(transaction, &lease, plan)?;
-            transaction.change(None, |state| state.namespace.plan_abandon_chainless(&lease))
+            transaction.change(None, |state| state.namespace.plan_abandon_pipelineless(&lease))
         };
         self.core.write_when_reported(end).await.map(drop)
     }

@@ -6,7 +6,7 @@ use verbline_protocol::{AilingBlocks, BlockId, ReplicaState};
 
 use super::Cluster;
 use super::block_set::BlockSet;
-use super::chains::Condition;
+use super::pipelines::Condition;
 use crate::namespace::Namespace;
 
 #[derive(Default)]

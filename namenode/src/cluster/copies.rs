@@ -71,7 +71,7 @@ impl Repairs {
 
     pub(super) fn cancel_copy(&mut self, block: BlockId, source: DatanodeId) {
         if self.take_copy(block, source) {
-            self.examine([block]);
+            self.schedule([block]);
         }
     }
 
@@ -84,7 +84,7 @@ impl Repairs {
         if count.is_multiple_of(FAILURES_BEFORE_REST) {
             self.agenda.rest(block, now);
         } else {
-            self.examine([block]);
+            self.schedule([block]);
         }
     }
 
@@ -167,18 +167,18 @@ impl Cluster {
                 && holders.iter().all(|holder| holder.address.id != datanode.address.id)
         });
         let usable: Vec<_> = usable.collect();
-        // One bad target fails its whole chain, so after a failure each goes alone, wherever it is.
-        let chain = if self.repairs.failures.contains_key(&block.id) {
+        // One bad target fails its whole pipeline, so after a failure each goes alone, wherever it is.
+        let pipeline = if self.repairs.failures.contains_key(&block.id) {
             Vec::from_iter(fastrand::choice(usable).map(|target| target.address.clone()))
         } else {
             spread(usable, wanted - staying.len(), &staying, |_| false)
         };
-        if chain.is_empty() {
+        if pipeline.is_empty() {
             self.repairs.agenda.rest(block.id, now);
             return None;
         }
-        let targets = chain.iter().map(|target| target.id).collect();
+        let targets = pipeline.iter().map(|target| target.id).collect();
         self.repairs.note_copy(block, source, targets, now);
-        Some((block, chain))
+        Some((block, pipeline))
     }
 }

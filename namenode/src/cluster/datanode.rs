@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use rustc_hash::FxHashSet;
 use verbline_protocol::{
-    BlockId, ClusterId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, Health, Introduction,
-    RunId, Stamp, Usage, WebAddresses,
+    BlockId, ClusterId, DatanodeAddress, DatanodeReport, ErrorKind, FsResult, GenerationStamp,
+    Health, Introduction, RunId, Usage, WebAddresses,
 };
 use verbline_rpc::{ConnectionInfo, Transport};
 
@@ -69,7 +69,7 @@ pub(super) struct Datanode {
     pub last_sequence: u64,
     /// It has told of every deletion that it will ever make on the word of an earlier epoch.
     pub fenced_at: u64,
-    pub to_delete: BTreeMap<BlockId, Stamp>,
+    pub to_delete: BTreeMap<BlockId, GenerationStamp>,
     /// Replicas that look needless, and since when.
     pub proposed_trims: BTreeMap<BlockId, Instant>,
     /// Replicas that are checked against their checksums, so that others may be trimmed.

@@ -4,12 +4,12 @@
 mod agenda;
 mod block_set;
 mod census;
-mod chains;
 mod copies;
 mod datanode;
 mod lead;
 mod moves;
 mod orders;
+mod pipelines;
 mod placement;
 mod registry;
 mod repair;
@@ -27,14 +27,14 @@ use std::time::Instant;
 
 use verbline_protocol::{
     Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
-    Health, LocatedBlock, Replica, ReplicaState, Revocations, Stamp,
+    GenerationStamp, Health, LocatedBlock, Replica, ReplicaState, Revocations,
 };
 
 use self::block_set::BlockSet;
 use self::census::Census;
-use self::chains::Condition;
 pub(crate) use self::datanode::Contact;
 use self::datanode::Datanode;
+use self::pipelines::Condition;
 use self::repair::Repairs;
 use self::replica_map::ReplicaMap;
 use self::safe_mode::SafeMode;
@@ -82,7 +82,7 @@ impl Cluster {
             is_leading: false,
             census: Census::default(),
             started,
-            has_history: namespace.has_issued(BlockId(1), Stamp(1)),
+            has_history: namespace.has_issued(BlockId(1), GenerationStamp(1)),
         }
     }
 
@@ -112,7 +112,7 @@ impl Cluster {
             self.retiring.values_mut().for_each(|left| left.remove(block));
             self.safe_mode.stop_awaiting(block);
             for (holder, replica) in self.replicas.take(block) {
-                self.repairs.examine([block]);
+                self.repairs.schedule([block]);
                 if let Some(datanode) = self.datanodes.get_mut(&holder) {
                     datanode.blocks.remove(block);
                     datanode.checks.remove(&block);
@@ -123,7 +123,7 @@ impl Cluster {
     }
 
     fn unlist(&mut self, holder: DatanodeId, block: BlockId) {
-        self.repairs.examine([block]);
+        self.repairs.schedule([block]);
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
             datanode.checks.remove(&block);
         }
@@ -159,9 +159,9 @@ impl Cluster {
         self.replica_count(block) >= self.settings.min_replication
     }
 
-    /// Those of `chain` that have registered.
-    pub fn addresses(&self, chain: &[DatanodeId]) -> Vec<DatanodeAddress> {
-        chain.iter().filter_map(|id| Some(self.datanodes.get(id)?.address.clone())).collect()
+    /// Those of `pipeline` that have registered.
+    pub fn addresses(&self, pipeline: &[DatanodeId]) -> Vec<DatanodeAddress> {
+        pipeline.iter().filter_map(|id| Some(self.datanodes.get(id)?.address.clone())).collect()
     }
 
     /// One that has not registered has been silent since the namenode started.
@@ -178,11 +178,11 @@ impl Cluster {
         self.located(block, holders, corrupt, reader, now)
     }
 
-    /// A block that is being written is held by its chain.
+    /// A block that is being written is held by its pipeline.
     pub fn locate_pending(&self, pending: &Pending, reader: IpAddr, now: Instant) -> LocatedBlock {
         let holders = self.members_in(pending, Condition::Intact).collect();
         let corrupt = self.members_in(pending, Condition::Corrupt).collect();
-        let unregistered = pending.chain.iter().filter(|id| !self.datanodes.contains_key(id));
+        let unregistered = pending.pipeline.iter().filter(|id| !self.datanodes.contains_key(id));
         LocatedBlock {
             is_being_written: true,
             unregistered: unregistered.count(),

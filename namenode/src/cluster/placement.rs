@@ -1,4 +1,4 @@
-//! Chooses the chain for a new block.
+//! Chooses the pipeline for a new block.
 
 use std::net::IpAddr;
 use std::time::Instant;
@@ -80,7 +80,7 @@ impl Cluster {
                     && !excluded.contains(&datanode.address.id)
             }));
         }
-        // Just after a restart, a short chain would leave a block with fewer replicas for nothing.
+        // Just after a restart, a short pipeline would leave a block with fewer replicas for nothing.
         let wanted =
             if self.has_history { replication.into() } else { self.settings.min_replication };
         let must_wait = usable.len() < wanted && self.is_gathering(now);
@@ -122,7 +122,7 @@ impl Cluster {
 
     /// The holders through which a file's `last` block can grow. Appending makes all other replicas
     /// stale, so a block that is short of live ones is left alone.
-    pub fn chain_to_append(
+    pub fn pipeline_to_append(
         &self,
         last: Block,
         file: &File,
@@ -132,9 +132,10 @@ impl Cluster {
         let with_room = holders.iter().filter(|holder| {
             holder.usage.largest_room >= file.block_size.saturating_sub(last.length)
         });
-        let chain: Vec<_> =
+        let pipeline: Vec<_> =
             with_room.take(file.replication.into()).map(|holder| holder.address.id).collect();
-        (chain.len() >= self.settings.min_replication.max(file.replication.into())).then_some(chain)
+        (pipeline.len() >= self.settings.min_replication.max(file.replication.into()))
+            .then_some(pipeline)
     }
 
     pub fn min_replication(&self) -> usize {

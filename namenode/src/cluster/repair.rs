@@ -25,7 +25,7 @@ pub(crate) struct Repairs {
 }
 
 impl Repairs {
-    pub fn examine(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
+    pub fn schedule(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
         self.agenda.add(blocks);
     }
 }
@@ -63,7 +63,7 @@ impl Cluster {
             self.count(id, namespace, now);
             self.note_progress(id, namespace, now);
             if may_repair {
-                self.examine(id, namespace, now);
+                self.plan_repair(id, namespace, now);
             } else {
                 self.repairs.agenda.postpone(id);
             }
@@ -140,7 +140,7 @@ impl Cluster {
         proposed.into_iter().filter_map(cut).collect()
     }
 
-    fn examine(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
+    fn plan_repair(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
         let Some((block, file)) = namespace.finished_block(id) else {
             self.repairs.copies.remove(&id);
             self.repairs.failures.remove(&id);

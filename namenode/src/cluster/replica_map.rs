@@ -5,7 +5,7 @@
 use std::num::NonZeroU32;
 
 use rustc_hash::FxHashMap;
-use verbline_protocol::{Block, BlockId, DatanodeId, Replica, ReplicaState, Stamp};
+use verbline_protocol::{Block, BlockId, DatanodeId, GenerationStamp, Replica, ReplicaState};
 
 use crate::id_table::IdTable;
 
@@ -23,7 +23,7 @@ pub(super) struct ReplicaMap {
 
 #[derive(Clone, Copy)]
 struct Alike {
-    stamp: Stamp,
+    stamp: GenerationStamp,
     length: u64,
     holders: [Option<NonZeroU32>; USUAL_HOLDERS],
 }
@@ -109,7 +109,8 @@ fn it_agrees_with_a_plain_map_through_random_changes() {
     for _ in 0..20_000 {
         let id = BlockId(random.u64(60..70));
         let holder = DatanodeId(uuid::Uuid::from_u128(random.u128(..6)));
-        let block = Block { id, stamp: Stamp(random.u64(..8) / 7), length: random.u64(..8) / 7 };
+        let block =
+            Block { id, stamp: GenerationStamp(random.u64(..8) / 7), length: random.u64(..8) / 7 };
         let state =
             if random.u8(..8) == 0 { ReplicaState::Corrupt } else { ReplicaState::Finalized };
         if random.bool() {

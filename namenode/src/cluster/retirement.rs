@@ -105,7 +105,7 @@ impl Cluster {
         tracing::info!("datanode {address} is retiring");
         let mut left = datanode.blocks.clone();
         // It may report one of these only after the block has ended.
-        let open = namespace.pending_blocks().filter(|(_, pending)| pending.chain.contains(&id));
+        let open = namespace.pending_blocks().filter(|(_, pending)| pending.pipeline.contains(&id));
         left.extend(open.map(|(_, pending)| pending.block.id));
         self.retiring.insert(id, left);
     }
@@ -140,8 +140,8 @@ impl Cluster {
             return;
         }
         let Some((block, file)) = namespace.finished_block(id) else {
-            let chain = namespace.chain_of(id);
-            for (_, left) in self.retiring.iter_mut().filter(|(node, _)| !chain.contains(node)) {
+            let pipeline = namespace.pipeline_of(id);
+            for (_, left) in self.retiring.iter_mut().filter(|(node, _)| !pipeline.contains(node)) {
                 left.remove(id);
             }
             return;
@@ -168,7 +168,7 @@ impl Cluster {
     ) -> Option<Retirement> {
         let id = datanode.address.id;
         let left = self.retiring.get(&id)?;
-        let open = namespace.pending_blocks().filter(|(_, pending)| pending.chain.contains(&id));
+        let open = namespace.pending_blocks().filter(|(_, pending)| pending.pipeline.contains(&id));
         let mut retirement = Retirement::default();
         retirement.is_complete = self.has_retired(datanode);
         retirement.blocks_left = left.len() as u64;

@@ -1,6 +1,6 @@
 //! The reasons for which the namenode refuses changes and orders no deletions.
 
-use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, Position, Stamp};
+use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, GenerationStamp, Position};
 
 use super::block_set::BlockSet;
 use crate::edit::Disown;
@@ -178,7 +178,7 @@ impl SafeMode {
     pub fn reconsider_evidence(&mut self, namespace: &Namespace) {
         self.behind.take_if(|Behind { highest, .. }| {
             namespace.history().covers(Position { epoch: highest.epoch, index: highest.index })
-                && namespace.has_issued(BlockId(highest.block), Stamp(highest.stamp))
+                && namespace.has_issued(BlockId(highest.block), GenerationStamp(highest.stamp))
         });
     }
 }

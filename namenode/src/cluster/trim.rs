@@ -6,7 +6,7 @@
 
 use std::time::{Duration, Instant};
 
-use verbline_protocol::{Block, BlockId, DatanodeId, Replica, ReplicaState, Stamp};
+use verbline_protocol::{Block, BlockId, DatanodeId, GenerationStamp, Replica, ReplicaState};
 
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
@@ -65,7 +65,7 @@ impl Cluster {
         limit: usize,
         namespace: &Namespace,
         now: Instant,
-    ) -> Vec<(BlockId, Stamp)> {
+    ) -> Vec<(BlockId, GenerationStamp)> {
         let proposed =
             self.datanodes.get(&holder).into_iter().flat_map(|datanode| &datanode.proposed_trims);
         let proposed: Vec<_> = proposed.take(limit).map(|(&id, &since)| (id, since)).collect();
@@ -82,7 +82,7 @@ impl Cluster {
                 Verdict::Keep => {
                     self.withdraw_proposal(holder, id);
                     // The reason may pass unseen, as when a holder is stale between two rounds.
-                    self.repairs.examine([id]);
+                    self.repairs.schedule([id]);
                 }
                 Verdict::Delete(stamp) => {
                     self.withdraw_proposal(holder, id);
@@ -192,5 +192,5 @@ enum Verdict {
     Keep,
     Wait,
     CheckFirst { survivor: DatanodeId, block: Block },
-    Delete(Stamp),
+    Delete(GenerationStamp),
 }

@@ -29,7 +29,7 @@ impl Core {
         let (inode, effects) = namespace.apply_next(edit)?;
         recent.note(&edit.edit, inode);
         cluster.forget_blocks(&effects.freed);
-        cluster.repairs.examine(effects.settled);
+        cluster.repairs.schedule(effects.settled);
         if namespace.has_debris() {
             self.debris_left.notify_one();
         }

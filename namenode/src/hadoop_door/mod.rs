@@ -190,7 +190,7 @@ impl Visit<'_> {
             "recoverLease" => encoded(self.recover_lease(call.arguments()?)).await,
             "getAdditionalDatanode" => encoded(self.survivors(call.arguments()?)).await,
             "updateBlockForPipeline" => encoded(self.issue_stamp(call.arguments()?)).await,
-            "updatePipeline" => encoded(self.commit_chain(call.arguments()?)).await,
+            "updatePipeline" => encoded(self.commit_pipeline(call.arguments()?)).await,
 
             // There is no new token, zone or policy, and the active namenode never lags.
             "getDelegationToken" | "getEZForPath" | "getErasureCodingPolicy" | "msync" => {

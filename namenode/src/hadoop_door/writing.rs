@@ -1,4 +1,4 @@
-//! A writer's calls. The client builds and recovers its own chains, as Verbline's does.
+//! A writer's calls. The client builds and recovers its own pipelines, as Verbline's does.
 
 use verbline_hadoop::messages::{
     AbandonBlock, AddBlock, Append, AppendReply, Block, BlockReply, Complete, Create, FileStatus,
@@ -16,7 +16,7 @@ use super::{Visit, patiently, waiting_out};
 /// Of `CreateFlagProto`.
 const CREATE: u32 = 1;
 const OVERWRITE: u32 = 2;
-/// From 3 up, a client whose chain breaks demands a new datanode for it, and fails without one.
+/// From 3 up, a client whose pipeline breaks demands a new datanode for it, and fails without one.
 /// Verbline repairs a block once it has ended instead.
 const MOST_REPLICAS_TOLD: u32 = 2;
 
@@ -113,7 +113,7 @@ impl Visit<'_> {
     fn granted(&self, grant: Grant) -> BlockReply {
         let token = self.ticket(grant.token);
         let block = self.block_message(grant.block);
-        BlockReply { block: LocatedBlock::new(block, 0, &grant.chain, token) }
+        BlockReply { block: LocatedBlock::new(block, 0, &grant.pipeline, token) }
     }
 
     pub(super) async fn add_block(&self, asked: AddBlock) -> Outcome<BlockReply> {
@@ -124,7 +124,7 @@ impl Visit<'_> {
         let add = || async {
             let grant =
                 self.api.add_block(&self.caller, lease.clone(), previous, &excluded).await?;
-            if grant.chain.is_empty() {
+            if grant.pipeline.is_empty() {
                 self.abandon(&lease, grant.block.id).await?;
                 return Err(ErrorKind::RetryLater.because("the block's datanodes have gone"));
             }
@@ -160,13 +160,13 @@ impl Visit<'_> {
         flag(recovered, &[ErrorKind::RetryLater])
     }
 
-    /// No datanode joins a chain, so the answer has only those that the client has still.
+    /// No datanode joins a pipeline, so the answer has only those that the client has still.
     pub(super) async fn survivors(&self, asked: GetAdditionalDatanode) -> Outcome<BlockReply> {
         let block = asked.block.to_own().id;
         let lease = self.api.lease_on_block(asked.client, block).await?;
-        let mut chain = self.api.chain(&self.caller, lease, block).await?;
-        chain.retain(|node| asked.survivors.iter().any(|own| own.id.to_own() == Ok(node.id)));
-        Ok(BlockReply { block: LocatedBlock::new(asked.block, 0, &chain, Token::default()) })
+        let mut pipeline = self.api.pipeline(&self.caller, lease, block).await?;
+        pipeline.retain(|node| asked.survivors.iter().any(|own| own.id.to_own() == Ok(node.id)));
+        Ok(BlockReply { block: LocatedBlock::new(asked.block, 0, &pipeline, Token::default()) })
     }
 
     pub(super) async fn issue_stamp(&self, asked: UpdateBlockForPipeline) -> Outcome<BlockReply> {
@@ -176,12 +176,12 @@ impl Visit<'_> {
         Ok(self.granted(grant.await?))
     }
 
-    pub(super) async fn commit_chain(&self, asked: UpdatePipeline) -> Outcome<()> {
+    pub(super) async fn commit_pipeline(&self, asked: UpdatePipeline) -> Outcome<()> {
         let block = asked.block.to_own();
-        let chain = asked.chain.into_iter().map(|datanode| datanode.to_own());
-        let chain: Vec<DatanodeId> = chain.collect::<FsResult<_>>()?;
+        let pipeline = asked.pipeline.into_iter().map(|datanode| datanode.to_own());
+        let pipeline: Vec<DatanodeId> = pipeline.collect::<FsResult<_>>()?;
         let lease = self.api.lease_on_block(asked.client, block.id).await?;
-        Ok(under_lease(|| self.api.commit_chain(&self.caller, lease.clone(), block, &chain))
+        Ok(under_lease(|| self.api.commit_pipeline(&self.caller, lease.clone(), block, &pipeline))
             .await?)
     }
 }

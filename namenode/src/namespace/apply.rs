@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use verbline_protocol::{Block, BlockId, InodeId, Position, Stamp};
+use verbline_protocol::{Block, BlockId, GenerationStamp, InodeId, Position};
 
 use super::{Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
-use crate::edit::{self, Action, Edit, load_chain};
+use crate::edit::{self, Action, Edit, load_pipeline};
 use crate::entry::{Edits, PlacedEdit};
 
 const ROOT_MODE: u16 = 0o755;
@@ -110,7 +110,7 @@ impl Applying<'_> {
                 match self
                     .writer(id)?
                     .pending
-                    .replace(Pending { block, chain: load_chain(&reopen.chain) })
+                    .replace(Pending { block, pipeline: load_pipeline(&reopen.pipeline) })
                 {
                     Some(_) => Err(Inconsistent("two blocks of a file are being written")),
                     None => Ok(id),
@@ -120,13 +120,13 @@ impl Applying<'_> {
             Action::IssueStamp(issue) => {
                 self.namespace.stored.last_stamp = issue.stamp;
                 self.writer(InodeId(issue.file))?.recovery =
-                    issue.recovers.then_some(Stamp(issue.stamp));
+                    issue.recovers.then_some(GenerationStamp(issue.stamp));
                 Ok(InodeId(issue.file))
             }
-            Action::CommitChain(commit) => {
+            Action::CommitPipeline(commit) => {
                 let pending = self.pending(InodeId(commit.file))?;
-                (pending.block.stamp, pending.chain) =
-                    (Stamp(commit.stamp), load_chain(&commit.chain));
+                (pending.block.stamp, pending.pipeline) =
+                    (GenerationStamp(commit.stamp), load_pipeline(&commit.pipeline));
                 Ok(InodeId(commit.file))
             }
             Action::CommitLength(commit) => {
@@ -137,7 +137,7 @@ impl Applying<'_> {
                 let id = self.finish_block(
                     InodeId(complete.file),
                     complete.last_length,
-                    Some(Stamp(complete.last_stamp)),
+                    Some(GenerationStamp(complete.last_stamp)),
                 )?;
                 self.namespace.stored.writers.remove(&id);
                 self.file(id)?.blocks.shrink_to_fit();
@@ -312,7 +312,12 @@ impl Applying<'_> {
     }
 
     /// Fixes the length of the block being written, if one is. An empty one is dropped.
-    fn finish_block(&mut self, id: InodeId, length: u64, stamp: Option<Stamp>) -> Outcome {
+    fn finish_block(
+        &mut self,
+        id: InodeId,
+        length: u64,
+        stamp: Option<GenerationStamp>,
+    ) -> Outcome {
         match self.writer(id)?.pending.take() {
             Some(Pending { block, .. }) if length < block.length => {
                 return Err(Inconsistent("a block loses bytes"));
@@ -336,8 +341,8 @@ impl Applying<'_> {
             return Err(Inconsistent("a block's id is used twice"));
         }
         let id = self.finish_block(InodeId(add.file), add.previous_length, None)?;
-        let block = Block { id: BlockId(add.block), stamp: Stamp(add.stamp), length: 0 };
-        self.writer(id)?.pending = Some(Pending { block, chain: load_chain(&add.chain) });
+        let block = Block { id: BlockId(add.block), stamp: GenerationStamp(add.stamp), length: 0 };
+        self.writer(id)?.pending = Some(Pending { block, pipeline: load_pipeline(&add.pipeline) });
         let place = (id, self.file(id)?.blocks.len());
         self.namespace.blocks.insert(block.id, place);
         (self.namespace.stored.last_block, self.namespace.stored.last_stamp) =

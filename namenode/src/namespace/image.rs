@@ -3,13 +3,13 @@
 use std::iter::once;
 
 use rustc_hash::FxHashMap;
-use verbline_protocol::{BlockId, InodeId, RequestId, Stamp};
+use verbline_protocol::{BlockId, GenerationStamp, InodeId, RequestId};
 
 use super::items::{End, Item, Kind, StoredFile, StoredInode, StoredReplies, StoredWriter};
 use super::{
     Entries, File, Inconsistent, Inode, Namespace, Pending, Principal, ROOT, Snapshot, Writer,
 };
-use crate::edit::{load_chain, store_chain};
+use crate::edit::{load_pipeline, store_pipeline};
 
 const REPLIES_PER_ITEM: usize = 4096;
 
@@ -37,7 +37,11 @@ fn writer_item((file, writer): (&InodeId, &Writer)) -> Kind {
         file: file.0,
         holder: writer.holder.clone(),
         pending: writer.pending.as_ref().map(|pending| pending.block.into()),
-        chain: writer.pending.iter().flat_map(|pending| store_chain(&pending.chain)).collect(),
+        pipeline: writer
+            .pending
+            .iter()
+            .flat_map(|pending| store_pipeline(&pending.pipeline))
+            .collect(),
         recovery: writer.recovery.map(|stamp| stamp.0),
     })
 }
@@ -119,12 +123,17 @@ impl Restorer {
                 if let Some(block) = writer.pending {
                     self.namespace.blocks.insert(BlockId(block.id), (id, file.blocks.len()));
                 }
-                let pending = writer
-                    .pending
-                    .map(|block| Pending { block: block.into(), chain: load_chain(&writer.chain) });
+                let pending = writer.pending.map(|block| Pending {
+                    block: block.into(),
+                    pipeline: load_pipeline(&writer.pipeline),
+                });
                 stored.writers.insert(
                     id,
-                    Writer { holder: writer.holder, pending, recovery: writer.recovery.map(Stamp) },
+                    Writer {
+                        holder: writer.holder,
+                        pending,
+                        recovery: writer.recovery.map(GenerationStamp),
+                    },
                 );
             }
             Kind::Replies(replies) => {

@@ -1,7 +1,7 @@
 //! The items that an image is made of. They change by the same rules as edits.
 
 use prost::{Message, Oneof};
-use verbline_protocol::{Block, BlockId, Position, Stamp};
+use verbline_protocol::{Block, BlockId, GenerationStamp, Position};
 
 use crate::edit::{StoredRevocation, StoredUuid};
 use crate::hosts::HostLists;
@@ -93,7 +93,7 @@ pub(super) struct StoredWriter {
     #[prost(message, optional, tag = 3)]
     pub(super) pending: Option<StoredBlock>,
     #[prost(message, repeated, tag = 4)]
-    pub(super) chain: Vec<StoredUuid>,
+    pub(super) pipeline: Vec<StoredUuid>,
     #[prost(uint64, optional, tag = 5)]
     pub(super) recovery: Option<u64>,
 }
@@ -145,6 +145,6 @@ impl From<Block> for StoredBlock {
 
 impl From<StoredBlock> for Block {
     fn from(block: StoredBlock) -> Self {
-        Self { id: BlockId(block.id), stamp: Stamp(block.stamp), length: block.length }
+        Self { id: BlockId(block.id), stamp: GenerationStamp(block.stamp), length: block.length }
     }
 }

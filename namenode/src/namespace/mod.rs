@@ -24,7 +24,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use verbline_protocol::{
-    Block, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, InodeId, Revocation, Stamp,
+    Block, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, GenerationStamp, InodeId,
+    Revocation,
 };
 
 pub(crate) use self::access::{Rights, Subject};
@@ -80,7 +81,7 @@ pub(crate) struct Writer {
     pub holder: String,
     pub pending: Option<Pending>,
     /// The stamp of the newest recovery. Once there is one, the holder has lost the file.
-    pub recovery: Option<Stamp>,
+    pub recovery: Option<GenerationStamp>,
 }
 
 /// The block being written.
@@ -88,7 +89,7 @@ pub(crate) struct Writer {
 pub(crate) struct Pending {
     /// With the committed stamp, and the length that is known to be durable.
     pub block: Block,
-    pub chain: Vec<DatanodeId>,
+    pub pipeline: Vec<DatanodeId>,
 }
 
 /// An edit or an image that does not fit the state: damage, or a bug.
@@ -216,9 +217,9 @@ impl Namespace {
     }
 
     /// Empty unless the block is being written.
-    pub fn chain_of(&self, id: BlockId) -> &[DatanodeId] {
+    pub fn pipeline_of(&self, id: BlockId) -> &[DatanodeId] {
         let pending = self.blocks.get(id).and_then(|&(file, _)| self.pending(file));
-        pending.filter(|pending| pending.block.id == id).map_or(&[], |pending| &pending.chain)
+        pending.filter(|pending| pending.block.id == id).map_or(&[], |pending| &pending.pipeline)
     }
 
     pub fn is_in_safe_mode(&self) -> bool {
@@ -226,7 +227,7 @@ impl Namespace {
     }
 
     /// Whether this namespace has ever handed out such an id and stamp.
-    pub fn has_issued(&self, id: BlockId, stamp: Stamp) -> bool {
+    pub fn has_issued(&self, id: BlockId, stamp: GenerationStamp) -> bool {
         id.0 <= self.stored.last_block && stamp.0 <= self.stored.last_stamp
     }
 }

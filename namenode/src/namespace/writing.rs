@@ -2,11 +2,11 @@
 //! each tells from the file's last block whether it has been carried out already.
 
 use verbline_protocol::{
-    Block, BlockId, DatanodeId, ErrorKind, FsError, FsResult, InodeId, Lease, Stamp,
+    Block, BlockId, DatanodeId, ErrorKind, FsError, FsResult, GenerationStamp, InodeId, Lease,
 };
 
 use super::{File, Namespace, Pending, Plan, Writer};
-use crate::edit::{self, Action, store_chain};
+use crate::edit::{self, Action, store_pipeline};
 
 /// Keeps one file's list of blocks, and the time to walk it, bounded.
 pub(super) const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
@@ -81,7 +81,7 @@ impl Namespace {
         }
     }
 
-    /// `place` is asked for a chain only if a block is to be added.
+    /// `place` is asked for a pipeline only if a block is to be added.
     pub fn plan_add_block(
         &self,
         lease: &Lease,
@@ -102,12 +102,12 @@ impl Namespace {
             previous_length: self.finishing_length(lease, previous)?,
             block: (self.stored.last_block + 1).max(self.first_number_of_term()),
             stamp: self.next_stamp(),
-            chain: store_chain(&place(file)?),
+            pipeline: store_pipeline(&place(file)?),
         })))
     }
 
     /// The first of the two edits that end the `last` block without beginning another: it adds a
-    /// block with no chain, which [`Self::plan_abandon_chainless`] drops.
+    /// block with no pipeline, which [`Self::plan_abandon_pipelineless`] drops.
     pub fn plan_end_block(&self, lease: &Lease, last: Block) -> Plan {
         let (file, _) = self.leased(lease)?;
         if file.blocks.last() == Some(&last) {
@@ -116,16 +116,16 @@ impl Namespace {
         self.plan_add_block(lease, Some(last), |_| Ok(Vec::new()))
     }
 
-    pub fn plan_abandon_chainless(&self, lease: &Lease) -> Plan {
+    pub fn plan_abandon_pipelineless(&self, lease: &Lease) -> Plan {
         match &self.leased(lease)?.1.pending {
-            Some(pending) if pending.chain.is_empty() => {
+            Some(pending) if pending.pipeline.is_empty() => {
                 self.plan_abandon_block(lease, pending.block.id)
             }
             _ => Ok(None),
         }
     }
 
-    /// `holders` gives the chain, or `None` if the block is best left as it is.
+    /// `holders` gives the pipeline, or `None` if the block is best left as it is.
     ///
     /// Only the epoch that added a block lets it grow. Two copies of a name folder could otherwise
     /// each append to it, and a replica with a later stamp would not be known to contain it.
@@ -141,11 +141,11 @@ impl Namespace {
             None if file.blocks.last() == Some(&last) => {
                 let may_grow =
                     last.length < file.block_size && last.id.0 >= self.first_number_of_term();
-                let chain = holders(file).filter(|_| may_grow);
-                Ok(chain.map(|chain| {
+                let pipeline = holders(file).filter(|_| may_grow);
+                Ok(pipeline.map(|pipeline| {
                     Action::ReopenBlock(edit::ReopenBlock {
                         file: lease.file.0,
-                        chain: store_chain(&chain),
+                        pipeline: store_pipeline(&pipeline),
                     })
                 }))
             }
@@ -164,8 +164,8 @@ impl Namespace {
     }
 
     /// The stamp that [`Self::plan_stamp`] or [`Self::plan_recovery`] issued last.
-    pub fn last_stamp(&self) -> Stamp {
-        Stamp(self.stored.last_stamp)
+    pub fn last_stamp(&self) -> GenerationStamp {
+        GenerationStamp(self.stored.last_stamp)
     }
 
     pub fn plan_stamp(&self, lease: &Lease, block: BlockId) -> Plan {
@@ -177,28 +177,28 @@ impl Namespace {
         })))
     }
 
-    pub fn plan_chain(&self, lease: &Lease, block: Block, chain: &[DatanodeId]) -> Plan {
+    pub fn plan_pipeline(&self, lease: &Lease, block: Block, pipeline: &[DatanodeId]) -> Plan {
         let pending = self.leased_block(lease, block.id)?;
-        if block.stamp == pending.block.stamp && chain == pending.chain {
+        if block.stamp == pending.block.stamp && pipeline == pending.pipeline {
             return Ok(None);
         }
         if block.stamp <= pending.block.stamp || block.stamp > self.last_stamp() {
             return Err(out_of_step(lease));
         }
-        // Only the members of the chain have every byte that was acknowledged.
+        // Only the members of the pipeline have every byte that was acknowledged.
         let is_member = |(place, datanode)| {
-            pending.chain.contains(datanode) && !chain[..place].contains(datanode)
+            pending.pipeline.contains(datanode) && !pipeline[..place].contains(datanode)
         };
-        if chain.is_empty() || !chain.iter().enumerate().all(is_member) {
+        if pipeline.is_empty() || !pipeline.iter().enumerate().all(is_member) {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
-                "the new chain of {} is not a part of its old one",
+                "the new pipeline of {} is not a part of its old one",
                 block.id
             )));
         }
-        Ok(Some(Action::CommitChain(edit::CommitChain {
+        Ok(Some(Action::CommitPipeline(edit::CommitPipeline {
             file: lease.file.0,
             stamp: block.stamp.0,
-            chain: store_chain(chain),
+            pipeline: store_pipeline(pipeline),
         })))
     }
 
@@ -213,7 +213,7 @@ impl Namespace {
         let is_held =
             self.writers().get(&lease.file).is_some_and(|writer| writer.holder == lease.holder);
         // The file may have been opened again since the reply was lost, and have grown. A writer asks
-        // only once its whole chain has every byte, so a recovery has kept them all too.
+        // only once its whole pipeline has every byte, so a recovery has kept them all too.
         let is_kept = |file: &File, last: Block| {
             let mut newest_first = file
                 .blocks
@@ -251,7 +251,12 @@ impl Namespace {
     }
 
     /// Ends a recovery, unless a newer one has begun.
-    pub fn plan_recovered(&self, file: InodeId, recovery: Stamp, last: Block) -> Option<Action> {
+    pub fn plan_recovered(
+        &self,
+        file: InodeId,
+        recovery: GenerationStamp,
+        last: Block,
+    ) -> Option<Action> {
         let is_newest = self.writers().get(&file)?.recovery == Some(recovery);
         is_newest.then_some(Action::Complete(edit::Complete {
             file: file.0,

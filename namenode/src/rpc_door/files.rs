@@ -176,15 +176,15 @@ impl Files for RpcDoor {
         self.api.issue_stamp(&caller, lease.lease, block).await
     }
 
-    async fn commit_chain(
+    async fn commit_pipeline(
         &self,
         context: &Context,
         lease: LeaseClaim,
         block: Block,
-        chain: Vec<DatanodeId>,
+        pipeline: Vec<DatanodeId>,
     ) -> FsResult<()> {
         let caller = self.caller(context, lease.claim)?;
-        self.api.commit_chain(&caller, lease.lease, block, &chain).await
+        self.api.commit_pipeline(&caller, lease.lease, block, &pipeline).await
     }
 
     async fn commit_length(

@@ -124,7 +124,7 @@ impl Pool {
 
     /// A buffer for the application to fill. That cannot wait, so if the pool has not kept ahead,
     /// this registers a chunk itself.
-    pub fn take_for_application(self: &Arc<Self>, length: usize) -> Option<Lease> {
+    pub fn take_for_application(self: &Arc<Self>, length: usize) -> Option<PoolBuffer> {
         let buffer = self.take_idle(length).or_else(|| {
             let may_grow = self.budget.has_chunk_to_hold() && !self.state.lock().is_resting();
             may_grow.then(|| self.add_slab(self.budget.charge(CHUNK_SIZE, Purpose::Pool)))?;
@@ -226,7 +226,7 @@ impl Pool {
 
     /// Wraps a buffer for the application, unless that would then have values in over half of the
     /// pool's chunks: the others keep transfers on the bulk path however many values it keeps.
-    pub fn hand_over(self: &Arc<Self>, buffer: Buffer) -> Result<Lease, Buffer> {
+    pub fn hand_over(self: &Arc<Self>, buffer: Buffer) -> Result<PoolBuffer, Buffer> {
         match self.state.lock().held.entry(chunk_address(&buffer)) {
             Entry::Occupied(mut values) => *values.get_mut() += 1,
             Entry::Vacant(values) if self.budget.try_hold_chunk() => {
@@ -234,7 +234,7 @@ impl Pool {
             }
             Entry::Vacant(_) => return Err(buffer),
         }
-        Ok(Lease { buffer, pool: Arc::clone(self) })
+        Ok(PoolBuffer { buffer, pool: Arc::clone(self) })
     }
 }
 
@@ -263,12 +263,12 @@ impl Block for Buffer {
 }
 
 /// A pool buffer that the application holds.
-pub(crate) struct Lease {
+pub(crate) struct PoolBuffer {
     buffer: Buffer,
     pool: Arc<Pool>,
 }
 
-impl Lease {
+impl PoolBuffer {
     /// Those of its slab for other devices than the pool's.
     pub fn other_keys(&self) -> Option<Arc<Keys>> {
         let (slab, _) = self.buffer.position();
@@ -283,19 +283,19 @@ impl Lease {
     }
 }
 
-impl AsRef<Buffer> for Lease {
+impl AsRef<Buffer> for PoolBuffer {
     fn as_ref(&self) -> &Buffer {
         &self.buffer
     }
 }
 
-impl AsMut<Buffer> for Lease {
+impl AsMut<Buffer> for PoolBuffer {
     fn as_mut(&mut self) -> &mut Buffer {
         &mut self.buffer
     }
 }
 
-impl Drop for Lease {
+impl Drop for PoolBuffer {
     fn drop(&mut self) {
         let chunk = chunk_address(&self.buffer);
         if let Entry::Occupied(mut values) = self.pool.state.lock().held.entry(chunk) {

@@ -7,7 +7,7 @@ use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::{Budget, Lease, Purpose};
+use super::{Budget, PoolBuffer, Purpose};
 use crate::verbs::{Key, Keys, LentMemory, Lookup, ProtectionDomain};
 use crate::{Error, ErrorKind};
 
@@ -53,15 +53,15 @@ impl Registrar {
     /// The same for a buffer of any device's pool.
     pub fn poll_pool_key(
         self: &Arc<Self>,
-        lease: &Arc<Lease>,
+        pooled: &Arc<PoolBuffer>,
         waker: &Waker,
     ) -> Poll<Option<Arc<Key>>> {
-        let own_key = Lease::as_ref(lease).key();
+        let own_key = PoolBuffer::as_ref(pooled).key();
         if own_key.is_for(&self.domain) {
             return Poll::Ready(Some(Arc::clone(own_key)));
         }
-        let Some(keys) = lease.other_keys() else { return Poll::Ready(None) };
-        self.poll_key(&keys, lease, waker, Self::key_for_slab)
+        let Some(keys) = pooled.other_keys() else { return Poll::Ready(None) };
+        self.poll_key(&keys, pooled, waker, Self::key_for_slab)
     }
 
     /// `owner` keeps the memory alive while a thread runs `make_key`.

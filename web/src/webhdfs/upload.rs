@@ -1,5 +1,5 @@
 //! APPEND at a datanode, and what it shares with CREATE. Neither takes more from its client than
-//! the chain accepts.
+//! the pipeline accepts.
 
 use std::fmt::Display;
 use std::sync::Arc;

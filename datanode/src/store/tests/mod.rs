@@ -63,7 +63,7 @@ fn open(disk: &SimulatedDisk) -> FsResult<Arc<Store>> {
 }
 
 fn block(stamp: u64, length: usize) -> Block {
-    Block { id: ID, stamp: Stamp(stamp), length: length as u64 }
+    Block { id: ID, stamp: GenerationStamp(stamp), length: length as u64 }
 }
 
 fn prefix(length: usize) -> Prefix {
@@ -78,12 +78,12 @@ fn request(stamp: u64, kind: WriteKind, block_size: usize) -> OpenWrite {
     OpenWrite {
         token: None,
         block: ID,
-        stamp: Stamp(stamp),
+        stamp: GenerationStamp(stamp),
         block_size: block_size as u64,
         kind,
         position: POSITION,
         timeout: Duration::ZERO,
-        chain: Vec::new(),
+        pipeline: Vec::new(),
     }
 }
 
@@ -107,7 +107,7 @@ fn write(store: &Arc<Store>, stamp: u64, kind: WriteKind, length: usize) -> FsRe
 
 /// Its file, and what readers see of it.
 fn view(store: &Store) -> (replica_file::ReplicaFile, Prefix) {
-    let read = store.read(ID, Stamp(0), |view| {
+    let read = store.read(ID, GenerationStamp(0), |view| {
         Ok((view.file.clone(), Prefix { length: view.block.length, tail: view.last_checksum }))
     });
     wait(read).unwrap()
@@ -118,12 +118,13 @@ fn files_of_block(disk: &SimulatedDisk) -> usize {
 }
 
 fn resume(length: usize) -> WriteKind {
-    WriteKind::Resume { committed: Stamp(1), length: length as u64 }
+    WriteKind::Resume { committed: GenerationStamp(1), length: length as u64 }
 }
 
 /// The replica, after checking all its bytes and checksums.
 fn verified(store: &Store) -> Option<Replica> {
-    let replica = store.replica(ID, Stamp(0)).filter(|replica| replica.block.length > 0)?;
+    let replica =
+        store.replica(ID, GenerationStamp(0)).filter(|replica| replica.block.length > 0)?;
     let (file, whole) = view(store);
     let length = whole.length as usize;
     let (mut data, mut checksums) = (vec![0; length], vec![0; size_for(length)]);
@@ -169,10 +170,10 @@ fn write_in_steps(
     // What a datanode that lives on through a failure says of its replica must be true as well.
     if let Ok(store) = store
         && store
-            .replica(ID, Stamp(0))
+            .replica(ID, GenerationStamp(0))
             .is_some_and(|replica| replica.state == ReplicaState::RecoveredAtStart)
     {
-        assert!(store.replica(ID, Stamp(0)).unwrap().block.length >= durable as u64);
+        assert!(store.replica(ID, GenerationStamp(0)).unwrap().block.length >= durable as u64);
     }
     (if outcome.is_ok() { written } else { durable }, outcome.is_ok())
 }
@@ -264,7 +265,7 @@ fn no_fault_at_any_step_of_a_start_or_a_recovery_loses_a_synced_byte() {
     // The other replicas may lack some of what this one has synced.
     for length in [700, 1024, 2000, 3000] {
         let finish = |disk: &SimulatedDisk| match open(disk)
-            .and_then(|store| wait(store.finish(block(2, length), Stamp(1), POSITION)))
+            .and_then(|store| wait(store.finish(block(2, length), GenerationStamp(1), POSITION)))
         {
             Ok(()) => (length, true),
             Err(_) => (length.min(900), false),
@@ -283,8 +284,9 @@ fn no_fault_at_any_step_of_a_cut_loses_a_byte_of_the_block() {
     for disk in [finalized, unfinished] {
         let cut = |disk: &SimulatedDisk| {
             let outcome = open(disk).and_then(|store| {
-                let reported =
-                    store.replica(ID, Stamp(0)).ok_or_else(|| no_replica(ID, Stamp(0)))?;
+                let reported = store
+                    .replica(ID, GenerationStamp(0))
+                    .ok_or_else(|| no_replica(ID, GenerationStamp(0)))?;
                 wait(store.cut(reported, block(2, 700), POSITION))?;
                 Ok(reported.contains(block(2, 700)))
             });
@@ -305,7 +307,8 @@ fn a_replica_that_has_changed_since_its_report_is_not_cut() {
 #[test]
 fn after_a_change_of_volumes_only_later_blocks_are_known_never_to_have_come() {
     let cluster = ClusterId(uuid::Uuid::max());
-    let is_sure = |store: &Store, id| store.examine(BlockId(id), Stamp(0)) == Ok(None);
+    let is_sure =
+        |store: &Store, id| store.visible_replica(BlockId(id), GenerationStamp(0)) == Ok(None);
     for changed in [&["/a"][..], &["/a", "/empty"]] {
         let disk = SimulatedDisk::new();
         for _ in 0..2 {
@@ -360,7 +363,7 @@ fn a_replica_closed_without_a_sync_is_durable_after_one() {
     let store = open_with(&disk, &["/data"], false).unwrap();
     write(&store, 1, WriteKind::New, 700).unwrap();
     assert_eq!(length_on(&disk.after_power_cut(0)), 0);
-    wait(store.sync(ID, Stamp(1))).unwrap();
+    wait(store.sync(ID, GenerationStamp(1))).unwrap();
     assert_eq!(length_on(&disk.after_power_cut(0)), 700);
 }
 
@@ -392,11 +395,11 @@ fn readers_see_one_moment_of_a_growing_replica_and_the_namenode_hears_its_end() 
     assert_eq!(seen(), prefix(700));
     assert_eq!(store.page(None), [Replica { block: block(2, 700), state: ReplicaState::Writing }]);
     for (stamp, length, expected) in [(1, 900, 700), (2, 800, 800), (2, 750, 800)] {
-        store.reveal(ID, Stamp(stamp), prefix(length));
+        store.reveal(ID, GenerationStamp(stamp), prefix(length));
         assert_eq!(seen(), prefix(expected));
     }
     let changes = store.watch_changes();
-    store.delete(ID, Stamp(2));
+    store.delete(ID, GenerationStamp(2));
     tend(&store);
     drop(replica);
     assert_eq!(take(&changes).0, [Replica { block: block(2, 900), state: ReplicaState::Writing }]);
@@ -434,10 +437,10 @@ fn a_replica_goes_only_on_a_matching_stamp() {
     let store = open(&disk_with_replica(3)).unwrap();
     assert_eq!(begin(&store, 2, WriteKind::New, 9).err().unwrap().kind(), ErrorKind::AlreadyExists);
     let changes = store.watch_changes();
-    store.delete(ID, Stamp(2));
+    store.delete(ID, GenerationStamp(2));
     tend(&store);
     assert_eq!((take(&changes), store.usage().used), ((store.page(None), vec![ID]), 3));
-    store.delete(ID, Stamp(1));
+    store.delete(ID, GenerationStamp(1));
     tend(&store);
     assert_eq!((take(&changes), store.usage().used), ((vec![], vec![ID]), 0));
 }
@@ -459,7 +462,10 @@ fn volumes_of_unknown_or_different_datanodes_are_refused() {
     assert!(open(&disk).err().unwrap().to_string().contains("unknown cluster"));
     let store = open_with(&disk, &["/data", "/new"], true).unwrap();
     assert_eq!(
-        (store.usage().failed_volumes, store.examine(ID, Stamp(0)).unwrap_err().kind()),
+        (
+            store.usage().failed_volumes,
+            store.visible_replica(ID, GenerationStamp(0)).unwrap_err().kind()
+        ),
         (1, ErrorKind::Unavailable)
     );
 }

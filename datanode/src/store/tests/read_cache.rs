@@ -13,7 +13,7 @@ fn a_replica_that_is_replaced_by_its_like_is_opened_again() {
     let store = open(&SimulatedDisk::new()).unwrap();
     write(&store, 1, WriteKind::New, 1).unwrap();
     assert_eq!(first_byte(&store), DATA[0]);
-    store.delete(ID, Stamp(1));
+    store.delete(ID, GenerationStamp(1));
     while wait(store.remove_some(&store.volumes[0])) {}
     assert!(store.volumes[0].folder().unwrap().read_cache.find(block(1, 1)).is_err());
 
@@ -32,7 +32,7 @@ fn only_so_many_stay_open_and_none_outlasts_the_next_check() {
         let replica =
             wait(store.open_for_writing(&OpenWrite { block: id, ..request(1, WriteKind::New, 1) }));
         finalize(replica.unwrap(), 0, 1).unwrap();
-        wait(store.read(id, Stamp(1), |_| Ok(()))).unwrap();
+        wait(store.read(id, GenerationStamp(1), |_| Ok(()))).unwrap();
     }
     let folder = store.volumes[0].folder().unwrap();
     let is_open = |id| folder.read_cache.find(Block { id, ..block(1, 1) }).is_ok();

@@ -23,7 +23,7 @@ fn a_replica_on_two_volumes_goes_from_both() {
     assert_eq!((store.usage().failed_volumes, files_of_block(&disk)), (0, 2));
 
     for left in [1, 0] {
-        store.delete(ID, Stamp(1));
+        store.delete(ID, GenerationStamp(1));
         tend(&store);
         let (present, removed) = take(&changes);
         assert_eq!((present.len(), removed, files_of_block(&disk)), (left, vec![ID], left));
@@ -37,7 +37,7 @@ fn a_replica_whose_file_cannot_be_deleted_is_reported_again() {
     disk.set_trouble("/data/verbline-blocks".as_ref(), Some(Trouble::Failing(1.0)));
     let before = store.page(None);
     let changes = store.watch_changes();
-    store.delete(ID, Stamp(1));
+    store.delete(ID, GenerationStamp(1));
     assert_eq!(store.page(None), []);
     tend(&store);
     assert_eq!(take(&changes), (before, vec![ID]));
@@ -59,7 +59,7 @@ fn an_emptied_volume_is_not_taken_back_before_a_start() {
 fn a_folder_of_blocks_that_was_pruned_is_made_again_and_durably() {
     let disk = disk_with_replica(3);
     let store = open(&disk).unwrap();
-    store.delete(ID, Stamp(1));
+    store.delete(ID, GenerationStamp(1));
     tend(&store);
     disk.empty("/data/verbline-blocks".as_ref());
     write(&store, 2, WriteKind::New, 700).unwrap();

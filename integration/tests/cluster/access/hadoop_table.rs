@@ -78,7 +78,7 @@ fn table(Scene { directory, closed, open_file, open }: &Scene) -> Vec<Row> {
         row("fsync", Grantee, Fsync { client: client(), file_id, ..Fsync::default() }),
         row("getAdditionalDatanode", Grantee, GetAdditionalDatanode { block: block(), survivors: Vec::new(), client: client() }),
         row("updateBlockForPipeline", Grantee, UpdateBlockForPipeline { block: block(), client: client() }),
-        row("updatePipeline", Grantee, UpdatePipeline { client: client(), block: block(), chain: vec![open.datanodes[0].id.clone()] }),
+        row("updatePipeline", Grantee, UpdatePipeline { client: client(), block: block(), pipeline: vec![open.datanodes[0].id.clone()] }),
     ]
 }
 

@@ -103,7 +103,7 @@ impl Scene {
     }
 
     fn write(&self) -> OpenWrite {
-        let Grant { block, chain, position, token, .. } = self.grant.clone();
+        let Grant { block, pipeline, position, token, .. } = self.grant.clone();
         OpenWrite {
             block: block.id,
             stamp: block.stamp,
@@ -111,7 +111,7 @@ impl Scene {
             kind: WriteKind::New,
             position,
             timeout: Duration::from_secs(60),
-            chain,
+            pipeline,
             token,
         }
     }
@@ -143,10 +143,10 @@ const TABLE: &[(Allows, &[&str])] = &[
         "namenode.rename", "namenode.set_attributes", "namenode.status", "namenode.summarize",
     ]),
     (Allows::Grantee, &[
-        "namenode.abandon_block", "namenode.add_block", "namenode.commit_chain",
+        "namenode.abandon_block", "namenode.add_block", "namenode.commit_pipeline",
         "namenode.commit_length", "namenode.end_block", "namenode.issue_stamp",
         "namenode.renew_lease", "namenode.reopen_block", "namenode.status as the owner",
-        "datanode.digest", "datanode.examine", "datanode.read", "datanode.suspect",
+        "datanode.digest", "datanode.visible_replica", "datanode.read", "datanode.suspect",
         "datanode.sync_replica", "datanode.write",
     ]),
     (Allows::SecretOnly, &[
@@ -209,7 +209,7 @@ async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> O
         "renew_lease" => outcome(files.renew_lease(lease).await),
         "reopen_block" => outcome(files.reopen_block(lease, block).await),
         "issue_stamp" => outcome(files.issue_stamp(lease, block.id).await),
-        "commit_chain" => outcome(files.commit_chain(lease, block, Vec::new()).await),
+        "commit_pipeline" => outcome(files.commit_pipeline(lease, block, Vec::new()).await),
         "commit_length" => outcome(files.commit_length(lease, block).await),
         "add_block" => outcome(files.add_block(lease, None, Vec::new()).await),
         "end_block" => outcome(files.end_block(lease, block).await),
@@ -292,7 +292,9 @@ async fn call_blocks(method: &str, caller: &Caller, scene: &Scene) -> Outcome {
         "read" => outcome(blocks.read(to, token, block.id, block.stamp, 0..1).await),
         "read with no token" => outcome(blocks.read(to, None, block.id, block.stamp, 0..1).await),
         "digest" => outcome(blocks.digest(to, token, block).await),
-        "examine" => outcome(blocks.examine(to, token, block.id, block.stamp).await),
+        "visible_replica" => {
+            outcome(blocks.visible_replica(to, token, block.id, block.stamp).await)
+        }
         "suspect" => outcome(blocks.suspect(to, token, block.id, block.stamp).await),
         "write" => outcome(blocks.write(write, Streaming::new(stream::empty())).await),
         "sync_replica" => {

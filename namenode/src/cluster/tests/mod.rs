@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use uuid::Uuid;
 use verbline_protocol::{
-    Heartbeat, Introduction, Orders, Position, Registration, Report, RunId, Stamp, Usage,
+    GenerationStamp, Heartbeat, Introduction, Orders, Position, Registration, Report, RunId, Usage,
 };
 use verbline_rpc::Transport;
 
@@ -36,7 +36,7 @@ const USAGE: Usage = Usage {
 };
 
 fn block(id: u64) -> Block {
-    Block { id: BlockId(id), stamp: Stamp(id), length: 100 }
+    Block { id: BlockId(id), stamp: GenerationStamp(id), length: 100 }
 }
 
 fn host(number: u8) -> IpAddr {
@@ -84,7 +84,7 @@ impl Started {
                 previous_length: 100,
                 block,
                 stamp: block,
-                chain: Vec::new(),
+                pipeline: Vec::new(),
             })
         };
         let actions = [
@@ -240,7 +240,7 @@ fn safe_mode_lasts_until_the_blocks_are_reported_and_nothing_is_deleted_meanwhil
         started.orders(first),
         Orders {
             position: Position { epoch: 10, index: 7 },
-            delete: vec![(BlockId(1), Stamp(1))],
+            delete: vec![(BlockId(1), GenerationStamp(1))],
             ..Orders::default()
         }
     );
@@ -304,15 +304,15 @@ fn a_replica_with_an_impossible_id_cannot_exhaust_the_counters() {
 }
 
 #[test]
-fn a_chain_starts_at_the_writer_and_spreads_over_hosts() {
+fn a_pipeline_starts_at_the_writer_and_spreads_over_hosts() {
     fastrand::seed(1);
     let mut started = Started::new();
     for (number, port) in [(1, 1), (1, 2), (2, 1), (2, 2), (3, 1)] {
         started.join(number, port, &[]);
     }
     for _ in 0..50 {
-        let chain = started.cluster.place(3, 100, host(2), &[], started.now).unwrap();
-        let mut hosts: Vec<_> = chain.iter().map(|node| &node.address[..9]).collect();
+        let pipeline = started.cluster.place(3, 100, host(2), &[], started.now).unwrap();
+        let mut hosts: Vec<_> = pipeline.iter().map(|node| &node.address[..9]).collect();
         assert_eq!(hosts[0], "192.0.2.2");
         hosts.sort_unstable();
         assert_eq!(hosts, ["192.0.2.1", "192.0.2.2", "192.0.2.3"]);
@@ -334,8 +334,8 @@ fn a_datanode_that_has_missed_heartbeats_gets_a_block_only_if_it_is_needed() {
     let [_late, others @ ..] = [1, 2, 3].map(|number| started.join(number, 1, &[]));
     started.repair_after(SETTINGS.return_time.as_secs(), &others);
     for (replication, has_late) in [(2, false), (3, true)] {
-        let chain = started.cluster.place(replication, 100, host(1), &[], started.now).unwrap();
-        assert_eq!(chain.iter().any(|node| node.address == "192.0.2.1:1"), has_late);
+        let pipeline = started.cluster.place(replication, 100, host(1), &[], started.now).unwrap();
+        assert_eq!(pipeline.iter().any(|node| node.address == "192.0.2.1:1"), has_late);
     }
 }
 

@@ -6,7 +6,7 @@ fn copies(orders: &[Orders]) -> Vec<(u64, usize)> {
     orders
         .iter()
         .flat_map(|orders| &orders.copy)
-        .map(|(block, chain)| (block.id.0, chain.len()))
+        .map(|(block, pipeline)| (block.id.0, pipeline.len()))
         .collect()
 }
 
@@ -120,7 +120,7 @@ fn nothing_is_trimmed_until_a_survivor_has_passed_its_check() {
 
 #[test]
 fn a_replica_that_contains_its_block_counts_and_is_cut_before_it_is_copied() {
-    let later = Block { stamp: Stamp(3), length: 150, ..block(2) };
+    let later = Block { stamp: GenerationStamp(3), length: 150, ..block(2) };
     let longer = Block { length: 150, ..block(2) };
     for (found, state) in
         [(later, ReplicaState::Finalized), (longer, ReplicaState::RecoveredAtStart)]

@@ -12,7 +12,7 @@ use super::*;
 use crate::edit::{self, Action, Edit};
 
 const BLOCK_SIZE: u64 = 1024;
-const CHAIN: [DatanodeId; 2] = [DatanodeId(Uuid::from_u128(1)), DatanodeId(Uuid::from_u128(2))];
+const PIPELINE: [DatanodeId; 2] = [DatanodeId(Uuid::from_u128(1)), DatanodeId(Uuid::from_u128(2))];
 
 pub(crate) fn superuser() -> Subject {
     Subject { name: "alice".into(), groups: Arc::default(), is_superuser: true, heeds_modes: true }
@@ -126,7 +126,7 @@ impl Recorded {
     }
 
     fn add_block(&mut self, lease: &Lease, previous: Option<Block>) -> Result<Block, ErrorKind> {
-        self.run(|namespace| namespace.plan_add_block(lease, previous, |_| Ok(CHAIN.into())))?;
+        self.run(|namespace| namespace.plan_add_block(lease, previous, |_| Ok(PIPELINE.into())))?;
         Ok(Block { length: 100, ..self.namespace.pending(lease.file).unwrap().block })
     }
 
@@ -263,7 +263,8 @@ fn adding_abandoning_and_completing_may_be_repeated() {
 
     let next = Lease { holder: "next #secret".into(), ..lease };
     fs.run(|namespace| namespace.plan_append(&superuser(), &path("/f"), &next.holder)).unwrap();
-    fs.run(|namespace| namespace.plan_reopen_block(&next, second, |_| Some(CHAIN.into()))).unwrap();
+    fs.run(|namespace| namespace.plan_reopen_block(&next, second, |_| Some(PIPELINE.into())))
+        .unwrap();
     assert_eq!(fs.run(|namespace| namespace.plan_complete(&lease, Some(second))), Ok(None));
     assert_eq!(
         fs.namespace.plan_append(&superuser(), &path("/f"), "w").unwrap_err().to_string(),
@@ -285,7 +286,7 @@ fn only_the_newest_recovery_commits_and_the_old_writer_is_refused() {
         namespace.plan_complete(&lease, Some(block)),
         namespace.plan_stamp(&lease, block.id),
         namespace.plan_length(&lease, block),
-        namespace.plan_chain(&lease, newer, &CHAIN),
+        namespace.plan_pipeline(&lease, newer, &PIPELINE),
     ] {
         assert_eq!(plan.unwrap_err().kind(), ErrorKind::LeaseLost);
     }
@@ -296,7 +297,7 @@ fn only_the_newest_recovery_commits_and_the_old_writer_is_refused() {
 }
 
 #[test]
-fn a_block_keeps_its_synced_length_and_its_chain_only_shrinks() {
+fn a_block_keeps_its_synced_length_and_its_pipeline_only_shrinks() {
     let mut fs = Recorded::new();
     let lease = fs.create("/f", false).unwrap();
     let block = fs.add_block(&lease, None).unwrap();
@@ -307,15 +308,19 @@ fn a_block_keeps_its_synced_length_and_its_chain_only_shrinks() {
     });
     for expected in [Some(lease.file), None] {
         assert_eq!(
-            fs.run(|namespace| namespace.plan_chain(&lease, restamped, &CHAIN[1..])),
+            fs.run(|namespace| namespace.plan_pipeline(&lease, restamped, &PIPELINE[1..])),
             Ok(expected)
         );
     }
     fs.run(|namespace| namespace.plan_stamp(&lease, block.id)).unwrap();
     let namespace = &fs.namespace;
     for plan in [
-        namespace.plan_chain(&lease, late, &CHAIN[1..]),
-        namespace.plan_chain(&lease, Block { stamp: namespace.last_stamp(), ..block }, &CHAIN),
+        namespace.plan_pipeline(&lease, late, &PIPELINE[1..]),
+        namespace.plan_pipeline(
+            &lease,
+            Block { stamp: namespace.last_stamp(), ..block },
+            &PIPELINE,
+        ),
         namespace.plan_abandon_block(&lease, block.id),
         namespace.plan_complete(&lease, Some(block)),
         namespace.plan_complete(&lease, Some(Block { length: 99, ..restamped })),

@@ -158,10 +158,10 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
             fs.run(|namespace| namespace.plan_stamp(&lease, grown.id)).unwrap();
             (
                 fs.run(|namespace| {
-                    namespace.plan_chain(
+                    namespace.plan_pipeline(
                         &lease,
                         Block { stamp: namespace.last_stamp(), ..grown },
-                        &CHAIN[..1],
+                        &PIPELINE[..1],
                     )
                 }),
                 (0, false),
@@ -183,7 +183,9 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
             )
         }
         (1..4, None, Some(last)) => (
-            fs.run(|namespace| namespace.plan_reopen_block(&lease, last, |_| Some(CHAIN.into()))),
+            fs.run(|namespace| {
+                namespace.plan_reopen_block(&lease, last, |_| Some(PIPELINE.into()))
+            }),
             (0, false),
         ),
         _ => (fs.add_block(&lease, grown.or(last)).map(|_| None), (added, false)),

@@ -199,8 +199,8 @@ impl Incoming {
         let can_be_kept = part_length == length && !is_placed;
         let buffer =
             match if can_be_kept { self.device.pool.hand_over(buffer) } else { Err(buffer) } {
-                Ok(lease) => {
-                    let whole = Data::Whole(Bulk::from_lease(lease, length));
+                Ok(pooled) => {
+                    let whole = Data::Whole(Bulk::from_pool(pooled, length));
                     return machine.with(|machine| machine.on_piece(place, whole));
                 }
                 Err(buffer) => buffer,

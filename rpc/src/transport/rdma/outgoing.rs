@@ -152,7 +152,7 @@ impl Outgoing {
     fn poll_key(&self, value: &Bulk, waker: &Waker) -> Poll<Option<Arc<Key>>> {
         match value.storage() {
             Storage::Heap(_) => Poll::Ready(None),
-            Storage::Pool(lease, _) => self.device.registrar.poll_pool_key(lease, waker),
+            Storage::Pool(pooled, _) => self.device.registrar.poll_pool_key(pooled, waker),
             Storage::Region(claim, _) => {
                 self.device.registrar.poll_region_key(claim.memory(), waker)
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
-use verbline_protocol::{Block, BlockId, ChainError};
+use verbline_protocol::{Block, BlockId, PipelineError};
 use verbline_rpc::Bulk;
 
 use super::block::{BlockWrite, Flags};
@@ -13,7 +13,7 @@ use super::unsynced::Unsynced;
 use crate::{ErrorKind, Result};
 
 /// At most one packet's data, and what is to follow it.
-pub(super) struct Segment {
+pub(super) struct Piece {
     pub data: Bulk,
     pub then: Then,
 }
@@ -24,7 +24,7 @@ pub(super) enum Then {
     Close,
 }
 
-pub(super) struct Pipeline {
+pub(super) struct Streamer {
     target: Target,
     current: Option<BlockWrite>,
     /// The file's last block that is not `current`.
@@ -33,13 +33,13 @@ pub(super) struct Pipeline {
     is_appending: bool,
     /// Whether the namenode still takes `previous` to be open, and so would not repair it.
     is_previous_open: bool,
-    /// Whether the lease has been seen to hold since the newest block's chain was opened.
+    /// Whether the lease has been seen to hold since the newest block's pipeline was opened.
     is_confirmed: bool,
     /// Finished blocks whose datanodes did not sync them.
     unsynced: Vec<Unsynced>,
 }
 
-impl Pipeline {
+impl Streamer {
     pub fn new(target: Target, last: Option<Block>) -> Self {
         Self {
             target,
@@ -53,11 +53,7 @@ impl Pipeline {
     }
 
     /// Writes the file and closes it. If the writer is dropped first, the file stays open.
-    pub async fn run(
-        mut self,
-        segments: mpsc::Receiver<Segment>,
-        lease_time: Duration,
-    ) -> Result<()> {
+    pub async fn run(mut self, pieces: mpsc::Receiver<Piece>, lease_time: Duration) -> Result<()> {
         let namenodes = Arc::clone(&self.target.client.namenodes);
         let lease = &self.target.lease.clone();
         let (advise, advice) = mpsc::channel(1);
@@ -76,7 +72,7 @@ impl Pipeline {
             }
         };
         tokio::select! {
-            written = self.write_all(segments, advice) => written,
+            written = self.write_all(pieces, advice) => written,
             never = renewing => never,
         }
     }
@@ -84,12 +80,12 @@ impl Pipeline {
     /// `advice` names blocks that the namenode wants ended, so that it can repair them.
     async fn write_all(
         &mut self,
-        mut segments: mpsc::Receiver<Segment>,
+        mut pieces: mpsc::Receiver<Piece>,
         mut advice: mpsc::Receiver<BlockId>,
     ) -> Result<()> {
         loop {
-            let segment = tokio::select! {
-                segment = segments.recv() => segment,
+            let piece = tokio::select! {
+                piece = pieces.recv() => piece,
                 Some(block) = advice.recv() => {
                     self.end_for_repair(block).await?;
                     continue;
@@ -99,8 +95,8 @@ impl Pipeline {
                     continue;
                 }
             };
-            let Segment { data, then } =
-                segment.ok_or_else(|| ErrorKind::Other.because("the writer was dropped"))?;
+            let Piece { data, then } =
+                piece.ok_or_else(|| ErrorKind::Other.because("the writer was dropped"))?;
             match then {
                 Then::More => self.write(data, Flags::default()).await?,
                 Then::Flush { sync, done } => {
@@ -177,7 +173,7 @@ impl Pipeline {
         Ok(())
     }
 
-    async fn recover(&mut self, failure: ChainError) -> Result<()> {
+    async fn recover(&mut self, failure: PipelineError) -> Result<()> {
         if let Some(current) = &mut self.current {
             current.recover(&mut self.target, Some(failure)).await?;
         }
@@ -185,7 +181,7 @@ impl Pipeline {
     }
 
     /// A block that has lost a datanode ends at once, so that the namenode replaces the lost
-    /// replica. The next gets a full chain.
+    /// replica. The next gets a full pipeline.
     async fn end_if_weakened(&mut self) -> Result<()> {
         match &self.current {
             Some(current) if current.has_lost_node => self.end_for_repair(current.block().id).await,
@@ -233,7 +229,7 @@ impl Pipeline {
                 .ask(|leader, lease| async move { leader.files.commit_length(lease, newest).await })
                 .await?;
         } else if !self.is_confirmed {
-            // A recovery that ran before the chain was opened found no replica to stop.
+            // A recovery that ran before the pipeline was opened found no replica to stop.
             self.target
                 .ask(|leader, lease| async move { leader.files.renew_lease(lease).await })
                 .await?;

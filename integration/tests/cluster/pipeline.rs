@@ -14,16 +14,16 @@ use verbline_integration::{
 };
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Acknowledgement, Addressee, Block, BlockId, BlocksClient, ChainError, Chunks, ClusterId,
-    DatanodeAddress, DatanodeId, ErrorKind, FilesClient, FsError, Lease, LeaseClaim, OpenWrite,
-    Packet, Stamp, WriteEvent, WriteKind,
+    Acknowledgement, Addressee, Block, BlockId, BlocksClient, Chunks, ClusterId, DatanodeAddress,
+    DatanodeId, ErrorKind, FilesClient, FsError, GenerationStamp, Lease, LeaseClaim, OpenWrite,
+    Packet, PipelineError, WriteEvent, WriteKind,
 };
 use verbline_rpc::{CallError, Streaming};
 
 use crate::namenode::{change, new_file, path};
 use crate::{read, replica_files, write};
 
-/// One block, and its chain.
+/// One block, and its pipeline.
 #[derive(Clone)]
 struct Granted {
     write: OpenWrite,
@@ -49,7 +49,7 @@ impl Granted {
             .await
             .unwrap();
         let nodes: Vec<_> = grant
-            .chain
+            .pipeline
             .iter()
             .map(|node| BlocksClient::new(endpoint.connect_lazy(&node.address)))
             .collect();
@@ -60,7 +60,7 @@ impl Granted {
             kind: WriteKind::New,
             timeout: PATIENCE,
             position: grant.position,
-            chain: grant.chain,
+            pipeline: grant.pipeline,
             token: None,
         };
         Self { write, nodes }
@@ -69,15 +69,15 @@ impl Granted {
     /// The same block under a later stamp.
     fn resumed(&self, length: u64) -> Self {
         let kind = WriteKind::Resume { committed: self.write.stamp, length };
-        let stamp = Stamp(self.write.stamp.0 + 1);
+        let stamp = GenerationStamp(self.write.stamp.0 + 1);
         Self { write: OpenWrite { stamp, kind, ..self.write.clone() }, ..self.clone() }
     }
 
     fn to(&self, place: usize) -> Addressee {
-        self.write.chain[place].addressee()
+        self.write.pipeline[place].addressee()
     }
 
-    async fn open(&self) -> Result<Opened, ChainError> {
+    async fn open(&self) -> Result<Opened, PipelineError> {
         open_at(&self.nodes[0], self.write.clone()).await
     }
 
@@ -95,7 +95,7 @@ impl Granted {
     }
 }
 
-async fn open_at(node: &BlocksClient, write: OpenWrite) -> Result<Opened, ChainError> {
+async fn open_at(node: &BlocksClient, write: OpenWrite) -> Result<Opened, PipelineError> {
     let (packets, mut unsent) = mpsc::unbounded_channel();
     let unsent = Streaming::new(stream::poll_fn(move |context| unsent.poll_recv(context)));
     match node.write(write, unsent).await {
@@ -133,8 +133,8 @@ async fn a_bad_packet_ends_the_write_and_a_repeated_one_changes_nothing() {
     let cluster = Cluster::local(3, "").await;
     let bytes = random_bytes(2100);
     let mut block = Granted::new(&cluster, 1).await;
-    let mut chain = block.open().await.unwrap();
-    chain.send(packet(0, &bytes[..512], false)).await.unwrap();
+    let mut pipeline = block.open().await.unwrap();
+    pipeline.send(packet(0, &bytes[..512], false)).await.unwrap();
 
     let mut damaged = packet(512, &bytes[512..1024], false);
     damaged.chunks.data = vec![0; 512].into();
@@ -144,15 +144,15 @@ async fn a_bad_packet_ends_the_write_and_a_repeated_one_changes_nothing() {
         (packet(MIB - 1, &[0; 2], false), ErrorKind::InvalidArgument),
         (packet(usize::MAX - 511, &[0; 512], false), ErrorKind::InvalidArgument),
     ] {
-        assert_eq!(chain.send(bad).await.unwrap_err().cause.kind(), kind);
-        assert!(chain.events.next().await.is_none());
+        assert_eq!(pipeline.send(bad).await.unwrap_err().cause.kind(), kind);
+        assert!(pipeline.events.next().await.is_none());
         block = block.resumed(512);
-        chain = block.open().await.unwrap();
-        assert_eq!(chain.stored, 512);
+        pipeline = block.open().await.unwrap();
+        assert_eq!(pipeline.stored, 512);
     }
 
     for (offset, end) in [(0, 512), (0, 1024), (512, 2100)] {
-        chain.send(packet(offset, &bytes[offset..end], end == 2100)).await.unwrap();
+        pipeline.send(packet(offset, &bytes[offset..end], end == 2100)).await.unwrap();
     }
     block.assert_all_have(&bytes).await;
     for outside in [0..2560, 1..512, u64::MAX - 511..u64::MAX] {
@@ -161,23 +161,25 @@ async fn a_bad_packet_ends_the_write_and_a_repeated_one_changes_nothing() {
 }
 
 #[tokio::test]
-async fn once_a_chain_has_a_new_stamp_an_old_writer_changes_nothing() {
+async fn once_a_pipeline_has_a_new_stamp_an_old_writer_changes_nothing() {
     let cluster = Cluster::local(2, "").await;
     let bytes = random_bytes(1024);
     let old = Granted::new(&cluster, 1).await;
-    let mut old_chain = old.open().await.unwrap();
-    old_chain.send(packet(0, &bytes[..512], false)).await.unwrap();
+    let mut old_pipeline = old.open().await.unwrap();
+    old_pipeline.send(packet(0, &bytes[..512], false)).await.unwrap();
     let new = old.resumed(512);
-    let mut new_chain = new.open().await.unwrap();
+    let mut new_pipeline = new.open().await.unwrap();
 
-    old_chain.send(packet(512, &[0; 512], true)).await.unwrap_err();
+    old_pipeline.send(packet(512, &[0; 512], true)).await.unwrap_err();
     for (place, node) in old.nodes.iter().enumerate() {
         for kind in [WriteKind::New, new.write.kind] {
-            let chain = old.write.chain[place..].into();
-            assert!(open_at(node, OpenWrite { kind, chain, ..old.write.clone() }).await.is_err());
+            let pipeline = old.write.pipeline[place..].into();
+            assert!(
+                open_at(node, OpenWrite { kind, pipeline, ..old.write.clone() }).await.is_err()
+            );
         }
     }
-    new_chain.send(packet(512, &bytes[512..], true)).await.unwrap();
+    new_pipeline.send(packet(512, &bytes[512..], true)).await.unwrap();
     new.assert_all_have(&bytes).await;
 }
 
@@ -185,11 +187,11 @@ async fn once_a_chain_has_a_new_stamp_an_old_writer_changes_nothing() {
 async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() {
     let cluster = Cluster::local(1, "").await;
     let block = Granted::new(&cluster, 1).await;
-    let mut chain = block.open().await.unwrap();
-    chain.send(packet(0, &[1; 512], false)).await.unwrap();
+    let mut pipeline = block.open().await.unwrap();
+    pipeline.send(packet(0, &[1; 512], false)).await.unwrap();
     let OpenWrite { block: id, stamp, position, .. } = block.write;
     let node = &block.nodes[0];
-    let later = Block { id, stamp: Stamp(stamp.0 + 1), length: 1 };
+    let later = Block { id, stamp: GenerationStamp(stamp.0 + 1), length: 1 };
     for to in [
         Addressee { cluster: ClusterId(Uuid::max()), ..block.to(0) },
         Addressee { datanode: DatanodeId(Uuid::max()), ..block.to(0) },
@@ -197,7 +199,7 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
         for outcome in [
             node.read(to, None, id, stamp, 0..512).await.map(drop),
             node.digest(to, None, Block { stamp, ..later }).await.map(drop),
-            node.examine(to, None, id, stamp).await.map(drop),
+            node.visible_replica(to, None, id, stamp).await.map(drop),
             node.suspect(to, None, id, stamp).await,
             node.sync_replica(to, None, id, stamp).await,
             node.stop_write(to, id, later.stamp).await.map(drop),
@@ -211,11 +213,11 @@ async fn no_call_that_is_meant_for_another_datanode_or_cluster_has_any_effect() 
             block.resumed(512).write,
             OpenWrite { block: BlockId(id.0 + 1), ..block.write.clone() },
         ] {
-            let refusal = open_at(node, OpenWrite { chain: vec![other.clone()], ..write }).await;
+            let refusal = open_at(node, OpenWrite { pipeline: vec![other.clone()], ..write }).await;
             assert_eq!(refusal.err().unwrap().cause.kind(), ErrorKind::WrongDatanode);
         }
     }
-    chain.send(packet(512, &[1; 512], true)).await.unwrap();
+    pipeline.send(packet(512, &[1; 512], true)).await.unwrap();
     block.assert_all_have(&[1; 1024]).await;
 }
 
@@ -233,12 +235,12 @@ async fn a_full_datanode_refuses_at_once_and_a_writer_that_has_gone_frees_its_pl
 }
 
 #[tokio::test]
-async fn a_chain_that_waits_for_its_last_node_holds_up_no_other() {
+async fn a_pipeline_that_waits_for_its_last_node_holds_up_no_other() {
     let cluster = Cluster::local(3, "-D ipc.limits.calls-in-flight=1").await;
     let waiting = Granted::new(&cluster, 1).await;
     let mut other = Granted::new(&cluster, 2).await;
-    let (last, first_two) = waiting.write.chain.split_last().unwrap();
-    other.write.chain = first_two.to_vec();
+    let (last, first_two) = waiting.write.pipeline.split_last().unwrap();
+    other.write.pipeline = first_two.to_vec();
     other.nodes = waiting.nodes.clone();
     for datanode in &cluster.datanodes {
         if datanode.address().await == last.address {
@@ -250,13 +252,13 @@ async fn a_chain_that_waits_for_its_last_node_holds_up_no_other() {
         other.open().await.unwrap().send(packet(0, b"bytes", true)).await.unwrap();
     };
     tokio::select! {
-        _ = waiting.open() => panic!("the other chain had to wait for this one to end"),
+        _ = waiting.open() => panic!("the other pipeline had to wait for this one to end"),
         () = passing => {}
     }
 }
 
 #[tokio::test]
-async fn crossing_chains_at_the_smallest_limits_all_finish() {
+async fn crossing_pipelines_at_the_smallest_limits_all_finish() {
     let limits = "-D ipc.limits.message-size=2m -D ipc.limits.buffered-bytes=3m \
                   -D ipc.limits.calls-in-flight=1";
     let cluster = Cluster::local(3, &format!("{limits} -D dfs.blocksize=6m")).await;

@@ -8,7 +8,7 @@ use verbline_protocol::{Block, DatanodeId, Health, ReplicaState};
 use super::{Cluster, Datanode};
 use crate::namespace::{File, Namespace, Pending};
 
-/// What is known of the replica on one member of a chain.
+/// What is known of the replica on one member of a pipeline.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Condition {
     /// Nothing speaks against it. A datanode reports little of a replica before its end.
@@ -34,13 +34,13 @@ impl Cluster {
         }
     }
 
-    /// The registered members of the chain whose replica is in this condition.
+    /// The registered members of the pipeline whose replica is in this condition.
     pub(super) fn members_in<'a>(
         &'a self,
         pending: &'a Pending,
         condition: Condition,
     ) -> impl Iterator<Item = &'a Datanode> {
-        let members = pending.chain.iter().filter_map(|id| self.datanodes.get(id));
+        let members = pending.pipeline.iter().filter_map(|id| self.datanodes.get(id));
         members.filter(move |member| self.condition(member, pending.block) == condition)
     }
 
@@ -50,9 +50,9 @@ impl Cluster {
             .count()
     }
 
-    /// Whether a member of the chain is dead, or has lost its replica.
+    /// Whether a member of the pipeline is dead, or has lost its replica.
     pub fn has_lost_member(&self, pending: &Pending, now: Instant) -> bool {
-        pending.chain.iter().any(|id| {
+        pending.pipeline.iter().any(|id| {
             self.is_dead(*id, now)
                 || self.datanodes.get(id).is_some_and(|member| {
                     self.condition(member, pending.block) != Condition::Intact
@@ -61,7 +61,7 @@ impl Cluster {
     }
 
     pub fn has_retiring_member(&self, pending: &Pending) -> bool {
-        pending.chain.iter().any(|id| self.retiring.contains_key(id))
+        pending.pipeline.iter().any(|id| self.retiring.contains_key(id))
     }
 
     /// Whether the block has too few replicas, and repair could make another once it has ended.
@@ -69,10 +69,10 @@ impl Cluster {
         let is_spare = |datanode: &Datanode| {
             self.takes_replicas(datanode, now)
                 && datanode.usage.largest_room >= file.block_size
-                && !pending.chain.contains(&datanode.address.id)
+                && !pending.pipeline.contains(&datanode.address.id)
         };
         let is_short =
-            pending.chain.len() < file.replication.into() || self.has_retiring_member(pending);
+            pending.pipeline.len() < file.replication.into() || self.has_retiring_member(pending);
         self.has_lost_member(pending, now) || is_short && self.datanodes.values().any(is_spare)
     }
 
@@ -81,7 +81,7 @@ impl Cluster {
         let Some(datanode) = self.datanodes.get_mut(&member) else { return };
         for (_, pending) in namespace.pending_blocks() {
             let Block { id, length, .. } = pending.block;
-            if length > 0 && pending.chain.contains(&member) && !datanode.blocks.contains(id) {
+            if length > 0 && pending.pipeline.contains(&member) && !datanode.blocks.contains(id) {
                 datanode.lacking.insert(id);
             }
         }

@@ -1,12 +1,12 @@
-//! The sending end of a chain, for a client, a datanode that forwards, and one that copies.
+//! The sending end of a pipeline, for a client, a datanode that forwards, and one that copies.
 
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 use verbline_protocol::{
-    Acknowledgement, BlocksClient, ChainError, DatanodeAddress, ErrorKind, Failure, OpenWrite,
-    OpenedWrite, PACKET_MESSAGE_SIZE, PACKET_WINDOW, Packet, WriteEvent,
+    Acknowledgement, BlocksClient, DatanodeAddress, ErrorKind, Failure, OpenWrite, OpenedWrite,
+    PACKET_MESSAGE_SIZE, PACKET_WINDOW, Packet, PipelineError, WriteEvent,
 };
 use verbline_rpc::{CallError, Streaming};
 
@@ -14,16 +14,16 @@ use crate::{Peers, RunningClock};
 
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// How long to wait for the first of a chain of `length` datanodes, if one alone gets `base`. It
-/// shrinks down the chain, so the node next to a stalled one gives up first, and names it.
-fn chain_timeout(base: Duration, length: usize) -> Duration {
+/// How long to wait for the first of a pipeline of `length` datanodes, if one alone gets `base`. It
+/// shrinks down the pipeline, so the node next to a stalled one gives up first, and names it.
+fn pipeline_timeout(base: Duration, length: usize) -> Duration {
     let step = (base / 2).min(Duration::from_secs(5));
     base.min(LONGEST_TIMEOUT) + step * length.saturating_sub(1) as u32
 }
 
 /// An open write. Dropping it before its last packet ends the write, and the replicas keep what
 /// they have.
-pub struct Chain {
+pub struct Pipeline {
     /// What its nodes said.
     pub opened: OpenedWrite,
     /// The way down.
@@ -32,17 +32,17 @@ pub struct Chain {
     pub acknowledgements: Acknowledgements,
 }
 
-/// Takes a chain's packets.
+/// Takes a pipeline's packets.
 pub struct Packets(mpsc::Sender<Packet>);
 
-/// Gives one acknowledgement for each of a chain's packets, in order.
+/// Gives one acknowledgement for each of a pipeline's packets, in order.
 pub struct Acknowledgements {
     head: Head,
     stream: Streaming<WriteEvent>,
     _connection: BlocksClient,
 }
 
-/// The first node of a chain.
+/// The first node of a pipeline.
 struct Head {
     node: DatanodeAddress,
     timeout: Duration,
@@ -54,13 +54,13 @@ impl Head {
     async fn wait_for<T>(
         &self,
         answer: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, ChainError> {
+    ) -> Result<T, PipelineError> {
         let timeout = self.timeout;
         let (outcome, pause) = self.clock.watch(tokio::time::timeout(timeout, answer)).await;
         let silent =
             |_| Err(Failure::silence(format_args!("it did not answer within {timeout:?}")));
         let outcome = outcome.unwrap_or_else(silent);
-        outcome.map_err(|failure| ChainError::new(&self.node, pause.excuse(failure)))
+        outcome.map_err(|failure| PipelineError::new(&self.node, pause.excuse(failure)))
     }
 }
 
@@ -74,11 +74,11 @@ async fn check_packets_fit(datanode: &BlocksClient) -> Result<(), Failure> {
     Err(ErrorKind::InvalidArgument.because(text).into())
 }
 
-impl Chain {
+impl Pipeline {
     /// `None` if the write names no datanode.
-    pub async fn open(peers: &Peers, write: OpenWrite) -> Result<Option<Self>, ChainError> {
-        let Some(node) = write.chain.first().cloned() else { return Ok(None) };
-        let timeout = chain_timeout(write.timeout, write.chain.len());
+    pub async fn open(peers: &Peers, write: OpenWrite) -> Result<Option<Self>, PipelineError> {
+        let Some(node) = write.pipeline.first().cloned() else { return Ok(None) };
+        let timeout = pipeline_timeout(write.timeout, write.pipeline.len());
         let datanode = peers.datanode(&node.address).with_timeout(timeout);
         let head = Head { node, timeout, clock: peers.clock().clone() };
 
@@ -137,13 +137,13 @@ impl Acknowledgements {
         self.head.wait_for(receive(&mut self.stream)).await?
     }
 
-    /// Waits, with no limit, until a chain that has no packet in flight fails. Cancel-safe.
-    pub async fn failure(&mut self) -> ChainError {
+    /// Waits, with no limit, until a pipeline that has no packet in flight fails. Cancel-safe.
+    pub async fn failure(&mut self) -> PipelineError {
         let failure = match receive(&mut self.stream).await {
             Ok(Err(error)) => return error,
             Ok(Ok(())) => out_of_turn(),
             Err(failure) => failure,
         };
-        ChainError::new(&self.head.node, failure)
+        PipelineError::new(&self.head.node, failure)
     }
 }
