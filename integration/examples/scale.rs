@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use uuid::Uuid;
 use verbline_client::{Client, SafeModeAction};
-use verbline_integration::{Cluster, until_equal};
+use verbline_integration::{Cluster, datanodes, until_equal};
 use verbline_protocol::{
     Block, Change, Claim, DatanodeId, FilesClient, FsPath, Heartbeat, Introduction, Lease,
     LeaseClaim, MembershipClient, NewFile, Position, Replica, ReplicaState, Report, RequestId,
@@ -25,9 +25,11 @@ const REPLICA_FILE: u64 = 4096 + 8192 + 1;
 async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
     let config = cluster.config();
     let connect = || config.endpoint().unwrap().connect_lazy(config.namenode_address().unwrap());
-    let (files, membership) = (&FilesClient::new(connect()), MembershipClient::new(connect()));
+    let files = &FilesClient::new(connect());
+    let membership = MembershipClient::new(connect());
     let usage = Usage { remaining: 1 << 40, largest_room: 1 << 40, ..Usage::default() };
-    let (id, host) = (DatanodeId(Uuid::max()), cluster.host().address.to_string());
+    let id = DatanodeId(Uuid::max());
+    let host = cluster.host().address.to_string();
     let introduction = Introduction {
         id,
         run: RunId(Uuid::max()),
@@ -102,7 +104,8 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
 
 /// Prints how long `work` takes, and the longest that another client's call waits meanwhile.
 async fn measure<T>(name: &str, bystander: Option<&Client>, work: impl Future<Output = T>) -> T {
-    let (start, mut longest) = (Instant::now(), Duration::ZERO);
+    let start = Instant::now();
+    let mut longest = Duration::ZERO;
     let is_done = std::cell::Cell::new(false);
     let calls = async {
         while let Some(client) = bystander.filter(|_| !is_done.get()) {
@@ -171,16 +174,7 @@ async fn main() {
     measure("start the datanode", None, cluster.revive_datanode(0)).await;
     client.status("/").await.unwrap();
     let _reconnected = other.status("/").await;
-    let replicas = async || {
-        client
-            .cluster_report()
-            .await
-            .unwrap()
-            .datanodes
-            .iter()
-            .map(|node| node.replicas)
-            .sum::<u64>()
-    };
+    let replicas = async || datanodes(&client).await.iter().map(|node| node.replicas).sum::<u64>();
     measure("take the full block report", bystander, until_equal(replicas, count as u64)).await;
     until_equal(async || client.safe_mode(SafeModeAction::Get).await.unwrap(), None).await;
     println!(

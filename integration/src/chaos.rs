@@ -127,7 +127,8 @@ async fn check_log(daemon: &Process) {
 }
 
 async fn check_end(cluster: &Cluster, model: &Model) {
-    let (client, files) = (cluster.client().await, model.files());
+    let client = cluster.client().await;
+    let files = model.files();
     assert_eq!(client.summarize("/").await.unwrap().files, files.len() as u64);
     for file in &files {
         reader::check(&client, model, file).await.unwrap();

@@ -90,7 +90,8 @@ impl Cluster {
         self.host().run(format!("{} dfsadmin -safemode wait", self.verbline())).await;
     }
 
-    /// Restarts the namenode, and waits for every datanode but the one at `absent`, which has ended.
+    /// Restarts the namenode, and waits for every datanode but the one at `absent`, which has
+    /// ended.
     pub async fn restart_without(&mut self, absent: usize) {
         self.datanodes[absent].wait().await;
         self.namenode.kill().await;

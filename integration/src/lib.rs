@@ -21,6 +21,7 @@ pub use cluster::Cluster;
 pub use group::Group;
 pub use host::{Host, Process};
 pub use lab::Lab;
+use verbline_client::{Client, DatanodeReport};
 
 /// The manual's examples run as tests.
 #[cfg(doctest)]
@@ -61,6 +62,11 @@ pub async fn until_equal<T: PartialEq + std::fmt::Debug>(
             .map_or(Ok(()), |found| Err(format!("{found:?} is not {expected:?}")))
     })
     .await;
+}
+
+/// The datanodes as the namenode knows them now.
+pub async fn datanodes(client: &Client) -> Vec<DatanodeReport> {
+    client.cluster_report().await.unwrap().datanodes
 }
 
 #[track_caller]

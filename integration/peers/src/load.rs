@@ -1,5 +1,6 @@
 //! The load, as `verbline bench rpc` makes it. Each peer logs and prints as that does, and takes
-//! `serve ADDRESS`, `call ADDRESS CALLERS CALLS CONNECTIONS`, or perhaps `stream ADDRESS SIZE ITEMS`.
+//! `serve ADDRESS`, `call ADDRESS CALLERS CALLS CONNECTIONS`, or perhaps
+//! `stream ADDRESS SIZE ITEMS`.
 
 use std::future::Future;
 use std::net::SocketAddr;
@@ -53,7 +54,8 @@ impl Load {
         connections
     }
 
-    /// `new_caller` gets the number of its connection. `echo` takes a caller's state and gives it back.
+    /// `new_caller` gets the number of its connection. `echo` takes a caller's state and gives it
+    /// back.
     pub async fn run<S, F>(&self, new_caller: impl Fn(usize) -> S, echo: fn(S) -> F)
     where
         S: Send + 'static,

@@ -29,7 +29,8 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         .next()
         .filter(|_| guest == 1)
         .map(|program| Command::new(program).args(arguments).status());
-    // A barrier polls, which would disturb measurements. This read ends, in a reset, with the listener.
+    // A barrier polls, which would disturb measurements. This read ends, in a reset, with the
+    // listener.
     if listener.is_none()
         && let Ok(mut waiting) = TcpStream::connect(FIRST_GUEST)
     {

@@ -32,6 +32,7 @@ mod writers;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use verbline_client::{Client, CreateOptions};
+use verbline_integration::datanodes;
 
 async fn write(client: &Client, path: &str, bytes: &[u8]) {
     let mut writer = client.create(path, CreateOptions::new().parents(true)).await.unwrap();
@@ -47,14 +48,7 @@ async fn read(client: &Client, path: &str) -> std::io::Result<Vec<u8>> {
 
 /// The replicas that each datanode has reported.
 async fn replicas(client: &Client) -> Vec<u64> {
-    client
-        .cluster_report()
-        .await
-        .unwrap()
-        .datanodes
-        .iter()
-        .map(|datanode| datanode.replicas)
-        .collect()
+    datanodes(client).await.iter().map(|datanode| datanode.replicas).collect()
 }
 
 async fn replica_files(cluster: &verbline_integration::Cluster) -> usize {

@@ -3,7 +3,9 @@
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use verbline_client::{Client, CreateOptions, ErrorKind, FileWriter};
-use verbline_integration::{Cluster, MIB, assert_mentions, eventually, random_bytes, until_equal};
+use verbline_integration::{
+    Cluster, MIB, assert_mentions, datanodes, eventually, random_bytes, until_equal,
+};
 
 use crate::recovery::hasty_client;
 use crate::{read, replica_files, write};
@@ -70,13 +72,7 @@ async fn appends_fill_the_last_block_unless_a_replica_of_it_is_away() {
     }
     cluster.datanodes[0].kill().await;
     let is_missed = async || {
-        client
-            .cluster_report()
-            .await
-            .unwrap()
-            .datanodes
-            .iter()
-            .any(|node| node.health == verbline_client::Health::Stale)
+        datanodes(&client).await.iter().any(|node| node.health == verbline_client::Health::Stale)
     };
     until_equal(is_missed, true).await;
     append(2 * MIB + 9, 3 * MIB).await;

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use verbline_integration::chaos::Chaos;
-use verbline_integration::{Cluster, Group, Host, Lab, assert_mentions, eventually, until_equal};
+use verbline_integration::{
+    Cluster, Group, Host, Lab, assert_mentions, datanodes, eventually, until_equal,
+};
 
 /// Counts the bytes that reach a guest's live port, by kind.
 const COUNT_PACKETS: &str = "nft -f - <<<'table inet count {
@@ -246,11 +248,8 @@ lab_tests!(
             .await;
         client.set_replication("/file", 2).await.unwrap();
         let received = async || {
-            client
-                .cluster_report()
+            datanodes(&client)
                 .await
-                .unwrap()
-                .datanodes
                 .iter()
                 .map(|node| (node.replicas, node.traffic.bulk_bytes_received))
                 .collect::<Vec<_>>()

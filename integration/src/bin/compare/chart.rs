@@ -34,7 +34,8 @@ impl Chart {
             Better::Lower => "less",
             Better::Higher => "more",
         };
-        let (top, below) = (self.top, self.top + ROW);
+        let top = self.top;
+        let below = top + ROW;
         self.shapes += &format!("<text x='8' y='{top}' font-weight='bold'>{title}</text>");
         self.shapes += &format!("<text x='8' y='{below}' fill='#666'>{hint} is better</text>\n");
         for &(name, value) in bars {
@@ -46,8 +47,10 @@ impl Chart {
 
     fn add_bar(&mut self, name: &str, value: f64, width: f64) {
         let colour = if name.starts_with(VERBLINE) { "#1f6feb" } else { "#aab" };
-        let (top, bar_top) = (self.top, self.top - 11);
-        let (name_end, value_start) = (BARS_START - 6.0, BARS_START + width + 6.0);
+        let top = self.top;
+        let bar_top = top - 11;
+        let name_end = BARS_START - 6.0;
+        let value_start = BARS_START + width + 6.0;
         self.shapes += &format!(
             "<text x='{name_end}' y='{top}' text-anchor='end'>{name}</text>\
              <rect x='{BARS_START}' y='{bar_top}' width='{width:.0}' height='13' fill='{colour}'/>\

@@ -62,7 +62,8 @@ pub async fn compare_files() {
     let [verbline, _] = Contender::verbline("-D ipc.transport=rdma");
     let options = "-D ipc.transport=rdma -D dfs.replication=1 -D dfs.blocksize=128m \
                    -D dfs.heartbeat.interval=3s -D dfs.datanode.synconclose=false";
-    // The guest's own memory, since the folder that it shares with the host is slower than its link.
+    // The guest's own memory, since the folder that it shares with the host is slower than its
+    // link.
     server.run("ln -s \"$(mktemp -d -p /run/tmp)\" data0").await;
     let cluster = Cluster::start(client, std::slice::from_ref(server), options).await;
     for _ in 0..ROUNDS {

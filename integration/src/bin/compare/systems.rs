@@ -152,7 +152,8 @@ impl System {
     /// Returns the daemons, and the seconds from their launch to the end of a first write.
     pub async fn launch(&self) -> (Vec<Process>, f64) {
         self.host.run(format!("{}; sync", self.format)).await;
-        let (start, mut daemons) = (Instant::now(), Vec::new());
+        let start = Instant::now();
+        let mut daemons = Vec::new();
         for command in
             std::iter::once(self.namenode.clone()).chain((0..DATANODES).map(&self.datanode))
         {

@@ -1,82 +1,15 @@
-//! WebHDFS, the status page and metrics. The tests that need Python or Chromium are ignored unless
-//! `integration/test` runs them.
+//! WebHDFS, by curl and by Python's clients.
 
 use futures_util::future::try_join_all;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use verbline_client::SafeModeAction;
-use verbline_integration::{
-    Cluster, Host, MIB, Process, assert_mentions, eventually, random_bytes, until_equal,
-};
+use verbline_integration::{Host, MIB, assert_mentions, random_bytes, until_equal};
 
+use super::{Site, http_address};
 use crate::{read, write};
 
-pub async fn http_address(daemon: &Process) -> String {
-    let whole_line =
-        |log: String| Some(log.split_once("HTTP at http://")?.1.split_once('\n')?.0.to_owned());
-    eventually(async || {
-        whole_line(daemon.logged("HTTP at http://").await).ok_or("its line has not ended")
-    })
-    .await
-}
-
-pub const KIND: &str = "/RemoteException/exception";
-
-pub struct Site {
-    pub cluster: Cluster,
-    pub address: String,
-}
-
-impl Site {
-    pub async fn start(datanodes: usize, options: &str) -> Self {
-        let cluster = Cluster::local(datanodes, options).await;
-        cluster.client().await.set_mode("/", 0o777).await.unwrap();
-        Self { address: http_address(&cluster.namenode).await, cluster }
-    }
-
-    /// The status and the body, after any redirect.
-    pub async fn curl(&self, options: &str, rest: &str) -> (u16, String) {
-        let curl = "curl -sSLg --noproxy '*' --path-as-is -w '%{http_code}'";
-        let output = self
-            .cluster
-            .host()
-            .run(format!("{curl} {options} 'http://{}{rest}'", self.address))
-            .await;
-        let (body, status) = output.split_at(output.len() - 3);
-        (status.parse().unwrap(), body.into())
-    }
-
-    /// As alice, unless the query says otherwise.
-    pub async fn call(&self, options: &str, path: &str, query: &str) -> (u16, Value) {
-        let (status, body) = self
-            .curl(options, &format!("/webhdfs/v1{path}?op={query}&user.name=alice&unknown=1"))
-            .await;
-        (status, serde_json::from_str(&body).unwrap_or(body.into()))
-    }
-
-    /// Sends the datanode the `start` of `length` bytes for `/f`, as the superuser.
-    pub async fn begin_upload(
-        &self,
-        method: &str,
-        query: &str,
-        start: &[u8],
-        length: usize,
-    ) -> TcpStream {
-        let datanode = http_address(&self.cluster.datanodes[0]).await;
-        let target = format!("/webhdfs/v1/f?user.name={}&op={query}", verbline_conf::login_name());
-        let head = format!(
-            "{method} {target} HTTP/1.1\r\nHost: {datanode}\r\nContent-Length: {length}\r\n\r\n"
-        );
-        let mut upload = TcpStream::connect(datanode).await.unwrap();
-        upload.write_all(&[head.as_bytes(), start].concat()).await.unwrap();
-        upload
-    }
-
-    pub async fn token(&self, arguments: &str) -> String {
-        self.cluster.host().run(format!("verbline token {arguments}")).await.trim().into()
-    }
-}
+const KIND: &str = "/RemoteException/exception";
 
 #[tokio::test]
 async fn a_range_gives_just_its_bytes_and_head_only_the_length() {
@@ -266,7 +199,7 @@ async fn under_a_secret_only_a_token_gives_access_and_it_stays_out_of_the_logs()
 #[tokio::test]
 async fn the_manuals_recipe_and_a_bearer_token_work_across_the_redirect() {
     let site = Site::start(1, "").await;
-    let manual = include_str!("../../../docs/web.md");
+    let manual = include_str!("../../../../docs/web.md");
     let recipe = manual.split("```").find_map(|part| part.strip_prefix("sh")).unwrap();
     let recipe = recipe.replace("localhost:9870", &site.address);
     let spy = r#"curl() { echo "$*" >>arguments; command curl -sS --noproxy '*' "$@"; }"#;
@@ -378,49 +311,6 @@ async fn a_gibibyte_passes_with_each_daemon_under_200_mebibytes() {
 }
 
 #[tokio::test]
-async fn metrics_count_calls_errors_and_ailing_blocks_and_health_follows_the_namenode() {
-    let site = Site::start(1, "-D dfs.namenode.heartbeat.recheck-interval=100").await;
-    let (client, at_datanode) = (
-        site.cluster.client().await,
-        format!("--connect-to ::{}", http_address(&site.cluster.datanodes[0]).await),
-    );
-    write(&client, "/f", b"bytes").await;
-    assert!(client.status("/f").await.is_ok() && client.status("/absent").await.is_err());
-    let until_shown = async |line: &str| {
-        eventually(async || {
-            Some(site.curl("", "/metrics").await.1).filter(|text| text.contains(line)).ok_or(line)
-        })
-        .await
-    };
-    assert_mentions(
-        until_shown("verbline_ailing_blocks{state=\"under_replicated\"} 1\n").await,
-        &[
-            "verbline_rpc_calls_total{method=\"namenode.status\"} 2\n",
-            "verbline_rpc_errors_total{method=\"namenode.status\"} 0\n",
-            "verbline_rpc_call_seconds_bucket{method=\"namenode.status\",le=\"+Inf\"} 2\n",
-            "verbline_rpc_connections{transport=\"rdma\"} 0\n",
-            "verbline_rdma_registered_bytes 0\n",
-            "# TYPE verbline_journal_syncs_total counter\n",
-        ],
-    );
-    assert_mentions(
-        site.curl(&at_datanode, "/metrics").await.1,
-        &["verbline_rpc_calls_total{method=\"datanode.write\"} 1\n"],
-    );
-    assert_eq!(
-        [site.curl("", "/health").await.0, site.curl(&at_datanode, "/health").await.0],
-        [200; 2]
-    );
-    site.cluster.datanodes[0].signal(rustix::process::Signal::STOP).await;
-    until_shown("verbline_ailing_blocks{state=\"missing\"} 1\n").await;
-    client.remove("/f").await.unwrap();
-    until_shown("verbline_ailing_blocks{state=\"missing\"} 0\n").await;
-    site.cluster.datanodes[0].signal(rustix::process::Signal::CONT).await;
-    site.cluster.namenode.kill().await;
-    assert_eq!(site.curl(&at_datanode, "/health").await.0, 503);
-}
-
-#[tokio::test]
 #[ignore = "needs Python's clients: run integration/test"]
 async fn pandas_pyarrow_and_hdfs_work_unchanged() {
     let site = Site::start(2, "").await;
@@ -432,96 +322,4 @@ async fn pandas_pyarrow_and_hdfs_work_unchanged() {
             site.address,
         ))
         .await;
-}
-
-const CHROMIUM: &str = "chromium --headless --no-sandbox --no-proxy-server \
-                        --disable-background-networking --host-resolver-rules='MAP * ~NOTFOUND, \
-                        EXCLUDE 127.*' --window-size=1160,730 --virtual-time-budget=1500";
-
-#[tokio::test]
-#[ignore = "needs Chromium: run integration/test"]
-async fn the_page_shows_a_retirement_that_is_stuck_and_a_sick_volume() {
-    let excluded = tempfile::NamedTempFile::new().unwrap();
-    let site = Site::start(0, &format!("-D dfs.hosts.exclude={}", excluded.path().display())).await;
-    let cluster = &site.cluster;
-    cluster.host().run("touch file").await;
-    let start = cluster.datanode_command(0, cluster.host()).replace("data0", "data0,file/x");
-    let datanode = cluster.host().serve(start).await;
-    cluster.host().run(format!("{} dfsadmin -wait 1", cluster.verbline())).await;
-    let client = cluster.client().await;
-    write(&client, "/f", b"bytes").await;
-    std::fs::write(&excluded, datanode.address().await).unwrap();
-    client.refresh_nodes().await.unwrap();
-    let show = format!("{CHROMIUM} --dump-dom http://{}/", site.address);
-    eventually(async || {
-        let page = cluster.host().run(&*show).await;
-        let facts =
-            ["retiring, 1 blocks left; 1 sick volumes", "Cannot retire", "needs 3 replicas"];
-        if facts.iter().all(|fact| page.contains(fact)) { Ok(()) } else { Err(page) }
-    })
-    .await;
-}
-
-/// With `SCREENSHOT` set to a path, this also saves a picture of the page.
-#[tokio::test]
-#[ignore = "needs Chromium: run integration/test"]
-async fn the_page_shows_a_dead_datanode_a_fall_back_and_a_host_name_as_text() {
-    const HOST_NAME: &str = "<img src=x onerror=alert(1)>";
-    // One end of each connection rules out every RDMA device, on hosts that have one too.
-    let site = Site::start(
-        2,
-        "-D ipc.transport=auto -D ipc.rdma.gid-index=255 -D \
-         dfs.namenode.heartbeat.recheck-interval=100",
-    )
-    .await;
-    let (cluster, client) = (&site.cluster, site.cluster.client().await);
-    let renamed = format!(
-        "import os, socket, sys; socket.sethostname(\"{HOST_NAME}\"); os.execvp(sys.argv[1], \
-         sys.argv[1:])"
-    );
-    cluster
-        .host()
-        .serve(format!(
-            "unshare --map-root-user --uts \"$CLIENTS_PYTHON\" -c '{renamed}' {}",
-            cluster.datanode_command(2, cluster.host())
-        ))
-        .await;
-    cluster.host().run(format!("{} dfsadmin -wait 3", cluster.verbline())).await;
-    write(&client, "/secret-name", &random_bytes(7 * MIB)).await;
-    let dead = cluster.datanodes[0].address().await;
-    cluster.datanodes[0].kill().await;
-    until_equal(async || client.cluster_report().await.unwrap().under_replicated_blocks, 4).await;
-    let samples = async || {
-        serde_json::from_str::<Value>(&site.curl("", "/status.json").await.1).unwrap()["history"]
-            .as_array()
-            .unwrap()
-            .len()
-    };
-    let screenshot = std::env::var("SCREENSHOT")
-        .map(|path| format!("--screenshot='{path}'"))
-        .unwrap_or_default();
-    while samples().await < if screenshot.is_empty() { 2 } else { 8 } {
-        cluster
-            .host()
-            .run(format!("{} bench meta --callers 4 --files 500", cluster.verbline()))
-            .await;
-    }
-
-    let page = cluster.host().run(format!("{CHROMIUM} --dump-dom http://{}/", site.address)).await;
-    assert_mentions(
-        &page,
-        &[
-            &format!("Dead: {dead}"),
-            "Fell back to TCP: ",
-            "RDMA",
-            "TCP, fell back",
-            "2 of 3",
-            "&lt;img src=x onerror=alert(1)&gt;",
-            "<polyline points=\"52,",
-        ],
-    );
-    assert!(!page.contains("<img") && !page.contains("secret-name"), "{page}");
-    if !screenshot.is_empty() {
-        cluster.host().run(format!("{CHROMIUM} {screenshot} http://{}/", site.address)).await;
-    }
 }
