@@ -166,6 +166,10 @@ impl Error {
         &self.0.reason
     }
 
+    pub(crate) fn invalid_setting(text: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidSetting, text)
+    }
+
     pub(crate) fn violation(what: impl Display) -> Self {
         Self::new(ErrorKind::ProtocolViolation, format_args!("the peer broke the protocol: {what}"))
     }

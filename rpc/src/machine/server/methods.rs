@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::settings::invalid;
 use crate::wire::printable;
 use crate::{Error, ErrorKind};
 
@@ -30,7 +29,7 @@ impl Methods {
         for (number, Method { name, .. }) in all.iter().enumerate() {
             if numbers.insert(name.as_bytes(), number).is_some() {
                 let text = format!("two of the server's services have the method {name}");
-                return Err(invalid(text));
+                return Err(Error::invalid_setting(text));
             }
         }
         Ok(Self { all, numbers })
