@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::account::ClientKey;
+use crate::endpoint_core::EndpointCore;
 use crate::network::Network;
 use crate::settings::Settings;
 use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, Transport};
@@ -11,7 +12,14 @@ use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, T
 /// The settings of an [`Endpoint`]. Diagnoses name each by its configuration key, given here.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct EndpointBuilder(pub(crate) Settings);
+pub struct EndpointBuilder(Settings);
+
+impl Endpoint {
+    /// Starts from the defaults: [`Transport::Auto`], every active port, and no secret.
+    pub fn builder() -> EndpointBuilder {
+        EndpointBuilder(Settings::default())
+    }
+}
 
 impl EndpointBuilder {
     /// `ipc.transport`. The default is [`Transport::Auto`], or [`Transport::Rdma`] once
@@ -140,6 +148,7 @@ impl EndpointBuilder {
     /// # Errors
     /// [`InvalidSetting`](crate::ErrorKind::InvalidSetting), naming the setting and its range.
     pub fn build(self) -> Result<Endpoint, Error> {
-        self.0.check().map(|()| Endpoint::new(self.0))
+        self.0.check()?;
+        Ok(Endpoint { core: EndpointCore::new(self.0) })
     }
 }

@@ -132,7 +132,7 @@ impl Endpoint {
     /// # Errors
     /// If the server cannot be reached, or no ports match.
     pub async fn pairs(&self, address: &str) -> Result<Vec<PairReport>, Error> {
-        handshake::try_every_pair(&self.0, address).await
+        handshake::try_every_pair(&self.core, address).await
     }
 
     /// Connects over just one of the [pairs](Self::pairs), to measure it. If that connection ends,
@@ -145,11 +145,11 @@ impl Endpoint {
         address: &str,
         pair: &PairReport,
     ) -> Result<Connection, Error> {
-        let resolved = handshake::resolve(&self.0, address).await?;
+        let resolved = handshake::resolve(&self.core, address).await?;
         let trail = &mut Trail::default();
         let established =
-            handshake::connect(&self.0, address, &resolved, Aim::Only(pair), trail).await?;
-        Ok(Connection::from_established(self, address, established))
+            handshake::connect(&self.core, address, &resolved, Aim::Only(pair), trail).await?;
+        Ok(Connection::from_established(&self.core, address, established))
     }
 
     async fn check_host(&self, checks: &mut Checks) -> Option<()> {
@@ -176,14 +176,14 @@ impl Endpoint {
             format!("{open} of {} can be opened", facts.devices.len()),
         ))?;
 
-        let devices = self.0.survey_devices().await;
+        let devices = self.core.survey_devices().await;
         let driven = |devices: Vec<fabric::Device>| {
             devices.iter().filter(|device| device.ports.is_ok()).count()
         };
         checks.next_on_host(devices.clone().map(|devices| {
             format!("libibverbs drives {} of {} devices", driven(devices), facts.devices.len())
         }))?;
-        let preferences = &self.0.settings.ports;
+        let preferences = &self.core.settings.ports;
         let ports = devices.as_deref().map(|devices| fabric::report(devices, preferences)).ok()?;
         let candidates =
             devices.and_then(|devices| fabric::candidates(&devices, preferences, None));
@@ -193,14 +193,14 @@ impl Endpoint {
         let best = candidates.ok()?.into_iter().next()?;
         checks.next_on_host(Ok(format_args!("the first choice is {best}")))?;
         checks.next_on_host(self.locked_memory())?;
-        let looped = handshake::loop_back(&self.0, &best).await;
+        let looped = handshake::loop_back(&self.core, &best).await;
         checks.next_on_host(
             looped.map(|()| format!("{} sent itself {} bytes", best.port_name(), best.mtu)),
         )
     }
 
     fn locked_memory(&self) -> Result<String, Error> {
-        let budget = &self.0.host.budget;
+        let budget = &self.core.host.budget;
         let capacity = |limit| {
             format!(
                 "up to {} connections, or fewer beside {} of bulk buffers",
@@ -228,8 +228,10 @@ impl Endpoint {
         trail: &mut Trail,
         checks: &mut Checks,
     ) -> Option<crate::Path> {
-        let established = match handshake::resolve(&self.0, address).await {
-            Ok(resolved) => handshake::connect(&self.0, address, &resolved, Aim::Best, trail).await,
+        let established = match handshake::resolve(&self.core, address).await {
+            Ok(resolved) => {
+                handshake::connect(&self.core, address, &resolved, Aim::Best, trail).await
+            }
             Err(error) => {
                 trail.fail(&error);
                 Err(error)
@@ -244,7 +246,7 @@ impl Endpoint {
         let established = established.ok()?;
         let (path, size) =
             (established.info.path.clone(), CHUNK_SIZE.min(established.agreement.message_size / 2));
-        let connection = Connection::from_established(self, address, established);
+        let connection = Connection::from_established(&self.core, address, established);
         checks.record("bulk transfer", echo(&connection, size).await).map(|()| path)
     }
 }

@@ -55,6 +55,7 @@ mod client;
 mod codec;
 mod doctor;
 mod endpoint;
+mod endpoint_core;
 mod error;
 mod fabric;
 #[cfg(any(test, fuzzing))]
@@ -62,6 +63,7 @@ mod fabric;
 pub mod fuzzing;
 mod handshake;
 mod host;
+mod in_memory;
 mod info;
 mod intercept;
 mod machine;
@@ -78,6 +80,7 @@ mod seal;
 mod secret;
 mod server;
 mod settings;
+mod signature;
 mod stats;
 mod streaming;
 mod transport;
@@ -113,10 +116,10 @@ pub mod __private {
     use serde::Serialize;
     use serde::de::DeserializeOwned;
 
-    pub use crate::client::Signature;
     pub use crate::codec::Shape;
     pub use crate::machine::Method;
     pub use crate::server::{Answering, Request};
+    pub use crate::signature::Signature;
     use crate::{Connection, Error};
 
     /// Splits a `Result`, however it is spelt, into its two types.

@@ -7,7 +7,6 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
 use crate::Error;
-use crate::settings::invalid;
 
 /// A secret that both ends of a connection must prove that they hold. It never crosses the
 /// network. Their traffic is then [sealed](crate::Sealing).
@@ -24,7 +23,7 @@ impl Secret {
     /// If there are fewer than 16 bytes.
     pub fn new(bytes: impl AsRef<[u8]>) -> Result<Self, Error> {
         match bytes.as_ref() {
-            short if short.len() < Self::MIN_LENGTH => Err(invalid(format_args!(
+            short if short.len() < Self::MIN_LENGTH => Err(Error::invalid_setting(format_args!(
                 "the secret has {} bytes, but needs at least {}",
                 short.len(),
                 Self::MIN_LENGTH

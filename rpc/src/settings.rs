@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::account::{ClientKey, MAX_IDENTITY};
 use crate::fabric::{MAX_RAILS, PortPreferences};
 use crate::network::{Network, Tcp};
-use crate::{Error, ErrorKind, Sealing, Secret};
+use crate::{Error, Sealing, Secret};
 
 /// Which transport connections may use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,9 @@ impl FromStr for Transport {
             .into_iter()
             .find(|transport| text.trim().eq_ignore_ascii_case(&transport.to_string()))
             .ok_or_else(|| {
-                invalid(format_args!("{text:?} is not a transport: use auto, rdma or tcp"))
+                Error::invalid_setting(format_args!(
+                    "{text:?} is not a transport: use auto, rdma or tcp"
+                ))
             })
     }
 }
@@ -67,10 +69,10 @@ pub struct Limits {
     /// when the connection is full. Default 1,024.
     pub calls_in_flight: usize,
     /// Streams that a server keeps open on one connection; a call that would open more fails as
-    /// [`ErrorKind::Overloaded`]. Default 16,384.
+    /// [`Overloaded`](crate::ErrorKind::Overloaded). Default 16,384.
     pub streams: usize,
     /// Bytes of large requests and of streams' items that one server holds for all its peers
-    /// together. Further requests are refused as [`ErrorKind::Overloaded`], and further items
+    /// together. Further requests are refused as [`Overloaded`](crate::ErrorKind::Overloaded), and further items
     /// wait. Once as much again waits to be sent, handlers and sources wait. Default 1 GiB.
     pub buffered_bytes: usize,
     /// The time after which a peer that answers no probe loses its connection. Default 60 s.
@@ -180,9 +182,8 @@ impl Settings {
         } else if self.sealing() > Sealing::None && self.secret.is_none() {
             let text =
                 format!("ipc.seal is {}, but there is no secret to seal with", self.sealing());
-            return Err(
-                invalid(text).advice("set ipc.auth=secret, or call `EndpointBuilder::secret`")
-            );
+            return Err(Error::invalid_setting(text)
+                .advice("set ipc.auth=secret, or call `EndpointBuilder::secret`"));
         }
         self.limits.check()?;
         within("ipc.rdma.rails", self.rails, 1..=MAX_RAILS)?;
@@ -192,16 +193,12 @@ impl Settings {
         let spin = self.spin.unwrap_or_default();
         within("ipc.rdma.spin", spin, Duration::ZERO..=Duration::from_secs(1))?;
         match self.ports.mtu {
-            Some(mtu) if !crate::fabric::MTUS.contains(&mtu) => Err(invalid(format_args!(
-                "ipc.rdma.mtu is {mtu}, but must be 256, 512, 1024, 2048 or 4096"
-            ))),
+            Some(mtu) if !crate::fabric::MTUS.contains(&mtu) => Err(Error::invalid_setting(
+                format_args!("ipc.rdma.mtu is {mtu}, but must be 256, 512, 1024, 2048 or 4096"),
+            )),
             _ => Ok(()),
         }
     }
-}
-
-pub(crate) fn invalid(text: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidSetting, text)
 }
 
 fn within<T: PartialOrd + fmt::Debug>(
@@ -212,7 +209,7 @@ fn within<T: PartialOrd + fmt::Debug>(
     if range.contains(&value) {
         return Ok(());
     }
-    Err(invalid(format_args!(
+    Err(Error::invalid_setting(format_args!(
         "{key} is {value:?}, but must be from {:?} to {:?}",
         range.start(),
         range.end()

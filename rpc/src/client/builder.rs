@@ -1,10 +1,14 @@
 //! Sets up a connection to one of several servers, or to all of them.
 
-use super::Connection;
-use super::dialer::{Dialer, Target};
-use crate::{Endpoint, Error};
+use std::sync::Arc;
 
-/// The servers of a [`Connection`] that is not yet made; see [`Endpoint::client`].
+use super::connection::Connection;
+use super::round::Target;
+use super::servers::Selection;
+use crate::Error;
+use crate::endpoint_core::EndpointCore;
+
+/// The servers of a [`Connection`] that is not yet made; see [`Endpoint::client`](crate::Endpoint::client).
 ///
 /// By default, calls go to the first address that works, and stay there until that connection ends
 /// or its server shuts down. Then the names are resolved again, and tried in order. An address that
@@ -12,28 +16,28 @@ use crate::{Endpoint, Error};
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct ClientBuilder {
-    endpoint: Endpoint,
+    endpoint: Arc<EndpointCore>,
     addresses: Vec<String>,
-    spreads: bool,
+    selection: Selection,
 }
 
 impl ClientBuilder {
-    pub(crate) fn new(endpoint: Endpoint, addresses: Vec<String>) -> Self {
-        Self { endpoint, addresses, spreads: false }
+    pub(crate) fn new(endpoint: Arc<EndpointCore>, addresses: Vec<String>) -> Self {
+        Self { endpoint, addresses, selection: Selection::FirstThatWorks }
     }
 
     /// Connects to every address of every name, and spreads calls over those that work, with fewer
     /// for a server that is slow. While calls are made, a server that is down is tried again about
     /// every second, and the names are resolved again every 30 s.
     pub fn spread(mut self) -> Self {
-        self.spreads = true;
+        self.selection = Selection::Spread;
         self
     }
 
     /// Waits until one server is connected. Cancel-safe.
     ///
     /// # Errors
-    /// As [`Endpoint::connect`], if no address works.
+    /// As [`Endpoint::connect`](crate::Endpoint::connect), if no address works.
     pub async fn connect(self) -> Result<Connection, Error> {
         let connection = self.connect_lazy();
         connection.info().await.map(|_| connection)
@@ -42,6 +46,6 @@ impl ClientBuilder {
     /// A connection that is made at its first call.
     pub fn connect_lazy(self) -> Connection {
         let target = Target::Addresses(self.addresses);
-        Connection::new(Dialer::new(self.endpoint, target, self.spreads))
+        Connection::new(self.endpoint, target, self.selection)
     }
 }

@@ -1,32 +1,20 @@
-//! Keeps a connection's sessions, and makes more when a call needs them.
+//! Finds a call its session, and starts a round of handshakes when there is none or one is due.
 
-use std::net::SocketAddr;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::round::Round;
-use super::servers::{Connectivity, Origin, Servers};
+use super::round::{Round, Target};
+use super::servers::Selection;
 use super::session::Session;
-use super::upgrade::look_for_a_better_path;
-use crate::handshake::Established;
+use super::session_set::{LockedServers, SessionSet};
+use crate::endpoint_core::EndpointCore;
 use crate::transport::now;
-use crate::{Endpoint, Error, ErrorKind};
+use crate::{Error, ErrorKind};
 
 /// Rounds that a caller waits through, if each makes a session that is lost at once.
 const MOST_ROUNDS: u64 = 3;
-
-/// Where connections go.
-#[derive(Clone)]
-pub(crate) enum Target {
-    /// Each a host and a port.
-    Addresses(Vec<String>),
-    /// A server in this process, which makes each connection itself.
-    Memory(Arc<dyn Fn() -> Result<Established, Error> + Send + Sync>),
-}
 
 /// What a caller does while the connection waits after a failure.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,23 +23,20 @@ pub(super) enum InBackOff {
     Fail,
 }
 
-type Locked<'a> = MutexGuard<'a, Servers<Arc<Session>>>;
-
-/// Its lock comes after a session's link and before that session's machine.
-pub(crate) struct Dialer {
-    pub(super) endpoint: Endpoint,
-    pub(super) name: String,
+/// What the clones of a connection share. It owns the sessions, so dropping it closes them.
+pub(super) struct Dialer {
+    pub endpoint: Arc<EndpointCore>,
+    /// The target, for people.
+    pub name: String,
     target: Target,
-    spreads: bool,
-    servers: Mutex<Servers<Arc<Session>>>,
-    /// Sent to at each change of `servers`. Its closing ends a round.
-    changes: watch::Sender<Connectivity>,
+    selection: Selection,
+    pub sessions: Arc<SessionSet>,
     /// The tasks that see one-way calls to their end.
-    pub(super) one_way_calls: TaskTracker,
+    pub one_way_calls: TaskTracker,
 }
 
 impl Dialer {
-    pub fn new(endpoint: Endpoint, target: Target, spreads: bool) -> Arc<Self> {
+    pub fn new(endpoint: Arc<EndpointCore>, target: Target, selection: Selection) -> Self {
         let name = match &target {
             Target::Addresses(addresses) => addresses.join(", "),
             Target::Memory(_) => "a server in memory".to_owned(),
@@ -59,34 +44,21 @@ impl Dialer {
         let one_way_calls = TaskTracker::new();
         // It still takes tasks. This only lets a wait for them end.
         one_way_calls.close();
-        Arc::new(Self {
-            endpoint,
-            name,
-            target,
-            spreads,
-            servers: Mutex::new(Servers::new()),
-            changes: watch::Sender::new(Connectivity::Idle),
-            one_way_calls,
-        })
+        let sessions = SessionSet::new(Arc::clone(&endpoint));
+        Self { endpoint, name, target, selection, sessions, one_way_calls }
     }
 
-    pub(super) fn watch(&self) -> watch::Receiver<Connectivity> {
-        self.changes.subscribe()
-    }
-
+    /// A session for the next call, if one is open. It never waits, but may start a round.
     #[inline]
-    pub(super) fn first_session(&self) -> Option<Arc<Session>> {
-        self.servers.lock().first().filter(|session| session.is_open()).cloned()
+    pub fn pick_session(&self) -> Option<Arc<Session>> {
+        match self.selection {
+            Selection::FirstThatWorks => self.sessions.first_open(),
+            Selection::Spread => self.pick_by_load(),
+        }
     }
 
-    /// A session for the next call, if there is one.
-    #[inline]
-    pub(super) fn open_session(self: &Arc<Self>) -> Option<Arc<Session>> {
-        if self.spreads { self.choose_session() } else { self.first_session() }
-    }
-
-    fn choose_session(self: &Arc<Self>) -> Option<Arc<Session>> {
-        let mut servers = self.servers.lock();
+    fn pick_by_load(&self) -> Option<Arc<Session>> {
+        let mut servers = self.sessions.lock();
         let load = |session: &Arc<Session>| {
             if session.is_open() { session.calls_in_flight() } else { usize::MAX }
         };
@@ -98,33 +70,26 @@ impl Dialer {
     }
 
     /// An open session, or why the next round has made none.
-    pub(super) async fn session(
-        self: &Arc<Self>,
-        in_back_off: InBackOff,
-    ) -> Result<Arc<Session>, Error> {
-        let mut changes = self.watch();
-        let earlier_rounds = self.servers.lock().ended_rounds();
+    pub async fn pick_or_dial(&self, in_back_off: InBackOff) -> Result<Arc<Session>, Error> {
+        let mut changes = self.sessions.watch();
+        let earlier_rounds = self.sessions.lock().ended_rounds();
         loop {
             changes.mark_unchanged();
-            self.lose(|session| !session.is_open());
-            if let Some(session) = self.open_session() {
+            self.sessions.remove_closed();
+            if let Some(session) = self.pick_session() {
                 return Ok(session);
             }
             self.try_once_more(earlier_rounds, in_back_off)?;
-            // The sender is this dialer's own.
+            // It cannot fail, since this dialer keeps the sender alive.
             let _ = changes.changed().await;
         }
     }
 
     /// Sees to it that a round is under way, unless the caller should give up.
-    fn try_once_more(
-        self: &Arc<Self>,
-        earlier_rounds: u64,
-        in_back_off: InBackOff,
-    ) -> Result<(), Error> {
-        let servers = self.servers.lock();
+    fn try_once_more(&self, earlier_rounds: u64, in_back_off: InBackOff) -> Result<(), Error> {
+        let servers = self.sessions.lock();
         if servers.first().is_some() {
-            // It has come or closed just now, and `changes` says so.
+            // That session has come or closed just now, and the caller's watch will say so.
             return Ok(());
         }
         let rounds = servers.ended_rounds() - earlier_rounds;
@@ -138,12 +103,12 @@ impl Dialer {
     }
 
     /// Callers share a round. It runs as a task, so it does not matter which of them gives up.
-    fn begin_round(self: &Arc<Self>, mut servers: Locked<'_>) {
+    fn begin_round(&self, mut servers: LockedServers<'_>) {
         let Some(plan) = servers.begin_round() else { return };
-        self.publish(servers);
-        let round = Round::new(Arc::downgrade(self), self.endpoint.clone());
-        let running = round.run(plan, self.target.clone(), self.spreads);
-        let mut changes = self.watch();
+        self.sessions.publish(servers);
+        let round = Round::new(Arc::downgrade(&self.sessions), Arc::clone(&self.endpoint));
+        let running = round.run(plan, self.target.clone(), self.selection);
+        let mut changes = self.sessions.watch();
         let task = async move {
             tokio::select! {
                 () = running => {}
@@ -153,65 +118,6 @@ impl Dialer {
         tokio::spawn(
             task.instrument(tracing::debug_span!(parent: None, "connection", server = self.name)),
         );
-    }
-
-    pub(super) fn end_round(&self, outcome: Result<(), Error>) {
-        let mut servers = self.servers.lock();
-        servers.end_round(outcome, now());
-        self.publish(servers);
-    }
-
-    /// Returns those of a name's `addresses` that have no session.
-    pub(super) fn on_resolved(
-        &self,
-        name: usize,
-        mut addresses: Vec<SocketAddr>,
-    ) -> Vec<SocketAddr> {
-        let mut servers = self.servers.lock();
-        servers.on_resolved(name, &addresses);
-        addresses.retain(|&address| !servers.has(address));
-        self.publish(servers);
-        addresses
-    }
-
-    pub(super) fn add(self: &Arc<Self>, origin: Origin, established: Established) {
-        self.replace(None, origin, established);
-    }
-
-    /// Adds a session. If it is to replace an `old` one, it is added only if that is still in use.
-    pub(super) fn replace(
-        self: &Arc<Self>,
-        old: Option<&Weak<Session>>,
-        origin: Origin,
-        established: Established,
-    ) {
-        let Established { quality, is_short, .. } = established;
-        let session = Session::start(self, established);
-        if is_short {
-            let dialer = Arc::downgrade(self);
-            tokio::spawn(look_for_a_better_path(dialer, Arc::downgrade(&session), origin, quality));
-        }
-        let mut servers = self.servers.lock();
-        let is_old =
-            |session: &Arc<Session>| old.is_some_and(|old| Arc::as_ptr(session) == old.as_ptr());
-        if !servers.lose(is_old) && old.is_some() {
-            return;
-        }
-        // If it has closed already, its task has found nothing to remove.
-        servers.add(origin, session);
-        servers.lose(|session| !session.is_open());
-        self.publish(servers);
-    }
-
-    pub(super) fn lose(&self, is_lost: impl Fn(&Session) -> bool) {
-        let mut servers = self.servers.lock();
-        if servers.lose(|session| is_lost(session)) {
-            self.publish(servers);
-        }
-    }
-
-    fn publish(&self, servers: Locked<'_>) {
-        self.changes.send_replace(servers.connectivity());
     }
 }
 

@@ -1,199 +1,24 @@
 //! The calling side: a handle that finds or makes a session, and waits for a reply or a deadline.
+//!
+//! A *session* is one established link to one server. A [`Connection`] outlives its sessions.
 
+// From the top down: `connection` is the handle and `outgoing` makes its calls. `dialer` finds a
+// call its session, or starts a `round` of handshakes. `upgrade` puts what those establish to use,
+// through `session_task`, in the `session_set`, whose rules are in `servers`.
 mod back_off;
 mod builder;
+mod connection;
 mod dialer;
 mod outgoing;
 mod round;
 mod servers;
 mod session;
+mod session_set;
+mod session_task;
 mod upgrade;
 
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
-
-use futures_util::{Stream, stream};
-use tower_layer::Layer;
-use tower_service::Service;
-
-pub use self::builder::ClientBuilder;
-use self::dialer::InBackOff;
-pub(crate) use self::dialer::{Dialer, Target};
-pub use self::outgoing::{Outgoing, Signature};
-pub use self::servers::Connectivity;
-use self::servers::Origin;
-use crate::codec::COMPACT;
-use crate::handshake::Established;
-use crate::intercept::{self, Chain, Interceptor};
-use crate::metadata::Metadata;
-use crate::server::PING;
-use crate::{Bulk, Call, ConnectionInfo, ConnectionStats, Endpoint, Error, Next, Region, Reply};
-
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-/// The wire has 32 bits of milliseconds, which is 49 days.
-const MAX_TIMEOUT: Duration = Duration::from_millis(u32::MAX as u64);
-
-/// A handle to a server, or to [several](Endpoint::client), to wrap in a generated client. Clones
-/// share one connection, which carries any number of calls at once and closes when the last clone
-/// is dropped.
-///
-/// A connection that fails is made again at the next call. A call is never repeated, unless
-/// [`Self::with_retries`] allows that.
-#[derive(Clone)]
-pub struct Connection {
-    dialer: Arc<Dialer>,
-    timeout: Duration,
-    metadata: Metadata,
-    interceptors: Option<Chain<Outgoing>>,
-    retries: u32,
-    destination: Option<Region>,
-    in_back_off: InBackOff,
-}
-
-impl Connection {
-    pub(crate) fn new(dialer: Arc<Dialer>) -> Self {
-        Self {
-            dialer,
-            timeout: DEFAULT_TIMEOUT,
-            metadata: Metadata::default(),
-            interceptors: None,
-            retries: 0,
-            destination: None,
-            in_back_off: InBackOff::Wait,
-        }
-    }
-
-    /// A handle whose first session is the outcome of a handshake made elsewhere.
-    pub(crate) fn from_established(endpoint: &Endpoint, address: &str, made: Established) -> Self {
-        let connection = endpoint.connect_lazy(address);
-        connection.dialer.add(Origin { name: 0, address: made.info.peer_addr }, made);
-        connection
-    }
-
-    /// The address as it was given. Several have commas between them.
-    pub fn address(&self) -> &str {
-        &self.dialer.name
-    }
-
-    /// A handle to the same connection whose calls have this deadline, instead of 30 s.
-    #[must_use]
-    pub fn with_timeout(&self, timeout: Duration) -> Self {
-        Self { timeout: timeout.min(MAX_TIMEOUT), ..self.clone() }
-    }
-
-    /// A handle to the same connection whose calls carry this pair, for
-    /// [`Context::metadata`](crate::Context::metadata). Calls fail as
-    /// [`TooLarge`](crate::ErrorKind::TooLarge) if all pairs together take over 16 KiB.
-    #[must_use]
-    pub fn with_metadata(&self, key: &str, value: &str) -> Self {
-        Self { metadata: self.metadata.with(key, value), ..self.clone() }
-    }
-
-    /// A handle to the same connection whose replies have their [`Bulk`] values in `region`, one
-    /// after the other from its start. Those of 32 KiB or more come first, and are not copied.
-    ///
-    /// A call first waits, within its deadline, until nothing else holds the region. It fails as
-    /// [`TooLarge`](crate::ErrorKind::TooLarge) if the values do not fit. After any failure the
-    /// region may hold part of the reply.
-    #[must_use]
-    pub fn with_destination(&self, region: &Region) -> Self {
-        Self { destination: Some(region.clone()), ..self.clone() }
-    }
-
-    /// A handle to the same connection whose calls are repeated up to this many times, with a
-    /// back-off and within their one deadline.
-    ///
-    /// A call is repeated only after a failure [that may pass](crate::ErrorKind::is_transient), and
-    /// only if it certainly did not run or its method is `#[rpc(idempotent)]`. One that has begun
-    /// to send a stream is not repeated.
-    #[must_use]
-    pub fn with_retries(&self, retries: u32) -> Self {
-        Self { retries, ..self.clone() }
-    }
-
-    /// A handle to the same connection whose calls do not wait through the back-off after a failure
-    /// to connect. They fail at once with that failure, as not run.
-    #[must_use]
-    pub fn with_fail_fast(&self) -> Self {
-        Self { in_back_off: InBackOff::Fail, ..self.clone() }
-    }
-
-    /// A handle to the same connection whose calls pass through `interceptor`, after those that
-    /// this one has. It runs once for each call, around any retries; see [`Call`].
-    #[must_use]
-    pub fn with_interceptor<F>(
-        &self,
-        interceptor: impl Fn(Call<Outgoing>, Next) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Result<Reply, Error>> + Send + 'static,
-    {
-        self.with_innermost(intercept::from_fn(interceptor))
-    }
-
-    /// The same for a layer of tower's. Its own errors are [`Refused`](crate::ErrorKind::Refused).
-    #[must_use]
-    pub fn with_layer<S>(&self, layer: impl Layer<Next, Service = S>) -> Self
-    where
-        S: Service<Call<Outgoing>, Response = Reply, Future: Send> + Clone + Send + Sync + 'static,
-        S::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
-    {
-        self.with_innermost(intercept::from_layer(layer))
-    }
-
-    fn with_innermost(&self, interceptor: Interceptor<Outgoing>) -> Self {
-        let interceptors = Some(Chain::extended(self.interceptors.as_ref(), interceptor));
-        Self { interceptors, ..self.clone() }
-    }
-
-    /// Whether a call would find a server now.
-    pub fn state(&self) -> Connectivity {
-        self.dialer.watch().borrow().clone()
-    }
-
-    /// The [state](Self::state) now, and then each change; one that is soon over may be left out.
-    /// It does not keep the connection open, and ends once the last handle is dropped.
-    pub fn watch(&self) -> impl Stream<Item = Connectivity> + Send + Unpin + use<> {
-        Box::pin(stream::unfold((self.dialer.watch(), None), |(mut changes, last)| async move {
-            let state = changes.wait_for(|state| Some(state) != last.as_ref()).await.ok()?.clone();
-            Some((state.clone(), (changes, Some(state))))
-        }))
-    }
-
-    /// The two ends and the transport, connecting first if need be. With several servers, they are
-    /// those of any one. Cancel-safe.
-    ///
-    /// # Errors
-    /// As [`Endpoint::connect`].
-    pub async fn info(&self) -> Result<ConnectionInfo, Error> {
-        Ok(self.dialer.session(self.in_back_off).await?.monitor().info.clone())
-    }
-
-    /// The connection's counters, or `None` while there is no connection. With several servers,
-    /// they are those of the oldest; [`Endpoint::stats`] has all.
-    pub fn stats(&self) -> Option<ConnectionStats> {
-        self.dialer.first_session().map(|session| session.monitor().snapshot())
-    }
-
-    /// Waits until none of the connection's `#[rpc(one_way)]` calls is under way: each has run, or
-    /// has failed and been logged. A program that is about to exit needs this. Cancel-safe.
-    pub async fn flush(&self) {
-        self.dialer.one_way_calls.wait().await;
-    }
-
-    /// Sends `payload` to the server and back. Every Verbline server answers this, unless one of
-    /// its interceptors refuses. Dropping the future cancels the call.
-    ///
-    /// # Errors
-    /// As any call.
-    pub async fn ping(&self, payload: Bulk) -> Result<Bulk, Error> {
-        self.call::<_, _, COMPACT>(&PING, (payload,), |_| false).await
-    }
-}
-
-impl fmt::Debug for Connection {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("Connection").field("address", &self.address()).finish_non_exhaustive()
-    }
-}
+pub use builder::ClientBuilder;
+pub use connection::{Connection, Outgoing};
+pub(crate) use round::Target;
+pub use servers::Connectivity;
+pub(crate) use servers::Selection;

@@ -6,48 +6,23 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Connection;
 use super::back_off::back_off;
+use super::connection::{Connection, Outgoing};
 use super::dialer::keeps_closing;
 use super::session::Session;
-use crate::codec::{self, Form, Payload, Shape, Sources};
+use crate::codec::{self, COMPACT, Form, Payload, Sources};
 use crate::intercept::Heading;
 use crate::machine::{CallId, Request, Unanswered};
 use crate::metadata::Metadata;
 use crate::region::Destination;
+use crate::signature::{PING, Signature};
 use crate::transport::now;
-use crate::{Call, Error, ErrorKind, Reply};
+use crate::{Bulk, Error, ErrorKind, Reply};
 
 /// Sessions that may close under a call before it is sent.
 const MAX_SESSIONS_PER_CALL: usize = 3;
 /// How long after the deadline interceptors may take, so that they see the call fail by itself.
 const INTERCEPTORS_GRACE: Duration = Duration::from_secs(1);
-
-/// What a client knows of a method.
-#[derive(Debug)]
-#[expect(clippy::exhaustive_structs, reason = "only generated code makes one")]
-pub struct Signature {
-    /// "service.method".
-    pub name: &'static str,
-    /// The shape of its arguments' names.
-    pub arguments: Shape,
-    /// Whether it may be repeated although it may have run.
-    pub is_idempotent: bool,
-    /// Whether its caller waits only until it is on its way.
-    pub is_one_way: bool,
-}
-
-/// Marks a [`Call`] as one that a client is making.
-#[derive(Debug)]
-pub struct Outgoing(Connection);
-
-impl Call<Outgoing> {
-    /// The server's address as it was given. With several, [`Reply::peer_addr`] says which has
-    /// answered.
-    pub fn peer(&self) -> &str {
-        self.end.0.address()
-    }
-}
 
 /// A call's arguments.
 struct Encoded {
@@ -67,6 +42,15 @@ struct Replied {
 type ReadReply = dyn FnOnce(&Connection, Replied) -> Result<Reply, Error> + Send;
 
 impl Connection {
+    /// Sends `payload` to the server and back. Every Verbline server answers this, unless one of
+    /// its interceptors refuses. Dropping the future cancels the call.
+    ///
+    /// # Errors
+    /// As any call.
+    pub async fn ping(&self, payload: Bulk) -> Result<Bulk, Error> {
+        self.call::<_, _, COMPACT>(&PING, (payload,), |_| false).await
+    }
+
     pub(crate) async fn call<A, R, const IS_EVOLVABLE: bool>(
         &self,
         method: &'static Signature,
@@ -93,7 +77,7 @@ impl Connection {
         let start = now();
 
         // Usually there is a session, and it takes the call.
-        let unanswered = match self.dialer.open_session() {
+        let unanswered = match self.dialer.pick_session() {
             Some(session) => match session.call(request, &mut sources, start, self.timeout).await {
                 Ok((id, reply)) => {
                     return self.decode::<R, IS_EVOLVABLE>(method, &session, id, reply);
@@ -301,10 +285,10 @@ impl Connection {
     }
 
     async fn find_session(&self, deadline: Instant) -> Result<Arc<Session>, Error> {
-        if let Some(session) = self.dialer.open_session() {
+        if let Some(session) = self.dialer.pick_session() {
             return Ok(session);
         }
-        tokio::time::timeout_at(deadline.into(), self.dialer.session(self.in_back_off))
+        tokio::time::timeout_at(deadline.into(), self.dialer.pick_or_dial(self.in_back_off))
             .await
             .map_err(|_| self.too_late("the connection was not made"))?
     }

@@ -1,26 +1,36 @@
 //! One try at a connection's addresses: resolves the names, and makes the sessions that are missing.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
-use super::dialer::{Dialer, Target};
-use super::servers::{Origin, RoundPlan};
+use super::servers::{Origin, RoundPlan, Selection};
+use super::session_set::SessionSet;
+use super::upgrade::put_to_use;
+use crate::endpoint_core::EndpointCore;
 use crate::handshake::{self, Aim, Established, Trail};
-use crate::settings::invalid;
-use crate::{Endpoint, Error, ErrorKind};
+use crate::{Error, ErrorKind};
 
 /// How long an address may take before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_secs(1);
 
-/// It does not keep its dialer alive. However it ends, the dialer is told.
+/// Where connections go.
+#[derive(Clone)]
+pub(crate) enum Target {
+    /// Each a host and a port.
+    Addresses(Vec<String>),
+    /// A server in this process, which makes each connection itself.
+    Memory(Arc<dyn Fn() -> Result<Established, Error> + Send + Sync>),
+}
+
+/// It does not keep the sessions alive. However it ends, their set is told.
 pub(super) struct Round {
-    dialer: Weak<Dialer>,
-    endpoint: Endpoint,
+    sessions: Weak<SessionSet>,
+    endpoint: Arc<EndpointCore>,
     /// Whether an address that fails is news, since callers may never hear of it.
     warns: bool,
     outcome: Option<Result<(), Error>>,
@@ -29,18 +39,18 @@ pub(super) struct Round {
 impl Drop for Round {
     fn drop(&mut self) {
         let cut_short = || Error::new(ErrorKind::Other, "the runtime shut down while connecting");
-        if let Some(dialer) = self.dialer.upgrade() {
-            dialer.end_round(self.outcome.take().unwrap_or_else(|| Err(cut_short())));
+        if let Some(sessions) = self.sessions.upgrade() {
+            sessions.end_round(self.outcome.take().unwrap_or_else(|| Err(cut_short())));
         }
     }
 }
 
 impl Round {
-    pub fn new(dialer: Weak<Dialer>, endpoint: Endpoint) -> Self {
-        Self { dialer, endpoint, warns: false, outcome: None }
+    pub fn new(sessions: Weak<SessionSet>, endpoint: Arc<EndpointCore>) -> Self {
+        Self { sessions, endpoint, warns: false, outcome: None }
     }
 
-    pub async fn run(mut self, plan: RoundPlan, target: Target, spreads: bool) {
+    pub async fn run(mut self, plan: RoundPlan, target: Target, selection: Selection) {
         if let Some(time) = plan.not_before {
             tokio::time::sleep_until(time.into()).await;
         }
@@ -50,14 +60,14 @@ impl Round {
                 connect().map(|established| self.add(origin, established))
             }
             Target::Addresses(names) if names.is_empty() => {
-                Err(invalid("the list of servers' addresses is empty"))
+                Err(Error::invalid_setting("the list of servers' addresses is empty"))
             }
             Target::Addresses(names) => {
-                self.warns = !plan.follows_failure && (spreads || names.len() > 1);
-                if spreads {
-                    self.connect_to_all(names).await
-                } else {
-                    self.connect_to_one(names).await
+                let has_alternatives = selection == Selection::Spread || names.len() > 1;
+                self.warns = has_alternatives && !plan.follows_failure;
+                match selection {
+                    Selection::FirstThatWorks => self.connect_to_one(names).await,
+                    Selection::Spread => self.connect_to_all(names).await,
                 }
             }
         };
@@ -73,7 +83,7 @@ impl Round {
 
     async fn try_name(&self, place: usize, name: &str) -> Result<(Origin, Established), Error> {
         let attempt = async {
-            let addresses = handshake::resolve(&self.endpoint.0, name).await?;
+            let addresses = handshake::resolve(&self.endpoint, name).await?;
             let origins = addresses.into_iter().map(|address| Origin { name: place, address });
             first_success(origins.map(|origin| self.connect(name, origin)).collect()).await
         };
@@ -89,7 +99,7 @@ impl Round {
 
     /// Makes the sessions that a name lacks, and returns the failures.
     async fn refresh(&self, place: usize, name: &str) -> Vec<Error> {
-        let addresses = match handshake::resolve(&self.endpoint.0, name).await {
+        let addresses = match handshake::resolve(&self.endpoint, name).await {
             Ok(addresses) => addresses,
             Err(error) => return vec![error],
         };
@@ -101,19 +111,22 @@ impl Round {
     }
 
     fn missing(&self, name: usize, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
-        self.dialer.upgrade().map(|dialer| dialer.on_resolved(name, addresses)).unwrap_or_default()
+        self.sessions
+            .upgrade()
+            .map(|sessions| sessions.on_resolved(name, addresses))
+            .unwrap_or_default()
     }
 
     async fn connect(&self, name: &str, origin: Origin) -> Result<(Origin, Established), Error> {
         let trail = &mut Trail::default();
         let established =
-            handshake::connect(&self.endpoint.0, name, &[origin.address], Aim::Best, trail).await?;
+            handshake::connect(&self.endpoint, name, &[origin.address], Aim::Best, trail).await?;
         Ok((origin, established))
     }
 
     fn add(&self, origin: Origin, established: Established) {
-        if let Some(dialer) = self.dialer.upgrade() {
-            dialer.add(origin, established);
+        if let Some(sessions) = self.sessions.upgrade() {
+            put_to_use(&sessions, origin, established, None);
         }
     }
 

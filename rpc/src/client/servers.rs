@@ -24,6 +24,14 @@ pub enum Connectivity {
     Failing(Error),
 }
 
+/// Which of its servers a connection uses.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Selection {
+    FirstThatWorks,
+    /// All of them, in turn.
+    Spread,
+}
+
 /// Where a session leads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Origin {

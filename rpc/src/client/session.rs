@@ -2,46 +2,21 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use tokio_util::task::TaskTracker;
-use tracing::Span;
 
-use super::dialer::Dialer;
 use crate::codec::{Payload, ReaderSlot, Sources};
-use crate::handshake::Established;
-use crate::machine::{CallId, Calling, Ending, Machine, Quota, Request, Unanswered};
+use crate::machine::{CallId, Calling, Machine, Request, Unanswered};
 use crate::stats::Monitor;
-use crate::transport::{self, Driver, Duties, Shared, now};
+use crate::transport::{self, Shared, now};
 
 pub(super) struct Session(Arc<Shared<Calling>>);
 
 impl Session {
-    /// Starts the connection's task. It ends after the session is dropped and its streams are over.
-    pub fn start(dialer: &Arc<Dialer>, established: Established) -> Arc<Self> {
-        let endpoint = &dialer.endpoint;
-        let server = established.info.peer_addr;
-        tracing::debug!("connected to {server}: {}", established.info.path);
-        let limit = endpoint.limits().buffered_bytes;
-        let quotas = (Quota::new(limit), Quota::new(limit));
-        let (shared, registration) = endpoint.0.open(established, quotas, Machine::client);
-        let notice =
-            Notice { dialer: Some(Arc::downgrade(dialer)), monitor: Arc::clone(&shared.monitor) };
-        let mut driver = Driver::new(Arc::clone(&shared), notice);
-        let task = async move {
-            let ending = driver.run().await;
-            match &ending {
-                Ending::Failed(cause) => tracing::warn!("lost the connection to {server}: {cause}"),
-                Ending::Orderly | Ending::Vanished => {
-                    tracing::debug!("the connection to {server} is closed")
-                }
-            }
-            driver.close(&ending).await;
-            drop(registration);
-        };
-        transport::spawn_in(&Span::current(), task);
+    pub fn new(shared: Arc<Shared<Calling>>) -> Arc<Self> {
         Arc::new(Self(shared))
     }
 
@@ -106,39 +81,6 @@ impl Session {
 impl Drop for Session {
     fn drop(&mut self) {
         self.0.update(Machine::release);
-    }
-}
-
-/// Tells the dialer once the session takes no more calls: at the server's goodbye, or at the end.
-struct Notice {
-    /// `None` once it has been told.
-    dialer: Option<Weak<Dialer>>,
-    monitor: Arc<Monitor>,
-}
-
-impl Notice {
-    #[cold]
-    fn give(&mut self) {
-        if let Some(dialer) = self.dialer.take().and_then(|dialer| dialer.upgrade()) {
-            dialer.lose(|session| !session.is_open());
-        }
-    }
-}
-
-impl Duties for Notice {
-    #[inline]
-    fn after_input(&mut self, _: Instant) -> bool {
-        if self.monitor.counters.is_draining() {
-            self.give();
-        }
-        false
-    }
-}
-
-/// A driver closes its machine before it drops this.
-impl Drop for Notice {
-    fn drop(&mut self) {
-        self.give();
     }
 }
 

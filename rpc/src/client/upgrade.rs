@@ -1,48 +1,68 @@
-//! Moves a connection that has a worse path than it could have to a better one, once that is back.
-//!
-//! Calls under way finish on the old session, which then closes.
+//! Puts an established link to use. While its path is worse than it could be, a task looks for a
+//! better one and moves the connection there. Calls under way finish on the old session.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::dialer::Dialer;
 use super::servers::Origin;
 use super::session::Session;
+use super::session_set::SessionSet;
+use super::session_task::start_session;
 use crate::fabric::Quality;
-use crate::handshake::{self, Aim, Trail};
+use crate::handshake::{self, Aim, Established, Trail};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 
+/// Starts a session and adds it to `sessions`, in the place of the one that it `replaces`.
+pub(super) fn put_to_use(
+    sessions: &Arc<SessionSet>,
+    origin: Origin,
+    established: Established,
+    replaces: Option<&Weak<Session>>,
+) {
+    let Established { quality, is_short, .. } = established;
+    let session = start_session(sessions, established);
+    if is_short {
+        let sessions = Arc::downgrade(sessions);
+        tokio::spawn(look_for_a_better_path(sessions, Arc::downgrade(&session), origin, quality));
+    }
+    sessions.insert(origin, session, replaces);
+}
+
 /// Connects again and again, with growing pauses, until a path beats `quality` or the session ends.
-pub(super) async fn look_for_a_better_path(
-    dialer: Weak<Dialer>,
+async fn look_for_a_better_path(
+    sessions: Weak<SessionSet>,
     session: Weak<Session>,
     origin: Origin,
     quality: Option<Quality>,
-) -> Option<()> {
+) {
     let mut pause = FIRST_PAUSE;
     loop {
         // Jitter, so that the connections which one cut has ended do not all try together.
         tokio::time::sleep(pause.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
         pause = (2 * pause).min(LONGEST_PAUSE);
-        session.upgrade().filter(|session| session.is_open())?;
-        let endpoint = dialer.upgrade()?.endpoint.clone();
+        if !session.upgrade().is_some_and(|session| session.is_open()) {
+            return;
+        }
+        // The handshake must not keep the sessions alive.
+        let endpoint = sessions.upgrade().map(|sessions| Arc::clone(&sessions.endpoint));
+        let Some(endpoint) = endpoint else { return };
         let address = origin.address.to_string();
         let trail = &mut Trail::default();
         let established =
-            handshake::connect(&endpoint.0, &address, &[origin.address], Aim::Best, trail).await;
+            handshake::connect(&endpoint, &address, &[origin.address], Aim::Best, trail).await;
         let Ok(established) = established else { continue };
-        let dialer = dialer.upgrade()?;
-        let is_short = established.is_short;
+        let Some(sessions) = sessions.upgrade() else { return };
         if established.quality > quality {
-            dialer.replace(Some(&session), origin, established);
-            return Some(());
+            put_to_use(&sessions, origin, established, Some(&session));
+            return;
         }
+        let is_short = established.is_short;
         // Starting the session lets it say goodbye.
-        drop::<Arc<Session>>(Session::start(&dialer, established));
+        drop(start_session(&sessions, established));
         if !is_short {
-            return Some(());
+            return;
         }
     }
 }

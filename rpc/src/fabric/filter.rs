@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use super::Port;
 use crate::Error;
-use crate::settings::invalid;
 
 /// Which RDMA ports to use, in order of preference.
 ///
@@ -70,7 +69,7 @@ impl Name {
         if text.is_empty()
             || text.contains(|letter: char| letter.is_whitespace() || letter.is_control())
         {
-            return Err(invalid(format_args!(
+            return Err(Error::invalid_setting(format_args!(
                 "{entry:?} is not a device: write mlx5_0, mlx5_0:1 or an interface's name, with \
                  commas between"
             )));
@@ -78,12 +77,14 @@ impl Name {
         let port = match port.map(str::parse) {
             None => None,
             Some(Ok(0)) => {
-                return Err(invalid(format_args!("there is no port {entry}: ports count from 1"))
-                    .advice(format_args!("{text}:1")));
+                return Err(Error::invalid_setting(format_args!(
+                    "there is no port {entry}: ports count from 1"
+                ))
+                .advice(format_args!("{text}:1")));
             }
             Some(Ok(number)) => Some(number),
             Some(Err(_)) => {
-                return Err(invalid(format_args!(
+                return Err(Error::invalid_setting(format_args!(
                     "{entry:?} needs a port number from 1 to 255 after the colon"
                 )));
             }

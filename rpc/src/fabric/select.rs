@@ -7,18 +7,10 @@ use serde::Serialize;
 
 use super::usability::{Flaw, address_note, listed, port_candidates, rank};
 use super::{
-    Candidate, Device, DeviceFilter, LinkLayer, Offering, Port, PortState, Rate, Standing,
+    Candidate, Device, DeviceFilter, LinkLayer, Offering, Port, PortPreferences, PortState, Rate,
+    Standing,
 };
 use crate::{Error, ErrorKind};
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct PortPreferences {
-    pub devices: DeviceFilter,
-    pub link_layer: Option<LinkLayer>,
-    pub gid_index: Option<u8>,
-    pub partition_key: Option<u16>,
-    pub mtu: Option<u16>,
-}
 
 /// One RDMA port of this host, and whether it would be used.
 #[derive(Debug, Clone, Serialize)]

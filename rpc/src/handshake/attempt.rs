@@ -6,11 +6,11 @@ use std::sync::Arc;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
+use super::attempt_channel::Line;
 use super::message::{Message, Progress, Proposal};
-use super::switchboard::{Ended, Line};
 use super::{Step, Trail};
 use crate::blocking::{SlowToDrop, blocking};
-use crate::endpoint::Shared;
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::{Candidate, Pair, Side};
 use crate::host::PortUse;
 use crate::transport::rdma::{ProvenRail, QueueParameters, Reservation, Setup, Sizing};
@@ -35,9 +35,15 @@ impl From<Error> for Failure {
     }
 }
 
+/// How an attempt has ended, with its steps.
+pub(super) struct Ended {
+    pub outcome: Result<Proven, Failure>,
+    pub trail: Trail,
+}
+
 /// One end's part in an attempt.
 pub(super) struct Attempt<'a> {
-    endpoint: &'a Shared,
+    endpoint: &'a EndpointCore,
     pair: Pair,
     side: Side,
     deadline: Instant,
@@ -53,7 +59,7 @@ pub(super) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// It counts towards its port's load from now on.
     pub fn new(
-        endpoint: &'a Shared,
+        endpoint: &'a EndpointCore,
         pair: Pair,
         side: Side,
         sizing: Sizing,
@@ -125,7 +131,7 @@ impl<'a> Attempt<'a> {
         let proven = |(setup, peer): (Connected, _)| {
             SlowToDrop::new(ProvenRail { setup: setup.into_inner(), peer, pair, port_use })
         };
-        (outcome.map(proven), trail)
+        Ended { outcome: outcome.map(proven), trail }
     }
 
     async fn allocate(&mut self) -> Result<Allocated, Error> {
@@ -239,7 +245,7 @@ pub(super) fn at_port(error: Error, pair: &Pair, side: Side) -> Error {
 
 /// Gives the first of the `rails` the buffers that calls need.
 pub(super) async fn furnish(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     mut rails: Vec<Proven>,
     reservation: Reservation,
     side: Side,
@@ -257,7 +263,7 @@ pub(super) async fn furnish(
 }
 
 /// Proves that a port can carry messages to itself.
-pub(crate) async fn loop_back(endpoint: &Shared, port: &Candidate) -> Result<(), Error> {
+pub(crate) async fn loop_back(endpoint: &EndpointCore, port: &Candidate) -> Result<(), Error> {
     let pair = Pair::new(port.clone(), port.clone())?;
     let deadline = Instant::now() + endpoint.settings.limits.handshake_time;
     let mut attempt = Attempt::new(endpoint, pair, Side::Client, Sizing::COMPACT, deadline);

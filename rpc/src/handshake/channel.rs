@@ -2,6 +2,7 @@
 //! It never reads ahead, so the socket can carry frames afterwards.
 
 use std::io;
+use std::net::SocketAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -32,6 +33,25 @@ pub(super) struct Channel {
     partial: Vec<u8>,
     /// With the socket's own ciphers.
     keys: Option<(Keys, Ciphers)>,
+}
+
+/// The two ends of a socket.
+#[derive(Clone, Copy)]
+pub(super) struct SocketEnds {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+}
+
+/// Sets a socket's options. In the addresses, IPv4 is shown as IPv4.
+pub(super) fn prepare_socket(stream: &dyn Socket) -> Result<SocketEnds, Error> {
+    let plain = |address: SocketAddr| match address.ip().to_canonical() {
+        ip if ip.is_ipv4() => SocketAddr::new(ip, address.port()),
+        _ => address,
+    };
+    let (local, peer) = stream.prepare().map_err(|error| {
+        Error::new(ErrorKind::ConnectionLost, format_args!("the socket failed: {error}"))
+    })?;
+    Ok(SocketEnds { local: plain(local), peer: plain(peer) })
 }
 
 /// A message behind its length; the first in each direction has the magic in front.

@@ -8,32 +8,34 @@ use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
 
 use super::attempt::Failure;
-use super::channel::Channel;
+use super::channel::{Channel, SocketEnds, prepare_socket};
 use super::greeting::greet_server;
 use super::leading::{Aim, Leader};
 use super::message::{Message, Terms};
-use super::{
-    Established, Outcome, Step, Trail, addresses, lacks_rdma, no_fallback, own_terms, time_for_rdma,
-};
-use crate::endpoint::Shared;
+use super::settlement::Outcome;
+use super::terms::{lacks_rdma, no_fallback, own_terms, time_for_rdma};
+use super::{Established, Step, Trail};
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::{PairReport, RemarkKind, Side};
 use crate::host::Survey;
 use crate::network::Socket;
-use crate::settings::invalid;
 use crate::{Error, ErrorKind};
 
 /// The most addresses of one name that are used.
 const MOST_ADDRESSES: usize = 256;
 
 /// One or more, in the resolver's order.
-pub(crate) async fn resolve(endpoint: &Shared, address: &str) -> Result<Vec<SocketAddr>, Error> {
+pub(crate) async fn resolve(
+    endpoint: &EndpointCore,
+    address: &str,
+) -> Result<Vec<SocketAddr>, Error> {
     let limit = endpoint.settings.limits.handshake_time;
     let found = match tokio::time::timeout(limit, lookup_host(address)).await {
         Ok(Ok(found)) => Some(found.take(MOST_ADDRESSES).collect::<Vec<_>>())
             .filter(|found| !found.is_empty())
             .ok_or_else(|| unknown_host("it has no address")),
         Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {
-            Err(invalid("an address is a host and a port, such as node1:8020"))
+            Err(Error::invalid_setting("an address is a host and a port, such as node1:8020"))
         }
         Ok(Err(error)) => Err(unknown_host(error)),
         Err(_) => Err(unknown_host(format_args!("no answer came within {limit:?}"))),
@@ -48,7 +50,7 @@ fn unknown_host(cause: impl std::fmt::Display) -> Error {
 
 /// Shakes hands with the first of `resolved` that TCP reaches. `address` is for the diagnosis.
 pub(crate) async fn connect(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     address: &str,
     resolved: &[SocketAddr],
     aim: Aim<'_>,
@@ -73,7 +75,7 @@ pub(crate) async fn connect(
 
 /// Runs a handshake that tries every pair of ports, and then hangs up.
 pub(crate) async fn try_every_pair(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     address: &str,
 ) -> Result<Vec<PairReport>, Error> {
     let resolved = resolve(endpoint, address).await?;
@@ -97,37 +99,41 @@ fn cannot_connect(error: Error, address: &str) -> Error {
 
 /// What is known once both ends have stated their terms.
 struct Opening {
-    addresses: (SocketAddr, SocketAddr),
+    addresses: SocketEnds,
     own: Terms,
     peer: Terms,
 }
 
 impl Opening {
-    fn leader<'a>(&'a self, endpoint: &'a Shared, start: Instant) -> Result<Leader<'a>, Error> {
+    fn leader<'a>(
+        &'a self,
+        endpoint: &'a EndpointCore,
+        start: Instant,
+    ) -> Result<Leader<'a>, Error> {
         Ok(Leader {
             endpoint,
             own: self.own.ports.as_ref().map_err(|cause| lacks_rdma(Side::Client, cause))?,
             peer: self.peer.ports.as_ref().map_err(|cause| lacks_rdma(Side::Server, cause))?,
-            server: self.addresses.1,
+            server: self.addresses.peer,
             deadline: (start + time_for_rdma(endpoint)).into_std(),
         })
     }
 }
 
 async fn open(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     resolved: &[SocketAddr],
     survey: Result<Arc<Survey>, Error>,
     trail: &mut Trail,
 ) -> Result<(Channel, Opening), Error> {
     let stream = dial(endpoint, resolved).await?;
-    let addresses = addresses(&*stream)?;
-    trail.pass(format_args!("{} reaches {}", addresses.0.ip(), addresses.1));
+    let addresses = prepare_socket(&*stream)?;
+    trail.pass(format_args!("{} reaches {}", addresses.local.ip(), addresses.peer));
     let mut channel = Channel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
     greet_server(&mut channel, &endpoint.settings, trail).await?;
 
     trail.begin(Step::Pairing);
-    let mut own = own_terms(endpoint, survey, addresses.0);
+    let mut own = own_terms(endpoint, survey, addresses.local);
     channel.send(&Message::Terms(own.clone())).await?;
     let peer = match channel.receive().await? {
         Message::Terms(terms) => terms,
@@ -141,7 +147,7 @@ async fn open(
 }
 
 async fn choose_transport(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     mut channel: Channel,
     opening: &Opening,
     aim: Aim<'_>,
@@ -185,14 +191,14 @@ async fn choose_transport(
         Err(_) => endpoint
             .history
             .lock()
-            .better_path(addresses.1, None, Instant::now().into_std())
+            .better_path(addresses.peer, None, Instant::now().into_std())
             .is_some(),
     };
     let outcome = Outcome { side: Side::Client, addresses: *addresses, own, peer, choice };
     Ok(Established { quality, is_short, ..outcome.establish(endpoint, channel) })
 }
 
-async fn dial(endpoint: &Shared, resolved: &[SocketAddr]) -> Result<Box<dyn Socket>, Error> {
+async fn dial(endpoint: &EndpointCore, resolved: &[SocketAddr]) -> Result<Box<dyn Socket>, Error> {
     endpoint.settings.network.connect(resolved.to_vec()).await.map_err(|error| {
         let tried = resolved.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
         match error.kind() {

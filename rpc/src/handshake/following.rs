@@ -5,18 +5,19 @@ use std::collections::{HashMap, HashSet};
 
 use tokio::time::Instant;
 
-use super::attempt::{Attempt, Failure, Proven, at_port, furnish};
+use super::Trail;
+use super::attempt::{Attempt, Ended, Failure, Proven, at_port, furnish};
 use super::channel::Channel;
 use super::message::{Message, Progress, Proposal};
+use super::settlement::Chosen;
 use super::switchboard::{Event, Switchboard};
-use super::{Chosen, Trail};
 use crate::Error;
-use crate::endpoint::Shared;
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::{MAX_ATTEMPTS, MOST_AT_ONCE, Offering, Pair, Remark, SECOND_WAVE, Side};
 use crate::transport::rdma::Reservation;
 
 pub(super) struct Follower<'a> {
-    endpoint: &'a Shared,
+    endpoint: &'a EndpointCore,
     own: &'a Offering,
     peer: &'a Offering,
     deadline: Instant,
@@ -35,7 +36,7 @@ enum Decision {
 
 impl<'a> Follower<'a> {
     pub fn new(
-        endpoint: &'a Shared,
+        endpoint: &'a EndpointCore,
         own: &'a Offering,
         peer: &'a Offering,
         deadline: Instant,
@@ -144,7 +145,7 @@ impl<'a> Follower<'a> {
             Err(cause) => board.start(number, |line| async move {
                 let cause = at_port(cause, &pair, Side::Server);
                 line.report(Progress::Failed(cause.clone()));
-                (Err(Failure::Attempt(cause)), Trail::default())
+                Ended { outcome: Err(Failure::Attempt(cause)), trail: Trail::default() }
             }),
         }
         Ok(())

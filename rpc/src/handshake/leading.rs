@@ -8,10 +8,11 @@ use std::time::Instant;
 use super::attempt::{Attempt, Failure, Proven, at_port, furnish};
 use super::channel::Channel;
 use super::message::Message;
+use super::settlement::Chosen;
 use super::switchboard::{Event, Switchboard};
-use super::{Chosen, Step, Trail};
+use super::{Step, Trail};
 use crate::Error;
-use crate::endpoint::Shared;
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::{
     self, Candidate, Goal, Hints, History, MOST_AT_ONCE, Next, Offering, PairReport, Quality,
     SECOND_WAVE, Search, Side,
@@ -29,7 +30,7 @@ pub(crate) enum Aim<'a> {
 }
 
 pub(super) struct Leader<'a> {
-    pub endpoint: &'a Shared,
+    pub endpoint: &'a EndpointCore,
     pub own: &'a Offering,
     pub peer: &'a Offering,
     pub server: SocketAddr,

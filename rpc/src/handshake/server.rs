@@ -2,13 +2,15 @@
 
 use tokio::time::{Instant, timeout_at};
 
-use super::channel::{Channel, framed};
+use super::channel::{Channel, framed, prepare_socket};
 use super::following::{Follower, expect_tcp};
 use super::greeting::greet_client;
 use super::message::Message;
-use super::{Established, Outcome, Step, Trail, addresses, no_fallback, own_terms, time_for_rdma};
+use super::settlement::Outcome;
+use super::terms::{no_fallback, own_terms, time_for_rdma};
+use super::{Established, Step, Trail};
 use crate::account::Accounts;
-use crate::endpoint::Shared;
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::Side;
 use crate::network::Socket;
 use crate::{Account, Error, Sealing};
@@ -34,7 +36,7 @@ pub(crate) struct Opening {
 /// Runs the handshake. `admit` is asked once the client has proven itself, and what it returns
 /// comes back with the connection.
 pub(crate) async fn accept<T>(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     stream: Box<dyn Socket>,
     opening: Opening,
     accounts: Option<&Accounts>,
@@ -55,14 +57,14 @@ pub(crate) fn turn_away(stream: Box<dyn Socket>, cause: &Error) {
 }
 
 async fn shake_hands<T>(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     stream: Box<dyn Socket>,
     accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
     Opening { began, first_byte }: Opening,
     trail: &mut Trail,
 ) -> Result<Accepted<T>, Error> {
-    let addresses = addresses(&*stream)?;
+    let addresses = prepare_socket(&*stream)?;
     let mut channel = Channel::new(stream, Side::Server, endpoint.settings.limits.handshake_size);
     channel.first_byte = first_byte;
     let secret = endpoint.settings.secret.as_ref();
@@ -77,7 +79,7 @@ async fn shake_hands<T>(
         Ok(admission) => admission,
         Err(cause) => return Err(channel.refuse(cause).await),
     };
-    let mut own = own_terms(endpoint, endpoint.survey().await, addresses.0);
+    let mut own = own_terms(endpoint, endpoint.survey().await, addresses.local);
     if account.is_some() {
         own.sealing = own.sealing.max(Sealing::Messages);
     }

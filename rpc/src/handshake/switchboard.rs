@@ -9,42 +9,11 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
 use super::Trail;
-use super::attempt::{Failure, Proven};
+use super::attempt::{Ended, Failure, Proven};
+use super::attempt_channel::Line;
 use super::channel::Channel;
 use super::message::{Message, Progress};
 use crate::Error;
-
-/// An end is never more than one step ahead of the other.
-const LINE_CAPACITY: usize = 2;
-
-/// One attempt's share of the socket.
-pub(super) struct Line {
-    pub number: u16,
-    /// An attempt sends only after it has received, so this stays short.
-    outgoing: mpsc::UnboundedSender<Message>,
-    incoming: mpsc::Receiver<Progress>,
-}
-
-impl Line {
-    pub fn send(&self, message: Message) {
-        // The switchboard outlives its attempts.
-        let _ = self.outgoing.send(message);
-    }
-
-    pub fn report(&self, progress: Progress) {
-        self.send(Message::Progress(self.number, progress));
-    }
-
-    pub async fn receive(&mut self) -> Progress {
-        match self.incoming.recv().await {
-            Some(progress) => progress,
-            None => std::future::pending().await,
-        }
-    }
-}
-
-/// How an attempt has ended, with its steps.
-pub(super) type Ended = (Result<Proven, Failure>, Trail);
 
 pub(super) enum Event {
     /// The peer has taken a step in the attempt with this number.
@@ -82,9 +51,10 @@ impl<'a> Switchboard<'a> {
     where
         F: Future<Output = Ended> + Send + 'a,
     {
-        let (line, incoming) = mpsc::channel(LINE_CAPACITY);
-        self.lines.insert(number, line);
-        let running = attempt(Line { number, outgoing: self.sender.clone(), incoming });
+        debug_assert!(!self.is_running(number), "two running attempts have one number");
+        let (line, peers_steps) = Line::new(number, self.sender.clone());
+        self.lines.insert(number, peers_steps);
+        let running = attempt(line);
         self.attempts.push(Box::pin(async move { (number, running.await) }));
     }
 
@@ -101,7 +71,7 @@ impl<'a> Switchboard<'a> {
             tokio::select! {
                 biased;
                 Some(message) = self.outgoing.recv() => self.channel.send(&message).await?,
-                Some((number, (outcome, trail))) = self.attempts.next() => {
+                Some((number, Ended { outcome, trail })) = self.attempts.next() => {
                     self.lines.remove(&number);
                     while let Ok(message) = self.outgoing.try_recv() {
                         self.channel.send(&message).await?;

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::addresses::Addresses;
-use super::sysfs::{self, Entry, Glance};
-use super::{RdmaHost, host_facts, query};
+use super::in_use::DevicesInUse;
+use super::query;
+use super::sysfs::{self, Entry, Glance, host_facts};
 use crate::Error;
 use crate::fabric::{self, Device, DeviceFamily, DownPort, LinkLayer, Offering, PortPreferences};
 use crate::verbs::{DeviceList, Library};
@@ -57,14 +58,14 @@ impl Surveyor {
     /// devices, for the diagnosis, and false. This blocks.
     pub fn survey(
         &mut self,
-        host: &RdmaHost,
+        in_use: &DevicesInUse,
         preferences: &PortPreferences,
     ) -> Result<(Arc<Survey>, bool), Error> {
         let entries = sysfs::devices()?;
         if entries.is_empty() {
             return Err(why_no_device());
         }
-        let admitted = self.admitted(&entries, host, preferences)?;
+        let admitted = self.admitted(&entries, in_use, preferences)?;
         let earlier = self.while_down.take();
         if fabric::candidates(&admitted.devices, preferences, None).is_ok() {
             return Ok((Arc::new(admitted), true));
@@ -79,7 +80,7 @@ impl Surveyor {
             }
             _ => (
                 Instant::now(),
-                Arc::new(Survey { devices: all_devices(host, preferences)?, down: Vec::new() }),
+                Arc::new(Survey { devices: all_devices(in_use, preferences)?, down: Vec::new() }),
             ),
         };
         self.while_down = is_all_down.then(|| (entries, time, Arc::clone(&survey)));
@@ -90,7 +91,7 @@ impl Surveyor {
     fn admitted(
         &mut self,
         entries: &[Entry],
-        host: &RdmaHost,
+        in_use: &DevicesInUse,
         preferences: &PortPreferences,
     ) -> Result<Survey, Error> {
         let addresses = Addresses::of_this_host();
@@ -119,14 +120,14 @@ impl Surveyor {
                     && old.time.elapsed() < LONGEST_TRUST
                     && old.device.ports.is_ok()
                     // One that is open anyway costs little to ask.
-                    && host.find_in_use(entry).is_none()
+                    && in_use.find_and_rename(entry).is_none()
             };
             let queried = match earlier.remove(&entry.name).filter(is_current) {
                 Some(queried) => queried,
                 None => {
                     let list =
                         list.get_or_insert_with(list_devices).as_ref().map_err(Clone::clone)?;
-                    let device = query_device(host, entry, list, &self.addresses, preferences);
+                    let device = query_device(in_use, entry, list, &self.addresses, preferences);
                     Queried { entry: entry.clone(), glance, device, time: Instant::now() }
                 }
             };
@@ -151,7 +152,7 @@ impl Surveyor {
 
 /// Every device as it is now, or why there is none. This blocks.
 pub(super) fn all_devices(
-    host: &RdmaHost,
+    in_use: &DevicesInUse,
     preferences: &PortPreferences,
 ) -> Result<Vec<Device>, Error> {
     let facts = host_facts()?;
@@ -160,7 +161,7 @@ pub(super) fn all_devices(
     }
     let list = list_devices()?;
     let addresses = Addresses::of_this_host();
-    let query = |entry| query_device(host, entry, &list, &addresses, preferences);
+    let query = |entry| query_device(in_use, entry, &list, &addresses, preferences);
     let devices: Vec<_> = sysfs::devices()?.iter().map(query).collect();
     let all_files_fail = facts.devices.iter().all(|device| device.file_failure.is_some());
     if list.iter().next().is_none()
@@ -172,7 +173,7 @@ pub(super) fn all_devices(
 }
 
 fn query_device(
-    host: &RdmaHost,
+    in_use: &DevicesInUse,
     entry: &Entry,
     list: &DeviceList,
     addresses: &Addresses,
@@ -189,8 +190,10 @@ fn query_device(
         let cause = entry.try_file().why_unusable().headline().to_owned();
         return unusable(DeviceFamily::InfiniBandOrRoce, cause);
     };
-    let in_use = host.find_in_use(entry);
-    let context = in_use.map_or_else(|| listed.open(), |device| Ok(Arc::clone(&device.context)));
+    let context = match in_use.find_and_rename(entry) {
+        Some(device) => Ok(Arc::clone(&device.context)),
+        None => listed.open(),
+    };
     let partition = preferences.partition_key;
     let device = context.and_then(|context| {
         query::device(&entry.name, listed.family(), &context, addresses, partition)

@@ -9,7 +9,6 @@ use std::str::FromStr;
 pub(crate) use self::cipher::{Cipher, Ciphers, TAG_LENGTH, Tag, broken};
 pub(crate) use self::noise::{Channel, Exchange, Keys, Proof};
 use crate::Error;
-use crate::settings::invalid;
 
 /// How much of a connection's traffic is encrypted and authenticated. That needs a
 /// [secret](crate::EndpointBuilder::secret). The end that asks for more decides.
@@ -35,7 +34,9 @@ impl FromStr for Sealing {
     fn from_str(text: &str) -> Result<Self, Error> {
         let is_named = |level: &Self| text.trim().eq_ignore_ascii_case(&level.to_string());
         Self::LEVELS.into_iter().find(is_named).ok_or_else(|| {
-            invalid(format_args!("{text:?} is not a level of sealing: use none, messages or all"))
+            Error::invalid_setting(format_args!(
+                "{text:?} is not a level of sealing: use none, messages or all"
+            ))
         })
     }
 }

@@ -2,20 +2,21 @@
 
 use std::future::poll_fn;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
+use super::server_core::ServerCore;
+use super::session;
 use super::visitor::{OtherProtocol, Place, Visitor};
-use super::{State, session};
-use crate::handshake::Opening;
+use crate::handshake::{self, Accepted, Established, Opening};
 use crate::machine::{LINGER, at_limit};
 use crate::network::{Listener, Socket};
-use crate::transport::spawn_in;
-use crate::{ErrorKind, handshake};
+use crate::transport::{now, spawn_in};
+use crate::{Error, ErrorKind};
 
 /// The pause after a failed accept, which mostly means that descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -47,8 +48,8 @@ impl Turns {
     }
 }
 
-pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
-    let limit = state.endpoint.limits().pending_handshakes;
+pub(super) async fn run(server: Arc<ServerCore>, mut listener: Box<dyn Listener>) {
+    let limit = server.endpoint.limits().pending_handshakes;
     let mut turns = Turns { permits: Arc::new(Semaphore::new(limit)), is_flooded: false };
     let mut last_warning: Option<Instant> = None;
     let mut warn = |text: std::fmt::Arguments<'_>| {
@@ -58,7 +59,7 @@ pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
         }
     };
     while let Some(accepted) =
-        state.stopping.run_until_cancelled(poll_fn(|task| listener.poll_accept(task))).await
+        server.stopping.run_until_cancelled(poll_fn(|task| listener.poll_accept(task))).await
     {
         let (stream, peer) = match accepted {
             Ok(accepted) => accepted,
@@ -70,8 +71,8 @@ pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
         };
         if let Some(turn) = turns.take().await {
             let span = tracing::debug_span!(parent: None, "connection", client = %peer);
-            let task = serve(Arc::clone(&state), stream, peer, turn);
-            spawn_in(&span, state.tasks.track_future(task));
+            let task = serve(Arc::clone(&server), stream, peer, turn);
+            spawn_in(&span, server.tasks.track_future(task));
         } else {
             let cause = at_limit("pending-handshakes", limit);
             warn(format_args!("refused a connection from {peer}: {cause}"));
@@ -81,16 +82,16 @@ pub(super) async fn run(state: Arc<State>, mut listener: Box<dyn Listener>) {
 }
 
 async fn serve(
-    state: Arc<State>,
+    server: Arc<ServerCore>,
     mut stream: Box<dyn Socket>,
     peer: SocketAddr,
     turn: OwnedSemaphorePermit,
 ) {
     let mut opening = Opening { began: tokio::time::Instant::now(), first_byte: None };
-    if let Some(other) = &state.other_protocol {
+    if let Some(other) = &server.other_protocol {
         // If none comes, the handshake finds that too, and says so.
-        let first = timeout(state.endpoint.limits().handshake_time, stream.read_u8());
-        let Some(first) = state.stopping.run_until_cancelled(first).await else { return };
+        let first = timeout(server.endpoint.limits().handshake_time, stream.read_u8());
+        let Some(first) = server.stopping.run_until_cancelled(first).await else { return };
         opening.first_byte = first.ok().and_then(Result::ok);
         if let Some(first_byte) = opening.first_byte.filter(|byte| other.first_bytes.contains(byte))
         {
@@ -99,22 +100,23 @@ async fn serve(
                 first_byte,
                 peer,
                 began: opening.began.into_std(),
-                place: Place { _permit: turn, connections: state.connections.clone() },
-                stopping: state.stopping.clone(),
+                place: Place { _permit: turn, connections: server.connections.clone() },
+                stopping: server.stopping.clone(),
             };
-            return receive_visitor(&state, other, visitor).await;
+            receive_visitor(&server, other, visitor).await;
+            return;
         }
     }
-    shake_hands_and_serve(state, stream, opening, peer, turn).await;
+    shake_hands_and_serve(server, stream, opening, peer, turn).await;
 }
 
-async fn receive_visitor(state: &State, other: &OtherProtocol, visitor: Visitor) {
+async fn receive_visitor(server: &ServerCore, other: &OtherProtocol, visitor: Visitor) {
     if visitor.socket.prepare().is_err() {
         return;
     }
     let cut_off = async {
-        state.stopping.cancelled().await;
-        tokio::time::sleep(state.grace).await;
+        server.stopping.cancelled().await;
+        tokio::time::sleep(server.grace).await;
     };
     tokio::select! {
         () = (other.serve)(visitor) => {}
@@ -123,20 +125,19 @@ async fn receive_visitor(state: &State, other: &OtherProtocol, visitor: Visitor)
 }
 
 async fn shake_hands_and_serve(
-    state: Arc<State>,
+    server: Arc<ServerCore>,
     stream: Box<dyn Socket>,
     opening: Opening,
     peer: SocketAddr,
     turn: OwnedSemaphorePermit,
 ) {
-    let accounts = state.accounts.as_ref();
-    let admit = || state.connections.admit();
+    let accounts = server.accounts.as_ref();
+    let admit = || server.connections.admit();
     // Boxed, so that an open connection does not keep the handshake's large state.
-    let handshake =
-        Box::pin(handshake::accept(&state.endpoint.0, stream, opening, accounts, admit));
+    let handshake = Box::pin(handshake::accept(&server.endpoint, stream, opening, accounts, admit));
     // A client may count as connected a moment before this end does, and deserves a goodbye.
     let cut_off = async {
-        state.stopping.cancelled().await;
+        server.stopping.cancelled().await;
         tokio::time::sleep(LINGER).await;
     };
     let outcome = tokio::select! {
@@ -145,14 +146,14 @@ async fn shake_hands_and_serve(
     };
     drop(turn);
     match outcome {
-        Some(Ok(accepted)) => session::serve(state, accepted).await,
+        Some(Ok(accepted)) => session::serve(server, accepted).await,
         // Health checks and port scans connect and leave.
         Some(Err(cause)) if cause.kind() == ErrorKind::ConnectionLost => {
             tracing::debug!("{peer} did not connect: {cause}")
         }
         Some(Err(cause)) => {
             if cause.kind() == ErrorKind::AuthenticationFailed
-                && let Some(observe) = &state.stranger_observer
+                && let Some(observe) = &server.stranger_observer
             {
                 observe(peer, &cause);
             }
@@ -160,6 +161,18 @@ async fn shake_hands_and_serve(
         }
         None => {}
     }
+}
+
+/// Serves one end of a pipe, and returns the other.
+pub(crate) fn accept_in_memory(server: &Weak<ServerCore>) -> Result<Established, Error> {
+    let Some(server) = server.upgrade().filter(|server| !server.stopping.is_cancelled()) else {
+        return Err(Error::new(ErrorKind::Unreachable, "the server has stopped"));
+    };
+    let admission = server.connections.admit()?;
+    let [clients_end, established] = handshake::in_memory(server.endpoint.limits());
+    let accepted = Accepted { established, account: None, admission, began: now() };
+    server.tasks.spawn(session::serve(Arc::clone(&server), accepted));
+    Ok(clients_end)
 }
 
 #[tokio::test(start_paused = true)]

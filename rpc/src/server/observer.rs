@@ -1,8 +1,11 @@
-//! Tells the program of each call that a server has ended, for its metrics.
+//! Tells the program of each call that a server has ended, for its metrics, and of each client
+//! that it has refused.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use crate::Error;
 use crate::transport::now;
 
 /// A call that has ended; see [`ServerBuilder::observe`](crate::ServerBuilder::observe).
@@ -17,6 +20,9 @@ pub struct ServedCall {
     /// Whether the answer is an error, the service's or the library's.
     pub failed: bool,
 }
+
+/// Told of each client that fails to authenticate.
+pub(super) type StrangerObserver = Box<dyn Fn(SocketAddr, &Error) + Send + Sync>;
 
 type Callback = dyn Fn(&ServedCall) + Send + Sync;
 

@@ -4,19 +4,11 @@ use std::sync::Arc;
 
 use super::incoming::{Incoming, intercepted};
 use super::request::{Answering, Request, Service};
-use crate::client::Signature;
-use crate::codec::{COMPACT, Shape};
+use crate::codec::COMPACT;
 use crate::intercept::Chain;
 use crate::machine::{Method, Methods};
+use crate::signature::PING;
 use crate::{Bulk, Error};
-
-/// The method that every server has.
-pub(crate) const PING: Signature = Signature {
-    name: "verbline.ping",
-    arguments: Shape::of_arguments(&["payload"]),
-    is_idempotent: true,
-    is_one_way: false,
-};
 
 struct BuiltIn;
 

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::context::Circumstances;
+use super::context::{Circumstances, Context};
 use super::request::Request;
 use super::routes::Routes;
 use super::runners::Runners;
 use super::running::{Peer, Running};
-use super::{Context, State};
+use super::server_core::ServerCore;
 use crate::Account;
 use crate::codec::Payload;
 use crate::handshake::Accepted;
@@ -24,35 +24,35 @@ use crate::metadata::Metadata;
 use crate::transport::{self, Driver, Duties, now};
 
 /// Serves a connection until it ends. Its admission is its place under the limit of connections.
-pub(super) async fn serve(state: Arc<State>, accepted: Accepted<OwnedSemaphorePermit>) {
+pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemaphorePermit>) {
     let Accepted { established, account, admission: slot, began } = accepted;
     let client = established.info.peer_addr;
     tracing::debug!("{client} connected: {}", established.info.path);
-    let quotas = (Arc::clone(&state.incoming), Arc::clone(&state.outgoing));
-    let (shared, _registration) = state.endpoint.0.open(established, quotas, |terms, now| {
-        let max_streams = state.endpoint.limits().streams;
-        Machine::server(Arc::clone(&state.routes.methods), max_streams, terms, now)
+    let quotas = server.quotas.clone();
+    let (shared, _registration) = established.open(&server.endpoint, quotas, |terms, now| {
+        let max_streams = server.endpoint.limits().streams;
+        Machine::server(Arc::clone(&server.routes.methods), max_streams, terms, now)
     });
     let peer = Arc::new(Peer {
         shared: Arc::clone(&shared),
         circumstances: Arc::new(Circumstances {
             monitor: Arc::clone(&shared.monitor),
-            stopping: state.stopping.child_token(),
+            stopping: server.stopping.child_token(),
             client_name: account.as_ref().map(|account| Arc::clone(&account.name)),
             connected_at: began,
         }),
-        observer: state.observer.clone(),
+        observer: server.observer.clone(),
         _slot: slot,
-        _running: state.handlers.token(),
+        _running: server.handlers.token(),
     });
     let dispatcher = Dispatcher {
         runners: Runners::new(Arc::clone(&peer)),
         peer,
-        routes: state.routes.share(),
+        routes: server.routes.share(),
         events: Vec::new(),
         for_runners: VecDeque::new(),
-        stopping: Some(Box::pin(state.stopping.clone().cancelled_owned())),
-        grace: state.grace,
+        stopping: Some(Box::pin(server.stopping.clone().cancelled_owned())),
+        grace: server.grace,
     };
     let mut driver = Driver::new(Arc::clone(&shared), dispatcher);
 
