@@ -1,12 +1,12 @@
-//! Sets up an endpoint.
+//! Sets up an endpoint, with one method for each of its `Settings`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::account::ClientKey;
 use crate::endpoint_core::EndpointCore;
-use crate::network::Network;
 use crate::settings::Settings;
+use crate::sockets::Network;
 use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, Transport};
 
 /// The settings of an [`Endpoint`]. Diagnoses name each by its configuration key, given here.

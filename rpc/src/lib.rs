@@ -46,6 +46,20 @@
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+// The layers, from the bottom up. A module imports only from its own layer and those before it.
+//
+// 1. Basics       wire, error, secret, account, blocking, per_process, sockets
+// 2. Choices      fabric (which ports to use, as plain data), seal, settings, info, notices, stats
+// 3. Hardware     verbs (libibverbs), memory, bulk, bulk_mut, region, host (the open devices)
+// 4. Values       streaming, codec, metadata, signature, intercept
+// 5. Protocol     machine (one connection, with no I/O), transport (which does its I/O)
+// 6. Connecting   endpoint_core (what an endpoint's connections share), handshake
+// 7. The ends     client and server, neither of which imports the other
+// 8. Front door   endpoint, builder, doctor, in_memory, network
+//
+// To add an option: give it a field and a default in `Settings` (settings.rs), a range in
+// `Settings::check`, and a method on `EndpointBuilder` (builder.rs). The layers read it from
+// `EndpointCore::settings`. Its key is the crate verbline-conf's, in keys.rs and endpoint.rs.
 mod account;
 mod blocking;
 mod builder;
@@ -81,6 +95,7 @@ mod secret;
 mod server;
 mod settings;
 mod signature;
+mod sockets;
 mod stats;
 mod streaming;
 mod transport;

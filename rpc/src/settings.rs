@@ -1,4 +1,4 @@
-//! What an endpoint is configured with.
+//! What an endpoint is configured with: the options, their defaults and their ranges.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::account::{ClientKey, MAX_IDENTITY};
 use crate::fabric::{MAX_RAILS, PortPreferences};
-use crate::network::{Network, Tcp};
+use crate::sockets::{Network, Tcp};
 use crate::{Error, Sealing, Secret};
 
 /// Which transport connections may use.
@@ -119,6 +119,8 @@ impl Limits {
     }
 }
 
+/// Every option of an endpoint. `EndpointBuilder` has a documented method for each, and runs
+/// [`Self::check`] once, so the other layers can rely on the ranges there.
 #[derive(Debug, Clone)]
 pub(crate) struct Settings {
     pub transport: Option<Transport>,

@@ -4,7 +4,6 @@ use std::fmt;
 
 use super::usability::PARTITION_BITS;
 use super::{Candidate, GidKind, LinkLayer, Rate, Standing};
-use crate::verbs::{Destination, GlobalRoute};
 use crate::{Error, ErrorKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -151,26 +150,6 @@ impl Pair {
     /// Such as `mlx5_0:1 to mlx5_1:1 at 200 Gbit/s`.
     pub fn summary(&self) -> String {
         format!("{} to {} at {}", self.client.port_name(), self.server.port_name(), self.rate())
-    }
-
-    /// How `side` addresses the other end. RoCE always needs a global route; InfiniBand only
-    /// where a port demands one.
-    pub fn destination(&self, side: Side, service_level: u8, traffic_class: u8) -> Destination {
-        let (own, peer) = (self.at(side), self.at(side.other()));
-        let global = own.link_layer() == LinkLayer::Ethernet
-            || own.needs_global_route
-            || peer.needs_global_route;
-        Destination {
-            local_port: own.port,
-            lid: peer.lid,
-            service_level,
-            global_route: global.then_some(GlobalRoute {
-                local_gid_index: own.gid.index,
-                gid: peer.gid.value,
-                traffic_class,
-            }),
-            mtu: self.mtu(),
-        }
     }
 
     /// Adds both ends to a diagnosis.

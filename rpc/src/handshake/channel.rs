@@ -10,8 +10,8 @@ use super::message::Message;
 use super::stranger;
 use crate::fabric::Side;
 use crate::memory::Size;
-use crate::network::Socket;
 use crate::seal::{self, Ciphers, Keys};
+use crate::sockets::Socket;
 use crate::wire::Reader;
 use crate::{Error, ErrorKind};
 

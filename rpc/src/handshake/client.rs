@@ -18,7 +18,7 @@ use super::{Established, Step, Trail};
 use crate::endpoint_core::EndpointCore;
 use crate::fabric::{PairReport, RemarkKind, Side};
 use crate::host::Survey;
-use crate::network::Socket;
+use crate::sockets::Socket;
 use crate::{Error, ErrorKind};
 
 /// The most addresses of one name that are used.

@@ -1,6 +1,10 @@
 //! The exchange over TCP that turns a socket into a link: version, authentication, limits,
 //! the choice of transport, queue pair parameters, and proof of the RDMA path.
 
+// `client` and `server` have each end's steps in order: the `greeting`, the `terms`, the search for
+// RDMA paths, and the `settlement`. In the search the client is `leading` and the server
+// `following`; a `switchboard` runs each `attempt` over the one `channel`.
+mod addressing;
 mod attempt;
 mod attempt_channel;
 mod channel;

@@ -12,7 +12,7 @@ use super::{Established, Step, Trail};
 use crate::account::Accounts;
 use crate::endpoint_core::EndpointCore;
 use crate::fabric::Side;
-use crate::network::Socket;
+use crate::sockets::Socket;
 use crate::{Account, Error, Sealing};
 
 /// A client that has been let in.

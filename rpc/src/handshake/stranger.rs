@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::fabric::Side;
-use crate::network::Socket;
+use crate::sockets::Socket;
 use crate::{Error, ErrorKind};
 
 /// Enough of a stranger's first words to tell who it is.

@@ -14,7 +14,7 @@ use super::session;
 use super::visitor::{OtherProtocol, Place, Visitor};
 use crate::handshake::{self, Accepted, Established, Opening};
 use crate::machine::{LINGER, at_limit};
-use crate::network::{Listener, Socket};
+use crate::sockets::{Listener, Socket};
 use crate::transport::{now, spawn_in};
 use crate::{Error, ErrorKind};
 

@@ -15,7 +15,7 @@ mod running;
 mod server_core;
 mod session;
 mod startup;
-pub(crate) mod visitor;
+mod visitor;
 
 pub use builder::ServerBuilder;
 pub use context::Context;
@@ -24,3 +24,4 @@ pub use incoming::Incoming;
 pub(crate) use listener::accept_in_memory;
 pub use observer::ServedCall;
 pub use request::{Answering, Request, Service};
+pub use visitor::{Place, Visitor};

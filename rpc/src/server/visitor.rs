@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::machine::at_limit;
-use crate::network::Socket;
+use crate::sockets::Socket;
 
 pub(super) struct OtherProtocol {
     pub first_bytes: Vec<u8>,
