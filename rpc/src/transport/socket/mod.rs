@@ -24,8 +24,8 @@ use self::records::Seal;
 use super::guarded::Guarded;
 use crate::machine::frame::{Frame, Place, RawFrame};
 use crate::machine::{Data, Lent, Machine, Role, Sink, aborted};
-use crate::network::ByteStream;
 use crate::seal::Ciphers;
+use crate::sockets::ByteStream;
 use crate::stats::Counters;
 use crate::{Error, ErrorKind, Sealing};
 
