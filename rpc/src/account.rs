@@ -13,14 +13,14 @@ pub(crate) const MAX_IDENTITY: usize = 512;
 /// Finds the account of an identity, or says why there is none.
 pub(crate) type Accounts = Arc<dyn Fn(&[u8]) -> Result<Account, String> + Send + Sync>;
 
-type End = Pin<Box<dyn Future<Output = String> + Send>>;
+type AccountEnd = Pin<Box<dyn Future<Output = String> + Send>>;
 
 /// What a server knows of a client that has [a key of its own](crate::EndpointBuilder::client_key);
 /// see [`ServerBuilder::accounts`](crate::ServerBuilder::accounts).
 pub struct Account {
     pub(crate) name: Arc<str>,
     pub(crate) key: Secret,
-    end: Option<End>,
+    end: Option<AccountEnd>,
 }
 
 impl Account {

@@ -176,7 +176,7 @@ impl Endpoint {
             format!("{open} of {} can be opened", facts.devices.len()),
         ))?;
 
-        let devices = self.core.survey_devices().await;
+        let devices = self.core.query_all_devices_in_time().await;
         let driven = |devices: Vec<fabric::Device>| {
             devices.iter().filter(|device| device.ports.is_ok()).count()
         };

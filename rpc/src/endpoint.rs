@@ -71,7 +71,8 @@ impl Endpoint {
     pub async fn register(&self, region: &Region) -> Result<(), Error> {
         let mut devices = self.core.host.devices_in_use();
         devices.retain(|device| device.domain.queue_pair_count() > 0);
-        let first_choice = if devices.is_empty() { self.core.first_choice().await } else { None };
+        let first_choice =
+            if devices.is_empty() { self.core.first_choice_of_device().await } else { None };
         let host = Arc::clone(&self.core.host);
         let memory = Arc::clone(region.memory());
         blocking(move || {
@@ -105,7 +106,7 @@ impl Endpoint {
     /// # Errors
     /// If no device can be listed, with the reason.
     pub async fn ports(&self) -> Result<Vec<PortReport>, Error> {
-        Ok(fabric::report(&self.core.survey_devices().await?, &self.core.settings.ports))
+        Ok(fabric::report(&self.core.query_all_devices_in_time().await?, &self.core.settings.ports))
     }
 
     /// The endpoint's counters, and those of each open connection.

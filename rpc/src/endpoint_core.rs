@@ -22,7 +22,7 @@ pub(crate) struct EndpointCore {
     pub notices: Notices,
     pub history: Mutex<History>,
     /// Bounds the threads and the memory that wide searches for a path take, all together.
-    pub search_turns: Arc<Semaphore>,
+    pub search_permits: Arc<Semaphore>,
     pub registry: Arc<Mutex<Registry>>,
 }
 
@@ -32,7 +32,7 @@ impl EndpointCore {
         Arc::new(Self {
             settings,
             history: Mutex::default(),
-            search_turns: Arc::new(Semaphore::new(search_turns(host.budget.limit()))),
+            search_permits: Arc::new(Semaphore::new(search_permits(host.budget.limit()))),
             host,
             notices: Notices::default(),
             registry: Arc::default(),
@@ -57,25 +57,25 @@ impl EndpointCore {
     }
 
     /// The name of the device that a connection would use if nothing spoke for another.
-    pub async fn first_choice(&self) -> Option<String> {
+    pub async fn first_choice_of_device(&self) -> Option<String> {
         let survey = self.survey().await.ok()?;
         let candidates = fabric::candidates(&survey.devices, &self.settings.ports, None).ok()?;
         candidates.into_iter().next().map(|best| best.device)
     }
 
-    pub fn most_search_turns(&self) -> usize {
-        search_turns(self.host.budget.limit())
+    pub fn most_search_permits(&self) -> usize {
+        search_permits(self.host.budget.limit())
     }
 
-    /// As [`Self::survey_devices`], with no time limit.
-    pub fn ask_devices(&self) -> impl Future<Output = Result<Vec<Device>, Error>> + use<> {
+    /// As [`Self::query_all_devices_in_time`], with no time limit.
+    pub fn query_all_devices(&self) -> impl Future<Output = Result<Vec<Device>, Error>> + use<> {
         let host = Arc::clone(&self.host);
         blocking(move || host.all_devices())
     }
 
     /// Every device, whether or not connections may use it.
-    pub async fn survey_devices(&self) -> Result<Vec<Device>, Error> {
-        self.in_time(self.ask_devices()).await
+    pub async fn query_all_devices_in_time(&self) -> Result<Vec<Device>, Error> {
+        self.in_time(self.query_all_devices()).await
     }
 
     async fn in_time<T>(&self, answer: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
@@ -97,6 +97,6 @@ impl fmt::Debug for EndpointCore {
 }
 
 /// As many attempts as fit into a quarter of the locked memory. Each may also block a thread.
-fn search_turns(memory_limit: usize) -> usize {
+fn search_permits(memory_limit: usize) -> usize {
     (memory_limit / 4 / Sizing::COMPACT.attempt_bytes()).clamp(1, 128)
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::client::{Selection, Target};
+use crate::client::{DialTarget, Selection};
 use crate::server::accept_in_memory;
 use crate::{Connection, Server};
 
@@ -13,7 +13,7 @@ impl Server {
     /// connection, and their deadlines follow tokio's clock even while a test has paused it.
     pub fn connect_in_memory(&self) -> Connection {
         let server = Arc::downgrade(&self.core);
-        let target = Target::Memory(Arc::new(move || accept_in_memory(&server)));
+        let target = DialTarget::Memory(Arc::new(move || accept_in_memory(&server)));
         Connection::new(Arc::clone(&self.core.endpoint), target, Selection::FirstThatWorks)
     }
 }

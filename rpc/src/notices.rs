@@ -45,7 +45,8 @@ pub(crate) struct Notices {
 }
 
 impl Notices {
-    fn is_new(&self, notice: Notice) -> bool {
+    /// True if it has not been given before.
+    fn remember(&self, notice: Notice) -> bool {
         let mut given = self.given.lock();
         if given.len() >= MAX_REMEMBERED {
             given.clear();
@@ -54,14 +55,14 @@ impl Notices {
     }
 
     pub fn port_in_use(&self, port: &Candidate) {
-        if self.is_new(Notice::Port(port.port_name())) {
+        if self.remember(Notice::Port(port.port_name())) {
             tracing::info!("using RDMA port {port}");
         }
     }
 
     /// This host cannot use RDMA with anyone. That is routine only if it has no device at all.
     pub fn host_lacks_rdma(&self, cause: &Error) {
-        if !self.is_new(Notice::Fallback(None, cause.kind())) {
+        if !self.remember(Notice::Fallback(None, cause.kind())) {
         } else if cause.kind() == ErrorKind::NoDevice {
             tracing::info!("using TCP: {}", cause.headline());
         } else {
@@ -73,14 +74,14 @@ impl Notices {
         *self.fallbacks.lock().entry(cause.kind()).or_default() += 1;
         if is_this_hosts_lack {
             self.host_lacks_rdma(cause);
-        } else if self.is_new(Notice::Fallback(Some(peer.ip()), cause.kind())) {
+        } else if self.remember(Notice::Fallback(Some(peer.ip()), cause.kind())) {
             tracing::warn!("using TCP instead of RDMA with {peer}: {cause}");
         }
     }
 
     pub fn ports_are_down(&self, ports: &[DownPort]) {
         for DownPort { name, .. } in ports {
-            if self.is_new(Notice::PortDown(name.clone())) {
+            if self.remember(Notice::PortDown(name.clone())) {
                 tracing::info!("RDMA port {name} is not ACTIVE, so other ports are used");
             }
         }
@@ -98,7 +99,7 @@ impl Notices {
         } else {
             self.end_shortfall(route, rails);
             let [client, server] = [&first.client, &first.server].map(|end| end.gid.address());
-            self.is_new(Notice::Remark(client, server, cause.kind()))
+            self.remember(Notice::Remark(client, server, cause.kind()))
         };
         if is_news && *kind == RemarkKind::AsConfigured {
             tracing::info!("using RDMA from {first}, because {cause}");

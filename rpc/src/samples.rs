@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::fabric::{
     Candidate, DownPort, Gid, GidKind, LinkLayer, Offering, Rate, Remark, RemarkKind, Standing,
 };
-use crate::handshake::message::{Hello, Message, Progress, Proposal, Terms};
+use crate::handshake::message::{Hello, Message, Proposal, StatedTerms, StepReport};
 use crate::machine::CallId;
 use crate::machine::frame::{Frame, Head, Heading, Offer, Place, Signal};
 use crate::transport::rdma::QueueParameters;
@@ -36,7 +36,7 @@ pub(crate) fn handshakes() -> Vec<Message> {
         connections: 9,
     };
     let ports = [GidKind::InfiniBand, GidKind::RoceV2, GidKind::RoceV1, GidKind::RoceV2].map(port);
-    let terms = Terms {
+    let terms = StatedTerms {
         message_size: 4096,
         calls: 2,
         sealing: Sealing::All,
@@ -60,18 +60,18 @@ pub(crate) fn handshakes() -> Vec<Message> {
         Message::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
         Message::Refusal(error.clone()),
         Message::Proof([5; 48], b"identity".into()),
-        Message::Terms(Terms { ports: Err(error.clone()), ..terms.clone() }),
+        Message::Terms(StatedTerms { ports: Err(error.clone()), ..terms.clone() }),
         Message::Terms(terms),
         Message::Attempt(Proposal {
             number: 3,
-            places: [0, 1],
+            indexes: [0, 1],
             is_trial: true,
             time_left,
             parameters,
         }),
-        Message::Progress(3, Progress::Parameters(parameters)),
-        Message::Progress(3, Progress::Done),
-        Message::Progress(3, Progress::Failed(error.clone())),
+        Message::Progress(3, StepReport::Parameters(parameters)),
+        Message::Progress(3, StepReport::Done),
+        Message::Progress(3, StepReport::Failed(error.clone())),
         Message::Use { attempts: vec![3, 1], remark: None },
         Message::Use {
             attempts: vec![3],

@@ -18,6 +18,9 @@ pub trait Network: Debug + Send + Sync {
     fn connect(&self, addresses: Vec<SocketAddr>) -> BoxFuture<'_, io::Result<Box<dyn Socket>>>;
 
     /// Also returns the address, with the real port.
+    ///
+    /// # Errors
+    /// If the address cannot be bound.
     fn listen(&self, address: SocketAddr) -> io::Result<(Box<dyn Listener>, SocketAddr)>;
 }
 
@@ -38,6 +41,9 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> ByteStream for T {}
 /// One end of a connection.
 pub trait Socket: ByteStream + Sync {
     /// Makes it ready for calls, and returns its own and its peer's address.
+    ///
+    /// # Errors
+    /// If the socket has failed or closed.
     fn prepare(&self) -> io::Result<(SocketAddr, SocketAddr)>;
 
     /// Writes what it can of `bytes` without waiting, and closes.

@@ -126,9 +126,9 @@ impl<T> Streaming<T> {
                 Err(error) => return Some(Err(error)),
             }
         }
-        let waiting = Waiting(self);
-        let next = poll_fn(|context| waiting.0.poll_item(context)).await;
-        waiting.0.landing = None;
+        let guard = LandingGuard(self);
+        let next = poll_fn(|context| guard.0.poll_item(context)).await;
+        guard.0.landing = None;
         next
     }
 
@@ -154,9 +154,9 @@ impl<T> Streaming<T> {
 }
 
 /// Lets go of the region if [`Streaming::next_into`] is dropped before an item has begun to arrive.
-struct Waiting<'a, T>(&'a mut Streaming<T>);
+struct LandingGuard<'a, T>(&'a mut Streaming<T>);
 
-impl<T> Drop for Waiting<'_, T> {
+impl<T> Drop for LandingGuard<'_, T> {
     fn drop(&mut self) {
         self.0.landing.take_if(|landing| landing.1.give_up_if_unused());
     }

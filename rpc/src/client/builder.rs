@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::connection::Connection;
-use super::round::Target;
+use super::round::DialTarget;
 use super::servers::Selection;
 use crate::Error;
 use crate::endpoint_core::EndpointCore;
@@ -45,7 +45,7 @@ impl ClientBuilder {
 
     /// A connection that is made at its first call.
     pub fn connect_lazy(self) -> Connection {
-        let target = Target::Addresses(self.addresses);
+        let target = DialTarget::Addresses(self.addresses);
         Connection::new(self.endpoint, target, self.selection)
     }
 }

@@ -9,12 +9,12 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::dialer::{Dialer, InBackOff};
-use super::round::Target;
-use super::servers::{Connectivity, Origin, Selection};
+use super::round::DialTarget;
+use super::servers::{Connectivity, Selection, SessionAddress};
 use super::upgrade::put_to_use;
 use crate::endpoint_core::EndpointCore;
 use crate::handshake::Established;
-use crate::intercept::{self, Chain, Interceptor};
+use crate::intercept::{self, Interceptor, InterceptorChain};
 use crate::metadata::Metadata;
 use crate::{Call, ConnectionInfo, ConnectionStats, Error, Next, Region, Reply};
 
@@ -33,7 +33,7 @@ pub struct Connection {
     pub(super) dialer: Arc<Dialer>,
     pub(super) timeout: Duration,
     pub(super) metadata: Metadata,
-    pub(super) interceptors: Option<Chain<Outgoing>>,
+    pub(super) interceptors: Option<InterceptorChain<Outgoing>>,
     pub(super) retries: u32,
     pub(super) destination: Option<Region>,
     pub(super) in_back_off: InBackOff,
@@ -41,7 +41,11 @@ pub struct Connection {
 
 impl Connection {
     /// Nothing is dialled until the first call.
-    pub(crate) fn new(endpoint: Arc<EndpointCore>, target: Target, selection: Selection) -> Self {
+    pub(crate) fn new(
+        endpoint: Arc<EndpointCore>,
+        target: DialTarget,
+        selection: Selection,
+    ) -> Self {
         Self {
             dialer: Arc::new(Dialer::new(endpoint, target, selection)),
             timeout: DEFAULT_TIMEOUT,
@@ -59,10 +63,10 @@ impl Connection {
         address: &str,
         established: Established,
     ) -> Self {
-        let target = Target::Addresses(vec![address.to_owned()]);
+        let target = DialTarget::Addresses(vec![address.to_owned()]);
         let connection = Self::new(Arc::clone(endpoint), target, Selection::FirstThatWorks);
-        let origin = Origin { name: 0, address: established.info.peer_addr };
-        put_to_use(&connection.dialer.sessions, origin, established, None);
+        let server = SessionAddress { name_index: 0, address: established.info.peer_addr };
+        put_to_use(&connection.dialer.sessions, server, established, None);
         connection
     }
 
@@ -138,7 +142,8 @@ impl Connection {
     }
 
     fn with_innermost(&self, interceptor: Interceptor<Outgoing>) -> Self {
-        let interceptors = Some(Chain::extended(self.interceptors.as_ref(), interceptor));
+        let interceptors =
+            Some(InterceptorChain::extended(self.interceptors.as_ref(), interceptor));
         Self { interceptors, ..self.clone() }
     }
 

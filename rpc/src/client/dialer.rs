@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::round::{Round, Target};
+use super::round::{DialTarget, Round};
 use super::servers::Selection;
 use super::session::Session;
 use super::session_set::{LockedServers, SessionSet};
@@ -28,7 +28,7 @@ pub(super) struct Dialer {
     pub endpoint: Arc<EndpointCore>,
     /// The target, for people.
     pub name: String,
-    target: Target,
+    target: DialTarget,
     selection: Selection,
     pub sessions: Arc<SessionSet>,
     /// The tasks that see one-way calls to their end.
@@ -36,10 +36,10 @@ pub(super) struct Dialer {
 }
 
 impl Dialer {
-    pub fn new(endpoint: Arc<EndpointCore>, target: Target, selection: Selection) -> Self {
+    pub fn new(endpoint: Arc<EndpointCore>, target: DialTarget, selection: Selection) -> Self {
         let name = match &target {
-            Target::Addresses(addresses) => addresses.join(", "),
-            Target::Memory(_) => "a server in memory".to_owned(),
+            DialTarget::Addresses(addresses) => addresses.join(", "),
+            DialTarget::Memory(_) => "a server in memory".to_owned(),
         };
         let one_way_calls = TaskTracker::new();
         // It still takes tasks. This only lets a wait for them end.

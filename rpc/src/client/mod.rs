@@ -19,6 +19,6 @@ mod upgrade;
 
 pub use builder::ClientBuilder;
 pub use connection::{Connection, Outgoing};
-pub(crate) use round::Target;
+pub(crate) use round::DialTarget;
 pub use servers::Connectivity;
 pub(crate) use servers::Selection;

@@ -11,7 +11,7 @@ use super::connection::{Connection, Outgoing};
 use super::dialer::keeps_closing;
 use super::session::Session;
 use crate::codec::{self, COMPACT, Form, Payload, Sources};
-use crate::intercept::Heading;
+use crate::intercept::CallDetails;
 use crate::machine::{CallId, Request, Unanswered};
 use crate::metadata::Metadata;
 use crate::region::Destination;
@@ -25,21 +25,21 @@ const MAX_SESSIONS_PER_CALL: usize = 3;
 const INTERCEPTORS_GRACE: Duration = Duration::from_secs(1);
 
 /// A call's arguments.
-struct Encoded {
+struct EncodedArguments {
     payload: Payload,
     sources: Sources,
 }
 
 /// A reply, with the session and the call that its streams belong to. That of a one-way call is
 /// empty, and comes before the server's.
-struct Replied {
+struct ReceivedReply {
     session: Arc<Session>,
     id: CallId,
     payload: Payload,
     destination: Option<Destination>,
 }
 
-type ReadReply = dyn FnOnce(&Connection, Replied) -> Result<Reply, Error> + Send;
+type ReadReply = dyn FnOnce(&Connection, ReceivedReply) -> Result<Reply, Error> + Send;
 
 impl Connection {
     /// Sends `payload` to the server and back. Every Verbline server answers this, unless one of
@@ -64,13 +64,14 @@ impl Connection {
         let mut sources = Sources::new();
         let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
         if self.retries > 0 || self.interceptors.is_some() || self.destination.is_some() {
-            let read = move |connection: &Self, replied: Replied| {
+            let read = move |connection: &Self, replied: ReceivedReply| {
                 let peer = replied.session.monitor().info.peer_addr;
                 let value = connection.place_and_decode::<R, IS_EVOLVABLE>(method, replied)?;
                 let is_error = is_error(&value);
                 Ok(Reply::new(value, is_error, peer))
             };
-            let reply = self.intercept(method, Encoded { payload, sources }, Box::new(read));
+            let reply =
+                self.intercept(method, EncodedArguments { payload, sources }, Box::new(read));
             return Box::pin(reply).await?.into_content();
         }
         let request = self.request(method, &self.metadata, payload)?;
@@ -87,7 +88,7 @@ impl Connection {
             None => Unanswered::Unsent(Box::new(request)),
         };
         let replied = self.try_sessions(unanswered, &mut sources, start + self.timeout);
-        let Replied { session, id, payload, .. } =
+        let ReceivedReply { session, id, payload, .. } =
             Box::pin(replied).await.map_err(|error| self.describe("the call of", method, error))?;
         self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload)
     }
@@ -99,12 +100,12 @@ impl Connection {
     ) -> Result<(), Error> {
         let mut sources = Sources::new();
         let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
-        let read = move |connection: &Self, Replied { session, id, .. }| {
+        let read = move |connection: &Self, ReceivedReply { session, id, .. }| {
             let peer = session.monitor().info.peer_addr;
             session.see_to_its_end(id, method.name, &connection.dialer.one_way_calls);
             Ok(Reply::new((), false, peer))
         };
-        let sent = self.intercept(method, Encoded { payload, sources }, Box::new(read));
+        let sent = self.intercept(method, EncodedArguments { payload, sources }, Box::new(read));
         Box::pin(sent).await?.into_content()
     }
 
@@ -156,7 +157,7 @@ impl Connection {
     fn place_and_decode<R: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
         &self,
         method: &Signature,
-        Replied { session, id, mut payload, destination }: Replied,
+        ReceivedReply { session, id, mut payload, destination }: ReceivedReply,
     ) -> Result<R, Error> {
         let Some(destination) = destination else {
             return self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload);
@@ -179,19 +180,20 @@ impl Connection {
     async fn intercept(
         &self,
         method: &'static Signature,
-        arguments: Encoded,
+        arguments: EncodedArguments,
         read: Box<ReadReply>,
     ) -> Result<Reply, Error> {
         let deadline = now() + self.timeout;
         let Some(chain) = self.interceptors.clone() else {
             return read(self, self.repeat(method, &self.metadata, arguments, deadline).await?);
         };
-        let heading = Heading { method: method.name, deadline, metadata: self.metadata.clone() };
+        let details =
+            CallDetails { method: method.name, deadline, metadata: self.metadata.clone() };
         let finish = move |Outgoing(connection), metadata| async move {
             let replied = connection.repeat(method, &metadata, arguments, deadline).await?;
             read(&connection, replied)
         };
-        let reply = chain.run(heading, Outgoing(self.clone()), finish);
+        let reply = chain.run(details, Outgoing(self.clone()), finish);
         let Ok(reply) =
             tokio::time::timeout_at((deadline + INTERCEPTORS_GRACE).into(), reply).await
         else {
@@ -206,9 +208,9 @@ impl Connection {
         &self,
         method: &Signature,
         metadata: &Metadata,
-        Encoded { payload, mut sources }: Encoded,
+        EncodedArguments { payload, mut sources }: EncodedArguments,
         deadline: Instant,
-    ) -> Result<Replied, Error> {
+    ) -> Result<ReceivedReply, Error> {
         let mut request = self.request(method, metadata, payload)?;
         let streams = sources.len();
         let mut may_have_run = false;
@@ -241,7 +243,7 @@ impl Connection {
         mut request: Request,
         sources: &mut Sources,
         deadline: Instant,
-    ) -> Result<Replied, Error> {
+    ) -> Result<ReceivedReply, Error> {
         let mut destination = None;
         if let Some(region) = self.destination.as_ref().filter(|_| !request.is_one_way) {
             let time_left = deadline.saturating_duration_since(now());
@@ -250,7 +252,7 @@ impl Connection {
         request.destination = destination.as_ref().map(Destination::downgrade);
         let unsent = Unanswered::Unsent(Box::new(request));
         let replied = self.try_sessions(unsent, sources, deadline).await?;
-        Ok(Replied { destination, ..replied })
+        Ok(ReceivedReply { destination, ..replied })
     }
 
     /// Finds a session, and makes the call there, for as long as none has taken it.
@@ -259,7 +261,7 @@ impl Connection {
         mut unanswered: Unanswered,
         sources: &mut Sources,
         deadline: Instant,
-    ) -> Result<Replied, Error> {
+    ) -> Result<ReceivedReply, Error> {
         for _ in 0..MAX_SESSIONS_PER_CALL {
             let Unanswered::Unsent(request) = unanswered else { break };
             let session = self.find_session(deadline).await?;
@@ -267,7 +269,7 @@ impl Connection {
             let time_left = deadline.saturating_duration_since(now);
             match session.call(*request, sources, now, time_left).await {
                 Ok((id, payload)) => {
-                    return Ok(Replied { session, id, payload, destination: None });
+                    return Ok(ReceivedReply { session, id, payload, destination: None });
                 }
                 Err(again) => unanswered = again,
             }

@@ -8,7 +8,7 @@ use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 
-use super::servers::{Origin, RoundPlan, Selection};
+use super::servers::{RoundPlan, Selection, SessionAddress};
 use super::session_set::SessionSet;
 use super::upgrade::put_to_use;
 use crate::endpoint_core::EndpointCore;
@@ -20,7 +20,7 @@ const HEAD_START: Duration = Duration::from_secs(1);
 
 /// Where connections go.
 #[derive(Clone)]
-pub(crate) enum Target {
+pub(crate) enum DialTarget {
     /// Each a host and a port.
     Addresses(Vec<String>),
     /// A server in this process, which makes each connection itself.
@@ -50,19 +50,20 @@ impl Round {
         Self { sessions, endpoint, warns: false, outcome: None }
     }
 
-    pub async fn run(mut self, plan: RoundPlan, target: Target, selection: Selection) {
+    pub async fn run(mut self, plan: RoundPlan, target: DialTarget, selection: Selection) {
         if let Some(time) = plan.not_before {
             tokio::time::sleep_until(time.into()).await;
         }
         let outcome = match &target {
-            Target::Memory(connect) => {
-                let origin = Origin { name: 0, address: (Ipv4Addr::LOCALHOST, 0).into() };
-                connect().map(|established| self.add(origin, established))
+            DialTarget::Memory(connect) => {
+                let server =
+                    SessionAddress { name_index: 0, address: (Ipv4Addr::LOCALHOST, 0).into() };
+                connect().map(|established| self.add(server, established))
             }
-            Target::Addresses(names) if names.is_empty() => {
+            DialTarget::Addresses(names) if names.is_empty() => {
                 Err(Error::invalid_setting("the list of servers' addresses is empty"))
             }
-            Target::Addresses(names) => {
+            DialTarget::Addresses(names) => {
                 let has_alternatives = selection == Selection::Spread || names.len() > 1;
                 self.warns = has_alternatives && !plan.follows_failure;
                 match selection {
@@ -75,58 +76,71 @@ impl Round {
     }
 
     async fn connect_to_one(&self, names: &[String]) -> Result<(), Error> {
-        let attempts = names.iter().enumerate().map(|(place, name)| self.try_name(place, name));
-        let (origin, established) = first_success(attempts.collect()).await?;
-        self.add(origin, established);
+        let attempts =
+            names.iter().enumerate().map(|(name_index, name)| self.try_name(name_index, name));
+        let (server, established) = first_success(attempts.collect()).await?;
+        self.add(server, established);
         Ok(())
     }
 
-    async fn try_name(&self, place: usize, name: &str) -> Result<(Origin, Established), Error> {
+    async fn try_name(
+        &self,
+        name_index: usize,
+        name: &str,
+    ) -> Result<(SessionAddress, Established), Error> {
         let attempt = async {
             let addresses = handshake::resolve(&self.endpoint, name).await?;
-            let origins = addresses.into_iter().map(|address| Origin { name: place, address });
-            first_success(origins.map(|origin| self.connect(name, origin)).collect()).await
+            let addresses =
+                addresses.into_iter().map(|address| SessionAddress { name_index, address });
+            first_success(addresses.map(|server| self.connect(name, server)).collect()).await
         };
         attempt.await.inspect_err(|error| self.warn(error))
     }
 
     async fn connect_to_all(&self, names: &[String]) -> Result<(), Error> {
-        let attempts = names.iter().enumerate().map(|(place, name)| self.refresh(place, name));
+        let attempts =
+            names.iter().enumerate().map(|(name_index, name)| self.refresh(name_index, name));
         let failures: Vec<_> = join_all(attempts).await.into_iter().flatten().collect();
         failures.iter().for_each(|error| self.warn(error));
         if failures.is_empty() { Ok(()) } else { Err(combine(failures)) }
     }
 
     /// Makes the sessions that a name lacks, and returns the failures.
-    async fn refresh(&self, place: usize, name: &str) -> Vec<Error> {
+    async fn refresh(&self, name_index: usize, name: &str) -> Vec<Error> {
         let addresses = match handshake::resolve(&self.endpoint, name).await {
             Ok(addresses) => addresses,
             Err(error) => return vec![error],
         };
-        let missing = self.missing(place, addresses).into_iter().map(|address| async move {
-            let connected = self.connect(name, Origin { name: place, address }).await;
-            connected.map(|(origin, established)| self.add(origin, established)).err()
-        });
-        join_all(missing.collect::<Vec<_>>()).await.into_iter().flatten().collect()
+        let attempts =
+            self.update_addresses(name_index, addresses).into_iter().map(|address| async move {
+                let connected = self.connect(name, SessionAddress { name_index, address }).await;
+                connected.map(|(server, established)| self.add(server, established)).err()
+            });
+        join_all(attempts.collect::<Vec<_>>()).await.into_iter().flatten().collect()
     }
 
-    fn missing(&self, name: usize, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    /// Drops the sessions that the name no longer leads to, and returns the addresses that have none.
+    fn update_addresses(&self, name_index: usize, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
         self.sessions
             .upgrade()
-            .map(|sessions| sessions.on_resolved(name, addresses))
+            .map(|sessions| sessions.on_resolved(name_index, addresses))
             .unwrap_or_default()
     }
 
-    async fn connect(&self, name: &str, origin: Origin) -> Result<(Origin, Established), Error> {
+    async fn connect(
+        &self,
+        name: &str,
+        server: SessionAddress,
+    ) -> Result<(SessionAddress, Established), Error> {
         let trail = &mut Trail::default();
         let established =
-            handshake::connect(&self.endpoint, name, &[origin.address], Aim::Best, trail).await?;
-        Ok((origin, established))
+            handshake::connect(&self.endpoint, name, &[server.address], Aim::Best, trail).await?;
+        Ok((server, established))
     }
 
-    fn add(&self, origin: Origin, established: Established) {
+    fn add(&self, server: SessionAddress, established: Established) {
         if let Some(sessions) = self.sessions.upgrade() {
-            put_to_use(&sessions, origin, established, None);
+            put_to_use(&sessions, server, established, None);
         }
     }
 

@@ -34,16 +34,16 @@ pub(crate) enum Selection {
 
 /// Where a session leads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Origin {
-    /// The place of its name in the connection's list.
-    pub name: usize,
+pub(super) struct SessionAddress {
+    /// Which of the connection's names has resolved to the address.
+    pub name_index: usize,
     pub address: SocketAddr,
 }
 
 /// A *round* resolves the names, and tries the addresses that have no session.
 pub(super) struct Servers<S> {
-    sessions: Vec<(Origin, S)>,
-    turn: usize,
+    sessions: Vec<(SessionAddress, S)>,
+    last_turn: usize,
     is_in_round: bool,
     /// Whether a session has been lost since the last round began.
     has_lost: bool,
@@ -61,7 +61,7 @@ impl<S> Servers<S> {
     pub fn new() -> Self {
         Self {
             sessions: Vec::new(),
-            turn: 0,
+            last_turn: 0,
             is_in_round: false,
             has_lost: false,
             ended_rounds: 0,
@@ -89,24 +89,24 @@ impl<S> Servers<S> {
     /// The next in turn, unless the one after it has less `load`. The calls of a frozen server
     /// never end, so it soon gets none.
     pub fn choose(&mut self, load: impl Fn(&S) -> usize) -> Option<&S> {
-        self.turn = (self.turn + 1).checked_rem(self.sessions.len())?;
-        let candidates = [self.turn, (self.turn + 1) % self.sessions.len()];
-        candidates.map(|place| &self.sessions[place].1).into_iter().min_by_key(|one| load(one))
+        self.last_turn = (self.last_turn + 1).checked_rem(self.sessions.len())?;
+        let candidates = [self.last_turn, (self.last_turn + 1) % self.sessions.len()];
+        candidates.map(|index| &self.sessions[index].1).into_iter().min_by_key(|one| load(one))
     }
 
     pub fn has(&self, address: SocketAddr) -> bool {
-        self.sessions.iter().any(|(origin, _)| origin.address == address)
+        self.sessions.iter().any(|(server, _)| server.address == address)
     }
 
-    pub fn add(&mut self, origin: Origin, session: S) {
-        if !self.has(origin.address) {
-            self.sessions.push((origin, session));
+    pub fn add(&mut self, server: SessionAddress, session: S) {
+        if !self.has(server.address) {
+            self.sessions.push((server, session));
         }
         self.failure = None;
     }
 
     /// Drops the sessions that take no more calls; false if there was none.
-    pub fn lose(&mut self, is_lost: impl Fn(&S) -> bool) -> bool {
+    pub fn remove(&mut self, is_lost: impl Fn(&S) -> bool) -> bool {
         let before = self.sessions.len();
         self.sessions.retain(|(_, session)| !is_lost(session));
         let has_lost = self.sessions.len() < before;
@@ -115,9 +115,10 @@ impl<S> Servers<S> {
     }
 
     /// Drops the sessions at addresses that the name no longer has.
-    pub fn on_resolved(&mut self, name: usize, addresses: &[SocketAddr]) {
-        self.sessions
-            .retain(|(origin, _)| origin.name != name || addresses.contains(&origin.address));
+    pub fn on_resolved(&mut self, name_index: usize, addresses: &[SocketAddr]) {
+        self.sessions.retain(|(server, _)| {
+            server.name_index != name_index || addresses.contains(&server.address)
+        });
     }
 
     pub fn ended_rounds(&self) -> u64 {
@@ -172,15 +173,15 @@ mod tests {
 
     const SECOND: Duration = Duration::from_secs(1);
 
-    fn at(name: usize, port: u16) -> Origin {
-        Origin { name, address: ([127, 0, 0, 1], port).into() }
+    fn at(name_index: usize, port: u16) -> SessionAddress {
+        SessionAddress { name_index, address: ([127, 0, 0, 1], port).into() }
     }
 
     /// Each session is its port.
-    fn connected(origins: &[Origin], now: Instant) -> Servers<u16> {
+    fn connected(addresses: &[SessionAddress], now: Instant) -> Servers<u16> {
         let mut servers = Servers::new();
         servers.begin_round();
-        origins.iter().for_each(|&origin| servers.add(origin, origin.address.port()));
+        addresses.iter().for_each(|&server| servers.add(server, server.address.port()));
         servers.end_round(Ok(()), now);
         servers
     }
@@ -212,7 +213,7 @@ mod tests {
     fn a_lost_server_is_tried_at_once_and_then_after_each_back_off() {
         let now = Instant::now();
         let mut servers = connected(&[at(0, 1), at(1, 2)], now);
-        assert!(servers.lose(|&port| port == 1) && servers.is_round_due(now));
+        assert!(servers.remove(|&port| port == 1) && servers.is_round_due(now));
         assert!(servers.begin_round().is_some() && servers.begin_round().is_none());
         servers.end_round(Err(down()), now);
         assert_eq!(servers.connectivity(), Connectivity::Ready(1));
@@ -224,7 +225,7 @@ mod tests {
         let now = Instant::now();
         let mut servers = connected(&[at(0, 1)], now);
         servers.begin_round();
-        servers.lose(|_| true);
+        servers.remove(|_| true);
         servers.end_round(Err(down()), now);
         assert_eq!(servers.connectivity(), Connectivity::Idle);
         servers.begin_round();

@@ -41,9 +41,9 @@ impl Session {
         sources: &'a mut Sources,
         now: Instant,
         timeout: Duration,
-    ) -> Call<'a> {
+    ) -> PendingCall<'a> {
         let is_one_way = request.is_one_way;
-        Call {
+        PendingCall {
             shared: &self.0,
             request: Some(request),
             is_one_way,
@@ -86,7 +86,7 @@ impl Drop for Session {
 
 /// One call. Dropping it before its end cancels it. A one-way call ends, with an empty reply, once
 /// it has room to be sent; the machine still has it then.
-pub(super) struct Call<'a> {
+pub(super) struct PendingCall<'a> {
     shared: &'a Arc<Shared<Calling>>,
     /// Until the first poll.
     request: Option<Request>,
@@ -98,7 +98,7 @@ pub(super) struct Call<'a> {
     id: Option<CallId>,
 }
 
-impl Future for Call<'_> {
+impl Future for PendingCall<'_> {
     type Output = Result<(CallId, Payload), Unanswered>;
 
     #[inline]
@@ -128,7 +128,7 @@ impl Future for Call<'_> {
     }
 }
 
-impl Drop for Call<'_> {
+impl Drop for PendingCall<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(id) = self.id {

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
-use super::servers::{Connectivity, Origin, Servers};
+use super::servers::{Connectivity, Servers, SessionAddress};
 use super::session::Session;
 use crate::Error;
 use crate::endpoint_core::EndpointCore;
@@ -55,32 +55,41 @@ impl SessionSet {
     }
 
     /// Adds a session. If it is to replace an `old` one, it is added only if that is still in use.
-    pub fn insert(&self, origin: Origin, session: Arc<Session>, old: Option<&Weak<Session>>) {
+    pub fn insert(
+        &self,
+        server: SessionAddress,
+        session: Arc<Session>,
+        old: Option<&Weak<Session>>,
+    ) {
         let mut servers = self.lock();
         if let Some(old) = old
-            && !servers.lose(|session| Arc::as_ptr(session) == old.as_ptr())
+            && !servers.remove(|session| Arc::as_ptr(session) == old.as_ptr())
         {
             // The session is dropped, and so closed, outside the lock.
             return;
         }
-        servers.add(origin, session);
+        servers.add(server, session);
         // If it has closed already, its task has found nothing to remove.
-        servers.lose(|session| !session.is_open());
+        servers.remove(|session| !session.is_open());
         self.publish(servers);
     }
 
     pub fn remove_closed(&self) {
         let mut servers = self.lock();
-        if servers.lose(|session| !session.is_open()) {
+        if servers.remove(|session| !session.is_open()) {
             self.publish(servers);
         }
     }
 
     /// Drops the sessions at addresses that the name no longer has, and returns those of its
     /// `addresses` that have no session.
-    pub fn on_resolved(&self, name: usize, mut addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
+    pub fn on_resolved(
+        &self,
+        name_index: usize,
+        mut addresses: Vec<SocketAddr>,
+    ) -> Vec<SocketAddr> {
         let mut servers = self.lock();
-        servers.on_resolved(name, &addresses);
+        servers.on_resolved(name_index, &addresses);
         addresses.retain(|&address| !servers.has(address));
         self.publish(servers);
         addresses

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use super::servers::Origin;
+use super::servers::SessionAddress;
 use super::session::Session;
 use super::session_set::SessionSet;
 use super::session_task::start_session;
@@ -17,24 +17,24 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 /// Starts a session and adds it to `sessions`, in the place of the one that it `replaces`.
 pub(super) fn put_to_use(
     sessions: &Arc<SessionSet>,
-    origin: Origin,
+    server: SessionAddress,
     established: Established,
     replaces: Option<&Weak<Session>>,
 ) {
-    let Established { quality, is_short, .. } = established;
+    let Established { quality, may_improve, .. } = established;
     let session = start_session(sessions, established);
-    if is_short {
+    if may_improve {
         let sessions = Arc::downgrade(sessions);
-        tokio::spawn(look_for_a_better_path(sessions, Arc::downgrade(&session), origin, quality));
+        tokio::spawn(look_for_a_better_path(sessions, Arc::downgrade(&session), server, quality));
     }
-    sessions.insert(origin, session, replaces);
+    sessions.insert(server, session, replaces);
 }
 
 /// Connects again and again, with growing pauses, until a path beats `quality` or the session ends.
 async fn look_for_a_better_path(
     sessions: Weak<SessionSet>,
     session: Weak<Session>,
-    origin: Origin,
+    server: SessionAddress,
     quality: Option<Quality>,
 ) {
     let mut pause = FIRST_PAUSE;
@@ -48,20 +48,20 @@ async fn look_for_a_better_path(
         // The handshake must not keep the sessions alive.
         let endpoint = sessions.upgrade().map(|sessions| Arc::clone(&sessions.endpoint));
         let Some(endpoint) = endpoint else { return };
-        let address = origin.address.to_string();
+        let address = server.address.to_string();
         let trail = &mut Trail::default();
         let established =
-            handshake::connect(&endpoint, &address, &[origin.address], Aim::Best, trail).await;
+            handshake::connect(&endpoint, &address, &[server.address], Aim::Best, trail).await;
         let Ok(established) = established else { continue };
         let Some(sessions) = sessions.upgrade() else { return };
         if established.quality > quality {
-            put_to_use(&sessions, origin, established, Some(&session));
+            put_to_use(&sessions, server, established, Some(&session));
             return;
         }
-        let is_short = established.is_short;
+        let may_improve = established.may_improve;
         // Starting the session lets it say goodbye.
         drop(start_session(&sessions, established));
-        if !is_short {
+        if !may_improve {
             return;
         }
     }

@@ -27,7 +27,7 @@ pub(crate) struct DownPort {
 impl Offering {
     pub const MOST_DOWN: usize = 4;
     /// The bytes of the candidates, which keep a handshake message under 8 KiB.
-    pub const CANDIDATES_ROOM: usize = 7 << 10;
+    pub const MAX_CANDIDATE_BYTES: usize = 7 << 10;
 
     /// It starts with the number of candidates.
     pub fn encode(&self, out: &mut Vec<u8>) {
@@ -70,7 +70,7 @@ pub(crate) struct Candidate {
     pub partition_index: u16,
     pub manager_lid: u16,
     pub rate: Rate,
-    /// The port's place in `ipc.rdma.device`.
+    /// The port's index in `ipc.rdma.device`.
     pub preference: u8,
     /// Whether the handshake's socket has an address of this GID or port.
     pub has_socket_address: bool,

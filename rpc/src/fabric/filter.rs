@@ -13,12 +13,12 @@ use crate::Error;
 /// every active port that is not excluded is a candidate.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct DeviceFilter {
-    pub(super) named: Vec<Name>,
-    pub(super) excluded: Vec<Name>,
+    pub(super) named: Vec<DeviceName>,
+    pub(super) excluded: Vec<DeviceName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Name {
+pub(super) struct DeviceName {
     pub text: String,
     pub port: Option<u8>,
 }
@@ -31,14 +31,14 @@ impl DeviceFilter {
     /// Whether the name of a device is enough to leave it out. `all` has every device's name; any
     /// other entry may be an interface of this one.
     pub(crate) fn rules_out(&self, device: &str, all: &[&str]) -> bool {
-        let is_another = |name: &Name| name.text != device && all.contains(&&*name.text);
+        let is_another = |name: &DeviceName| name.text != device && all.contains(&&*name.text);
         self.excluded.iter().any(|name| name.text == device && name.port.is_none())
             || (self.names_a_device() && self.named.iter().all(is_another))
     }
 
     /// Whether a port may be used, as far as can be told without its GIDs.
     pub(crate) fn admits(&self, device: &str, port: u8, interface: Option<&str>) -> bool {
-        let matches = |name: &Name| {
+        let matches = |name: &DeviceName| {
             (name.text == device && name.port.is_none_or(|number| number == port))
                 || name.is_interface(interface)
         };
@@ -47,7 +47,7 @@ impl DeviceFilter {
     }
 }
 
-impl Name {
+impl DeviceName {
     /// Whether this names the whole of a port. `port` is `None` for a device that cannot be queried.
     pub fn matches(&self, device: &str, port: Option<&Port>) -> bool {
         match (self.port, port) {
@@ -93,7 +93,7 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for DeviceName {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.text)?;
         self.port.map_or(Ok(()), |port| write!(out, ":{port}"))
@@ -107,8 +107,8 @@ impl FromStr for DeviceFilter {
         let mut filter = Self::default();
         for entry in list.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty()) {
             match entry.strip_prefix('^') {
-                Some(entry) => filter.excluded.push(Name::parse(entry)?),
-                None => filter.named.push(Name::parse(entry)?),
+                Some(entry) => filter.excluded.push(DeviceName::parse(entry)?),
+                None => filter.named.push(DeviceName::parse(entry)?),
             }
         }
         Ok(filter)

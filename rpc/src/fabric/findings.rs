@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::search::{Search, State, is_lack_of_room};
+use super::search::{ChoiceState, Search, is_out_of_resources};
 use super::{History, Pair, Rate};
 use crate::{Error, ErrorKind};
 
@@ -28,24 +28,24 @@ pub struct PairReport {
 }
 
 impl Search<'_> {
-    /// Why the choice at `place` is not in use, if it has been given a fair try.
-    pub(super) fn failure(&self, place: usize, now: Instant) -> Option<Error> {
-        match &self.states[place] {
-            State::Failed(cause) => Some(cause.clone()),
-            State::Running(since) if now < *since + self.head_start => None,
-            State::Running(_) | State::Outrun => Some(self.pair(place).stalled()),
-            State::Untried | State::Worked => None,
+    /// Why the choice at `index` is not in use, if it has been given a fair try.
+    pub(super) fn failure(&self, index: usize, now: Instant) -> Option<Error> {
+        match &self.states[index] {
+            ChoiceState::Failed(cause) => Some(cause.clone()),
+            ChoiceState::Running(since) if now < *since + self.head_start => None,
+            ChoiceState::Running(_) | ChoiceState::Outrun => Some(self.pair(index).stalled()),
+            ChoiceState::Untried | ChoiceState::Worked => None,
         }
     }
 
-    pub fn remember(&self, history: &mut History, now: Instant) {
-        for &place in &self.started {
-            let outcome = match self.failure(place, now) {
-                None if self.has_worked(place) => Ok(()),
-                Some(cause) if !is_lack_of_room(&cause) => Err(cause),
+    pub fn record_in(&self, history: &mut History, now: Instant) {
+        for &index in &self.started {
+            let outcome = match self.failure(index, now) {
+                None if self.has_worked(index) => Ok(()),
+                Some(cause) if !is_out_of_resources(&cause) => Err(cause),
                 _ => continue,
             };
-            let Pair { client, server } = self.pair(place);
+            let Pair { client, server } = self.pair(index);
             history.record(&client, &server, outcome, now);
         }
     }
@@ -53,14 +53,14 @@ impl Search<'_> {
     /// Why nothing has worked. The cause of the first failure leads.
     pub fn diagnosis(&self, now: Instant) -> Error {
         let mut failures =
-            self.started.iter().filter_map(|&place| Some((place, self.failure(place, now)?)));
+            self.started.iter().filter_map(|&index| Some((index, self.failure(index, now)?)));
         let Some((_, mut diagnosis)) = failures.next() else {
             return Error::new(ErrorKind::Other, "no pair of RDMA ports was tried");
         };
-        for (place, _) in failures.by_ref().take(MOST_LISTED) {
-            diagnosis = diagnosis.fact(format_args!("also failed: {}", self.pair(place)));
+        for (index, _) in failures.by_ref().take(MOST_LISTED) {
+            diagnosis = diagnosis.fact(format_args!("also failed: {}", self.pair(index)));
         }
-        let untried = self.states.iter().filter(|state| **state == State::Untried).count();
+        let untried = self.states.iter().filter(|state| **state == ChoiceState::Untried).count();
         match (failures.count(), untried) {
             (0, 0) => diagnosis,
             (failed, untried) => diagnosis
@@ -70,21 +70,21 @@ impl Search<'_> {
 
     /// One for each pair of ports, by the best of its GIDs that works.
     pub fn reports(&self, now: Instant) -> Vec<PairReport> {
-        let mut places: Vec<_> = (0..self.choices.len()).collect();
-        places.sort_by_key(|&place| (self.choices[place].ports, !self.has_worked(place)));
-        places.dedup_by_key(|place| self.choices[*place].ports);
-        let report = |place| {
-            let Pair { client, server } = self.pair(place);
-            let cause = self.failure(place, now);
+        let mut indexes: Vec<_> = (0..self.choices.len()).collect();
+        indexes.sort_by_key(|&index| (self.choices[index].ports, !self.has_worked(index)));
+        indexes.dedup_by_key(|index| self.choices[*index].ports);
+        let report = |index| {
+            let Pair { client, server } = self.pair(index);
+            let cause = self.failure(index, now);
             let cause = cause.as_ref().map_or("there was no time to try it", Error::headline);
             PairReport {
                 local_port: client.port_name(),
                 peer_port: server.port_name(),
-                rate: self.choices[place].class.rate(),
-                works: self.has_worked(place),
-                cause: (!self.has_worked(place)).then(|| cause.to_owned()),
+                rate: self.choices[index].class.rate(),
+                works: self.has_worked(index),
+                cause: (!self.has_worked(index)).then(|| cause.to_owned()),
             }
         };
-        places.into_iter().map(report).collect()
+        indexes.into_iter().map(report).collect()
     }
 }

@@ -100,8 +100,9 @@ impl History {
         self.verdicts.insert(key, outcome.map_or_else(failed, |()| Verdict::Worked));
     }
 
-    /// The description of a path to `server` that was better than `quality`. `None` stands for TCP.
-    pub fn better_path(
+    /// Notes that a connection to `server` has only `quality`, where `None` stands for TCP. Returns the
+    /// description of an earlier, better path, until that has been missed for a day.
+    pub fn miss_better_path(
         &mut self,
         server: SocketAddr,
         quality: Option<Quality>,
@@ -119,7 +120,7 @@ impl History {
         description: String,
         now: Instant,
     ) {
-        if self.better_path(server, Some(quality), now).is_some() {
+        if self.miss_better_path(server, Some(quality), now).is_some() {
             return;
         }
         if self.best.len() >= MOST_ENTRIES {

@@ -30,7 +30,7 @@ pub(crate) use quality::Quality;
 pub(crate) use ranking::{Hints, rank};
 pub use rate::Rate;
 pub(crate) use remark::{Remark, RemarkKind};
-pub(crate) use search::{Goal, MAX_ATTEMPTS, MOST_AT_ONCE, Next, SECOND_WAVE, Search};
+pub(crate) use search::{Goal, MAX_ATTEMPTS, MOST_AT_ONCE, SECOND_WAVE, Search, SearchAction};
 pub use select::PortReport;
 pub(crate) use select::{candidates, report};
 pub(crate) use table::{Device, DeviceFamily, Gid, GidKind, MTUS, Port, Standing};

@@ -6,15 +6,15 @@ use super::{Candidate, Rate, Standing};
 
 /// What one pair is worth if it works. Less is better, field by field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Class {
+pub(super) struct PairClass {
     pub is_foreign: bool,
-    /// The places in the client's and the server's `ipc.rdma.device`.
+    /// The indexes in the client's and the server's `ipc.rdma.device`.
     pub order: (u8, u8),
     rate: Reverse<Rate>,
     pub is_last_resort: bool,
 }
 
-impl Class {
+impl PairClass {
     pub fn of(client: &Candidate, server: &Candidate) -> Self {
         Self {
             is_foreign: [client, server].iter().any(|end| end.gid.standing == Standing::Foreign),
@@ -39,7 +39,7 @@ pub(crate) struct Quality {
 }
 
 impl Quality {
-    pub(super) fn new(first: Class, all: impl Iterator<Item = Class>) -> Self {
+    pub(super) fn new(first: PairClass, all: impl Iterator<Item = PairClass>) -> Self {
         Self {
             is_own: !first.is_foreign,
             order: Reverse(first.order),

@@ -1,6 +1,6 @@
 //! Puts the pairs of a client's and a server's candidates in the order of preference.
 //!
-//! What a pair is worth if it works is its [`Class`]. Whether it is likely to work decides only
+//! What a pair is worth if it works is its [`PairClass`]. Whether it is likely to work decides only
 //! among equals, and how long it is waited for.
 
 use std::cmp::Reverse;
@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use super::history::Recollection;
 use super::pairing::{can_talk, why_none_can_talk};
-use super::quality::Class;
+use super::quality::PairClass;
 use super::{Candidate, GidKind, History};
 use crate::Error;
 
@@ -30,16 +30,16 @@ pub(super) enum Confidence {
 /// A pair of candidates that can talk, if the network lets them.
 #[derive(Debug, Clone)]
 pub(crate) struct Choice {
-    /// The places in the two lists of candidates.
+    /// The indexes in the two lists of candidates.
     pub(super) client: u8,
     pub(super) server: u8,
-    /// For each end, the place of the first candidate on the same port.
+    /// For each end, the index of the first candidate on the same port.
     pub(super) ports: [u8; 2],
-    pub(super) class: Class,
+    pub(super) class: PairClass,
     pub(super) confidence: Confidence,
     pub(super) earlier_failure: Option<Error>,
-    /// No two choices of one round share a port.
-    round: u32,
+    /// The choices are dealt into sweeps over the ports. No two of one sweep share a port.
+    sweep: u32,
 }
 
 impl Choice {
@@ -50,7 +50,7 @@ impl Choice {
     /// The order for finding any pair that works: each port gets a try before any gets another.
     pub(super) fn urgency(&self) -> impl Ord + use<> {
         let is_unlikely = self.confidence == Confidence::Unlikely;
-        (is_unlikely, self.class.is_last_resort, Reverse(self.confidence), self.round)
+        (is_unlikely, self.class.is_last_resort, Reverse(self.confidence), self.sweep)
     }
 }
 
@@ -97,10 +97,10 @@ pub(crate) fn rank(
                 client: left as u8,
                 server: right as u8,
                 ports: [client_ports[left], server_ports[right]],
-                class: Class::of(client, server),
+                class: PairClass::of(client, server),
                 confidence,
                 earlier_failure,
-                round: 0,
+                sweep: 0,
             });
         }
     }
@@ -108,7 +108,7 @@ pub(crate) fn rank(
         return Err(why_none_can_talk(clients, servers, is_wanted));
     }
     sort_by_preference(&mut choices, clients, servers);
-    assign_rounds(&mut choices);
+    assign_sweeps(&mut choices);
     keep_the_most_urgent(&mut choices);
     Ok(choices)
 }
@@ -120,7 +120,7 @@ fn first_on_each_port(candidates: &[Candidate]) -> Vec<u8> {
 
 fn guess(client: &Candidate, server: &Candidate, route_source: Option<IpAddr>) -> Confidence {
     let is_infiniband = client.gid.kind == GidKind::InfiniBand;
-    if Class::of(client, server).is_foreign {
+    if PairClass::of(client, server).is_foreign {
         Confidence::Unlikely
     } else if client.has_socket_address && server.has_socket_address {
         Confidence::Known
@@ -160,13 +160,13 @@ fn sort_by_preference(choices: &mut [Choice], clients: &[Candidate], servers: &[
     });
 }
 
-fn assign_rounds(choices: &mut [Choice]) {
-    // For each end and port, a bit for each round that it is in.
+fn assign_sweeps(choices: &mut [Choice]) {
+    // For each end and port, a bit for each sweep that it is in.
     let mut taken = [[0_u128; 256]; 2];
     for choice in choices {
         let [client, server] = choice.ports.map(usize::from);
-        choice.round = (taken[0][client] | taken[1][server]).trailing_ones();
-        let bit = 1_u128.checked_shl(choice.round).unwrap_or(0);
+        choice.sweep = (taken[0][client] | taken[1][server]).trailing_ones();
+        let bit = 1_u128.checked_shl(choice.sweep).unwrap_or(0);
         taken[0][client] |= bit;
         taken[1][server] |= bit;
     }
@@ -176,9 +176,9 @@ fn keep_the_most_urgent(choices: &mut Vec<Choice>) {
     if choices.len() <= MOST_CHOICES {
         return;
     }
-    let mut places: Vec<_> = (0..choices.len()).collect();
-    places.sort_by_key(|&place| choices[place].urgency());
-    places.truncate(MOST_CHOICES);
-    places.sort_unstable();
-    *choices = places.into_iter().map(|place| choices[place].clone()).collect();
+    let mut indexes: Vec<_> = (0..choices.len()).collect();
+    indexes.sort_by_key(|&index| choices[index].urgency());
+    indexes.truncate(MOST_CHOICES);
+    indexes.sort_unstable();
+    *choices = indexes.into_iter().map(|index| choices[index].clone()).collect();
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use super::ranking::Confidence;
-use super::search::State;
+use super::search::ChoiceState;
 use super::{Candidate, DownPort, History, LinkLayer, Quality, Rate, Search, Side};
 use crate::{Error, ErrorKind};
 
@@ -34,16 +34,16 @@ const FIRST_CHOICE_FAILED: &str = "the first choice failed";
 impl Search<'_> {
     /// Judges the choices in `used`, and has `history` remember the path to `server`. `down` has
     /// the client's and the server's ports that are down.
-    pub fn judge(
+    pub fn judge_and_record(
         &self,
         used: &[usize],
         down: [&[DownPort]; 2],
         (history, server): (&mut History, SocketAddr),
         now: Instant,
     ) -> (Quality, Option<Remark>) {
-        let classes = used.iter().map(|&place| self.choices[place].class);
+        let classes = used.iter().map(|&index| self.choices[index].class);
         let quality = Quality::new(self.choices[used[0]].class, classes);
-        let earlier_path = history.better_path(server, Some(quality), now).map(|path| {
+        let earlier_path = history.miss_better_path(server, Some(quality), now).map(|path| {
             let text = format!("an earlier connection's better path is not to be had: {path}");
             Error::new(ErrorKind::PortUnusable, text)
         });
@@ -60,32 +60,33 @@ impl Search<'_> {
             .map(remark(RemarkKind::Shortfall))
             .or_else(|| self.detour().map(remark(RemarkKind::Detour)))
             .or_else(|| self.faster_but_later(used[0]).map(remark(RemarkKind::AsConfigured)));
-        let rails: Vec<_> = used.iter().map(|&place| self.pair(place).summary()).collect();
+        let rails: Vec<_> = used.iter().map(|&index| self.pair(index).summary()).collect();
         history.record_path(server, quality, rails.join(" and "), now);
         (quality, remark)
     }
 
     /// Why a choice that would have been welcome is not in use. One that was unlikely from the
     /// start is no loss.
-    fn excuse(&self, place: usize, now: Instant) -> Option<Error> {
-        let choice = &self.choices[place];
+    fn why_unused(&self, index: usize, now: Instant) -> Option<Error> {
+        let choice = &self.choices[index];
         if choice.confidence == Confidence::Unlikely {
-            return choice.earlier_failure.clone().filter(|_| !self.has_worked(place));
+            return choice.earlier_failure.clone().filter(|_| !self.has_worked(index));
         }
-        self.failure(place, now).or_else(|| {
-            let text = format!("there was no time to try {}", self.pair(place).summary());
-            (!self.has_worked(place)).then(|| Error::new(ErrorKind::HandshakeTimedOut, text))
+        self.failure(index, now).or_else(|| {
+            let text = format!("there was no time to try {}", self.pair(index).summary());
+            (!self.has_worked(index)).then(|| Error::new(ErrorKind::HandshakeTimedOut, text))
         })
     }
 
     /// One that could have stood in `rail`'s place, beside the `earlier` rails.
     fn better_pair(&self, rail: usize, earlier: &[usize], now: Instant) -> Option<Error> {
         let class = self.choices[rail].class;
-        let mut better = (0..rail).filter(|&place| {
-            self.choices[place].class < class && self.is_apart_from(place, earlier)
+        let mut better = (0..rail).filter(|&index| {
+            self.choices[index].class < class && self.is_apart_from(index, earlier)
         });
-        let (place, cause) = better.find_map(|place| Some((place, self.excuse(place, now)?)))?;
-        Some(match self.choices[place].class.rate() {
+        let (index, cause) =
+            better.find_map(|index| Some((index, self.why_unused(index, now)?)))?;
+        Some(match self.choices[index].class.rate() {
             rate if rate > class.rate() => cause.within(format_args!("a path of {rate} failed")),
             _ => cause.within(FIRST_CHOICE_FAILED),
         })
@@ -93,7 +94,7 @@ impl Search<'_> {
 
     /// The candidates at one end on whose ports none of the `rails` is.
     fn unused_ports(&self, side: Side, rails: &[usize]) -> impl Iterator<Item = &Candidate> {
-        let rails: Vec<_> = rails.iter().map(|&place| self.pair(place)).collect();
+        let rails: Vec<_> = rails.iter().map(|&index| self.pair(index)).collect();
         let ports = if side == Side::Client { self.clients } else { self.servers };
         ports.iter().filter(move |end| rails.iter().all(|rail| !rail.at(side).is_on_port_of(end)))
     }
@@ -152,14 +153,14 @@ impl Search<'_> {
                 || down_ports(down).any(|(own, _)| own == side)
         };
         let mut down = down_ports(down).filter(|(side, _)| has_another_port(side.other()));
-        let mut unused = (0..self.choices.len()).filter(|&place| self.is_apart_from(place, used));
+        let mut unused = (0..self.choices.len()).filter(|&index| self.is_apart_from(index, used));
         let cause = (down.next().map(|(side, port)| is_down(side, port)))
-            .or_else(|| unused.find_map(|place| self.excuse(place, now)))?;
+            .or_else(|| unused.find_map(|index| self.why_unused(index, now)))?;
         Some(cause.within(format_args!("only {} of {} rails can be had", used.len(), self.rails())))
     }
 
     fn detour(&self) -> Option<Error> {
-        let State::Failed(cause) = &self.states[*self.started.first()?] else { return None };
+        let ChoiceState::Failed(cause) = &self.states[*self.started.first()?] else { return None };
         Some(cause.clone().within(FIRST_CHOICE_FAILED))
     }
 

@@ -23,7 +23,7 @@ const MOST_UNJOINED: usize = 4;
 /// in this time.
 const GRACE: Duration = Duration::from_millis(600);
 /// A card that has no room for more queues fails alone, but a host that has none fails them all.
-const MOST_LACKS_OF_ROOM: usize = 8;
+const MOST_RESOURCE_FAILURES: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Goal {
@@ -34,18 +34,18 @@ pub(crate) enum Goal {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Next {
-    /// Try the choice at this place, until then at most.
+pub(crate) enum SearchAction {
+    /// Try the choice at this index, until then at most.
     Start(usize, Instant),
     /// Ask again when an attempt has ended, or else at this time if there is one.
     Wait(Option<Instant>),
-    /// The places of the choices to use, best first.
+    /// The indexes of the choices to use, best first.
     Use(Vec<usize>),
     GiveUp,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum ChoiceState {
     Untried,
     /// With the time of its last step.
     Running(Instant),
@@ -59,8 +59,8 @@ pub(crate) struct Search<'a> {
     pub(super) clients: &'a [Candidate],
     pub(super) servers: &'a [Candidate],
     pub(super) choices: Vec<Choice>,
-    pub(super) states: Vec<State>,
-    /// The places of the choices, in the order in which they were started.
+    pub(super) states: Vec<ChoiceState>,
+    /// The indexes of the choices, in the order in which they were started.
     pub(super) started: Vec<usize>,
     goal: Goal,
     /// The attempts that the server has yet to join, with their starts.
@@ -69,7 +69,7 @@ pub(crate) struct Search<'a> {
     /// An eighth of the search's time, by which its other times are measured.
     pub(super) head_start: Duration,
     most_at_once: usize,
-    lacks_of_room: usize,
+    resource_failures: usize,
     widened_at: Option<Instant>,
     /// No attempt but the first starts after this.
     last_start: Instant,
@@ -87,7 +87,7 @@ impl<'a> Search<'a> {
         Self {
             clients,
             servers,
-            states: vec![State::Untried; choices.len()],
+            states: vec![ChoiceState::Untried; choices.len()],
             choices,
             started: Vec::new(),
             unjoined: Vec::new(),
@@ -95,7 +95,7 @@ impl<'a> Search<'a> {
             deadline,
             head_start,
             most_at_once,
-            lacks_of_room: 0,
+            resource_failures: 0,
             widened_at: None,
             last_start: deadline - head_start,
         }
@@ -109,94 +109,96 @@ impl<'a> Search<'a> {
         self.choices.iter().any(|choice| choice.ports != self.choices[0].ports)
     }
 
-    /// The places of a choice's candidates in the client's and the server's list.
-    pub fn candidates_of(&self, place: usize) -> [u8; 2] {
-        [self.choices[place].client, self.choices[place].server]
+    /// The indexes of a choice's candidates in the client's and the server's list.
+    pub fn candidates_of(&self, index: usize) -> [u8; 2] {
+        [self.choices[index].client, self.choices[index].server]
     }
 
-    pub fn pair(&self, place: usize) -> Pair {
-        let Choice { client, server, .. } = self.choices[place];
+    pub fn pair(&self, index: usize) -> Pair {
+        let Choice { client, server, .. } = self.choices[index];
         Pair {
             client: self.clients[usize::from(client)].clone(),
             server: self.servers[usize::from(server)].clone(),
         }
     }
 
-    pub fn next(&mut self, now: Instant) -> Next {
+    pub fn next_action(&mut self, now: Instant) -> SearchAction {
         // A device that hangs must not hold up the others.
         self.unjoined.retain(|&(_, start)| now < start + self.head_start);
         if self.goal == Goal::EveryPair {
             let may_start =
                 self.may_start(now) && self.running() < self.most_at_once && !self.is_backed_up();
             return match self.most_urgent(|_| may_start) {
-                Some(place) => self.start(place, now, false),
-                None if self.running() > 0 => Next::Wait(self.next_change(now)),
-                None => Next::GiveUp,
+                Some(index) => self.start(index, now, false),
+                None if self.running() > 0 => SearchAction::Wait(self.next_change(now)),
+                None => SearchAction::GiveUp,
             };
         }
         self.stop_waiting_for_the_stalled(now);
         let mut plan = self.plan(now);
         if plan.is_empty() {
-            return Next::GiveUp;
+            return SearchAction::GiveUp;
         }
-        if plan.iter().all(|&place| self.has_worked(place)) {
+        if plan.iter().all(|&index| self.has_worked(index)) {
             plan.sort_unstable();
-            return Next::Use(plan);
+            return SearchAction::Use(plan);
         }
-        let is_stalled = |&place: &usize| matches!(self.states[place], State::Running(since) if now >= since + self.head_start);
+        let is_stalled = |&index: &usize| matches!(self.states[index], ChoiceState::Running(since) if now >= since + self.head_start);
         if plan.iter().any(is_stalled) {
             self.widened_at.get_or_insert(now);
         }
         if self.running() < self.most_at_once {
-            if let Some(&place) = plan.iter().find(|&&place| self.states[place] == State::Untried) {
-                return self.start(place, now, true);
+            if let Some(&index) =
+                plan.iter().find(|&&index| self.states[index] == ChoiceState::Untried)
+            {
+                return self.start(index, now, true);
             }
-            if let Some(place) = self.next_beside_the_plan(now) {
-                return self.start(place, now, false);
+            if let Some(index) = self.next_beside_the_plan(now) {
+                return self.start(index, now, false);
             }
         }
-        Next::Wait(self.next_change(now))
+        SearchAction::Wait(self.next_change(now))
     }
 
     /// The peer has reported a step of the attempt.
-    pub fn on_progress(&mut self, place: usize, now: Instant) {
-        self.unjoined.retain(|&(other, _)| other != place);
-        if let Some(State::Running(since)) = self.states.get_mut(place) {
+    pub fn on_progress(&mut self, index: usize, now: Instant) {
+        self.unjoined.retain(|&(other, _)| other != index);
+        if let Some(ChoiceState::Running(since)) = self.states.get_mut(index) {
             *since = now;
         }
     }
 
-    pub fn on_ended(&mut self, place: usize, outcome: Result<(), Error>, now: Instant) {
-        self.on_progress(place, now);
-        self.states[place] = match outcome {
+    pub fn on_ended(&mut self, index: usize, outcome: Result<(), Error>, now: Instant) {
+        self.on_progress(index, now);
+        self.states[index] = match outcome {
             Ok(()) => {
                 if self.goal != Goal::EveryPair {
                     self.last_start = self.last_start.min(now + 2 * self.head_start);
                 }
-                State::Worked
+                ChoiceState::Worked
             }
-            Err(cause) if is_lack_of_room(&cause) && self.running() > 1 => {
+            Err(cause) if is_out_of_resources(&cause) && self.running() > 1 => {
                 // That says nothing about the pair. It waits for another attempt to end.
                 self.most_at_once = self.running() - 1;
-                self.started.retain(|&other| other != place);
-                State::Untried
+                self.started.retain(|&other| other != index);
+                ChoiceState::Untried
             }
             Err(cause) => {
-                self.lacks_of_room += usize::from(is_lack_of_room(&cause));
+                self.resource_failures += usize::from(is_out_of_resources(&cause));
                 self.widened_at.get_or_insert(now);
-                State::Failed(cause)
+                ChoiceState::Failed(cause)
             }
         };
     }
 
-    pub(super) fn has_worked(&self, place: usize) -> bool {
-        self.states[place] == State::Worked
+    pub(super) fn has_worked(&self, index: usize) -> bool {
+        self.states[index] == ChoiceState::Worked
     }
 
     fn running(&self) -> usize {
         self.states
             .iter()
-            .filter(|state| matches!(state, State::Running(_) | State::Outrun))
+            .filter(|state| matches!(state, ChoiceState::Running(_) | ChoiceState::Outrun))
             .count()
     }
 
@@ -213,48 +215,50 @@ impl<'a> Search<'a> {
 
     fn may_start(&self, now: Instant) -> bool {
         let is_in_time = self.started.is_empty() || now < self.last_start;
-        is_in_time && self.lacks_of_room < MOST_LACKS_OF_ROOM && self.started.len() < MAX_ATTEMPTS
+        is_in_time
+            && self.resource_failures < MOST_RESOURCE_FAILURES
+            && self.started.len() < MAX_ATTEMPTS
     }
 
     fn plan(&self, now: Instant) -> Vec<usize> {
-        let has_success = self.states.contains(&State::Worked);
-        let is_unlikely = |place: usize| {
-            self.choices[place].confidence == Confidence::Unlikely && !self.has_worked(place)
+        let has_success = self.states.contains(&ChoiceState::Worked);
+        let is_unlikely = |index: usize| {
+            self.choices[index].confidence == Confidence::Unlikely && !self.has_worked(index)
         };
         let mut hopeful: Vec<_> = (0..self.choices.len())
-            .filter(|&place| match self.states[place] {
-                State::Untried => self.may_start(now),
-                State::Running(_) | State::Worked => true,
-                State::Outrun | State::Failed(_) => false,
+            .filter(|&index| match self.states[index] {
+                ChoiceState::Untried => self.may_start(now),
+                ChoiceState::Running(_) | ChoiceState::Worked => true,
+                ChoiceState::Outrun | ChoiceState::Failed(_) => false,
             })
             .collect();
         // An unlikely pair is in the plan only for want of any other.
-        if has_success || !hopeful.iter().all(|&place| is_unlikely(place)) {
-            hopeful.retain(|&place| !is_unlikely(place));
+        if has_success || !hopeful.iter().all(|&index| is_unlikely(index)) {
+            hopeful.retain(|&index| !is_unlikely(index));
         }
-        hopeful.sort_by_key(|&place| (self.choices[place].class, !self.has_worked(place)));
+        hopeful.sort_by_key(|&index| (self.choices[index].class, !self.has_worked(index)));
         self.disjoint(hopeful)
     }
 
-    /// The first of `places` that share no port, as many as there may be rails.
-    fn disjoint(&self, places: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    /// The first of `indexes` that share no port, as many as there may be rails.
+    fn disjoint(&self, indexes: impl IntoIterator<Item = usize>) -> Vec<usize> {
         let mut rails = Vec::new();
-        for place in places {
-            if rails.len() < self.rails() && self.is_apart_from(place, &rails) {
-                rails.push(place);
+        for index in indexes {
+            if rails.len() < self.rails() && self.is_apart_from(index, &rails) {
+                rails.push(index);
             }
         }
         rails
     }
 
-    pub(super) fn is_apart_from(&self, place: usize, others: &[usize]) -> bool {
-        others.iter().all(|&other| !self.choices[place].shares_a_port_with(&self.choices[other]))
+    pub(super) fn is_apart_from(&self, index: usize, others: &[usize]) -> bool {
+        others.iter().all(|&other| !self.choices[index].shares_a_port_with(&self.choices[other]))
     }
 
     /// How long a stalled attempt is waited for once another has worked.
-    fn patience(&self, place: usize) -> Duration {
+    fn patience(&self, index: usize) -> Duration {
         let longest = 5 * self.head_start;
-        if self.choices[place].confidence >= Confidence::Likely {
+        if self.choices[index].confidence >= Confidence::Likely {
             longest
         } else {
             GRACE.min(longest)
@@ -262,13 +266,13 @@ impl<'a> Search<'a> {
     }
 
     fn stop_waiting_for_the_stalled(&mut self, now: Instant) {
-        if !self.states.contains(&State::Worked) {
+        if !self.states.contains(&ChoiceState::Worked) {
             return;
         }
-        for place in 0..self.states.len() {
-            if matches!(self.states[place], State::Running(since) if now >= since + self.patience(place))
+        for index in 0..self.states.len() {
+            if matches!(self.states[index], ChoiceState::Running(since) if now >= since + self.patience(index))
             {
-                self.states[place] = State::Outrun;
+                self.states[index] = ChoiceState::Outrun;
             }
         }
     }
@@ -282,19 +286,19 @@ impl<'a> Search<'a> {
             return None;
         }
         let working =
-            self.disjoint((0..self.choices.len()).filter(|&place| self.has_worked(place)));
+            self.disjoint((0..self.choices.len()).filter(|&index| self.has_worked(index)));
         let running: Vec<_> = (self.choices.iter().zip(&self.states))
-            .filter(|(_, state)| matches!(state, State::Running(_)))
+            .filter(|(_, state)| matches!(state, ChoiceState::Running(_)))
             .map(|(choice, _)| choice.ports)
             .collect();
-        self.most_urgent(|place| {
-            let choice = &self.choices[place];
+        self.most_urgent(|index| {
+            let choice = &self.choices[index];
             // A host that is only slow would be slowed further by other GIDs of the same ports.
             if is_second_wave && running.contains(&choice.ports) {
                 return false;
             }
             let Some(&worst) = working.last() else { return true };
-            let adds_a_rail = working.len() < self.rails() && self.is_apart_from(place, &working);
+            let adds_a_rail = working.len() < self.rails() && self.is_apart_from(index, &working);
             let is_better = choice.class < self.choices[worst].class;
             choice.confidence > Confidence::Unlikely && (adds_a_rail || is_better)
         })
@@ -302,25 +306,27 @@ impl<'a> Search<'a> {
 
     fn most_urgent(&self, is_wanted: impl Fn(usize) -> bool) -> Option<usize> {
         (0..self.choices.len())
-            .filter(|&place| self.states[place] == State::Untried && is_wanted(place))
-            .min_by_key(|&place| self.choices[place].urgency())
+            .filter(|&index| self.states[index] == ChoiceState::Untried && is_wanted(index))
+            .min_by_key(|&index| self.choices[index].urgency())
     }
 
-    fn start(&mut self, place: usize, now: Instant, is_planned: bool) -> Next {
-        self.states[place] = State::Running(now);
-        self.started.push(place);
-        self.unjoined.push((place, now));
-        let untried = self.states.iter().filter(|state| **state == State::Untried).count();
+    fn start(&mut self, index: usize, now: Instant, is_planned: bool) -> SearchAction {
+        self.states[index] = ChoiceState::Running(now);
+        self.started.push(index);
+        self.unjoined.push((index, now));
+        let untried = self.states.iter().filter(|state| **state == ChoiceState::Untried).count();
         let others_wait = !is_planned && self.running() + untried > self.most_at_once;
         // The kernel takes a second to give up on an address.
         let short = self.deadline.min(now + self.head_start * 12 / 5);
-        Next::Start(place, if others_wait { short } else { self.deadline })
+        SearchAction::Start(index, if others_wait { short } else { self.deadline })
     }
 
-    /// The next moment at which [`Self::next`] may say something else by itself.
+    /// The next moment at which [`Self::next_action`] may say something else by itself.
     fn next_change(&self, now: Instant) -> Option<Instant> {
-        let of_attempts = self.states.iter().enumerate().flat_map(|(place, state)| match state {
-            State::Running(since) => vec![*since + self.head_start, *since + self.patience(place)],
+        let of_attempts = self.states.iter().enumerate().flat_map(|(index, state)| match state {
+            ChoiceState::Running(since) => {
+                vec![*since + self.head_start, *since + self.patience(index)]
+            }
             _ => Vec::new(),
         });
         let of_waves = self.widened_at.map(|time| time + self.head_start);
@@ -328,6 +334,6 @@ impl<'a> Search<'a> {
     }
 }
 
-pub(super) fn is_lack_of_room(cause: &Error) -> bool {
+pub(super) fn is_out_of_resources(cause: &Error) -> bool {
     matches!(cause.kind(), ErrorKind::LockedMemory | ErrorKind::Overloaded)
 }

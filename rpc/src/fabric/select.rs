@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::usability::{Flaw, address_note, listed, port_candidates, rank};
+use super::usability::{Flaw, address_note, gid_rank, listed, port_candidates};
 use super::{
     Candidate, Device, DeviceFilter, LinkLayer, Offering, Port, PortPreferences, PortState, Rate,
     Standing,
@@ -44,7 +44,7 @@ struct Assessment<'a> {
     number: Option<u8>,
     /// `None` if the port cannot be.
     port: Option<&'a Port>,
-    /// The place in the user's list, or why the list leaves the port out.
+    /// The index in the user's list, or why the list leaves the port out.
     preference: Result<usize, &'static str>,
     /// Best first, and never empty.
     candidates: Result<Vec<Candidate>, Flaw>,
@@ -118,30 +118,30 @@ fn preference(
         return Ok(0);
     }
     let gids = port.map_or(&[][..], |port| &port.gids);
-    let place = filter.named.iter().position(|name| {
+    let index = filter.named.iter().position(|name| {
         name.matches(&device.name, port)
             || gids.iter().any(|gid| name.is_interface(gid.interface.as_deref()))
     });
-    place.ok_or("ipc.rdma.device does not list it")
+    index.ok_or("ipc.rdma.device does not list it")
 }
 
 /// As many as can be offered, best first. Each port has one before any has a second.
 fn ordered(assessments: &[Assessment<'_>]) -> Vec<Candidate> {
     let mut found = Vec::new();
     for port in assessments {
-        let (Ok(place), Ok(candidates)) = (port.preference, &port.candidates) else { continue };
-        let preference = place.try_into().unwrap_or(u8::MAX);
+        let (Ok(index), Ok(candidates)) = (port.preference, &port.candidates) else { continue };
+        let preference = index.try_into().unwrap_or(u8::MAX);
         let placed = candidates.iter().map(|one| Candidate { preference, ..one.clone() });
         found.extend(placed.enumerate());
     }
     let merit = |one: &Candidate| {
-        (one.gid.standing == Standing::Foreign, one.preference, Reverse(one.rate), rank(one))
+        (one.gid.standing == Standing::Foreign, one.preference, Reverse(one.rate), gid_rank(one))
     };
-    found.sort_by_key(|(place_in_port, one)| (*place_in_port, !one.has_socket_address, merit(one)));
+    found.sort_by_key(|(index_in_port, one)| (*index_in_port, !one.has_socket_address, merit(one)));
     let mut encoded = Vec::new();
     let fitting = found.into_iter().map(|(_, one)| one).take(u8::MAX.into()).take_while(|one| {
         one.encode(&mut encoded);
-        encoded.len() <= Offering::CANDIDATES_ROOM
+        encoded.len() <= Offering::MAX_CANDIDATE_BYTES
     });
     let mut fitting: Vec<_> = fitting.collect();
     fitting.sort_by_key(merit);

@@ -139,7 +139,7 @@ impl fmt::Display for GidKind {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Family {
+pub(super) enum AddressFamily {
     Ipv4,
     Ipv6,
     LinkLocal,
@@ -150,16 +150,16 @@ impl Gid {
         self.value.to_canonical()
     }
 
-    pub(super) fn family(&self) -> Family {
+    pub(super) fn family(&self) -> AddressFamily {
         match self.address() {
-            IpAddr::V4(_) => Family::Ipv4,
-            IpAddr::V6(address) if address.is_unicast_link_local() => Family::LinkLocal,
-            IpAddr::V6(_) => Family::Ipv6,
+            IpAddr::V4(_) => AddressFamily::Ipv4,
+            IpAddr::V6(address) if address.is_unicast_link_local() => AddressFamily::LinkLocal,
+            IpAddr::V6(_) => AddressFamily::Ipv6,
         }
     }
 
     pub fn is_link_local(&self) -> bool {
-        self.family() == Family::LinkLocal
+        self.family() == AddressFamily::LinkLocal
     }
 
     pub fn can_be_routed(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::table::Family;
+use super::table::AddressFamily;
 use super::{
     Candidate, Device, DeviceFamily, Gid, GidKind, LinkLayer, Port, PortPreferences, PortState,
     Standing,
@@ -36,14 +36,14 @@ pub(super) fn address_note(port: &Port) -> String {
 }
 
 /// Lower is better. The socket's address is known to reach the peer.
-pub(super) fn rank(candidate: &Candidate) -> u8 {
+pub(super) fn gid_rank(candidate: &Candidate) -> u8 {
     match (candidate.gid.kind, candidate.gid.family()) {
         _ if candidate.gid.standing == Standing::Foreign => 6,
         (GidKind::InfiniBand | GidKind::RoceV2, _) if candidate.has_socket_address => 0,
         (GidKind::InfiniBand, _) => 1,
-        (GidKind::RoceV2, Family::Ipv4) => 2,
-        (GidKind::RoceV2, Family::Ipv6) => 3,
-        (GidKind::RoceV2, Family::LinkLocal) => 4,
+        (GidKind::RoceV2, AddressFamily::Ipv4) => 2,
+        (GidKind::RoceV2, AddressFamily::Ipv6) => 3,
+        (GidKind::RoceV2, AddressFamily::LinkLocal) => 4,
         (GidKind::RoceV1, _) => 5,
     }
 }
@@ -98,7 +98,7 @@ pub(super) fn port_candidates(
             connections: 0,
         }));
     }
-    candidates.sort_by_key(rank);
+    candidates.sort_by_key(gid_rank);
     Ok(candidates)
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
-use super::attempt_channel::Line;
-use super::message::{Message, Progress, Proposal};
+use super::attempt_channel::AttemptChannel;
+use super::message::{Message, Proposal, StepReport};
 use super::{Step, Trail};
 use crate::blocking::{SlowToDrop, blocking};
 use crate::endpoint_core::EndpointCore;
@@ -19,25 +19,26 @@ use crate::{Error, ErrorKind};
 
 const SMALL_MESSAGE: usize = 8;
 
-pub(super) type Proven = SlowToDrop<ProvenRail>;
-type Allocated = SlowToDrop<Setup<Queues>>;
-type Connected = SlowToDrop<Setup<WatchedQueues>>;
+pub(super) type ProvenPair = SlowToDrop<ProvenRail>;
+type AllocatedSetup = SlowToDrop<Setup<Queues>>;
+type ConnectedSetup = SlowToDrop<Setup<WatchedQueues>>;
 
-pub(super) enum Failure {
-    /// This pair of ports will not do; the handshake goes on.
-    Attempt(Error),
-    Handshake(Error),
+pub(super) enum SearchError {
+    /// This pair of ports will not do, or none will. The handshake goes on, perhaps with TCP.
+    NoPath(Error),
+    /// The socket has failed, or the peer has broken the protocol. The handshake ends.
+    Fatal(Error),
 }
 
-impl From<Error> for Failure {
+impl From<Error> for SearchError {
     fn from(error: Error) -> Self {
-        Self::Handshake(error)
+        Self::Fatal(error)
     }
 }
 
 /// How an attempt has ended, with its steps.
-pub(super) struct Ended {
-    pub outcome: Result<Proven, Failure>,
+pub(super) struct AttemptEnd {
+    pub outcome: Result<ProvenPair, SearchError>,
     pub trail: Trail,
 }
 
@@ -49,10 +50,10 @@ pub(super) struct Attempt<'a> {
     deadline: Instant,
     sizing: Sizing,
     port_use: PortUse,
-    /// Whether its handshake has so many others that it must wait for one of the endpoint's turns.
+    /// Whether its handshake has so many others that it must wait for one of the endpoint's permits.
     is_one_of_many: bool,
     /// The thread that resolves the peer's address keeps a clone, since it cannot be stopped.
-    turn: Option<Arc<OwnedSemaphorePermit>>,
+    permit: Option<Arc<OwnedSemaphorePermit>>,
     trail: Trail,
 }
 
@@ -73,7 +74,7 @@ impl<'a> Attempt<'a> {
             deadline,
             sizing,
             is_one_of_many: false,
-            turn: None,
+            permit: None,
             trail: Trail::default(),
         }
     }
@@ -82,24 +83,29 @@ impl<'a> Attempt<'a> {
         Self { is_one_of_many, ..self }
     }
 
-    /// The client's part. `places` are those of the two candidates in their lists.
-    pub async fn propose(mut self, mut line: Line, places: [u8; 2], is_trial: bool) -> Ended {
+    /// The client's part. `indexes` are those of the two candidates in their lists.
+    pub async fn propose(
+        mut self,
+        mut channel: AttemptChannel,
+        indexes: [u8; 2],
+        is_trial: bool,
+    ) -> AttemptEnd {
         let outcome = async {
             self.trail.begin(Step::Pairing);
             self.trail.pass(&self.pair);
             self.trail.begin(Step::ReadyToReceive);
-            let setup = self.allocate().await.map_err(Failure::Attempt)?;
-            line.send(Message::Attempt(Proposal {
-                number: line.number,
-                places,
+            let setup = self.allocate().await.map_err(SearchError::NoPath)?;
+            channel.send(Message::Attempt(Proposal {
+                number: channel.number,
+                indexes,
                 is_trial,
                 time_left: self.deadline.saturating_duration_since(Instant::now()),
                 parameters: setup.parameters,
             }));
-            match line.receive().await {
-                Progress::Parameters(peer) => self.prove(&mut line, setup, peer).await,
-                Progress::Failed(cause) => Err(Failure::Attempt(cause)),
-                Progress::Done => Err(out_of_turn()),
+            match channel.receive().await {
+                StepReport::Parameters(peer) => self.prove(&mut channel, setup, peer).await,
+                StepReport::Failed(cause) => Err(SearchError::NoPath(cause)),
+                StepReport::Done => Err(out_of_turn()),
             }
         };
         let outcome = outcome.await;
@@ -107,41 +113,44 @@ impl<'a> Attempt<'a> {
     }
 
     /// The server's part.
-    pub async fn join(mut self, mut line: Line, peer: QueueParameters) -> Ended {
+    pub async fn join(mut self, mut channel: AttemptChannel, peer: QueueParameters) -> AttemptEnd {
         let outcome = match self.allocate().await {
             Ok(setup) => {
-                line.report(Progress::Parameters(setup.parameters));
-                self.prove(&mut line, setup, peer).await
+                channel.report(StepReport::Parameters(setup.parameters));
+                self.prove(&mut channel, setup, peer).await
             }
             Err(cause) => {
-                line.report(Progress::Failed(cause.clone()));
-                Err(Failure::Attempt(cause))
+                channel.report(StepReport::Failed(cause.clone()));
+                Err(SearchError::NoPath(cause))
             }
         };
         self.end(outcome)
     }
 
-    fn end(mut self, outcome: Result<(Connected, QueueParameters), Failure>) -> Ended {
-        if let Err(Failure::Attempt(cause)) = &outcome {
+    fn end(
+        mut self,
+        outcome: Result<(ConnectedSetup, QueueParameters), SearchError>,
+    ) -> AttemptEnd {
+        if let Err(SearchError::NoPath(cause)) = &outcome {
             self.trail.fail(cause);
             // This end's idea of the port may be out of date.
             self.endpoint.host.note_change();
         }
         let Self { pair, port_use, trail, .. } = self;
-        let proven = |(setup, peer): (Connected, _)| {
+        let proven = |(setup, peer): (ConnectedSetup, _)| {
             SlowToDrop::new(ProvenRail { setup: setup.into_inner(), peer, pair, port_use })
         };
-        Ended { outcome: outcome.map(proven), trail }
+        AttemptEnd { outcome: outcome.map(proven), trail }
     }
 
-    async fn allocate(&mut self) -> Result<Allocated, Error> {
+    async fn allocate(&mut self) -> Result<AllocatedSetup, Error> {
         if self.is_one_of_many {
-            let turn = Arc::clone(&self.endpoint.search_turns).acquire_owned();
-            let Ok(Ok(turn)) = timeout_at(self.deadline, turn).await else {
+            let permit = Arc::clone(&self.endpoint.search_permits).acquire_owned();
+            let Ok(Ok(permit)) = timeout_at(self.deadline, permit).await else {
                 let text = format!("the {} is trying too many pairs of ports at once", self.side);
                 return Err(Error::new(ErrorKind::Overloaded, text));
             };
-            self.turn = Some(Arc::new(turn));
+            self.permit = Some(Arc::new(permit));
         }
         let host = Arc::clone(&self.endpoint.host);
         let port = self.pair.at(self.side).clone();
@@ -150,15 +159,19 @@ impl<'a> Attempt<'a> {
         setup.map(SlowToDrop::new).map_err(|error| at_port(error, &self.pair, self.side))
     }
 
-    async fn connect(&self, setup: Allocated, peer: QueueParameters) -> Result<Connected, Error> {
+    async fn connect(
+        &self,
+        setup: AllocatedSetup,
+        peer: QueueParameters,
+    ) -> Result<ConnectedSetup, Error> {
         let settings = &self.endpoint.settings;
         let destination =
             self.pair.destination(self.side, settings.service_level, settings.traffic_class);
         let ack_timeout = settings.ack_timeout;
-        let turn = self.turn.clone();
+        let permit = self.permit.clone();
         let connecting = blocking(move || {
             let connected = setup.into_inner().connect(&destination, &peer, ack_timeout);
-            drop(turn);
+            drop(permit);
             connected.map(SlowToDrop::new).map_err(|error| Error::new(ErrorKind::NoRoute, error))
         });
         self.in_time(connecting, "the queue pair's move to RTR did not end in time")
@@ -166,23 +179,23 @@ impl<'a> Attempt<'a> {
             .map_err(|cause| self.pair.no_route(self.side, cause))
     }
 
-    async fn send_small(&self, setup: &mut Connected) -> Result<(), Error> {
+    async fn send_small(&self, setup: &mut ConnectedSetup) -> Result<(), Error> {
         self.send(setup, SMALL_MESSAGE).await.map_err(|cause| self.pair.blocked(self.side, cause))
     }
 
-    async fn send_full(&self, setup: &mut Connected) -> Result<(), Error> {
+    async fn send_full(&self, setup: &mut ConnectedSetup) -> Result<(), Error> {
         self.send(setup, self.pair.mtu().into())
             .await
             .map_err(|cause| self.pair.drops_large_packets(self.side, cause))
     }
 
-    async fn send(&self, setup: &mut Connected, length: usize) -> Result<(), Error> {
+    async fn send(&self, setup: &mut ConnectedSetup, length: usize) -> Result<(), Error> {
         // The card gives up at about the same time, and says the same.
         let unanswered = "the peer's card never acknowledged it within the handshake's time";
         self.in_time(setup.send_proof(length), unanswered).await
     }
 
-    async fn check(&self, setup: &mut Connected, peer: &QueueParameters) -> Result<(), Error> {
+    async fn check(&self, setup: &mut ConnectedSetup, peer: &QueueParameters) -> Result<(), Error> {
         let checking = setup.check_proofs(peer, [SMALL_MESSAGE, self.pair.mtu().into()]);
         self.in_time(checking, "a test message was acknowledged, but did not arrive")
             .await
@@ -202,40 +215,45 @@ impl<'a> Attempt<'a> {
     /// Connects the queue pairs and proves the path in both directions.
     async fn prove(
         &mut self,
-        line: &mut Line,
-        setup: Allocated,
+        channel: &mut AttemptChannel,
+        setup: AllocatedSetup,
         peer: QueueParameters,
-    ) -> Result<(Connected, QueueParameters), Failure> {
-        let mut setup = self.agree(line, self.connect(setup, peer).await).await?;
+    ) -> Result<(ConnectedSetup, QueueParameters), SearchError> {
+        let mut setup = self.swap_results(channel, self.connect(setup, peer).await).await?;
         self.trail.pass("the queue pairs at both ends are ready");
 
         self.trail.begin(Step::SmallMessage);
-        self.agree(line, self.send_small(&mut setup).await).await?;
+        self.swap_results(channel, self.send_small(&mut setup).await).await?;
         self.trail.pass(format_args!("{SMALL_MESSAGE} bytes passed each way"));
 
         self.trail.begin(Step::FullMessage);
-        self.agree(line, self.send_full(&mut setup).await).await?;
-        self.agree(line, self.check(&mut setup, &peer).await).await?;
+        self.swap_results(channel, self.send_full(&mut setup).await).await?;
+        self.swap_results(channel, self.check(&mut setup, &peer).await).await?;
         self.trail.pass(format_args!("{} bytes passed each way", self.pair.mtu()));
         Ok((setup, peer))
     }
 
     /// Swaps the results of a step. If both ends failed, both report the client's cause.
-    async fn agree<T>(&self, line: &mut Line, own: Result<T, Error>) -> Result<T, Failure> {
-        line.report(
-            own.as_ref().map_or_else(|cause| Progress::Failed(cause.clone()), |_| Progress::Done),
+    async fn swap_results<T>(
+        &self,
+        channel: &mut AttemptChannel,
+        own: Result<T, Error>,
+    ) -> Result<T, SearchError> {
+        channel.report(
+            own.as_ref()
+                .map_or_else(|cause| StepReport::Failed(cause.clone()), |_| StepReport::Done),
         );
-        match line.receive().await {
-            Progress::Failed(cause) if own.is_ok() || self.side == Side::Server => {
-                Err(Failure::Attempt(cause))
+        match channel.receive().await {
+            StepReport::Failed(cause) if own.is_ok() || self.side == Side::Server => {
+                Err(SearchError::NoPath(cause))
             }
-            Progress::Failed(_) | Progress::Done => own.map_err(Failure::Attempt),
-            Progress::Parameters(_) => Err(out_of_turn()),
+            StepReport::Failed(_) | StepReport::Done => own.map_err(SearchError::NoPath),
+            StepReport::Parameters(_) => Err(out_of_turn()),
         }
     }
 }
 
-fn out_of_turn() -> Failure {
+fn out_of_turn() -> SearchError {
     Error::violation("a step of an attempt came out of turn").into()
 }
 
@@ -244,12 +262,12 @@ pub(super) fn at_port(error: Error, pair: &Pair, side: Side) -> Error {
 }
 
 /// Gives the first of the `rails` the buffers that calls need.
-pub(super) async fn furnish(
+pub(super) async fn add_call_buffers(
     endpoint: &EndpointCore,
-    mut rails: Vec<Proven>,
+    mut rails: Vec<ProvenPair>,
     reservation: Reservation,
     side: Side,
-) -> Result<Vec<Proven>, Error> {
+) -> Result<Vec<ProvenPair>, Error> {
     let budget = Arc::clone(&endpoint.host.budget);
     blocking(move || {
         let first = rails.first_mut().ok_or_else(|| Error::violation("it chose no rail"))?;

@@ -2,24 +2,24 @@
 
 use tokio::sync::mpsc;
 
-use super::message::{Message, Progress};
+use super::message::{Message, StepReport};
 
 /// An end is never more than one step ahead of the other.
 const MOST_UNREAD_STEPS: usize = 2;
 
-pub(super) struct Line {
+pub(super) struct AttemptChannel {
     pub number: u16,
     /// An attempt sends only after it has received, so this stays short.
     outgoing: mpsc::UnboundedSender<Message>,
-    incoming: mpsc::Receiver<Progress>,
+    incoming: mpsc::Receiver<StepReport>,
 }
 
-impl Line {
+impl AttemptChannel {
     /// Also returns the sender for the steps that the peer reports.
     pub fn new(
         number: u16,
         outgoing: mpsc::UnboundedSender<Message>,
-    ) -> (Self, mpsc::Sender<Progress>) {
+    ) -> (Self, mpsc::Sender<StepReport>) {
         let (peers_steps, incoming) = mpsc::channel(MOST_UNREAD_STEPS);
         (Self { number, outgoing, incoming }, peers_steps)
     }
@@ -29,11 +29,11 @@ impl Line {
         let _ = self.outgoing.send(message);
     }
 
-    pub fn report(&self, progress: Progress) {
+    pub fn report(&self, progress: StepReport) {
         self.send(Message::Progress(self.number, progress));
     }
 
-    pub async fn receive(&mut self) -> Progress {
+    pub async fn receive(&mut self) -> StepReport {
         match self.incoming.recv().await {
             Some(progress) => progress,
             None => std::future::pending().await,

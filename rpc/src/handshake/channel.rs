@@ -21,7 +21,7 @@ pub(super) const MAGIC: &[u8; 10] = b"VERBLINE\r\n";
 /// The bytes of a message's length.
 const LENGTH: usize = 4;
 
-pub(super) struct Channel {
+pub(super) struct HandshakeChannel {
     stream: Box<dyn Socket>,
     pub side: Side,
     /// Of the magic, if it has been read already.
@@ -59,7 +59,7 @@ pub(super) fn framed(first: bool, body: &[u8]) -> Vec<u8> {
     [if first { &MAGIC[..] } else { &[] }, &(body.len() as u32).to_le_bytes(), body].concat()
 }
 
-impl Channel {
+impl HandshakeChannel {
     pub fn new(stream: Box<dyn Socket>, side: Side, size_limit: usize) -> Self {
         Self {
             stream,
@@ -165,7 +165,7 @@ impl Channel {
                 _ => return Err(stranger::closed_without_a_word(self.side.other())),
             };
         }
-        Err(stranger::meet(&mut self.stream, self.side.other(), &seen[..length]).await)
+        Err(stranger::diagnose(&mut self.stream, self.side.other(), &seen[..length]).await)
     }
 
     fn lost(&self, error: &io::Error) -> Error {

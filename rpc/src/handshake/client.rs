@@ -7,12 +7,12 @@ use std::sync::Arc;
 use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
 
-use super::attempt::Failure;
-use super::channel::{Channel, SocketEnds, prepare_socket};
+use super::attempt::SearchError;
+use super::channel::{HandshakeChannel, SocketEnds, prepare_socket};
 use super::greeting::greet_server;
 use super::leading::{Aim, Leader};
-use super::message::{Message, Terms};
-use super::settlement::Outcome;
+use super::message::{Message, StatedTerms};
+use super::settlement::Settlement;
 use super::terms::{lacks_rdma, no_fallback, own_terms, time_for_rdma};
 use super::{Established, Step, Trail};
 use crate::endpoint_core::EndpointCore;
@@ -60,8 +60,8 @@ pub(crate) async fn connect(
     let limit = endpoint.settings.limits.handshake_time;
     let start = Instant::now();
     let handshake = async {
-        let (channel, opening) = open(endpoint, resolved, survey, trail).await?;
-        choose_transport(endpoint, channel, &opening, aim, start, trail).await
+        let (channel, terms) = exchange_terms(endpoint, resolved, survey, trail).await?;
+        choose_transport(endpoint, channel, &terms, aim, start, trail).await
     };
     let result = timeout_at(start + limit, handshake).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit))).map_err(|error| {
@@ -84,8 +84,8 @@ pub(crate) async fn try_every_pair(
     let start = Instant::now();
     let trail = &mut Trail::default();
     let handshake = async {
-        let (mut channel, opening) = open(endpoint, &resolved, survey, trail).await?;
-        opening.leader(endpoint, start)?.try_every_pair(&mut channel).await
+        let (mut channel, terms) = exchange_terms(endpoint, &resolved, survey, trail).await?;
+        terms.leader(endpoint, start)?.try_every_pair(&mut channel).await
     };
     let result = timeout_at(start + limit, handshake).await;
     result
@@ -98,13 +98,13 @@ fn cannot_connect(error: Error, address: &str) -> Error {
 }
 
 /// What is known once both ends have stated their terms.
-struct Opening {
+struct ExchangedTerms {
     addresses: SocketEnds,
-    own: Terms,
-    peer: Terms,
+    own: StatedTerms,
+    peer: StatedTerms,
 }
 
-impl Opening {
+impl ExchangedTerms {
     fn leader<'a>(
         &'a self,
         endpoint: &'a EndpointCore,
@@ -120,16 +120,18 @@ impl Opening {
     }
 }
 
-async fn open(
+/// Dials, greets the server, and swaps terms with it.
+async fn exchange_terms(
     endpoint: &EndpointCore,
     resolved: &[SocketAddr],
     survey: Result<Arc<Survey>, Error>,
     trail: &mut Trail,
-) -> Result<(Channel, Opening), Error> {
+) -> Result<(HandshakeChannel, ExchangedTerms), Error> {
     let stream = dial(endpoint, resolved).await?;
     let addresses = prepare_socket(&*stream)?;
     trail.pass(format_args!("{} reaches {}", addresses.local.ip(), addresses.peer));
-    let mut channel = Channel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
+    let mut channel =
+        HandshakeChannel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
     greet_server(&mut channel, &endpoint.settings, trail).await?;
 
     trail.begin(Step::Pairing);
@@ -143,32 +145,32 @@ async fn open(
     if let Ok(offering) = &mut own.ports {
         endpoint.host.count_connections(&mut offering.candidates);
     }
-    Ok((channel, Opening { addresses, own, peer }))
+    Ok((channel, ExchangedTerms { addresses, own, peer }))
 }
 
 async fn choose_transport(
     endpoint: &EndpointCore,
-    mut channel: Channel,
-    opening: &Opening,
+    mut channel: HandshakeChannel,
+    terms: &ExchangedTerms,
     aim: Aim<'_>,
     start: Instant,
     trail: &mut Trail,
 ) -> Result<Established, Error> {
-    let Opening { addresses, own, peer } = opening;
-    let found = match opening.leader(endpoint, start) {
+    let ExchangedTerms { addresses, own, peer } = terms;
+    let found = match terms.leader(endpoint, start) {
         Ok(leader) => leader.lead(&mut channel, aim, trail).await,
         Err(cause) => {
             trail.fail(&cause);
-            Err(Failure::Attempt(cause))
+            Err(SearchError::NoPath(cause))
         }
     };
     let (choice, quality) = match found {
         Ok((chosen, quality)) => (Ok(chosen), quality),
-        Err(Failure::Handshake(error)) => return Err(error),
-        Err(Failure::Attempt(cause)) if matches!(aim, Aim::Only(_)) => {
+        Err(SearchError::Fatal(error)) => return Err(error),
+        Err(SearchError::NoPath(cause)) if matches!(aim, Aim::Only(_)) => {
             return Err(channel.refuse(cause).await);
         }
-        Err(Failure::Attempt(cause)) if own.requires_rdma || peer.requires_rdma => {
+        Err(SearchError::NoPath(cause)) if own.requires_rdma || peer.requires_rdma => {
             let whose = if own.requires_rdma { "the client" } else { "the server" };
             let told = channel.refuse(no_fallback(cause, whose)).await;
             // A client that requires RDMA and has none gets its own diagnosis, with its kind.
@@ -179,23 +181,23 @@ async fn choose_transport(
                 _ => told,
             });
         }
-        Err(Failure::Attempt(cause)) => {
+        Err(SearchError::NoPath(cause)) => {
             channel.send(&Message::UseTcp(cause.clone())).await?;
             (Err(cause), None)
         }
     };
-    let is_short = match &choice {
+    let may_improve = match &choice {
         Ok(chosen) => {
             chosen.remark.as_ref().is_some_and(|remark| remark.kind == RemarkKind::Shortfall)
         }
         Err(_) => endpoint
             .history
             .lock()
-            .better_path(addresses.peer, None, Instant::now().into_std())
+            .miss_better_path(addresses.peer, None, Instant::now().into_std())
             .is_some(),
     };
-    let outcome = Outcome { side: Side::Client, addresses: *addresses, own, peer, choice };
-    Ok(Established { quality, is_short, ..outcome.establish(endpoint, channel) })
+    let settlement = Settlement { side: Side::Client, addresses: *addresses, own, peer, choice };
+    Ok(Established { quality, may_improve, ..settlement.establish(endpoint, channel) })
 }
 
 async fn dial(endpoint: &EndpointCore, resolved: &[SocketAddr]) -> Result<Box<dyn Socket>, Error> {

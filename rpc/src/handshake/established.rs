@@ -18,7 +18,7 @@ pub(crate) struct Established {
     /// At a client, what its RDMA path is worth.
     pub quality: Option<Quality>,
     /// At a client, whether a later handshake may find a better path.
-    pub is_short: bool,
+    pub may_improve: bool,
 }
 
 /// The bounds on the bytes that are buffered. All the connections of a server share theirs.

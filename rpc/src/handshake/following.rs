@@ -6,11 +6,11 @@ use std::collections::{HashMap, HashSet};
 use tokio::time::Instant;
 
 use super::Trail;
-use super::attempt::{Attempt, Ended, Failure, Proven, at_port, furnish};
-use super::channel::Channel;
-use super::message::{Message, Progress, Proposal};
-use super::settlement::Chosen;
-use super::switchboard::{Event, Switchboard};
+use super::attempt::{Attempt, AttemptEnd, ProvenPair, SearchError, add_call_buffers, at_port};
+use super::channel::HandshakeChannel;
+use super::message::{Message, Proposal, StepReport};
+use super::settlement::ChosenRails;
+use super::switchboard::{Switchboard, SwitchboardEvent};
 use crate::Error;
 use crate::endpoint_core::EndpointCore;
 use crate::fabric::{MAX_ATTEMPTS, MOST_AT_ONCE, Offering, Pair, Remark, SECOND_WAVE, Side};
@@ -25,11 +25,11 @@ pub(super) struct Follower<'a> {
     reservation: Option<Reservation>,
     numbers: HashSet<u16>,
     trials: HashSet<u16>,
-    proven: HashMap<u16, Proven>,
+    proven: HashMap<u16, ProvenPair>,
 }
 
 /// How the client has ended its search.
-enum Decision {
+enum ClientDecision {
     Use(Vec<u16>, Option<Remark>),
     UseTcp(Error),
 }
@@ -54,10 +54,13 @@ impl<'a> Follower<'a> {
     }
 
     /// The rails, or else the client's reason for using TCP.
-    pub async fn follow(mut self, channel: &mut Channel) -> Result<Result<Chosen, Error>, Error> {
+    pub async fn follow(
+        mut self,
+        channel: &mut HandshakeChannel,
+    ) -> Result<Result<ChosenRails, Error>, Error> {
         let (attempts, remark) = match self.join_attempts(channel).await? {
-            Decision::Use(attempts, remark) => (attempts, remark),
-            Decision::UseTcp(cause) => return Ok(Err(cause)),
+            ClientDecision::Use(attempts, remark) => (attempts, remark),
+            ClientDecision::UseTcp(cause) => return Ok(Err(cause)),
         };
         let rails_wanted = self.rails();
         let rails: Option<Vec<_>> =
@@ -65,14 +68,16 @@ impl<'a> Follower<'a> {
         let rails = rails.filter(|rails| rails.len() <= rails_wanted.into());
         let rails = rails.ok_or_else(|| Error::violation("it chose rails that it cannot have"))?;
         self.proven.clear();
-        let furnished = match self.reservation.take() {
-            Some(reservation) => furnish(self.endpoint, rails, reservation, Side::Server).await,
+        let with_buffers = match self.reservation.take() {
+            Some(reservation) => {
+                add_call_buffers(self.endpoint, rails, reservation, Side::Server).await
+            }
             None => Err(Error::violation("it chose no rail")),
         };
-        match furnished {
+        match with_buffers {
             Ok(rails) => {
                 channel.send(&Message::Ready).await?;
-                Ok(Ok(Chosen { rails, rails_wanted, remark }))
+                Ok(Ok(ChosenRails { rails, rails_wanted, remark }))
             }
             Err(cause) => {
                 channel.send(&Message::NotReady(cause)).await?;
@@ -85,7 +90,10 @@ impl<'a> Follower<'a> {
         self.own.rails.max(self.peer.rails)
     }
 
-    async fn join_attempts(&mut self, channel: &mut Channel) -> Result<Decision, Error> {
+    async fn join_attempts(
+        &mut self,
+        channel: &mut HandshakeChannel,
+    ) -> Result<ClientDecision, Error> {
         let mut board = Switchboard::new(channel);
         let mut chosen: Option<(Vec<u16>, Option<Remark>)> = None;
         loop {
@@ -94,20 +102,24 @@ impl<'a> Follower<'a> {
                 !attempts.iter().any(|&number| board.is_running(number))
             };
             if let Some((attempts, remark)) = chosen.take_if(have_ended) {
-                return Ok(Decision::Use(attempts, remark));
+                return Ok(ClientDecision::Use(attempts, remark));
             }
             match board.next(None).await? {
-                Event::Progressed(_) | Event::TimeHasCome => {}
-                Event::Ended(number, outcome, _) => {
+                SwitchboardEvent::Progressed(_) | SwitchboardEvent::TimeHasCome => {}
+                SwitchboardEvent::Ended(number, outcome, _) => {
                     let kept = outcome.ok().filter(|_| !self.trials.contains(&number));
                     self.proven.extend(kept.map(|proven| (number, proven)));
                 }
-                Event::Message(Message::Attempt(proposal)) => self.join(&mut board, proposal)?,
-                Event::Message(Message::Use { attempts, remark }) => {
+                SwitchboardEvent::Message(Message::Attempt(proposal)) => {
+                    self.join(&mut board, proposal)?
+                }
+                SwitchboardEvent::Message(Message::Use { attempts, remark }) => {
                     chosen = Some((attempts, remark))
                 }
-                Event::Message(Message::UseTcp(cause)) => return Ok(Decision::UseTcp(cause)),
-                Event::Message(other) => return Err(other.unexpected()),
+                SwitchboardEvent::Message(Message::UseTcp(cause)) => {
+                    return Ok(ClientDecision::UseTcp(cause));
+                }
+                SwitchboardEvent::Message(other) => return Err(other.unexpected()),
             }
         }
     }
@@ -116,7 +128,7 @@ impl<'a> Follower<'a> {
     where
         'a: 'b,
     {
-        let Proposal { number, places: [client, server], is_trial, time_left, parameters } =
+        let Proposal { number, indexes: [client, server], is_trial, time_left, parameters } =
             proposal;
         // Twice the client's own limits, since an attempt ends there a moment earlier.
         let is_too_many =
@@ -125,8 +137,8 @@ impl<'a> Follower<'a> {
             return Err(Error::violation("it tried too many pairs of ports"));
         }
         self.trials.extend(is_trial.then_some(number));
-        let port = |offering: &Offering, place: u8| {
-            let port = offering.candidates.get(usize::from(place)).cloned();
+        let port = |offering: &Offering, index: u8| {
+            let port = offering.candidates.get(usize::from(index)).cloned();
             port.ok_or_else(|| Error::violation("it chose a port that was not offered"))
         };
         let pair = Pair::new(port(self.peer, client)?, port(self.own, server)?)?;
@@ -140,12 +152,12 @@ impl<'a> Follower<'a> {
                 let deadline = self.deadline.min(Instant::now() + time_left);
                 let attempt = Attempt::new(self.endpoint, pair, Side::Server, sizing, deadline)
                     .one_of_many(board.running() >= usize::from(self.rails()) + SECOND_WAVE);
-                board.start(number, |line| attempt.join(line, parameters));
+                board.start(number, |channel| attempt.join(channel, parameters));
             }
-            Err(cause) => board.start(number, |line| async move {
+            Err(cause) => board.start(number, |channel| async move {
                 let cause = at_port(cause, &pair, Side::Server);
-                line.report(Progress::Failed(cause.clone()));
-                Ended { outcome: Err(Failure::Attempt(cause)), trail: Trail::default() }
+                channel.report(StepReport::Failed(cause.clone()));
+                AttemptEnd { outcome: Err(SearchError::NoPath(cause)), trail: Trail::default() }
             }),
         }
         Ok(())
@@ -153,7 +165,7 @@ impl<'a> Follower<'a> {
 }
 
 /// The client's reason for using TCP, where nothing else can follow.
-pub(super) async fn expect_tcp(channel: &mut Channel) -> Result<Error, Error> {
+pub(super) async fn expect_tcp(channel: &mut HandshakeChannel) -> Result<Error, Error> {
     match channel.receive().await? {
         Message::UseTcp(cause) => Ok(cause),
         other => Err(other.unexpected()),

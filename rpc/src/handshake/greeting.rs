@@ -1,11 +1,11 @@
 //! The first exchange: protocol version, and proof of the shared secret or of a client's own key.
 
-use super::channel::Channel;
+use super::channel::HandshakeChannel;
 use super::message::{Hello, Message};
 use super::{Step, Trail};
 use crate::account::Accounts;
 use crate::fabric::Side;
-use crate::seal::{Exchange, Proof};
+use crate::seal::{NoiseHandshake, Proof};
 use crate::settings::Settings;
 use crate::{Account, Error, ErrorKind, Secret};
 
@@ -13,7 +13,7 @@ use crate::{Account, Error, ErrorKind, Secret};
 const VERSION: u16 = 2;
 
 pub(super) async fn greet_server(
-    channel: &mut Channel,
+    channel: &mut HandshakeChannel,
     settings: &Settings,
     trail: &mut Trail,
 ) -> Result<(), Error> {
@@ -23,13 +23,13 @@ pub(super) async fn greet_server(
     let Some(key) = key else { return Ok(()) };
 
     let identity = own_key.map(|own| own.identity.clone()).unwrap_or_default();
-    let mut exchange = Exchange::new(key, &[&hellos[..], &identity].concat(), Side::Client)?;
-    channel.send(&Message::Proof(exchange.prove()?, identity)).await?;
+    let mut noise = NoiseHandshake::new(key, &[&hellos[..], &identity].concat(), Side::Client)?;
+    channel.send(&Message::Proof(noise.prove()?, identity)).await?;
     let (proof, _) = receive_proof(channel).await?;
-    if !exchange.check(&proof) {
+    if !noise.check(&proof) {
         return Err(channel.refuse(secrets_differ(Side::Client)).await);
     }
-    channel.seal(exchange.into_keys());
+    channel.seal(noise.into_keys());
     trail.pass(match own_key {
         Some(_) => "both ends hold the client's key",
         None => "both ends hold the same secret",
@@ -39,7 +39,7 @@ pub(super) async fn greet_server(
 
 /// Returns the account of a client that has proved a key of its own.
 pub(super) async fn greet_client(
-    channel: &mut Channel,
+    channel: &mut HandshakeChannel,
     secret: Option<&Secret>,
     accounts: Option<&Accounts>,
     trail: &mut Trail,
@@ -51,27 +51,27 @@ pub(super) async fn greet_client(
     let check = || {
         let mut account = find_account(accounts, &identity)?;
         let key = account.as_ref().map_or(secret, |account| &account.key);
-        let mut exchange = Exchange::new(key, &[&hellos[..], &identity].concat(), Side::Server)?;
-        if !exchange.check(&proof) {
+        let mut noise = NoiseHandshake::new(key, &[&hellos[..], &identity].concat(), Side::Server)?;
+        if !noise.check(&proof) {
             return Err(if account.is_some() { wrong_key() } else { secrets_differ(Side::Server) });
         }
         // Only now, so that a stranger learns nothing of the account.
         account.as_mut().map(Account::check_not_ended).transpose()?;
-        Ok((exchange, account))
+        Ok((noise, account))
     };
-    let (mut exchange, account) = match check() {
+    let (mut noise, account) = match check() {
         Ok(checked) => checked,
         Err(cause) => return Err(channel.refuse(cause).await),
     };
-    channel.send(&Message::Proof(exchange.prove()?, Vec::new())).await?;
-    channel.seal(exchange.into_keys());
+    channel.send(&Message::Proof(noise.prove()?, Vec::new())).await?;
+    channel.seal(noise.into_keys());
     trail.pass("the client has proved itself");
     Ok(account)
 }
 
 /// Returns both hellos. They hold a nonce of each end's, so a recorded proof is of no use.
 async fn exchange_hellos(
-    channel: &mut Channel,
+    channel: &mut HandshakeChannel,
     has_secret: bool,
     trail: &mut Trail,
 ) -> Result<Vec<u8>, Error> {
@@ -112,7 +112,7 @@ async fn exchange_hellos(
     Ok(hellos.concat())
 }
 
-async fn receive_proof(channel: &mut Channel) -> Result<(Proof, Vec<u8>), Error> {
+async fn receive_proof(channel: &mut HandshakeChannel) -> Result<(Proof, Vec<u8>), Error> {
     match channel.receive().await? {
         Message::Proof(proof, identity) => Ok((proof, identity)),
         other => Err(other.unexpected()),

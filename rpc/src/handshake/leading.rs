@@ -5,17 +5,17 @@ use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Instant;
 
-use super::attempt::{Attempt, Failure, Proven, at_port, furnish};
-use super::channel::Channel;
+use super::attempt::{Attempt, ProvenPair, SearchError, add_call_buffers, at_port};
+use super::channel::HandshakeChannel;
 use super::message::Message;
-use super::settlement::Chosen;
-use super::switchboard::{Event, Switchboard};
+use super::settlement::ChosenRails;
+use super::switchboard::{Switchboard, SwitchboardEvent};
 use super::{Step, Trail};
 use crate::Error;
 use crate::endpoint_core::EndpointCore;
 use crate::fabric::{
-    self, Candidate, Goal, Hints, History, MOST_AT_ONCE, Next, Offering, PairReport, Quality,
-    SECOND_WAVE, Search, Side,
+    self, Candidate, Goal, Hints, History, MOST_AT_ONCE, Offering, PairReport, Quality,
+    SECOND_WAVE, Search, SearchAction, Side,
 };
 use crate::host::route_source;
 use crate::transport::now;
@@ -37,20 +37,20 @@ pub(super) struct Leader<'a> {
     pub deadline: Instant,
 }
 
-/// What the attempts have left, by the places of their choices.
+/// What the attempts have left, by the indexes of their choices.
 #[derive(Default)]
-struct Results {
+struct AttemptResults {
     /// With the attempts' numbers.
-    proven: HashMap<usize, (u16, Proven)>,
+    proven: HashMap<usize, (u16, ProvenPair)>,
     trails: HashMap<usize, Trail>,
     /// Of the first attempt.
     first: Option<usize>,
 }
 
-impl Results {
+impl AttemptResults {
     /// Adds the steps of the first choice, and of those that are used.
     fn write_to(&mut self, trail: &mut Trail, used: &[usize]) {
-        let steps = self.first.iter().chain(used).filter_map(|place| self.trails.remove(place));
+        let steps = self.first.iter().chain(used).filter_map(|index| self.trails.remove(index));
         trail.entries.extend(steps.flat_map(|steps| steps.entries));
     }
 }
@@ -59,13 +59,13 @@ impl<'a> Leader<'a> {
     /// Finds the rails, and readies both ends for calls on them.
     pub async fn lead(
         &self,
-        channel: &mut Channel,
+        channel: &mut HandshakeChannel,
         aim: Aim<'_>,
         trail: &mut Trail,
-    ) -> Result<(Chosen, Option<Quality>), Failure> {
+    ) -> Result<(ChosenRails, Option<Quality>), SearchError> {
         let mut failed = |cause| {
             trail.fail(&cause);
-            Failure::Attempt(cause)
+            SearchError::NoPath(cause)
         };
         let rails = self.own.rails.max(self.peer.rails);
         let mut search = match aim {
@@ -81,36 +81,40 @@ impl<'a> Leader<'a> {
         trail.has_several_pairs = search.has_several_pairs();
         let (used, mut results) = self.run(channel, &mut search, reservation.sizing).await?;
         results.write_to(trail, &used);
-        search.remember(&mut self.endpoint.history.lock(), now());
+        search.record_in(&mut self.endpoint.history.lock(), now());
         if used.is_empty() {
-            return Err(Failure::Attempt(search.diagnosis(now())));
+            return Err(SearchError::NoPath(search.diagnosis(now())));
         }
-        let kept = used.iter().filter_map(|place| results.proven.remove(place));
+        let kept = used.iter().filter_map(|index| results.proven.remove(index));
         let (attempts, proven): (Vec<_>, Vec<_>) = kept.unzip();
         drop(results);
         let (quality, remark) = match aim {
             Aim::Best => {
                 let down = [&self.own.down[..], &self.peer.down];
                 let history = &mut self.endpoint.history.lock();
-                let (quality, remark) = search.judge(&used, down, (history, self.server), now());
+                let (quality, remark) =
+                    search.judge_and_record(&used, down, (history, self.server), now());
                 (Some(quality), remark)
             }
             Aim::Only(_) => (None, None),
         };
 
         trail.begin(Step::Buffers);
-        let furnished = furnish(self.endpoint, proven, reservation, Side::Client).await;
+        let with_buffers = add_call_buffers(self.endpoint, proven, reservation, Side::Client).await;
         // With none to use, this still has the server give up the attempts that it is in.
-        let attempts = if furnished.is_ok() { attempts } else { Vec::new() };
+        let attempts = if with_buffers.is_ok() { attempts } else { Vec::new() };
         channel.send(&Message::Use { attempts, remark: remark.clone() }).await?;
         let ready = await_answer(channel).await?;
-        let proven = furnished.and_then(|proven| ready.map(|()| proven));
-        let proven = proven.inspect_err(|cause| trail.fail(cause)).map_err(Failure::Attempt)?;
-        Ok((Chosen { rails: proven, rails_wanted: rails, remark }, quality))
+        let proven = with_buffers.and_then(|proven| ready.map(|()| proven));
+        let proven = proven.inspect_err(|cause| trail.fail(cause)).map_err(SearchError::NoPath)?;
+        Ok((ChosenRails { rails: proven, rails_wanted: rails, remark }, quality))
     }
 
     /// Tries every pair of ports, and keeps none.
-    pub async fn try_every_pair(&self, channel: &mut Channel) -> Result<Vec<PairReport>, Error> {
+    pub async fn try_every_pair(
+        &self,
+        channel: &mut HandshakeChannel,
+    ) -> Result<Vec<PairReport>, Error> {
         let mut search = self.search(Goal::EveryPair, &History::default(), None)?;
         self.run(channel, &mut search, Sizing::COMPACT).await?;
         Ok(search.reports(now()))
@@ -131,54 +135,56 @@ impl<'a> Leader<'a> {
             })
         };
         let choices = fabric::rank(clients, servers, &hints, is_wanted)?;
-        let most_at_once = MOST_AT_ONCE.min(self.endpoint.most_search_turns() + SECOND_WAVE);
+        let most_at_once = MOST_AT_ONCE.min(self.endpoint.most_search_permits() + SECOND_WAVE);
         Ok(Search::new((clients, servers), choices, goal, most_at_once, (now(), self.deadline)))
     }
 
-    /// Returns the places of the choices to use, which are none if it has given up.
+    /// Returns the indexes of the choices to use, which are none if it has given up.
     async fn run(
         &self,
-        channel: &mut Channel,
+        channel: &mut HandshakeChannel,
         search: &mut Search<'_>,
         sizing: Sizing,
-    ) -> Result<(Vec<usize>, Results), Error> {
+    ) -> Result<(Vec<usize>, AttemptResults), Error> {
         let mut board = Switchboard::new(channel);
-        let mut results = Results::default();
+        let mut results = AttemptResults::default();
         // By the attempts' numbers.
-        let mut places = Vec::new();
+        let mut indexes = Vec::new();
         loop {
-            let until = match search.next(now()) {
-                Next::Use(used) => return Ok((used, results)),
-                Next::GiveUp => return Ok((Vec::new(), results)),
-                Next::Wait(until) => until,
-                Next::Start(place, deadline) => {
-                    let pair = search.pair(place);
+            let until = match search.next_action(now()) {
+                SearchAction::Use(used) => return Ok((used, results)),
+                SearchAction::GiveUp => return Ok((Vec::new(), results)),
+                SearchAction::Wait(until) => until,
+                SearchAction::Start(index, deadline) => {
+                    let pair = search.pair(index);
                     let attempt =
                         Attempt::new(self.endpoint, pair, Side::Client, sizing, deadline.into())
                             .one_of_many(board.running() >= search.rails() + SECOND_WAVE);
-                    let candidates = search.candidates_of(place);
+                    let candidates = search.candidates_of(index);
                     let is_trial = search.goal() == Goal::EveryPair;
-                    board.start(places.len() as u16, |line| {
-                        attempt.propose(line, candidates, is_trial)
+                    board.start(indexes.len() as u16, |channel| {
+                        attempt.propose(channel, candidates, is_trial)
                     });
-                    places.push(place);
-                    results.first.get_or_insert(place);
+                    indexes.push(index);
+                    results.first.get_or_insert(index);
                     continue;
                 }
             };
             match board.next(until).await? {
-                Event::TimeHasCome => {}
-                Event::Message(other) => return Err(other.unexpected()),
-                Event::Progressed(number) => search.on_progress(places[usize::from(number)], now()),
-                Event::Ended(number, outcome, trail) => {
-                    let place = places[usize::from(number)];
-                    results.trails.insert(place, trail);
+                SwitchboardEvent::TimeHasCome => {}
+                SwitchboardEvent::Message(other) => return Err(other.unexpected()),
+                SwitchboardEvent::Progressed(number) => {
+                    search.on_progress(indexes[usize::from(number)], now())
+                }
+                SwitchboardEvent::Ended(number, outcome, trail) => {
+                    let index = indexes[usize::from(number)];
+                    results.trails.insert(index, trail);
                     let outcome = outcome.map(|proven| {
                         if search.goal() != Goal::EveryPair {
-                            results.proven.insert(place, (number, proven));
+                            results.proven.insert(index, (number, proven));
                         }
                     });
-                    search.on_ended(place, outcome, now());
+                    search.on_ended(index, outcome, now());
                 }
             }
         }
@@ -197,7 +203,7 @@ fn route_sources(clients: &[Candidate], servers: &[Candidate]) -> Vec<Option<IpA
 }
 
 /// Passes over what the server has said of other attempts, up to its answer to the choice.
-async fn await_answer(channel: &mut Channel) -> Result<Result<(), Error>, Error> {
+async fn await_answer(channel: &mut HandshakeChannel) -> Result<Result<(), Error>, Error> {
     loop {
         match channel.receive().await? {
             Message::Progress(..) => {}

@@ -27,6 +27,6 @@ pub(crate) fn in_memory(limits: &Limits) -> [Established; 2] {
         info: info.clone(),
         agreement: Agreement { message_size, calls: calls_in_flight },
         quality: None,
-        is_short: false,
+        may_improve: false,
     })
 }

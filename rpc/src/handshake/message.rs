@@ -28,10 +28,10 @@ pub(crate) enum Message {
     Refusal(Error),
     /// With the identity of a client that has a key of its own. Otherwise that is empty.
     Proof(Proof, Vec<u8>),
-    Terms(Terms),
+    Terms(StatedTerms),
     Attempt(Proposal),
     /// Of the attempt with this number.
-    Progress(u16, Progress),
+    Progress(u16, StepReport),
     /// The client settles for TCP, for this reason.
     UseTcp(Error),
     /// The client keeps these attempts as its rails, in this order, and gives up all others.
@@ -49,7 +49,7 @@ pub(crate) enum Message {
 pub(crate) struct Proposal {
     pub number: u16,
     /// Of the client's and the server's candidate in their lists.
-    pub places: [u8; 2],
+    pub indexes: [u8; 2],
     /// If so, it will not be used however it ends.
     pub is_trial: bool,
     pub time_left: Duration,
@@ -57,7 +57,7 @@ pub(crate) struct Proposal {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum StepReport {
     /// The server has joined the attempt.
     Parameters(QueueParameters),
     Done,
@@ -68,7 +68,7 @@ pub(crate) enum Progress {
 impl Proposal {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.number.to_le_bytes());
-        out.extend(self.places);
+        out.extend(self.indexes);
         out.push(self.is_trial.into());
         out.extend(u32::try_from(self.time_left.as_millis()).unwrap_or(u32::MAX).to_le_bytes());
         self.parameters.encode(out);
@@ -77,7 +77,7 @@ impl Proposal {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         Ok(Self {
             number: reader.u16()?,
-            places: reader.array()?,
+            indexes: reader.array()?,
             is_trial: reader.u8()? != 0,
             time_left: Duration::from_millis(reader.u32()?.into()),
             parameters: QueueParameters::decode(reader)?,
@@ -126,7 +126,7 @@ impl Hello {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Terms {
+pub(crate) struct StatedTerms {
     pub message_size: usize,
     pub calls: usize,
     pub sealing: Sealing,
@@ -135,7 +135,7 @@ pub(crate) struct Terms {
     pub ports: Result<Offering, Error>,
 }
 
-impl Terms {
+impl StatedTerms {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend((self.message_size as u32).to_le_bytes());
         out.extend((self.calls as u32).to_le_bytes());
@@ -185,9 +185,9 @@ impl Message {
             Self::Progress(number, progress) => {
                 out.extend(number.to_le_bytes());
                 match progress {
-                    Progress::Parameters(parameters) => parameters.encode(&mut out),
-                    Progress::Done => {}
-                    Progress::Failed(cause) => cause.encode(&mut out),
+                    StepReport::Parameters(parameters) => parameters.encode(&mut out),
+                    StepReport::Done => {}
+                    StepReport::Failed(cause) => cause.encode(&mut out),
                 }
             }
             Self::Use { attempts, remark } => encode_use(attempts, remark.as_ref(), &mut out),
@@ -203,9 +203,9 @@ impl Message {
             Self::Proof(..) => PROOF,
             Self::Terms(_) => TERMS,
             Self::Attempt(_) => ATTEMPT,
-            Self::Progress(_, Progress::Parameters(_)) => PARAMETERS,
-            Self::Progress(_, Progress::Done) => STEP_DONE,
-            Self::Progress(_, Progress::Failed(_)) => STEP_FAILED,
+            Self::Progress(_, StepReport::Parameters(_)) => PARAMETERS,
+            Self::Progress(_, StepReport::Done) => STEP_DONE,
+            Self::Progress(_, StepReport::Failed(_)) => STEP_FAILED,
             Self::Use { .. } => USE,
             Self::Ready => READY,
             Self::NotReady(_) => NOT_READY,
@@ -223,14 +223,16 @@ impl Message {
                 let length = reader.u16()?;
                 Self::Proof(proof, reader.bytes(length.into())?.to_vec())
             }
-            TERMS => Self::Terms(Terms::decode(reader)?),
+            TERMS => Self::Terms(StatedTerms::decode(reader)?),
             ATTEMPT => Self::Attempt(Proposal::decode(reader)?),
             PARAMETERS => Self::Progress(
                 reader.u16()?,
-                Progress::Parameters(QueueParameters::decode(reader)?),
+                StepReport::Parameters(QueueParameters::decode(reader)?),
             ),
-            STEP_DONE => Self::Progress(reader.u16()?, Progress::Done),
-            STEP_FAILED => Self::Progress(reader.u16()?, Progress::Failed(Error::decode(reader)?)),
+            STEP_DONE => Self::Progress(reader.u16()?, StepReport::Done),
+            STEP_FAILED => {
+                Self::Progress(reader.u16()?, StepReport::Failed(Error::decode(reader)?))
+            }
             USE => decode_use(reader)?,
             READY => Self::Ready,
             NOT_READY => Self::NotReady(Error::decode(reader)?),

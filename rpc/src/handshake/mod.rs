@@ -27,6 +27,6 @@ pub(crate) use client::{connect, resolve, try_every_pair};
 pub(crate) use established::{Established, Quotas};
 pub(crate) use leading::Aim;
 pub(crate) use memory::in_memory;
-pub(crate) use server::{Accepted, Opening, accept, turn_away};
+pub(crate) use server::{Accepted, HandshakeStart, accept, turn_away};
 pub(crate) use terms::no_fallback;
 pub(crate) use trail::{Step, Trail};

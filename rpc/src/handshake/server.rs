@@ -2,11 +2,11 @@
 
 use tokio::time::{Instant, timeout_at};
 
-use super::channel::{Channel, framed, prepare_socket};
+use super::channel::{HandshakeChannel, framed, prepare_socket};
 use super::following::{Follower, expect_tcp};
 use super::greeting::greet_client;
 use super::message::Message;
-use super::settlement::Outcome;
+use super::settlement::Settlement;
 use super::terms::{no_fallback, own_terms, time_for_rdma};
 use super::{Established, Step, Trail};
 use crate::account::Accounts;
@@ -27,7 +27,7 @@ pub(crate) struct Accepted<T> {
 
 /// How a connection has started.
 #[derive(Clone, Copy)]
-pub(crate) struct Opening {
+pub(crate) struct HandshakeStart {
     pub began: Instant,
     /// If that has been read already.
     pub first_byte: Option<u8>,
@@ -38,14 +38,14 @@ pub(crate) struct Opening {
 pub(crate) async fn accept<T>(
     endpoint: &EndpointCore,
     stream: Box<dyn Socket>,
-    opening: Opening,
+    start: HandshakeStart,
     accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
 ) -> Result<Accepted<T>, Error> {
     let limit = endpoint.settings.limits.handshake_time;
     let mut trail = Trail::default();
-    let handshake = shake_hands(endpoint, stream, accounts, admit, opening, &mut trail);
-    let result = timeout_at(opening.began + limit, handshake).await;
+    let handshake = shake_hands(endpoint, stream, accounts, admit, start, &mut trail);
+    let result = timeout_at(start.began + limit, handshake).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit)))
 }
 
@@ -61,11 +61,12 @@ async fn shake_hands<T>(
     stream: Box<dyn Socket>,
     accounts: Option<&Accounts>,
     admit: impl FnOnce() -> Result<T, Error>,
-    Opening { began, first_byte }: Opening,
+    HandshakeStart { began, first_byte }: HandshakeStart,
     trail: &mut Trail,
 ) -> Result<Accepted<T>, Error> {
     let addresses = prepare_socket(&*stream)?;
-    let mut channel = Channel::new(stream, Side::Server, endpoint.settings.limits.handshake_size);
+    let mut channel =
+        HandshakeChannel::new(stream, Side::Server, endpoint.settings.limits.handshake_size);
     channel.first_byte = first_byte;
     let secret = endpoint.settings.secret.as_ref();
     let account = greet_client(&mut channel, secret, accounts, trail).await?;
@@ -95,7 +96,7 @@ async fn shake_hands<T>(
     if let Some(cause) = choice.as_ref().err().filter(|_| own.requires_rdma) {
         return Err(no_fallback(cause.clone(), "the server"));
     }
-    let outcome = Outcome { side: Side::Server, addresses, own: &own, peer: &peer, choice };
-    let established = outcome.establish(endpoint, channel);
+    let settlement = Settlement { side: Side::Server, addresses, own: &own, peer: &peer, choice };
+    let established = settlement.establish(endpoint, channel);
     Ok(Accepted { established, account, admission, began: began.into_std() })
 }

@@ -1,9 +1,9 @@
 //! The last step at both ends: turns what they have settled on into a link.
 
-use super::attempt::Proven;
-use super::channel::{Channel, SocketEnds};
+use super::attempt::ProvenPair;
+use super::channel::{HandshakeChannel, SocketEnds};
 use super::established::Established;
-use super::message::Terms;
+use super::message::StatedTerms;
 use crate::endpoint_core::EndpointCore;
 use crate::fabric::{Remark, Side};
 use crate::machine::Agreement;
@@ -13,26 +13,26 @@ use crate::transport::{Link, SocketLink};
 use crate::{ConnectionInfo, Error, Path, RdmaPath, Sealing, Transport};
 
 /// The RDMA path that both ends are ready to use.
-pub(super) struct Chosen {
+pub(super) struct ChosenRails {
     /// One or more, of which the first has its buffers.
-    pub rails: Vec<Proven>,
+    pub rails: Vec<ProvenPair>,
     pub rails_wanted: u8,
     pub remark: Option<Remark>,
 }
 
 /// All that the two ends have settled.
-pub(super) struct Outcome<'a> {
+pub(super) struct Settlement<'a> {
     pub side: Side,
     pub addresses: SocketEnds,
-    pub own: &'a Terms,
-    pub peer: &'a Terms,
+    pub own: &'a StatedTerms,
+    pub peer: &'a StatedTerms,
     /// Or why RDMA is not used.
-    pub choice: Result<Chosen, Error>,
+    pub choice: Result<ChosenRails, Error>,
 }
 
-impl Outcome<'_> {
+impl Settlement<'_> {
     /// Builds the link, seals it, and logs the choice of transport.
-    pub fn establish(self, endpoint: &EndpointCore, channel: Channel) -> Established {
+    pub fn establish(self, endpoint: &EndpointCore, channel: HandshakeChannel) -> Established {
         let SocketEnds { local: local_addr, peer: peer_addr } = self.addresses;
         let (stream, keys) = channel.into_parts();
         let wanted = self.own.sealing.max(self.peer.sealing);
@@ -43,8 +43,8 @@ impl Outcome<'_> {
             socket.seal(ciphers, sealing);
         }
         let (link, path) = match self.choice {
-            Ok(Chosen { rails, rails_wanted, remark }) => {
-                let rails: Vec<_> = rails.into_iter().map(Proven::into_inner).collect();
+            Ok(ChosenRails { rails, rails_wanted, remark }) => {
+                let rails: Vec<_> = rails.into_iter().map(ProvenPair::into_inner).collect();
                 let pairs: Vec<_> = rails.iter().map(|rail| &rail.pair).collect();
                 let path = RdmaPath::new(&pairs, self.side, remark.as_ref());
                 let server = if self.side == Side::Client { peer_addr } else { local_addr };
@@ -84,7 +84,7 @@ impl Outcome<'_> {
             },
             agreement,
             quality: None,
-            is_short: false,
+            may_improve: false,
         }
     }
 }

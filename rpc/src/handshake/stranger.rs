@@ -17,44 +17,44 @@ const HTTP_ANSWER: &[u8] =
     This is a Verbline RPC port. It does not speak HTTP.\n";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Stranger {
+enum ForeignProtocol {
     Hadoop,
     Http,
     Ssh,
     Tls,
 }
 
-fn recognise(sample: &[u8]) -> Option<Stranger> {
+fn recognise(sample: &[u8]) -> Option<ForeignProtocol> {
     let text = String::from_utf8_lossy(sample).to_ascii_lowercase();
     if text.starts_with("hrpc") || text.contains("org.apache.hadoop") {
-        Some(Stranger::Hadoop)
+        Some(ForeignProtocol::Hadoop)
     } else if text.starts_with("ssh-") {
-        Some(Stranger::Ssh)
+        Some(ForeignProtocol::Ssh)
     } else if text.contains("http/1.") || text.contains("http/2") || text.contains("<html") {
-        Some(Stranger::Http)
+        Some(ForeignProtocol::Http)
     } else {
-        matches!(sample, [0x15 | 0x16, 3, ..]).then_some(Stranger::Tls)
+        matches!(sample, [0x15 | 0x16, 3, ..]).then_some(ForeignProtocol::Tls)
     }
 }
 
 /// The diagnosis for a peer whose `first` bytes are not the magic.
-pub(super) async fn meet(stream: &mut Box<dyn Socket>, peer: Side, first: &[u8]) -> Error {
+pub(super) async fn diagnose(stream: &mut Box<dyn Socket>, peer: Side, first: &[u8]) -> Error {
     let mut sample = first.to_vec();
     // Whatever has arrived by then will do.
     let _ = tokio::time::timeout(SAMPLE_TIME, (&mut *stream).take(SAMPLE).read_to_end(&mut sample))
         .await;
-    let stranger = recognise(&sample);
-    if (stranger, peer) == (Some(Stranger::Http), Side::Client) {
+    let protocol = recognise(&sample);
+    if (protocol, peer) == (Some(ForeignProtocol::Http), Side::Client) {
         // A courtesy to someone with a browser.
         let _ = stream.write_all(HTTP_ANSWER).await;
     }
-    let what = match stranger {
-        Some(Stranger::Hadoop) => {
+    let what = match protocol {
+        Some(ForeignProtocol::Hadoop) => {
             format!("a Hadoop {peer}, whose protocol (hrpc) is not spoken here")
         }
-        Some(Stranger::Http) => format!("an HTTP {peer}"),
-        Some(Stranger::Ssh) => format!("an SSH {peer}"),
-        Some(Stranger::Tls) => format!("a TLS {peer}"),
+        Some(ForeignProtocol::Http) => format!("an HTTP {peer}"),
+        Some(ForeignProtocol::Ssh) => format!("an SSH {peer}"),
+        Some(ForeignProtocol::Tls) => format!("a TLS {peer}"),
         None => format!(
             "some other program, which began with \"{}\"",
             sample[..sample.len().min(24)].escape_ascii()
@@ -62,14 +62,14 @@ pub(super) async fn meet(stream: &mut Box<dyn Socket>, peer: Side, first: &[u8])
     };
     let error =
         Error::new(ErrorKind::NotVerbline, format_args!("the peer is not Verbline but {what}"));
-    match (peer, stranger) {
-        (Side::Server, Some(Stranger::Hadoop)) => {
+    match (peer, protocol) {
+        (Side::Server, Some(ForeignProtocol::Hadoop)) => {
             error.advice("stop the Hadoop daemon, or give Verbline another port")
         }
         (Side::Server, _) => {
             error.advice("check the port: it must be the RPC port of a Verbline server")
         }
-        (Side::Client, Some(Stranger::Hadoop)) => {
+        (Side::Client, Some(ForeignProtocol::Hadoop)) => {
             error.advice("give Hadoop's client the address of a namenode")
         }
         (Side::Client, _) => error,

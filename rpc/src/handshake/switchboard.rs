@@ -9,16 +9,16 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
 use super::Trail;
-use super::attempt::{Ended, Failure, Proven};
-use super::attempt_channel::Line;
-use super::channel::Channel;
-use super::message::{Message, Progress};
+use super::attempt::{AttemptEnd, ProvenPair, SearchError};
+use super::attempt_channel::AttemptChannel;
+use super::channel::HandshakeChannel;
+use super::message::{Message, StepReport};
 use crate::Error;
 
-pub(super) enum Event {
+pub(super) enum SwitchboardEvent {
     /// The peer has taken a step in the attempt with this number.
     Progressed(u16),
-    Ended(u16, Box<Result<Proven, Error>>, Trail),
+    Ended(u16, Box<Result<ProvenPair, Error>>, Trail),
     /// One that belongs to no attempt.
     Message(Message),
     TimeHasCome,
@@ -26,40 +26,47 @@ pub(super) enum Event {
 
 /// Dropping it gives up the attempts that are left.
 pub(super) struct Switchboard<'a> {
-    channel: &'a mut Channel,
+    channel: &'a mut HandshakeChannel,
     sender: mpsc::UnboundedSender<Message>,
     outgoing: mpsc::UnboundedReceiver<Message>,
-    lines: HashMap<u16, mpsc::Sender<Progress>>,
-    attempts: FuturesUnordered<BoxFuture<'a, (u16, Ended)>>,
+    /// By number, for each running attempt: where the steps that the peer reports go.
+    peers_steps: HashMap<u16, mpsc::Sender<StepReport>>,
+    attempts: FuturesUnordered<BoxFuture<'a, (u16, AttemptEnd)>>,
 }
 
 impl<'a> Switchboard<'a> {
-    pub fn new(channel: &'a mut Channel) -> Self {
+    pub fn new(channel: &'a mut HandshakeChannel) -> Self {
         let (sender, outgoing) = mpsc::unbounded_channel();
-        Self { channel, sender, outgoing, lines: HashMap::new(), attempts: FuturesUnordered::new() }
+        Self {
+            channel,
+            sender,
+            outgoing,
+            peers_steps: HashMap::new(),
+            attempts: FuturesUnordered::new(),
+        }
     }
 
     pub fn running(&self) -> usize {
-        self.lines.len()
+        self.peers_steps.len()
     }
 
     pub fn is_running(&self, number: u16) -> bool {
-        self.lines.contains_key(&number)
+        self.peers_steps.contains_key(&number)
     }
 
-    pub fn start<F>(&mut self, number: u16, attempt: impl FnOnce(Line) -> F)
+    pub fn start<F>(&mut self, number: u16, attempt: impl FnOnce(AttemptChannel) -> F)
     where
-        F: Future<Output = Ended> + Send + 'a,
+        F: Future<Output = AttemptEnd> + Send + 'a,
     {
         debug_assert!(!self.is_running(number), "two running attempts have one number");
-        let (line, peers_steps) = Line::new(number, self.sender.clone());
-        self.lines.insert(number, peers_steps);
-        let running = attempt(line);
+        let (channel, sender) = AttemptChannel::new(number, self.sender.clone());
+        self.peers_steps.insert(number, sender);
+        let running = attempt(channel);
         self.attempts.push(Box::pin(async move { (number, running.await) }));
     }
 
     /// Waits no longer than `until`. What an attempt has to say is sent before its end is reported.
-    pub async fn next(&mut self, until: Option<Instant>) -> Result<Event, Error> {
+    pub async fn next(&mut self, until: Option<Instant>) -> Result<SwitchboardEvent, Error> {
         let time = async {
             match until {
                 Some(time) => tokio::time::sleep_until(time.into()).await,
@@ -71,30 +78,30 @@ impl<'a> Switchboard<'a> {
             tokio::select! {
                 biased;
                 Some(message) = self.outgoing.recv() => self.channel.send(&message).await?,
-                Some((number, Ended { outcome, trail })) = self.attempts.next() => {
-                    self.lines.remove(&number);
+                Some((number, AttemptEnd { outcome, trail })) = self.attempts.next() => {
+                    self.peers_steps.remove(&number);
                     while let Ok(message) = self.outgoing.try_recv() {
                         self.channel.send(&message).await?;
                     }
                     let outcome = match outcome {
                         Ok(proven) => Ok(proven),
-                        Err(Failure::Attempt(cause)) => Err(cause),
-                        Err(Failure::Handshake(error)) => return Err(error),
+                        Err(SearchError::NoPath(cause)) => Err(cause),
+                        Err(SearchError::Fatal(error)) => return Err(error),
                     };
-                    return Ok(Event::Ended(number, Box::new(outcome), trail));
+                    return Ok(SwitchboardEvent::Ended(number, Box::new(outcome), trail));
                 }
                 message = self.channel.receive() => return self.route(message?),
-                () = &mut time => return Ok(Event::TimeHasCome),
+                () = &mut time => return Ok(SwitchboardEvent::TimeHasCome),
             }
         }
     }
 
-    fn route(&self, message: Message) -> Result<Event, Error> {
+    fn route(&self, message: Message) -> Result<SwitchboardEvent, Error> {
         let Message::Progress(number, progress) = message else {
-            return Ok(Event::Message(message));
+            return Ok(SwitchboardEvent::Message(message));
         };
-        match self.lines.get(&number).map(|line| line.try_send(progress)) {
-            Some(Ok(())) => Ok(Event::Progressed(number)),
+        match self.peers_steps.get(&number).map(|sender| sender.try_send(progress)) {
+            Some(Ok(())) => Ok(SwitchboardEvent::Progressed(number)),
             _ => Err(Error::violation("a step of an attempt came out of turn")),
         }
     }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::message::Terms;
+use super::message::StatedTerms;
 use crate::endpoint_core::EndpointCore;
 use crate::fabric::{self, Offering, Side};
 use crate::host::Survey;
@@ -20,7 +20,7 @@ pub(super) fn own_terms(
     endpoint: &EndpointCore,
     survey: Result<Arc<Survey>, Error>,
     local: SocketAddr,
-) -> Terms {
+) -> StatedTerms {
     let settings = &endpoint.settings;
     let offering = survey.and_then(|survey| {
         let mut candidates =
@@ -29,7 +29,7 @@ pub(super) fn own_terms(
         endpoint.notices.ports_are_down(&survey.down);
         Ok(Offering { candidates, down: survey.down.clone(), rails: settings.rails })
     });
-    Terms {
+    StatedTerms {
         message_size: settings.limits.message_size,
         calls: settings.limits.calls_in_flight,
         sealing: settings.sealing(),

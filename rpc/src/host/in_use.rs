@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use super::device::DeviceInUse;
-use super::sysfs::Entry;
+use super::sysfs::DeviceEntry;
 use crate::memory::Pool;
 
 /// Only these devices stay open: some drivers cannot remove a device while a program holds it.
@@ -26,7 +26,7 @@ impl DevicesInUse {
     }
 
     /// The device, unless it is lost. It is given the name that `entry` has now.
-    pub fn find_and_rename(&self, entry: &Entry) -> Option<Arc<DeviceInUse>> {
+    pub fn find_and_rename(&self, entry: &DeviceEntry) -> Option<Arc<DeviceInUse>> {
         let by_file = self.by_file.lock();
         let device =
             by_file.get(entry.file.as_ref()?).filter(|device| !device.lost.is_cancelled())?;

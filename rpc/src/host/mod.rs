@@ -35,12 +35,12 @@ pub(crate) struct RdmaHost {
     /// Held while a device is put to use, so that it happens once.
     starting: Mutex<()>,
     surveyor: Mutex<Surveyor>,
-    latest: Mutex<Option<SharedSurvey>>,
+    latest: Mutex<Option<CachedSurvey>>,
     /// By the port's name. Each connection and attempt on the port holds a clone.
     port_users: Mutex<HashMap<String, PortUse>>,
 }
 
-struct SharedSurvey {
+struct CachedSurvey {
     survey: Arc<Survey>,
     time: Instant,
     /// The count of changes to devices before the survey began.
@@ -77,7 +77,7 @@ impl RdmaHost {
 
     pub fn recent_survey(&self) -> Option<Arc<Survey>> {
         let latest = self.latest.lock();
-        let is_recent = |latest: &&SharedSurvey| {
+        let is_recent = |latest: &&CachedSurvey| {
             latest.time.elapsed() < SURVEY_LIFETIME && latest.changes == self.in_use.change_count()
         };
         latest.as_ref().filter(is_recent).map(|latest| Arc::clone(&latest.survey))
@@ -93,7 +93,7 @@ impl RdmaHost {
         let changes = self.in_use.change_count();
         let (survey, is_usable) = surveyor.survey(&self.in_use, &self.preferences)?;
         // A port that comes up is then used at once.
-        let shared = || SharedSurvey { survey: Arc::clone(&survey), time: Instant::now(), changes };
+        let shared = || CachedSurvey { survey: Arc::clone(&survey), time: Instant::now(), changes };
         *self.latest.lock() = is_usable.then(shared);
         Ok(survey)
     }

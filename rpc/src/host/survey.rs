@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::addresses::Addresses;
 use super::in_use::DevicesInUse;
 use super::query;
-use super::sysfs::{self, Entry, Glance, host_facts};
+use super::sysfs::{self, DeviceEntry, PortGlance, host_facts};
 use crate::Error;
 use crate::fabric::{self, Device, DeviceFamily, DownPort, LinkLayer, Offering, PortPreferences};
 use crate::verbs::{DeviceList, Library};
@@ -23,9 +23,9 @@ pub(crate) struct Survey {
     pub down: Vec<DownPort>,
 }
 
-struct Queried {
-    entry: Entry,
-    glance: Vec<Glance>,
+struct CachedDevice {
+    entry: DeviceEntry,
+    glance: Vec<PortGlance>,
     device: Device,
     time: Instant,
 }
@@ -33,11 +33,11 @@ struct Queried {
 #[derive(Default)]
 pub(super) struct Surveyor {
     /// By the device's name.
-    queried: HashMap<String, Queried>,
+    queried: HashMap<String, CachedDevice>,
     /// As they were for those queries.
     addresses: Addresses,
     /// All devices, as seen when none that may be used was active; with the kernel's list then.
-    while_down: Option<(Vec<Entry>, Instant, Arc<Survey>)>,
+    while_down: Option<(Vec<DeviceEntry>, Instant, Arc<Survey>)>,
 }
 
 /// libibverbs' list, or why there is none.
@@ -90,7 +90,7 @@ impl Surveyor {
     /// The devices that have an active port, and are not left out by name.
     fn admitted(
         &mut self,
-        entries: &[Entry],
+        entries: &[DeviceEntry],
         in_use: &DevicesInUse,
         preferences: &PortPreferences,
     ) -> Result<Survey, Error> {
@@ -115,7 +115,7 @@ impl Surveyor {
             if !glance.iter().any(|port| port.is_active) {
                 continue;
             }
-            let is_current = |old: &Queried| {
+            let is_current = |old: &CachedDevice| {
                 (&old.entry, &old.glance) == (entry, &glance)
                     && old.time.elapsed() < LONGEST_TRUST
                     && old.device.ports.is_ok()
@@ -128,7 +128,7 @@ impl Surveyor {
                     let list =
                         list.get_or_insert_with(list_devices).as_ref().map_err(Clone::clone)?;
                     let device = query_device(in_use, entry, list, &self.addresses, preferences);
-                    Queried { entry: entry.clone(), glance, device, time: Instant::now() }
+                    CachedDevice { entry: entry.clone(), glance, device, time: Instant::now() }
                 }
             };
             survey.devices.push(queried.device.clone());
@@ -174,7 +174,7 @@ pub(super) fn all_devices(
 
 fn query_device(
     in_use: &DevicesInUse,
-    entry: &Entry,
+    entry: &DeviceEntry,
     list: &DeviceList,
     addresses: &Addresses,
     preferences: &PortPreferences,

@@ -28,13 +28,13 @@ fn names_in(folder: impl AsRef<Path>) -> io::Result<Vec<String>> {
 
 /// A device of the kernel's.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Entry {
+pub(super) struct DeviceEntry {
     pub name: String,
     /// Such as `uverbs0`. It is how a device is known, since its name can change.
     pub file: Option<String>,
 }
 
-pub(super) fn devices() -> Result<Vec<Entry>, Error> {
+pub(super) fn devices() -> Result<Vec<DeviceEntry>, Error> {
     let list = |folder| {
         names_in(folder).map_err(|error| {
             Error::new(
@@ -48,7 +48,7 @@ pub(super) fn devices() -> Result<Vec<Entry>, Error> {
         .collect();
     let entry = |name: String| {
         let file = files.iter().find(|(device, _)| *device == name).map(|(_, file)| file.clone());
-        Entry { name, file }
+        DeviceEntry { name, file }
     };
     Ok(list(DEVICES)?.into_iter().map(entry).collect())
 }
@@ -57,11 +57,11 @@ pub(crate) fn host_facts() -> Result<HostFacts, Error> {
     Ok(HostFacts {
         library_failure: None,
         has_user_verbs: Path::new(USER_VERBS).exists(),
-        devices: devices()?.iter().map(Entry::try_file).collect(),
+        devices: devices()?.iter().map(DeviceEntry::try_file).collect(),
     })
 }
 
-impl Entry {
+impl DeviceEntry {
     /// Finds out whether this user can open the device's file.
     pub fn try_file(&self) -> KernelDevice {
         let missing = || Some("it has no file in /dev/infiniband, and may be being removed".into());
@@ -81,20 +81,20 @@ fn file_failure(file: &str) -> Option<String> {
 
 /// The little about a port that shows whether it is worth a query, or has changed since the last.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Glance {
+pub(super) struct PortGlance {
     pub number: u8,
     /// Also if the kernel does not say, so that a query finds the reason.
     pub is_active: bool,
     lid: Option<String>,
 }
 
-pub(super) fn glance(device: &str) -> Vec<Glance> {
+pub(super) fn glance(device: &str) -> Vec<PortGlance> {
     let numbers = names_in(format!("{DEVICES}/{device}/ports")).unwrap_or_default();
     let glance = |number: u8| {
         let state = port_attribute(device, number, "state");
         let is_active = state.is_none_or(|state| state.contains("ACTIVE"));
         let lid = is_active.then(|| port_attribute(device, number, "lid")).flatten();
-        Glance { number, is_active, lid }
+        PortGlance { number, is_active, lid }
     };
     numbers.iter().filter_map(|number| number.parse().ok()).map(glance).collect()
 }

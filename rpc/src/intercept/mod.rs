@@ -47,9 +47,9 @@ type Finish<End> = Box<dyn FnOnce(End, Metadata) -> Replying + Send>;
 /// # }
 /// ```
 pub struct Call<End> {
-    heading: Heading,
+    details: CallDetails,
     pub(crate) end: End,
-    chain: Chain<End>,
+    chain: InterceptorChain<End>,
     /// How many of its interceptors have had the call.
     passed: usize,
     /// The lock only makes the call `Sync`.
@@ -57,7 +57,7 @@ pub struct Call<End> {
 }
 
 /// What both ends know of a call.
-pub(crate) struct Heading {
+pub(crate) struct CallDetails {
     pub method: &'static str,
     pub deadline: Instant,
     pub metadata: Metadata,
@@ -66,22 +66,22 @@ pub(crate) struct Heading {
 impl<End> Call<End> {
     /// Such as `store.get`.
     pub fn method(&self) -> &'static str {
-        self.heading.method
+        self.details.method
     }
 
     /// When the caller stops waiting.
     pub fn deadline(&self) -> Instant {
-        self.heading.deadline
+        self.details.deadline
     }
 
     /// The value of a key of the call's metadata.
     pub fn metadata(&self, key: &str) -> Option<&str> {
-        self.heading.metadata.get(key)
+        self.details.metadata.get(key)
     }
 
     /// Sets a key, for later interceptors and the handler.
     pub fn set_metadata(&mut self, key: &str, value: &str) {
-        self.heading.metadata = self.heading.metadata.with(key, value);
+        self.details.metadata = self.details.metadata.with(key, value);
     }
 }
 
@@ -105,7 +105,7 @@ impl Next {
     pub fn run<End>(self, mut call: Call<End>) -> BoxFuture<'static, Result<Reply, Error>> {
         let chain = call.chain.clone();
         let Some(interceptor) = chain.0.get(call.passed) else {
-            return call.finish.into_inner()(call.end, call.heading.metadata);
+            return call.finish.into_inner()(call.end, call.details.metadata);
         };
         call.passed += 1;
         interceptor(call)
@@ -162,15 +162,15 @@ where
 }
 
 /// One or more interceptors, the outermost first.
-pub(crate) struct Chain<End>(Arc<[Interceptor<End>]>);
+pub(crate) struct InterceptorChain<End>(Arc<[Interceptor<End>]>);
 
-impl<End> Clone for Chain<End> {
+impl<End> Clone for InterceptorChain<End> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))
     }
 }
 
-impl<End: 'static> Chain<End> {
+impl<End: 'static> InterceptorChain<End> {
     pub fn extended(chain: Option<&Self>, innermost: Interceptor<End>) -> Self {
         let outer = chain.iter().flat_map(|chain| chain.0.iter().cloned());
         Self(outer.chain([innermost]).collect())
@@ -184,7 +184,7 @@ impl<End: 'static> Chain<End> {
     /// Whatever error an interceptor returns, it says truly whether the call may have run.
     pub async fn run<F>(
         self,
-        heading: Heading,
+        details: CallDetails,
         end: End,
         finish: impl FnOnce(End, Metadata) -> F + Send + 'static,
     ) -> Result<Reply, Error>
@@ -192,14 +192,16 @@ impl<End: 'static> Chain<End> {
         F: Future<Output = Result<Reply, Error>> + Send + 'static,
     {
         let may_have_run = Arc::new(AtomicBool::new(false));
-        let witness = Arc::clone(&may_have_run);
+        let inner_may_have_run = Arc::clone(&may_have_run);
         let finish: Finish<End> = Box::new(move |end, metadata| {
-            witness.store(true, Ordering::SeqCst);
+            inner_may_have_run.store(true, Ordering::SeqCst);
             let replying = finish(end, metadata);
-            let note = move |error: &Error| witness.store(error.may_have_run(), Ordering::SeqCst);
+            let note = move |error: &Error| {
+                inner_may_have_run.store(error.may_have_run(), Ordering::SeqCst)
+            };
             Box::pin(async move { replying.await.inspect_err(note) })
         });
-        let call = Call { heading, end, chain: self, passed: 0, finish: Mutex::new(finish) };
+        let call = Call { details, end, chain: self, passed: 0, finish: Mutex::new(finish) };
         let reply = Next(()).run(call).await;
         reply.map_err(|error| error.with_may_have_run(may_have_run.load(Ordering::SeqCst)))
     }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 pub(crate) use self::cipher::{Cipher, Ciphers, TAG_LENGTH, Tag, broken};
-pub(crate) use self::noise::{Channel, Exchange, Keys, Proof};
+pub(crate) use self::noise::{Channel, Keys, NoiseHandshake, Proof};
 use crate::Error;
 
 /// How much of a connection's traffic is encrypted and authenticated. That needs a

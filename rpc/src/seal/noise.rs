@@ -17,12 +17,12 @@ const PROTOCOL: &str = "Noise_NNpsk0_25519_AESGCM_SHA256";
 pub(crate) type Proof = [u8; 48];
 
 /// The client proves first, so that a stranger gets nothing from a server to guess against.
-pub(crate) struct Exchange {
+pub(crate) struct NoiseHandshake {
     state: Box<HandshakeState>,
     side: Side,
 }
 
-impl Exchange {
+impl NoiseHandshake {
     /// It fails unless both ends have the same `prologue`.
     pub fn new(secret: &Secret, prologue: &[u8], side: Side) -> Result<Self, Error> {
         let key = secret.mac(&[b"verbline pre-shared key"]);

@@ -17,11 +17,11 @@ use super::request::Service;
 use super::routes::Routes;
 use super::server_core::ServerCore;
 use super::startup::{announce_transport, check_exposure, resolve};
-use super::visitor::{Connections, OtherProtocol, Visitor};
+use super::visitor::{ConnectionPermits, OtherProtocol, Visitor};
 use crate::account::Accounts;
 use crate::endpoint_core::EndpointCore;
 use crate::handshake::Quotas;
-use crate::intercept::{self, Chain, Interceptor};
+use crate::intercept::{self, Interceptor, InterceptorChain};
 use crate::{Account, Call, Error, ErrorKind, Next, Reply};
 
 /// The services of a server that is not yet listening; see [`Endpoint::server`](crate::Endpoint::server).
@@ -29,7 +29,7 @@ use crate::{Account, Call, Error, ErrorKind, Next, Reply};
 pub struct ServerBuilder {
     endpoint: Arc<EndpointCore>,
     services: Vec<Arc<dyn Service>>,
-    interceptors: Option<Chain<Incoming>>,
+    interceptors: Option<InterceptorChain<Incoming>>,
     accounts: Option<Accounts>,
     observer: Observer,
     stranger_observer: Option<StrangerObserver>,
@@ -82,7 +82,8 @@ impl ServerBuilder {
     }
 
     fn with_innermost(mut self, interceptor: Interceptor<Incoming>) -> Self {
-        self.interceptors = Some(Chain::extended(self.interceptors.as_ref(), interceptor));
+        self.interceptors =
+            Some(InterceptorChain::extended(self.interceptors.as_ref(), interceptor));
         self
     }
 
@@ -184,7 +185,7 @@ impl ServerBuilder {
             observer: self.observer,
             stranger_observer: self.stranger_observer,
             other_protocol: self.other_protocol,
-            connections: Connections::new(limits.connections),
+            connections: ConnectionPermits::new(limits.connections),
             quotas: Quotas::new(limits.buffered_bytes),
             endpoint: self.endpoint,
             stopping: CancellationToken::new(),

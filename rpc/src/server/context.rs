@@ -14,7 +14,7 @@ use crate::stats::Monitor;
 use crate::transport::now;
 
 /// What the calls of one connection have in common.
-pub(super) struct Circumstances {
+pub(super) struct ConnectionFacts {
     pub monitor: Arc<Monitor>,
     pub stopping: CancellationToken,
     pub client_name: Option<Arc<str>>,
@@ -28,7 +28,7 @@ pub(super) struct Circumstances {
 /// shutdown.
 #[derive(Clone)]
 pub struct Context {
-    pub(super) circumstances: Arc<Circumstances>,
+    pub(super) facts: Arc<ConnectionFacts>,
     pub(super) deadline: Instant,
     pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,
@@ -40,7 +40,7 @@ impl Context {
     /// When the server accepted the call's connection. The call was made after that, however long it
     /// has been on its way.
     pub fn connected_at(&self) -> Instant {
-        self.circumstances.connected_at
+        self.facts.connected_at
     }
 
     /// When the caller stops waiting.
@@ -50,13 +50,13 @@ impl Context {
 
     /// The caller's address, and the transport that it uses.
     pub fn peer(&self) -> &ConnectionInfo {
-        &self.circumstances.monitor.info
+        &self.facts.monitor.info
     }
 
     /// The name of the [`Account`](crate::Account) whose key the caller has proved. `None` if it
     /// holds the shared secret, or if the server asks for none.
     pub fn client_name(&self) -> Option<&str> {
-        self.circumstances.client_name.as_deref()
+        self.facts.client_name.as_deref()
     }
 
     /// A value that the caller set with [`Connection::with_metadata`](crate::Connection::with_metadata).
@@ -73,13 +73,13 @@ impl Context {
     /// Whether the server is shutting down. It still waits for this call and its streams, until
     /// its [grace](crate::ServerBuilder::shutdown_grace) ends.
     pub fn is_draining(&self) -> bool {
-        self.circumstances.stopping.is_cancelled()
+        self.facts.stopping.is_cancelled()
     }
 
     /// Waits until [`Self::is_draining`]. The future outlives the context, so a stream can end with
     /// `source.take_until(context.draining())`. Cancel-safe.
     pub fn draining(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.circumstances.stopping.clone().cancelled_owned()
+        self.facts.stopping.clone().cancelled_owned()
     }
 
     /// Whether nobody waits for the reply any more: the call was dropped, its deadline has

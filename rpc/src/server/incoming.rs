@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Context;
-use super::request::{Answer, Answering, Request};
-use crate::intercept::{Chain, Heading};
+use super::request::{Answering, HandlerAnswer, Request};
+use crate::intercept::{CallDetails, InterceptorChain};
 use crate::{Call, ConnectionInfo, Reply};
 
 /// Marks a [`Call`] as one that a server has received.
@@ -30,14 +30,14 @@ impl Call<Incoming> {
 
 /// Runs the interceptors, and inside them the handler that `dispatch` makes.
 pub(super) fn intercepted(
-    chain: Chain<Incoming>,
+    chain: InterceptorChain<Incoming>,
     method: &'static str,
     mut request: Request,
     dispatch: impl FnOnce(Request) -> Answering + Send + 'static,
 ) -> Answering {
     let context = request.context();
-    let heading =
-        Heading { method, deadline: context.deadline, metadata: context.metadata.clone() };
+    let details =
+        CallDetails { method, deadline: context.deadline, metadata: context.metadata.clone() };
     let finish = move |Incoming(context), metadata| async move {
         let peer = context.peer().peer_addr;
         request.context = Some(Box::new(Context { metadata, ..context }));
@@ -49,7 +49,7 @@ pub(super) fn intercepted(
         }
     };
     Answering(Box::pin(async move {
-        let reply = chain.run(heading, Incoming(context), finish).await;
-        reply.and_then(Reply::into_content).unwrap_or_else(Answer::from)
+        let reply = chain.run(details, Incoming(context), finish).await;
+        reply.and_then(Reply::into_content).unwrap_or_else(HandlerAnswer::from)
     }))
 }

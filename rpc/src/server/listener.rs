@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::server_core::ServerCore;
 use super::session;
 use super::visitor::{OtherProtocol, Place, Visitor};
-use crate::handshake::{self, Accepted, Established, Opening};
+use crate::handshake::{self, Accepted, Established, HandshakeStart};
 use crate::machine::{LINGER, at_limit};
 use crate::sockets::{Listener, Socket};
 use crate::transport::{now, spawn_in};
@@ -23,34 +23,35 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// The accept loop warns at most this often, so that a flood does not become a flood of logs.
 const WARNING_INTERVAL: Duration = Duration::from_secs(5);
 
-/// How long a new connection waits for its handshake's turn. A burst, as after a pause of the server,
-/// passes within this.
+/// How long a new connection waits for a permit for its handshake. A burst, as after a pause of the
+/// server, passes within this.
 const BURST_TIME: Duration = Duration::from_millis(250);
 
-/// The right to run a handshake.
-struct Turns {
-    permits: Arc<Semaphore>,
-    /// Whether a wait has been in vain, with no turn to be had since.
+/// One permit for each handshake that may run at once.
+struct HandshakePermits {
+    semaphore: Arc<Semaphore>,
+    /// Whether a wait has been in vain, with no permit to be had since.
     is_flooded: bool,
 }
 
-impl Turns {
+impl HandshakePermits {
     /// In a flood it does not wait, so that refusals keep up with arrivals.
     async fn take(&mut self) -> Option<OwnedSemaphorePermit> {
-        let permits = Arc::clone(&self.permits);
-        let turn = if self.is_flooded {
+        let permits = Arc::clone(&self.semaphore);
+        let permit = if self.is_flooded {
             permits.try_acquire_owned().ok()
         } else {
             timeout(BURST_TIME, permits.acquire_owned()).await.ok().and_then(Result::ok)
         };
-        self.is_flooded = turn.is_none();
-        turn
+        self.is_flooded = permit.is_none();
+        permit
     }
 }
 
 pub(super) async fn run(server: Arc<ServerCore>, mut listener: Box<dyn Listener>) {
     let limit = server.endpoint.limits().pending_handshakes;
-    let mut turns = Turns { permits: Arc::new(Semaphore::new(limit)), is_flooded: false };
+    let mut permits =
+        HandshakePermits { semaphore: Arc::new(Semaphore::new(limit)), is_flooded: false };
     let mut last_warning: Option<Instant> = None;
     let mut warn = |text: std::fmt::Arguments<'_>| {
         if last_warning.is_none_or(|when| when.elapsed() >= WARNING_INTERVAL) {
@@ -69,9 +70,9 @@ pub(super) async fn run(server: Arc<ServerCore>, mut listener: Box<dyn Listener>
                 continue;
             }
         };
-        if let Some(turn) = turns.take().await {
+        if let Some(permit) = permits.take().await {
             let span = tracing::debug_span!(parent: None, "connection", client = %peer);
-            let task = serve(Arc::clone(&server), stream, peer, turn);
+            let task = serve(Arc::clone(&server), stream, peer, permit);
             spawn_in(&span, server.tasks.track_future(task));
         } else {
             let cause = at_limit("pending-handshakes", limit);
@@ -85,29 +86,28 @@ async fn serve(
     server: Arc<ServerCore>,
     mut stream: Box<dyn Socket>,
     peer: SocketAddr,
-    turn: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 ) {
-    let mut opening = Opening { began: tokio::time::Instant::now(), first_byte: None };
+    let mut start = HandshakeStart { began: tokio::time::Instant::now(), first_byte: None };
     if let Some(other) = &server.other_protocol {
         // If none comes, the handshake finds that too, and says so.
         let first = timeout(server.endpoint.limits().handshake_time, stream.read_u8());
         let Some(first) = server.stopping.run_until_cancelled(first).await else { return };
-        opening.first_byte = first.ok().and_then(Result::ok);
-        if let Some(first_byte) = opening.first_byte.filter(|byte| other.first_bytes.contains(byte))
-        {
+        start.first_byte = first.ok().and_then(Result::ok);
+        if let Some(first_byte) = start.first_byte.filter(|byte| other.first_bytes.contains(byte)) {
             let visitor = Visitor {
                 socket: stream,
                 first_byte,
                 peer,
-                began: opening.began.into_std(),
-                place: Place { _permit: turn, connections: server.connections.clone() },
+                began: start.began.into_std(),
+                place: Place { _permit: permit, connections: server.connections.clone() },
                 stopping: server.stopping.clone(),
             };
             receive_visitor(&server, other, visitor).await;
             return;
         }
     }
-    shake_hands_and_serve(server, stream, opening, peer, turn).await;
+    shake_hands_and_serve(server, stream, start, peer, permit).await;
 }
 
 async fn receive_visitor(server: &ServerCore, other: &OtherProtocol, visitor: Visitor) {
@@ -127,14 +127,14 @@ async fn receive_visitor(server: &ServerCore, other: &OtherProtocol, visitor: Vi
 async fn shake_hands_and_serve(
     server: Arc<ServerCore>,
     stream: Box<dyn Socket>,
-    opening: Opening,
+    start: HandshakeStart,
     peer: SocketAddr,
-    turn: OwnedSemaphorePermit,
+    permit: OwnedSemaphorePermit,
 ) {
     let accounts = server.accounts.as_ref();
     let admit = || server.connections.admit();
     // Boxed, so that an open connection does not keep the handshake's large state.
-    let handshake = Box::pin(handshake::accept(&server.endpoint, stream, opening, accounts, admit));
+    let handshake = Box::pin(handshake::accept(&server.endpoint, stream, start, accounts, admit));
     // A client may count as connected a moment before this end does, and deserves a goodbye.
     let cut_off = async {
         server.stopping.cancelled().await;
@@ -144,7 +144,7 @@ async fn shake_hands_and_serve(
         outcome = handshake => Some(outcome),
         () = cut_off => None,
     };
-    drop(turn);
+    drop(permit);
     match outcome {
         Some(Ok(accepted)) => session::serve(server, accepted).await,
         // Health checks and port scans connect and leave.
@@ -177,9 +177,10 @@ pub(crate) fn accept_in_memory(server: &Weak<ServerCore>) -> Result<Established,
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_waits_for_its_turns_and_a_flood_is_refused_at_once() {
-    let mut turns = Turns { permits: Arc::new(Semaphore::new(1)), is_flooded: false };
-    let first = turns.take().await;
-    let (second, ()) = tokio::join!(turns.take(), async {
+    let mut permits =
+        HandshakePermits { semaphore: Arc::new(Semaphore::new(1)), is_flooded: false };
+    let first = permits.take().await;
+    let (second, ()) = tokio::join!(permits.take(), async {
         tokio::time::sleep(BURST_TIME / 2).await;
         drop(first);
     });
@@ -187,7 +188,7 @@ async fn a_burst_waits_for_its_turns_and_a_flood_is_refused_at_once() {
 
     let start = tokio::time::Instant::now();
     for _ in 0..10 {
-        assert!(turns.take().await.is_none());
+        assert!(permits.take().await.is_none());
     }
     assert_eq!(start.elapsed(), BURST_TIME);
 }

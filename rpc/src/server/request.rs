@@ -40,9 +40,9 @@ pub struct Request {
 
 /// Decodes the arguments, runs the handler, and encodes its reply.
 #[expect(missing_debug_implementations, reason = "only generated code sees it")]
-pub struct Answering(pub(super) Pin<Box<dyn Future<Output = Answer> + Send>>);
+pub struct Answering(pub(super) Pin<Box<dyn Future<Output = HandlerAnswer> + Send>>);
 
-pub(super) struct Answer {
+pub(super) struct HandlerAnswer {
     pub reply: Result<Payload, Error>,
     /// Of the reply's streams.
     pub sources: Sources,
@@ -50,7 +50,7 @@ pub(super) struct Answer {
     pub is_service_error: bool,
 }
 
-impl From<Error> for Answer {
+impl From<Error> for HandlerAnswer {
     fn from(error: Error) -> Self {
         Self { reply: Err(error), sources: Sources::new(), is_service_error: false }
     }
@@ -94,7 +94,7 @@ impl Request {
             let encoded =
                 codec::encode::<_, IS_EVOLVABLE>(&reply, Form::Reply, message_size, &mut sources);
             let is_service_error = is_error(&reply);
-            Answer { reply: encoded.map_err(reply_not_sent), sources, is_service_error }
+            HandlerAnswer { reply: encoded.map_err(reply_not_sent), sources, is_service_error }
         }))
     }
 }

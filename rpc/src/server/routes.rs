@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::incoming::{Incoming, intercepted};
 use super::request::{Answering, Request, Service};
 use crate::codec::COMPACT;
-use crate::intercept::Chain;
+use crate::intercept::InterceptorChain;
 use crate::machine::{Method, Methods};
 use crate::signature::PING;
 use crate::{Bulk, Error};
@@ -32,13 +32,13 @@ pub(super) struct Routes {
     services: Vec<Arc<dyn Service>>,
     /// By method: its service, and its place among that service's methods.
     places: Arc<[(usize, usize)]>,
-    interceptors: Option<Chain<Incoming>>,
+    interceptors: Option<InterceptorChain<Incoming>>,
 }
 
 impl Routes {
     pub fn new(
         mut services: Vec<Arc<dyn Service>>,
-        interceptors: Option<Chain<Incoming>>,
+        interceptors: Option<InterceptorChain<Incoming>>,
     ) -> Result<Self, Error> {
         services.push(Arc::new(BuiltIn));
         let methods = services.iter().flat_map(|service| service.methods()).map(|&method| Method {
@@ -48,7 +48,7 @@ impl Routes {
         });
         let methods = Arc::new(Methods::new(methods.collect())?);
         let places = services.iter().enumerate().flat_map(|(number, service)| {
-            (0..service.methods().len()).map(move |place| (number, place))
+            (0..service.methods().len()).map(move |index| (number, index))
         });
         Ok(Self { methods, places: places.collect(), services, interceptors })
     }
@@ -63,15 +63,15 @@ impl Routes {
             methods: Arc::clone(&self.methods),
             services: self.services.iter().map(|service| service.share()).collect(),
             places: Arc::clone(&self.places),
-            interceptors: self.interceptors.as_ref().map(Chain::share),
+            interceptors: self.interceptors.as_ref().map(InterceptorChain::share),
         }
     }
 
     #[inline]
     pub fn dispatch(&self, method: usize, request: Request) -> Answering {
-        let (service, place) = self.places[method];
+        let (service, index) = self.places[method];
         let service = Arc::clone(&self.services[service]);
-        let dispatch = move |request| service.dispatch(place, request);
+        let dispatch = move |request| service.dispatch(index, request);
         match &self.interceptors {
             None => dispatch(request),
             Some(chain) => {

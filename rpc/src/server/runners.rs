@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::running::{Peer, Running};
+use super::running::{RunningCall, ServedConnection};
 use crate::transport::now;
 
 /// A runner sends its answers and lets other tasks run after this many calls, or this much time.
@@ -25,14 +25,14 @@ const TIME_PER_TURN: Duration = Duration::from_micros(100);
 const SENDS_PER_TURN: u32 = 8;
 
 pub(super) struct Runners {
-    peer: Arc<Peer>,
-    state: Mutex<State>,
+    connection: Arc<ServedConnection>,
+    queue: Mutex<RunQueue>,
 }
 
 #[derive(Default)]
-struct State {
+struct RunQueue {
     /// Bounded by the window of calls.
-    calls: VecDeque<Running>,
+    calls: VecDeque<RunningCall>,
     idle: Vec<Waker>,
     /// Runners that have been woken or spawned, and not polled since.
     on_their_way: usize,
@@ -43,29 +43,29 @@ struct State {
 }
 
 impl Runners {
-    pub fn new(peer: Arc<Peer>) -> Arc<Self> {
-        Arc::new(Self { peer, state: Mutex::default() })
+    pub fn new(connection: Arc<ServedConnection>) -> Arc<Self> {
+        Arc::new(Self { connection, queue: Mutex::default() })
     }
 
     /// Moves `calls` to the end of the queue.
     #[inline]
-    pub fn add(self: &Arc<Self>, calls: &mut VecDeque<Running>) {
-        let mut state = self.state.lock();
-        if state.calls.is_empty() {
-            std::mem::swap(&mut state.calls, calls);
+    pub fn add(self: &Arc<Self>, calls: &mut VecDeque<RunningCall>) {
+        let mut queue = self.queue.lock();
+        if queue.calls.is_empty() {
+            std::mem::swap(&mut queue.calls, calls);
         } else {
-            state.calls.append(calls);
+            queue.calls.append(calls);
         }
-        if state.on_their_way == 0 {
-            self.summon(state);
+        if queue.on_their_way == 0 {
+            self.summon(queue);
         }
     }
 
     #[inline]
-    fn summon(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
-        state.on_their_way += 1;
-        let idle = state.idle.pop();
-        drop(state);
+    fn summon(self: &Arc<Self>, mut queue: MutexGuard<'_, RunQueue>) {
+        queue.on_their_way += 1;
+        let idle = queue.idle.pop();
+        drop(queue);
         match idle {
             Some(runner) => runner.wake(),
             None => drop(tokio::spawn(Runner(Arc::clone(self)))),
@@ -74,11 +74,11 @@ impl Runners {
 
     /// Has each runner end once no call is left.
     pub fn close(&self) {
-        let mut state = self.state.lock();
-        state.is_closed = true;
-        let idle = std::mem::take(&mut state.idle);
-        state.on_their_way += idle.len();
-        drop(state);
+        let mut queue = self.queue.lock();
+        queue.is_closed = true;
+        let idle = std::mem::take(&mut queue.idle);
+        queue.on_their_way += idle.len();
+        drop(queue);
         idle.into_iter().for_each(Waker::wake);
     }
 }
@@ -92,37 +92,37 @@ impl Future for Runner {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let runners = &self.0;
-        let peer = &runners.peer;
+        let connection = &runners.connection;
         let start = now();
         let mut time = start;
         let mut calls_left = CALLS_PER_TURN;
-        let mut state = runners.state.lock();
-        state.on_their_way -= 1;
-        while !state.calls.is_empty() {
-            let others_wait = state.calls.len() > 1 || state.has_unsent_answers;
-            let is_unguarded = others_wait && state.on_their_way == 0;
+        let mut queue = runners.queue.lock();
+        queue.on_their_way -= 1;
+        while !queue.calls.is_empty() {
+            let others_wait = queue.calls.len() > 1 || queue.has_unsent_answers;
+            let is_unguarded = others_wait && queue.on_their_way == 0;
             if is_unguarded || calls_left == 0 {
-                return self.stand_by(context, state, is_unguarded);
+                return self.stand_by(context, queue, is_unguarded);
             }
-            let Some(call) = state.calls.pop_front() else { break };
-            drop(state);
-            let is_answered = call.start(peer, time).is_ready();
-            state = runners.state.lock();
-            state.has_unsent_answers |= is_answered;
-            if !state.calls.is_empty() {
+            let Some(call) = queue.calls.pop_front() else { break };
+            drop(queue);
+            let is_answered = call.start(connection, time).is_ready();
+            queue = runners.queue.lock();
+            queue.has_unsent_answers |= is_answered;
+            if !queue.calls.is_empty() {
                 time = now();
-                let turn = TIME_PER_TURN.max(SENDS_PER_TURN * state.send_time);
+                let turn = TIME_PER_TURN.max(SENDS_PER_TURN * queue.send_time);
                 calls_left = if time >= start + turn { 0 } else { calls_left - 1 };
             }
         }
-        let is_closed = state.is_closed;
+        let is_closed = queue.is_closed;
         if !is_closed {
-            state.idle.push(context.waker().clone());
+            queue.idle.push(context.waker().clone());
         }
-        let has_answers = std::mem::take(&mut state.has_unsent_answers);
-        drop(state);
+        let has_answers = std::mem::take(&mut queue.has_unsent_answers);
+        drop(queue);
         if has_answers {
-            peer.shared.flush();
+            connection.shared.flush();
         }
         if is_closed { Poll::Ready(()) } else { Poll::Pending }
     }
@@ -135,20 +135,20 @@ impl Runner {
     fn stand_by(
         &self,
         context: &Context<'_>,
-        mut state: MutexGuard<'_, State>,
+        mut queue: MutexGuard<'_, RunQueue>,
         summons_another: bool,
     ) -> Poll<()> {
-        let has_answers = std::mem::take(&mut state.has_unsent_answers);
-        state.on_their_way += 1;
+        let has_answers = std::mem::take(&mut queue.has_unsent_answers);
+        queue.on_their_way += 1;
         if summons_another {
-            self.0.summon(state);
+            self.0.summon(queue);
         } else {
-            drop(state);
+            drop(queue);
         }
         if has_answers {
             let start = now();
-            self.0.peer.shared.flush();
-            self.0.state.lock().send_time = now() - start;
+            self.0.connection.shared.flush();
+            self.0.queue.lock().send_time = now() - start;
         }
         context.waker().wake_by_ref();
         Poll::Pending

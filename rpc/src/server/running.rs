@@ -11,9 +11,9 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 use tracing::Span;
 
-use super::context::Circumstances;
+use super::context::ConnectionFacts;
 use super::observer::Observer;
-use super::request::{Answer, Answering, reply_not_sent};
+use super::request::{Answering, HandlerAnswer, reply_not_sent};
 use crate::codec::{Payload, Sources};
 use crate::machine::{CallId, Serving};
 use crate::transport::{self, Shared, now};
@@ -21,15 +21,15 @@ use crate::{Error, ErrorKind};
 
 /// What the handlers of one connection share. It holds the connection's place under the
 /// server's limit until the last of them ends, so reconnecting cannot pile up handlers.
-pub(super) struct Peer {
+pub(super) struct ServedConnection {
     pub shared: Arc<Shared<Serving>>,
-    pub circumstances: Arc<Circumstances>,
+    pub facts: Arc<ConnectionFacts>,
     pub observer: Observer,
-    pub _slot: OwnedSemaphorePermit,
+    pub _permit: OwnedSemaphorePermit,
     pub _running: TaskTrackerToken,
 }
 
-pub(super) struct Running {
+pub(super) struct RunningCall {
     pub id: CallId,
     pub method: &'static str,
     pub arrived: Instant,
@@ -39,23 +39,23 @@ pub(super) struct Running {
     pub answering: Answering,
 }
 
-impl Running {
+impl RunningCall {
     /// Polls the handler once. If that answers the call, the caller must see to it that the answer
     /// is sent. Otherwise the call goes on in a task of its own.
     #[inline]
-    pub fn start(mut self, peer: &Arc<Peer>, now: Instant) -> Poll<()> {
+    pub fn start(mut self, connection: &Arc<ServedConnection>, now: Instant) -> Poll<()> {
         // Nothing need wake it, since a new task is polled at once.
-        let polled = self.poll(peer, &mut Context::from_waker(Waker::noop()), || now);
+        let polled = self.poll(connection, &mut Context::from_waker(Waker::noop()), || now);
         if polled.is_pending() {
-            self.spawn(Arc::clone(peer));
+            self.spawn(Arc::clone(connection));
         }
         polled
     }
 
-    fn spawn(mut self, peer: Arc<Peer>) {
+    fn spawn(mut self, connection: Arc<ServedConnection>) {
         tokio::spawn(poll_fn(move |context| {
-            ready!(self.poll(&peer, context, now));
-            peer.shared.update(|_| ());
+            ready!(self.poll(&connection, context, now));
+            connection.shared.update(|_| ());
             Poll::Ready(())
         }));
     }
@@ -63,30 +63,31 @@ impl Running {
     #[inline]
     fn poll(
         &mut self,
-        peer: &Peer,
+        connection: &ServedConnection,
         context: &mut Context<'_>,
         now: impl FnOnce() -> Instant,
     ) -> Poll<()> {
         if !self.has_started {
             let waker = context.waker();
-            let is_wanted = ready!(peer.shared.ask(|machine| machine.poll_start(self.id, waker)));
+            let is_wanted =
+                ready!(connection.shared.ask(|machine| machine.poll_start(self.id, waker)));
             self.has_started = true;
             if !is_wanted || self.is_late(now()) {
-                self.answer(peer, Err(too_late()), false);
+                self.answer(connection, Err(too_late()), false);
                 return Poll::Ready(());
             }
         }
         let entered = self.span.enter();
         let poll = AssertUnwindSafe(|| self.answering.0.as_mut().poll(context));
-        let Answer { reply, sources, is_service_error } = match catch_unwind(poll) {
+        let HandlerAnswer { reply, sources, is_service_error } = match catch_unwind(poll) {
             Ok(answer) => ready!(answer),
             Err(_) => panicked(self.method).into(),
         };
         drop(entered);
         if sources.is_empty() {
-            self.answer(peer, reply, is_service_error);
+            self.answer(connection, reply, is_service_error);
         } else {
-            self.answer_with_streams(peer, reply, sources, is_service_error);
+            self.answer_with_streams(connection, reply, sources, is_service_error);
         }
         Poll::Ready(())
     }
@@ -101,26 +102,35 @@ impl Running {
     }
 
     #[inline]
-    fn answer(&self, peer: &Peer, reply: Result<Payload, Error>, is_service_error: bool) {
-        peer.observer.call_ended(self.method, self.arrived, is_service_error || reply.is_err());
-        peer.shared.ask(|machine| machine.answer(self.id, reply));
+    fn answer(
+        &self,
+        connection: &ServedConnection,
+        reply: Result<Payload, Error>,
+        is_service_error: bool,
+    ) {
+        connection.observer.call_ended(
+            self.method,
+            self.arrived,
+            is_service_error || reply.is_err(),
+        );
+        connection.shared.ask(|machine| machine.answer(self.id, reply));
     }
 
     #[cold]
     fn answer_with_streams(
         &self,
-        peer: &Peer,
+        connection: &ServedConnection,
         reply: Result<Payload, Error>,
         sources: Sources,
         is_service_error: bool,
     ) {
-        let shared = &peer.shared;
+        let shared = &connection.shared;
         let reply = reply.and_then(|payload| {
             let opened = shared.ask(|machine| machine.open_reply_streams(self.id, payload.streams));
             opened.map(|()| payload).map_err(reply_not_sent)
         });
         let has_streams = reply.is_ok();
-        self.answer(peer, reply, is_service_error);
+        self.answer(connection, reply, is_service_error);
         if has_streams {
             self.span.in_scope(|| transport::start_sources(shared, self.id, sources));
         }

@@ -8,7 +8,7 @@ use tokio_util::task::TaskTracker;
 
 use super::observer::{Observer, StrangerObserver};
 use super::routes::Routes;
-use super::visitor::{Connections, OtherProtocol};
+use super::visitor::{ConnectionPermits, OtherProtocol};
 use crate::account::Accounts;
 use crate::endpoint_core::EndpointCore;
 use crate::handshake::Quotas;
@@ -20,7 +20,7 @@ pub(crate) struct ServerCore {
     pub(super) observer: Observer,
     pub(super) stranger_observer: Option<StrangerObserver>,
     pub(super) other_protocol: Option<OtherProtocol>,
-    pub(super) connections: Connections,
+    pub(super) connections: ConnectionPermits,
     pub(super) quotas: Quotas,
     pub(super) stopping: CancellationToken,
     pub(super) grace: Duration,

@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::context::{Circumstances, Context};
+use super::context::{ConnectionFacts, Context};
 use super::request::Request;
 use super::routes::Routes;
 use super::runners::Runners;
-use super::running::{Peer, Running};
+use super::running::{RunningCall, ServedConnection};
 use super::server_core::ServerCore;
 use crate::Account;
 use crate::codec::Payload;
@@ -25,7 +25,7 @@ use crate::transport::{self, Driver, Duties, now};
 
 /// Serves a connection until it ends. Its admission is its place under the limit of connections.
 pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemaphorePermit>) {
-    let Accepted { established, account, admission: slot, began } = accepted;
+    let Accepted { established, account, admission, began } = accepted;
     let client = established.info.peer_addr;
     tracing::debug!("{client} connected: {}", established.info.path);
     let quotas = server.quotas.clone();
@@ -33,21 +33,21 @@ pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemap
         let max_streams = server.endpoint.limits().streams;
         Machine::server(Arc::clone(&server.routes.methods), max_streams, terms, now)
     });
-    let peer = Arc::new(Peer {
+    let connection = Arc::new(ServedConnection {
         shared: Arc::clone(&shared),
-        circumstances: Arc::new(Circumstances {
+        facts: Arc::new(ConnectionFacts {
             monitor: Arc::clone(&shared.monitor),
             stopping: server.stopping.child_token(),
             client_name: account.as_ref().map(|account| Arc::clone(&account.name)),
             connected_at: began,
         }),
         observer: server.observer.clone(),
-        _slot: slot,
+        _permit: admission,
         _running: server.handlers.token(),
     });
     let dispatcher = Dispatcher {
-        runners: Runners::new(Arc::clone(&peer)),
-        peer,
+        runners: Runners::new(Arc::clone(&connection)),
+        connection,
         routes: server.routes.share(),
         events: Vec::new(),
         for_runners: VecDeque::new(),
@@ -71,22 +71,22 @@ pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemap
 }
 
 /// The account comes first, so that no call is taken after its end.
-async fn unless_ended(mut account: Account, connection: impl Future<Output = Ending>) -> Ending {
-    let mut connection = pin!(connection);
+async fn unless_ended(mut account: Account, serving: impl Future<Output = Ending>) -> Ending {
+    let mut serving = pin!(serving);
     poll_fn(|context| match account.poll_end(context) {
         task::Poll::Ready(cause) => task::Poll::Ready(Ending::Failed(cause)),
-        task::Poll::Pending => connection.as_mut().poll(context),
+        task::Poll::Pending => serving.as_mut().poll(context),
     })
     .await
 }
 
 struct Dispatcher {
-    peer: Arc<Peer>,
+    connection: Arc<ServedConnection>,
     routes: Routes,
     runners: Arc<Runners>,
     /// These two are empty between turns, and kept for their memory.
     events: Vec<Event>,
-    for_runners: VecDeque<Running>,
+    for_runners: VecDeque<RunningCall>,
     /// `None` once the server has begun to stop.
     stopping: Option<Pin<Box<WaitForCancellationFutureOwned>>>,
     grace: Duration,
@@ -101,16 +101,16 @@ impl Drop for Dispatcher {
 impl Duties for Dispatcher {
     #[inline]
     fn after_input(&mut self, now: Instant) -> bool {
-        let Self { peer, routes, runners, events, for_runners, .. } = self;
-        peer.shared.ask(|machine| machine.take_events(events));
+        let Self { connection, routes, runners, events, for_runners, .. } = self;
+        connection.shared.ask(|machine| machine.take_events(events));
         let mut has_answered = false;
         for event in events.drain(..) {
             match event {
                 Event::Arrived(arrival, payload) => {
                     let is_inline = routes.methods.get(arrival.method).is_inline;
-                    let call = prepare(peer, routes, arrival, payload);
+                    let call = prepare(connection, routes, arrival, payload);
                     if is_inline {
-                        has_answered |= call.start(peer, now).is_ready();
+                        has_answered |= call.start(connection, now).is_ready();
                     } else {
                         for_runners.push_back(call);
                     }
@@ -118,7 +118,7 @@ impl Duties for Dispatcher {
                 Event::Refused(method) => {
                     // A peer cannot make up names to count calls under.
                     let name = method.map_or("unknown", |method| routes.methods.get(method).name);
-                    peer.observer.call_ended(name, now, true);
+                    connection.observer.call_ended(name, now, true);
                 }
             }
         }
@@ -130,21 +130,26 @@ impl Duties for Dispatcher {
 
     fn watch(&mut self, context: &mut task::Context<'_>) {
         if self.stopping.take_if(|stopping| stopping.as_mut().poll(context).is_ready()).is_some() {
-            self.peer.shared.ask(|machine| machine.begin_draining(now(), self.grace));
+            self.connection.shared.ask(|machine| machine.begin_draining(now(), self.grace));
         }
     }
 }
 
 #[inline]
-fn prepare(peer: &Peer, routes: &Routes, arrival: Arrival, mut payload: Payload) -> Running {
+fn prepare(
+    connection: &ServedConnection,
+    routes: &Routes,
+    arrival: Arrival,
+    mut payload: Payload,
+) -> RunningCall {
     let Arrival { id, method: number, time: arrived, timeout_ms, metadata_length, cancellation } =
         arrival;
     let method = routes.methods.get(number);
-    let shared = &peer.shared;
+    let shared = &connection.shared;
     let arguments_length = payload.body.len() - usize::from(metadata_length);
     let context = cancellation.map(|cancellation| {
         Box::new(Context {
-            circumstances: Arc::clone(&peer.circumstances),
+            facts: Arc::clone(&connection.facts),
             deadline: arrived + Duration::from_millis(timeout_ms.into()),
             cancellation,
             metadata: Metadata::from_wire(&payload.body[arguments_length..]),
@@ -159,7 +164,7 @@ fn prepare(peer: &Peer, routes: &Routes, arrival: Arrival, mut payload: Payload)
         message_size: shared.monitor.info.message_size,
         nesting: shared.nesting,
     };
-    Running {
+    RunningCall {
         id,
         method: method.name,
         arrived,

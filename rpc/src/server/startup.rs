@@ -38,7 +38,7 @@ pub(super) async fn announce_transport(endpoint: &EndpointCore) -> Result<(), Er
         return Ok(());
     }
     let preferences = &endpoint.settings.ports;
-    let devices = wait_and_say_so(endpoint.ask_devices()).await;
+    let devices = wait_and_say_so(endpoint.query_all_devices()).await;
     match devices.clone().and_then(|devices| fabric::candidates(&devices, preferences, None)) {
         Ok(candidates) => {
             let ports = fabric::report(&devices.unwrap_or_default(), preferences);

@@ -45,17 +45,17 @@ impl fmt::Debug for Visitor {
 #[derive(Debug)]
 pub struct Place {
     pub(super) _permit: OwnedSemaphorePermit,
-    pub(super) connections: Connections,
+    pub(super) connections: ConnectionPermits,
 }
 
 /// One permit for each connection that a server may hold.
 #[derive(Debug, Clone)]
-pub(super) struct Connections {
+pub(super) struct ConnectionPermits {
     permits: Arc<Semaphore>,
     limit: usize,
 }
 
-impl Connections {
+impl ConnectionPermits {
     pub fn new(limit: usize) -> Self {
         Self { permits: Arc::new(Semaphore::new(limit)), limit }
     }

@@ -291,13 +291,13 @@ fn an_attempt_with_no_memory_waits_for_another_to_end() {
     let mut search = network.search(ends, Goal::Rails(2)).unwrap();
     let no_memory = || Err(Error::new(ErrorKind::LockedMemory, "none"));
     assert_eq!(
-        [search.next(now), search.next(now)],
-        [0, 1].map(|place| Next::Start(place, now + TIME))
+        [search.next_action(now), search.next_action(now)],
+        [0, 1].map(|place| SearchAction::Start(place, now + TIME))
     );
     search.on_ended(1, no_memory(), now);
-    assert!(matches!(search.next(now), Next::Wait(_)));
+    assert!(matches!(search.next_action(now), SearchAction::Wait(_)));
     search.on_ended(0, Ok(()), now);
-    assert_eq!(search.next(now), Next::Start(1, now + TIME));
+    assert_eq!(search.next_action(now), SearchAction::Start(1, now + TIME));
 }
 
 #[test]
@@ -334,7 +334,10 @@ fn a_slow_server_is_given_pairs_only_as_fast_as_it_joins_them() {
     let now = network.now;
     let mut search = network.search(ends, Goal::EveryPair).unwrap();
     let starts = |search: &mut Search<'_>, now| {
-        std::iter::from_fn(|| matches!(search.next(now), Next::Start(..)).then_some(())).count()
+        std::iter::from_fn(|| {
+            matches!(search.next_action(now), SearchAction::Start(..)).then_some(())
+        })
+        .count()
     };
     assert_eq!(starts(&mut search, now), 4);
     search.on_progress(0, now);

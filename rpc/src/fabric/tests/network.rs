@@ -37,8 +37,8 @@ impl Host {
     }
 
     pub fn lose(&mut self, name: &str) {
-        let place = self.devices.iter().position(|device| device.name == name).unwrap();
-        let link_layer = self.devices.remove(place).ports.unwrap()[0].link_layer;
+        let index = self.devices.iter().position(|device| device.name == name).unwrap();
+        let link_layer = self.devices.remove(index).ports.unwrap()[0].link_layer;
         self.down.push(DownPort { name: format!("{name}:1"), link_layer });
     }
 
@@ -107,14 +107,15 @@ impl Network {
         let start = self.now;
         let mut search = self.search(ends, Goal::Rails(self.rails))?;
         let (used, attempts) = self.run(&mut search);
-        search.remember(&mut self.history, self.now);
+        search.record_in(&mut self.history, self.now);
         if used.is_empty() {
             return Err(search.diagnosis(self.now));
         }
         let server = SocketAddr::from(([192, 0, 2, 1], 1));
         let down = [&self.client.down[..], &self.server.down];
-        let (_, remark) = search.judge(&used, down, (&mut self.history, server), self.now);
-        let pairs: Vec<_> = used.iter().map(|&place| search.pair(place)).collect();
+        let (_, remark) =
+            search.judge_and_record(&used, down, (&mut self.history, server), self.now);
+        let pairs: Vec<_> = used.iter().map(|&index| search.pair(index)).collect();
         self.client.load.extend(pairs.iter().map(|pair| pair.client.device.clone()));
         self.server.load.extend(pairs.iter().map(|pair| pair.server.device.clone()));
         let name = |pair: &Pair| format!("{}-{}", pair.client.device, pair.server.device);
@@ -147,11 +148,11 @@ impl Network {
         let mut attempts = 0;
         loop {
             assert!(self.now <= end && running.len() <= MOST_AT_ONCE);
-            match search.next(self.now) {
-                Next::Use(used) => return (used, attempts),
-                Next::GiveUp => return (Vec::new(), attempts),
-                Next::Start(place, deadline) => {
-                    let pair = search.pair(place);
+            match search.next_action(self.now) {
+                SearchAction::Use(used) => return (used, attempts),
+                SearchAction::GiveUp => return (Vec::new(), attempts),
+                SearchAction::Start(index, deadline) => {
+                    let pair = search.pair(index);
                     let (time, outcome) = match (self.fate)(&pair) {
                         Fate::Works => (ROUND_TRIPS, Ok(())),
                         Fate::NoRoom => {
@@ -160,16 +161,16 @@ impl Network {
                         Fate::NoRoute => (TIME / 4, Err(pair.no_route(Side::Client, "timed out"))),
                         Fate::Blocked => (TIME / 2, Err(pair.blocked(Side::Client, "no answer"))),
                     };
-                    running.push((deadline.min(self.now + time), place, outcome));
-                    search.on_progress(place, self.now);
+                    running.push((deadline.min(self.now + time), index, outcome));
+                    search.on_progress(index, self.now);
                     attempts += 1;
                 }
-                Next::Wait(until) => {
+                SearchAction::Wait(until) => {
                     let first = (0..running.len()).min_by_key(|&index| running[index].0).unwrap();
                     self.now = until.map_or(running[first].0, |until| until.min(running[first].0));
                     if self.now == running[first].0 {
-                        let (_, place, outcome) = running.remove(first);
-                        search.on_ended(place, outcome, self.now);
+                        let (_, index, outcome) = running.remove(first);
+                        search.on_ended(index, outcome, self.now);
                     }
                 }
             }
