@@ -82,7 +82,8 @@ impl Store for Database {
         let all = stream::unfold(start, |(entries, after)| async move {
             let locked = entries.read().await;
             let (key, entry) = locked.range((after, Bound::Unbounded)).next()?;
-            let (key, entry) = (key.clone(), entry.clone());
+            let key = key.clone();
+            let entry = entry.clone();
             drop(locked);
             Some(((key.clone(), entry), (entries, Bound::Excluded(key))))
         });

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::{Error, ErrorKind, Secret};
 
-/// It must fit the smallest `ipc.limits.handshake-size`.
+/// The bytes of an identity, which must fit the smallest `ipc.limits.handshake-size`.
 pub(crate) const MAX_IDENTITY: usize = 512;
 
 /// Finds the account of an identity, or says why there is none.
@@ -39,7 +39,7 @@ impl Account {
         Self { end: Some(Box::pin(end)), ..self }
     }
 
-    /// It is ready only once.
+    /// Why the account has ended. It is ready only once.
     pub(crate) fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<Error> {
         let Some(end) = &mut self.end else { return Poll::Pending };
         let reason = std::task::ready!(end.as_mut().poll(context));

@@ -72,6 +72,7 @@ pub enum CheckStatus {
 struct Checks(Vec<Check>);
 
 impl Checks {
+    /// `None` if the step has failed, so that `?` skips those that need it.
     fn record(&mut self, step: &'static str, result: Result<impl Display, Error>) -> Option<()> {
         let (status, detail, error_kind) = match result {
             Ok(detail) => (CheckStatus::Passed, detail.to_string(), None),
@@ -81,6 +82,7 @@ impl Checks {
         (status == CheckStatus::Passed).then_some(())
     }
 
+    /// Records the next of [`HOST_STEPS`].
     fn next_on_host(&mut self, result: Result<impl Display, Error>) -> Option<()> {
         self.record(HOST_STEPS[self.0.len()], result)
     }
@@ -157,7 +159,10 @@ impl Endpoint {
             Ok(HostFacts { library_failure: Library::load().err(), ..crate::host::host_facts()? })
         })
         .await;
-        let facts = facts.map_err(|error| checks.next_on_host(Err::<&str, _>(error))).ok()?;
+        let facts = match facts {
+            Ok(facts) => facts,
+            Err(error) => return checks.next_on_host(Err::<&str, _>(error)),
+        };
         let require = |holds: bool, detail: String| {
             if holds { Ok(detail) } else { Err(facts.why_no_device()) }
         };
@@ -212,14 +217,15 @@ impl Endpoint {
             return Err(budget.shortfall(Sizing::COMPACT.locked_bytes()));
         }
         let now = format!("{} holds {}", Size(budget.limit()), capacity(budget.limit()));
-        Ok(match budget.wanted() {
-            wanted if wanted > budget.limit() => format!(
-                "{now}; a locked-memory limit of {} would hold {}",
-                Size(wanted),
-                capacity(wanted)
-            ),
-            _ => now,
-        })
+        let wanted = budget.wanted();
+        if wanted <= budget.limit() {
+            return Ok(now);
+        }
+        Ok(format!(
+            "{now}; a locked-memory limit of {} would hold {}",
+            Size(wanted),
+            capacity(wanted)
+        ))
     }
 
     async fn check_path(
@@ -244,8 +250,8 @@ impl Endpoint {
             }
         }
         let established = established.ok()?;
-        let (path, size) =
-            (established.info.path.clone(), CHUNK_SIZE.min(established.agreement.message_size / 2));
+        let path = established.info.path.clone();
+        let size = CHUNK_SIZE.min(established.agreement.message_size / 2);
         let connection = Connection::from_established(&self.core, address, established);
         checks.record("bulk transfer", echo(&connection, size).await).map(|()| path)
     }

@@ -76,12 +76,15 @@ impl Endpoint {
         let host = Arc::clone(&self.core.host);
         let memory = Arc::clone(region.memory());
         blocking(move || {
-            devices.extend(first_choice.map(|name| host.use_device(&name)).transpose()?);
-            devices.iter().try_for_each(|device| {
+            if let Some(name) = first_choice {
+                devices.push(host.use_device(&name)?);
+            }
+            for device in &devices {
                 let failed =
                     |error: Error| error.within(format_args!("at RDMA device {}", device.name()));
-                device.registrar.register(&memory).map_err(failed)
-            })
+                device.registrar.register(&memory).map_err(failed)?;
+            }
+            Ok(())
         })
         .await
     }

@@ -149,7 +149,7 @@ struct Details {
 impl Error {
     /// Room for a diagnosis that lists many ports, within one frame.
     const MAX_WIRE_TEXT: usize = 3000;
-    /// What that frame has left.
+    /// The bytes of a refusal's encoded reason: what that frame has left.
     pub(crate) const MAX_REASON: usize = 900;
 
     pub(crate) fn new(kind: ErrorKind, text: impl Display) -> Self {

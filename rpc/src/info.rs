@@ -69,7 +69,7 @@ pub struct Rail {
     pub local_port: String,
     /// The port at the other end.
     pub peer_port: String,
-    /// That of the slower port.
+    /// The rate of the slower port.
     pub rate: Rate,
 }
 

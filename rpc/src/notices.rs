@@ -20,7 +20,7 @@ enum Notice {
     Remark(IpAddr, IpAddr, ErrorKind),
 }
 
-/// What the connections have in common whose paths can be compared.
+/// Connections with the same route should get equally good paths.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Route {
     pub peer: IpAddr,
@@ -63,20 +63,31 @@ impl Notices {
     /// This host cannot use RDMA with anyone. That is routine only if it has no device at all.
     pub fn host_lacks_rdma(&self, cause: &Error) {
         if !self.remember(Notice::Fallback(None, cause.kind())) {
-        } else if cause.kind() == ErrorKind::NoDevice {
+            return;
+        }
+        if cause.kind() == ErrorKind::NoDevice {
             tracing::info!("using TCP: {}", cause.headline());
         } else {
             tracing::warn!("using TCP until RDMA works on this host: {cause}");
         }
     }
 
-    pub fn fell_back(&self, peer: SocketAddr, cause: &Error, is_this_hosts_lack: bool) {
-        *self.fallbacks.lock().entry(cause.kind()).or_default() += 1;
-        if is_this_hosts_lack {
-            self.host_lacks_rdma(cause);
-        } else if self.remember(Notice::Fallback(Some(peer.ip()), cause.kind())) {
+    /// A connection uses TCP, because this host has no port to offer.
+    pub fn fell_back_for_own_lack(&self, cause: &Error) {
+        self.count_fallback(cause);
+        self.host_lacks_rdma(cause);
+    }
+
+    /// A connection uses TCP, because of `peer` or the network.
+    pub fn fell_back_with(&self, peer: SocketAddr, cause: &Error) {
+        self.count_fallback(cause);
+        if self.remember(Notice::Fallback(Some(peer.ip()), cause.kind())) {
             tracing::warn!("using TCP instead of RDMA with {peer}: {cause}");
         }
+    }
+
+    fn count_fallback(&self, cause: &Error) {
+        *self.fallbacks.lock().entry(cause.kind()).or_default() += 1;
     }
 
     pub fn ports_are_down(&self, ports: &[DownPort]) {
@@ -92,7 +103,8 @@ impl Notices {
         rails.iter().for_each(|rail| self.port_in_use(rail.at(side)));
         let first = rails[0];
         let Some(Remark { kind, cause }) = remark else {
-            return self.end_shortfall(route, rails);
+            self.end_shortfall(route, rails);
+            return;
         };
         let is_news = if *kind == RemarkKind::Shortfall {
             self.begin_shortfall(route, rails)
@@ -101,9 +113,12 @@ impl Notices {
             let [client, server] = [&first.client, &first.server].map(|end| end.gid.address());
             self.remember(Notice::Remark(client, server, cause.kind()))
         };
-        if is_news && *kind == RemarkKind::AsConfigured {
+        if !is_news {
+            return;
+        }
+        if *kind == RemarkKind::AsConfigured {
             tracing::info!("using RDMA from {first}, because {cause}");
-        } else if is_news {
+        } else {
             tracing::warn!("using RDMA from {first}, because {cause}");
         }
     }

@@ -113,7 +113,8 @@ fn bulk_frames() -> [Frame<'static>; 4] {
 
 fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
     let call = CallId(0);
-    let (first, second) = (call.stream(1), call.stream(2));
+    let first = call.stream(1);
+    let second = call.stream(2);
     let message = Head {
         id: call.message(),
         heading,

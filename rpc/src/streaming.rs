@@ -55,7 +55,13 @@ pub struct Streaming<T> {
     /// Sending takes the items through a shared reference, as serde gives no other.
     items: Mutex<Option<Items<T>>>,
     /// During [`Self::next_into`], and after one that was dropped while its item was arriving.
-    landing: Option<Box<(Region, Destination)>>,
+    landing: Option<Box<Landing>>,
+}
+
+/// Where the next item's large values go.
+struct Landing {
+    region: Region,
+    destination: Destination,
 }
 
 pub(crate) enum Items<T> {
@@ -119,10 +125,12 @@ impl<T> Streaming<T> {
     /// to keep, are copied into `region`.
     pub async fn next_into(&mut self, region: &Region) -> Option<Result<T, Error>> {
         self.items.get_mut().as_ref()?;
-        self.landing.take_if(|landing| !landing.0.is_same_as(region));
+        self.landing.take_if(|landing| !landing.region.is_same_as(region));
         if self.landing.is_none() {
             match region.as_destination(PATIENCE).await {
-                Ok(destination) => self.landing = Some(Box::new((region.clone(), destination))),
+                Ok(destination) => {
+                    self.landing = Some(Box::new(Landing { region: region.clone(), destination }))
+                }
                 Err(error) => return Some(Err(error)),
             }
         }
@@ -136,7 +144,8 @@ impl<T> Streaming<T> {
     fn poll_item(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<T, Error>>> {
         let slot = self.items.get_mut();
         let Some(items) = slot else { return Poll::Ready(None) };
-        let next = items.poll_next(context, self.landing.as_ref().map(|landing| &landing.1));
+        let next =
+            items.poll_next(context, self.landing.as_ref().map(|landing| &landing.destination));
         if matches!(&next, Poll::Ready(None | Some(Err(_)))) {
             *slot = None;
         }
@@ -158,7 +167,7 @@ struct LandingGuard<'a, T>(&'a mut Streaming<T>);
 
 impl<T> Drop for LandingGuard<'_, T> {
     fn drop(&mut self) {
-        self.0.landing.take_if(|landing| landing.1.give_up_if_unused());
+        self.0.landing.take_if(|landing| landing.destination.give_up_if_unused());
     }
 }
 

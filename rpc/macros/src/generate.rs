@@ -36,7 +36,7 @@ fn conditions(method: &Method) -> TokenStream {
 }
 
 /// Makes the compiler point at the method if one of its types lacks serde's traits.
-fn place_of(method: &Method) -> Span {
+fn span_of(method: &Method) -> Span {
     Span::call_site().located_at(method.item.sig.ident.span())
 }
 
@@ -126,7 +126,7 @@ fn server(service: &Service) -> TokenStream {
         };
         let shape = shape_of_arguments(service, method);
         let is_error = is_failure(service, method);
-        quote_spanned! { place_of(method) =>
+        quote_spanned! { span_of(method) =>
             _ if method == __Method::#place as usize => {
                 #definition
                 #binding
@@ -201,7 +201,8 @@ fn server(service: &Service) -> TokenStream {
 fn client_method(service: &Service, method: &Method) -> TokenStream {
     let Service { library, is_evolvable, .. } = service;
     let Method { item, wire_name, output, is_idempotent, is_one_way, .. } = method;
-    let (attributes, name) = (&item.attrs, &item.sig.ident);
+    let attributes = &item.attrs;
+    let name = &item.sig.ident;
     let inputs = method.arguments.iter().map(|Argument { ident, ty, .. }| quote!(#ident: #ty));
     let Arguments { definition, value, .. } = Arguments::of(service, method);
     let shape = shape_of_arguments(service, method);
@@ -217,11 +218,11 @@ fn client_method(service: &Service, method: &Method) -> TokenStream {
     };
     let is_error = is_error(service, method);
     let call = if *is_one_way {
-        quote_spanned! { place_of(method) =>
+        quote_spanned! { span_of(method) =>
             #library::__private::send_one_way::<_, #is_evolvable>(&self.0, #signature, #value).await
         }
     } else {
-        quote_spanned! { place_of(method) =>
+        quote_spanned! { span_of(method) =>
             #library::__private::call::<_, #output, #is_evolvable>(&self.0, #signature, #value, #is_error)
                 .await
         }

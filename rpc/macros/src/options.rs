@@ -55,8 +55,8 @@ fn take(
     attributes: &mut Vec<Attribute>,
     mut read: impl FnMut(ParseNestedMeta<'_>) -> Result<()>,
 ) -> Result<()> {
-    let ours = attributes.extract_if(.., |attribute| is_ours(attribute));
-    { ours }.try_for_each(|attribute| attribute.parse_nested_meta(&mut read))
+    let mut ours = attributes.extract_if(.., |attribute| is_ours(attribute));
+    ours.try_for_each(|attribute| attribute.parse_nested_meta(&mut read))
 }
 
 impl ServiceOptions {

@@ -68,7 +68,8 @@ pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
             "a service cannot be generic: its types are its wire format",
         ));
     }
-    let (mut methods, mut errors) = (Vec::<Method>::new(), Vec::new());
+    let mut methods = Vec::<Method>::new();
+    let mut errors = Vec::new();
     for member in &item.items {
         let TraitItem::Fn(function) = member else {
             errors.push(Error::new_spanned(member, "a service has only methods"));
@@ -87,11 +88,11 @@ pub fn service(arguments: TokenStream, item: TokenStream) -> Result<Service> {
         all.combine(next);
         all
     });
+    if let Some(all) = all {
+        return Err(all);
+    }
     let library = options.library.unwrap_or_else(library);
-    all.map_or(
-        Ok(Service { item, methods, is_evolvable, library, is_failure: options.is_failure }),
-        Err,
-    )
+    Ok(Service { item, methods, is_evolvable, library, is_failure: options.is_failure })
 }
 
 /// A refused item as plain Rust, so that each use of it does not add an error of its own.

@@ -16,7 +16,8 @@ fn it_doubles_up_to_its_ceiling_with_jitter() {
     fastrand::seed(1);
     for (failures, ceiling) in [(1, 20), (2, 40), (6, 640), (7, 1000), (u32::MAX, 1000)] {
         let ceiling = Duration::from_millis(ceiling);
-        let (first, second) = (back_off(failures), back_off(failures));
+        let first = back_off(failures);
+        let second = back_off(failures);
         assert!(first != second && (ceiling / 2..=ceiling).contains(&first), "{first:?}");
     }
 }

@@ -51,6 +51,8 @@ impl Connection {
         self.call::<_, _, COMPACT>(&PING, (payload,), |_| false).await
     }
 
+    /// A plain call on an open session takes the short way, with no further future on the heap. One
+    /// with retries, interceptors or a destination goes through [`Self::intercept`].
     pub(crate) async fn call<A, R, const IS_EVOLVABLE: bool>(
         &self,
         method: &'static Signature,
@@ -226,13 +228,12 @@ impl Connection {
             // A stream that has begun cannot be sent again.
             let is_safe = (method.is_idempotent || !may_have_run) && sources.len() == streams;
             let next_try = now() + back_off(failures);
-            match spare.filter(|_| is_safe && error.kind().is_transient() && next_try < deadline) {
-                Some(spare) => request = spare,
-                None => {
-                    let error = error.with_may_have_run(may_have_run);
-                    return Err(self.describe("the call of", method, error));
-                }
-            }
+            let may_repeat = is_safe && error.kind().is_transient() && next_try < deadline;
+            let Some(spare) = spare.filter(|_| may_repeat) else {
+                let error = error.with_may_have_run(may_have_run);
+                return Err(self.describe("the call of", method, error));
+            };
+            request = spare;
             tracing::debug!("{} will be called again: {error}", method.name);
             tokio::time::sleep_until(next_try.into()).await;
         }

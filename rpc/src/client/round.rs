@@ -31,7 +31,7 @@ pub(crate) enum DialTarget {
 pub(super) struct Round {
     sessions: Weak<SessionSet>,
     endpoint: Arc<EndpointCore>,
-    /// Whether an address that fails is news, since callers may never hear of it.
+    /// Whether to log an address that fails. If another works, no caller hears of that failure.
     warns: bool,
     outcome: Option<Result<(), Error>>,
 }

@@ -1,5 +1,9 @@
 //! The sessions that a connection has, which of them takes the next call, and when to make more.
 //! It has no I/O and no clock.
+//!
+//! A *round* resolves the names, and tries the addresses that have no session. One runs at a time:
+//! whoever gets a plan from [`Servers::begin_round`] must call [`Servers::end_round`] once, however
+//! the round ends. No two sessions have the same address.
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -40,9 +44,11 @@ pub(super) struct SessionAddress {
     pub address: SocketAddr,
 }
 
-/// A *round* resolves the names, and tries the addresses that have no session.
+/// `S` is a session, or what a test puts in its place.
 pub(super) struct Servers<S> {
+    /// The oldest first.
     sessions: Vec<(SessionAddress, S)>,
+    /// The index of the session that was first in line for the last call.
     last_turn: usize,
     is_in_round: bool,
     /// Whether a session has been lost since the last round began.
@@ -150,6 +156,7 @@ impl<S> Servers<S> {
     }
 
     pub fn end_round(&mut self, outcome: Result<(), Error>, now: Instant) {
+        debug_assert!(self.is_in_round, "a round ends once, after it has begun");
         self.is_in_round = false;
         self.ended_rounds += 1;
         self.refresh_at = Some(now + REFRESH);

@@ -61,7 +61,10 @@ impl Session {
             let reply = poll_fn(|task| self.0.ask(|machine| machine.poll_reply(id, task.waker())));
             let cause = match reply.await {
                 // A server with another idea of the method may have opened streams.
-                Ok(reply) => return drop(self.readers(id, method, reply.streams)),
+                Ok(reply) => {
+                    drop(self.readers(id, method, reply.streams));
+                    return;
+                }
                 Err(Unanswered::Failed(error)) => error.to_string(),
                 Err(_) => "its deadline passed".to_owned(),
             };

@@ -31,6 +31,7 @@ impl Offering {
 
     /// It starts with the number of candidates.
     pub fn encode(&self, out: &mut Vec<u8>) {
+        debug_assert!(!self.candidates.is_empty(), "a count of 0 says that an error follows");
         out.push(self.candidates.len() as u8);
         self.candidates.iter().for_each(|candidate| candidate.encode(out));
         out.extend([self.rails, self.down.len() as u8]);
@@ -128,7 +129,8 @@ impl Candidate {
     }
 
     pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (device, interface) = (reader.line()?, reader.line()?);
+        let device = reader.line()?;
+        let interface = reader.line()?;
         let [port, kind, index, prefix_length, needs_global_route] = reader.array()?;
         let [standing, preference, has_socket_address] = reader.array()?;
         let standing = Standing::ALL.get(usize::from(standing));

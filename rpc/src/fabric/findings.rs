@@ -19,7 +19,7 @@ pub struct PairReport {
     pub local_port: String,
     /// The port at the server.
     pub peer_port: String,
-    /// That of the slower port.
+    /// The rate of the slower port.
     pub rate: Rate,
     /// Whether messages have passed both ways.
     pub works: bool,

@@ -161,8 +161,9 @@ impl Pair {
 
     /// The move to RTR failed at `side`.
     pub fn no_route(&self, side: Side, cause: impl fmt::Display) -> Error {
-        let (own, peer) = (&self.at(side).gid, &self.at(side.other()).gid);
-        let (from, to) = (own.address(), peer.address());
+        let own = &self.at(side).gid;
+        let from = own.address();
+        let to = self.at(side.other()).gid.address();
         let error = Error::new(
             ErrorKind::NoRoute,
             format_args!("the {side} has no RDMA route from {from} to {to}: {cause}"),

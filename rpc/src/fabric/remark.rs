@@ -25,7 +25,7 @@ impl RemarkKind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Remark {
     pub kind: RemarkKind,
-    /// It reads on from "because".
+    /// Its text is logged after "using RDMA from …, because".
     pub cause: Error,
 }
 
@@ -38,28 +38,35 @@ impl Search<'_> {
         &self,
         used: &[usize],
         down: [&[DownPort]; 2],
-        (history, server): (&mut History, SocketAddr),
+        history: &mut History,
+        server: SocketAddr,
         now: Instant,
     ) -> (Quality, Option<Remark>) {
+        debug_assert!(used.iter().all(|&index| self.has_worked(index)), "a rail is unproven");
         let classes = used.iter().map(|&index| self.choices[index].class);
         let quality = Quality::new(self.choices[used[0]].class, classes);
         let earlier_path = history.miss_better_path(server, Some(quality), now).map(|path| {
             let text = format!("an earlier connection's better path is not to be had: {path}");
             Error::new(ErrorKind::PortUnusable, text)
         });
-        let remark = |kind| move |cause| Remark { kind, cause };
         let worse_rail = (0..used.len()).find_map(|number| {
-            let (earlier, rail) = (&used[..number], used[number]);
+            let earlier = &used[..number];
+            let rail = used[number];
             self.better_pair(rail, earlier, now)
                 .or_else(|| self.faster_port_that_is_down(rail, earlier, down))
         });
-        let remark = worse_rail
+        let shortfall = worse_rail
             .or_else(|| self.network_that_is_down(used[0], down))
             .or_else(|| self.missing_rail(used, down, now))
-            .or(earlier_path)
-            .map(remark(RemarkKind::Shortfall))
-            .or_else(|| self.detour().map(remark(RemarkKind::Detour)))
-            .or_else(|| self.faster_but_later(used[0]).map(remark(RemarkKind::AsConfigured)));
+            .or(earlier_path);
+        let remark = if let Some(cause) = shortfall {
+            Some(Remark { kind: RemarkKind::Shortfall, cause })
+        } else if let Some(cause) = self.detour() {
+            Some(Remark { kind: RemarkKind::Detour, cause })
+        } else {
+            let cause = self.faster_but_later(used[0]);
+            cause.map(|cause| Remark { kind: RemarkKind::AsConfigured, cause })
+        };
         let rails: Vec<_> = used.iter().map(|&index| self.pair(index).summary()).collect();
         history.record_path(server, quality, rails.join(" and "), now);
         (quality, remark)
@@ -78,7 +85,7 @@ impl Search<'_> {
         })
     }
 
-    /// One that could have stood in `rail`'s place, beside the `earlier` rails.
+    /// Why a better pair is not in use, which could have stood in `rail`'s place, beside the `earlier` rails.
     fn better_pair(&self, rail: usize, earlier: &[usize], now: Instant) -> Option<Error> {
         let class = self.choices[rail].class;
         let mut better = (0..rail).filter(|&index| {

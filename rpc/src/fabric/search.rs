@@ -4,6 +4,11 @@
 //! The *plan* is the rails that the connection would have if every pair that may still work did.
 //! At first only the plan is tried. If some of it fails or stalls, a few more pairs are tried beside
 //! it, and soon after that all the others. The search ends when the whole plan has worked.
+//!
+//! The caller asks [`Search::next_action`] until that says to use some pairs or to give up. It runs
+//! each attempt that it is told to start, reports the peer's steps with [`Search::on_progress`], and
+//! the end, once, with [`Search::on_ended`]. The pairs to use have all worked, and share no port.
+//! An index is always one into the search's `choices`.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +16,7 @@ use super::ranking::{Choice, Confidence};
 use super::{Candidate, Pair};
 use crate::{Error, ErrorKind};
 
-/// In one handshake.
+/// The most attempts in one handshake.
 pub(crate) const MAX_ATTEMPTS: usize = 1024;
 pub(crate) const MOST_AT_ONCE: usize = 64;
 /// How many pairs are tried beside the plan, before all are.
@@ -55,6 +60,17 @@ pub(super) enum ChoiceState {
     Failed(Error),
 }
 
+impl ChoiceState {
+    fn is_running(&self) -> bool {
+        matches!(self, Self::Running(_) | Self::Outrun)
+    }
+
+    /// Whether it is waited for, and has taken no step for `limit`.
+    fn has_stalled(&self, limit: Duration, now: Instant) -> bool {
+        matches!(*self, Self::Running(since) if now >= since + limit)
+    }
+}
+
 pub(crate) struct Search<'a> {
     pub(super) clients: &'a [Candidate],
     pub(super) servers: &'a [Candidate],
@@ -69,7 +85,9 @@ pub(crate) struct Search<'a> {
     /// An eighth of the search's time, by which its other times are measured.
     pub(super) head_start: Duration,
     most_at_once: usize,
+    /// Attempts that have failed for want of memory or of a permit.
     resource_failures: usize,
+    /// When pairs beside the plan were first allowed.
     widened_at: Option<Instant>,
     /// No attempt but the first starts after this.
     last_start: Instant,
@@ -83,6 +101,7 @@ impl<'a> Search<'a> {
         most_at_once: usize,
         (now, deadline): (Instant, Instant),
     ) -> Self {
+        debug_assert!(!choices.is_empty(), "ranking gives a choice or an error");
         let head_start = deadline.saturating_duration_since(now) / 8;
         Self {
             clients,
@@ -129,7 +148,7 @@ impl<'a> Search<'a> {
             let may_start =
                 self.may_start(now) && self.running() < self.most_at_once && !self.is_backed_up();
             return match self.most_urgent(|_| may_start) {
-                Some(index) => self.start(index, now, false),
+                Some(index) => self.start_beside_plan(index, now),
                 None if self.running() > 0 => SearchAction::Wait(self.next_change(now)),
                 None => SearchAction::GiveUp,
             };
@@ -143,18 +162,17 @@ impl<'a> Search<'a> {
             plan.sort_unstable();
             return SearchAction::Use(plan);
         }
-        let is_stalled = |&index: &usize| matches!(self.states[index], ChoiceState::Running(since) if now >= since + self.head_start);
-        if plan.iter().any(is_stalled) {
+        if plan.iter().any(|&index| self.states[index].has_stalled(self.head_start, now)) {
             self.widened_at.get_or_insert(now);
         }
         if self.running() < self.most_at_once {
             if let Some(&index) =
                 plan.iter().find(|&&index| self.states[index] == ChoiceState::Untried)
             {
-                return self.start(index, now, true);
+                return self.start_in_plan(index, now);
             }
             if let Some(index) = self.next_beside_the_plan(now) {
-                return self.start(index, now, false);
+                return self.start_beside_plan(index, now);
             }
         }
         SearchAction::Wait(self.next_change(now))
@@ -169,6 +187,7 @@ impl<'a> Search<'a> {
     }
 
     pub fn on_ended(&mut self, index: usize, outcome: Result<(), Error>, now: Instant) {
+        debug_assert!(self.states[index].is_running(), "an attempt ends once, after its start");
         self.on_progress(index, now);
         self.states[index] = match outcome {
             Ok(()) => {
@@ -196,10 +215,7 @@ impl<'a> Search<'a> {
     }
 
     fn running(&self) -> usize {
-        self.states
-            .iter()
-            .filter(|state| matches!(state, ChoiceState::Running(_) | ChoiceState::Outrun))
-            .count()
+        self.states.iter().filter(|state| state.is_running()).count()
     }
 
     pub fn rails(&self) -> usize {
@@ -270,8 +286,7 @@ impl<'a> Search<'a> {
             return;
         }
         for index in 0..self.states.len() {
-            if matches!(self.states[index], ChoiceState::Running(since) if now >= since + self.patience(index))
-            {
+            if self.states[index].has_stalled(self.patience(index), now) {
                 self.states[index] = ChoiceState::Outrun;
             }
         }
@@ -310,12 +325,23 @@ impl<'a> Search<'a> {
             .min_by_key(|&index| self.choices[index].urgency())
     }
 
-    fn start(&mut self, index: usize, now: Instant, is_planned: bool) -> SearchAction {
+    fn mark_started(&mut self, index: usize, now: Instant) {
+        debug_assert_eq!(self.states[index], ChoiceState::Untried, "a choice is started twice");
         self.states[index] = ChoiceState::Running(now);
         self.started.push(index);
         self.unjoined.push((index, now));
+    }
+
+    fn start_in_plan(&mut self, index: usize, now: Instant) -> SearchAction {
+        self.mark_started(index, now);
+        SearchAction::Start(index, self.deadline)
+    }
+
+    /// Such an attempt has less time while others wait to start.
+    fn start_beside_plan(&mut self, index: usize, now: Instant) -> SearchAction {
+        self.mark_started(index, now);
         let untried = self.states.iter().filter(|state| **state == ChoiceState::Untried).count();
-        let others_wait = !is_planned && self.running() + untried > self.most_at_once;
+        let others_wait = self.running() + untried > self.most_at_once;
         // The kernel takes a second to give up on an address.
         let short = self.deadline.min(now + self.head_start * 12 / 5);
         SearchAction::Start(index, if others_wait { short } else { self.deadline })

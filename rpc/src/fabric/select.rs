@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
+use super::filter::DeviceName;
 use super::usability::{Flaw, address_note, gid_rank, listed, port_candidates};
 use super::{
     Candidate, Device, DeviceFilter, LinkLayer, Offering, Port, PortPreferences, PortState, Rate,
@@ -42,7 +43,7 @@ struct Assessment<'a> {
     device: &'a Device,
     /// `None` if the device cannot be queried.
     number: Option<u8>,
-    /// `None` if the port cannot be.
+    /// `None` if the device or the port cannot be queried.
     port: Option<&'a Port>,
     /// The index in the user's list, or why the list leaves the port out.
     preference: Result<usize, &'static str>,
@@ -129,7 +130,8 @@ fn preference(
 fn ordered(assessments: &[Assessment<'_>]) -> Vec<Candidate> {
     let mut found = Vec::new();
     for port in assessments {
-        let (Ok(index), Ok(candidates)) = (port.preference, &port.candidates) else { continue };
+        let Ok(index) = port.preference else { continue };
+        let Ok(candidates) = &port.candidates else { continue };
         let preference = index.try_into().unwrap_or(u8::MAX);
         let placed = candidates.iter().map(|one| Candidate { preference, ..one.clone() });
         found.extend(placed.enumerate());
@@ -173,39 +175,25 @@ fn diagnose(assessments: &[Assessment<'_>], filter: &DeviceFilter) -> Error {
     let present =
         || format!("on this host: {}", listed(assessments.iter().map(Assessment::summary)));
 
-    let error = match lines.next() {
-        None if assessments
-            .iter()
-            .any(|port| port.preference == Err(OTHER_LINK_LAYER) && port.candidates.is_ok())
-            && filter.named.is_empty() =>
-        {
-            let text = "no RDMA port is of the kind that ipc.rdma.link-layer asks for";
-            return Error::new(ErrorKind::NoSuchPort, text).fact(present()).advice(
+    let no_such_port = |text: &str| Error::new(ErrorKind::NoSuchPort, text).fact(present());
+    let works_but_for_its_link_layer =
+        |port: &Assessment<'_>| port.preference == Err(OTHER_LINK_LAYER) && port.candidates.is_ok();
+    let is_present = |name: &DeviceName| {
+        assessments.iter().any(|port| name.matches(&port.device.name, port.port))
+    };
+
+    let error = if let Some((flaw, line)) = lines.next() {
+        lines.fold(Error::new(flaw.kind, line), |error, (_, line)| error.fact(line))
+    } else if filter.named.is_empty() && assessments.iter().any(works_but_for_its_link_layer) {
+        return no_such_port("no RDMA port is of the kind that ipc.rdma.link-layer asks for")
+            .advice(
                 "leave it unset, and hadoop.ib.enabled and hadoop.roce.enabled too, which imply it",
             );
-        }
-        Some((flaw, line)) => {
-            lines.fold(Error::new(flaw.kind, line), |error, (_, line)| error.fact(line))
-        }
-        None if filter.named.is_empty()
-            || filter.named.iter().any(|name| {
-                assessments.iter().any(|port| name.matches(&port.device.name, port.port))
-            }) =>
-        {
-            Error::new(
-                ErrorKind::NoSuchPort,
-                "ipc.rdma.device excludes every RDMA port that it could use",
-            )
-            .fact(present())
-        }
-        None => {
-            let names = listed(filter.named.iter().map(ToString::to_string));
-            Error::new(
-                ErrorKind::NoSuchPort,
-                format_args!("there is no RDMA device, port or interface called {names}"),
-            )
-            .fact(present())
-        }
+    } else if filter.named.is_empty() || filter.named.iter().any(is_present) {
+        no_such_port("ipc.rdma.device excludes every RDMA port that it could use")
+    } else {
+        let names = listed(filter.named.iter().map(ToString::to_string));
+        no_such_port(&format!("there is no RDMA device, port or interface called {names}"))
     };
     let usable: Vec<_> = assessments.iter().filter(|port| port.candidates.is_ok()).collect();
     match (usable.first(), flawed.first().and_then(|(_, _, flaw)| flaw.advice)) {

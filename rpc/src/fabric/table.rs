@@ -107,7 +107,7 @@ pub(crate) struct Gid {
     pub standing: Standing,
 }
 
-/// How a GID stands to the addresses of this network namespace.
+/// Whether a GID's address belongs to this network namespace, and to one interface alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Standing {
     Own = 0,

@@ -11,7 +11,7 @@ use crate::ErrorKind;
 
 /// The bits of a partition key that name the partition; the top one marks a full member.
 pub(super) const PARTITION_BITS: u16 = 0x7fff;
-/// Of one port, where none is set.
+/// How many partitions one port offers, if `ipc.rdma.pkey` names none.
 const MOST_PARTITIONS: usize = 4;
 
 /// Why a port cannot be used.

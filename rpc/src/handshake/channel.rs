@@ -24,14 +24,14 @@ const LENGTH: usize = 4;
 pub(super) struct HandshakeChannel {
     stream: Box<dyn Socket>,
     pub side: Side,
-    /// Of the magic, if it has been read already.
+    /// The first byte of the magic, if the listener has read it already.
     pub first_byte: Option<u8>,
     size_limit: usize,
     has_sent: bool,
     has_received: bool,
     /// What has come of the next message, with its length.
     partial: Vec<u8>,
-    /// With the socket's own ciphers.
+    /// Once the secret is proved: the connection's keys, and the socket's ciphers from them.
     keys: Option<(Keys, Ciphers)>,
 }
 
@@ -54,9 +54,14 @@ pub(super) fn prepare_socket(stream: &dyn Socket) -> Result<SocketEnds, Error> {
     Ok(SocketEnds { local: plain(local), peer: plain(peer) })
 }
 
-/// A message behind its length; the first in each direction has the magic in front.
-pub(super) fn framed(first: bool, body: &[u8]) -> Vec<u8> {
-    [if first { &MAGIC[..] } else { &[] }, &(body.len() as u32).to_le_bytes(), body].concat()
+/// The first message in each direction has the magic in front.
+pub(super) fn frame_first(body: &[u8]) -> Vec<u8> {
+    [&MAGIC[..], &frame(body)].concat()
+}
+
+/// A message behind its length.
+fn frame(body: &[u8]) -> Vec<u8> {
+    [&(body.len() as u32).to_le_bytes(), body].concat()
 }
 
 impl HandshakeChannel {
@@ -79,6 +84,7 @@ impl HandshakeChannel {
 
     /// Seals every message from now on.
     pub fn seal(&mut self, keys: Keys) {
+        debug_assert!(self.keys.is_none(), "a second seal would use its nonces again");
         let ciphers = keys.ciphers(seal::Channel::Socket);
         self.keys = Some((keys, ciphers));
     }
@@ -89,7 +95,7 @@ impl HandshakeChannel {
             let tag = ciphers.sending.seal(&mut body);
             body.extend(tag);
         }
-        let bytes = framed(!self.has_sent, &body);
+        let bytes = if self.has_sent { frame(&body) } else { frame_first(&body) };
         self.has_sent = true;
         self.stream.write_all(&bytes).await.map_err(|error| self.lost(&error))
     }

@@ -24,16 +24,17 @@ use crate::{Error, ErrorKind};
 /// The most addresses of one name that are used.
 const MOST_ADDRESSES: usize = 256;
 
-/// One or more, in the resolver's order.
+/// One or more addresses, in the resolver's order.
 pub(crate) async fn resolve(
     endpoint: &EndpointCore,
     address: &str,
 ) -> Result<Vec<SocketAddr>, Error> {
     let limit = endpoint.settings.limits.handshake_time;
     let found = match tokio::time::timeout(limit, lookup_host(address)).await {
-        Ok(Ok(found)) => Some(found.take(MOST_ADDRESSES).collect::<Vec<_>>())
-            .filter(|found| !found.is_empty())
-            .ok_or_else(|| unknown_host("it has no address")),
+        Ok(Ok(found)) => {
+            let found: Vec<_> = found.take(MOST_ADDRESSES).collect();
+            if found.is_empty() { Err(unknown_host("it has no address")) } else { Ok(found) }
+        }
         Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {
             Err(Error::invalid_setting("an address is a host and a port, such as node1:8020"))
         }
@@ -141,7 +142,7 @@ async fn exchange_terms(
         Message::Terms(terms) => terms,
         other => return Err(other.unexpected()),
     };
-    // Again, so that connections which are made together see each other.
+    // Counted again, so that connections which are made together see each other.
     if let Ok(offering) = &mut own.ports {
         endpoint.host.count_connections(&mut offering.candidates);
     }

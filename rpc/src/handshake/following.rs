@@ -23,15 +23,23 @@ pub(super) struct Follower<'a> {
     deadline: Instant,
     /// Made at the first attempt.
     reservation: Option<Reservation>,
+    /// The number of every attempt so far.
     numbers: HashSet<u16>,
+    /// Those of them that are not to be kept, even if they work.
     trials: HashSet<u16>,
     proven: HashMap<u16, ProvenPair>,
 }
 
 /// How the client has ended its search.
 enum ClientDecision {
-    Use(Vec<u16>, Option<Remark>),
+    Use(RailChoice),
     UseTcp(Error),
+}
+
+struct RailChoice {
+    /// Their numbers, in the order of the rails.
+    attempts: Vec<u16>,
+    remark: Option<Remark>,
 }
 
 impl<'a> Follower<'a> {
@@ -58,8 +66,8 @@ impl<'a> Follower<'a> {
         mut self,
         channel: &mut HandshakeChannel,
     ) -> Result<Result<ChosenRails, Error>, Error> {
-        let (attempts, remark) = match self.join_attempts(channel).await? {
-            ClientDecision::Use(attempts, remark) => (attempts, remark),
+        let RailChoice { attempts, remark } = match self.join_attempts(channel).await? {
+            ClientDecision::Use(choice) => choice,
             ClientDecision::UseTcp(cause) => return Ok(Err(cause)),
         };
         let rails_wanted = self.rails();
@@ -95,26 +103,29 @@ impl<'a> Follower<'a> {
         channel: &mut HandshakeChannel,
     ) -> Result<ClientDecision, Error> {
         let mut board = Switchboard::new(channel);
-        let mut chosen: Option<(Vec<u16>, Option<Remark>)> = None;
+        let mut chosen: Option<RailChoice> = None;
         loop {
             // The client's choice can be read before its last step has been.
-            let have_ended = |(attempts, _): &mut (Vec<u16>, _)| {
-                !attempts.iter().any(|&number| board.is_running(number))
+            let have_ended = |choice: &mut RailChoice| {
+                !choice.attempts.iter().any(|&number| board.is_running(number))
             };
-            if let Some((attempts, remark)) = chosen.take_if(have_ended) {
-                return Ok(ClientDecision::Use(attempts, remark));
+            if let Some(choice) = chosen.take_if(have_ended) {
+                return Ok(ClientDecision::Use(choice));
             }
             match board.next(None).await? {
                 SwitchboardEvent::Progressed(_) | SwitchboardEvent::TimeHasCome => {}
                 SwitchboardEvent::Ended(number, outcome, _) => {
-                    let kept = outcome.ok().filter(|_| !self.trials.contains(&number));
-                    self.proven.extend(kept.map(|proven| (number, proven)));
+                    if let Ok(proven) = *outcome
+                        && !self.trials.contains(&number)
+                    {
+                        self.proven.insert(number, proven);
+                    }
                 }
                 SwitchboardEvent::Message(Message::Attempt(proposal)) => {
                     self.join(&mut board, proposal)?
                 }
                 SwitchboardEvent::Message(Message::Use { attempts, remark }) => {
-                    chosen = Some((attempts, remark))
+                    chosen = Some(RailChoice { attempts, remark });
                 }
                 SwitchboardEvent::Message(Message::UseTcp(cause)) => {
                     return Ok(ClientDecision::UseTcp(cause));
@@ -136,7 +147,9 @@ impl<'a> Follower<'a> {
         if is_too_many || !self.numbers.insert(number) {
             return Err(Error::violation("it tried too many pairs of ports"));
         }
-        self.trials.extend(is_trial.then_some(number));
+        if is_trial {
+            self.trials.insert(number);
+        }
         let port = |offering: &Offering, index: u8| {
             let port = offering.candidates.get(usize::from(index)).cloned();
             port.ok_or_else(|| Error::violation("it chose a port that was not offered"))

@@ -9,7 +9,7 @@ use crate::seal::{NoiseHandshake, Proof};
 use crate::settings::Settings;
 use crate::{Account, Error, ErrorKind, Secret};
 
-/// Of the handshake, the frames and the encoding of values together.
+/// The version of the handshake, the frames and the encoding of values together.
 const VERSION: u16 = 2;
 
 pub(super) async fn greet_server(

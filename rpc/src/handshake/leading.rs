@@ -40,10 +40,10 @@ pub(super) struct Leader<'a> {
 /// What the attempts have left, by the indexes of their choices.
 #[derive(Default)]
 struct AttemptResults {
-    /// With the attempts' numbers.
+    /// Each with its attempt's number.
     proven: HashMap<usize, (u16, ProvenPair)>,
     trails: HashMap<usize, Trail>,
-    /// Of the first attempt.
+    /// The choice that was tried first.
     first: Option<usize>,
 }
 
@@ -93,7 +93,7 @@ impl<'a> Leader<'a> {
                 let down = [&self.own.down[..], &self.peer.down];
                 let history = &mut self.endpoint.history.lock();
                 let (quality, remark) =
-                    search.judge_and_record(&used, down, (history, self.server), now());
+                    search.judge_and_record(&used, down, history, self.server, now());
                 (Some(quality), remark)
             }
             Aim::Only(_) => (None, None),
@@ -148,7 +148,7 @@ impl<'a> Leader<'a> {
     ) -> Result<(Vec<usize>, AttemptResults), Error> {
         let mut board = Switchboard::new(channel);
         let mut results = AttemptResults::default();
-        // By the attempts' numbers.
+        // By an attempt's number, the index of its choice.
         let mut indexes = Vec::new();
         loop {
             let until = match search.next_action(now()) {
@@ -191,14 +191,15 @@ impl<'a> Leader<'a> {
     }
 }
 
-/// With one port at each end there is nothing to choose.
+/// For each of the server's candidates, the address that the kernel would send from. With one port at each end there is nothing to choose.
 fn route_sources(clients: &[Candidate], servers: &[Candidate]) -> Vec<Option<IpAddr>> {
     let has_one_port = |ends: &[Candidate]| ends.iter().all(|end| end.is_on_port_of(&ends[0]));
     if has_one_port(clients) && has_one_port(servers) {
         return Vec::new();
     }
-    let source =
-        |end: &Candidate| end.gid.can_be_routed().then(|| route_source(end.gid.address()))?;
+    let source = |end: &Candidate| {
+        if end.gid.can_be_routed() { route_source(end.gid.address()) } else { None }
+    };
     servers.iter().map(source).collect()
 }
 

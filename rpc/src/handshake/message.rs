@@ -30,7 +30,7 @@ pub(crate) enum Message {
     Proof(Proof, Vec<u8>),
     Terms(StatedTerms),
     Attempt(Proposal),
-    /// Of the attempt with this number.
+    /// A step of the attempt with this number.
     Progress(u16, StepReport),
     /// The client settles for TCP, for this reason.
     UseTcp(Error),
@@ -39,8 +39,9 @@ pub(crate) enum Message {
         attempts: Vec<u16>,
         remark: Option<Remark>,
     },
-    /// The server's answers to that.
+    /// The server's answer to `Use`: its rails can carry calls.
     Ready,
+    /// Or they cannot, for this reason.
     NotReady(Error),
 }
 
@@ -48,9 +49,9 @@ pub(crate) enum Message {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Proposal {
     pub number: u16,
-    /// Of the client's and the server's candidate in their lists.
+    /// Those of the client's and the server's candidate, in the lists that they have offered.
     pub indexes: [u8; 2],
-    /// If so, it will not be used however it ends.
+    /// A trial is not used, however it ends.
     pub is_trial: bool,
     pub time_left: Duration,
     pub parameters: QueueParameters,
@@ -89,7 +90,9 @@ fn encode_use(attempts: &[u16], remark: Option<&Remark>, out: &mut Vec<u8>) {
     out.push(attempts.len() as u8);
     out.extend(attempts.iter().flat_map(|number| number.to_le_bytes()));
     out.push(remark.map_or(0, |remark| remark.kind as u8 + 1));
-    remark.inspect(|remark| remark.cause.encode(out));
+    if let Some(remark) = remark {
+        remark.cause.encode(out);
+    }
 }
 
 fn decode_use(reader: &mut Reader<'_>) -> Result<Message, Malformed> {
@@ -131,7 +134,7 @@ pub(crate) struct StatedTerms {
     pub calls: usize,
     pub sealing: Sealing,
     pub requires_rdma: bool,
-    /// Or why there are none.
+    /// The RDMA ports that this end offers, or why it has none.
     pub ports: Result<Offering, Error>,
 }
 
@@ -151,7 +154,8 @@ impl StatedTerms {
     }
 
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (message_size, calls) = (reader.u32()? as usize, reader.u32()? as usize);
+        let message_size = reader.u32()? as usize;
+        let calls = reader.u32()? as usize;
         if message_size < *Limits::MESSAGE_SIZES.start() || calls < *Limits::CALLS_IN_FLIGHT.start()
         {
             return Err(Malformed("its limits allow no call"));

@@ -2,7 +2,7 @@
 
 use tokio::time::{Instant, timeout_at};
 
-use super::channel::{HandshakeChannel, framed, prepare_socket};
+use super::channel::{HandshakeChannel, frame_first, prepare_socket};
 use super::following::{Follower, expect_tcp};
 use super::greeting::greet_client;
 use super::message::Message;
@@ -17,10 +17,10 @@ use crate::{Account, Error, Sealing};
 
 /// A client that has been let in.
 pub(crate) struct Accepted<T> {
-    /// Before the server has sent anything.
+    /// When the socket was accepted, which is before the server has sent anything.
     pub began: std::time::Instant,
     pub established: Established,
-    /// Unless it holds the shared secret, or there is none.
+    /// `None` if the client holds the shared secret, or the server asks for none.
     pub account: Option<Account>,
     pub admission: T,
 }
@@ -29,7 +29,7 @@ pub(crate) struct Accepted<T> {
 #[derive(Clone, Copy)]
 pub(crate) struct HandshakeStart {
     pub began: Instant,
-    /// If that has been read already.
+    /// The first byte from the client, if the listener has read it already.
     pub first_byte: Option<u8>,
 }
 
@@ -51,7 +51,7 @@ pub(crate) async fn accept<T>(
 
 /// Refuses a connection without waiting for anything.
 pub(crate) fn turn_away(stream: Box<dyn Socket>, cause: &Error) {
-    let refusal = framed(true, &Message::Refusal(cause.clone()).encode());
+    let refusal = frame_first(&Message::Refusal(cause.clone()).encode());
     // A new socket has room for this.
     stream.close_with(&refusal);
 }

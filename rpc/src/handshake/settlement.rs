@@ -26,7 +26,7 @@ pub(super) struct Settlement<'a> {
     pub addresses: SocketEnds,
     pub own: &'a StatedTerms,
     pub peer: &'a StatedTerms,
-    /// Or why RDMA is not used.
+    /// The rails, or why RDMA is not used.
     pub choice: Result<ChosenRails, Error>,
 }
 
@@ -62,8 +62,13 @@ impl Settlement<'_> {
             }
             Err(cause) => {
                 // This end's own lack comes first: nothing at the other end would mend it.
-                let cause = self.own.ports.clone().err().unwrap_or(cause);
-                endpoint.notices.fell_back(peer_addr, &cause, self.own.ports.is_err());
+                let cause = if let Err(own_lack) = &self.own.ports {
+                    endpoint.notices.fell_back_for_own_lack(own_lack);
+                    own_lack.clone()
+                } else {
+                    endpoint.notices.fell_back_with(peer_addr, &cause);
+                    cause
+                };
                 (Link::Socket(Box::new(socket)), Path::TcpFallback(cause))
             }
         };

@@ -18,8 +18,9 @@ use crate::Error;
 pub(super) enum SwitchboardEvent {
     /// The peer has taken a step in the attempt with this number.
     Progressed(u16),
+    /// The attempt with this number has ended.
     Ended(u16, Box<Result<ProvenPair, Error>>, Trail),
-    /// One that belongs to no attempt.
+    /// A message that belongs to no attempt.
     Message(Message),
     TimeHasCome,
 }

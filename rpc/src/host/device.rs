@@ -12,7 +12,7 @@ use crate::verbs::{Context, ProtectionDomain, VerbError};
 use crate::{Error, ErrorKind, PortState};
 
 pub(crate) struct DeviceInUse {
-    /// As it was last seen.
+    /// The name that it had when last seen. An operator can rename a device that is open.
     pub(super) name: Arc<Mutex<String>>,
     pub domain: Arc<ProtectionDomain>,
     pub pool: Arc<Pool>,

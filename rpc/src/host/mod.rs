@@ -20,7 +20,7 @@ pub(crate) use survey::Survey;
 pub(crate) use sysfs::host_facts;
 
 use self::in_use::DevicesInUse;
-use self::survey::Surveyor;
+use self::survey::{SurveyOutcome, Surveyor};
 use crate::fabric::{Candidate, Device, PortPreferences};
 use crate::memory::{Budget, Pool};
 use crate::{Error, ErrorKind};
@@ -91,11 +91,19 @@ impl RdmaHost {
             return Ok(survey);
         }
         let changes = self.in_use.change_count();
-        let (survey, is_usable) = surveyor.survey(&self.in_use, &self.preferences)?;
-        // A port that comes up is then used at once.
-        let shared = || CachedSurvey { survey: Arc::clone(&survey), time: Instant::now(), changes };
-        *self.latest.lock() = is_usable.then(shared);
-        Ok(survey)
+        match surveyor.survey(&self.in_use, &self.preferences)? {
+            SurveyOutcome::Usable(survey) => {
+                let time = Instant::now();
+                *self.latest.lock() =
+                    Some(CachedSurvey { survey: Arc::clone(&survey), time, changes });
+                Ok(survey)
+            }
+            // It is not kept, so that a port that comes up is used at once.
+            SurveyOutcome::Unusable(survey) => {
+                *self.latest.lock() = None;
+                Ok(survey)
+            }
+        }
     }
 
     /// Has the next connection look at the devices afresh.

@@ -36,8 +36,22 @@ pub(super) struct Surveyor {
     queried: HashMap<String, CachedDevice>,
     /// As they were for those queries.
     addresses: Addresses,
-    /// All devices, as seen when none that may be used was active; with the kernel's list then.
-    while_down: Option<(Vec<DeviceEntry>, Instant, Arc<Survey>)>,
+    while_down: Option<SurveyWhileDown>,
+}
+
+/// All devices, as seen when none that may be used was active.
+struct SurveyWhileDown {
+    /// The kernel's list at that time.
+    entries: Vec<DeviceEntry>,
+    time: Instant,
+    survey: Arc<Survey>,
+}
+
+pub(super) enum SurveyOutcome {
+    /// The devices that connections may use.
+    Usable(Arc<Survey>),
+    /// Those have no port to offer. This has all devices, for the diagnosis.
+    Unusable(Arc<Survey>),
 }
 
 /// libibverbs' list, or why there is none.
@@ -54,13 +68,12 @@ fn why_no_device() -> Error {
 }
 
 impl Surveyor {
-    /// The devices that connections may use, and true. If they have no port to offer, then all
-    /// devices, for the diagnosis, and false. This blocks.
+    /// This blocks.
     pub fn survey(
         &mut self,
         in_use: &DevicesInUse,
         preferences: &PortPreferences,
-    ) -> Result<(Arc<Survey>, bool), Error> {
+    ) -> Result<SurveyOutcome, Error> {
         let entries = sysfs::devices()?;
         if entries.is_empty() {
             return Err(why_no_device());
@@ -68,23 +81,25 @@ impl Surveyor {
         let admitted = self.admitted(&entries, in_use, preferences)?;
         let earlier = self.while_down.take();
         if fabric::candidates(&admitted.devices, preferences, None).is_ok() {
-            return Ok((Arc::new(admitted), true));
+            return Ok(SurveyOutcome::Usable(Arc::new(admitted)));
         }
         self.queried.clear();
         let is_all_down = admitted.devices.is_empty();
-        let (time, survey) = match earlier {
-            Some((known, time, survey))
-                if is_all_down && known == entries && time.elapsed() < LONGEST_TRUST =>
-            {
-                (time, survey)
-            }
-            _ => (
-                Instant::now(),
-                Arc::new(Survey { devices: all_devices(in_use, preferences)?, down: Vec::new() }),
-            ),
+        let is_current = |earlier: &SurveyWhileDown| {
+            is_all_down && earlier.entries == entries && earlier.time.elapsed() < LONGEST_TRUST
         };
-        self.while_down = is_all_down.then(|| (entries, time, Arc::clone(&survey)));
-        Ok((survey, false))
+        let latest = match earlier.filter(is_current) {
+            Some(earlier) => earlier,
+            None => {
+                let time = Instant::now();
+                let devices = all_devices(in_use, preferences)?;
+                let survey = Arc::new(Survey { devices, down: Vec::new() });
+                SurveyWhileDown { entries, time, survey }
+            }
+        };
+        let survey = Arc::clone(&latest.survey);
+        self.while_down = is_all_down.then_some(latest);
+        Ok(SurveyOutcome::Unusable(survey))
     }
 
     /// The devices that have an active port, and are not left out by name.

@@ -26,7 +26,7 @@ fn names_in(folder: impl AsRef<Path>) -> io::Result<Vec<String>> {
     Ok(names)
 }
 
-/// A device of the kernel's.
+/// A device as sysfs lists it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct DeviceEntry {
     pub name: String,

@@ -76,7 +76,9 @@ impl Watcher {
     }
 
     fn note_change(&self) {
-        self.in_use.upgrade().inspect(|in_use| in_use.note_change());
+        if let Some(in_use) = self.in_use.upgrade() {
+            in_use.note_change();
+        }
     }
 
     async fn wait_for_removal(&self) {

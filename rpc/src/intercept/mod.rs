@@ -33,7 +33,8 @@ type Finish<End> = Box<dyn FnOnce(End, Metadata) -> Replying + Send>;
 ///
 /// /// Fits either end.
 /// async fn timed<End>(call: Call<End>, next: Next) -> Result<Reply, Error> {
-///     let (method, start) = (call.method(), std::time::Instant::now());
+///     let method = call.method();
+///     let start = std::time::Instant::now();
 ///     let reply = next.run(call).await;
 ///     println!("{method} took {:?}", start.elapsed());
 ///     reply

@@ -22,7 +22,7 @@ pub(crate) struct Ciphers {
 }
 
 pub(crate) struct Cipher {
-    /// About a kilobyte.
+    /// Boxed, since it takes about a kilobyte.
     key: Box<Aes256Gcm>,
     /// The number of the next message.
     next: u64,

@@ -32,7 +32,7 @@ pub struct Context {
     pub(super) deadline: Instant,
     pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,
-    /// The latest last.
+    /// What interceptors have left, in the order in which they did.
     pub(super) extensions: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
@@ -92,7 +92,7 @@ impl Context {
     pub async fn cancelled(&self) {
         // On a paused clock, both ends see the deadline at once. The caller must see it first.
         let just_after = self.deadline + Duration::from_millis(1);
-        // Either end is the answer.
+        // The deadline and a cancellation both end the wait.
         let _ = tokio::time::timeout_at(just_after.into(), self.cancellation.cancelled()).await;
     }
 }

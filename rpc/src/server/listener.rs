@@ -90,7 +90,7 @@ async fn serve(
 ) {
     let mut start = HandshakeStart { began: tokio::time::Instant::now(), first_byte: None };
     if let Some(other) = &server.other_protocol {
-        // If none comes, the handshake finds that too, and says so.
+        // If no byte comes, the handshake finds that too, and says so.
         let first = timeout(server.endpoint.limits().handshake_time, stream.read_u8());
         let Some(first) = server.stopping.run_until_cancelled(first).await else { return };
         start.first_byte = first.ok().and_then(Result::ok);
@@ -110,14 +110,17 @@ async fn serve(
     shake_hands_and_serve(server, stream, start, peer, permit).await;
 }
 
+/// Waits until `delay` after the server has begun to stop.
+async fn after_stopping(server: &ServerCore, delay: Duration) {
+    server.stopping.cancelled().await;
+    tokio::time::sleep(delay).await;
+}
+
 async fn receive_visitor(server: &ServerCore, other: &OtherProtocol, visitor: Visitor) {
     if visitor.socket.prepare().is_err() {
         return;
     }
-    let cut_off = async {
-        server.stopping.cancelled().await;
-        tokio::time::sleep(server.grace).await;
-    };
+    let cut_off = after_stopping(server, server.grace);
     tokio::select! {
         () = (other.serve)(visitor) => {}
         () = cut_off => {}
@@ -136,10 +139,7 @@ async fn shake_hands_and_serve(
     // Boxed, so that an open connection does not keep the handshake's large state.
     let handshake = Box::pin(handshake::accept(&server.endpoint, stream, start, accounts, admit));
     // A client may count as connected a moment before this end does, and deserves a goodbye.
-    let cut_off = async {
-        server.stopping.cancelled().await;
-        tokio::time::sleep(LINGER).await;
-    };
+    let cut_off = after_stopping(&server, LINGER);
     let outcome = tokio::select! {
         outcome = handshake => Some(outcome),
         () = cut_off => None,

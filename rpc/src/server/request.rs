@@ -22,7 +22,7 @@ pub trait Service: Send + Sync + 'static {
     #[doc(hidden)]
     fn share(&self) -> Arc<dyn Service>;
 
-    /// The run of the method at that place in [`Self::methods`]. Nothing happens until it is polled.
+    /// The run of the method at that index in [`Self::methods`]. Nothing happens until it is polled.
     #[doc(hidden)]
     fn dispatch(self: Arc<Self>, method: usize, request: Request) -> Answering;
 }
@@ -44,7 +44,7 @@ pub struct Answering(pub(super) Pin<Box<dyn Future<Output = HandlerAnswer> + Sen
 
 pub(super) struct HandlerAnswer {
     pub reply: Result<Payload, Error>,
-    /// Of the reply's streams.
+    /// The sources of the reply's streams.
     pub sources: Sources,
     /// Whether the reply is the service's own error.
     pub is_service_error: bool,

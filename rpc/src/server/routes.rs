@@ -27,11 +27,18 @@ impl Service for BuiltIn {
     }
 }
 
+#[derive(Clone, Copy)]
+struct MethodSlot {
+    service: usize,
+    /// Among that service's methods.
+    index: usize,
+}
+
 pub(super) struct Routes {
     pub methods: Arc<Methods>,
     services: Vec<Arc<dyn Service>>,
-    /// By method: its service, and its place among that service's methods.
-    places: Arc<[(usize, usize)]>,
+    /// By the method's index in `methods`.
+    slots: Arc<[MethodSlot]>,
     interceptors: Option<InterceptorChain<Incoming>>,
 }
 
@@ -47,10 +54,10 @@ impl Routes {
             ..method
         });
         let methods = Arc::new(Methods::new(methods.collect())?);
-        let places = services.iter().enumerate().flat_map(|(number, service)| {
-            (0..service.methods().len()).map(move |index| (number, index))
+        let slots = services.iter().enumerate().flat_map(|(number, service)| {
+            (0..service.methods().len()).map(move |index| MethodSlot { service: number, index })
         });
-        Ok(Self { methods, places: places.collect(), services, interceptors })
+        Ok(Self { methods, slots: slots.collect(), services, interceptors })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
@@ -62,14 +69,14 @@ impl Routes {
         Self {
             methods: Arc::clone(&self.methods),
             services: self.services.iter().map(|service| service.share()).collect(),
-            places: Arc::clone(&self.places),
+            slots: Arc::clone(&self.slots),
             interceptors: self.interceptors.as_ref().map(InterceptorChain::share),
         }
     }
 
     #[inline]
     pub fn dispatch(&self, method: usize, request: Request) -> Answering {
-        let (service, index) = self.places[method];
+        let MethodSlot { service, index } = self.slots[method];
         let service = Arc::clone(&self.services[service]);
         let dispatch = move |request| service.dispatch(index, request);
         match &self.interceptors {

@@ -51,6 +51,7 @@ impl Runners {
     #[inline]
     pub fn add(self: &Arc<Self>, calls: &mut VecDeque<RunningCall>) {
         let mut queue = self.queue.lock();
+        debug_assert!(!queue.is_closed, "a call is added after the runners were told to end");
         if queue.calls.is_empty() {
             std::mem::swap(&mut queue.calls, calls);
         } else {
@@ -61,6 +62,7 @@ impl Runners {
         }
     }
 
+    /// Wakes an idle runner, or spawns a new one.
     #[inline]
     fn summon(self: &Arc<Self>, mut queue: MutexGuard<'_, RunQueue>) {
         queue.on_their_way += 1;
@@ -68,7 +70,9 @@ impl Runners {
         drop(queue);
         match idle {
             Some(runner) => runner.wake(),
-            None => drop(tokio::spawn(Runner(Arc::clone(self)))),
+            None => {
+                tokio::spawn(Runner(Arc::clone(self)));
+            }
         }
     }
 
@@ -97,12 +101,13 @@ impl Future for Runner {
         let mut time = start;
         let mut calls_left = CALLS_PER_TURN;
         let mut queue = runners.queue.lock();
+        debug_assert!(queue.on_their_way > 0, "a runner is polled that nothing has summoned");
         queue.on_their_way -= 1;
         while !queue.calls.is_empty() {
             let others_wait = queue.calls.len() > 1 || queue.has_unsent_answers;
-            let is_unguarded = others_wait && queue.on_their_way == 0;
-            if is_unguarded || calls_left == 0 {
-                return self.stand_by(context, queue, is_unguarded);
+            let needs_standby = others_wait && queue.on_their_way == 0;
+            if needs_standby || calls_left == 0 {
+                return self.stand_by(context, queue, needs_standby);
             }
             let Some(call) = queue.calls.pop_front() else { break };
             drop(queue);

@@ -19,8 +19,8 @@ use crate::machine::{CallId, Serving};
 use crate::transport::{self, Shared, now};
 use crate::{Error, ErrorKind};
 
-/// What the handlers of one connection share. It holds the connection's place under the
-/// server's limit until the last of them ends, so reconnecting cannot pile up handlers.
+/// What the handlers of one connection share. The connection counts towards the server's
+/// limit until the last of them ends, so reconnecting cannot pile up handlers.
 pub(super) struct ServedConnection {
     pub shared: Arc<Shared<Serving>>,
     pub facts: Arc<ConnectionFacts>,
@@ -55,6 +55,7 @@ impl RunningCall {
     fn spawn(mut self, connection: Arc<ServedConnection>) {
         tokio::spawn(poll_fn(move |context| {
             ready!(self.poll(&connection, context, now));
+            // The answer is in the outbox. This has it sent.
             connection.shared.update(|_| ());
             Poll::Ready(())
         }));

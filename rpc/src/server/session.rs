@@ -23,7 +23,7 @@ use crate::machine::{Arrival, Ending, Event, Machine};
 use crate::metadata::Metadata;
 use crate::transport::{self, Driver, Duties, now};
 
-/// Serves a connection until it ends. Its admission is its place under the limit of connections.
+/// Serves a connection until it ends. Its admission is its permit under the limit of connections.
 pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemaphorePermit>) {
     let Accepted { established, account, admission, began } = accepted;
     let client = established.info.peer_addr;
@@ -70,7 +70,7 @@ pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemap
     driver.close(&ending).await;
 }
 
-/// The account comes first, so that no call is taken after its end.
+/// Serves until the account ends. That is polled first, so that no call is taken after it.
 async fn unless_ended(mut account: Account, serving: impl Future<Output = Ending>) -> Ending {
     let mut serving = pin!(serving);
     poll_fn(|context| match account.poll_end(context) {
@@ -80,6 +80,7 @@ async fn unless_ended(mut account: Account, serving: impl Future<Output = Ending
     .await
 }
 
+/// The server's part in each turn of the driver: it starts a handler for each call that has arrived.
 struct Dispatcher {
     connection: Arc<ServedConnection>,
     routes: Routes,
@@ -102,6 +103,7 @@ impl Duties for Dispatcher {
     #[inline]
     fn after_input(&mut self, now: Instant) -> bool {
         let Self { connection, routes, runners, events, for_runners, .. } = self;
+        debug_assert!(events.is_empty() && for_runners.is_empty(), "the last turn has left calls");
         connection.shared.ask(|machine| machine.take_events(events));
         let mut has_answered = false;
         for event in events.drain(..) {

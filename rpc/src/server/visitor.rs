@@ -60,7 +60,7 @@ impl ConnectionPermits {
         Self { permits: Arc::new(Semaphore::new(limit)), limit }
     }
 
-    /// A place for one more.
+    /// A permit for one more, without waiting.
     pub fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
         let permit = Arc::clone(&self.permits).try_acquire_owned();
         permit.map_err(|_| at_limit("connections", self.limit))

@@ -189,15 +189,15 @@ pub async fn messages_over_the_limit_are_refused(setup: Setup) {
 
 #[tokio::test]
 async fn an_observer_hears_of_each_call_and_whether_it_failed() {
-    let (endpoint, seen) =
-        (Setup::TCP.builder().build().unwrap(), Arc::new(Mutex::new(Vec::new())));
+    let endpoint = Setup::TCP.builder().build().unwrap();
+    let seen = Arc::new(Mutex::new(Vec::new()));
     let shared = Arc::clone(&seen);
     let server = endpoint.server().add(SubjectServer::from_arc(Handler::new()));
     let server = server.observe(move |call| shared.lock().push((call.method, call.failed)));
     let server = server.bind("127.0.0.1:0").await.unwrap();
     let connection = endpoint.connect_lazy(server.local_addr());
-    let (client, other) =
-        (SubjectClient::new(connection.clone()), MismatchedClient::new(connection));
+    let client = SubjectClient::new(connection.clone());
+    let other = MismatchedClient::new(connection);
     assert!(client.halve(2).await.is_ok() && client.halve(3).await.is_err());
     assert!(client.blow_up().await.is_err() && other.added_later(Vec::new().into()).await.is_err());
     assert_eq!(

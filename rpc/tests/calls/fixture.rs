@@ -237,8 +237,8 @@ impl Setup {
     pub async fn start_with_grace(self, grace: Duration, change: impl FnOnce(&mut Limits)) -> Pair {
         let mut limits = Limits::default();
         change(&mut limits);
-        let (serving, calling) =
-            (self.builder().limits(limits).build().unwrap(), self.builder().build().unwrap());
+        let serving = self.builder().limits(limits).build().unwrap();
+        let calling = self.builder().build().unwrap();
         let handler = Handler::new();
         let server = services(&serving, &handler).shutdown_grace(grace);
         let server = server.bind(own_address()).await.unwrap();

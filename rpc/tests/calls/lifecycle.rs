@@ -26,7 +26,8 @@ impl RemoteServer {
             let runtime =
                 tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
             let _server = runtime.block_on(async {
-                let (handler, (alive, killed)) = (Handler::new(), oneshot::channel());
+                let handler = Handler::new();
+                let (alive, killed) = oneshot::channel();
                 let server =
                     serve(&setup.builder().build().unwrap(), &handler, "127.0.0.1:0").await;
                 assert!(
@@ -55,7 +56,8 @@ impl RemoteServer {
 
     /// Blocks the server's thread until the result is dropped.
     pub async fn freeze(&self) -> mpsc::Sender<()> {
-        let ((thaw, thawed), (frozen, is_frozen)) = (mpsc::channel(), oneshot::channel());
+        let (thaw, thawed) = mpsc::channel();
+        let (frozen, is_frozen) = oneshot::channel();
         self.runtime.spawn(async move {
             frozen.send(()).unwrap();
             thawed.recv().unwrap_err();
@@ -96,7 +98,8 @@ pub async fn shutdown_finishes_calls_in_flight_and_refuses_new_ones(setup: Setup
 }
 
 pub async fn shutdown_cancels_what_outlasts_the_grace(setup: Setup) {
-    let (endpoint, handler) = (setup.builder().build().unwrap(), Handler::new());
+    let endpoint = setup.builder().build().unwrap();
+    let handler = Handler::new();
     let services = endpoint.server().add(SubjectServer::from_arc(Arc::clone(&handler)));
     let server =
         services.shutdown_grace(Duration::from_millis(50)).bind("127.0.0.1:0").await.unwrap();
@@ -136,7 +139,8 @@ pub async fn dropping_the_last_handle_frees_both_ends(setup: Setup) {
 
 pub async fn a_dead_server_fails_calls_at_once_and_they_are_not_repeated(setup: Setup) {
     let remote = RemoteServer::start(setup).await;
-    let ((calling, client), handler) = (remote.connect(setup).await, Arc::clone(&remote.handler));
+    let (calling, client) = remote.connect(setup).await;
+    let handler = Arc::clone(&remote.handler);
     let kill = async {
         until(|| handler.started() == 1).await;
         drop(remote);

@@ -163,7 +163,8 @@ pub async fn a_fast_sender_never_overruns_a_slow_receiver(setup: Setup) {
     // The server's only thread stops, so that nothing there reposts a receive.
     let thaw = remote.freeze().await;
     let calls = (0..200).map(|index| {
-        let (client, value) = (client.clone(), random_bulk(3000 + index));
+        let client = client.clone();
+        let value = random_bulk(3000 + index);
         async move { assert_eq!(client.echo(value.clone()).await.unwrap(), value) }
     });
     let calls: JoinSet<_> = calls.collect();

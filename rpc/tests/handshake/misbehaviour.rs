@@ -26,7 +26,8 @@ fn count_panics() {
 
 fn damage(mut bytes: Vec<u8>, random: &mut fastrand::Rng) -> Vec<u8> {
     for _ in 0..random.usize(1..4) {
-        let (at, length) = (random.usize(..bytes.len()), random.usize(1..40));
+        let at = random.usize(..bytes.len());
+        let length = random.usize(1..40);
         let end = bytes.len().min(at + length);
         match random.u8(..5) {
             0 => bytes.truncate(at + 1),
@@ -93,7 +94,8 @@ async fn no_damaged_conversation_harms_a_client() {
             _ if seed % 2 == 0 => (damage(opening(), random), Vec::new()),
             _ => (opening(), damage(answers.clone(), random)),
         };
-        let (counted, calls_before) = (endpoint.clone(), endpoint.stats().traffic.calls);
+        let counted = endpoint.clone();
+        let calls_before = endpoint.stats().traffic.calls;
         let address = fake_server(async move |mut stream| {
             let _ = stream.write_all(&opening).await;
             until(|| answers.is_empty() || counted.stats().traffic.calls > calls_before).await;

@@ -62,7 +62,8 @@ async fn tampering_relay(server: SocketAddr) -> (SocketAddr, [Trap; 2]) {
     let [up, down] = traps.clone();
     let address = fake_server(async move |mut client| {
         let mut server = TcpStream::connect(server).await.unwrap();
-        let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+        let (from_client, to_client) = client.split();
+        let (from_server, to_server) = server.split();
         // Either end may reset its connection.
         let _ = tokio::join!(
             pass_records(from_client, to_server, up),
@@ -117,7 +118,8 @@ async fn a_changed_replayed_dropped_or_reordered_message_ends_the_connection_wit
 async fn visible(client: EndpointBuilder, server: EndpointBuilder) -> ([bool; 6], Sealing) {
     let server = server.build().unwrap().server().add(ParrotServer::new(()));
     let server = server.bind("127.0.0.1:0").await.unwrap();
-    let (target, seen) = (server.local_addr(), Arc::new(Mutex::new(Vec::new())));
+    let target = server.local_addr();
+    let seen = Arc::new(Mutex::new(Vec::new()));
     let recording = Arc::clone(&seen);
     let relay = fake_server(async move |client| {
         let record = |bytes: &[u8]| recording.lock().extend(bytes);

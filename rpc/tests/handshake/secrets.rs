@@ -20,8 +20,8 @@ async fn relay(server: SocketAddr, flip: usize) -> (SocketAddr, oneshot::Receive
     let (record, recorded) = oneshot::channel();
     let address = fake_server(async move |mut client| {
         let mut server = TcpStream::connect(server).await.unwrap();
-        let ((mut from_client, mut to_client), (mut from_server, mut to_server)) =
-            (client.split(), server.split());
+        let (mut from_client, mut to_client) = client.split();
+        let (mut from_server, mut to_server) = server.split();
         let mut sent = Vec::new();
         let upstream = async {
             while let Ok(byte) = from_client.read_u8().await
@@ -41,7 +41,8 @@ async fn relay(server: SocketAddr, flip: usize) -> (SocketAddr, oneshot::Receive
 
 #[tokio::test]
 async fn secrets_that_differ_or_are_missing_are_named_at_both_ends() {
-    let ((_, guarded), (_, open)) = (serve(holding(SECRET)).await, serve(builder()).await);
+    let (_, guarded) = serve(holding(SECRET)).await;
+    let (_, open) = serve(builder()).await;
     ping(holding(SECRET), guarded.local_addr()).await.unwrap();
     for (client, server, cause) in [
         (holding("another sixteen bytes"), &guarded, "the secrets differ"),

@@ -113,8 +113,7 @@ impl Network {
         }
         let server = SocketAddr::from(([192, 0, 2, 1], 1));
         let down = [&self.client.down[..], &self.server.down];
-        let (_, remark) =
-            search.judge_and_record(&used, down, (&mut self.history, server), self.now);
+        let (_, remark) = search.judge_and_record(&used, down, &mut self.history, server, self.now);
         let pairs: Vec<_> = used.iter().map(|&index| search.pair(index)).collect();
         self.client.load.extend(pairs.iter().map(|pair| pair.client.device.clone()));
         self.server.load.extend(pairs.iter().map(|pair| pair.server.device.clone()));
