@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::fabric::{
     Candidate, DownPort, Gid, GidKind, LinkLayer, Offering, Rate, Remark, RemarkKind, Standing,
 };
-use crate::handshake::message::{Hello, Message, Proposal, StatedTerms, StepReport};
+use crate::handshake::message::{HandshakeMessage, Hello, Proposal, StatedTerms, StepReport};
 use crate::machine::CallId;
 use crate::machine::frame::{Frame, Head, Heading, Offer, Place, Signal};
 use crate::transport::rdma::QueueParameters;
 use crate::{Error, ErrorKind, Sealing};
 
-pub(crate) fn handshakes() -> Vec<Message> {
+pub(crate) fn handshakes() -> Vec<HandshakeMessage> {
     let error = Error::new(ErrorKind::PortDown, "down").advice("up");
     let port = |kind| Candidate {
         device: "rxe0".into(),
@@ -57,29 +57,29 @@ pub(crate) fn handshakes() -> Vec<Message> {
     };
     let time_left = Duration::from_secs(4);
     vec![
-        Message::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
-        Message::Refusal(error.clone()),
-        Message::Proof([5; 48], b"identity".into()),
-        Message::Terms(StatedTerms { ports: Err(error.clone()), ..terms.clone() }),
-        Message::Terms(terms),
-        Message::Attempt(Proposal {
+        HandshakeMessage::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
+        HandshakeMessage::Refusal(error.clone()),
+        HandshakeMessage::Proof([5; 48], b"identity".into()),
+        HandshakeMessage::Terms(StatedTerms { ports: Err(error.clone()), ..terms.clone() }),
+        HandshakeMessage::Terms(terms),
+        HandshakeMessage::Attempt(Proposal {
             number: 3,
             indexes: [0, 1],
             is_trial: true,
             time_left,
             parameters,
         }),
-        Message::Progress(3, StepReport::Parameters(parameters)),
-        Message::Progress(3, StepReport::Done),
-        Message::Progress(3, StepReport::Failed(error.clone())),
-        Message::Use { attempts: vec![3, 1], remark: None },
-        Message::Use {
+        HandshakeMessage::Progress(3, StepReport::Parameters(parameters)),
+        HandshakeMessage::Progress(3, StepReport::Done),
+        HandshakeMessage::Progress(3, StepReport::Failed(error.clone())),
+        HandshakeMessage::Use { attempts: vec![3, 1], remark: None },
+        HandshakeMessage::Use {
             attempts: vec![3],
             remark: Some(Remark { kind: RemarkKind::Detour, cause: error.clone() }),
         },
-        Message::Ready,
-        Message::NotReady(error.clone()),
-        Message::UseTcp(error),
+        HandshakeMessage::Ready,
+        HandshakeMessage::NotReady(error.clone()),
+        HandshakeMessage::UseTcp(error),
     ]
 }
 
@@ -159,9 +159,9 @@ pub(crate) fn written(frames: &[Frame<'_>]) -> Vec<u8> {
 fn every_handshake_message_is_read_as_it_was_written_and_may_have_nothing_after_it() {
     for message in handshakes() {
         let mut bytes = message.encode();
-        assert_eq!(Message::decode(&bytes), Ok(message));
+        assert_eq!(HandshakeMessage::decode(&bytes), Ok(message));
         bytes.extend([200, 0, 0]);
-        assert!(Message::decode(&bytes).is_err());
+        assert!(HandshakeMessage::decode(&bytes).is_err());
     }
 }
 

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::frames::frames;
 use crate::codec::{self, BatchReader, COMPACT, EVOLVABLE, Form, Payload};
 use crate::fabric::{self, Goal, Hints, History, Offering, Pair, Search, Side};
-use crate::handshake::message::Message;
+use crate::handshake::message::HandshakeMessage;
 use crate::region::Destination;
 use crate::{Bulk, Error, Streaming};
 
@@ -21,10 +21,10 @@ const NESTING: usize = 64;
 
 /// A handshake message is refused, or survives being sent on; and its ports can be paired.
 pub fn handshake(bytes: &[u8]) {
-    let Ok(message) = Message::decode(bytes) else { return };
+    let Ok(message) = HandshakeMessage::decode(bytes) else { return };
     // Not compared, because long text is cut when it is sent.
-    assert!(Message::decode(&message.encode()).is_ok());
-    if let Message::Terms(terms) = message
+    assert!(HandshakeMessage::decode(&message.encode()).is_ok());
+    if let HandshakeMessage::Terms(terms) = message
         && let Ok(Offering { candidates, .. }) = terms.ports
     {
         let (clients, servers) = candidates.split_at(candidates.len() / 2);
@@ -159,7 +159,7 @@ mod tests {
     use crate::samples;
 
     fn handshakes() -> Vec<Vec<u8>> {
-        samples::handshakes().iter().map(Message::encode).collect()
+        samples::handshakes().iter().map(HandshakeMessage::encode).collect()
     }
 
     fn conversations() -> Vec<Vec<u8>> {

@@ -11,7 +11,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use super::attempt_channel::AttemptChannel;
-use super::message::{Message, Proposal, StepReport};
+use super::message::{HandshakeMessage, Proposal, StepReport};
 use super::{Step, Trail};
 use crate::blocking::{SlowToDrop, blocking};
 use crate::endpoint_core::EndpointCore;
@@ -99,7 +99,7 @@ impl<'a> Attempt<'a> {
             self.trail.pass(&self.pair);
             self.trail.begin(Step::ReadyToReceive);
             let setup = self.allocate().await.map_err(SearchError::NoPath)?;
-            channel.send(Message::Attempt(Proposal {
+            channel.send(HandshakeMessage::Attempt(Proposal {
                 number: channel.number,
                 indexes,
                 is_trial,

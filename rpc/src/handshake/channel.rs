@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::message::Message;
+use super::message::HandshakeMessage;
 use super::stranger;
 use crate::fabric::Side;
 use crate::memory::Size;
@@ -89,7 +89,7 @@ impl HandshakeChannel {
         self.keys = Some((keys, ciphers));
     }
 
-    pub async fn send(&mut self, message: &Message) -> Result<(), Error> {
+    pub async fn send(&mut self, message: &HandshakeMessage) -> Result<(), Error> {
         let mut body = message.encode();
         if let Some((_, ciphers)) = &mut self.keys {
             let tag = ciphers.sending.seal(&mut body);
@@ -103,16 +103,16 @@ impl HandshakeChannel {
     /// Tells the peer why the handshake ends, and returns that same error.
     pub async fn refuse(&mut self, cause: Error) -> Error {
         // The cause matters more than a failure to pass it on.
-        let _ = self.send(&Message::Refusal(cause.clone())).await;
+        let _ = self.send(&HandshakeMessage::Refusal(cause.clone())).await;
         cause
     }
 
     /// The next message; a refusal becomes its error. Cancel-safe after the first.
-    pub async fn receive(&mut self) -> Result<Message, Error> {
+    pub async fn receive(&mut self) -> Result<HandshakeMessage, Error> {
         self.receive_with_bytes().await.map(|(message, _)| message)
     }
 
-    pub async fn receive_with_bytes(&mut self) -> Result<(Message, Vec<u8>), Error> {
+    pub async fn receive_with_bytes(&mut self) -> Result<(HandshakeMessage, Vec<u8>), Error> {
         if !self.has_received {
             self.read_magic().await?;
         }
@@ -136,8 +136,8 @@ impl HandshakeChannel {
             bytes.truncate(length);
         }
         self.has_received = true;
-        match Message::decode(&bytes)? {
-            Message::Refusal(cause) => Err(cause),
+        match HandshakeMessage::decode(&bytes)? {
+            HandshakeMessage::Refusal(cause) => Err(cause),
             message => Ok((message, bytes)),
         }
     }

@@ -11,7 +11,7 @@ use super::attempt::SearchError;
 use super::channel::{HandshakeChannel, SocketEnds, prepare_socket};
 use super::greeting::greet_server;
 use super::leading::{Aim, Leader};
-use super::message::{Message, StatedTerms};
+use super::message::{HandshakeMessage, StatedTerms};
 use super::settlement::Settlement;
 use super::terms::{lacks_rdma, no_fallback, own_terms, time_for_rdma};
 use super::{Established, Step, Trail};
@@ -137,9 +137,9 @@ async fn exchange_terms(
 
     trail.begin(Step::Pairing);
     let mut own = own_terms(endpoint, survey, addresses.local);
-    channel.send(&Message::Terms(own.clone())).await?;
+    channel.send(&HandshakeMessage::Terms(own.clone())).await?;
     let peer = match channel.receive().await? {
-        Message::Terms(terms) => terms,
+        HandshakeMessage::Terms(terms) => terms,
         other => return Err(other.unexpected()),
     };
     // Counted again, so that connections which are made together see each other.
@@ -183,7 +183,7 @@ async fn choose_transport(
             });
         }
         Err(SearchError::NoPath(cause)) => {
-            channel.send(&Message::UseTcp(cause.clone())).await?;
+            channel.send(&HandshakeMessage::UseTcp(cause.clone())).await?;
             (Err(cause), None)
         }
     };

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::Trail;
 use super::attempt::{Attempt, AttemptEnd, ProvenPair, SearchError, add_call_buffers, at_port};
 use super::channel::HandshakeChannel;
-use super::message::{Message, Proposal, StepReport};
+use super::message::{HandshakeMessage, Proposal, StepReport};
 use super::settlement::ChosenRails;
 use super::switchboard::{Switchboard, SwitchboardEvent};
 use crate::Error;
@@ -84,11 +84,11 @@ impl<'a> Follower<'a> {
         };
         match with_buffers {
             Ok(rails) => {
-                channel.send(&Message::Ready).await?;
+                channel.send(&HandshakeMessage::Ready).await?;
                 Ok(Ok(ChosenRails { rails, rails_wanted, remark }))
             }
             Err(cause) => {
-                channel.send(&Message::NotReady(cause)).await?;
+                channel.send(&HandshakeMessage::NotReady(cause)).await?;
                 expect_tcp(channel).await.map(Err)
             }
         }
@@ -121,13 +121,13 @@ impl<'a> Follower<'a> {
                         self.proven.insert(number, proven);
                     }
                 }
-                SwitchboardEvent::Message(Message::Attempt(proposal)) => {
+                SwitchboardEvent::Message(HandshakeMessage::Attempt(proposal)) => {
                     self.join(&mut board, proposal)?
                 }
-                SwitchboardEvent::Message(Message::Use { attempts, remark }) => {
+                SwitchboardEvent::Message(HandshakeMessage::Use { attempts, remark }) => {
                     chosen = Some(RailChoice { attempts, remark });
                 }
-                SwitchboardEvent::Message(Message::UseTcp(cause)) => {
+                SwitchboardEvent::Message(HandshakeMessage::UseTcp(cause)) => {
                     return Ok(ClientDecision::UseTcp(cause));
                 }
                 SwitchboardEvent::Message(other) => return Err(other.unexpected()),
@@ -180,7 +180,7 @@ impl<'a> Follower<'a> {
 /// The client's reason for using TCP, where nothing else can follow.
 pub(super) async fn expect_tcp(channel: &mut HandshakeChannel) -> Result<Error, Error> {
     match channel.receive().await? {
-        Message::UseTcp(cause) => Ok(cause),
+        HandshakeMessage::UseTcp(cause) => Ok(cause),
         other => Err(other.unexpected()),
     }
 }

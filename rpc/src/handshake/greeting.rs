@@ -1,7 +1,7 @@
 //! The first exchange: protocol version, and proof of the shared secret or of a client's own key.
 
 use super::channel::HandshakeChannel;
-use super::message::{Hello, Message};
+use super::message::{HandshakeMessage, Hello};
 use super::{Step, Trail};
 use crate::account::Accounts;
 use crate::fabric::Side;
@@ -24,7 +24,7 @@ pub(super) async fn greet_server(
 
     let identity = own_key.map(|own| own.identity.clone()).unwrap_or_default();
     let mut noise = NoiseHandshake::new(key, &[&hellos[..], &identity].concat(), Side::Client)?;
-    channel.send(&Message::Proof(noise.prove()?, identity)).await?;
+    channel.send(&HandshakeMessage::Proof(noise.prove()?, identity)).await?;
     let (proof, _) = receive_proof(channel).await?;
     if !noise.check(&proof) {
         return Err(channel.refuse(secrets_differ(Side::Client)).await);
@@ -63,7 +63,7 @@ pub(super) async fn greet_client(
         Ok(checked) => checked,
         Err(cause) => return Err(channel.refuse(cause).await),
     };
-    channel.send(&Message::Proof(noise.prove()?, Vec::new())).await?;
+    channel.send(&HandshakeMessage::Proof(noise.prove()?, Vec::new())).await?;
     channel.seal(noise.into_keys());
     trail.pass("the client has proved itself");
     Ok(account)
@@ -81,13 +81,13 @@ async fn exchange_hellos(
         Error::new(ErrorKind::Other, format_args!("the system gives no random bytes: {error}"))
     })?;
     let own = Hello { version: VERSION, has_secret, nonce };
-    let greeting = Message::Hello(own.clone());
+    let greeting = HandshakeMessage::Hello(own.clone());
 
     if channel.side == Side::Client {
         channel.send(&greeting).await?;
     }
     let (peer, peer_bytes) = match channel.receive_with_bytes().await? {
-        (Message::Hello(peer), bytes) => (peer, bytes),
+        (HandshakeMessage::Hello(peer), bytes) => (peer, bytes),
         (other, _) => return Err(other.unexpected()),
     };
     let ((client, server), hellos) = match channel.side {
@@ -114,7 +114,7 @@ async fn exchange_hellos(
 
 async fn receive_proof(channel: &mut HandshakeChannel) -> Result<(Proof, Vec<u8>), Error> {
     match channel.receive().await? {
-        Message::Proof(proof, identity) => Ok((proof, identity)),
+        HandshakeMessage::Proof(proof, identity) => Ok((proof, identity)),
         other => Err(other.unexpected()),
     }
 }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::attempt::{Attempt, ProvenPair, SearchError, add_call_buffers, at_port};
 use super::channel::HandshakeChannel;
-use super::message::Message;
+use super::message::HandshakeMessage;
 use super::settlement::ChosenRails;
 use super::switchboard::{Switchboard, SwitchboardEvent};
 use super::{Step, Trail};
@@ -103,7 +103,7 @@ impl<'a> Leader<'a> {
         let with_buffers = add_call_buffers(self.endpoint, proven, reservation, Side::Client).await;
         // With none to use, this still has the server give up the attempts that it is in.
         let attempts = if with_buffers.is_ok() { attempts } else { Vec::new() };
-        channel.send(&Message::Use { attempts, remark: remark.clone() }).await?;
+        channel.send(&HandshakeMessage::Use { attempts, remark: remark.clone() }).await?;
         let ready = await_answer(channel).await?;
         let proven = with_buffers.and_then(|proven| ready.map(|()| proven));
         let proven = proven.inspect_err(|cause| trail.fail(cause)).map_err(SearchError::NoPath)?;
@@ -207,9 +207,9 @@ fn route_sources(clients: &[Candidate], servers: &[Candidate]) -> Vec<Option<IpA
 async fn await_answer(channel: &mut HandshakeChannel) -> Result<Result<(), Error>, Error> {
     loop {
         match channel.receive().await? {
-            Message::Progress(..) => {}
-            Message::Ready => return Ok(Ok(())),
-            Message::NotReady(cause) => return Ok(Err(cause)),
+            HandshakeMessage::Progress(..) => {}
+            HandshakeMessage::Ready => return Ok(Ok(())),
+            HandshakeMessage::NotReady(cause) => return Ok(Err(cause)),
             other => return Err(other.unexpected()),
         }
     }

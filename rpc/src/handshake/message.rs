@@ -22,7 +22,7 @@ const READY: u8 = 11;
 const NOT_READY: u8 = 12;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Message {
+pub(crate) enum HandshakeMessage {
     Hello(Hello),
     /// Ends the handshake, at any point.
     Refusal(Error),
@@ -95,14 +95,17 @@ fn encode_use(attempts: &[u16], remark: Option<&Remark>, out: &mut Vec<u8>) {
     }
 }
 
-fn decode_use(reader: &mut Reader<'_>) -> Result<Message, Malformed> {
+fn decode_use(reader: &mut Reader<'_>) -> Result<HandshakeMessage, Malformed> {
     let attempts = (0..reader.u8()?).map(|_| reader.u16()).collect::<Result<_, _>>()?;
     let Some(kind) = reader.u8()?.checked_sub(1) else {
-        return Ok(Message::Use { attempts, remark: None });
+        return Ok(HandshakeMessage::Use { attempts, remark: None });
     };
     let kind = RemarkKind::ALL.get(usize::from(kind));
     let kind = *kind.ok_or(Malformed("a remark is of an unknown kind"))?;
-    Ok(Message::Use { attempts, remark: Some(Remark { kind, cause: Error::decode(reader)? }) })
+    Ok(HandshakeMessage::Use {
+        attempts,
+        remark: Some(Remark { kind, cause: Error::decode(reader)? }),
+    })
 }
 
 /// Its layout is the same in every version, so that any two releases can name each other's.
@@ -171,7 +174,7 @@ impl StatedTerms {
     }
 }
 
-impl Message {
+impl HandshakeMessage {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = vec![self.kind()];
         match self {

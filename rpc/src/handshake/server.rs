@@ -5,7 +5,7 @@ use tokio::time::{Instant, timeout_at};
 use super::channel::{HandshakeChannel, frame_first, prepare_socket};
 use super::following::{Follower, expect_tcp};
 use super::greeting::greet_client;
-use super::message::Message;
+use super::message::HandshakeMessage;
 use super::settlement::Settlement;
 use super::terms::{no_fallback, own_terms, time_for_rdma};
 use super::{Established, Step, Trail};
@@ -51,7 +51,7 @@ pub(crate) async fn accept<T>(
 
 /// Refuses a connection without waiting for anything.
 pub(crate) fn turn_away(stream: Box<dyn Socket>, cause: &Error) {
-    let refusal = frame_first(&Message::Refusal(cause.clone()).encode());
+    let refusal = frame_first(&HandshakeMessage::Refusal(cause.clone()).encode());
     // A new socket has room for this.
     stream.close_with(&refusal);
 }
@@ -73,7 +73,7 @@ async fn shake_hands<T>(
 
     trail.begin(Step::Pairing);
     let peer = match channel.receive().await? {
-        Message::Terms(terms) => terms,
+        HandshakeMessage::Terms(terms) => terms,
         other => return Err(other.unexpected()),
     };
     let admission = match admit() {
@@ -84,7 +84,7 @@ async fn shake_hands<T>(
     if account.is_some() {
         own.sealing = own.sealing.max(Sealing::Messages);
     }
-    channel.send(&Message::Terms(own.clone())).await?;
+    channel.send(&HandshakeMessage::Terms(own.clone())).await?;
 
     let choice = match (&own.ports, &peer.ports) {
         (Ok(own), Ok(peer)) => {

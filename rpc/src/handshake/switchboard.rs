@@ -12,7 +12,7 @@ use super::Trail;
 use super::attempt::{AttemptEnd, ProvenPair, SearchError};
 use super::attempt_channel::AttemptChannel;
 use super::channel::HandshakeChannel;
-use super::message::{Message, StepReport};
+use super::message::{HandshakeMessage, StepReport};
 use crate::Error;
 
 pub(super) enum SwitchboardEvent {
@@ -21,15 +21,15 @@ pub(super) enum SwitchboardEvent {
     /// The attempt with this number has ended.
     Ended(u16, Box<Result<ProvenPair, Error>>, Trail),
     /// A message that belongs to no attempt.
-    Message(Message),
+    Message(HandshakeMessage),
     TimeHasCome,
 }
 
 /// Dropping it gives up the attempts that are left.
 pub(super) struct Switchboard<'a> {
     channel: &'a mut HandshakeChannel,
-    sender: mpsc::UnboundedSender<Message>,
-    outgoing: mpsc::UnboundedReceiver<Message>,
+    sender: mpsc::UnboundedSender<HandshakeMessage>,
+    outgoing: mpsc::UnboundedReceiver<HandshakeMessage>,
     /// By number, for each running attempt: where the steps that the peer reports go.
     peers_steps: HashMap<u16, mpsc::Sender<StepReport>>,
     attempts: FuturesUnordered<BoxFuture<'a, (u16, AttemptEnd)>>,
@@ -97,8 +97,8 @@ impl<'a> Switchboard<'a> {
         }
     }
 
-    fn route(&self, message: Message) -> Result<SwitchboardEvent, Error> {
-        let Message::Progress(number, progress) = message else {
+    fn route(&self, message: HandshakeMessage) -> Result<SwitchboardEvent, Error> {
+        let HandshakeMessage::Progress(number, progress) = message else {
             return Ok(SwitchboardEvent::Message(message));
         };
         match self.peers_steps.get(&number).map(|sender| sender.try_send(progress)) {
