@@ -48,8 +48,8 @@ impl EndpointBuilder {
         self
     }
 
-    /// Proves a `key` of this client's own to servers, instead of the shared secret. They find it by
-    /// `identity`, among their [accounts](crate::ServerBuilder::accounts).
+    /// Proves a `key` of this client's own to servers, instead of the shared secret. They find it
+    /// by `identity`, among their [accounts](crate::ServerBuilder::accounts).
     ///
     /// The key never crosses the network, and messages are always sealed. The identity, of 1 to 512
     /// bytes, is sent in the clear.
@@ -123,7 +123,8 @@ impl EndpointBuilder {
     }
 
     /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers, and three
-    /// quarters to [regions](crate::Region). The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
+    /// quarters to [regions](crate::Region). The default is 512 MiB; `RLIMIT_MEMLOCK` lowers
+    /// either.
     pub fn memory(mut self, bytes: usize) -> Self {
         self.0.memory = Some(bytes);
         self

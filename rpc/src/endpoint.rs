@@ -59,15 +59,16 @@ impl Endpoint {
         BulkMut::with_capacity(capacity, self.core.host.likeliest_pool())
     }
 
-    /// Registers the whole of `region`'s buffer now, so that no call waits for that and a refusal is
-    /// seen. It goes to the devices that have connections, or else to the first choice. Where RDMA
-    /// cannot be used, this does nothing. Cancel-safe.
+    /// Registers the whole of `region`'s buffer now, so that no call waits for that and a refusal
+    /// is seen. It goes to the devices that have connections, or else to the first choice. Where
+    /// RDMA cannot be used, this does nothing. Cancel-safe.
     ///
-    /// Any other device registers it at first use. One that cannot copies the bytes, with a warning.
+    /// Any other device registers it at first use. One that cannot copies the bytes, with a
+    /// warning.
     ///
     /// # Errors
-    /// [`LockedMemory`](crate::ErrorKind::LockedMemory), naming the limits, or a card's refusal. The
-    /// region still works after that, with copies.
+    /// [`LockedMemory`](crate::ErrorKind::LockedMemory), naming the limits, or a card's refusal.
+    /// The region still works after that, with copies.
     pub async fn register(&self, region: &Region) -> Result<(), Error> {
         let mut devices = self.core.host.devices_in_use();
         devices.retain(|device| device.domain.queue_pair_count() > 0);

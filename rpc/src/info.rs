@@ -35,7 +35,8 @@ pub enum Path {
     Tcp,
     /// The TCP socket, because RDMA could not be used for this reason.
     TcpFallback(Error),
-    /// A pipe within this process, from [`Server::connect_in_memory`](crate::Server::connect_in_memory).
+    /// A pipe within this process, from
+    /// [`Server::connect_in_memory`](crate::Server::connect_in_memory).
     Memory,
 }
 
@@ -128,7 +129,8 @@ impl Path {
 }
 
 impl fmt::Display for Path {
-    /// One line, such as `rdma, mlx5_0:1 (192.0.2.1) to mlx5_0:1 (192.0.2.2), MTU 4096, 200 Gbit/s`.
+    /// One line, such as
+    /// `rdma, mlx5_0:1 (192.0.2.1) to mlx5_0:1 (192.0.2.2), MTU 4096, 200 Gbit/s`.
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rdma(path) => write!(out, "rdma, {path}"),

@@ -72,8 +72,9 @@ pub struct Limits {
     /// [`Overloaded`](crate::ErrorKind::Overloaded). Default 16,384.
     pub streams: usize,
     /// Bytes of large requests and of streams' items that one server holds for all its peers
-    /// together. Further requests are refused as [`Overloaded`](crate::ErrorKind::Overloaded), and further items
-    /// wait. Once as much again waits to be sent, handlers and sources wait. Default 1 GiB.
+    /// together. Further requests are refused as [`Overloaded`](crate::ErrorKind::Overloaded), and
+    /// further items wait. Once as much again waits to be sent, handlers and sources wait. Default
+    /// 1 GiB.
     pub buffered_bytes: usize,
     /// The time after which a peer that answers no probe loses its connection. Default 60 s.
     pub peer_silence: Duration,

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use crate::{ConnectionInfo, ErrorKind};
 
-/// A counter that is written only under one of its connection's locks, so adding needs no locked instruction.
+/// A counter that is written only under one of its connection's locks, so adding needs no locked
+/// instruction.
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
 

@@ -121,8 +121,8 @@ impl<T> Streaming<T> {
     /// until it is read, so go on with the same region, one that does not overlap it, or `next`.
     ///
     /// While a stream is read only in this way, large items wait at the sender until they are asked
-    /// for, and are not copied. Those that `next` has let run ahead, or that a server has had no room
-    /// to keep, are copied into `region`.
+    /// for, and are not copied. Those that `next` has let run ahead, or that a server has had no
+    /// room to keep, are copied into `region`.
     pub async fn next_into(&mut self, region: &Region) -> Option<Result<T, Error>> {
         self.items.get_mut().as_ref()?;
         self.landing.take_if(|landing| !landing.region.is_same_as(region));

@@ -8,7 +8,8 @@ use super::servers::Selection;
 use crate::Error;
 use crate::endpoint_core::EndpointCore;
 
-/// The servers of a [`Connection`] that is not yet made; see [`Endpoint::client`](crate::Endpoint::client).
+/// The servers of a [`Connection`] that is not yet made; see
+/// [`Endpoint::client`](crate::Endpoint::client).
 ///
 /// By default, calls go to the first address that works, and stay there until that connection ends
 /// or its server shuts down. Then the names are resolved again, and tried in order. An address that

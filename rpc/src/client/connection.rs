@@ -1,4 +1,4 @@
-//! The application's handle to a connection, with the options of the calls that are made through it.
+//! The application's handle to a connection, with the options of its calls.
 
 use std::fmt;
 use std::sync::Arc;
@@ -22,9 +22,9 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The wire has 32 bits of milliseconds, which is 49 days.
 const MAX_TIMEOUT: Duration = Duration::from_millis(u32::MAX as u64);
 
-/// A handle to a server, or to [several](crate::Endpoint::client), to wrap in a generated client. Clones
-/// share one connection, which carries any number of calls at once and closes when the last clone
-/// is dropped.
+/// A handle to a server, or to [several](crate::Endpoint::client), to wrap in a generated client.
+/// Clones share one connection, which carries any number of calls at once and closes when the last
+/// clone is dropped.
 ///
 /// A connection that fails is made again at the next call. A call is never repeated, unless
 /// [`Self::with_retries`] allows that.
@@ -89,8 +89,9 @@ impl Connection {
         Self { metadata: self.metadata.with(key, value), ..self.clone() }
     }
 
-    /// A handle to the same connection whose replies have their [`Bulk`](crate::Bulk) values in `region`, one
-    /// after the other from its start. Those of 32 KiB or more come first, and are not copied.
+    /// A handle to the same connection whose replies have their [`Bulk`](crate::Bulk) values in
+    /// `region`, one after the other from its start. Those of 32 KiB or more come first, and are
+    /// not copied.
     ///
     /// A call first waits, within its deadline, until nothing else holds the region. It fails as
     /// [`TooLarge`](crate::ErrorKind::TooLarge) if the values do not fit. After any failure the

@@ -1,4 +1,4 @@
-//! One try at a connection's addresses: resolves the names, and makes the sessions that are missing.
+//! One try at a connection's addresses: resolves the names, and makes the missing sessions.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Weak};
@@ -119,7 +119,8 @@ impl Round {
         join_all(attempts.collect::<Vec<_>>()).await.into_iter().flatten().collect()
     }
 
-    /// Drops the sessions that the name no longer leads to, and returns the addresses that have none.
+    /// Drops the sessions that the name no longer leads to, and returns the addresses that have
+    /// none.
     fn update_addresses(&self, name_index: usize, addresses: Vec<SocketAddr>) -> Vec<SocketAddr> {
         self.sessions
             .upgrade()

@@ -1,6 +1,7 @@
 //! A connection's sessions behind a lock, with a watch that reports each change.
 //!
-//! Only the dialer keeps the set alive. Tasks hold it weakly, so that it closes with the last handle.
+//! Only the dialer keeps the set alive. Tasks hold it weakly, so that it closes with the last
+//! handle.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Weak};

@@ -48,7 +48,8 @@ impl DeviceFilter {
 }
 
 impl DeviceName {
-    /// Whether this names the whole of a port. `port` is `None` for a device that cannot be queried.
+    /// Whether this names the whole of a port. `port` is `None` for a device that cannot be
+    /// queried.
     pub fn matches(&self, device: &str, port: Option<&Port>) -> bool {
         match (self.port, port) {
             (Some(number), Some(port)) => self.text == device && number == port.number,

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::{Candidate, GidKind, Quality};
 use crate::Error;
 
-/// A pair that has failed is left alone for this long, and twice as long after each further failure.
+/// A pair that has failed is left alone for this long, and twice as long after each further
+/// failure.
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(120);
 /// A failure that has not been seen again for this long counts no more.
@@ -100,8 +101,8 @@ impl History {
         self.verdicts.insert(key, outcome.map_or_else(failed, |()| Verdict::Worked));
     }
 
-    /// Notes that a connection to `server` has only `quality`, where `None` stands for TCP. Returns the
-    /// description of an earlier, better path, until that has been missed for a day.
+    /// Notes that a connection to `server` has only `quality`, where `None` stands for TCP. Returns
+    /// the description of an earlier, better path, until that has been missed for a day.
     pub fn miss_better_path(
         &mut self,
         server: SocketAddr,

@@ -1,4 +1,5 @@
-//! Which of a client's candidates can talk to which of a server's, and why a path between two fails.
+//! Which of a client's candidates can talk to which of a server's, and why a path between two
+//! fails.
 
 use std::fmt;
 

@@ -85,7 +85,8 @@ impl Search<'_> {
         })
     }
 
-    /// Why a better pair is not in use, which could have stood in `rail`'s place, beside the `earlier` rails.
+    /// Why a better pair is not in use, which could have stood in `rail`'s place, beside the
+    /// `earlier` rails.
     fn better_pair(&self, rail: usize, earlier: &[usize], now: Instant) -> Option<Error> {
         let class = self.choices[rail].class;
         let mut better = (0..rail).filter(|&index| {
@@ -119,7 +120,8 @@ impl Search<'_> {
             let alike = |side| {
                 self.unused_ports(side, earlier).filter(|end| end.link_layer() == port.link_layer)
             };
-            // Many InfiniBand cards have a port with no cable, so another fabric is no sign of a fault.
+            // Many InfiniBand cards have a port with no cable, so another fabric is no sign of a
+            // fault.
             let is_on_another_fabric = |peer: &&Candidate| {
                 alike(side).next().is_some()
                     && alike(side).all(|own| own.manager_lid != peer.manager_lid)

@@ -2,13 +2,13 @@
 //! with no I/O and no clock.
 //!
 //! The *plan* is the rails that the connection would have if every pair that may still work did.
-//! At first only the plan is tried. If some of it fails or stalls, a few more pairs are tried beside
-//! it, and soon after that all the others. The search ends when the whole plan has worked.
+//! At first only the plan is tried. If some of it fails or stalls, a few more pairs are tried
+//! beside it, and soon after that all the others. The search ends when the whole plan has worked.
 //!
 //! The caller asks [`Search::next_action`] until that says to use some pairs or to give up. It runs
-//! each attempt that it is told to start, reports the peer's steps with [`Search::on_progress`], and
-//! the end, once, with [`Search::on_ended`]. The pairs to use have all worked, and share no port.
-//! An index is always one into the search's `choices`.
+//! each attempt that it is told to start, reports the peer's steps with [`Search::on_progress`],
+//! and the end, once, with [`Search::on_ended`]. The pairs to use have all worked, and share no
+//! port. An index is always one into the search's `choices`.
 
 use std::time::{Duration, Instant};
 

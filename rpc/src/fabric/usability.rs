@@ -134,7 +134,8 @@ pub(crate) fn keys_up_to(wanted: Option<u16>, table: impl Iterator<Item = u16>) 
     keys
 }
 
-/// The indexes and keys to offer. Full memberships come first, since two limited members cannot talk.
+/// The indexes and keys to offer. Full memberships come first, since two limited members cannot
+/// talk.
 fn partitions(port: &Port, wanted: Option<u16>) -> Result<Vec<(u16, u16)>, Flaw> {
     if port.link_layer == LinkLayer::Ethernet {
         return Ok(vec![(0, 0xffff)]);

@@ -3,7 +3,8 @@
 //!
 //! The steps, in order: make the queues and swap their parameters; move them to RTR; send a small
 //! message; send one of the full MTU; check that both have arrived. Neither end starts a step until
-//! it has the other's report of the one before, so nothing is sent to a queue pair that is not ready.
+//! it has the other's report of the one before, so nothing is sent to a queue pair that is not
+//! ready.
 
 use std::sync::Arc;
 
@@ -54,7 +55,8 @@ pub(super) struct Attempt<'a> {
     deadline: Instant,
     sizing: Sizing,
     port_use: PortUse,
-    /// Whether its handshake runs so many attempts that this one must wait for one of the endpoint's permits.
+    /// Whether its handshake runs so many attempts that this one must wait for one of the
+    /// endpoint's permits.
     is_one_of_many: bool,
     /// The thread that resolves the peer's address keeps a clone, since it cannot be stopped.
     permit: Option<Arc<OwnedSemaphorePermit>>,

@@ -191,7 +191,8 @@ impl<'a> Leader<'a> {
     }
 }
 
-/// For each of the server's candidates, the address that the kernel would send from. With one port at each end there is nothing to choose.
+/// For each of the server's candidates, the address that the kernel would send from. With one port
+/// at each end there is nothing to choose.
 fn route_sources(clients: &[Candidate], servers: &[Candidate]) -> Vec<Option<IpAddr>> {
     let has_one_port = |ends: &[Candidate]| ends.iter().all(|end| end.is_on_port_of(&ends[0]));
     if has_one_port(clients) && has_one_port(servers) {

@@ -1,4 +1,4 @@
-//! What an end states about itself in a handshake, and the diagnoses when that rules out RDMA or TCP.
+//! What an end states about itself in a handshake, and the diagnoses if that rules out a transport.
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -16,7 +16,8 @@ struct Address {
 
 impl Address {
     fn is_in_subnet_of(&self, other: &Self) -> bool {
-        let (IpAddr::V4(own), IpAddr::V4(others)) = (self.value, other.value) else { return false };
+        let IpAddr::V4(own) = self.value else { return false };
+        let IpAddr::V4(others) = other.value else { return false };
         96 + (own.to_bits() ^ others.to_bits()).leading_zeros() >= other.prefix_length.into()
     }
 }

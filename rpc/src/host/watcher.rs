@@ -14,7 +14,8 @@ use crate::memory::{Budget, Pool, Registrar};
 use crate::verbs::{DeviceEvent, EventStream, ListedDevice, ProtectionDomain, VerbError};
 
 /// Some drivers, Soft-RoCE among them, raise no event when a device is removed: they take away
-/// its entry in sysfs and wait for every program to close it. So that entry is looked at this often.
+/// its entry in sysfs and wait for every program to close it. So that entry is looked at this
+/// often.
 const PRESENCE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The task ends with the device's state. If the device is lost, it takes that out of `in_use`.

@@ -24,7 +24,8 @@ use crate::handshake::Quotas;
 use crate::intercept::{self, Interceptor, InterceptorChain};
 use crate::{Account, Call, Error, ErrorKind, Next, Reply};
 
-/// The services of a server that is not yet listening; see [`Endpoint::server`](crate::Endpoint::server).
+/// The services of a server that is not yet listening; see
+/// [`Endpoint::server`](crate::Endpoint::server).
 #[must_use]
 pub struct ServerBuilder {
     endpoint: Arc<EndpointCore>,
@@ -88,18 +89,21 @@ impl ServerBuilder {
     }
 
     /// Calls `observer` for each call that is answered or refused, before the answer is sent. It
-    /// runs on the runtime's workers, so it must be quick, and must not panic. A later one replaces it.
+    /// runs on the runtime's workers, so it must be quick, and must not panic. A later one replaces
+    /// it.
     pub fn observe(mut self, observer: impl Fn(&ServedCall) + Send + Sync + 'static) -> Self {
         self.observer = Observer(Some(Arc::new(observer)));
         self
     }
 
-    /// Also lets in clients that have [a key of their own](crate::EndpointBuilder::client_key). They
-    /// can call every method, so handlers or an interceptor must check [`Context::client_name`](crate::Context::client_name).
+    /// Also lets in clients that have [a key of their own](crate::EndpointBuilder::client_key).
+    /// They can call every method, so handlers or an interceptor must check
+    /// [`Context::client_name`](crate::Context::client_name).
     ///
-    /// `find` gives the account of the identity that a client states. It must be quick, and must not
-    /// panic. Nothing has been proved when it runs, and the client is told its error. The endpoint
-    /// still needs a [secret](crate::EndpointBuilder::secret), though no client need know that.
+    /// `find` gives the account of the identity that a client states. It must be quick, and must
+    /// not panic. Nothing has been proved when it runs, and the client is told its error. The
+    /// endpoint still needs a [secret](crate::EndpointBuilder::secret), though no client need know
+    /// that.
     pub fn accounts(
         mut self,
         find: impl Fn(&[u8]) -> Result<Account, String> + Send + Sync + 'static,
@@ -118,7 +122,8 @@ impl ServerBuilder {
         self
     }
 
-    /// Hands each connection that starts with one of `first_bytes` to `serve`. No secret guards those.
+    /// Hands each connection that starts with one of `first_bytes` to `serve`. No secret guards
+    /// those.
     #[doc(hidden)]
     pub fn share_port<F>(
         mut self,

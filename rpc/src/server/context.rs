@@ -37,8 +37,8 @@ pub struct Context {
 }
 
 impl Context {
-    /// When the server accepted the call's connection. The call was made after that, however long it
-    /// has been on its way.
+    /// When the server accepted the call's connection. The call was made after that, however long
+    /// it has been on its way.
     pub fn connected_at(&self) -> Instant {
         self.facts.connected_at
     }
@@ -59,7 +59,8 @@ impl Context {
         self.facts.client_name.as_deref()
     }
 
-    /// A value that the caller set with [`Connection::with_metadata`](crate::Connection::with_metadata).
+    /// A value that the caller set with
+    /// [`Connection::with_metadata`](crate::Connection::with_metadata).
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.metadata.get(key)
     }

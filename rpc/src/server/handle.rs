@@ -25,10 +25,11 @@ impl Server {
     }
 
     /// Stops listening, tells clients to take new calls elsewhere, and waits for the calls and
-    /// streams under way. Handlers learn of it from [`Context::draining`](crate::Context::draining).
+    /// streams under way. Handlers learn of it from
+    /// [`Context::draining`](crate::Context::draining).
     ///
-    /// After the [grace](crate::ServerBuilder::shutdown_grace), the remaining ones are cancelled and
-    /// their connections closed. If this future is dropped, the shutdown goes on regardless.
+    /// After the [grace](crate::ServerBuilder::shutdown_grace), the remaining ones are cancelled
+    /// and their connections closed. If this future is dropped, the shutdown goes on regardless.
     pub async fn shutdown(self) {
         let ServerCore { stopping, tasks, handlers, grace, .. } = &*self.core;
         stopping.cancel();

@@ -22,7 +22,8 @@ pub trait Service: Send + Sync + 'static {
     #[doc(hidden)]
     fn share(&self) -> Arc<dyn Service>;
 
-    /// The run of the method at that index in [`Self::methods`]. Nothing happens until it is polled.
+    /// The run of the method at that index in [`Self::methods`]. Nothing happens until it is
+    /// polled.
     #[doc(hidden)]
     fn dispatch(self: Arc<Self>, method: usize, request: Request) -> Answering;
 }

@@ -80,7 +80,8 @@ async fn unless_ended(mut account: Account, serving: impl Future<Output = Ending
     .await
 }
 
-/// The server's part in each turn of the driver: it starts a handler for each call that has arrived.
+/// The server's part in each turn of the driver: it starts a handler for each call that has
+/// arrived.
 struct Dispatcher {
     connection: Arc<ServedConnection>,
     routes: Routes,

@@ -50,12 +50,15 @@ async fn too_many_connections() {
 
 #[tokio::test]
 async fn too_many_buffered_bytes_refuse_large_calls_as_not_run_and_let_small_ones_pass() {
-    let (endpoint, server) =
-        serve(limited(|limits| (limits.message_size, limits.buffered_bytes) = (1 << 20, 1 << 20)))
-            .await;
+    let (endpoint, server) = serve(limited(|limits| {
+        limits.message_size = 1 << 20;
+        limits.buffered_bytes = 1 << 20;
+    }))
+    .await;
     let connect = || builder().build().unwrap().connect_lazy(server.local_addr());
-    let (first, second, large) =
-        (HolderClient::new(connect()), connect(), Bulk::from(vec![0; 600_000]));
+    let first = HolderClient::new(connect());
+    let second = connect();
+    let large = Bulk::from(vec![0; 600_000]);
     let beside = async {
         until(|| endpoint.stats().traffic.calls == 1).await;
         let refusal = second.ping(large.clone()).await;

@@ -29,7 +29,8 @@ fn holder() -> EndpointBuilder {
 /// What a relay sends in place of each record, given the one before.
 type Tamper = fn(&[u8], Vec<u8>) -> Vec<u8>;
 
-/// Set by a test, and taken at the second record that then passes. Until then the first is held back.
+/// Set by a test, and taken at the second record that then passes. Until then the first is held
+/// back.
 type Trap = Arc<Mutex<Option<Tamper>>>;
 
 /// Handshake messages and records both stand behind a 32-bit length.
