@@ -69,8 +69,8 @@ impl ServiceOptions {
                 "failure" => options.is_failure = Some(meta.value()?.parse::<LitStr>()?.parse()?),
                 "crate" => options.library = Some(meta.value()?.parse::<LitStr>()?.parse()?),
                 _ => {
-                    let text =
-                        "a service's options are `name = \"…\"`, `evolvable` and `crate = \"…\"`";
+                    let text = "a service's options are `name = \"…\"`, `evolvable`, \
+                                `failure = \"…\"` and `crate = \"…\"`";
                     return Err(meta.error(text));
                 }
             }
