@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rustix::process::{Resource, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
-use super::{CHUNK_SIZE, Pool, Size};
+use super::{CHUNK_SIZE, Size};
 use crate::{Error, ErrorKind, PerProcess};
 
 /// The budget where nothing else sets one.
@@ -29,6 +29,21 @@ pub(crate) enum Purpose {
     Region,
 }
 
+/// Whose limit a counter is held to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum LimitOwner {
+    Endpoint,
+    Process,
+}
+
+/// One of the counts of locked bytes that a charge adds to.
+struct LimitedCount<'a> {
+    bytes: &'a AtomicUsize,
+    limit: usize,
+    owner: LimitOwner,
+}
+
+/// One endpoint's account of locked memory.
 pub(crate) struct Budget {
     setting: Option<usize>,
     /// `None` if the process may lock any amount.
@@ -104,41 +119,32 @@ impl Budget {
         self.used_by_pools.load(Ordering::Relaxed)
     }
 
-    /// Takes `bytes` from the budget, giving up the pools' idle slabs if that makes room.
-    pub fn charge(self: &Arc<Self>, bytes: usize, purpose: Purpose) -> Option<Receipt> {
-        if purpose == Purpose::Region && self.used_by_regions() + bytes > self.region_limit() {
-            return None;
-        }
-        loop {
-            match self.try_charge(bytes, purpose) {
-                Ok(receipt) => return Some(receipt),
-                Err(owner) if Pool::give_up_idle_slab(owner) => {}
-                Err(_) => return None,
-            }
-        }
+    /// Whether regions could have `bytes` more, if the pools gave up all that they have.
+    pub(super) fn regions_may_grow_by(&self, bytes: usize) -> bool {
+        self.used_by_regions() + bytes <= self.region_limit()
     }
 
-    /// Takes `bytes`, or says whose limit is in the way: this budget's, or else the process's.
+    /// Takes `bytes`, or says whose limit is in the way. A refusal charges nothing.
     pub(super) fn try_charge(
         self: &Arc<Self>,
         bytes: usize,
         purpose: Purpose,
-    ) -> Result<Receipt, Option<&Self>> {
-        for (charged, (counter, limit, owner)) in self.counters(purpose).enumerate() {
-            if !add_within(counter, bytes, limit) {
-                for (counter, ..) in self.counters(purpose).take(charged) {
-                    counter.fetch_sub(bytes, Ordering::Relaxed);
+    ) -> Result<Receipt, LimitOwner> {
+        for (charged, count) in self.counts(purpose).enumerate() {
+            if !add_within(count.bytes, bytes, count.limit) {
+                for earlier in self.counts(purpose).take(charged) {
+                    earlier.bytes.fetch_sub(bytes, Ordering::Relaxed);
                 }
-                return Err(owner);
+                return Err(count.owner);
             }
         }
         Ok(Receipt { budget: Arc::clone(self), bytes, purpose })
     }
 
     /// Whether a pool could have `bytes` more at this moment.
-    pub(super) fn has_room(&self, bytes: usize) -> bool {
-        self.counters(Purpose::Pool)
-            .all(|(counter, limit, _)| counter.load(Ordering::Relaxed) + bytes <= limit)
+    pub(super) fn pools_may_grow_by(&self, bytes: usize) -> bool {
+        self.counts(Purpose::Pool)
+            .all(|count| count.bytes.load(Ordering::Relaxed) + bytes <= count.limit)
     }
 
     fn most_held_chunks(&self) -> usize {
@@ -157,27 +163,26 @@ impl Budget {
         self.held_chunks.fetch_sub(1, Ordering::Relaxed);
     }
 
-    /// Each counter with its limit, and the budget that it belongs to unless it is the process's.
-    fn counters(
-        &self,
-        purpose: Purpose,
-    ) -> impl Iterator<Item = (&AtomicUsize, usize, Option<&Self>)> {
+    /// The counts that memory for `purpose` adds to: the two totals, and then the purpose's own.
+    fn counts(&self, purpose: Purpose) -> impl Iterator<Item = LimitedCount<'_>> {
+        let of_endpoint = |bytes, limit| LimitedCount { bytes, limit, owner: LimitOwner::Endpoint };
+        let of_process = |bytes, limit| LimitedCount { bytes, limit, owner: LimitOwner::Process };
         let process_limit = self.process_limit.unwrap_or(usize::MAX);
-        let all = [
-            (&self.used, self.limit(), Some(self)),
-            (LOCKED_BY_PROCESS.get(), process_limit, None),
+        let totals = [
+            of_endpoint(&self.used, self.limit()),
+            of_process(LOCKED_BY_PROCESS.get(), process_limit),
         ];
         let own = match purpose {
             Purpose::Connection => [None, None],
             Purpose::Pool => [
-                Some((&self.used_by_pools, self.pool_limit(), Some(self))),
-                Some((POOLED_BY_PROCESS.get(), process_limit / 2, None)),
+                Some(of_endpoint(&self.used_by_pools, self.pool_limit())),
+                Some(of_process(POOLED_BY_PROCESS.get(), process_limit / 2)),
             ],
             Purpose::Region => {
-                [Some((&self.used_by_regions, self.region_limit(), Some(self))), None]
+                [Some(of_endpoint(&self.used_by_regions, self.region_limit())), None]
             }
         };
-        all.into_iter().chain(own.into_iter().flatten())
+        totals.into_iter().chain(own.into_iter().flatten())
     }
 
     /// The diagnosis for a region of `needed` bytes that cannot be registered.
@@ -230,8 +235,8 @@ impl Receipt {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
-        for (counter, ..) in self.budget.counters(self.purpose) {
-            counter.fetch_sub(self.bytes, Ordering::Relaxed);
+        for count in self.budget.counts(self.purpose) {
+            count.bytes.fetch_sub(self.bytes, Ordering::Relaxed);
         }
     }
 }
@@ -243,12 +248,12 @@ mod tests {
     #[test]
     fn the_pool_gets_half_and_a_refusal_charges_nothing() {
         let budget = Budget::new(Some(4096));
-        let pool = budget.charge(2048, Purpose::Pool).unwrap();
-        assert!(budget.charge(1, Purpose::Pool).is_none());
+        let pool = budget.try_charge(2048, Purpose::Pool).unwrap();
+        assert!(budget.try_charge(1, Purpose::Pool).is_err());
         assert_eq!(budget.used(), 2048);
 
-        let _connection = budget.charge(2048, Purpose::Connection).unwrap();
-        assert!(budget.charge(1024, Purpose::Connection).is_none());
+        let _connection = budget.try_charge(2048, Purpose::Connection).unwrap();
+        assert!(budget.try_charge(1024, Purpose::Connection).is_err());
         assert_eq!(
             budget.shortfall(1024).to_string(),
             "an RDMA connection needs 1 KiB of locked memory, but 4 KiB are allowed and 4 KiB are \

@@ -11,7 +11,7 @@ use std::fmt;
 
 pub(crate) use blocks::CHUNK_SIZE;
 pub(crate) use budget::{Budget, Purpose, Receipt};
-pub(crate) use pool::{Pool, PoolBuffer};
+pub(crate) use pool::{Pool, PoolBuffer, charge_with_eviction};
 pub(crate) use recycled::{recycled, spare};
 pub(crate) use registrar::Registrar;
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::blocks::{Block, Blocks, CHUNK_SIZE, block_size};
-use super::budget::Receipt;
+use super::budget::{LimitOwner, Receipt};
 use super::{Budget, Purpose, Size};
 use crate::PerProcess;
 use crate::verbs::{Buffer, Keys, Lender, ProtectionDomain};
@@ -86,6 +86,28 @@ fn chunk_address(buffer: &Buffer) -> usize {
     slab + offset / CHUNK_SIZE * CHUNK_SIZE
 }
 
+/// Takes `bytes` from `budget`. While a limit is in the way, it unregisters idle slabs of the pools
+/// that count against that limit.
+pub(crate) fn charge_with_eviction(
+    budget: &Arc<Budget>,
+    bytes: usize,
+    purpose: Purpose,
+) -> Option<Receipt> {
+    if purpose == Purpose::Region && !budget.regions_may_grow_by(bytes) {
+        return None;
+    }
+    loop {
+        let has_evicted = match budget.try_charge(bytes, purpose) {
+            Ok(receipt) => return Some(receipt),
+            Err(LimitOwner::Endpoint) => Pool::give_up_idle_slab(Some(budget)),
+            Err(LimitOwner::Process) => Pool::give_up_idle_slab(None),
+        };
+        if !has_evicted {
+            return None;
+        }
+    }
+}
+
 impl Pool {
     pub fn new(domain: Arc<ProtectionDomain>, budget: &Arc<Budget>) -> Arc<Self> {
         let state = State {
@@ -127,7 +149,10 @@ impl Pool {
     pub fn take_for_application(self: &Arc<Self>, length: usize) -> Option<PoolBuffer> {
         let buffer = self.take_idle(length).or_else(|| {
             let may_grow = self.budget.has_chunk_to_hold() && !self.state.lock().is_resting();
-            may_grow.then(|| self.add_slab(self.budget.charge(CHUNK_SIZE, Purpose::Pool)))?;
+            if !may_grow {
+                return None;
+            }
+            self.add_slab(charge_with_eviction(&self.budget, CHUNK_SIZE, Purpose::Pool));
             self.take_idle(length)
         })?;
         self.hand_over(buffer).ok()
@@ -143,7 +168,7 @@ impl Pool {
     }
 
     fn may_grow_ahead(&self, state: &State) -> bool {
-        state.lacks_spares() && self.budget.has_room(CHUNK_SIZE) && !state.is_resting()
+        state.lacks_spares() && self.budget.pools_may_grow_by(CHUNK_SIZE) && !state.is_resting()
     }
 
     /// False if the system has no thread for it.
@@ -169,7 +194,7 @@ impl Pool {
             let receipt = self.budget.try_charge(size, Purpose::Pool).ok().or_else(|| {
                 // Only a real need takes idle memory away from other pools.
                 if is_awaited {
-                    self.budget.charge(CHUNK_SIZE, Purpose::Pool)
+                    charge_with_eviction(&self.budget, CHUNK_SIZE, Purpose::Pool)
                 } else {
                     self.budget.try_charge(CHUNK_SIZE, Purpose::Pool).ok()
                 }

@@ -7,7 +7,7 @@ use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::{Budget, PoolBuffer, Purpose};
+use super::{Budget, PoolBuffer, Purpose, charge_with_eviction};
 use crate::verbs::{Key, Keys, LentMemory, Lookup, ProtectionDomain};
 use crate::{Error, ErrorKind};
 
@@ -106,7 +106,7 @@ impl Registrar {
         }
         let page = rustix::param::page_size();
         let pinned = keys.addresses.end.next_multiple_of(page) - keys.addresses.start / page * page;
-        let receipt = self.budget.charge(pinned, Purpose::Region);
+        let receipt = charge_with_eviction(&self.budget, pinned, Purpose::Region);
         let receipt = receipt.ok_or_else(|| self.budget.no_room_for_region(pinned))?;
         Key::new(&self.domain, keys.addresses.clone(), receipt).map_err(|error| {
             if matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) {
@@ -121,7 +121,7 @@ impl Registrar {
     /// A copy costs less than a pool that has no room to receive in, so a quarter of it stays free.
     fn key_for_slab(&self, keys: &Keys) -> Option<Arc<Key>> {
         let size = keys.addresses.len();
-        if !self.budget.has_room(size + self.budget.pool_limit() / 4) {
+        if !self.budget.pools_may_grow_by(size + self.budget.pool_limit() / 4) {
             return None;
         }
         let receipt = self.budget.try_charge(size, Purpose::Pool).ok()?;

@@ -25,6 +25,7 @@ mod library;
 mod queue_pair;
 mod queues;
 mod status;
+mod work;
 
 use std::io;
 use std::ptr::NonNull;
@@ -36,9 +37,10 @@ pub(crate) use events::{DeviceEvent, EventStream};
 pub(crate) use keys::{Keys, Lookup};
 pub(crate) use lent::{LentMemory, ReadClaim, WriteClaim};
 pub(crate) use library::Library;
-pub(crate) use queue_pair::{Depths, Destination, GlobalRoute, Room, SendData};
-pub(crate) use queues::{Completion, FailedWork, Lane, Placement, Queues, WatchedQueues};
+pub(crate) use queue_pair::{Depths, Destination, GlobalRoute};
+pub(crate) use queues::{Completion, FailedWork, Placement, Queues, WatchedQueues};
 pub(crate) use status::WorkStatus;
+pub(crate) use work::{Lane, Room, SendData};
 
 /// A verb that failed, with the system's reason.
 #[derive(Debug, thiserror::Error)]

@@ -2,17 +2,14 @@
 
 use std::collections::VecDeque;
 use std::net::Ipv6Addr;
-use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use bytes::Bytes;
-
 use super::bindings::*;
 use super::completion_queue::{CompletionQueue, missing};
-use super::queues::{Lane, Operation, WorkId};
-use super::{Buffer, Key, ProtectionDomain, VerbError, WriteClaim, check, created, destroyed};
+use super::work::{Lane, Operation, Room, SendData, WorkId};
+use super::{ProtectionDomain, VerbError, check, created, destroyed};
 
 /// Inline sizes to ask for, largest first. No verb tells a device's limit.
 const INLINE_SIZES: [u32; 3] = [220, 96, 48];
@@ -54,43 +51,6 @@ pub(crate) struct GlobalRoute {
     pub local_gid_index: u8,
     pub gid: Ipv6Addr,
     pub traffic_class: u8,
-}
-
-/// What a send carries.
-pub(crate) enum SendData {
-    /// The first bytes of a buffer, which comes back with the completion.
-    Owned(Buffer, usize),
-    /// Bytes that others may read meanwhile.
-    Shared(Arc<Key>, Bytes),
-    Empty,
-}
-
-/// What a receive is posted into.
-pub(crate) enum Room {
-    Buffer(Buffer),
-    Lent(Arc<Key>, WriteClaim),
-}
-
-impl Deref for Room {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Buffer(buffer) => buffer,
-            Self::Lent(_, claim) => claim,
-        }
-    }
-}
-
-impl DerefMut for Room {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Buffer(buffer) => buffer,
-            Self::Lent(_, claim) => claim,
-        }
-    }
 }
 
 pub(super) struct QueuePair {

@@ -12,47 +12,11 @@ use tokio::io::unix::AsyncFd;
 use super::bindings::{IBV_WC_SUCCESS, ibv_wc};
 use super::completion_queue::CompletionQueue;
 use super::queue_pair::{QueuePair, State};
-use super::{Depths, Destination, ProtectionDomain, Room, SendData, VerbError, WorkStatus};
+use super::work::{Lane, Operation, Room, SendData, WorkId};
+use super::{Depths, Destination, ProtectionDomain, VerbError, WorkStatus};
 
 /// Completions fetched by one poll.
 const POLL_BATCH: usize = 16;
-
-/// Which of the two queue pairs. Bulk values have their own, so that they land in their own
-/// buffers and never hold up small messages.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lane {
-    Messages = 0,
-    Bulk = 1,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Operation {
-    Send = 0,
-    Receive = 1,
-}
-
-/// A `wr_id`. It names the operation, because a failed completion's opcode is not valid.
-pub(super) struct WorkId {
-    pub lane: Lane,
-    pub operation: Operation,
-    pub sequence: u32,
-}
-
-impl From<WorkId> for u64 {
-    fn from(id: WorkId) -> Self {
-        (id.lane as u64) << 33 | (id.operation as u64) << 32 | u64::from(id.sequence)
-    }
-}
-
-impl From<u64> for WorkId {
-    fn from(bits: u64) -> Self {
-        Self {
-            lane: if bits >> 33 & 1 == 0 { Lane::Messages } else { Lane::Bulk },
-            operation: if bits >> 32 & 1 == 0 { Operation::Send } else { Operation::Receive },
-            sequence: bits as u32,
-        }
-    }
-}
 
 pub(crate) enum Completion {
     /// One for each send, signalled or not.

@@ -3,8 +3,9 @@
 use serde::de::value::SeqDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, Error as _, Unexpected, Visitor};
 
+use super::failure::Failure;
 use super::tokens::{Token, Tokens};
-use super::{Failure, extension, parcels};
+use super::{extension, parcels};
 use crate::codec::byte_lists;
 
 pub(super) struct Decoder<'de> {

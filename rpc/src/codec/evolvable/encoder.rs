@@ -6,8 +6,9 @@ use rmp::Marker;
 use rmp::encode::{self, ValueWriteError};
 use serde::ser::{self, Serialize, Serializer};
 
+use super::extension;
+use super::failure::Failure;
 use super::tokens::{Token, Tokens};
-use super::{Failure, extension};
 use crate::codec::byte_lists;
 use crate::codec::handover::{self, BULK, LARGE_BULK, STREAM};
 use crate::codec::recorder::SetAside;

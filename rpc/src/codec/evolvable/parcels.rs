@@ -12,7 +12,7 @@ use std::{fmt, iter};
 use serde::de::value::MapDeserializer;
 use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess, Visitor};
 
-use super::Failure;
+use super::failure::Failure;
 use crate::Bulk;
 use crate::codec::guard::Beside;
 use crate::codec::payload::{BatchReader, MAX_ATTACHMENTS, ReaderSlot};

@@ -3,7 +3,7 @@
 use rmp::Marker;
 use rmp::decode::{self, NumValueReadError, ValueReadError};
 
-use super::Failure;
+use super::failure::Failure;
 
 /// A whole value, or the start of a collection.
 #[derive(Debug, Clone, Copy)]

@@ -1,5 +1,6 @@
 //! Frames over an RDMA queue pair, and large values over one more on each rail.
 
+mod errors;
 mod flow;
 mod incoming;
 mod outgoing;
@@ -19,6 +20,7 @@ pub(crate) use rail::ProvenRail;
 pub(crate) use setup::{QueueParameters, Reservation, Setup};
 pub(crate) use sizing::Sizing;
 
+use self::errors::{device_failed, path_failed, worse_failure};
 use self::flow::{Allowance, Flow};
 use self::polling::Polling;
 use self::rails::Rails;
@@ -378,17 +380,4 @@ impl RdmaLink {
         // If the runtime is shutting down, dropping the task tears down just the same.
         let _ = teardown.await;
     }
-}
-
-fn device_failed(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::PathFailed, format_args!("the RDMA device stopped working: {error}"))
-}
-
-/// Flushes may be reported before the failure that caused them.
-fn worse_failure(earlier: Option<FailedWork>, later: FailedWork) -> FailedWork {
-    earlier.filter(|earlier| !earlier.status.is_flush()).unwrap_or(later)
-}
-
-fn path_failed(work: FailedWork) -> Error {
-    Error::new(ErrorKind::PathFailed, format_args!("the RDMA path failed: {work}"))
 }

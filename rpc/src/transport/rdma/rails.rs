@@ -6,9 +6,9 @@ use std::collections::VecDeque;
 use std::iter::once;
 use std::task::{Context, Poll, Waker, ready};
 
+use super::errors::{device_failed, path_failed, worse_failure};
 use super::rail::{ProvenRail, Rail};
 use super::window::rails_for;
-use super::{device_failed, path_failed, worse_failure};
 use crate::Error;
 use crate::fabric::Side;
 use crate::machine::frame::Offer;

@@ -9,7 +9,7 @@ use super::flow::MIN_CREDITS;
 use super::sizing::Sizing;
 use crate::fabric::Candidate;
 use crate::host::{DeviceInUse, RdmaHost, device_error};
-use crate::memory::{Budget, CHUNK_SIZE, Pool, Purpose, Receipt};
+use crate::memory::{Budget, CHUNK_SIZE, Pool, Purpose, Receipt, charge_with_eviction};
 use crate::verbs::{
     Buffer, Completion, Destination, Lane, Placement, Queues, Room, SendData, VerbError,
     WatchedQueues,
@@ -93,12 +93,10 @@ pub(crate) struct Reservation {
 impl Reservation {
     pub fn new(budget: &Arc<Budget>) -> Result<Self, Error> {
         let sizing = Sizing::choose(budget);
-        let receipt =
-            budget.charge(sizing.locked_bytes() - sizing.attempt_bytes(), Purpose::Connection);
-        Ok(Self {
-            sizing,
-            receipt: receipt.ok_or_else(|| budget.shortfall(sizing.locked_bytes()))?,
-        })
+        let bytes = sizing.locked_bytes() - sizing.attempt_bytes();
+        let receipt = charge_with_eviction(budget, bytes, Purpose::Connection)
+            .ok_or_else(|| budget.shortfall(sizing.locked_bytes()))?;
+        Ok(Self { sizing, receipt })
     }
 }
 
@@ -126,9 +124,10 @@ impl Setup<Queues> {
     /// Creates the queues in the INIT state, with the buffers for a proof. This blocks.
     pub fn allocate(host: &Arc<RdmaHost>, port: &Candidate, sizing: Sizing) -> Result<Self, Error> {
         let device = host.use_device(&port.device)?;
-        let receipt = host.budget.charge(sizing.attempt_bytes(), Purpose::Connection);
         let receipt =
-            Arc::new(receipt.ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?);
+            charge_with_eviction(&host.budget, sizing.attempt_bytes(), Purpose::Connection)
+                .ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?;
+        let receipt = Arc::new(receipt);
         let create = || Self::create(&device, port, sizing, Arc::clone(&receipt));
         with_locked_memory(&host.budget, &device, sizing, create)
     }
