@@ -20,10 +20,11 @@ pub(crate) const BULK_THRESHOLD: usize = 32 << 10;
 /// passed on for free. Over TCP, a value of 32 KiB or more is written from where it is, and read
 /// into its own buffer. Outside a call, a `Bulk` serialises as plain bytes.
 #[derive(Clone)]
-pub struct Bulk(Storage);
+pub struct Bulk(BulkStorage);
 
+/// Where a value's bytes are. A range says which part of a shared buffer or claim is the value's.
 #[derive(Clone)]
-pub(crate) enum Storage {
+pub(crate) enum BulkStorage {
     Heap(Bytes),
     Pool(Arc<PoolBuffer>, Range<usize>),
     Region(Arc<ReadClaim>, Range<usize>),
@@ -32,7 +33,7 @@ pub(crate) enum Storage {
 impl Bulk {
     /// An empty value.
     pub const fn new() -> Self {
-        Self(Storage::Heap(Bytes::new()))
+        Self(BulkStorage::Heap(Bytes::new()))
     }
 
     /// A copy of `bytes`, on the heap.
@@ -52,31 +53,35 @@ impl Bulk {
             start..start + length
         };
         Self(match &self.0 {
-            Storage::Heap(bytes) => Storage::Heap(bytes.slice(bounds)),
-            Storage::Pool(pooled, whole) => Storage::Pool(Arc::clone(pooled), part_of(whole)),
-            Storage::Region(claim, whole) => Storage::Region(Arc::clone(claim), part_of(whole)),
+            BulkStorage::Heap(bytes) => BulkStorage::Heap(bytes.slice(bounds)),
+            BulkStorage::Pool(pool_buffer, whole) => {
+                BulkStorage::Pool(Arc::clone(pool_buffer), part_of(whole))
+            }
+            BulkStorage::Region(claim, whole) => {
+                BulkStorage::Region(Arc::clone(claim), part_of(whole))
+            }
         })
     }
 
     /// Whether the bytes are in registered memory.
     pub fn is_registered(&self) -> bool {
         match &self.0 {
-            Storage::Heap(_) => false,
-            Storage::Pool(..) => true,
-            Storage::Region(claim, _) => claim.memory().keys.has_any(),
+            BulkStorage::Heap(_) => false,
+            BulkStorage::Pool(..) => true,
+            BulkStorage::Region(claim, _) => claim.memory().keys.has_any(),
         }
     }
 
-    pub(crate) fn from_pool(pooled: PoolBuffer, length: usize) -> Self {
-        Self(Storage::Pool(Arc::new(pooled), 0..length))
+    pub(crate) fn from_pool(pool_buffer: PoolBuffer, length: usize) -> Self {
+        Self(BulkStorage::Pool(Arc::new(pool_buffer), 0..length))
     }
 
     pub(crate) fn from_claim(claim: ReadClaim) -> Self {
         let whole = 0..claim.len();
-        Self(Storage::Region(Arc::new(claim), whole))
+        Self(BulkStorage::Region(Arc::new(claim), whole))
     }
 
-    pub(crate) fn storage(&self) -> &Storage {
+    pub(crate) fn storage(&self) -> &BulkStorage {
         &self.0
     }
 }
@@ -94,9 +99,11 @@ impl Deref for Bulk {
 
     fn deref(&self) -> &[u8] {
         match &self.0 {
-            Storage::Heap(bytes) => bytes,
-            Storage::Pool(pooled, range) => &PoolBuffer::as_ref(pooled)[range.clone()],
-            Storage::Region(claim, range) => &claim[range.clone()],
+            BulkStorage::Heap(bytes) => bytes,
+            BulkStorage::Pool(pool_buffer, range) => {
+                &PoolBuffer::as_ref(pool_buffer)[range.clone()]
+            }
+            BulkStorage::Region(claim, range) => &claim[range.clone()],
         }
     }
 }
@@ -129,7 +136,7 @@ impl fmt::Debug for Bulk {
 
 impl From<Bytes> for Bulk {
     fn from(bytes: Bytes) -> Self {
-        Self(Storage::Heap(bytes))
+        Self(BulkStorage::Heap(bytes))
     }
 }
 
@@ -161,8 +168,8 @@ impl From<Bulk> for Bytes {
     /// Does not copy. Converting back gives a value that counts as heap memory.
     fn from(bulk: Bulk) -> Self {
         match bulk.0 {
-            Storage::Heap(bytes) => bytes,
-            Storage::Pool(..) | Storage::Region(..) => Bytes::from_owner(bulk),
+            BulkStorage::Heap(bytes) => bytes,
+            BulkStorage::Pool(..) | BulkStorage::Region(..) => Bytes::from_owner(bulk),
         }
     }
 }

@@ -6,32 +6,36 @@ use std::{fmt, io};
 
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
-use crate::memory::{CHUNK_SIZE, Pool, PoolBuffer, recycled, spare};
+use crate::memory::{CHUNK_SIZE, Pool, PoolBuffer, recycle_on_drop, take_spare_buffer};
 
-/// On the heap, room is zeroed this much at a time, and a full buffer grows by at least this much.
-const ROOM_STEP: usize = 64 << 10;
+/// On the heap, spare capacity is zeroed this much at a time, and a full buffer grows by at least
+/// this much.
+const GROWTH_STEP: usize = 64 << 10;
 
-/// A unique, growable buffer that becomes a [`Bulk`]; see [`Endpoint::buffer`](crate::Endpoint::buffer).
+/// A unique, growable buffer that becomes a [`Bulk`]; see
+/// [`Endpoint::buffer`](crate::Endpoint::buffer).
 ///
 /// Only the bytes written to it can be read. If it outgrows its capacity, it may move to the heap.
 /// It is a [`BufMut`](bytes::BufMut) and an [`io::Write`], so encoders can fill it directly.
 pub struct BulkMut {
-    storage: Storage,
+    storage: MutStorage,
     length: usize,
 }
 
-enum Storage {
-    /// Bytes beyond the buffer's length are zeroed room.
+enum MutStorage {
+    /// Bytes beyond the buffer's length are spare capacity, and zeroed.
     Heap(Vec<u8>),
-    Registered(PoolBuffer),
+    Pool(PoolBuffer),
 }
 
 impl BulkMut {
     pub(crate) fn with_capacity(capacity: usize, pool: Option<Arc<Pool>>) -> Self {
         let pool = pool.filter(|_| (BULK_THRESHOLD..=CHUNK_SIZE).contains(&capacity));
         let storage = match pool.and_then(|pool| pool.take_for_application(capacity)) {
-            Some(pooled) => Storage::Registered(pooled),
-            None => Storage::Heap(spare(capacity).unwrap_or_else(|| Vec::with_capacity(capacity))),
+            Some(pool_buffer) => MutStorage::Pool(pool_buffer),
+            None => MutStorage::Heap(
+                take_spare_buffer(capacity).unwrap_or_else(|| Vec::with_capacity(capacity)),
+            ),
         };
         Self { storage, length: 0 }
     }
@@ -40,9 +44,9 @@ impl BulkMut {
     pub fn extend_from_slice(&mut self, bytes: &[u8]) {
         let start = self.length;
         let end = start + bytes.len();
-        self.leave_pool_if_under(end);
+        self.move_to_heap_unless_it_fits(end);
         match &mut self.storage {
-            Storage::Heap(heap) if end > heap.len() => {
+            MutStorage::Heap(heap) if end > heap.len() => {
                 heap.truncate(start);
                 heap.extend_from_slice(bytes);
             }
@@ -54,13 +58,13 @@ impl BulkMut {
     /// Sets the length, filling any new bytes with `value`.
     pub fn resize(&mut self, new_length: usize, value: u8) {
         let kept = new_length.min(self.length);
-        self.leave_pool_if_under(new_length);
+        self.move_to_heap_unless_it_fits(new_length);
         match &mut self.storage {
-            Storage::Heap(heap) => {
+            MutStorage::Heap(heap) => {
                 heap.truncate(kept);
                 heap.resize(new_length, value);
             }
-            Storage::Registered(pooled) => pooled.as_mut()[kept..new_length].fill(value),
+            MutStorage::Pool(pool_buffer) => pool_buffer.as_mut()[kept..new_length].fill(value),
         }
         self.length = new_length;
     }
@@ -68,48 +72,50 @@ impl BulkMut {
     /// Makes the buffer immutable, without copying.
     pub fn freeze(self) -> Bulk {
         match self.storage {
-            Storage::Heap(mut heap) => {
+            MutStorage::Heap(mut heap) => {
                 heap.truncate(self.length);
-                recycled(heap).into()
+                recycle_on_drop(heap).into()
             }
-            Storage::Registered(mut pooled) => {
-                pooled.shrink_to(self.length);
-                Bulk::from_pool(pooled, self.length)
+            MutStorage::Pool(mut pool_buffer) => {
+                pool_buffer.shrink_to(self.length);
+                Bulk::from_pool(pool_buffer, self.length)
             }
         }
     }
 
     /// At least one byte after the end. In the pool it has old contents, and must only be written.
-    pub(crate) fn room(&mut self) -> &mut [u8] {
+    pub(crate) fn make_spare_capacity(&mut self) -> &mut [u8] {
         let length = self.length;
-        self.leave_pool_if_under(length + 1);
-        if let Storage::Heap(heap) = &mut self.storage
+        self.move_to_heap_unless_it_fits(length + 1);
+        if let MutStorage::Heap(heap) = &mut self.storage
             && heap.len() == length
         {
             let unused = heap.capacity() - length;
-            heap.resize(length + if unused > 0 { unused.min(ROOM_STEP) } else { ROOM_STEP }, 0);
+            let more = if unused > 0 { unused.min(GROWTH_STEP) } else { GROWTH_STEP };
+            heap.resize(length + more, 0);
         }
         &mut self.whole_mut()[length..]
     }
 
-    /// Appends the first `count` bytes of [`Self::room`].
-    pub(crate) fn take_room(&mut self, count: usize) {
+    /// Appends the first `count` bytes of [`Self::make_spare_capacity`].
+    pub(crate) fn advance_length(&mut self, count: usize) {
         assert!(count <= self.whole_mut().len() - self.length, "advanced beyond the chunk");
         self.length += count;
     }
 
-    fn leave_pool_if_under(&mut self, length: usize) {
-        if matches!(&self.storage, Storage::Registered(pooled) if pooled.as_ref().len() < length) {
+    fn move_to_heap_unless_it_fits(&mut self, length: usize) {
+        if matches!(&self.storage, MutStorage::Pool(pool_buffer) if pool_buffer.as_ref().len() < length)
+        {
             let mut heap = Vec::with_capacity(length);
             heap.extend_from_slice(self);
-            self.storage = Storage::Heap(heap);
+            self.storage = MutStorage::Heap(heap);
         }
     }
 
     fn whole_mut(&mut self) -> &mut [u8] {
         match &mut self.storage {
-            Storage::Heap(heap) => heap,
-            Storage::Registered(pooled) => pooled.as_mut(),
+            MutStorage::Heap(heap) => heap,
+            MutStorage::Pool(pool_buffer) => pool_buffer.as_mut(),
         }
     }
 }
@@ -119,8 +125,8 @@ impl Deref for BulkMut {
 
     fn deref(&self) -> &[u8] {
         match &self.storage {
-            Storage::Heap(heap) => &heap[..self.length],
-            Storage::Registered(pooled) => &pooled.as_ref()[..self.length],
+            MutStorage::Heap(heap) => &heap[..self.length],
+            MutStorage::Pool(pool_buffer) => &pool_buffer.as_ref()[..self.length],
         }
     }
 }

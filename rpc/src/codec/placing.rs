@@ -37,7 +37,7 @@ pub(crate) fn place_attachments(
 ) -> Result<usize, Error> {
     let mut copied = 0;
     for attachment in attachments.iter_mut().filter(|value| !destination.holds(value)) {
-        *attachment = destination.place(attachment)?;
+        *attachment = destination.copy_in(attachment)?;
         copied += attachment.len();
     }
     Ok(copied)
@@ -75,7 +75,7 @@ fn place(bytes: &[u8]) -> Bulk {
         if let Some(earlier) = placed.get(&address).filter(|earlier| ***earlier == *bytes) {
             return earlier.clone();
         }
-        let value = destination.place(bytes).unwrap_or_else(|error| {
+        let value = destination.copy_in(bytes).unwrap_or_else(|error| {
             *failure = Some(error);
             Bulk::copy_from_slice(bytes)
         });

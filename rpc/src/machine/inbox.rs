@@ -7,7 +7,7 @@ use super::frame::{Head, Heading, Place};
 use super::ids::MessageId;
 use super::placed::Placed;
 use crate::codec::Payload;
-use crate::memory::{recycled, spare};
+use crate::memory::{recycle_on_drop, take_spare_buffer};
 use crate::region::WeakDestination;
 use crate::verbs::WriteClaim;
 use crate::wire::Malformed;
@@ -165,7 +165,7 @@ impl Part {
         }
         let capacity = (needed * GROWTH).min(self.length).max(needed);
         if self.bytes.is_empty()
-            && let Some(spare) = spare(capacity)
+            && let Some(spare) = take_spare_buffer(capacity)
         {
             self.bytes = spare;
         }
@@ -184,7 +184,7 @@ impl Part {
     }
 
     fn into_attachment(self) -> Bulk {
-        self.whole.unwrap_or_else(|| recycled(self.bytes).into())
+        self.whole.unwrap_or_else(|| recycle_on_drop(self.bytes).into())
     }
 }
 

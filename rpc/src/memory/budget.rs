@@ -151,7 +151,7 @@ impl Budget {
         self.pool_limit() / CHUNK_SIZE / 2
     }
 
-    pub(super) fn has_chunk_to_hold(&self) -> bool {
+    pub(super) fn may_hold_another_chunk(&self) -> bool {
         self.held_chunks.load(Ordering::Relaxed) < self.most_held_chunks()
     }
 
@@ -160,7 +160,8 @@ impl Budget {
     }
 
     pub(super) fn release_chunk(&self) {
-        self.held_chunks.fetch_sub(1, Ordering::Relaxed);
+        let before = self.held_chunks.fetch_sub(1, Ordering::Relaxed);
+        debug_assert!(before > 0, "only a chunk that is held is released");
     }
 
     /// The counts that memory for `purpose` adds to: the two totals, and then the purpose's own.
@@ -208,7 +209,7 @@ impl Budget {
     pub fn shortfall(&self, needed: usize) -> Error {
         let by_setting = self.limit() < self.process_limit.unwrap_or(usize::MAX)
             && self.used() + needed > self.limit();
-        // A process that looks exempt may not be, in a user namespace; the kernel has the last word.
+        // In a user namespace, a process can look exempt from the kernel's limit and not be.
         let (used, allowed) = match kernel_limit() {
             Some(limit) if !by_setting => (LOCKED_BY_PROCESS.get().load(Ordering::Relaxed), limit),
             _ => (self.used(), self.limit()),

@@ -1,7 +1,7 @@
 //! Registered memory: how much an endpoint may lock, the pool of buffers for bulk values,
 //! and the registration of other memory when a device first needs it.
 
-mod blocks;
+mod buddy;
 mod budget;
 mod pool;
 mod recycled;
@@ -9,10 +9,10 @@ mod registrar;
 
 use std::fmt;
 
-pub(crate) use blocks::CHUNK_SIZE;
+pub(crate) use buddy::CHUNK_SIZE;
 pub(crate) use budget::{Budget, Purpose, Receipt};
 pub(crate) use pool::{Pool, PoolBuffer, charge_with_eviction};
-pub(crate) use recycled::{recycled, spare};
+pub(crate) use recycled::{recycle_on_drop, take_spare_buffer};
 pub(crate) use registrar::Registrar;
 
 /// A number of bytes, shown exactly and in the largest unit that fits.

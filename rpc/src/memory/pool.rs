@@ -12,16 +12,16 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::blocks::{Block, Blocks, CHUNK_SIZE, block_size};
+use super::buddy::{BuddyAllocator, CHUNK_SIZE, Extent, extent_size};
 use super::budget::{LimitOwner, Receipt};
 use super::{Budget, Purpose, Size};
 use crate::PerProcess;
-use crate::verbs::{Buffer, Keys, Lender, ProtectionDomain};
+use crate::verbs::{Buffer, Lender, MemoryKeys, ProtectionDomain, SlabPosition};
 
 /// How long the pool counts as used up after the budget has had no room.
-const REST_AT_THE_LIMIT: Duration = Duration::from_millis(100);
+const BACK_OFF_AT_THE_LIMIT: Duration = Duration::from_millis(100);
 /// The same after the kernel has refused to lock more.
-const REST_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+const BACK_OFF_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 /// Half as many chunks as are in use are kept idle, but at least one and at most this many.
 const MOST_SPARE_CHUNKS: usize = 8;
 /// A pool grows chunk by chunk until it has this many, so that a short program registers little.
@@ -36,37 +36,37 @@ static POOLS: PerProcess<Mutex<Vec<Weak<Pool>>>> = PerProcess::new();
 pub(crate) struct Pool {
     domain: Arc<ProtectionDomain>,
     budget: Arc<Budget>,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     warned: AtomicBool,
 }
 
-struct State {
-    blocks: Blocks<Buffer>,
+struct PoolState {
+    allocator: BuddyAllocator<Buffer>,
     /// By address: each slab's keys for other devices.
-    slabs: FxHashMap<usize, Arc<Keys>>,
+    slabs: FxHashMap<usize, Arc<MemoryKeys>>,
     chunks: usize,
     /// How many values the application holds in each chunk, by its address.
-    held: FxHashMap<usize, usize>,
+    values_by_chunk: FxHashMap<usize, usize>,
     is_growing: bool,
-    rests_until: Option<Instant>,
-    /// Of the transfers that wait for the next slab.
+    backs_off_until: Option<Instant>,
+    /// The wakers of the transfers that wait for the next slab.
     waiting: Vec<Waker>,
 }
 
-impl State {
-    fn is_resting(&self) -> bool {
-        self.rests_until.is_some_and(|end| Instant::now() < end)
+impl PoolState {
+    fn is_backing_off(&self) -> bool {
+        self.backs_off_until.is_some_and(|end| Instant::now() < end)
     }
 
     fn lacks_spares(&self) -> bool {
-        let idle = self.blocks.idle_chunks();
+        let idle = self.allocator.idle_chunks();
         idle < ((self.chunks - idle) / 2).clamp(1, MOST_SPARE_CHUNKS)
     }
 
     /// Takes out a slab that is not in use. Its keys must be dropped before its buffers.
-    fn take_idle_slab(&mut self) -> Option<(Arc<Keys>, Vec<Buffer>)> {
+    fn take_idle_slab(&mut self) -> Option<(Arc<MemoryKeys>, Vec<Buffer>)> {
         let (address, buffers) = self.slabs.iter().find_map(|(&address, keys)| {
-            Some((address, self.blocks.take_slab(address, keys.addresses.len() / CHUNK_SIZE)?))
+            Some((address, self.allocator.take_slab(address, keys.addresses.len() / CHUNK_SIZE)?))
         })?;
         self.chunks -= buffers.len();
         Some((self.slabs.remove(&address)?, buffers))
@@ -82,7 +82,7 @@ fn next_slab_size(chunks: usize, pool_limit: usize) -> usize {
 }
 
 fn chunk_address(buffer: &Buffer) -> usize {
-    let (slab, offset) = buffer.position();
+    let SlabPosition { slab, offset } = buffer.position();
     slab + offset / CHUNK_SIZE * CHUNK_SIZE
 }
 
@@ -110,13 +110,13 @@ pub(crate) fn charge_with_eviction(
 
 impl Pool {
     pub fn new(domain: Arc<ProtectionDomain>, budget: &Arc<Budget>) -> Arc<Self> {
-        let state = State {
-            blocks: Blocks::new(),
+        let state = PoolState {
+            allocator: BuddyAllocator::new(),
             slabs: FxHashMap::default(),
             chunks: 0,
-            held: FxHashMap::default(),
+            values_by_chunk: FxHashMap::default(),
             is_growing: false,
-            rests_until: None,
+            backs_off_until: None,
             waiting: Vec::new(),
         };
         let budget = Arc::clone(budget);
@@ -135,7 +135,7 @@ impl Pool {
             return Poll::Ready(Some(buffer));
         }
         let mut state = self.state.lock();
-        if state.is_resting() || !self.start_growing(&mut state) {
+        if state.is_backing_off() || !self.start_growing(&mut state) {
             return Poll::Ready(None);
         }
         if !state.waiting.iter().any(|waiting| waiting.will_wake(waker)) {
@@ -144,11 +144,12 @@ impl Pool {
         Poll::Pending
     }
 
-    /// A buffer for the application to fill. That cannot wait, so if the pool has not kept ahead,
+    /// A buffer for the application to fill. It cannot wait, so if the pool has not kept ahead,
     /// this registers a chunk itself.
     pub fn take_for_application(self: &Arc<Self>, length: usize) -> Option<PoolBuffer> {
         let buffer = self.take_idle(length).or_else(|| {
-            let may_grow = self.budget.has_chunk_to_hold() && !self.state.lock().is_resting();
+            let may_grow =
+                self.budget.may_hold_another_chunk() && !self.state.lock().is_backing_off();
             if !may_grow {
                 return None;
             }
@@ -160,19 +161,19 @@ impl Pool {
 
     fn take_idle(self: &Arc<Self>, length: usize) -> Option<Buffer> {
         let mut state = self.state.lock();
-        let buffer = state.blocks.take(length)?;
+        let buffer = state.allocator.take(length)?;
         if !state.is_growing && self.may_grow_ahead(&state) {
             self.start_growing(&mut state);
         }
         Some(buffer.lent_by(Arc::<Self>::clone(self)))
     }
 
-    fn may_grow_ahead(&self, state: &State) -> bool {
-        state.lacks_spares() && self.budget.pools_may_grow_by(CHUNK_SIZE) && !state.is_resting()
+    fn may_grow_ahead(&self, state: &PoolState) -> bool {
+        state.lacks_spares() && self.budget.pools_may_grow_by(CHUNK_SIZE) && !state.is_backing_off()
     }
 
-    /// False if the system has no thread for it.
-    fn start_growing(self: &Arc<Self>, state: &mut State) -> bool {
+    /// Starts the thread that grows the pool, unless it runs. False if it cannot be started.
+    fn start_growing(self: &Arc<Self>, state: &mut PoolState) -> bool {
         if !state.is_growing {
             let pool = Arc::clone(self);
             let thread = std::thread::Builder::new().name("verbline-pool".into());
@@ -203,25 +204,26 @@ impl Pool {
         }
     }
 
-    /// Registers the slab that `receipt` is for, and tells whoever waits how that went.
+    /// Registers the slab that `receipt` is for, or backs off if the budget gave none. Then it
+    /// wakes whoever waits.
     fn add_slab(&self, receipt: Option<Receipt>) {
         let registered = receipt
             .map(|receipt| self.domain.register(receipt.bytes() / CHUNK_SIZE, CHUNK_SIZE, receipt));
         let mut state = self.state.lock();
         match registered {
             Some(Ok(chunks)) => {
-                let (address, _) = chunks[0].position();
+                let address = chunks[0].position().slab;
                 state
                     .slabs
-                    .insert(address, Keys::new(address..address + chunks.len() * CHUNK_SIZE));
+                    .insert(address, MemoryKeys::new(address..address + chunks.len() * CHUNK_SIZE));
                 state.chunks += chunks.len();
-                chunks.into_iter().for_each(|chunk| state.blocks.give_back(chunk));
+                chunks.into_iter().for_each(|chunk| state.allocator.give_back(chunk));
             }
             Some(Err(error)) => {
                 tracing::debug!("the bulk pool cannot grow: {error}");
-                state.rests_until = Some(Instant::now() + REST_AFTER_REFUSAL);
+                state.backs_off_until = Some(Instant::now() + BACK_OFF_AFTER_REFUSAL);
             }
-            None => state.rests_until = Some(Instant::now() + REST_AT_THE_LIMIT),
+            None => state.backs_off_until = Some(Instant::now() + BACK_OFF_AT_THE_LIMIT),
         }
         let waiting = std::mem::take(&mut state.waiting);
         drop(state);
@@ -246,13 +248,14 @@ impl Pool {
         let mut pools = pools
             .iter()
             .filter(|pool| budget.is_none_or(|budget| std::ptr::eq(budget, &*pool.budget)));
+        // The slab is dropped, and so unregistered, only after its pool's lock is released.
         pools.find_map(|pool| pool.state.lock().take_idle_slab()).is_some()
     }
 
-    /// Wraps a buffer for the application, unless that would then have values in over half of the
-    /// pool's chunks: the others keep transfers on the bulk path however many values it keeps.
+    /// Lets the application keep `buffer`, unless it would then hold values in over half of the
+    /// chunks that pools may have. The other half keeps the bulk path working.
     pub fn hand_over(self: &Arc<Self>, buffer: Buffer) -> Result<PoolBuffer, Buffer> {
-        match self.state.lock().held.entry(chunk_address(&buffer)) {
+        match self.state.lock().values_by_chunk.entry(chunk_address(&buffer)) {
             Entry::Occupied(mut values) => *values.get_mut() += 1,
             Entry::Vacant(values) if self.budget.try_hold_chunk() => {
                 values.insert(1);
@@ -265,13 +268,13 @@ impl Pool {
 
 impl Lender for Pool {
     fn take_back(&self, buffer: Buffer) {
-        self.state.lock().blocks.give_back(buffer);
+        self.state.lock().allocator.give_back(buffer);
     }
 }
 
-impl Block for Buffer {
-    fn position(&self) -> (usize, usize) {
-        self.slab_and_offset()
+impl Extent for Buffer {
+    fn position(&self) -> SlabPosition {
+        Buffer::position(self)
     }
 
     fn size(&self) -> usize {
@@ -287,23 +290,25 @@ impl Block for Buffer {
     }
 }
 
-/// A pool buffer that the application holds.
+/// A buffer of the pool that is the storage of a [`Bulk`](crate::Bulk) or a
+/// [`BulkMut`](crate::BulkMut). While it exists, its chunk counts as held by the application.
 pub(crate) struct PoolBuffer {
     buffer: Buffer,
     pool: Arc<Pool>,
 }
 
 impl PoolBuffer {
-    /// Those of its slab for other devices than the pool's.
-    pub fn other_keys(&self) -> Option<Arc<Keys>> {
-        let (slab, _) = self.buffer.position();
+    /// The keys with which devices other than the pool's own reach its slab.
+    pub fn keys_for_other_devices(&self) -> Option<Arc<MemoryKeys>> {
+        let slab = self.buffer.position().slab;
         self.pool.state.lock().slabs.get(&slab).cloned()
     }
 
-    /// Gives back what the first `length` bytes do not need.
+    /// Gives back the halves that the first `length` bytes do not need.
     pub fn shrink_to(&mut self, length: usize) {
-        while self.buffer.len() > block_size(length) {
-            self.buffer.halve();
+        while self.buffer.len() > extent_size(length) {
+            // Dropping a half returns it to the pool.
+            drop(self.buffer.halve());
         }
     }
 }
@@ -323,7 +328,7 @@ impl AsMut<Buffer> for PoolBuffer {
 impl Drop for PoolBuffer {
     fn drop(&mut self) {
         let chunk = chunk_address(&self.buffer);
-        if let Entry::Occupied(mut values) = self.pool.state.lock().held.entry(chunk) {
+        if let Entry::Occupied(mut values) = self.pool.state.lock().values_by_chunk.entry(chunk) {
             *values.get_mut() -= 1;
             if *values.get() == 0 {
                 values.remove();

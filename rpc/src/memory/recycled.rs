@@ -31,11 +31,11 @@ impl Drop for Recycled {
 }
 
 /// An empty buffer, if there is one of just this capacity.
-pub(crate) fn spare(capacity: usize) -> Option<Vec<u8>> {
-    (capacity == CHUNK_SIZE).then(|| SPARES.get().lock().pop())?
+pub(crate) fn take_spare_buffer(capacity: usize) -> Option<Vec<u8>> {
+    if capacity == CHUNK_SIZE { SPARES.get().lock().pop() } else { None }
 }
 
-/// Has the buffer kept for [`spare`] once its last reader is done.
-pub(crate) fn recycled(bytes: Vec<u8>) -> Bytes {
+/// Has the buffer kept for [`take_spare_buffer`] once its last reader is done.
+pub(crate) fn recycle_on_drop(bytes: Vec<u8>) -> Bytes {
     if bytes.capacity() == CHUNK_SIZE { Bytes::from_owner(Recycled(bytes)) } else { bytes.into() }
 }

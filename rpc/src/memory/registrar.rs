@@ -8,14 +8,14 @@ use std::task::{Poll, Waker};
 use parking_lot::Mutex;
 
 use super::{Budget, PoolBuffer, Purpose, charge_with_eviction};
-use crate::verbs::{Key, Keys, LentMemory, Lookup, ProtectionDomain};
+use crate::verbs::{KeyLookup, MemoryKey, MemoryKeys, ProtectionDomain, RegionMemory};
 use crate::{Error, ErrorKind};
 
 pub(crate) struct Registrar {
     domain: Arc<ProtectionDomain>,
     budget: Arc<Budget>,
-    /// The memory that has a key of this device.
-    guests: Mutex<Vec<Weak<Keys>>>,
+    /// The memory that has a key of this device, so that those keys can be dropped with it.
+    registered: Mutex<Vec<Weak<MemoryKeys>>>,
     warned: AtomicBool,
 }
 
@@ -24,72 +24,73 @@ impl Registrar {
         Arc::new(Self {
             domain: Arc::clone(domain),
             budget: Arc::clone(budget),
-            guests: Mutex::default(),
+            registered: Mutex::default(),
             warned: false.into(),
         })
     }
 
     /// Registers a region, unless that has been done. This blocks.
-    pub fn register(&self, memory: &LentMemory) -> Result<(), Error> {
-        let _alone = memory.keys.registering.lock();
+    pub fn register(&self, memory: &RegionMemory) -> Result<(), Error> {
+        let _registering = memory.keys.registering.lock();
         if memory.len() == 0 || memory.keys.has(&self.domain) {
             return Ok(());
         }
-        self.admit(&memory.keys, self.key_for_region(&memory.keys)?);
+        self.record_key(&memory.keys, self.register_region(&memory.keys)?);
         Ok(())
     }
 
-    /// Pending while the region is being registered, and `None` if it cannot be.
+    /// The region's key. If it has none, this starts a thread that registers it, and is pending
+    /// until then. `None` if it cannot be registered.
     pub fn poll_region_key(
         self: &Arc<Self>,
-        memory: &Arc<LentMemory>,
+        memory: &Arc<RegionMemory>,
         waker: &Waker,
-    ) -> Poll<Option<Arc<Key>>> {
+    ) -> Poll<Option<Arc<MemoryKey>>> {
         self.poll_key(&memory.keys, memory, waker, |registrar, keys| {
-            registrar.key_for_region(keys).inspect_err(|cause| registrar.warn_once(cause)).ok()
+            registrar.register_region(keys).inspect_err(|cause| registrar.warn_once(cause)).ok()
         })
     }
 
     /// The same for a buffer of any device's pool.
     pub fn poll_pool_key(
         self: &Arc<Self>,
-        pooled: &Arc<PoolBuffer>,
+        pool_buffer: &Arc<PoolBuffer>,
         waker: &Waker,
-    ) -> Poll<Option<Arc<Key>>> {
-        let own_key = PoolBuffer::as_ref(pooled).key();
+    ) -> Poll<Option<Arc<MemoryKey>>> {
+        let own_key = PoolBuffer::as_ref(pool_buffer).key();
         if own_key.is_for(&self.domain) {
             return Poll::Ready(Some(Arc::clone(own_key)));
         }
-        let Some(keys) = pooled.other_keys() else { return Poll::Ready(None) };
-        self.poll_key(&keys, pooled, waker, Self::key_for_slab)
+        let Some(keys) = pool_buffer.keys_for_other_devices() else { return Poll::Ready(None) };
+        self.poll_key(&keys, pool_buffer, waker, Self::register_slab)
     }
 
     /// `owner` keeps the memory alive while a thread runs `make_key`.
     fn poll_key(
         self: &Arc<Self>,
-        keys: &Arc<Keys>,
+        keys: &Arc<MemoryKeys>,
         owner: &Arc<impl Send + Sync + 'static>,
         waker: &Waker,
-        make_key: fn(&Self, &Keys) -> Option<Arc<Key>>,
-    ) -> Poll<Option<Arc<Key>>> {
-        match keys.look_up(&self.domain, waker) {
-            Lookup::Ready(key) => return Poll::Ready(Some(key)),
-            Lookup::Refused => return Poll::Ready(None),
-            Lookup::Coming => return Poll::Pending,
-            Lookup::Missing => {}
+        make_key: fn(&Self, &MemoryKeys) -> Option<Arc<MemoryKey>>,
+    ) -> Poll<Option<Arc<MemoryKey>>> {
+        match keys.look_up_or_wait(&self.domain, waker) {
+            KeyLookup::Ready(key) => return Poll::Ready(Some(key)),
+            KeyLookup::Refused => return Poll::Ready(None),
+            KeyLookup::Pending => return Poll::Pending,
+            KeyLookup::Missing => {}
         }
         let registrar = Arc::clone(self);
         let wanted = Arc::clone(keys);
         let owner = Arc::clone(owner);
         let register = move || {
-            let alone = wanted.registering.lock();
+            let registering = wanted.registering.lock();
             if !wanted.has(&registrar.domain) {
                 match make_key(&registrar, &wanted) {
-                    Some(key) => registrar.admit(&wanted, key),
+                    Some(key) => registrar.record_key(&wanted, key),
                     None => wanted.settle(&registrar.domain, None),
                 }
             }
-            drop(alone);
+            drop(registering);
             drop(owner);
         };
         if std::thread::Builder::new().name("verbline-register".into()).spawn(register).is_err() {
@@ -98,7 +99,7 @@ impl Registrar {
         Poll::Pending
     }
 
-    fn key_for_region(&self, keys: &Keys) -> Result<Arc<Key>, Error> {
+    fn register_region(&self, keys: &MemoryKeys) -> Result<Arc<MemoryKey>, Error> {
         if !self.domain.is_fork_safe() {
             let text = "on this kernel, a fork could move a region's pages from under the card";
             return Err(Error::new(ErrorKind::KernelUnsupported, text)
@@ -108,7 +109,7 @@ impl Registrar {
         let pinned = keys.addresses.end.next_multiple_of(page) - keys.addresses.start / page * page;
         let receipt = charge_with_eviction(&self.budget, pinned, Purpose::Region);
         let receipt = receipt.ok_or_else(|| self.budget.no_room_for_region(pinned))?;
-        Key::new(&self.domain, keys.addresses.clone(), receipt).map_err(|error| {
+        MemoryKey::new(&self.domain, keys.addresses.clone(), receipt).map_err(|error| {
             if matches!(error.errno(), Some(libc::ENOMEM | libc::EPERM)) {
                 return self.budget.no_room_for_region(pinned).fact(error);
             }
@@ -118,23 +119,24 @@ impl Registrar {
         })
     }
 
-    /// A copy costs less than a pool that has no room to receive in, so a quarter of it stays free.
-    fn key_for_slab(&self, keys: &Keys) -> Option<Arc<Key>> {
+    /// Leaves a quarter of the pools' limit free: to copy a value costs less than to have no buffer
+    /// to receive into.
+    fn register_slab(&self, keys: &MemoryKeys) -> Option<Arc<MemoryKey>> {
         let size = keys.addresses.len();
         if !self.budget.pools_may_grow_by(size + self.budget.pool_limit() / 4) {
             return None;
         }
         let receipt = self.budget.try_charge(size, Purpose::Pool).ok()?;
-        Key::new(&self.domain, keys.addresses.clone(), receipt).ok()
+        MemoryKey::new(&self.domain, keys.addresses.clone(), receipt).ok()
     }
 
-    fn admit(&self, keys: &Arc<Keys>, key: Arc<Key>) {
-        let mut guests = self.guests.lock();
-        if guests.len() == guests.capacity() {
-            guests.retain(|guest| guest.strong_count() > 0);
+    fn record_key(&self, keys: &Arc<MemoryKeys>, key: Arc<MemoryKey>) {
+        let mut registered = self.registered.lock();
+        if registered.len() == registered.capacity() {
+            registered.retain(|keys| keys.strong_count() > 0);
         }
-        guests.push(Arc::downgrade(keys));
-        drop(guests);
+        registered.push(Arc::downgrade(keys));
+        drop(registered);
         keys.settle(&self.domain, Some(key));
     }
 
@@ -148,7 +150,7 @@ impl Registrar {
 /// A device that is lost can be removed only once nothing is registered with it.
 impl Drop for Registrar {
     fn drop(&mut self) {
-        for keys in self.guests.get_mut().iter().filter_map(Weak::upgrade) {
+        for keys in self.registered.get_mut().iter().filter_map(Weak::upgrade) {
             keys.forget(&self.domain);
         }
     }

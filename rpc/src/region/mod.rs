@@ -10,7 +10,7 @@ use std::time::Duration;
 
 pub(crate) use self::destination::{Destination, WeakDestination};
 use crate::bulk::start_of;
-use crate::verbs::{LentMemory, WriteClaim};
+use crate::verbs::{RegionMemory, WriteClaim};
 use crate::{Bulk, Error, ErrorKind};
 
 /// How long a wait for bytes may take, where no call's deadline bounds it.
@@ -44,7 +44,7 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
 /// ```
 #[derive(Clone)]
 pub struct Region {
-    memory: Arc<LentMemory>,
+    memory: Arc<RegionMemory>,
     range: Range<usize>,
 }
 
@@ -52,7 +52,7 @@ impl Region {
     /// Takes over a buffer, such as a `Vec<u8>` or a mapping of shared memory. A device registers
     /// it when it first needs it, unless [`Endpoint::register`](crate::Endpoint::register) has.
     pub fn new(buffer: impl AsMut<[u8]> + Send + 'static) -> Self {
-        let memory = LentMemory::new(buffer);
+        let memory = RegionMemory::new(buffer);
         Self { range: 0..memory.len(), memory }
     }
 
@@ -109,7 +109,7 @@ impl Region {
         self.memory.try_write(self.range.clone()).map(RegionMut)
     }
 
-    pub(crate) fn memory(&self) -> &Arc<LentMemory> {
+    pub(crate) fn memory(&self) -> &Arc<RegionMemory> {
         &self.memory
     }
 

@@ -5,18 +5,19 @@ use bytes::buf::UninitSlice;
 
 use crate::BulkMut;
 
-// SAFETY: every chunk is initialised memory that the buffer owns, and `advance_mut` checks its count.
+// SAFETY: every chunk is initialised memory that the buffer owns, and `advance_mut` checks its
+// count.
 unsafe impl BufMut for BulkMut {
     fn remaining_mut(&self) -> usize {
         isize::MAX as usize - self.len()
     }
 
     fn chunk_mut(&mut self) -> &mut UninitSlice {
-        UninitSlice::new(self.room())
+        UninitSlice::new(self.make_spare_capacity())
     }
 
     unsafe fn advance_mut(&mut self, count: usize) {
-        self.take_room(count);
+        self.advance_length(count);
     }
 
     fn put_slice(&mut self, bytes: &[u8]) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::bindings::ibv_sge;
-use super::{Key, ProtectionDomain, VerbError};
+use super::{MemoryKey, ProtectionDomain, VerbError};
 
 /// Of x86-64, and of ARM with small pages.
 const HUGE_PAGE: usize = 2 << 20;
@@ -25,7 +25,7 @@ impl ProtectionDomain {
         let length = count.saturating_mul(buffer_size);
         let (mapping, start) = Mapping::new(length)?;
         let address = start.expose_provenance();
-        let key = Key::new(self, address..address + length, receipt)?;
+        let key = MemoryKey::new(self, address..address + length, receipt)?;
         let slab = Arc::new(Slab { key, start: address, _mapping: mapping });
         let buffers = (0..count).map(|index| Buffer {
             slab: Arc::clone(&slab),
@@ -83,11 +83,19 @@ impl Drop for Mapping {
     }
 }
 
-/// A mapping that is registered. The key goes first.
+/// A mapping that is registered. The key is dropped first, so it is unregistered before `munmap`.
 struct Slab {
-    key: Arc<Key>,
+    key: Arc<MemoryKey>,
     start: usize,
     _mapping: Mapping,
+}
+
+/// Where a buffer starts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SlabPosition {
+    /// The address of its slab.
+    pub slab: usize,
+    pub offset: usize,
 }
 
 /// The only handle to one stretch of registered memory.
@@ -109,7 +117,7 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
-    pub fn key(&self) -> &Arc<Key> {
+    pub fn key(&self) -> &Arc<MemoryKey> {
         &self.slab.key
     }
 
@@ -118,9 +126,8 @@ impl Buffer {
         self
     }
 
-    /// The address of its slab, and where in that it starts.
-    pub fn slab_and_offset(&self) -> (usize, usize) {
-        (self.slab.start, self.start.addr() - self.slab.start)
+    pub fn position(&self) -> SlabPosition {
+        SlabPosition { slab: self.slab.start, offset: self.start.addr() - self.slab.start }
     }
 
     /// Keeps the bytes before `at`, and returns the others.

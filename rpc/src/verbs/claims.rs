@@ -51,7 +51,10 @@ impl Claims {
 
     /// Turns the writer into a reader.
     pub fn downgrade(&mut self, range: Range<usize>) {
-        self.change(range, |_| Holders::Readers(1));
+        self.change(range, |holders| {
+            debug_assert_eq!(holders, Holders::Writer, "only a write claim is downgraded");
+            Holders::Readers(1)
+        });
     }
 
     fn at(&self, offset: usize) -> Holders {

@@ -8,17 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::bindings::*;
-use super::{Context, VerbError, check, created, destroyed, set_nonblocking};
+use super::{DeviceContext, VerbError, check, created, destroyed, set_nonblocking};
 
 /// Acknowledging takes a lock in libibverbs, so events are acknowledged this many at a time.
 const EVENTS_PER_ACKNOWLEDGEMENT: u32 = 1024;
 
-struct Channel {
-    context: Arc<Context>,
+struct CompletionChannel {
+    context: Arc<DeviceContext>,
     raw: NonNull<ibv_comp_channel>,
 }
 
-impl Drop for Channel {
+impl Drop for CompletionChannel {
     fn drop(&mut self) {
         // SAFETY: the channel is destroyed once, and its one queue is never used again. If that
         // was on a card that has been removed, libibverbs still counts it, and would refuse.
@@ -31,7 +31,7 @@ impl Drop for Channel {
 
 pub(super) struct CompletionQueue {
     pub raw: NonNull<ibv_cq>,
-    channel: Channel,
+    channel: CompletionChannel,
     unacknowledged: AtomicU32,
 }
 
@@ -41,20 +41,24 @@ unsafe impl Send for CompletionQueue {}
 unsafe impl Sync for CompletionQueue {}
 
 impl CompletionQueue {
-    /// Queues whose `turn`s count up have their interrupts spread over the processors.
-    pub fn new(context: &Arc<Context>, entries: u16, turn: u16) -> Result<Self, VerbError> {
+    /// `connection_number` picks the completion vector, which spreads interrupts over processors.
+    pub fn new(
+        context: &Arc<DeviceContext>,
+        entries: u16,
+        connection_number: u16,
+    ) -> Result<Self, VerbError> {
         let library = context.library;
         // SAFETY: the context is open.
         let raw = created("ibv_create_comp_channel", unsafe {
             (library.ibv_create_comp_channel)(context.raw.as_ptr())
         })?;
-        let channel = Channel { context: Arc::clone(context), raw };
+        let channel = CompletionChannel { context: Arc::clone(context), raw };
         // SAFETY: the channel is live, and its descriptor with it.
         set_nonblocking(unsafe { BorrowedFd::borrow_raw(raw.as_ref().fd) })?;
 
         // SAFETY: the context is open and this field never changes.
         let vectors = unsafe { (*context.raw.as_ptr()).num_comp_vectors };
-        let vector = i32::from(turn) % vectors.max(1);
+        let vector = i32::from(connection_number) % vectors.max(1);
         // SAFETY: the context and the channel are live, and the queue holds both.
         let raw = created("ibv_create_cq", unsafe {
             (library.ibv_create_cq)(
@@ -97,7 +101,8 @@ impl CompletionQueue {
     /// Reads one event, if there is one.
     pub fn take_event(&self) -> Result<bool, VerbError> {
         let library = self.channel.context.library;
-        let (mut queue, mut user_data) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+        let mut queue = MaybeUninit::uninit();
+        let mut user_data = MaybeUninit::uninit();
         // SAFETY: the channel is live and both places are valid for writing.
         let status = unsafe {
             (library.ibv_get_cq_event)(

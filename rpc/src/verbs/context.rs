@@ -77,25 +77,25 @@ impl ListedDevice<'_> {
         }
     }
 
-    pub fn open(&self) -> Result<Arc<Context>, VerbError> {
+    pub fn open(&self) -> Result<Arc<DeviceContext>, VerbError> {
         // SAFETY: the list keeps the device alive during the call.
         let raw = created("ibv_open_device", unsafe {
             (self.library.ibv_open_device)(self.raw.as_ptr())
         })?;
-        Ok(Arc::new(Context { library: self.library, raw }))
+        Ok(Arc::new(DeviceContext { library: self.library, raw }))
     }
 }
 
 /// An open device.
-pub(crate) struct Context {
+pub(crate) struct DeviceContext {
     pub(super) library: &'static Library,
     pub(super) raw: NonNull<ibv_context>,
 }
 
 // SAFETY: libibverbs contexts may be used from any thread, concurrently.
-unsafe impl Send for Context {}
+unsafe impl Send for DeviceContext {}
 // SAFETY: as above.
-unsafe impl Sync for Context {}
+unsafe impl Sync for DeviceContext {}
 
 pub(crate) struct PortAttributes {
     pub state: PortState,
@@ -115,7 +115,7 @@ pub(crate) struct GidEntry {
     pub kind: GidKind,
 }
 
-impl Context {
+impl DeviceContext {
     pub fn port_count(&self) -> Result<u8, VerbError> {
         let mut attributes = ibv_device_attr::default();
         // SAFETY: the context is open and `attributes` has the header's layout.
@@ -211,7 +211,7 @@ fn gid_value(gid: ibv_gid) -> Ipv6Addr {
     Ipv6Addr::from(unsafe { gid.raw })
 }
 
-impl Drop for Context {
+impl Drop for DeviceContext {
     fn drop(&mut self) {
         // SAFETY: every object made from the context holds it, so none is left.
         destroyed("ibv_close_device", unsafe {

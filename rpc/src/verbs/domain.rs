@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::bindings::*;
-use super::{Context, VerbError, created, destroyed};
+use super::{DeviceContext, VerbError, created, destroyed};
 
 pub(crate) struct ProtectionDomain {
-    pub(super) context: Arc<Context>,
+    pub(super) context: Arc<DeviceContext>,
     pub(super) raw: NonNull<ibv_pd>,
     pub(super) queue_pairs: AtomicUsize,
     regions: AtomicUsize,
@@ -21,7 +21,7 @@ unsafe impl Send for ProtectionDomain {}
 unsafe impl Sync for ProtectionDomain {}
 
 impl ProtectionDomain {
-    pub fn new(context: Arc<Context>) -> Result<Arc<Self>, VerbError> {
+    pub fn new(context: Arc<DeviceContext>) -> Result<Arc<Self>, VerbError> {
         // SAFETY: the context is open.
         let raw = created("ibv_alloc_pd", unsafe {
             (context.library.ibv_alloc_pd)(context.raw.as_ptr())
@@ -33,6 +33,7 @@ impl ProtectionDomain {
         self.queue_pairs.load(Ordering::Relaxed)
     }
 
+    /// How many registrations it has: what libibverbs calls memory regions.
     pub fn region_count(&self) -> usize {
         self.regions.load(Ordering::Relaxed)
     }
@@ -56,7 +57,7 @@ impl Drop for ProtectionDomain {
 ///
 /// It pins the pages, but gives no right to their bytes: the card touches only those that a work
 /// request names, and the request owns them.
-pub(crate) struct Key {
+pub(crate) struct MemoryKey {
     domain: Arc<ProtectionDomain>,
     raw: NonNull<ibv_mr>,
     value: u32,
@@ -64,11 +65,11 @@ pub(crate) struct Key {
 }
 
 // SAFETY: the pointer is used only in `drop`, which any thread may run.
-unsafe impl Send for Key {}
+unsafe impl Send for MemoryKey {}
 // SAFETY: as above.
-unsafe impl Sync for Key {}
+unsafe impl Sync for MemoryKey {}
 
-impl Key {
+impl MemoryKey {
     /// This blocks. `receipt` is dropped once the memory is unlocked again.
     pub fn new(
         domain: &Arc<ProtectionDomain>,
@@ -124,7 +125,7 @@ impl Key {
     }
 }
 
-impl Drop for Key {
+impl Drop for MemoryKey {
     fn drop(&mut self) {
         // SAFETY: a work request that names this key holds it, so none does.
         if destroyed("ibv_dereg_mr", unsafe {
@@ -132,7 +133,9 @@ impl Drop for Key {
         }) {
             self.domain.regions.fetch_sub(1, Ordering::Relaxed);
         } else {
-            std::mem::forget((self.receipt.take(), Arc::clone(&self.domain)));
+            // The pages are still pinned, so they stay charged to the budget.
+            std::mem::forget(self.receipt.take());
+            std::mem::forget(Arc::clone(&self.domain));
         }
     }
 }

@@ -8,7 +8,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::bindings::*;
-use super::{Context, VerbError, check, set_nonblocking};
+use super::{DeviceContext, VerbError, check, set_nonblocking};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum DeviceEvent {
@@ -28,7 +28,7 @@ pub(crate) enum DeviceEvent {
 /// The descriptor of a removed device reports an error, and never becomes readable again.
 const INTEREST: Interest = Interest::READABLE.add(Interest::ERROR);
 
-struct EventSource(Arc<Context>);
+struct EventSource(Arc<DeviceContext>);
 
 impl AsRawFd for EventSource {
     fn as_raw_fd(&self) -> RawFd {
@@ -41,7 +41,7 @@ pub(crate) struct EventStream(AsyncFd<EventSource>);
 
 impl EventStream {
     /// Needs a tokio runtime. A context can have one stream at a time.
-    pub fn new(context: Arc<Context>) -> Result<Self, VerbError> {
+    pub fn new(context: Arc<DeviceContext>) -> Result<Self, VerbError> {
         let source = EventSource(context);
         // SAFETY: the descriptor is open for as long as the context is.
         set_nonblocking(unsafe { BorrowedFd::borrow_raw(source.as_raw_fd()) })?;
@@ -56,7 +56,7 @@ impl EventStream {
     }
 }
 
-fn read(context: &Context) -> io::Result<DeviceEvent> {
+fn read(context: &DeviceContext) -> io::Result<DeviceEvent> {
     let mut raw = ibv_async_event::default();
     // SAFETY: the context is open and `raw` is a valid place for the result.
     let status = unsafe { (context.library.ibv_get_async_event)(context.raw.as_ptr(), &mut raw) };

@@ -7,30 +7,30 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::{Key, ProtectionDomain};
+use super::{MemoryKey, ProtectionDomain};
 
 /// How long a refusal stands before a domain is asked again.
-const REST_AFTER_REFUSAL: Duration = Duration::from_secs(1);
+const BACK_OFF_AFTER_REFUSAL: Duration = Duration::from_secs(1);
 
-pub(crate) struct Keys {
+pub(crate) struct MemoryKeys {
     pub addresses: Range<usize>,
     /// Held while a key is made, so that no domain gets two.
     pub registering: Mutex<()>,
-    entries: Mutex<Vec<(Weak<ProtectionDomain>, Entry)>>,
+    entries: Mutex<Vec<(Weak<ProtectionDomain>, KeyState)>>,
 }
 
-enum Entry {
-    Coming(Vec<Waker>),
-    Ready(Arc<Key>),
+enum KeyState {
+    Pending(Vec<Waker>),
+    Ready(Arc<MemoryKey>),
     RefusedAt(Instant),
 }
 
-pub(crate) enum Lookup {
-    Ready(Arc<Key>),
+pub(crate) enum KeyLookup {
+    Ready(Arc<MemoryKey>),
     Refused,
-    /// The waker is woken when that has been [settled](Keys::settle).
-    Coming,
-    /// The same, and it is the caller who must settle it.
+    /// A registration is under way. The waker is woken when that is [settled](MemoryKeys::settle).
+    Pending,
+    /// As `Pending`, but it is the caller who must register the memory and settle the outcome.
     Missing,
 }
 
@@ -38,44 +38,47 @@ fn is_same(known: &Weak<ProtectionDomain>, domain: &Arc<ProtectionDomain>) -> bo
     known.as_ptr() == Arc::as_ptr(domain)
 }
 
-impl Keys {
+impl MemoryKeys {
     pub fn new(addresses: Range<usize>) -> Arc<Self> {
         Arc::new(Self { addresses, registering: Mutex::default(), entries: Mutex::default() })
     }
 
     pub fn has(&self, domain: &Arc<ProtectionDomain>) -> bool {
         let entries = self.entries.lock();
-        entries.iter().any(|(own, entry)| is_same(own, domain) && matches!(entry, Entry::Ready(_)))
+        entries
+            .iter()
+            .any(|(own, entry)| is_same(own, domain) && matches!(entry, KeyState::Ready(_)))
     }
 
     pub fn has_any(&self) -> bool {
-        self.entries.lock().iter().any(|(_, entry)| matches!(entry, Entry::Ready(_)))
+        self.entries.lock().iter().any(|(_, entry)| matches!(entry, KeyState::Ready(_)))
     }
 
-    pub fn look_up(&self, domain: &Arc<ProtectionDomain>, waker: &Waker) -> Lookup {
+    /// The domain's key. If it has none yet, this stores `waker`.
+    pub fn look_up_or_wait(&self, domain: &Arc<ProtectionDomain>, waker: &Waker) -> KeyLookup {
         let mut entries = self.entries.lock();
         entries.retain(|(_, entry)| {
-            !matches!(entry, Entry::RefusedAt(time) if time.elapsed() >= REST_AFTER_REFUSAL)
+            !matches!(entry, KeyState::RefusedAt(time) if time.elapsed() >= BACK_OFF_AFTER_REFUSAL)
         });
         match entries.iter_mut().find(|(own, _)| is_same(own, domain)) {
-            Some((_, Entry::Ready(key))) => Lookup::Ready(Arc::clone(key)),
-            Some((_, Entry::RefusedAt(_))) => Lookup::Refused,
-            Some((_, Entry::Coming(wakers))) => {
+            Some((_, KeyState::Ready(key))) => KeyLookup::Ready(Arc::clone(key)),
+            Some((_, KeyState::RefusedAt(_))) => KeyLookup::Refused,
+            Some((_, KeyState::Pending(wakers))) => {
                 if !wakers.iter().any(|waiting| waiting.will_wake(waker)) {
                     wakers.push(waker.clone());
                 }
-                Lookup::Coming
+                KeyLookup::Pending
             }
             None => {
-                entries.push((Arc::downgrade(domain), Entry::Coming(vec![waker.clone()])));
-                Lookup::Missing
+                entries.push((Arc::downgrade(domain), KeyState::Pending(vec![waker.clone()])));
+                KeyLookup::Missing
             }
         }
     }
 
     /// Records the domain's key, or its refusal.
-    pub fn settle(&self, domain: &Arc<ProtectionDomain>, key: Option<Arc<Key>>) {
-        let entry = key.map_or_else(|| Entry::RefusedAt(Instant::now()), Entry::Ready);
+    pub fn settle(&self, domain: &Arc<ProtectionDomain>, key: Option<Arc<MemoryKey>>) {
+        let entry = key.map_or_else(|| KeyState::RefusedAt(Instant::now()), KeyState::Ready);
         self.replace(domain, Some(entry));
     }
 
@@ -83,13 +86,13 @@ impl Keys {
         self.replace(domain, None);
     }
 
-    fn replace(&self, domain: &Arc<ProtectionDomain>, new: Option<Entry>) {
+    fn replace(&self, domain: &Arc<ProtectionDomain>, new: Option<KeyState>) {
         let mut entries = self.entries.lock();
-        let place = entries.iter().position(|(own, _)| is_same(own, domain));
-        let old = place.map(|place| entries.swap_remove(place));
+        let index = entries.iter().position(|(own, _)| is_same(own, domain));
+        let old = index.map(|index| entries.swap_remove(index));
         entries.extend(new.map(|entry| (Arc::downgrade(domain), entry)));
         drop(entries);
-        if let Some((_, Entry::Coming(wakers))) = old {
+        if let Some((_, KeyState::Pending(wakers))) = old {
             wakers.into_iter().for_each(Waker::wake);
         }
     }

@@ -20,27 +20,30 @@ mod events;
 mod keys;
 #[cfg(test)]
 mod layout_test;
-mod lent;
 mod library;
+mod path;
 mod queue_pair;
 mod queues;
+mod region_memory;
 mod status;
 mod work;
+mod work_queue;
 
 use std::io;
 use std::ptr::NonNull;
 
-pub(crate) use buffer::{Buffer, Lender};
-pub(crate) use context::{Context, DeviceList, GidEntry, ListedDevice, PortAttributes};
-pub(crate) use domain::{Key, ProtectionDomain};
+pub(crate) use buffer::{Buffer, Lender, SlabPosition};
+pub(crate) use context::{DeviceContext, DeviceList, GidEntry, ListedDevice, PortAttributes};
+pub(crate) use domain::{MemoryKey, ProtectionDomain};
 pub(crate) use events::{DeviceEvent, EventStream};
-pub(crate) use keys::{Keys, Lookup};
-pub(crate) use lent::{LentMemory, ReadClaim, WriteClaim};
+pub(crate) use keys::{KeyLookup, MemoryKeys};
 pub(crate) use library::Library;
-pub(crate) use queue_pair::{Depths, Destination, GlobalRoute};
-pub(crate) use queues::{Completion, FailedWork, Placement, Queues, WatchedQueues};
+pub(crate) use path::{GlobalRoute, PathAttributes};
+pub(crate) use queue_pair::Depths;
+pub(crate) use queues::{Completion, FailedWork, QueuePlacement, Queues, WatchedQueues};
+pub(crate) use region_memory::{ReadClaim, RegionMemory, WriteClaim};
 pub(crate) use status::WorkStatus;
-pub(crate) use work::{Lane, Room, SendData};
+pub(crate) use work::{QueuePairKind, ReceiveBuffer, SendData, Signalling};
 
 /// A verb that failed, with the system's reason.
 #[derive(Debug, thiserror::Error)]
@@ -79,8 +82,13 @@ fn created<T>(verb: &'static str, object: *mut T) -> Result<NonNull<T>, VerbErro
 /// device can still reach. After a card's reset or removal, these verbs fail with `EIO`, but the
 /// kernel has released the object already.
 fn destroyed(verb: &'static str, status: i32) -> bool {
-    let failure = check(verb, status).err().filter(|error| error.errno() != Some(libc::EIO));
-    failure.inspect(|error| tracing::warn!("{error}; leaking the object and its memory")).is_none()
+    match check(verb, status) {
+        Err(error) if error.errno() != Some(libc::EIO) => {
+            tracing::warn!("{error}; leaking the object and its memory");
+            false
+        }
+        _ => true,
+    }
 }
 
 /// Makes one of libibverbs' event descriptors non-blocking.

@@ -1,25 +1,24 @@
 //! One reliable-connection queue pair: its states, and the buffers of its work requests.
 
-use std::collections::VecDeque;
-use std::net::Ipv6Addr;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::bindings::*;
 use super::completion_queue::{CompletionQueue, missing};
-use super::work::{Lane, Operation, Room, SendData, WorkId};
+use super::path::PathAttributes;
+use super::work::{Operation, QueuePairKind, ReceiveBuffer, SendData, Signalling, WorkId};
+use super::work_queue::{RequestChain, WorkQueue, post_chain};
 use super::{ProtectionDomain, VerbError, check, created, destroyed};
 
 /// Inline sizes to ask for, largest first. No verb tells a device's limit.
 const INLINE_SIZES: [u32; 3] = [220, 96, 48];
-/// Soft-RoCE takes 7 to mean for ever.
+/// How often the card resends a packet. Not the maximum of 7, which Soft-RoCE takes for endless.
 const RETRY_COUNT: u8 = 6;
-/// Work requests chained into one post.
-const CHAIN_LENGTH: usize = 8;
 
+/// Only for the trace log. The card keeps the true state.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum State {
+pub(super) enum QueuePairState {
     Reset,
     Init,
     ReadyToReceive,
@@ -30,47 +29,23 @@ pub(super) enum State {
     Closed,
 }
 
+/// How many work requests a queue pair can have outstanding.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Depths {
     pub sends: u16,
     pub receives: u16,
 }
 
-/// How to reach the peer's queue pairs.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Destination {
-    pub local_port: u8,
-    pub lid: u16,
-    pub service_level: u8,
-    pub global_route: Option<GlobalRoute>,
-    pub mtu: u16,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct GlobalRoute {
-    pub local_gid_index: u8,
-    pub gid: Ipv6Addr,
-    pub traffic_class: u8,
-}
-
 pub(super) struct QueuePair {
     domain: Arc<ProtectionDomain>,
     completions: Arc<CompletionQueue>,
     raw: NonNull<ibv_qp>,
-    lane: Lane,
-    state: State,
+    kind: QueuePairKind,
+    state: QueuePairState,
     inline_limit: u32,
-    sends: WorkQueue<(SendData, bool)>,
-    receives: WorkQueue<(Room, ibv_sge)>,
-    chain: Box<Chain>,
-}
-
-/// The requests of one post. They are zeroed once, and each post sets the same fields again.
-#[derive(Default)]
-struct Chain {
-    elements: [ibv_sge; CHAIN_LENGTH],
-    sends: [ibv_send_wr; CHAIN_LENGTH],
-    receives: [ibv_recv_wr; CHAIN_LENGTH],
+    sends: WorkQueue<(SendData, Signalling)>,
+    receives: WorkQueue<(ReceiveBuffer, ibv_sge)>,
+    chain: Box<RequestChain>,
 }
 
 // SAFETY: a queue pair may be used from any thread.
@@ -78,39 +53,11 @@ unsafe impl Send for QueuePair {}
 // SAFETY: `&self` reads only fields that never change.
 unsafe impl Sync for QueuePair {}
 
-/// Work requests, oldest first: those that the device has, then those still to be posted.
-struct WorkQueue<T> {
-    entries: VecDeque<T>,
-    posted: usize,
-    first_sequence: u32,
-}
-
-impl<T> WorkQueue<T> {
-    fn new(depth: u16) -> Self {
-        Self { entries: VecDeque::with_capacity(depth.into()), posted: 0, first_sequence: 0 }
-    }
-
-    fn unposted(&self) -> impl Iterator<Item = (u32, &T)> {
-        let first = self.first_sequence.wrapping_add(self.posted as u32);
-        (0..).map(move |step| first.wrapping_add(step)).zip(self.entries.range(self.posted..))
-    }
-
-    /// Releases the oldest entry, if the completion of request `sequence` covers it.
-    fn release(&mut self, sequence: u32) -> Option<T> {
-        if sequence.wrapping_sub(self.first_sequence) as usize >= self.posted {
-            return None;
-        }
-        self.posted -= 1;
-        self.first_sequence = self.first_sequence.wrapping_add(1);
-        self.entries.pop_front()
-    }
-}
-
 impl QueuePair {
     pub fn new(
         domain: &Arc<ProtectionDomain>,
         completions: &Arc<CompletionQueue>,
-        lane: Lane,
+        kind: QueuePairKind,
         depths: Depths,
     ) -> Result<Self, VerbError> {
         let create = |inline_size| {
@@ -133,7 +80,7 @@ impl QueuePair {
             };
             created("ibv_create_qp", raw).map(|raw| (raw, attributes.cap.max_inline_data))
         };
-        let inline_sizes = if lane == Lane::Messages { &INLINE_SIZES[..] } else { &[] };
+        let inline_sizes = if kind == QueuePairKind::Messages { &INLINE_SIZES[..] } else { &[] };
         let (raw, inline_limit) = inline_sizes
             .iter()
             .find_map(|&size| create(size).ok())
@@ -143,8 +90,8 @@ impl QueuePair {
             domain: Arc::clone(domain),
             completions: Arc::clone(completions),
             raw,
-            lane,
-            state: State::Reset,
+            kind,
+            state: QueuePairState::Reset,
             inline_limit,
             sends: WorkQueue::new(depths.sends),
             receives: WorkQueue::new(depths.receives),
@@ -157,7 +104,7 @@ impl QueuePair {
         unsafe { (*self.raw.as_ptr()).qp_num }
     }
 
-    pub fn note_state(&mut self, state: State) {
+    pub fn note_state(&mut self, state: QueuePairState) {
         if self.state != state {
             tracing::trace!(queue_pair = self.number(), from = ?self.state, to = ?state, "queue pair changes state");
             self.state = state;
@@ -169,7 +116,7 @@ impl QueuePair {
         verb: &'static str,
         mut attributes: ibv_qp_attr,
         mask: u32,
-        state: State,
+        state: QueuePairState,
     ) -> Result<(), VerbError> {
         let mask = (mask | IBV_QP_STATE).cast_signed();
         // SAFETY: the pair is live and `attributes` has the header's layout.
@@ -189,17 +136,17 @@ impl QueuePair {
             ..Default::default()
         };
         let mask = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
-        self.modify("the queue pair's move to INIT", attributes, mask, State::Init)
+        self.modify("the queue pair's move to INIT", attributes, mask, QueuePairState::Init)
     }
 
     /// Blocks while the kernel resolves the peer's address.
     pub fn move_to_ready_to_receive(
         &mut self,
-        destination: &Destination,
+        path: &PathAttributes,
         peer_number: u32,
         peer_sequence: u32,
     ) -> Result<(), VerbError> {
-        let route = destination.global_route.as_ref().map(|route| ibv_global_route {
+        let route = path.global_route.as_ref().map(|route| ibv_global_route {
             dgid: ibv_gid { raw: route.gid.octets() },
             sgid_index: route.local_gid_index,
             traffic_class: route.traffic_class,
@@ -208,16 +155,16 @@ impl QueuePair {
         });
         let attributes = ibv_qp_attr {
             qp_state: IBV_QPS_RTR,
-            path_mtu: (destination.mtu / 128).trailing_zeros(),
+            path_mtu: (path.mtu / 128).trailing_zeros(),
             dest_qp_num: peer_number,
             rq_psn: peer_sequence,
             min_rnr_timer: 12,
             ah_attr: ibv_ah_attr {
                 is_global: route.is_some().into(),
                 grh: route.unwrap_or_default(),
-                dlid: destination.lid,
-                sl: destination.service_level,
-                port_num: destination.local_port,
+                dlid: path.lid,
+                sl: path.service_level,
+                port_num: path.local_port,
                 ..Default::default()
             },
             ..Default::default()
@@ -228,7 +175,12 @@ impl QueuePair {
             | IBV_QP_RQ_PSN
             | IBV_QP_MAX_DEST_RD_ATOMIC
             | IBV_QP_MIN_RNR_TIMER;
-        self.modify("the queue pair's move to RTR", attributes, mask, State::ReadyToReceive)
+        self.modify(
+            "the queue pair's move to RTR",
+            attributes,
+            mask,
+            QueuePairState::ReadyToReceive,
+        )
     }
 
     /// `rnr_retry` stays 0, so that a fault in the credit accounting is loud.
@@ -249,105 +201,83 @@ impl QueuePair {
             | IBV_QP_RETRY_CNT
             | IBV_QP_RNR_RETRY
             | IBV_QP_MAX_QP_RD_ATOMIC;
-        self.modify("the queue pair's move to RTS", attributes, mask, State::ReadyToSend)
+        self.modify("the queue pair's move to RTS", attributes, mask, QueuePairState::ReadyToSend)
     }
 
     /// Stops the pair and flushes its work requests.
     pub fn move_to_error(&mut self) -> Result<(), VerbError> {
         let attributes = ibv_qp_attr { qp_state: IBV_QPS_ERR, ..Default::default() };
-        self.modify("the queue pair's move to ERROR", attributes, 0, State::Error)
+        self.modify("the queue pair's move to ERROR", attributes, 0, QueuePairState::Error)
     }
 
-    pub fn stage_send(&mut self, data: SendData, signalled: bool) {
-        self.sends.entries.push_back((data, signalled));
+    pub fn stage_send(&mut self, data: SendData, signalling: Signalling) {
+        self.sends.stage((data, signalling));
     }
 
     #[inline]
-    pub fn stage_receive(&mut self, room: Room) {
-        let element = match &room {
-            Room::Buffer(buffer) => buffer.element(0..buffer.len()),
-            Room::Lent(key, claim) => key.element(claim.as_raw()),
+    pub fn stage_receive(&mut self, target: ReceiveBuffer) {
+        let element = match &target {
+            ReceiveBuffer::Owned(buffer) => buffer.element(0..buffer.len()),
+            ReceiveBuffer::Region(key, claim) => key.element(claim.as_raw()),
         };
-        self.receives.entries.push_back((room, element));
+        self.receives.stage((target, element));
     }
 
     pub fn post_receives(&mut self) -> Result<(), VerbError> {
-        while self.receives.posted < self.receives.entries.len() {
-            let Chain { elements, receives: requests, .. } = &mut *self.chain;
+        while self.receives.has_staged() {
+            let RequestChain { elements, receives: requests, .. } = &mut *self.chain;
             let mut count = 0;
-            for (sequence, (_, element)) in self.receives.unposted().take(CHAIN_LENGTH) {
+            for (sequence, (_, element)) in self.receives.next_chain() {
                 elements[count] = *element;
                 requests[count].wr_id =
-                    WorkId { lane: self.lane, operation: Operation::Receive, sequence }.into();
+                    WorkId { kind: self.kind, operation: Operation::Receive, sequence }.into();
                 requests[count].num_sge = 1;
                 count += 1;
             }
-            let post = self
-                .domain
-                .context
-                .operations()
-                .post_recv
-                .ok_or_else(|| missing("ibv_post_recv"))?;
-            self.receives.posted += count;
-            let (first, elements) = (requests.as_mut_ptr(), elements.as_mut_ptr());
-            // SAFETY: `count` is within both arrays, which outlive the call. The buffers stay
-            // in `self.receives` until their completions, even if the post fails half-way.
-            check("ibv_post_recv", unsafe {
-                for index in 0..count {
-                    (*first.add(index)).sg_list = elements.add(index);
-                    (*first.add(index)).next =
-                        if index + 1 < count { first.add(index + 1) } else { ptr::null_mut() };
-                }
-                post(self.raw.as_ptr(), first, &mut ptr::null_mut())
-            })?;
+            let operations = self.domain.context.operations();
+            let post = operations.post_recv.ok_or_else(|| missing("ibv_post_recv"))?;
+            self.receives.mark_posted(count);
+            // SAFETY: the pair is live, and `self.receives` has the buffers until they complete.
+            let status = unsafe { post_chain(post, self.raw, &mut requests[..count], elements) };
+            check("ibv_post_recv", status)?;
         }
         Ok(())
     }
 
     #[inline]
     pub fn has_staged_sends(&self) -> bool {
-        self.sends.posted < self.sends.entries.len()
+        self.sends.has_staged()
     }
 
     pub fn post_sends(&mut self) -> Result<(), VerbError> {
-        while self.has_staged_sends() {
-            let Chain { elements, sends: requests, .. } = &mut *self.chain;
+        while self.sends.has_staged() {
+            let RequestChain { elements, sends: requests, .. } = &mut *self.chain;
             let mut count = 0;
-            for (sequence, (data, signalled)) in self.sends.unposted().take(CHAIN_LENGTH) {
+            for (sequence, (data, signalling)) in self.sends.next_chain() {
                 let element = match data {
                     SendData::Owned(buffer, length) => buffer.element(0..*length),
                     SendData::Shared(key, bytes) => key.element(&raw const **bytes),
                     SendData::Empty => ibv_sge::default(),
                 };
-                let inline = (1..=self.inline_limit).contains(&element.length);
+                let is_inline = (1..=self.inline_limit).contains(&element.length);
+                let is_signalled = *signalling == Signalling::Signalled;
                 let request = &mut requests[count];
                 request.wr_id =
-                    WorkId { lane: self.lane, operation: Operation::Send, sequence }.into();
+                    WorkId { kind: self.kind, operation: Operation::Send, sequence }.into();
                 request.opcode = IBV_WR_SEND;
                 // Some cards read an element of length 0 as 2 GiB, so an empty send has none.
                 request.num_sge = (element.length > 0).into();
-                request.send_flags = if *signalled { IBV_SEND_SIGNALED } else { 0 }
-                    | if inline { IBV_SEND_INLINE } else { 0 };
+                request.send_flags = if is_signalled { IBV_SEND_SIGNALED } else { 0 }
+                    | if is_inline { IBV_SEND_INLINE } else { 0 };
                 elements[count] = element;
                 count += 1;
             }
-            let post = self
-                .domain
-                .context
-                .operations()
-                .post_send
-                .ok_or_else(|| missing("ibv_post_send"))?;
-            self.sends.posted += count;
-            let (first, elements) = (requests.as_mut_ptr(), elements.as_mut_ptr());
-            // SAFETY: as in `post_receives`, with the buffers in `self.sends`.
-            check("ibv_post_send", unsafe {
-                for index in 0..count {
-                    (*first.add(index)).sg_list = elements.add(index);
-                    (*first.add(index)).next =
-                        if index + 1 < count { first.add(index + 1) } else { ptr::null_mut() };
-                }
-                post(self.raw.as_ptr(), first, &mut ptr::null_mut())
-            })?;
+            let operations = self.domain.context.operations();
+            let post = operations.post_send.ok_or_else(|| missing("ibv_post_send"))?;
+            self.sends.mark_posted(count);
+            // SAFETY: the pair is live, and `self.sends` has the bytes until they complete.
+            let status = unsafe { post_chain(post, self.raw, &mut requests[..count], elements) };
+            check("ibv_post_send", status)?;
         }
         Ok(())
     }
@@ -358,25 +288,24 @@ impl QueuePair {
         self.sends.release(sequence).map(|(data, _)| data)
     }
 
-    pub fn release_receive(&mut self, sequence: u32) -> Option<Room> {
-        self.receives.release(sequence).map(|(room, _)| room)
+    pub fn release_receive(&mut self, sequence: u32) -> Option<ReceiveBuffer> {
+        self.receives.release(sequence).map(|(target, _)| target)
     }
 }
 
 impl Drop for QueuePair {
     fn drop(&mut self) {
-        self.note_state(State::Closed);
+        self.note_state(QueuePairState::Closed);
         // SAFETY: the pair is destroyed once, before its buffers are dropped.
         if destroyed("ibv_destroy_qp", unsafe {
             (self.domain.context.library.ibv_destroy_qp)(self.raw.as_ptr())
         }) {
             self.domain.queue_pairs.fetch_sub(1, Ordering::Relaxed);
         } else {
-            let buffers = (
-                std::mem::take(&mut self.sends.entries),
-                std::mem::take(&mut self.receives.entries),
-            );
-            std::mem::forget((buffers, Arc::clone(&self.completions), Arc::clone(&self.domain)));
+            self.sends.leak();
+            self.receives.leak();
+            std::mem::forget(Arc::clone(&self.completions));
+            std::mem::forget(Arc::clone(&self.domain));
         }
     }
 }

@@ -11,23 +11,24 @@ use tokio::io::unix::AsyncFd;
 
 use super::bindings::{IBV_WC_SUCCESS, ibv_wc};
 use super::completion_queue::CompletionQueue;
-use super::queue_pair::{QueuePair, State};
-use super::work::{Lane, Operation, Room, SendData, WorkId};
-use super::{Depths, Destination, ProtectionDomain, VerbError, WorkStatus};
+use super::queue_pair::{QueuePair, QueuePairState};
+use super::work::{Operation, QueuePairKind, ReceiveBuffer, SendData, Signalling, WorkId};
+use super::{Depths, PathAttributes, ProtectionDomain, VerbError, WorkStatus};
 
 /// Completions fetched by one poll.
 const POLL_BATCH: usize = 16;
 
 pub(crate) enum Completion {
     /// One for each send, signalled or not.
-    Sent(Lane, SendData),
-    Received(Lane, Room, usize),
+    Sent(QueuePairKind, SendData),
+    /// With the number of bytes that have arrived.
+    Received(QueuePairKind, ReceiveBuffer, usize),
     Failed(FailedWork),
 }
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct FailedWork {
-    pub lane: Lane,
+    pub kind: QueuePairKind,
     pub operation: Operation,
     pub status: WorkStatus,
     pub vendor_code: u32,
@@ -35,9 +36,9 @@ pub(crate) struct FailedWork {
 
 impl std::fmt::Display for FailedWork {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let lane = if self.lane == Lane::Bulk { "bulk " } else { "" };
+        let kind = if self.kind == QueuePairKind::Bulk { "bulk " } else { "" };
         let operation = if self.operation == Operation::Send { "send" } else { "receive" };
-        write!(out, "a {lane}{operation} failed: {}", self.status)?;
+        write!(out, "a {kind}{operation} failed: {}", self.status)?;
         match self.vendor_code {
             0 => Ok(()),
             code => write!(out, ", vendor code {code:#x}"),
@@ -47,13 +48,14 @@ impl std::fmt::Display for FailedWork {
 
 /// Where on a device a connection's queues go.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Placement {
+pub(crate) struct QueuePlacement {
     pub port: u8,
     pub partition_index: u16,
     /// Counts up with each connection on the device.
-    pub turn: u16,
+    pub connection_number: u16,
 }
 
+/// Work is first *staged*, which costs no system call, and then [posted](Self::post) in chains.
 pub(crate) struct Queues {
     pairs: [QueuePair; 2],
     completions: Arc<CompletionQueue>,
@@ -61,20 +63,21 @@ pub(crate) struct Queues {
 }
 
 impl Queues {
-    /// Creates the queue pairs, by [`Lane`], in the INIT state.
+    /// Creates the queue pairs, by [`QueuePairKind`], in the INIT state.
     pub fn new(
         domain: &Arc<ProtectionDomain>,
         depths: [Depths; 2],
-        Placement { port, partition_index, turn }: Placement,
+        QueuePlacement { port, partition_index, connection_number }: QueuePlacement,
     ) -> Result<Self, VerbError> {
         // Room for every request at once, since an error flushes unsignalled ones too.
         let entries = depths.iter().map(|depths| depths.sends + depths.receives).sum();
-        let completions = Arc::new(CompletionQueue::new(&domain.context, entries, turn)?);
-        let pair = |lane| QueuePair::new(domain, &completions, lane, depths[lane as usize]);
-        let mut pairs = [pair(Lane::Messages)?, pair(Lane::Bulk)?];
-        // A bond deals its ports in turn at this move. In one fixed order, every bulk queue pair
-        // would get the same port.
-        let first = usize::from(turn % 2);
+        let completions =
+            Arc::new(CompletionQueue::new(&domain.context, entries, connection_number)?);
+        let pair = |kind| QueuePair::new(domain, &completions, kind, depths[kind as usize]);
+        let mut pairs = [pair(QueuePairKind::Messages)?, pair(QueuePairKind::Bulk)?];
+        // A bonded device assigns its ports round-robin at the move to INIT. In one fixed order,
+        // every bulk queue pair would get the same port.
+        let first = usize::from(connection_number % 2);
         for index in [first, 1 - first] {
             pairs[index].move_to_init(port, partition_index)?;
         }
@@ -88,14 +91,14 @@ impl Queues {
     /// Moves to RTR and RTS. This blocks, for seconds if the peer's address does not resolve.
     pub fn connect(
         &mut self,
-        destination: &Destination,
+        path: &PathAttributes,
         peer_numbers: [u32; 2],
         peer_sequence: u32,
         own_sequence: u32,
         timeout: u8,
     ) -> Result<(), VerbError> {
         for (pair, peer_number) in self.pairs.iter_mut().zip(peer_numbers) {
-            pair.move_to_ready_to_receive(destination, peer_number, peer_sequence)?;
+            pair.move_to_ready_to_receive(path, peer_number, peer_sequence)?;
             pair.move_to_ready_to_send(own_sequence, timeout)?;
         }
         Ok(())
@@ -103,16 +106,16 @@ impl Queues {
 
     /// Records that only a graceful close is left to do.
     pub fn begin_draining(&mut self) {
-        self.pairs.iter_mut().for_each(|pair| pair.note_state(State::Draining));
+        self.pairs.iter_mut().for_each(|pair| pair.note_state(QueuePairState::Draining));
     }
 
-    pub fn stage_send(&mut self, lane: Lane, data: SendData, signalled: bool) {
-        self.pairs[lane as usize].stage_send(data, signalled);
+    pub fn stage_send(&mut self, kind: QueuePairKind, data: SendData, signalling: Signalling) {
+        self.pairs[kind as usize].stage_send(data, signalling);
     }
 
     #[inline]
-    pub fn stage_receive(&mut self, lane: Lane, room: Room) {
-        self.pairs[lane as usize].stage_receive(room);
+    pub fn stage_receive(&mut self, kind: QueuePairKind, target: ReceiveBuffer) {
+        self.pairs[kind as usize].stage_receive(target);
     }
 
     #[inline]
@@ -132,26 +135,26 @@ impl Queues {
         loop {
             let entries = self.completions.poll(&mut self.entries)?;
             for entry in entries {
-                let WorkId { lane, operation, sequence } = entry.wr_id.into();
-                let pair = &mut self.pairs[lane as usize];
+                let WorkId { kind, operation, sequence } = entry.wr_id.into();
+                let pair = &mut self.pairs[kind as usize];
                 if entry.status != IBV_WC_SUCCESS {
-                    pair.note_state(State::Error);
+                    pair.note_state(QueuePairState::Error);
                     let status = WorkStatus(entry.status);
-                    // A provider that makes its flushes in software leaves the last entry's code there.
+                    // A provider that flushes in software leaves an earlier entry's code there.
                     let vendor_code = if status.is_flush() { 0 } else { entry.vendor_err };
                     out.push_back(Completion::Failed(FailedWork {
-                        lane,
+                        kind,
                         operation,
                         status,
                         vendor_code,
                     }));
                 } else if operation == Operation::Send {
                     while let Some(data) = pair.release_send(sequence) {
-                        out.push_back(Completion::Sent(lane, data));
+                        out.push_back(Completion::Sent(kind, data));
                     }
-                } else if let Some(room) = pair.release_receive(sequence) {
-                    let length = room.len().min(entry.byte_len as usize);
-                    out.push_back(Completion::Received(lane, room, length));
+                } else if let Some(target) = pair.release_receive(sequence) {
+                    let length = target.len().min(entry.byte_len as usize);
+                    out.push_back(Completion::Received(kind, target, length));
                 }
             }
             if entries.len() < POLL_BATCH {
@@ -194,7 +197,7 @@ impl WatchedQueues {
         Ok(Self { queues, armed: false })
     }
 
-    pub fn get(&mut self) -> &mut Queues {
+    pub fn get_mut(&mut self) -> &mut Queues {
         self.queues.get_mut()
     }
 
@@ -212,15 +215,16 @@ impl WatchedQueues {
         context: &mut Context<'_>,
         out: &mut VecDeque<Completion>,
     ) -> Result<(), VerbError> {
+        debug_assert!(out.is_empty(), "earlier completions are handled before it looks for more");
         while out.is_empty() && (!self.armed || self.poll_event(context)?.is_ready()) {
             self.armed = false;
             // Before arming, because some cards raise an event for entries still in the queue.
-            self.get().drain(out)?;
+            self.get_mut().drain(out)?;
             if out.is_empty() {
                 self.queues.get_ref().completions.arm()?;
                 self.armed = true;
                 // After arming, so that a completion is either seen here or raises the event.
-                self.get().drain(out)?;
+                self.get_mut().drain(out)?;
             }
         }
         Ok(())

@@ -4,6 +4,7 @@
 //! far. When nothing else goes out, a bare credit message does; it uses a reserved receive, so
 //! it needs no credit and earns none.
 
+use crate::verbs::Signalling;
 use crate::wire::Malformed;
 
 /// Receives kept for bare credit messages. Each of those grants at least half of all credits,
@@ -27,7 +28,7 @@ pub(super) enum Allowance {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Stamp {
     pub granted: u16,
-    pub signalled: bool,
+    pub signalling: Signalling,
 }
 
 #[derive(Debug)]
@@ -83,12 +84,15 @@ impl Flow {
         self.credits -= u16::from(has_frames);
         self.free_slots -= 1;
         self.unsignalled += 1;
-        let signalled =
+        let is_signalled =
             must_signal || self.free_slots == 0 || self.unsignalled >= self.slots.div_ceil(2);
-        if signalled {
+        let signalling = if is_signalled {
             self.unsignalled = 0;
-        }
-        Stamp { granted: std::mem::take(&mut self.owed), signalled }
+            Signalling::Signalled
+        } else {
+            Signalling::Unsignalled
+        };
+        Stamp { granted: std::mem::take(&mut self.owed), signalling }
     }
 
     pub fn on_slot_freed(&mut self) {
@@ -180,7 +184,7 @@ mod tests {
             peer.posted_receives =
                 peer.posted_receives.checked_sub(1).expect("the receiver was not ready");
             self.unreported += 1;
-            if packet.stamp.signalled {
+            if packet.stamp.signalling == Signalling::Signalled {
                 self.send_completions.push_back(std::mem::take(&mut self.unreported));
             }
             peer.receive_completions.push_back(packet);

@@ -15,7 +15,7 @@ use crate::memory::CHUNK_SIZE;
 use crate::seal::{self, Cipher};
 use crate::stats::{Counters, RailCounters};
 use crate::transport::guarded::Guarded;
-use crate::verbs::{Buffer, Lane, Queues, Room};
+use crate::verbs::{Buffer, QueuePairKind, Queues, ReceiveBuffer};
 use crate::{Bulk, Error};
 
 /// An offer that has been received.
@@ -40,7 +40,7 @@ pub(super) struct Incoming {
 }
 
 enum Answer {
-    Accept(Room),
+    Accept(ReceiveBuffer),
     Decline,
     Later,
 }
@@ -106,7 +106,7 @@ impl Incoming {
             self.offers.pop_front();
             machine.with(|machine| machine.outbox().answer_offer(self.rail, room.is_some()));
             if let Some(room) = room {
-                queues.stage_receive(Lane::Bulk, room);
+                queues.stage_receive(QueuePairKind::Bulk, room);
                 self.window.push(expected.offer.length as usize);
                 self.accepted.push_back(expected);
             }
@@ -135,7 +135,7 @@ impl Incoming {
         if let Some(Lent::Room(room)) = lent {
             let key = self.device.registrar.poll_region_key(room.memory(), waker);
             if let Poll::Ready(Some(key)) = key {
-                return Ok(Answer::Accept(Room::Lent(key, room)));
+                return Ok(Answer::Accept(ReceiveBuffer::Region(key, room)));
             }
             machine.with(|machine| machine.on_piece(place, Data::Placed(room, 0)))?;
             if key.is_pending() {
@@ -143,7 +143,7 @@ impl Incoming {
             }
         }
         Ok(match self.device.pool.poll_take(length, waker) {
-            Poll::Ready(Some(buffer)) => Answer::Accept(Room::Buffer(buffer)),
+            Poll::Ready(Some(buffer)) => Answer::Accept(ReceiveBuffer::Owned(buffer)),
             Poll::Ready(None) if self.accepted.is_empty() => {
                 counters.bulk_declines.add(1);
                 self.device.pool.warn_once_of_shortage();
@@ -156,7 +156,7 @@ impl Incoming {
 
     pub fn on_received<R: Role + ?Sized>(
         &mut self,
-        mut room: Room,
+        mut room: ReceiveBuffer,
         length: usize,
         machine: &Guarded<R>,
         counters: &Counters,
@@ -176,11 +176,13 @@ impl Incoming {
         counters.bulk_bytes_received.add(length);
         self.counters.received.add(length);
         match room {
-            Room::Lent(_, room) => {
+            ReceiveBuffer::Region(_, room) => {
                 machine.with(|machine| machine.on_piece(offer.place, Data::Placed(room, length)))
             }
-            Room::Buffer(_) if length == 0 => Ok(()),
-            Room::Buffer(buffer) => self.pass_on(buffer, length, offer.place, machine, counters),
+            ReceiveBuffer::Owned(_) if length == 0 => Ok(()),
+            ReceiveBuffer::Owned(buffer) => {
+                self.pass_on(buffer, length, offer.place, machine, counters)
+            }
         }
     }
 
@@ -199,8 +201,8 @@ impl Incoming {
         let can_be_kept = part_length == length && !is_placed;
         let buffer =
             match if can_be_kept { self.device.pool.hand_over(buffer) } else { Err(buffer) } {
-                Ok(pooled) => {
-                    let whole = Data::Whole(Bulk::from_pool(pooled, length));
+                Ok(pool_buffer) => {
+                    let whole = Data::Whole(Bulk::from_pool(pool_buffer, length));
                     return machine.with(|machine| machine.on_piece(place, whole));
                 }
                 Err(buffer) => buffer,

@@ -32,7 +32,7 @@ use crate::machine::frame::{Frame, MIN_ROOM, RawFrame};
 use crate::machine::{Machine, Role};
 use crate::seal::{Channel, Ciphers, Keys, TAG_LENGTH};
 use crate::stats::{Counters, RailCounters};
-use crate::verbs::{Buffer, Completion, FailedWork, Lane, SendData, VerbError};
+use crate::verbs::{Buffer, Completion, FailedWork, QueuePairKind, SendData, VerbError};
 use crate::{Error, ErrorKind, Sealing};
 
 /// Each send starts with the credits that it grants, as 16 bits. A bare credit message ends there.
@@ -171,7 +171,7 @@ impl RdmaLink {
 
     fn poll_briefly(&mut self) -> Result<(), VerbError> {
         for _ in 0..LOOKS_PER_TURN {
-            self.rails.first.queues.get().drain(&mut self.completions)?;
+            self.rails.first.queues.get_mut().drain(&mut self.completions)?;
             if !self.completions.is_empty() {
                 break;
             }
@@ -189,7 +189,7 @@ impl RdmaLink {
     ) -> Result<Input, Error> {
         // The queues fail when the peer destroys its own, which says less than the socket does.
         let _ = self.rails.receive_on_others(None, machine, counters);
-        let _ = self.rails.first.queues.get().drain(&mut self.completions);
+        let _ = self.rails.first.queues.get_mut().drain(&mut self.completions);
         let _ = self.handle_completions(machine, counters, now);
         self.socket_ending.clone().unwrap_or(Ok(())).map(|()| Input::Closed)
     }
@@ -205,12 +205,12 @@ impl RdmaLink {
         let mut failure: Option<FailedWork> = None;
         while let Some(completion) = self.completions.pop_front() {
             match completion {
-                Completion::Sent(Lane::Messages, SendData::Owned(buffer, _)) => {
+                Completion::Sent(QueuePairKind::Messages, SendData::Owned(buffer, _)) => {
                     self.send_buffers.push(buffer);
                     self.flow.on_slot_freed();
                 }
                 Completion::Sent(..) => self.rails.first.outgoing.on_sent(),
-                Completion::Received(Lane::Messages, mut buffer, length) => {
+                Completion::Received(QueuePairKind::Messages, mut buffer, length) => {
                     has_received = true;
                     let message = match &mut self.ciphers {
                         Some(ciphers) => ciphers.receiving.open_tagged(&mut buffer[..length])?,
@@ -220,9 +220,13 @@ impl RdmaLink {
                         machine.hear(now);
                         self.on_message(message, machine, counters)
                     })?;
-                    self.rails.first.queues.get().stage_receive(Lane::Messages, buffer);
+                    self.rails
+                        .first
+                        .queues
+                        .get_mut()
+                        .stage_receive(QueuePairKind::Messages, buffer);
                 }
-                Completion::Received(Lane::Bulk, buffer, length) => {
+                Completion::Received(QueuePairKind::Bulk, buffer, length) => {
                     has_received = true;
                     self.rails.first.incoming.on_received(buffer, length, machine, counters)?;
                 }
@@ -296,7 +300,7 @@ impl RdmaLink {
     }
 
     fn begin_closing<R: Role + ?Sized>(&mut self, machine: &Guarded<R>) {
-        self.rails.first.queues.get().begin_draining();
+        self.rails.first.queues.get_mut().begin_draining();
         // Only the completion of a later send can show that unsignalled ones have arrived.
         machine.with(|machine| {
             if machine.outbox().is_empty() && self.flow.ends_unsignalled() {
@@ -353,7 +357,11 @@ impl RdmaLink {
             buffer[length..send_length].copy_from_slice(&tag);
         }
         let data = SendData::Owned(buffer, send_length);
-        self.rails.first.queues.get().stage_send(Lane::Messages, data, stamp.signalled);
+        self.rails.first.queues.get_mut().stage_send(
+            QueuePairKind::Messages,
+            data,
+            stamp.signalling,
+        );
         counters.sends.add(1);
         counters.credit_messages.add((!has_frames).into());
         counters.frame_bytes_sent.add(length - SEND_HEADER);

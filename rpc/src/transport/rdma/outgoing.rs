@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::setup::QueueParameters;
 use super::window::{Load, Window};
-use crate::bulk::Storage;
+use crate::bulk::BulkStorage;
 use crate::host::DeviceInUse;
 use crate::machine::frame::Place;
 use crate::machine::{Outbox, Piece, Role};
@@ -20,7 +20,7 @@ use crate::seal::Cipher;
 use crate::stats::{Counters, RailCounters};
 use crate::transport::guarded::Guarded;
 use crate::transport::now;
-use crate::verbs::{Buffer, Key, Lane, Queues, SendData};
+use crate::verbs::{Buffer, MemoryKey, QueuePairKind, Queues, SendData, Signalling};
 use crate::{Bulk, Error, Sealing};
 
 pub(super) struct Outgoing {
@@ -43,7 +43,7 @@ pub(super) struct Outgoing {
 
 /// Where the bytes of the next piece are sent from.
 enum Origin {
-    InPlace(Arc<Key>),
+    InPlace(Arc<MemoryKey>),
     Staging(Buffer),
 }
 
@@ -149,11 +149,13 @@ impl Outgoing {
         self.device.pool.poll_take(length, waker).map(|buffer| buffer.map(Origin::Staging))
     }
 
-    fn poll_key(&self, value: &Bulk, waker: &Waker) -> Poll<Option<Arc<Key>>> {
+    fn poll_key(&self, value: &Bulk, waker: &Waker) -> Poll<Option<Arc<MemoryKey>>> {
         match value.storage() {
-            Storage::Heap(_) => Poll::Ready(None),
-            Storage::Pool(pooled, _) => self.device.registrar.poll_pool_key(pooled, waker),
-            Storage::Region(claim, _) => {
+            BulkStorage::Heap(_) => Poll::Ready(None),
+            BulkStorage::Pool(pool_buffer, _) => {
+                self.device.registrar.poll_pool_key(pool_buffer, waker)
+            }
+            BulkStorage::Region(claim, _) => {
                 self.device.registrar.poll_region_key(claim.memory(), waker)
             }
         }
@@ -180,10 +182,10 @@ impl Outgoing {
         if outbox.offer_accepted(&piece) {
             counters.bulk_bytes_sent.add(piece.data.len());
             self.counters.sent.add(piece.data.len());
-            queues.stage_send(Lane::Bulk, source, true);
+            queues.stage_send(QueuePairKind::Bulk, source, Signalling::Signalled);
         } else {
             // The peer has posted a receive, which a cancelled call must still use up.
-            queues.stage_send(Lane::Bulk, SendData::Empty, true);
+            queues.stage_send(QueuePairKind::Bulk, SendData::Empty, Signalling::Signalled);
         }
         counters.sends.add(1);
         Ok(())

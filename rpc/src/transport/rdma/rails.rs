@@ -16,7 +16,7 @@ use crate::machine::{Outbox, Role};
 use crate::memory::CHUNK_SIZE;
 use crate::stats::Counters;
 use crate::transport::guarded::Guarded;
-use crate::verbs::{Buffer, Completion, Lane};
+use crate::verbs::{Buffer, Completion, QueuePairKind};
 
 pub(super) struct Rails {
     pub first: Rail,
@@ -103,7 +103,7 @@ impl Rails {
         counters: &Counters,
     ) -> Result<(), Error> {
         let Rail { outgoing, queues, .. } = self.get(rail)?;
-        outgoing.on_answer(is_accepted, queues.get(), outbox, counters)
+        outgoing.on_answer(is_accepted, queues.get_mut(), outbox, counters)
     }
 
     /// Handles the completions of the other rails; true if there were any. Otherwise `context` is
@@ -119,7 +119,7 @@ impl Rails {
         for (number, rail) in (1..).zip(&mut self.others) {
             let looked = match &mut context {
                 Some(context) => rail.queues.drain_or_watch(context, &mut completions),
-                None => rail.queues.get().drain(&mut completions),
+                None => rail.queues.get_mut().drain(&mut completions),
             };
             has_received |= !completions.is_empty();
             handle_bulk(rail, &mut completions, machine, counters)
@@ -140,7 +140,7 @@ impl Rails {
     ) -> Result<(), Error> {
         if self.first.incoming.has_offers() || self.others_are_busy {
             for Rail { incoming, queues, .. } in self.iter_mut() {
-                incoming.answer_offers(queues.get(), machine, waker, counters)?;
+                incoming.answer_offers(queues.get_mut(), machine, waker, counters)?;
             }
         }
         if self.has_pieces_to_offer {
@@ -202,13 +202,13 @@ impl Rails {
         if self.others_are_busy {
             for (number, rail) in (1..).zip(&mut self.others) {
                 rail.queues
-                    .get()
+                    .get_mut()
                     .post()
                     .map_err(device_failed)
                     .inspect_err(|_| self.failed = number)?;
             }
         }
-        self.first.queues.get().post().map_err(device_failed)
+        self.first.queues.get_mut().post().map_err(device_failed)
     }
 
     /// Names the rail that has failed, unless the peer has, and any port here that is down.
@@ -237,11 +237,12 @@ fn handle_bulk<R: Role + ?Sized>(
     let mut failure = None;
     while let Some(completion) = completions.pop_front() {
         match completion {
-            Completion::Sent(Lane::Bulk, _) => rail.outgoing.on_sent(),
-            Completion::Received(Lane::Bulk, room, length) => {
+            Completion::Sent(QueuePairKind::Bulk, _) => rail.outgoing.on_sent(),
+            Completion::Received(QueuePairKind::Bulk, room, length) => {
                 rail.incoming.on_received(room, length, machine, counters)?;
             }
-            Completion::Sent(Lane::Messages, _) | Completion::Received(Lane::Messages, ..) => {
+            Completion::Sent(QueuePairKind::Messages, _)
+            | Completion::Received(QueuePairKind::Messages, ..) => {
                 return Err(Error::violation("it sent a message on a rail that carries none"));
             }
             Completion::Failed(work) => failure = Some(worse_failure(failure, work)),

@@ -11,8 +11,8 @@ use crate::fabric::Candidate;
 use crate::host::{DeviceInUse, RdmaHost, device_error};
 use crate::memory::{Budget, CHUNK_SIZE, Pool, Purpose, Receipt, charge_with_eviction};
 use crate::verbs::{
-    Buffer, Completion, Destination, Lane, Placement, Queues, Room, SendData, VerbError,
-    WatchedQueues,
+    Buffer, Completion, PathAttributes, QueuePairKind, QueuePlacement, Queues, ReceiveBuffer,
+    SendData, Signalling, VerbError, WatchedQueues,
 };
 use crate::wire::{Malformed, Reader};
 use crate::{Error, ErrorKind};
@@ -23,7 +23,7 @@ const NUMBER_BITS: u32 = 0xff_ffff;
 /// What the peer must know of one end's queues.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct QueueParameters {
-    /// By lane.
+    /// Of the message queue pair, and then of the bulk one.
     pub numbers: [u32; 2],
     pub first_sequence: u32,
     /// The peer's credits.
@@ -140,14 +140,14 @@ impl Setup<Queues> {
     ) -> Result<Self, VerbError> {
         let mut send_buffers =
             device.domain.register(Sizing::PROOF_BUFFERS, sizing.buffer_size, receipt)?;
-        let placement = Placement {
+        let placement = QueuePlacement {
             port: port.port,
             partition_index: port.partition_index,
-            turn: device.next_turn(),
+            connection_number: device.next_turn(),
         };
         let mut queues = Queues::new(&device.domain, sizing.depths(), placement)?;
         for buffer in send_buffers.split_off(1) {
-            queues.stage_receive(Lane::Messages, Room::Buffer(buffer));
+            queues.stage_receive(QueuePairKind::Messages, ReceiveBuffer::Owned(buffer));
         }
         queues.post()?;
         let parameters = QueueParameters {
@@ -172,13 +172,13 @@ impl Setup<Queues> {
     /// Moves the queue pairs to RTR and RTS. This blocks, and needs a tokio runtime.
     pub fn connect(
         self,
-        destination: &Destination,
+        path: &PathAttributes,
         peer: &QueueParameters,
         timeout: u8,
     ) -> Result<Setup<WatchedQueues>, VerbError> {
         let Self { mut queues, send_buffers, device, sizing, parameters, arrived } = self;
         queues.connect(
-            destination,
+            path,
             peer.numbers,
             peer.first_sequence,
             parameters.first_sequence,
@@ -212,7 +212,11 @@ impl Setup<WatchedQueues> {
             .iter_mut()
             .zip(pattern(&self.parameters, length))
             .for_each(|(byte, value)| *byte = value);
-        self.queues.get().stage_send(Lane::Messages, SendData::Owned(buffer, length), true);
+        self.queues.get_mut().stage_send(
+            QueuePairKind::Messages,
+            SendData::Owned(buffer, length),
+            Signalling::Signalled,
+        );
         self.wait_until(|setup| !setup.send_buffers.is_empty()).await
     }
 
@@ -241,9 +245,11 @@ impl Setup<WatchedQueues> {
         let buffers = with_locked_memory(budget, &self.device, sizing, register)?;
         self.send_buffers.extend(buffers);
         for buffer in self.send_buffers.split_off(sizing.sends.into()) {
-            self.queues.get().stage_receive(Lane::Messages, Room::Buffer(buffer));
+            self.queues
+                .get_mut()
+                .stage_receive(QueuePairKind::Messages, ReceiveBuffer::Owned(buffer));
         }
-        self.queues.get().post().map_err(|error| device_error(&self.device.name(), &error))
+        self.queues.get_mut().post().map_err(|error| device_error(&self.device.name(), &error))
     }
 
     async fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), Error> {
@@ -263,16 +269,16 @@ impl Setup<WatchedQueues> {
                             "it sent before the path was proven",
                         )));
                     }
-                    Completion::Received(lane, buffer, length) => {
+                    Completion::Received(kind, buffer, length) => {
                         self.arrived.push(buffer[..length].to_vec());
-                        self.queues.get().stage_receive(lane, buffer);
+                        self.queues.get_mut().stage_receive(kind, buffer);
                     }
                     Completion::Failed(work) => {
                         return Poll::Ready(Err(Error::new(ErrorKind::PathFailed, work)));
                     }
                 }
             }
-            self.queues.get().post().map_err(failed)?;
+            self.queues.get_mut().post().map_err(failed)?;
             if done(self) {
                 return Poll::Ready(Ok(()));
             }

@@ -48,7 +48,7 @@ impl Sizing {
         roomy + (limit - roomy * Self::ROOMY.locked_bytes()) / Self::COMPACT.locked_bytes()
     }
 
-    /// By lane.
+    /// Of the message queue pair, and then of the bulk one.
     pub const fn depths(self) -> [Depths; 2] {
         [
             Depths { sends: self.sends, receives: self.receives + RESERVED_RECEIVES },

@@ -1,5 +1,5 @@
-//! Memory that the application has lent to the library. Its bytes are reached only through a
-//! claim, which a work request holds as the application does.
+//! The application's memory behind a [`Region`](crate::Region). Its bytes are reached only through
+//! a claim, which is a read or write lock on a range. Work requests hold claims too.
 
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::{self, NonNull};
@@ -8,25 +8,25 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Keys;
+use super::MemoryKeys;
 use super::claims::{Access, Claims};
 
-pub(crate) struct LentMemory {
+pub(crate) struct RegionMemory {
     bytes: NonNull<[u8]>,
     /// It is not touched again until it is dropped, so `bytes` stays borrowed from it.
     owner: NonNull<dyn Send>,
     claims: Mutex<Claims>,
     /// Notified whenever a claim ends or becomes weaker.
     pub released: Notify,
-    pub keys: Arc<Keys>,
+    pub keys: Arc<MemoryKeys>,
 }
 
 // SAFETY: the owner is `Send`, and the claims order all access to the bytes.
-unsafe impl Send for LentMemory {}
+unsafe impl Send for RegionMemory {}
 // SAFETY: as above; nothing reaches the owner through `&self`.
-unsafe impl Sync for LentMemory {}
+unsafe impl Sync for RegionMemory {}
 
-impl LentMemory {
+impl RegionMemory {
     pub fn new(owner: impl AsMut<[u8]> + Send + 'static) -> Arc<Self> {
         let mut owner = NonNull::from(Box::leak(Box::new(owner)));
         // SAFETY: the box was just leaked, and is freed only in `drop`.
@@ -37,7 +37,7 @@ impl LentMemory {
             owner,
             claims: Mutex::default(),
             released: Notify::new(),
-            keys: Keys::new(start..start + bytes.len()),
+            keys: MemoryKeys::new(start..start + bytes.len()),
         })
     }
 
@@ -62,7 +62,7 @@ impl LentMemory {
     }
 }
 
-impl Drop for LentMemory {
+impl Drop for RegionMemory {
     fn drop(&mut self) {
         self.keys.clear();
         // SAFETY: the owner came from a box, and every claim holds this memory, so none is left.
@@ -71,7 +71,7 @@ impl Drop for LentMemory {
 }
 
 struct Claim {
-    memory: Arc<LentMemory>,
+    memory: Arc<RegionMemory>,
     range: Range<usize>,
 }
 
@@ -95,7 +95,7 @@ impl Drop for Claim {
 pub(crate) struct ReadClaim(Claim);
 
 impl ReadClaim {
-    pub fn memory(&self) -> &Arc<LentMemory> {
+    pub fn memory(&self) -> &Arc<RegionMemory> {
         &self.0.memory
     }
 }
@@ -113,7 +113,7 @@ impl Deref for ReadClaim {
 pub(crate) struct WriteClaim(Claim);
 
 impl WriteClaim {
-    pub fn memory(&self) -> &Arc<LentMemory> {
+    pub fn memory(&self) -> &Arc<RegionMemory> {
         &self.0.memory
     }
 
