@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::usability::PARTITION_BITS;
 use super::{Candidate, GidKind, LinkLayer, Rate, Standing};
-use crate::verbs::{Destination, GlobalRoute};
+use crate::verbs::{GlobalRoute, PathAttributes};
 use crate::{Error, ErrorKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -155,12 +155,12 @@ impl Pair {
 
     /// How `side` addresses the other end. RoCE always needs a global route; InfiniBand only
     /// where a port demands one.
-    pub fn destination(&self, side: Side, service_level: u8, traffic_class: u8) -> Destination {
+    pub fn destination(&self, side: Side, service_level: u8, traffic_class: u8) -> PathAttributes {
         let (own, peer) = (self.at(side), self.at(side.other()));
         let global = own.link_layer() == LinkLayer::Ethernet
             || own.needs_global_route
             || peer.needs_global_route;
-        Destination {
+        PathAttributes {
             local_port: own.port,
             lid: peer.lid,
             service_level,

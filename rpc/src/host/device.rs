@@ -12,7 +12,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::RdmaHost;
 use crate::memory::{Pool, Registrar};
-use crate::verbs::{Context, DeviceEvent, EventStream, ListedDevice, ProtectionDomain, VerbError};
+use crate::verbs::{
+    DeviceContext, DeviceEvent, EventStream, ListedDevice, ProtectionDomain, VerbError,
+};
 use crate::{Error, ErrorKind, PortState};
 
 /// Some drivers, Soft-RoCE among them, raise no event when a device is removed: they take away
@@ -27,7 +29,7 @@ pub(crate) struct DeviceInUse {
     pub registrar: Arc<Registrar>,
     /// Cancelled when the device fails or is removed. A card then reports no completions at all.
     pub lost: CancellationToken,
-    pub(super) context: Arc<Context>,
+    pub(super) context: Arc<DeviceContext>,
     turns: AtomicU16,
     _watcher: AbortOnDropHandle<()>,
 }

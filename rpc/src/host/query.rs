@@ -5,12 +5,12 @@ use super::sysfs;
 use crate::fabric::{
     Device, DeviceFamily, Gid, GidKind, LinkLayer, Port, PortState, Standing, keys_up_to,
 };
-use crate::verbs::{Context, GidEntry, PortAttributes, VerbError};
+use crate::verbs::{DeviceContext, GidEntry, PortAttributes, VerbError};
 
 pub(super) fn device(
     device: &str,
     family: DeviceFamily,
-    context: &Context,
+    context: &DeviceContext,
     addresses: &Addresses,
     partition: Option<u16>,
 ) -> Result<Device, VerbError> {
@@ -87,7 +87,7 @@ pub(super) fn device(
 /// For a libibverbs that predates GID types.
 fn gids_one_by_one(
     device: &str,
-    context: &Context,
+    context: &DeviceContext,
     port: u8,
     attributes: &PortAttributes,
 ) -> Vec<GidEntry> {
