@@ -67,7 +67,7 @@ impl Application {
             }
         }
         machine.outbox().fill(&mut Vec::new());
-        machine.wakers().clear();
+        machine.collect_wakers().clear();
     }
 }
 
@@ -81,7 +81,7 @@ fn feed<R: Role>(
 ) -> usize {
     while let Ok(Some(frame)) = Frame::read(&mut input) {
         let now = machine.time() + STEP;
-        machine.hear(now);
+        machine.note_input(now);
         if machine.on_frame(frame).and_then(|()| machine.advance(now)).is_err() {
             break;
         }

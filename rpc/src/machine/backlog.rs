@@ -23,25 +23,26 @@ const MIN_LIMIT: usize = 1 << 20;
 /// What keeping one message costs, beside its bytes.
 const MESSAGE_OVERHEAD: usize = 128;
 
-/// A place in the line of waiting work.
+/// A handler's or a source's position in the wait queue. Lower ones go first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket(u64);
 
-struct Counted {
+struct CountedMessage {
     own_bytes: usize,
     /// Kept, so that no other value can get their addresses while they are counted.
     attachments: Vec<Bulk>,
 }
 
 pub(super) struct Backlog {
-    messages: BTreeMap<MessageId, Counted>,
-    /// How many attachments are each stretch of memory, by its address and length.
+    messages: BTreeMap<MessageId, CountedMessage>,
+    /// How many attachments share each stretch of memory, by its address and length. A value that
+    /// is in several messages is counted once.
     clones: FxHashMap<(usize, usize), usize>,
     bytes: usize,
     limit: usize,
     share: Share,
-    /// The waker is gone from one that has been told that it is its turn.
-    line: BTreeMap<Ticket, Option<Waker>>,
+    /// A waker is `None` once it has been woken for its turn.
+    wait_queue: BTreeMap<Ticket, Option<Waker>>,
     tickets: u64,
 }
 
@@ -57,7 +58,7 @@ impl Backlog {
             bytes: 0,
             limit: limit.max(MIN_LIMIT),
             share: Share::empty(quota),
-            line: BTreeMap::new(),
+            wait_queue: BTreeMap::new(),
             tickets: 0,
         }
     }
@@ -76,7 +77,8 @@ impl Backlog {
             }
             *count += 1;
         }
-        self.messages.insert(id, Counted { own_bytes, attachments: payload.attachments.clone() });
+        self.messages
+            .insert(id, CountedMessage { own_bytes, attachments: payload.attachments.clone() });
         self.update_share();
     }
 
@@ -99,6 +101,7 @@ impl Backlog {
             self.bytes -= counted.own_bytes;
             counted.attachments.iter().for_each(|bulk| self.forget_clone(bulk));
         }
+        debug_assert!(!self.messages.is_empty() || self.bytes == 0, "all bytes are of a message");
         self.update_share();
     }
 
@@ -134,36 +137,36 @@ impl Backlog {
     /// Ready once the caller may make more to send. Until then `ticket` holds its place, which
     /// it must [give up](Self::leave) if it stops asking.
     pub fn poll_turn(&mut self, ticket: &mut Option<Ticket>, waker: &Waker) -> Poll<()> {
-        let first = self.line.keys().next().copied();
+        let first = self.wait_queue.keys().next().copied();
         if first == *ticket && self.has_room() {
             self.leave(ticket);
             return Poll::Ready(());
         }
-        let place = *ticket.get_or_insert_with(|| {
+        let own_ticket = *ticket.get_or_insert_with(|| {
             self.tickets += 1;
             Ticket(self.tickets)
         });
-        self.line.insert(place, Some(waker.clone()));
+        self.wait_queue.insert(own_ticket, Some(waker.clone()));
         Poll::Pending
     }
 
-    /// Gives up a place in the line, and returns the waker that was left there.
+    /// Leaves the wait queue, and returns the waker that was left there.
     #[inline]
     pub fn leave(&mut self, ticket: &mut Option<Ticket>) -> Option<Waker> {
-        self.line.remove(&ticket.take()?)?
+        self.wait_queue.remove(&ticket.take()?)?
     }
 
     #[inline]
-    pub fn has_line(&self) -> bool {
-        !self.line.is_empty()
+    pub fn has_waiters(&self) -> bool {
+        !self.wait_queue.is_empty()
     }
 
-    /// The first in line, if its turn has come. They go one by one, so that what each makes
-    /// counts before many more start.
-    pub fn next_in_line(&mut self) -> Option<Waker> {
+    /// The waker of the first that waits, if its turn has come. They go one by one, so that what
+    /// each makes counts before many more start.
+    pub fn take_next_waker(&mut self) -> Option<Waker> {
         if !self.has_room() {
             return None;
         }
-        self.line.first_entry()?.get_mut().take()
+        self.wait_queue.first_entry()?.get_mut().take()
     }
 }

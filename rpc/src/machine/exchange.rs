@@ -9,6 +9,7 @@ use super::outbox::Outbox;
 use super::terms::{Agreement, Terms};
 use crate::stats::Counters;
 
+/// The part of a machine that it lends to its role and its streams.
 pub(crate) struct Exchange {
     pub(super) outbox: Outbox,
     pub(super) inbox: Inbox,
@@ -57,7 +58,7 @@ impl Exchange {
 
 /// Stores `waker`, without a clone if it is there already.
 #[inline]
-pub(super) fn register(slot: &mut Option<Waker>, waker: &Waker) {
+pub(super) fn store_waker(slot: &mut Option<Waker>, waker: &Waker) {
     match slot {
         Some(stored) => stored.clone_from(waker),
         None => *slot = Some(waker.clone()),

@@ -10,7 +10,7 @@ pub(crate) struct CallId(pub u64);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct StreamId {
     pub call: CallId,
-    /// Its place in the message, from 1.
+    /// Which of the message's streams it is, from 1.
     pub number: u8,
 }
 
@@ -60,7 +60,8 @@ impl MessageId {
         (self.stream > 0).then(|| self.call.stream(self.stream))
     }
 
-    pub fn alone(self) -> RangeInclusive<Self> {
+    /// The range of just this message.
+    pub fn as_range(self) -> RangeInclusive<Self> {
         self..=self
     }
 }

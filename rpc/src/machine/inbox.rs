@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::frame::{Head, Heading, Place};
+use super::frame::{Head, Heading, MessagePosition};
 use super::ids::MessageId;
-use super::placed::Placed;
+use super::placed::PlacedPart;
 use crate::codec::Payload;
 use crate::memory::{recycle_on_drop, take_spare_buffer};
 use crate::region::WeakDestination;
@@ -16,19 +16,21 @@ use crate::{Bulk, Error, ErrorKind};
 /// A part's buffer is at most this many times what has arrived. It is generous so that a
 /// megabyte is allocated once, at its first TCP fragment.
 const GROWTH: usize = 32;
-/// No sender's pieces are this small on average.
+/// No honest sender's pieces are this small on average. Smaller ones would cost more to track than
+/// they carry.
 const SMALLEST_PIECE: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Inbox {
-    partial: BTreeMap<MessageId, Partial>,
+    partial: BTreeMap<MessageId, PartialMessage>,
 }
 
-struct Partial {
+struct PartialMessage {
     parts: Vec<Part>,
     streams: u8,
 }
 
+/// The body or one attachment.
 struct Part {
     length: usize,
     missing: usize,
@@ -39,49 +41,50 @@ struct Part {
     /// Set instead if the part arrived in one buffer that can be kept.
     whole: Option<Bulk>,
     /// Set instead if the part has a destination, until it is `whole`.
-    placed: Option<Placed>,
+    placed: Option<PlacedPart>,
 }
 
 /// Memory of a part's own, for a link to fill.
-pub(crate) enum Lent {
-    /// To append to. It must come back as [`Data::Appended`] before any other piece of the part.
+pub(crate) enum LentBuffer {
+    /// To append to. It must come back as [`PieceData::Appended`] before any other piece of the part.
     Tail(Vec<u8>),
-    /// Just the bytes that were asked for. It comes back as [`Data::Placed`].
-    Room(WriteClaim),
+    /// The bytes that were asked for, in the destination. It comes back as [`PieceData::Placed`].
+    Region(WriteClaim),
 }
 
-impl Lent {
+impl LentBuffer {
     /// Gives it back with `bytes` in it.
-    pub fn filled_with(self, bytes: &[u8]) -> Data<'static> {
+    pub fn filled_with(self, bytes: &[u8]) -> PieceData<'static> {
         match self {
             Self::Tail(mut buffer) => {
                 buffer.extend_from_slice(bytes);
-                Data::Appended(buffer)
+                PieceData::Appended(buffer)
             }
-            Self::Room(mut room) => {
-                room[..bytes.len()].copy_from_slice(bytes);
-                Data::Placed(room, bytes.len())
+            Self::Region(mut claim) => {
+                claim[..bytes.len()].copy_from_slice(bytes);
+                PieceData::Placed(claim, bytes.len())
             }
         }
     }
 }
 
-pub(crate) enum Data<'a> {
+/// The bytes of a piece, as a link hands them in.
+pub(crate) enum PieceData<'a> {
     Borrowed(&'a [u8]),
     /// All of one part.
     Whole(Bulk),
     /// The buffer that the inbox has lent, with what has been appended to it since.
     Appended(Vec<u8>),
-    /// The room that the inbox has lent, and how many of its first bytes have been written.
+    /// The claim that the inbox has lent, and how many of its first bytes have been written.
     Placed(WriteClaim, usize),
 }
 
-impl Data<'_> {
-    pub(super) fn length(&self, place: Place) -> usize {
+impl PieceData<'_> {
+    pub(super) fn length(&self, position: MessagePosition) -> usize {
         match self {
             Self::Borrowed(bytes) => bytes.len(),
             Self::Whole(bulk) => bulk.len(),
-            Self::Appended(buffer) => buffer.len() - place.offset as usize,
+            Self::Appended(buffer) => buffer.len() - position.offset as usize,
             Self::Placed(_, filled) => *filled,
         }
     }
@@ -102,22 +105,24 @@ impl Part {
         }
     }
 
-    fn has_room(&self, offset: usize, length: usize) -> bool {
+    fn can_take(&self, offset: usize, length: usize) -> bool {
         length <= self.missing && offset + length <= self.length
     }
 
-    fn add(&mut self, offset: usize, data: Data<'_>) -> Result<(), Error> {
+    fn add(&mut self, offset: usize, data: PieceData<'_>) -> Result<(), Error> {
         match (data, &mut self.placed) {
-            (Data::Borrowed([]), _) => {}
-            (Data::Borrowed(bytes), None) => self.write(offset, bytes)?,
-            (Data::Whole(bulk), None) => self.whole = Some(bulk),
-            (Data::Appended(buffer), None) => self.bytes = buffer,
-            (Data::Borrowed(bytes), Some(placed)) => {
-                let mut room = placed.lend(offset, bytes.len()).ok_or(OVERLAP)?;
-                room.copy_from_slice(bytes);
-                placed.take_back(offset, room, bytes.len());
+            (PieceData::Borrowed([]), _) => {}
+            (PieceData::Borrowed(bytes), None) => self.write(offset, bytes)?,
+            (PieceData::Whole(bulk), None) => self.whole = Some(bulk),
+            (PieceData::Appended(buffer), None) => self.bytes = buffer,
+            (PieceData::Borrowed(bytes), Some(placed)) => {
+                let mut claim = placed.lend(offset, bytes.len()).ok_or(OVERLAP)?;
+                claim.copy_from_slice(bytes);
+                placed.take_back(offset, claim, bytes.len());
             }
-            (Data::Placed(room, filled), Some(placed)) => placed.take_back(offset, room, filled),
+            (PieceData::Placed(claim, filled), Some(placed)) => {
+                placed.take_back(offset, claim, filled)
+            }
             _ => return Err(Malformed("a piece is of an earlier message with its id").into()),
         }
         if self.placed.as_ref().is_some_and(|placed| placed.stretches() > self.most_pieces()) {
@@ -135,12 +140,12 @@ impl Part {
 
     fn write(&mut self, offset: usize, data: &[u8]) -> Result<(), Error> {
         if offset == self.bytes.len() {
-            return self.append(data);
-        }
-        if self.early.len() >= self.most_pieces() {
+            self.append(data)?;
+        } else if self.early.len() < self.most_pieces() {
+            self.early.insert(offset, data.into());
+        } else {
             return Err(SLIVERS.into());
         }
-        self.early.insert(offset, data.into());
         Ok(())
     }
 
@@ -175,7 +180,8 @@ impl Part {
         })
     }
 
-    fn is_sound(&self) -> bool {
+    /// With nothing `missing`, false means that some pieces overlapped.
+    fn has_every_byte(&self) -> bool {
         self.whole.as_ref().map_or(self.bytes.len(), |whole| whole.len()) == self.length
     }
 
@@ -222,46 +228,53 @@ impl Inbox {
     ) -> Result<Option<Payload>, Error> {
         let mut parts: Vec<_> = head.part_lengths().map(Part::new).collect();
         let attached = head.length() - head.body_length as usize;
-        if let Some(mut room) = destination.and_then(|destination| destination.take(attached)) {
+        if let Some(mut claim) = destination.and_then(|destination| destination.take(attached)) {
             for part in parts.iter_mut().skip(1).filter(|part| part.length > 0) {
-                part.placed = Some(Placed::new(room.split_to(part.length)));
+                part.placed = Some(PlacedPart::new(claim.split_to(part.length)));
             }
         }
-        if self.partial.insert(head.id, Partial { parts, streams: head.streams }).is_some() {
+        if self.partial.insert(head.id, PartialMessage { parts, streams: head.streams }).is_some() {
             return Err(Malformed("a message began twice").into());
         }
-        self.add(Place { id: head.id, part: 0, offset: 0 }, Data::Borrowed(head.data))
+        self.add(
+            MessagePosition { id: head.id, part: 0, offset: 0 },
+            PieceData::Borrowed(head.data),
+        )
     }
 
-    fn part(&self, place: Place) -> Option<&Part> {
-        self.partial.get(&place.id)?.parts.get(usize::from(place.part))
+    fn part(&self, position: MessagePosition) -> Option<&Part> {
+        self.partial.get(&position.id)?.parts.get(usize::from(position.part))
     }
 
-    /// The length of the part at `place`, or `None` if its message was refused or cancelled.
-    pub fn part_length(&self, place: Place) -> Option<usize> {
-        self.part(place).map(|part| part.length)
+    /// The length of the part at `position`, or `None` if its message was refused or cancelled.
+    pub fn part_length(&self, position: MessagePosition) -> Option<usize> {
+        self.part(position).map(|part| part.length)
     }
 
-    pub fn is_placed(&self, place: Place) -> bool {
-        self.part(place).is_some_and(|part| part.placed.is_some())
+    pub fn is_placed(&self, position: MessagePosition) -> bool {
+        self.part(position).is_some_and(|part| part.placed.is_some())
     }
 
-    /// The part's own memory for the `length` bytes at `place`, if it has a destination, or if they
-    /// come next in it.
-    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Lent>, Error> {
-        let offset = place.offset as usize;
+    /// The part's own memory for the `length` bytes at `position`, if the part has a destination,
+    /// or if those bytes come next in it.
+    pub fn lend(
+        &mut self,
+        position: MessagePosition,
+        length: usize,
+    ) -> Result<Option<LentBuffer>, Error> {
+        let offset = position.offset as usize;
         let part = self
             .partial
-            .get_mut(&place.id)
-            .and_then(|partial| partial.parts.get_mut(usize::from(place.part)))
-            .filter(|part| part.has_room(offset, length));
+            .get_mut(&position.id)
+            .and_then(|partial| partial.parts.get_mut(usize::from(position.part)))
+            .filter(|part| part.can_take(offset, length));
         match part {
             Some(Part { placed: Some(placed), .. }) => {
-                Ok(Some(Lent::Room(placed.lend(offset, length).ok_or(OVERLAP)?)))
+                Ok(Some(LentBuffer::Region(placed.lend(offset, length).ok_or(OVERLAP)?)))
             }
             Some(part) if part.bytes.len() == offset => {
                 part.reserve(length)?;
-                Ok(Some(Lent::Tail(std::mem::take(&mut part.bytes))))
+                Ok(Some(LentBuffer::Tail(std::mem::take(&mut part.bytes))))
             }
             _ => Ok(None),
         }
@@ -269,24 +282,28 @@ impl Inbox {
 
     /// Adds a piece, and returns the message if that completes it. Pieces of a refused or
     /// cancelled message are still on their way for a while, and are dropped.
-    pub fn add(&mut self, place: Place, data: Data<'_>) -> Result<Option<Payload>, Error> {
-        let Some(partial) = self.partial.get_mut(&place.id) else { return Ok(None) };
-        let offset = place.offset as usize;
-        let length = data.length(place);
+    pub fn add(
+        &mut self,
+        position: MessagePosition,
+        data: PieceData<'_>,
+    ) -> Result<Option<Payload>, Error> {
+        let Some(partial) = self.partial.get_mut(&position.id) else { return Ok(None) };
+        let offset = position.offset as usize;
+        let length = data.length(position);
         let part = partial
             .parts
-            .get_mut(usize::from(place.part))
-            .filter(|part| part.has_room(offset, length))
+            .get_mut(usize::from(position.part))
+            .filter(|part| part.can_take(offset, length))
             .ok_or(Malformed("a piece lies outside its message"))?;
         part.missing -= length;
         part.add(offset, data)?;
         if partial.parts.iter().any(|part| part.missing > 0) {
             return Ok(None);
         }
-        let Some(Partial { parts, streams }) = self.partial.remove(&place.id) else {
+        let Some(PartialMessage { parts, streams }) = self.partial.remove(&position.id) else {
             return Ok(None);
         };
-        if !parts.iter().all(Part::is_sound) {
+        if !parts.iter().all(Part::has_every_byte) {
             return Err(OVERLAP.into());
         }
         let mut parts = parts.into_iter();

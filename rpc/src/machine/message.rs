@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::frame::{Heading, MIN_ROOM};
+use super::frame::{Head, Heading, MAX_FRAME, MIN_ROOM};
 use super::ids::MessageId;
+use super::sink::Sink;
 use crate::codec::Payload;
 
 #[derive(Debug)]
@@ -22,8 +23,37 @@ pub(super) struct RequestFields {
 }
 
 impl Message {
+    /// If its first frame fits, writes it up to its data, and returns how much of the body
+    /// must follow.
+    #[inline(always)]
+    pub fn begin_head(&self, out: &mut impl Sink) -> Option<usize> {
+        let Message { id, payload, .. } = self;
+        let mut lengths = Vec::new();
+        for bulk in &payload.attachments {
+            lengths.push((bulk.len() as u32).to_le_bytes());
+        }
+        let mut head = Head {
+            id: *id,
+            heading: self.heading(),
+            body_length: payload.body.len() as u32,
+            attachment_lengths: &lengths,
+            streams: payload.streams,
+            data: &payload.body,
+        };
+        let room = out.room().min(MAX_FRAME).checked_sub(head.overhead())?;
+        if head.data.len() > room {
+            // A message that can go whole in the next send waits for that.
+            if head.overhead() + head.data.len() <= MIN_ROOM {
+                return None;
+            }
+            head.data = &head.data[..room];
+        }
+        head.begin(out);
+        Some(head.data.len())
+    }
+
     #[inline]
-    pub fn heading(&self) -> Heading<'_> {
+    fn heading(&self) -> Heading<'_> {
         match &self.request {
             Some(RequestFields { method, timeout_ms, metadata_length }) => Heading::Request {
                 method: method.as_bytes(),
@@ -47,6 +77,6 @@ pub(super) fn milliseconds(timeout: Duration) -> u32 {
 /// What a request or a reply of `size` bytes counts against the limits on bytes. Small ones count
 /// nothing, so that they never wait behind large ones; the window of calls bounds them.
 #[inline]
-pub(super) fn charge(size: usize) -> usize {
+pub(super) fn charged_bytes(size: usize) -> usize {
     if size <= MIN_ROOM { 0 } else { size }
 }

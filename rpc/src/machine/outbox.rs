@@ -1,17 +1,22 @@
 //! Everything that waits to be sent, and the order in which it becomes frames.
+//!
+//! Probes go first, and then control frames, which may overtake messages. A message starts with its
+//! head. What does not fit that is queued as *pieces*: large parts as *transfers* for the bulk path
+//! if the link has one, and the others as fragments. A stream's batches never overtake the message
+//! that opens it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 use super::backlog::Backlog;
 use super::frame::{
-    FRAGMENT_OVERHEAD, Frame, Head, MAX_FRAGMENT, MAX_FRAME, MIN_ROOM, Offer, Place, Signal,
+    FRAGMENT_OVERHEAD, Frame, MAX_FRAGMENT, MIN_ROOM, MessagePosition, Offer, Signal,
 };
 use super::ids::{CallId, MessageId, StreamId};
 use super::message::Message;
 use super::pieces::{Piece, Pieces};
 use super::sink::Sink;
-use super::stream_queues::{Entry, StreamQueues};
+use super::stream_queues::{StreamEntry, StreamQueues};
 use super::terms::Terms;
 use crate::Bulk;
 use crate::bulk::BULK_THRESHOLD;
@@ -23,13 +28,13 @@ const MIN_FRAGMENT: usize = 256;
 
 /// The kinds of traffic. They take turns at being first in a send, so none starves another.
 #[derive(Clone, Copy)]
-enum Traffic {
+enum TrafficClass {
     Calls,
     Streams,
     Fragments,
 }
 
-impl Traffic {
+impl TrafficClass {
     fn next(self) -> Self {
         match self {
             Self::Calls => Self::Streams,
@@ -51,7 +56,8 @@ pub(crate) struct Outbox {
     begun: BTreeMap<MessageId, usize>,
     fragments: Pieces,
     transfers: Pieces,
-    first: Traffic,
+    /// The class that came first in the last send.
+    first: TrafficClass,
     pub(super) backlog: Backlog,
     /// Whether any part of a message has left since this was last cleared.
     pub(super) has_moved: bool,
@@ -69,7 +75,7 @@ impl Outbox {
             begun: BTreeMap::new(),
             fragments: Pieces::default(),
             transfers: Pieces::default(),
-            first: Traffic::Calls,
+            first: TrafficClass::Calls,
             backlog: Backlog::new(terms.agreement.message_size, &terms.outgoing),
             has_moved: false,
         }
@@ -78,6 +84,7 @@ impl Outbox {
     /// Queues a request or a reply.
     #[inline]
     pub(super) fn send(&mut self, message: Message) {
+        debug_assert_eq!(message.id.stream, 0, "a batch goes through its stream's queue");
         for stream in message.id.call.streams(message.payload.streams) {
             self.streams.pause(stream);
         }
@@ -90,16 +97,17 @@ impl Outbox {
     }
 
     pub(super) fn send_batch(&mut self, stream: StreamId, batch: Message) {
+        debug_assert_eq!(batch.id.stream_id(), Some(stream), "a batch is of its own stream");
         self.backlog.add(batch.id, &batch.payload);
-        self.streams.push(stream, Entry::Batch(batch));
+        self.streams.push(stream, StreamEntry::Batch(batch));
     }
 
     /// Queues a signal behind the stream's batches.
     pub(super) fn send_signal(&mut self, stream: StreamId, signal: Signal) {
-        self.streams.push(stream, Entry::Signal(signal));
+        self.streams.push(stream, StreamEntry::Signal(signal));
     }
 
-    pub fn probe(&mut self) {
+    pub fn queue_probe(&mut self) {
         self.probe = true;
     }
 
@@ -110,8 +118,9 @@ impl Outbox {
     /// Takes back a request or a reply of which nothing has been sent; false if it is too late.
     pub(super) fn withdraw(&mut self, call: CallId) -> bool {
         let index = self.ready.iter().position(|message| message.id.call == call);
-        let message = index.and_then(|index| self.ready.remove(index));
-        message.inspect(|message| self.backlog.remove(message.id.alone())).is_some()
+        let Some(message) = index.and_then(|index| self.ready.remove(index)) else { return false };
+        self.backlog.remove(message.id.as_range());
+        true
     }
 
     /// Drops the rest of those messages that have begun.
@@ -152,7 +161,7 @@ impl Outbox {
 
     /// How many entries there are of the kinds that a peer's frames can cause.
     #[inline]
-    pub(super) fn answers(&self) -> usize {
+    pub(super) fn queued_answers(&self) -> usize {
         self.control.len() + self.ready.len()
     }
 
@@ -214,19 +223,20 @@ impl Outbox {
     fn fill_in_turns(&mut self, out: &mut impl Sink) {
         self.first = self.first.next();
         // Fragments come last as well, for the messages that begin in this send.
-        for traffic in [self.first, self.first.next(), self.first.next().next(), Traffic::Fragments]
+        for class in
+            [self.first, self.first.next(), self.first.next().next(), TrafficClass::Fragments]
         {
-            match traffic {
-                Traffic::Calls => self.fill_with_calls(out),
-                Traffic::Streams => self.fill_with_streams(out),
-                Traffic::Fragments => self.fill_with_fragments(out),
+            match class {
+                TrafficClass::Calls => self.fill_with_calls(out),
+                TrafficClass::Streams => self.fill_with_streams(out),
+                TrafficClass::Fragments => self.fill_with_fragments(out),
             }
         }
     }
 
     #[inline]
     fn fill_with_calls(&mut self, out: &mut impl Sink) {
-        while let Some(start) = self.ready.front().and_then(|message| begin_head(message, out))
+        while let Some(start) = self.ready.front().and_then(|message| message.begin_head(out))
             && let Some(Message { id, payload, .. }) = self.ready.pop_front()
         {
             for stream in id.call.streams(payload.streams) {
@@ -239,14 +249,14 @@ impl Outbox {
     fn fill_with_streams(&mut self, out: &mut impl Sink) {
         while let Some((stream, entry)) = self.streams.peek() {
             let start = match entry {
-                Entry::Batch(batch) => begin_head(batch, out),
-                Entry::Signal(signal) => {
+                StreamEntry::Batch(batch) => batch.begin_head(out),
+                StreamEntry::Signal(signal) => {
                     Frame::Stream(stream, signal.clone()).write(out).then_some(0)
                 }
             };
             let Some(start) = start else { return };
             self.has_moved = true;
-            if let Some(Entry::Batch(Message { id, payload, .. })) = self.streams.pop() {
+            if let Some(StreamEntry::Batch(Message { id, payload, .. })) = self.streams.pop() {
                 self.finish_head(id, payload, start, out);
             }
         }
@@ -259,7 +269,7 @@ impl Outbox {
         if start == payload.body.len() && start <= MIN_ROOM && payload.attachments.is_empty() {
             out.put(&payload.body);
             payload.recycle();
-            self.backlog.remove(id.alone());
+            self.backlog.remove(id.as_range());
         } else {
             self.finish_large_head(id, payload, start, out);
         }
@@ -275,32 +285,37 @@ impl Outbox {
         let body = Bulk::from(std::mem::take(&mut payload.body));
         out.put_shared(body.slice(..start));
         if start < body.len() {
-            self.queue_part(Place { id, part: 0, offset: start as u32 }, body.slice(start..));
+            self.queue_part(
+                MessagePosition { id, part: 0, offset: start as u32 },
+                body.slice(start..),
+            );
         }
         for (part, data) in (1..).zip(payload.attachments.drain(..)) {
-            self.queue_part(Place { id, part, offset: 0 }, data);
+            self.queue_part(MessagePosition { id, part, offset: 0 }, data);
         }
         if !self.begun.contains_key(&id) {
-            self.backlog.remove(id.alone());
+            self.backlog.remove(id.as_range());
         }
     }
 
-    fn queue_part(&mut self, place: Place, data: Bulk) {
-        *self.begun.entry(place.id).or_default() += data.len();
+    fn queue_part(&mut self, position: MessagePosition, data: Bulk) {
+        *self.begun.entry(position.id).or_default() += data.len();
         let is_bulk = self.has_bulk_path && data.len() >= BULK_THRESHOLD;
         let pieces = if is_bulk { &mut self.transfers } else { &mut self.fragments };
-        pieces.push(Piece { place, data });
+        pieces.push(Piece { position, data });
     }
 
     fn fill_with_fragments(&mut self, out: &mut impl Sink) {
-        while let Some(next) = self.fragments.peek()
-            && let is_attachment = next.place.is_in_attachment()
-            && let room @ MIN_FRAGMENT.. =
-                if is_attachment { out.room_for_attachment() } else { out.room() }
-            && let Some(piece) = self.fragments.take((room - FRAGMENT_OVERHEAD).min(MAX_FRAGMENT))
-        {
+        while let Some(next) = self.fragments.peek() {
+            let is_attachment = next.position.is_in_attachment();
+            let room = if is_attachment { out.room_for_attachment() } else { out.room() };
+            if room < MIN_FRAGMENT {
+                return;
+            }
+            let most_bytes = (room - FRAGMENT_OVERHEAD).min(MAX_FRAGMENT);
+            let Some(piece) = self.fragments.take(most_bytes) else { return };
             self.note_sent(&piece);
-            piece.place.begin_fragment(piece.data.len(), out);
+            piece.position.begin_fragment(piece.data.len(), out);
             if is_attachment {
                 out.put_attachment(piece.data);
             } else {
@@ -311,43 +326,14 @@ impl Outbox {
 
     fn note_sent(&mut self, piece: &Piece) {
         self.has_moved = true;
-        let id = piece.place.id;
+        let id = piece.position.id;
         let Some(left) = self.begun.get_mut(&id) else { return };
         *left = left.saturating_sub(piece.data.len());
         if *left == 0 {
             self.begun.remove(&id);
-            self.backlog.remove(id.alone());
+            self.backlog.remove(id.as_range());
         }
     }
-}
-
-/// If a message's first frame fits, writes it up to its data, and returns how much of the body
-/// must follow.
-#[inline(always)]
-fn begin_head(message: &Message, out: &mut impl Sink) -> Option<usize> {
-    let Message { id, payload, .. } = message;
-    let mut lengths = Vec::new();
-    for bulk in &payload.attachments {
-        lengths.push((bulk.len() as u32).to_le_bytes());
-    }
-    let mut head = Head {
-        id: *id,
-        heading: message.heading(),
-        body_length: payload.body.len() as u32,
-        attachment_lengths: &lengths,
-        streams: payload.streams,
-        data: &payload.body,
-    };
-    let room = out.room().min(MAX_FRAME).checked_sub(head.overhead())?;
-    if head.data.len() > room {
-        // A message that can go whole in the next send waits for that.
-        if head.overhead() + head.data.len() <= MIN_ROOM {
-            return None;
-        }
-        head.data = &head.data[..room];
-    }
-    head.begin(out);
-    Some(head.data.len())
 }
 
 /// The bulk path's side of the outbox. A piece is taken, and then either offered or sent as
@@ -373,7 +359,7 @@ impl Outbox {
     }
 
     pub fn offer(&mut self, rail: u8, piece: &Piece, tag: Option<Tag>) {
-        let offer = Offer { rail, place: piece.place, length: piece.data.len() as u32, tag };
+        let offer = Offer { rail, position: piece.position, length: piece.data.len() as u32, tag };
         self.control.push_back(Frame::Offer(offer));
     }
 
@@ -382,7 +368,7 @@ impl Outbox {
     }
 
     /// The peer has accepted the offer of `piece`. False if that need no longer be sent.
-    pub fn offer_accepted(&mut self, piece: &Piece) -> bool {
+    pub fn on_offer_accepted(&mut self, piece: &Piece) -> bool {
         let is_wanted = self.is_wanted(piece);
         if is_wanted {
             self.note_sent(piece);
@@ -390,7 +376,7 @@ impl Outbox {
         is_wanted
     }
 
-    /// False if the piece need no longer be sent.
+    /// Queues a piece that the bulk path has not taken. False if it need no longer be sent.
     pub fn send_as_fragments(&mut self, piece: Piece) -> bool {
         let is_wanted = self.is_wanted(&piece);
         if is_wanted {
@@ -400,6 +386,6 @@ impl Outbox {
     }
 
     fn is_wanted(&self, piece: &Piece) -> bool {
-        self.begun.contains_key(&piece.place.id)
+        self.begun.contains_key(&piece.position.id)
     }
 }

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::frame::Place;
+use super::frame::MessagePosition;
 use super::ids::MessageId;
 use crate::Bulk;
 
 /// A stretch of one part of a message.
 #[derive(Debug)]
 pub(crate) struct Piece {
-    pub place: Place,
+    pub position: MessagePosition,
     pub data: Bulk,
 }
 
-struct Queued {
+struct QueuedMessage {
     /// Counts up with each message.
     arrival: u64,
     remaining: usize,
@@ -22,10 +22,10 @@ struct Queued {
 
 /// Turns alternate between the message with the least left and the oldest. A short message
 /// thus passes a long one without starving it, and equal ones finish one after the other,
-/// which lets a pipeline start on the first.
+/// which lets the receiver start on the first.
 #[derive(Default)]
 pub(super) struct Pieces {
-    messages: BTreeMap<MessageId, Queued>,
+    messages: BTreeMap<MessageId, QueuedMessage>,
     by_arrival: BTreeMap<u64, MessageId>,
     /// What is left of each message, and its arrival.
     by_size: BTreeSet<(usize, u64)>,
@@ -42,11 +42,11 @@ impl Pieces {
     }
 
     pub fn push(&mut self, piece: Piece) {
-        let id = piece.place.id;
+        let id = piece.position.id;
         let queued = self.messages.entry(id).or_insert_with(|| {
             self.arrivals += 1;
             self.by_arrival.insert(self.arrivals, id);
-            Queued { arrival: self.arrivals, remaining: 0, pieces: VecDeque::new() }
+            QueuedMessage { arrival: self.arrivals, remaining: 0, pieces: VecDeque::new() }
         });
         self.by_size.remove(&(queued.remaining, queued.arrival));
         queued.remaining += piece.data.len();
@@ -55,7 +55,7 @@ impl Pieces {
         self.by_size.insert((queued.remaining, queued.arrival));
     }
 
-    fn turn(&self) -> Option<MessageId> {
+    fn next_message(&self) -> Option<MessageId> {
         if self.oldest_next {
             self.by_arrival.values().next().copied()
         } else {
@@ -66,17 +66,18 @@ impl Pieces {
 
     /// What [`Self::take`] would cut its piece from.
     pub fn peek(&self) -> Option<&Piece> {
-        self.messages.get(&self.turn()?)?.pieces.front()
+        self.messages.get(&self.next_message()?)?.pieces.front()
     }
 
     /// The next piece, of at most `limit` bytes.
     pub fn take(&mut self, limit: usize) -> Option<Piece> {
-        let id = self.turn()?;
+        let id = self.next_message()?;
         self.oldest_next = !self.oldest_next;
         let queued = self.messages.get_mut(&id)?;
         let mut piece = queued.pieces.pop_front()?;
         if piece.data.len() > limit {
-            let rest = Piece { place: piece.place.after(limit), data: piece.data.slice(limit..) };
+            let rest =
+                Piece { position: piece.position.after(limit), data: piece.data.slice(limit..) };
             queued.pieces.push_front(rest);
             piece.data = piece.data.slice(..limit);
         }
@@ -93,10 +94,15 @@ impl Pieces {
 
     /// Drops what is left of a message.
     pub fn remove(&mut self, id: MessageId) {
-        if let Some(Queued { arrival, remaining, .. }) = self.messages.remove(&id) {
+        if let Some(QueuedMessage { arrival, remaining, .. }) = self.messages.remove(&id) {
             self.bytes -= remaining;
             self.by_arrival.remove(&arrival);
             self.by_size.remove(&(remaining, arrival));
         }
+        debug_assert!(
+            self.by_arrival.len() == self.messages.len()
+                && self.by_size.len() == self.messages.len(),
+            "each message is in both indexes once"
+        );
     }
 }

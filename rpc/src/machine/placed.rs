@@ -6,14 +6,14 @@ use crate::Bulk;
 use crate::verbs::WriteClaim;
 
 /// Both maps are by offset in the part. A stretch that is in neither is lent to a link.
-pub(super) struct Placed {
+pub(super) struct PlacedPart {
     empty: BTreeMap<usize, WriteClaim>,
     filled: BTreeMap<usize, WriteClaim>,
 }
 
-impl Placed {
-    pub fn new(room: WriteClaim) -> Self {
-        Self { empty: [(0, room)].into(), filled: BTreeMap::new() }
+impl PlacedPart {
+    pub fn new(claim: WriteClaim) -> Self {
+        Self { empty: [(0, claim)].into(), filled: BTreeMap::new() }
     }
 
     /// How many stretches it keeps account of.

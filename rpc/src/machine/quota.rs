@@ -54,6 +54,7 @@ impl Share {
     }
 
     pub fn shrink(&mut self, bytes: usize) {
+        debug_assert!(bytes <= self.bytes, "a share gives back only what it has taken");
         self.resize(self.bytes - bytes);
     }
 

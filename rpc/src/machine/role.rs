@@ -45,7 +45,8 @@ pub(crate) trait Role: Send + 'static {
 
     fn calls_in_flight(&self) -> usize;
 
-    /// Whether a message that was just queued is unlikely to be followed by others soon.
+    /// Whether a message that was just queued is unlikely to be followed by others soon. It is then
+    /// sent at once, and not left for the driver to gather.
     fn is_alone(&self) -> bool;
 
     /// Whether the connection closes once its work is done.

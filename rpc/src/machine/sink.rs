@@ -50,9 +50,9 @@ impl Sink for Vec<u8> {
 }
 
 /// Counts bytes instead of keeping them.
-pub(super) struct Length(pub usize);
+pub(super) struct ByteCounter(pub usize);
 
-impl Sink for Length {
+impl Sink for ByteCounter {
     fn room(&self) -> usize {
         usize::MAX
     }

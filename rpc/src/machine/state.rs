@@ -3,65 +3,46 @@
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
+use super::ending::{Ending, aborted};
 use super::exchange::Exchange;
-use super::frame::{Frame, Head, Heading, Place, RawFrame};
+use super::frame::{Frame, Head, Heading, MessagePosition, RawFrame};
 use super::ids::{CallId, StreamId};
-use super::inbox::{Data, Inbox, Lent};
+use super::inbox::{Inbox, LentBuffer, PieceData};
 use super::liveness::Liveness;
 use super::outbox::Outbox;
 use super::role::Role;
 use super::streams::Streams;
 use super::terms::Terms;
-use super::window::Window;
+use super::window::CallWindow;
+use crate::Error;
 use crate::codec::Payload;
 use crate::fabric::Side;
 use crate::region::WeakDestination;
-use crate::{Error, ErrorKind};
 
 /// How long a finished connection may take to get its last frames out.
 const CLOSE_TIME: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Ending {
-    /// This end finished, or the peer closed after its goodbye.
-    Orderly,
-    /// The peer closed its socket without a word.
-    Vanished,
-    Failed(Error),
-}
-
-impl Ending {
-    /// What calls and streams that were still under way fail with.
-    pub fn error(&self) -> Error {
-        match self {
-            Self::Orderly => {
-                Error::new(ErrorKind::ConnectionLost, "the peer shut down before the call ended")
-            }
-            Self::Vanished => Error::new(
-                ErrorKind::ConnectionLost,
-                "the connection was closed without a goodbye: the peer's process has probably ended",
-            ),
-            Self::Failed(error) => error.clone(),
-        }
-    }
-}
-
+/// What [`Machine::advance`] says of the connection.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Progress {
     Open,
     /// The connection ends once the outbox has been sent.
     Closing,
-    /// It has had long enough for that.
+    /// [`CLOSE_TIME`] has passed while closing, so it ends with what has been sent.
     Closed,
 }
 
+/// One end of a connection. The [module](super) states its contract.
+///
 /// `R` may be `dyn Role`, for streams, which work alike at both ends.
 pub(crate) struct Machine<R: ?Sized> {
     pub(super) exchange: Exchange,
     pub(super) streams: Streams,
     liveness: Liveness,
+    /// The ceiling of the window of calls.
     most_calls: usize,
     peer_said_goodbye: bool,
+    /// Set once the role has nothing more to do.
     close_by: Option<Instant>,
     pub(super) role: R,
 }
@@ -72,7 +53,7 @@ impl<R: Role> Machine<R> {
             exchange: Exchange::new(terms, now),
             streams: Streams::new(side, terms),
             liveness: Liveness::new(terms.peer_silence, now),
-            most_calls: Window::new(terms.agreement.calls).ceiling(),
+            most_calls: CallWindow::new(terms.agreement.calls).ceiling(),
             peer_said_goodbye: false,
             close_by: None,
             role,
@@ -94,12 +75,12 @@ impl<R: Role + ?Sized> Machine<R> {
     }
 
     /// Notes that something has come from the peer's process at `now`. While a message is
-    /// unfinished only its progress counts as a sign of life, so that a peer cannot hold its room
-    /// for ever by answering probes.
+    /// unfinished only its progress counts as a sign of life, so that a peer cannot tie up its
+    /// memory for ever by answering probes.
     #[inline]
-    pub fn hear(&mut self, now: Instant) {
+    pub fn note_input(&mut self, now: Instant) {
         self.exchange.now = now;
-        self.liveness.heard |= self.exchange.inbox.is_empty();
+        self.liveness.has_had_input |= self.exchange.inbox.is_empty();
     }
 
     #[inline]
@@ -125,7 +106,9 @@ impl<R: Role + ?Sized> Machine<R> {
     pub fn on_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
         match frame {
             Frame::Head(head) => self.on_head(&head)?,
-            Frame::Fragment(place, data) => self.on_piece(place, Data::Borrowed(data))?,
+            Frame::Fragment(position, data) => {
+                self.on_piece(position, PieceData::Borrowed(data))?
+            }
             Frame::Failure(id, error) => self.on_ended_by_peer(id, Some(error)),
             Frame::Cancel(id) => self.on_ended_by_peer(id, None),
             Frame::Stream(id, signal) => self.streams.on_signal(&mut self.exchange, id, signal)?,
@@ -144,33 +127,42 @@ impl<R: Role + ?Sized> Machine<R> {
     }
 
     fn on_ended_by_peer(&mut self, id: CallId, error: Option<Error>) {
-        self.exchange.inbox.abandon(id.message().alone());
+        self.exchange.inbox.abandon(id.message().as_range());
         self.role.on_ended_by_peer(&mut self.exchange, &mut self.streams, id, error);
     }
 
-    /// The length of the part at `place`, or `None` if it is not wanted.
-    pub fn part_length(&self, place: Place) -> Option<usize> {
-        self.exchange.inbox.part_length(place)
+    /// The length of the part at `position`, or `None` if it is not wanted.
+    pub fn part_length(&self, position: MessagePosition) -> Option<usize> {
+        self.exchange.inbox.part_length(position)
     }
 
     /// See [`Inbox::lend`]. With it, a link can fill in a piece while the machine does other work.
-    pub fn lend(&mut self, place: Place, length: usize) -> Result<Option<Lent>, Error> {
-        self.exchange.inbox.lend(place, length)
+    pub fn lend(
+        &mut self,
+        position: MessagePosition,
+        length: usize,
+    ) -> Result<Option<LentBuffer>, Error> {
+        self.exchange.inbox.lend(position, length)
     }
 
-    /// Whether the part at `place` arrives in the application's memory.
-    pub fn is_placed(&self, place: Place) -> bool {
-        self.exchange.inbox.is_placed(place)
+    /// Whether the part at `position` arrives in the application's memory.
+    pub fn is_placed(&self, position: MessagePosition) -> bool {
+        self.exchange.inbox.is_placed(position)
     }
 
-    pub fn on_piece(&mut self, place: Place, data: Data<'_>) -> Result<(), Error> {
-        self.liveness.heard |= data.length(place) > 0 && self.part_length(place).is_some();
+    pub fn on_piece(
+        &mut self,
+        position: MessagePosition,
+        data: PieceData<'_>,
+    ) -> Result<(), Error> {
+        self.liveness.has_had_input |=
+            data.length(position) > 0 && self.part_length(position).is_some();
         let Self { exchange, streams, role, .. } = self;
-        let Some(payload) = exchange.inbox.add(place, data)? else { return Ok(()) };
-        if place.id.stream > 0 {
-            streams.receivers.on_payload(exchange, place.id, payload);
+        let Some(payload) = exchange.inbox.add(position, data)? else { return Ok(()) };
+        if position.id.stream > 0 {
+            streams.receivers.on_payload(exchange, position.id, payload);
         } else {
-            role.on_payload(exchange, streams, place.id.call, payload);
+            role.on_payload(exchange, streams, position.id.call, payload);
         }
         Ok(())
     }
@@ -185,11 +177,11 @@ impl<R: Role + ?Sized> Machine<R> {
         if now >= self.exchange.timeout {
             self.on_timeout(now)?;
         }
-        if self.liveness.is_resting() && (self.liveness.heard || self.is_busy()) {
+        if self.liveness.is_ticking_slowly() && (self.liveness.has_had_input || self.is_busy()) {
             self.liveness.resume_ticking(now);
             self.exchange.time_out_by(self.liveness.next_tick);
         }
-        if self.exchange.outbox.answers() > self.most_answers() {
+        if self.exchange.outbox.queued_answers() > self.most_answers() {
             return Err(Error::violation("it keeps sending, but reads no answers"));
         }
         Ok(if self.role.is_winding_down() { self.wind_down(now) } else { Progress::Open })
@@ -203,7 +195,7 @@ impl<R: Role + ?Sized> Machine<R> {
         }
         self.exchange.timeout = self.liveness.next_tick;
         self.exchange.timeout_has_moved = true;
-        self.streams.receivers.serve_the_waiting(&mut self.exchange);
+        self.streams.receivers.grant_to_waiting(&mut self.exchange);
         self.role.on_timeout(&mut self.exchange, &mut self.streams)
     }
 
@@ -211,7 +203,7 @@ impl<R: Role + ?Sized> Machine<R> {
         self.role.calls_in_flight() > 0
             || !self.exchange.outbox.is_empty()
             || !self.exchange.inbox.is_empty()
-            || self.streams.senders.hold_spare_credit()
+            || self.streams.senders.any_has_spare_credit()
     }
 
     /// A peer that keeps to its windows, and reads, cannot make the outbox longer than this.
@@ -259,11 +251,12 @@ impl<R: Role + ?Sized> Machine<R> {
         self.role.calls_in_flight()
     }
 
-    /// The tasks that can go on, which the caller must wake and remove.
+    /// The tasks that can go on, which the caller must wake and remove. This first adds the one
+    /// whose turn in the backlog has come.
     #[inline]
-    pub fn wakers(&mut self) -> &mut Vec<Waker> {
-        if self.exchange.outbox.backlog.has_line() {
-            let next = self.exchange.outbox.backlog.next_in_line();
+    pub fn collect_wakers(&mut self) -> &mut Vec<Waker> {
+        if self.exchange.outbox.backlog.has_waiters() {
+            let next = self.exchange.outbox.backlog.take_next_waker();
             self.exchange.wake(next);
         }
         &mut self.exchange.wakers
@@ -319,13 +312,4 @@ impl<R: Role + ?Sized> Machine<R> {
     pub fn drop_reader(&mut self, id: StreamId) {
         self.streams.receivers.remove(&mut self.exchange, id);
     }
-}
-
-/// The error for a connection that the peer closed with `cause`.
-pub(crate) fn aborted(cause: Error) -> Error {
-    let kind = match cause.kind() {
-        of_the_path @ (ErrorKind::PathFailed | ErrorKind::SealBroken) => of_the_path,
-        _ => ErrorKind::ConnectionLost,
-    };
-    Error::new(kind, format_args!("the peer closed the connection; in its words: {cause}"))
 }

@@ -10,14 +10,14 @@ use super::ids::StreamId;
 use super::message::Message;
 
 /// A sender's signals stay in order with its batches.
-pub(super) enum Entry {
+pub(super) enum StreamEntry {
     Batch(Message),
     Signal(Signal),
 }
 
 #[derive(Default)]
 pub(super) struct StreamQueues {
-    queues: FxHashMap<StreamId, VecDeque<Entry>>,
+    queues: FxHashMap<StreamId, VecDeque<StreamEntry>>,
     /// The streams that may send. It can name some that have been removed.
     turns: VecDeque<StreamId>,
 }
@@ -38,13 +38,14 @@ impl StreamQueues {
         self.turns.push_back(stream);
     }
 
-    pub fn push(&mut self, stream: StreamId, entry: Entry) {
+    pub fn push(&mut self, stream: StreamId, entry: StreamEntry) {
         let queue = self.queues.entry(stream).or_insert_with(|| {
             self.turns.push_back(stream);
             VecDeque::new()
         });
         // Only the latest want counts, so a peer cannot make them pile up.
-        let is_want = |entry: &Entry| matches!(entry, Entry::Signal(Signal::Want { .. }));
+        let is_want =
+            |entry: &StreamEntry| matches!(entry, StreamEntry::Signal(Signal::Want { .. }));
         if is_want(&entry) && queue.back().is_some_and(is_want) {
             queue.pop_back();
         }
@@ -56,7 +57,7 @@ impl StreamQueues {
     }
 
     /// The entry whose turn it is.
-    pub fn peek(&mut self) -> Option<(StreamId, &Entry)> {
+    pub fn peek(&mut self) -> Option<(StreamId, &StreamEntry)> {
         loop {
             let stream = *self.turns.front()?;
             if self.queues.get(&stream).is_some_and(|queue| !queue.is_empty()) {
@@ -68,7 +69,7 @@ impl StreamQueues {
     }
 
     /// Takes the entry that [`Self::peek`] has shown.
-    pub fn pop(&mut self) -> Option<Entry> {
+    pub fn pop(&mut self) -> Option<StreamEntry> {
         let stream = self.turns.pop_front()?;
         let queue = self.queues.get_mut(&stream)?;
         let entry = queue.pop_front();

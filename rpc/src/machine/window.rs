@@ -3,11 +3,11 @@
 //! A full window still lets in a few calls of each method that has next to none in flight. Long
 //! polls thus never lock out a ping, or the call that would end them.
 
-/// A method is sure of one part in this many of the window, and this many methods are sure of it
-/// at once.
+/// Each method is guaranteed `size / GUARANTEES` calls even in a full window, for up to this many
+/// methods at once.
 const GUARANTEES: usize = 64;
 
-pub(super) struct Window {
+pub(super) struct CallWindow {
     size: usize,
     guarantee: usize,
     in_flight: usize,
@@ -15,7 +15,7 @@ pub(super) struct Window {
     in_flight_by_method: Vec<usize>,
 }
 
-impl Window {
+impl CallWindow {
     pub fn new(size: usize) -> Self {
         let guarantee = (size / GUARANTEES).max(1);
         Self { size, guarantee, in_flight: 0, in_flight_by_method: Vec::new() }
@@ -42,6 +42,7 @@ impl Window {
 
     #[inline]
     pub fn enter(&mut self, method: usize) {
+        debug_assert!(self.has_room(method), "a call enters only a window that has room");
         if method >= self.in_flight_by_method.len() {
             self.in_flight_by_method.resize(method + 1, 0);
         }
@@ -51,6 +52,7 @@ impl Window {
 
     #[inline]
     pub fn leave(&mut self, method: usize) {
+        debug_assert!(self.in_flight_by_method[method] > 0, "only a call that has entered leaves");
         self.in_flight_by_method[method] -= 1;
         self.in_flight -= 1;
     }

@@ -21,7 +21,7 @@ impl<R: Role + ?Sized> Guarded<R> {
     pub fn with<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {
         let mut machine = self.0.lock();
         let result = step(&mut machine);
-        if !machine.wakers().is_empty() {
+        if !machine.collect_wakers().is_empty() {
             unlock_and_wake(machine);
         }
         result
@@ -29,7 +29,7 @@ impl<R: Role + ?Sized> Guarded<R> {
 }
 
 fn unlock_and_wake<R: Role + ?Sized>(mut machine: MutexGuard<'_, Machine<R>>) {
-    let wakers = machine.wakers();
+    let wakers = machine.collect_wakers();
     // One is the usual case, and needs no new list.
     if wakers.len() == 1
         && let Some(waker) = wakers.pop()

@@ -6,7 +6,7 @@ use crate::machine::terms::Terms;
 
 /// What a stream wants memory for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Need {
+pub(super) enum MemoryNeed {
     /// A larger window.
     Window,
     /// An item that is too large for the sender's credit, ahead of the reader.
@@ -31,7 +31,7 @@ impl StreamMemory {
     ///
     /// What is taken ahead of a reader stays tied up if that reader stalls. It gets only half of
     /// the quota, and an eighth for one connection, so that some is always left for the others.
-    pub fn try_grow(&mut self, held: &mut usize, needed: usize, need: Need) -> bool {
+    pub fn try_grow(&mut self, held: &mut usize, needed: usize, need: MemoryNeed) -> bool {
         let limit = self.share.quota().limit();
         // An item of the largest size must fit even the smallest quota, with its overhead.
         let needed = needed.min(limit);
@@ -39,9 +39,9 @@ impl StreamMemory {
         let (own_ceiling, ceiling) = match (self.side, need) {
             // A client has asked for these items, as it has for its replies. If it refused them,
             // they would pile up at the server instead.
-            (Side::Client, Need::Item | Need::AwaitedItem) => (usize::MAX, usize::MAX),
-            (Side::Server, Need::AwaitedItem) => (limit / 8 + 2 * self.message_size, limit),
-            (_, Need::Window | Need::Item) => (limit / 8, limit / 2),
+            (Side::Client, MemoryNeed::Item | MemoryNeed::AwaitedItem) => (usize::MAX, usize::MAX),
+            (Side::Server, MemoryNeed::AwaitedItem) => (limit / 8 + 2 * self.message_size, limit),
+            (_, MemoryNeed::Window | MemoryNeed::Item) => (limit / 8, limit / 2),
         };
         let fits = self.share.bytes() + more <= own_ceiling && self.share.try_grow(more, ceiling);
         if fits {

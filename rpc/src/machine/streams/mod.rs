@@ -9,8 +9,8 @@
 //! ahead of its reader by at most its window and one item.
 //!
 //! A large item can arrive in the reader's own memory only if it comes after the reader has asked
-//! for it. So its sender *parks* it where it has room for that, and the receiver may then take its
-//! time.
+//! for it. So its sender *parks* the item, if it has the memory, and tells the receiver that it can
+//! wait.
 //!
 //! The receiver says `Stop` when it has everything or wants no more. Only that, or the failure of
 //! the call, ends a stream at its sender, so a connection never closes under items in flight.
@@ -64,8 +64,8 @@ impl Streams {
     }
 
     #[inline]
-    pub(super) fn belong_to(&self, call: CallId) -> bool {
-        self.len() > 0 && (self.senders.belong_to(call) || self.receivers.belong_to(call))
+    pub(super) fn any_belongs_to(&self, call: CallId) -> bool {
+        self.len() > 0 && (self.senders.any_belongs_to(call) || self.receivers.any_belongs_to(call))
     }
 
     /// Opens the `count` streams of a message that this end is about to send.

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 
 use super::credit::{FIRST_WINDOW, MAX_WINDOW};
-use super::memory::{Need, StreamMemory};
+use super::memory::{MemoryNeed, StreamMemory};
 use crate::Error;
 use crate::codec::Payload;
-use crate::machine::exchange::register;
+use crate::machine::exchange::store_waker;
 use crate::region::WeakDestination;
 
 /// A window grows by this factor.
@@ -17,7 +17,7 @@ const GRANTS_PER_WINDOW: usize = 4;
 /// An empty queue keeps room for no more batches than this.
 const IDLE_CAPACITY: usize = 4;
 
-struct Batch {
+struct ReceivedBatch {
     cost: usize,
     /// `None` until its last piece has come.
     payload: Option<Payload>,
@@ -25,8 +25,9 @@ struct Batch {
 
 pub(super) struct Receiver {
     /// In the order of their heads, which is the sender's.
-    batches: VecDeque<Batch>,
+    batches: VecDeque<ReceivedBatch>,
     next_sequence: u32,
+    /// How many of `batches` have no payload yet.
     unfinished: usize,
     /// The cost of `batches`.
     buffered: usize,
@@ -52,8 +53,8 @@ pub(super) struct Receiver {
     ending: Option<Result<(), Error>>,
     /// Whether the sender may still have a record of the stream.
     pub is_under_way: bool,
-    /// Whether it stands in the line of those that wait for memory.
-    pub is_in_line: bool,
+    /// Whether it is in the queue of those that wait for memory.
+    pub is_queued: bool,
 }
 
 impl Receiver {
@@ -74,11 +75,11 @@ impl Receiver {
             reads_ahead: false,
             ending: None,
             is_under_way: true,
-            is_in_line: false,
+            is_queued: false,
         }
     }
 
-    /// Makes a place for a batch whose head has come, and returns any destination for it.
+    /// Makes an entry for a batch whose head has come, and returns any destination for it.
     pub fn begin_batch(
         &mut self,
         sequence: u32,
@@ -93,7 +94,7 @@ impl Receiver {
         self.wanted = 0;
         self.next_sequence = sequence.wrapping_add(1);
         self.unfinished += 1;
-        self.batches.push_back(Batch { cost, payload: None });
+        self.batches.push_back(ReceivedBatch { cost, payload: None });
         Ok(self.destination.take())
     }
 
@@ -155,19 +156,20 @@ impl Receiver {
     ) -> Poll<Option<Result<Payload, Error>>> {
         self.reads_ahead = destination.is_none();
         self.destination = destination.filter(|_| self.batches.is_empty());
-        if let Some(Batch { cost, payload: payload @ Some(_) }) = self.batches.front_mut() {
+        if let Some(ReceivedBatch { cost, payload: payload @ Some(_) }) = self.batches.front_mut() {
             let payload = payload.take();
             self.buffered -= *cost;
             self.batches.pop_front();
             return Poll::Ready(payload.map(Ok));
         }
         if self.batches.is_empty() {
+            debug_assert_eq!(self.buffered, 0, "only batches count as buffered");
             self.batches.shrink_to(IDLE_CAPACITY);
             if let Some(ending) = &self.ending {
                 return Poll::Ready(ending.clone().err().map(Err));
             }
         }
-        register(&mut self.reader, waker);
+        store_waker(&mut self.reader, waker);
         Poll::Pending
     }
 
@@ -207,10 +209,12 @@ impl Receiver {
     /// Raises the credit to what the sender's next batch takes; false if that must wait.
     fn cover_wanted(&mut self, memory: &mut StreamMemory) -> bool {
         if self.wanted > self.credit {
-            let need = if self.waits_for_memory() { Need::AwaitedItem } else { Need::Item };
-            let is_put_off = need == Need::Item && self.sender_can_wait && !self.reads_ahead;
+            let need =
+                if self.waits_for_memory() { MemoryNeed::AwaitedItem } else { MemoryNeed::Item };
+            let is_put_off = need == MemoryNeed::Item && self.sender_can_wait && !self.reads_ahead;
             // With a byte to spare, the sender has its next item ready by the time it is asked for.
-            let credit = self.wanted + usize::from(need == Need::AwaitedItem && !self.reads_ahead);
+            let credit =
+                self.wanted + usize::from(need == MemoryNeed::AwaitedItem && !self.reads_ahead);
             if is_put_off
                 || self.buffered > MAX_WINDOW
                 || !self.try_raise_credit(credit, memory, need)
@@ -227,7 +231,7 @@ impl Receiver {
         loop {
             let free = self.window.saturating_sub(self.buffered + self.credit);
             if free < self.window / GRANTS_PER_WINDOW
-                || self.try_raise_credit(self.credit + free, memory, Need::Window)
+                || self.try_raise_credit(self.credit + free, memory, MemoryNeed::Window)
             {
                 return;
             }
@@ -235,7 +239,12 @@ impl Receiver {
         }
     }
 
-    fn try_raise_credit(&mut self, credit: usize, memory: &mut StreamMemory, need: Need) -> bool {
+    fn try_raise_credit(
+        &mut self,
+        credit: usize,
+        memory: &mut StreamMemory,
+        need: MemoryNeed,
+    ) -> bool {
         let needed = self.memory_for(credit);
         let fits = memory.try_grow(&mut self.memory, needed, need);
         if fits {

@@ -1,4 +1,4 @@
-//! The streams that this end receives, and the line of those that wait for memory.
+//! The streams that this end receives, and the queue of those that wait for memory.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
@@ -23,10 +23,11 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 /// Frames of a stream that is not here are dropped: they were under way when it was stopped.
 pub(crate) struct Receivers {
     streams: BTreeMap<StreamId, Receiver>,
+    /// How many of them are [under way](Receiver::is_under_way).
     under_way: usize,
     memory: StreamMemory,
-    /// It can name streams that have been removed, or no longer wait.
-    line: VecDeque<StreamId>,
+    /// Those that wait for memory. It can name streams that have been removed, or no longer wait.
+    wait_queue: VecDeque<StreamId>,
 }
 
 impl Receivers {
@@ -35,7 +36,7 @@ impl Receivers {
             streams: BTreeMap::new(),
             under_way: 0,
             memory: StreamMemory::new(side, terms),
-            line: VecDeque::new(),
+            wait_queue: VecDeque::new(),
         }
     }
 
@@ -48,7 +49,7 @@ impl Receivers {
         self.under_way > 0
     }
 
-    pub(super) fn belong_to(&self, call: CallId) -> bool {
+    pub(super) fn any_belongs_to(&self, call: CallId) -> bool {
         self.streams.range(call.all_streams()).next().is_some()
     }
 
@@ -62,7 +63,7 @@ impl Receivers {
     }
 
     pub fn on_head(&mut self, exchange: &mut Exchange, head: &Head<'_>) -> Result<(), Error> {
-        let Some(receiver) = self.under_way(head.id.stream_id()) else { return Ok(()) };
+        let Some(receiver) = self.find_under_way(head.id.stream_id()) else { return Ok(()) };
         let cost = cost(head.length(), head.attachment_lengths.len());
         let destination = receiver.begin_batch(head.id.sequence, cost)?;
         if let Some(payload) = exchange.inbox.begin(head, destination.as_ref())? {
@@ -73,7 +74,7 @@ impl Receivers {
 
     pub fn on_payload(&mut self, exchange: &mut Exchange, batch: MessageId, payload: Payload) {
         if let Some(id) = batch.stream_id()
-            && let Some(receiver) = self.under_way(Some(id))
+            && let Some(receiver) = self.find_under_way(Some(id))
         {
             receiver.finish_batch(batch.sequence, payload);
             self.settle(exchange, id);
@@ -86,7 +87,7 @@ impl Receivers {
         id: StreamId,
         outcome: Result<(), Error>,
     ) {
-        if let Some(receiver) = self.under_way(Some(id)) {
+        if let Some(receiver) = self.find_under_way(Some(id)) {
             receiver.on_end(outcome);
             self.settle(exchange, id);
         }
@@ -102,7 +103,7 @@ impl Receivers {
         if bytes > highest_cost(exchange.agreement.message_size) {
             return Err(Error::violation("a stream's item is over the agreed size"));
         }
-        if let Some(receiver) = self.under_way(Some(id)) {
+        if let Some(receiver) = self.find_under_way(Some(id)) {
             receiver.on_want(bytes, can_wait);
             self.settle(exchange, id);
         }
@@ -115,14 +116,14 @@ impl Receivers {
         id: StreamId,
         bytes: usize,
     ) -> Result<(), Error> {
-        if let Some(receiver) = self.under_way(Some(id)) {
+        if let Some(receiver) = self.find_under_way(Some(id)) {
             receiver.on_return(bytes)?;
             self.settle(exchange, id);
         }
         Ok(())
     }
 
-    fn under_way(&mut self, id: Option<StreamId>) -> Option<&mut Receiver> {
+    fn find_under_way(&mut self, id: Option<StreamId>) -> Option<&mut Receiver> {
         self.streams.get_mut(&id?).filter(|receiver| receiver.is_under_way)
     }
 
@@ -150,32 +151,33 @@ impl Receivers {
             self.under_way -= 1;
             exchange.outbox.send_control(Frame::Stream(id, Signal::Stop));
         }
-        if receiver.waits_for_memory() && !std::mem::replace(&mut receiver.is_in_line, true) {
-            self.line.push_back(id);
+        if receiver.waits_for_memory() && !std::mem::replace(&mut receiver.is_queued, true) {
+            self.wait_queue.push_back(id);
         }
-        self.serve_the_waiting(exchange);
+        debug_assert!(self.under_way <= self.streams.len(), "a removed stream is not under way");
+        self.grant_to_waiting(exchange);
     }
 
     /// Grants what it can to the streams that wait for memory, first come first served.
-    pub fn serve_the_waiting(&mut self, exchange: &mut Exchange) {
-        while let Some(&id) = self.line.front() {
+    pub fn grant_to_waiting(&mut self, exchange: &mut Exchange) {
+        while let Some(&id) = self.wait_queue.front() {
             if let Some(receiver) = self.streams.get_mut(&id) {
                 grant(receiver, &mut self.memory, exchange, id);
                 if receiver.waits_for_memory() {
-                    self.forget_the_removed();
+                    self.prune_wait_queue();
                     exchange.time_out_by(exchange.now + RETRY_INTERVAL);
                     return;
                 }
-                receiver.is_in_line = false;
+                receiver.is_queued = false;
             }
-            self.line.pop_front();
+            self.wait_queue.pop_front();
         }
     }
 
-    /// Keeps the line short while its head does not move.
-    fn forget_the_removed(&mut self) {
-        if self.line.len() > 2 * self.streams.len() {
-            self.line.retain(|id| self.streams.contains_key(id));
+    /// Drops the ids of removed streams, which would pile up while the first one waits.
+    fn prune_wait_queue(&mut self) {
+        if self.wait_queue.len() > 2 * self.streams.len() {
+            self.wait_queue.retain(|id| self.streams.contains_key(id));
         }
     }
 
@@ -188,7 +190,7 @@ impl Receivers {
             exchange.outbox.send_control(Frame::Stream(id, Signal::Stop));
         }
         receiver.free(&mut self.memory);
-        self.serve_the_waiting(exchange);
+        self.grant_to_waiting(exchange);
     }
 
     pub(super) fn remove_all(&mut self, exchange: &mut Exchange, ids: RangeInclusive<StreamId>) {

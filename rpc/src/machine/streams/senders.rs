@@ -9,38 +9,39 @@ use crate::Error;
 use crate::codec::Payload;
 use crate::fabric::Side;
 use crate::machine::backlog::Ticket;
-use crate::machine::exchange::{Exchange, register};
+use crate::machine::exchange::{Exchange, store_waker};
 use crate::machine::frame::Signal;
 use crate::machine::ids::{CallId, StreamId};
 use crate::machine::message::Message;
 use crate::machine::quota::Share;
 use crate::machine::terms::Terms;
 
-/// A batch that is over the credit.
-struct Held {
+/// A batch that costs more than the stream's credit, or is behind one that does.
+struct WaitingBatch {
     batch: Message,
     cost: usize,
     is_parked: bool,
 }
 
-/// The room for large items that wait until their readers ask.
+/// The memory of *parked* batches: large items that wait at the sender until their readers ask.
 struct Parking {
     /// Only a server has one. A client's items are its own application's.
     share: Option<Share>,
-    most: usize,
+    most_bytes: usize,
 }
 
 impl Parking {
     /// A reader may never ask, so this gets only half of the quota, and holds back no other work.
     fn try_park(&mut self, cost: usize) -> bool {
         self.share.as_mut().is_none_or(|share| {
-            share.bytes() + cost <= self.most && share.try_grow(cost, share.quota().limit() / 2)
+            share.bytes() + cost <= self.most_bytes
+                && share.try_grow(cost, share.quota().limit() / 2)
         })
     }
 
-    fn release(&mut self, held: &Held) {
-        if let Some(share) = self.share.as_mut().filter(|_| held.is_parked) {
-            share.shrink(held.cost);
+    fn release(&mut self, waiting: &WaitingBatch) {
+        if let Some(share) = self.share.as_mut().filter(|_| waiting.is_parked) {
+            share.shrink(waiting.cost);
         }
     }
 }
@@ -48,16 +49,16 @@ impl Parking {
 struct Sender {
     credit: usize,
     /// The source is not polled while there are any.
-    held: VecDeque<Held>,
+    waiting: VecDeque<WaitingBatch>,
     next_sequence: u32,
-    /// The signal that follows `held`, once the source has ended.
+    /// The signal that follows `waiting`, once the source has ended.
     last_signal: Option<Signal>,
     has_ended: bool,
     /// Whether the receiver has been told what is missing since it last gave credit.
     has_asked: bool,
     /// Whether it has sent anything, or got credit, since the last tick.
     was_active: bool,
-    /// Of the task that polls the source.
+    /// Wakes the task that polls the source.
     waker: Option<Waker>,
     waits_for_credit: bool,
     ticket: Option<Ticket>,
@@ -65,27 +66,27 @@ struct Sender {
 
 impl Sender {
     fn has_credit(&self) -> bool {
-        self.credit > 0 && self.held.is_empty()
+        self.credit > 0 && self.waiting.is_empty()
     }
 
     /// Sends what the credit allows, and then the end or a request for more.
     fn flush(&mut self, exchange: &mut Exchange, id: StreamId, parking: &mut Parking) {
         self.was_active = true;
-        while self.held.front().is_some_and(|held| held.cost <= self.credit)
-            && let Some(held) = self.held.pop_front()
+        while self.waiting.front().is_some_and(|waiting| waiting.cost <= self.credit)
+            && let Some(waiting) = self.waiting.pop_front()
         {
-            parking.release(&held);
-            self.credit -= held.cost;
-            exchange.outbox.send_batch(id, held.batch);
+            parking.release(&waiting);
+            self.credit -= waiting.cost;
+            exchange.outbox.send_batch(id, waiting.batch);
         }
-        if self.held.is_empty() && self.has_ended {
+        if self.waiting.is_empty() && self.has_ended {
             if let Some(signal) = self.last_signal.take() {
                 exchange.outbox.send_signal(id, signal);
             }
         } else if !self.has_credit() && !self.has_asked {
             self.has_asked = true;
-            let bytes = self.held.front().map_or(0, |held| held.cost as u32);
-            let can_wait = self.held.iter().all(|held| held.is_parked);
+            let bytes = self.waiting.front().map_or(0, |waiting| waiting.cost as u32);
+            let can_wait = self.waiting.iter().all(|waiting| waiting.is_parked);
             exchange.outbox.send_signal(id, Signal::Want { bytes, can_wait });
         }
     }
@@ -103,7 +104,7 @@ impl Senders {
     pub(super) fn new(side: Side, terms: &Terms) -> Self {
         let parking = Parking {
             share: (side == Side::Server).then(|| Share::empty(&terms.outgoing)),
-            most: highest_cost(terms.agreement.message_size),
+            most_bytes: highest_cost(terms.agreement.message_size),
         };
         Self { side, parking, streams: BTreeMap::new(), with_spare_credit: BTreeSet::new() }
     }
@@ -113,14 +114,14 @@ impl Senders {
         self.streams.len()
     }
 
-    pub(super) fn belong_to(&self, call: CallId) -> bool {
+    pub(super) fn any_belongs_to(&self, call: CallId) -> bool {
         self.streams.range(call.all_streams()).next().is_some()
     }
 
     pub(super) fn open(&mut self, id: StreamId) {
         let sender = Sender {
             credit: FIRST_WINDOW,
-            held: VecDeque::new(),
+            waiting: VecDeque::new(),
             next_sequence: 0,
             last_signal: None,
             has_ended: false,
@@ -140,7 +141,7 @@ impl Senders {
         waker: &Waker,
     ) -> Poll<Option<usize>> {
         let Some(sender) = self.streams.get_mut(&id) else { return Poll::Ready(None) };
-        register(&mut sender.waker, waker);
+        store_waker(&mut sender.waker, waker);
         sender.waits_for_credit = !sender.has_credit();
         if sender.waits_for_credit {
             return Poll::Pending;
@@ -156,13 +157,13 @@ impl Senders {
         let cost = cost(batch.payload.length(), batch.payload.attachments.len());
         let may_be_parked = cost > sender.credit && !batch.payload.attachments.is_empty();
         let is_parked = may_be_parked && self.parking.try_park(cost);
-        // A client grants what any other batch needs at once, so only one that misbehaves makes a
-        // server hold those for long. A server does not, and its stalled readers must not stop the
-        // others.
+        // A client grants credit for an unparked batch at once, so at a server it counts as backlog
+        // even while it waits. A server may withhold credit for long, so at a client it does not:
+        // one stalled reader would stop the other streams.
         if self.side == Side::Server && !is_parked {
             exchange.outbox.backlog.add(batch.id, &batch.payload);
         }
-        sender.held.push_back(Held { batch, cost, is_parked });
+        sender.waiting.push_back(WaitingBatch { batch, cost, is_parked });
         sender.flush(exchange, id, &mut self.parking);
     }
 
@@ -189,7 +190,7 @@ impl Senders {
     }
 
     #[inline]
-    pub fn hold_spare_credit(&self) -> bool {
+    pub fn any_has_spare_credit(&self) -> bool {
         !self.with_spare_credit.is_empty()
     }
 
@@ -202,7 +203,7 @@ impl Senders {
             if std::mem::take(&mut sender.was_active) || spare == 0 {
                 return spare > 0;
             }
-            if !(sender.has_ended && sender.held.is_empty()) {
+            if !(sender.has_ended && sender.waiting.is_empty()) {
                 sender.credit -= spare;
                 exchange.outbox.send_signal(id, Signal::Return(spare as u32));
             }
@@ -214,7 +215,7 @@ impl Senders {
     pub(super) fn remove(&mut self, exchange: &mut Exchange, id: StreamId) {
         let Some(mut sender) = self.streams.remove(&id) else { return };
         self.with_spare_credit.remove(&id);
-        sender.held.iter().for_each(|held| self.parking.release(held));
+        sender.waiting.iter().for_each(|waiting| self.parking.release(waiting));
         exchange.outbox.backlog.leave(&mut sender.ticket);
         exchange.outbox.drop_stream(id);
         exchange.wake(sender.waker);

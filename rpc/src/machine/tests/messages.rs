@@ -2,8 +2,8 @@
 
 use super::simulation::*;
 use crate::Limits;
-use crate::machine::frame::{Frame, MIN_ROOM, Place};
-use crate::machine::{CallId, Data, Terms};
+use crate::machine::frame::{Frame, MIN_ROOM, MessagePosition};
+use crate::machine::{CallId, PieceData, Terms};
 
 #[test]
 fn messages_arrive_whole_however_their_pieces_are_split_between_the_paths() {
@@ -20,9 +20,11 @@ fn messages_arrive_whole_however_their_pieces_are_split_between_the_paths() {
             let outbox = ends.client.machine.outbox();
             match outbox.take_transfer(20_000) {
                 Some(piece) if random.bool() => assert!(outbox.send_as_fragments(piece)),
-                Some(piece) => {
-                    ends.server.machine.on_piece(piece.place, Data::Borrowed(&piece.data)).unwrap()
-                }
+                Some(piece) => ends
+                    .server
+                    .machine
+                    .on_piece(piece.position, PieceData::Borrowed(&piece.data))
+                    .unwrap(),
                 None => {}
             }
         }
@@ -68,7 +70,7 @@ fn a_piece_outside_its_message_is_a_violation() {
     let id = ends.call(0, body(10_000)).message();
     ends.step_to_server(MIN_ROOM);
     for (part, offset) in [(0, 9_999), (0, u32::MAX), (1, 0)] {
-        let fragment = Frame::Fragment(Place { id, part, offset }, &[1, 2]);
+        let fragment = Frame::Fragment(MessagePosition { id, part, offset }, &[1, 2]);
         let error = ends.server.machine.on_frame(fragment).unwrap_err();
         assert!(error.to_string().contains("outside its message"), "{error}");
     }

@@ -72,7 +72,7 @@ impl<R: Role> End<R> {
     }
 
     pub fn wake_tasks(&mut self) {
-        self.machine.wakers().drain(..).for_each(Waker::wake);
+        self.machine.collect_wakers().drain(..).for_each(Waker::wake);
     }
 
     pub fn end(&mut self, ending: Ending) {
@@ -82,7 +82,7 @@ impl<R: Role> End<R> {
     }
 
     pub fn receive(&mut self, mut frames: &[u8], now: Instant) {
-        self.machine.hear(now);
+        self.machine.note_input(now);
         while self.ending.is_none()
             && let Some(frame) = Frame::read(&mut frames).unwrap()
         {

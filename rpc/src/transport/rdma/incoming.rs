@@ -9,8 +9,8 @@ use std::task::{Poll, Waker};
 
 use super::window::Window;
 use crate::host::DeviceInUse;
-use crate::machine::frame::{Offer, Place};
-use crate::machine::{Data, Lent, Role};
+use crate::machine::frame::{MessagePosition, Offer};
+use crate::machine::{LentBuffer, PieceData, Role};
 use crate::memory::CHUNK_SIZE;
 use crate::seal::{self, Cipher};
 use crate::stats::{Counters, RailCounters};
@@ -116,13 +116,13 @@ impl Incoming {
 
     fn find_room<R: Role + ?Sized>(
         &self,
-        Offer { place, length, .. }: Offer,
+        Offer { position, length, .. }: Offer,
         machine: &Guarded<R>,
         waker: &Waker,
         counters: &Counters,
     ) -> Result<Answer, Error> {
         let length = length as usize;
-        if machine.with(|machine| machine.part_length(place)).is_none() {
+        if machine.with(|machine| machine.part_length(position)).is_none() {
             return Ok(Answer::Decline);
         }
         // A card may report the next offer before the receive that has made room for it.
@@ -130,14 +130,14 @@ impl Incoming {
             return Ok(Answer::Later);
         }
         let lent = machine.with(|machine| {
-            if machine.is_placed(place) { machine.lend(place, length) } else { Ok(None) }
+            if machine.is_placed(position) { machine.lend(position, length) } else { Ok(None) }
         })?;
-        if let Some(Lent::Room(room)) = lent {
+        if let Some(LentBuffer::Region(room)) = lent {
             let key = self.device.registrar.poll_region_key(room.memory(), waker);
             if let Poll::Ready(Some(key)) = key {
                 return Ok(Answer::Accept(ReceiveBuffer::Region(key, room)));
             }
-            machine.with(|machine| machine.on_piece(place, Data::Placed(room, 0)))?;
+            machine.with(|machine| machine.on_piece(position, PieceData::Placed(room, 0)))?;
             if key.is_pending() {
                 return Ok(Answer::Later);
             }
@@ -176,12 +176,11 @@ impl Incoming {
         counters.bulk_bytes_received.add(length);
         self.counters.received.add(length);
         match room {
-            ReceiveBuffer::Region(_, room) => {
-                machine.with(|machine| machine.on_piece(offer.place, Data::Placed(room, length)))
-            }
+            ReceiveBuffer::Region(_, room) => machine
+                .with(|machine| machine.on_piece(offer.position, PieceData::Placed(room, length))),
             ReceiveBuffer::Owned(_) if length == 0 => Ok(()),
             ReceiveBuffer::Owned(buffer) => {
-                self.pass_on(buffer, length, offer.place, machine, counters)
+                self.pass_on(buffer, length, offer.position, machine, counters)
             }
         }
     }
@@ -191,28 +190,28 @@ impl Incoming {
         &self,
         buffer: Buffer,
         length: usize,
-        place: Place,
+        position: MessagePosition,
         machine: &Guarded<R>,
         counters: &Counters,
     ) -> Result<(), Error> {
         let (part_length, is_placed) =
-            machine.with(|machine| (machine.part_length(place), machine.is_placed(place)));
+            machine.with(|machine| (machine.part_length(position), machine.is_placed(position)));
         let Some(part_length) = part_length else { return Ok(()) };
         let can_be_kept = part_length == length && !is_placed;
         let buffer =
             match if can_be_kept { self.device.pool.hand_over(buffer) } else { Err(buffer) } {
                 Ok(pool_buffer) => {
-                    let whole = Data::Whole(Bulk::from_pool(pool_buffer, length));
-                    return machine.with(|machine| machine.on_piece(place, whole));
+                    let whole = PieceData::Whole(Bulk::from_pool(pool_buffer, length));
+                    return machine.with(|machine| machine.on_piece(position, whole));
                 }
                 Err(buffer) => buffer,
             };
         counters.bulk_bytes_copied.add_without_lock(length);
         // It is copied outside the machine's lock, unless the piece has overtaken another.
-        let data = match machine.with(|machine| machine.lend(place, length))? {
+        let data = match machine.with(|machine| machine.lend(position, length))? {
             Some(lent) => lent.filled_with(&buffer[..length]),
-            None => Data::Borrowed(&buffer[..length]),
+            None => PieceData::Borrowed(&buffer[..length]),
         };
-        machine.with(|machine| machine.on_piece(place, data))
+        machine.with(|machine| machine.on_piece(position, data))
     }
 }

@@ -217,7 +217,7 @@ impl RdmaLink {
                         None => &buffer[..length],
                     };
                     machine.with(|machine| {
-                        machine.hear(now);
+                        machine.note_input(now);
                         self.on_message(message, machine, counters)
                     })?;
                     self.rails
@@ -304,7 +304,7 @@ impl RdmaLink {
         // Only the completion of a later send can show that unsignalled ones have arrived.
         machine.with(|machine| {
             if machine.outbox().is_empty() && self.flow.ends_unsignalled() {
-                machine.outbox().probe();
+                machine.outbox().queue_probe();
             }
         });
     }

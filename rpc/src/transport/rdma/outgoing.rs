@@ -13,7 +13,7 @@ use super::setup::QueueParameters;
 use super::window::{Load, Window};
 use crate::bulk::BulkStorage;
 use crate::host::DeviceInUse;
-use crate::machine::frame::Place;
+use crate::machine::frame::MessagePosition;
 use crate::machine::{Outbox, Piece, Role};
 use crate::memory::CHUNK_SIZE;
 use crate::seal::Cipher;
@@ -77,8 +77,8 @@ impl Outgoing {
     }
 
     /// A large body travels on this path too, and is sealed like any other message.
-    fn must_seal(&self, place: Place) -> bool {
-        self.sealing >= if place.is_in_attachment() { Sealing::All } else { Sealing::Messages }
+    fn must_seal(&self, position: MessagePosition) -> bool {
+        self.sealing >= if position.is_in_attachment() { Sealing::All } else { Sealing::Messages }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -106,7 +106,7 @@ impl Outgoing {
             Origin::Staging(mut buffer) => {
                 buffer[..length].copy_from_slice(&piece.data);
                 counters.bulk_bytes_copied.add_without_lock(length);
-                if self.must_seal(piece.place) {
+                if self.must_seal(piece.position) {
                     tag = self.cipher.as_mut().map(|cipher| cipher.seal(&mut buffer[..length]));
                 }
                 SendData::Owned(buffer, length)
@@ -141,7 +141,7 @@ impl Outgoing {
     }
 
     fn poll_origin(&self, piece: &Piece, length: usize, waker: &Waker) -> Poll<Option<Origin>> {
-        if !self.must_seal(piece.place)
+        if !self.must_seal(piece.position)
             && let Some(key) = ready!(self.poll_key(&piece.data, waker))
         {
             return Poll::Ready(Some(Origin::InPlace(key)));
@@ -179,7 +179,7 @@ impl Outgoing {
             counters.bulk_declines.add(outbox.send_as_fragments(piece).into());
             return Ok(());
         }
-        if outbox.offer_accepted(&piece) {
+        if outbox.on_offer_accepted(&piece) {
             counters.bulk_bytes_sent.add(piece.data.len());
             self.counters.sent.add(piece.data.len());
             queues.stage_send(QueuePairKind::Bulk, source, Signalling::Signalled);

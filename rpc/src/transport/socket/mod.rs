@@ -22,8 +22,8 @@ use self::input::InputBuffer;
 use self::output::OutputBuffer;
 use self::records::Seal;
 use super::guarded::Guarded;
-use crate::machine::frame::{Frame, Place, RawFrame};
-use crate::machine::{Data, Lent, Machine, Role, Sink, aborted};
+use crate::machine::frame::{Frame, PartialFragment, RawFrame};
+use crate::machine::{LentBuffer, Machine, PieceData, Role, Sink, aborted};
 use crate::network::ByteStream;
 use crate::seal::Ciphers;
 use crate::stats::Counters;
@@ -56,8 +56,8 @@ pub(crate) struct SocketLink {
     input: InputBuffer,
     /// Whether `input` may hold whole frames.
     has_frames: bool,
-    /// The place and number of the bytes that are still to come of a fragment.
-    fragment: Option<(Place, usize)>,
+    /// The fragment whose bytes come next on the stream.
+    fragment: Option<PartialFragment>,
     output: OutputBuffer,
     seal: Option<Box<Seal>>,
     /// A write has found the connection closed. The reading side finds the same, after the last
@@ -92,10 +92,11 @@ impl SocketLink {
         now: Instant,
     ) -> Result<Input, Error> {
         if !self.has_frames {
-            if let Some((place, length)) = self.fragment
-                && let Some(lent) = machine.with(|machine| machine.lend(place, length))?
+            if let Some(fragment) = self.fragment
+                && let Some(lent) =
+                    machine.with(|machine| machine.lend(fragment.position, fragment.length))?
             {
-                return self.read_into_value(context, machine, counters, (place, length), lent);
+                return self.read_into_value(context, machine, counters, fragment, lent);
             }
             let input = count(self.input.poll_fill(context, &mut *self.stream), counters)?;
             if input != Input::Received {
@@ -106,7 +107,7 @@ impl SocketLink {
             self.pass_sealed(machine, now)?;
         } else {
             machine.with(|machine| {
-                machine.hear(now);
+                machine.note_input(now);
                 self.pass_frames(machine)
             })?;
         }
@@ -128,7 +129,7 @@ impl SocketLink {
             }
             let mut unread = seal.reader.frames(&self.input);
             let has_more = machine.with(|machine| {
-                machine.hear(now);
+                machine.note_input(now);
                 pass_whole_frames(&mut unread, machine)
             })?;
             if !has_more && !unread.is_empty() {
@@ -149,34 +150,35 @@ impl SocketLink {
         context: &mut Context<'_>,
         machine: &Guarded<R>,
         counters: &Counters,
-        (place, length): (Place, usize),
-        lent: Lent,
+        PartialFragment { position, length }: PartialFragment,
+        lent: LentBuffer,
     ) -> Result<Input, Error> {
         let stream = Pin::new(&mut self.stream);
         let (read, data) = match lent {
-            Lent::Tail(mut buffer) => {
+            LentBuffer::Tail(mut buffer) => {
                 let space = &mut (&mut buffer).limit(length);
-                (tokio_util::io::poll_read_buf(stream, context, space), Data::Appended(buffer))
+                (tokio_util::io::poll_read_buf(stream, context, space), PieceData::Appended(buffer))
             }
-            Lent::Room(mut room) => {
+            LentBuffer::Region(mut room) => {
                 let mut space = ReadBuf::new(&mut room);
                 let read = stream.poll_read(context, &mut space);
                 let filled = space.filled().len();
-                (read.map_ok(|()| filled), Data::Placed(room, filled))
+                (read.map_ok(|()| filled), PieceData::Placed(room, filled))
             }
         };
         if let Poll::Ready(Ok(bytes)) = read {
             self.advance_fragment(bytes);
         }
-        machine.with(|machine| machine.on_piece(place, data))?;
+        machine.with(|machine| machine.on_piece(position, data))?;
         count(read, counters)
     }
 
     fn advance_fragment(&mut self, bytes: usize) {
-        self.fragment = self
-            .fragment
-            .map(|(place, length)| (place.after(bytes), length - bytes))
-            .filter(|&(_, length)| length > 0);
+        if let Some(fragment) = &mut self.fragment {
+            fragment.position = fragment.position.after(bytes);
+            fragment.length -= bytes;
+        }
+        self.fragment.take_if(|fragment| fragment.length == 0);
     }
 
     #[inline]
@@ -200,16 +202,17 @@ impl SocketLink {
         &mut self,
         machine: &mut Machine<R>,
     ) -> Result<(), Error> {
-        let Some((place, length)) = self.fragment else { return Ok(()) };
+        let Some(PartialFragment { position, length }) = self.fragment else { return Ok(()) };
         let unread = self.input.unread();
         let (data, rest) = unread.split_at(length.min(unread.len()));
-        let (taken, left) = (data.len(), rest.len());
+        let taken = data.len();
+        let left = rest.len();
         // Room for all of the fragment at once, so that the buffer need not move.
-        if let Some(lent) = machine.lend(place, length)? {
-            machine.on_piece(place, lent.filled_with(data))?;
+        if let Some(lent) = machine.lend(position, length)? {
+            machine.on_piece(position, lent.filled_with(data))?;
             self.input.expect_large_values();
         } else {
-            machine.on_piece(place, Data::Borrowed(data))?;
+            machine.on_piece(position, PieceData::Borrowed(data))?;
         }
         self.input.keep_last(left);
         self.advance_fragment(taken);

@@ -1,15 +1,15 @@
-//! The server's calls by id. A lone call, for which each instruction is latency, needs no hashing.
+//! The server's calls by id. One has a field of its own, so that a lone call needs no hashing.
 
 use rustc_hash::FxHashMap;
 
 use crate::machine::ids::CallId;
 
-pub(super) struct Calls<T> {
+pub(super) struct CallMap<T> {
     first: Option<(CallId, T)>,
     others: FxHashMap<CallId, T>,
 }
 
-impl<T> Calls<T> {
+impl<T> CallMap<T> {
     pub fn new() -> Self {
         Self { first: None, others: FxHashMap::default() }
     }
@@ -19,12 +19,13 @@ impl<T> Calls<T> {
         usize::from(self.first.is_some()) + self.others.len()
     }
 
-    /// The id must not be in use.
     #[inline]
     pub fn insert(&mut self, id: CallId, call: T) {
-        match &mut self.first {
-            free @ None => *free = Some((id, call)),
-            Some(_) => drop(self.others.insert(id, call)),
+        debug_assert!(self.get_mut(id).is_none(), "an id that is in use is refused before this");
+        if self.first.is_none() {
+            self.first = Some((id, call));
+        } else {
+            self.others.insert(id, call);
         }
     }
 
