@@ -7,7 +7,7 @@ use crate::fabric::{
 };
 use crate::handshake::message::{Hello, Message, Progress, Proposal, Terms};
 use crate::machine::CallId;
-use crate::machine::frame::{Frame, Head, Heading, Offer, Place, Signal};
+use crate::machine::frame::{Frame, Head, Heading, MessagePosition, Offer, Signal};
 use crate::transport::rdma::QueueParameters;
 use crate::{Error, ErrorKind, Sealing};
 
@@ -105,8 +105,8 @@ pub(crate) fn server_frames() -> Vec<Frame<'static>> {
 
 /// Those that only the RDMA link knows.
 fn bulk_frames() -> [Frame<'static>; 4] {
-    let place = Place { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
-    let offer = |tag| Frame::Offer(Offer { rail: 1, place, length: 9, tag });
+    let position = MessagePosition { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
+    let offer = |tag| Frame::Offer(Offer { rail: 1, position, length: 9, tag });
     let answer = |is_accepted| Frame::Answer { rail: 2, is_accepted };
     [offer(None), offer(Some([6; 16])), answer(true), answer(false)]
 }
@@ -132,16 +132,16 @@ fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
     };
     vec![
         Frame::Head(message),
-        Frame::Fragment(Place { id: call.message(), part: 1, offset: 0 }, b"xyz"),
+        Frame::Fragment(MessagePosition { id: call.message(), part: 1, offset: 0 }, b"xyz"),
         Frame::Probe,
         Frame::Head(items(0, b"ef")),
-        Frame::Fragment(Place { id: call.message(), part: 0, offset: 2 }, b"cd"),
+        Frame::Fragment(MessagePosition { id: call.message(), part: 0, offset: 2 }, b"cd"),
         Frame::Head(items(1, b"ijkl")),
         Frame::Stream(first, Signal::Want { bytes: 100_000, can_wait: true }),
         Frame::Stream(first, Signal::Credit(5000)),
         Frame::Stream(first, Signal::Return(7)),
         Frame::Stream(first, Signal::End),
-        Frame::Fragment(Place { id: first.batch(0), part: 0, offset: 2 }, b"gh"),
+        Frame::Fragment(MessagePosition { id: first.batch(0), part: 0, offset: 2 }, b"gh"),
         Frame::Stream(second, Signal::Break(Error::new(ErrorKind::SourceFailed, "broke"))),
         Frame::Stream(first, Signal::Stop),
         Frame::ProbeAnswer,
