@@ -12,33 +12,36 @@ const PREFIX: usize = 4;
 /// The sending end of a stream, whatever the type of its items.
 pub(crate) trait Source: Send {
     /// Adds the items that are ready to `batch`.
-    fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Filled;
+    fn fill(&mut self, context: &mut Context<'_>, batch: &mut BatchBuilder) -> FillOutcome;
 }
 
-/// Those of one message's streams, in order.
+/// The sources of one message's streams, in order.
 pub(crate) type Sources = Vec<Box<dyn Source>>;
 
 /// Why a source has stopped filling a batch.
-pub(crate) enum Filled {
+pub(crate) enum FillOutcome {
     Full,
     /// It has arranged a wake-up for its next item.
     Pending,
     Ended(Result<(), Error>),
 }
 
-pub(crate) struct Batch {
+pub(crate) struct BatchBuilder {
     body: Vec<u8>,
     /// Where the last whole item starts and ends. A failure can leave part of one after it.
     last_item: Range<usize>,
     attachments: Vec<Bulk>,
     /// How many of those belong to the last whole item.
     last_attachments: usize,
+    /// The length at which it is full, which the stream's credit sets.
     room: usize,
+    /// The largest size of one item.
     item_limit: usize,
+    /// What `body` reserves for its first item.
     expected_length: usize,
 }
 
-impl Batch {
+impl BatchBuilder {
     /// A batch that is full at `room` bytes. It takes no memory before its first item.
     pub fn new(room: usize, item_limit: usize, expected_length: usize) -> Self {
         Self {
@@ -102,12 +105,12 @@ fn message(mut body: Vec<u8>, attachments: Vec<Bulk>) -> Option<Payload> {
 }
 
 /// A received batch, from which items are taken one by one.
-pub(super) struct Unpacker {
+pub(super) struct BatchUnpacker {
     batch: Payload,
     position: usize,
 }
 
-impl Unpacker {
+impl BatchUnpacker {
     pub fn new(batch: Payload) -> Self {
         Self { batch, position: 0 }
     }

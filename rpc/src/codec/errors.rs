@@ -12,7 +12,7 @@ const USE_PLAIN_TYPES: &str =
     "mark the service `#[service(evolvable)]` at both ends, or use a plain struct or enum there";
 const LET_THEM_DIFFER: &str =
     "to let the ends' types differ, mark the service `#[service(evolvable)]` at both";
-/// Of a cause that can quote what a peer has sent.
+/// A cause can quote what a peer has sent, so it is cut to this many bytes.
 const LONGEST_CAUSE: usize = 1000;
 
 pub(crate) fn too_large(limit: usize) -> Error {
@@ -65,13 +65,20 @@ pub(super) fn cut_short() -> Error {
     misfit("bytes are missing at its end")
 }
 
-/// For a value that has not used up its message.
+/// How much of a message its value has not used.
+#[derive(Default, PartialEq, Eq)]
+pub(super) struct Leftovers {
+    pub bytes: usize,
+    pub attachments: usize,
+    pub streams: usize,
+}
+
 #[cold]
-pub(super) fn left_over([bytes, bulk_values, streams]: [usize; 3]) -> Error {
+pub(super) fn left_over(Leftovers { bytes, attachments, streams }: Leftovers) -> Error {
     if bytes > 0 {
         misfit(format_args!("it has {bytes} trailing bytes"))
-    } else if bulk_values > 0 {
-        misfit(format_args!("it has {bulk_values} bulk values too many"))
+    } else if attachments > 0 {
+        misfit(format_args!("it has {attachments} bulk values too many"))
     } else {
         misfit(format_args!("it has {streams} streams too many"))
     }
@@ -87,7 +94,7 @@ pub(super) fn misfit(cause: impl Display) -> Error {
 
 /// For an evolvable value that does not fit the type.
 #[cold]
-pub(super) fn beyond_evolution(cause: impl Display) -> Error {
+pub(super) fn evolvable_misfit(cause: impl Display) -> Error {
     not_decodable(cause).advice(
         "give a field that one end lacks a default, and keep the type of one that both have",
     )

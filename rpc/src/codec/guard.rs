@@ -4,7 +4,6 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::marker::PhantomData;
-use std::slice::IterMut;
 
 use serde::de::{
     self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
@@ -12,49 +11,35 @@ use serde::de::{
 
 use super::byte_lists::{self, AllAtOnce};
 use super::handover::{self, BULK, Parcel, STREAM};
-use super::payload::ReaderSlot;
-use crate::Bulk;
-
-/// What has come beside a body, and has not been taken yet.
-pub(super) struct Beside<'s> {
-    pub attachments: IterMut<'s, Bulk>,
-    pub readers: IterMut<'s, ReaderSlot>,
-}
-
-impl<'s> Beside<'s> {
-    #[inline]
-    pub fn new(attachments: &'s mut [Bulk], readers: &'s mut [ReaderSlot]) -> Self {
-        Self { attachments: attachments.iter_mut(), readers: readers.iter_mut() }
-    }
-}
+use super::parcel_lists::IncomingParcels;
 
 /// What the decoding of one value may draw on.
-pub(super) struct Supply<'s> {
+pub(super) struct DecodeResources<'s> {
     /// How many elements its collections may still claim. An element takes at least one byte
     /// unless its type is empty, and nothing else stops 2^64 of those.
     elements: Cell<usize>,
-    beside: RefCell<Beside<'s>>,
+    parcels: RefCell<IncomingParcels<'s>>,
 }
 
-impl<'s> Supply<'s> {
+impl<'s> DecodeResources<'s> {
     const EMPTY_ELEMENTS: usize = 1 << 16;
 
     #[inline]
-    pub fn new(body_length: usize, beside: Beside<'s>) -> Self {
+    pub fn new(body_length: usize, parcels: IncomingParcels<'s>) -> Self {
         Self {
             elements: Cell::new(body_length.saturating_add(Self::EMPTY_ELEMENTS)),
-            beside: RefCell::new(beside),
+            parcels: RefCell::new(parcels),
         }
     }
 
     #[inline]
-    pub fn leftovers(self) -> Beside<'s> {
-        self.beside.into_inner()
+    pub fn into_unused_parcels(self) -> IncomingParcels<'s> {
+        self.parcels.into_inner()
     }
 
     #[inline]
     pub fn guard<T>(&self, depth: usize) -> Guard<'_, 's, PhantomData<T>> {
-        Guard { inner: PhantomData, bounds: Bounds { depth, supply: self, counted: false } }
+        Guard { inner: PhantomData, bounds: Bounds { depth, resources: self, counted: false } }
     }
 }
 
@@ -62,7 +47,7 @@ impl<'s> Supply<'s> {
 struct Bounds<'a, 's> {
     /// Levels left.
     depth: usize,
-    supply: &'a Supply<'s>,
+    resources: &'a DecodeResources<'s>,
     /// Whether the visitor's length comes from the peer, not from a type.
     counted: bool,
 }
@@ -75,8 +60,8 @@ impl<'a, 's> Bounds<'a, 's> {
     #[inline]
     fn descend<E: de::Error>(self, claimed: Option<usize>) -> Result<Self, E> {
         if self.counted {
-            let left = self.supply.elements.get().checked_sub(claimed.unwrap_or(0));
-            self.supply
+            let left = self.resources.elements.get().checked_sub(claimed.unwrap_or(0));
+            self.resources
                 .elements
                 .set(left.ok_or_else(|| E::custom("it claims more elements than it has bytes"))?);
         }
@@ -164,10 +149,16 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, '_, D> {
         visitor: V,
     ) -> Result<V::Value, D::Error> {
         match name {
-            BULK => self.inner.deserialize_option(BulkFinder(visitor, self.bounds.supply)),
+            BULK => self.inner.deserialize_option(BulkFinder(visitor, self.bounds.resources)),
             STREAM => {
-                let reader =
-                    self.bounds.supply.beside.borrow_mut().readers.next().and_then(Option::take);
+                let reader = self
+                    .bounds
+                    .resources
+                    .parcels
+                    .borrow_mut()
+                    .readers
+                    .next()
+                    .and_then(Option::take);
                 let reader = reader.ok_or_else(|| de::Error::custom("a stream is missing"))?;
                 handover::give(Parcel::Reader(reader), || visitor.visit_unit())
             }
@@ -181,7 +172,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Guard<'_, '_, D> {
 }
 
 /// Brings a `Bulk`'s visitor its bytes, from the body or from the attachments.
-struct BulkFinder<'a, 's, V>(V, &'a Supply<'s>);
+struct BulkFinder<'a, 's, V>(V, &'a DecodeResources<'s>);
 
 impl<'de, V: Visitor<'de>> Visitor<'de> for BulkFinder<'_, '_, V> {
     type Value = V::Value;
@@ -196,8 +187,8 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for BulkFinder<'_, '_, V> {
     }
 
     fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
-        let Self(visitor, supply) = self;
-        let attachment = supply.beside.borrow_mut().attachments.next().map(std::mem::take);
+        let Self(visitor, resources) = self;
+        let attachment = resources.parcels.borrow_mut().attachments.next().map(std::mem::take);
         let attachment = attachment.ok_or_else(|| E::custom("a bulk value is missing"))?;
         handover::give(Parcel::Bulk(attachment), || visitor.visit_unit())
     }

@@ -1,5 +1,5 @@
 //! Passes what is not bytes between a value's serde impl and the codec. serde has no way for that,
-//! so the thing waits in a thread-local slot for the length of one call.
+//! so such a [`Parcel`] waits in a thread-local slot during one call of serde's.
 
 use std::cell::Cell;
 
@@ -34,9 +34,9 @@ thread_local! {
 }
 
 /// Empties the slot, even after a panic.
-struct Cleared;
+struct SlotScope;
 
-impl Drop for Cleared {
+impl Drop for SlotScope {
     fn drop(&mut self) {
         SLOT.take();
     }
@@ -44,7 +44,7 @@ impl Drop for Cleared {
 
 /// For the encoder: runs `serialize`, and returns the parcel that it has [offered](offer).
 pub(super) fn collect<R>(serialize: impl FnOnce() -> R) -> (R, Option<Parcel>) {
-    let _cleared = Cleared;
+    let _scope = SlotScope;
     SLOT.set(Slot::Wanted);
     let result = serialize();
     (result, take())
@@ -69,7 +69,7 @@ pub(super) fn offer(parcel: impl FnOnce() -> Parcel) -> bool {
 
 /// For the decoder: runs `visit`, which may [`take`] the parcel.
 pub(super) fn give<R>(parcel: Parcel, visit: impl FnOnce() -> R) -> R {
-    let _cleared = Cleared;
+    let _scope = SlotScope;
     SLOT.set(Slot::Full(parcel));
     visit()
 }

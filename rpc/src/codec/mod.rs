@@ -11,16 +11,18 @@ mod errors;
 mod evolvable;
 mod guard;
 mod handover;
+mod parcel_lists;
 mod payload;
 mod placing;
 mod recorder;
+mod recording;
 mod shape;
 mod stream;
 #[cfg(test)]
 mod tests;
 mod value;
 
-pub(crate) use batch::{Batch, Filled, Source, Sources};
+pub(crate) use batch::{BatchBuilder, FillOutcome, Source, Sources};
 pub(crate) use errors::too_large;
 pub(crate) use payload::{
     BatchReader, MAX_ATTACHMENTS, MAX_STREAMS, Payload, ReaderSlot, counted_size,

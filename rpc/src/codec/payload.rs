@@ -24,7 +24,7 @@ thread_local! {
     static SPARES: RefCell<Vec<Payload>> = const { RefCell::new(Vec::new()) };
 }
 
-/// One pointer, since it is moved a dozen times on its way.
+/// A message's content. It is boxed, since it is moved a dozen times on its way.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Payload(Box<Parts>);
 
@@ -58,7 +58,7 @@ impl Payload {
         Self(Box::new(Parts { body, attachments, streams }))
     }
 
-    /// An empty one, with room for a small body.
+    /// An empty one with room for a small body, taken from this thread's spares if it has any.
     #[inline]
     pub fn spare() -> Self {
         let spare = SPARES.try_with(|spares| spares.borrow_mut().pop());

@@ -21,16 +21,16 @@ thread_local! {
 }
 
 /// Ends the placing, even after a panic.
-struct Ended;
+struct PlacingScope;
 
-impl Drop for Ended {
+impl Drop for PlacingScope {
     fn drop(&mut self) {
         IS_PLACING.set(false);
         PLACING.take();
     }
 }
 
-/// Copies those attachments that have not arrived in `destination`, and returns their bytes' number.
+/// Copies those attachments that have not arrived in `destination`, and returns the bytes copied.
 pub(crate) fn place_attachments(
     attachments: &mut [Bulk],
     destination: &Destination,
@@ -48,7 +48,7 @@ pub(crate) fn place_small_values<T>(
     destination: &Destination,
     decode: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let _ended = Ended;
+    let _scope = PlacingScope;
     PLACING.set(Some(Placing {
         destination: destination.clone(),
         placed: HashMap::new(),
@@ -56,7 +56,10 @@ pub(crate) fn place_small_values<T>(
     }));
     IS_PLACING.set(true);
     let value = decode()?;
-    PLACING.take().and_then(|placing| placing.failure).map_or(Ok(value), Err)
+    match PLACING.take().and_then(|placing| placing.failure) {
+        Some(error) => Err(error),
+        None => Ok(value),
+    }
 }
 
 /// A value that has come within a message's body.

@@ -1,156 +1,28 @@
-//! A serializer around bincode's that works out a value's [`Shape`] in the same pass, and sets
-//! aside what travels beside the body.
+//! A serializer around bincode's that notes each part of a value in a [`Recording`], in the same
+//! pass. The order of those notes is part of the wire protocol.
 
-use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 
 use serde::ser::{self, Serialize, Serializer};
 
-use super::batch::Sources;
 use super::byte_lists;
-use super::handover::{self, BULK, LARGE_BULK, Parcel, STREAM};
-use super::payload::{MAX_ATTACHMENTS, MAX_STREAMS};
-use super::shape::{Kind, Shape};
-use crate::Bulk;
-
-/// What a value has that travels beside its body.
-pub(super) struct SetAside<'s> {
-    pub attachments: &'s mut Vec<Bulk>,
-    /// `None` in an item of a stream.
-    pub sources: Option<&'s mut Sources>,
-}
-
-impl SetAside<'_> {
-    /// If it has none, further values go in the body.
-    pub fn has_room_for_attachment(&self) -> bool {
-        self.attachments.len() < MAX_ATTACHMENTS
-    }
-
-    pub fn check_room_for_source<E: ser::Error>(&self) -> Result<(), E> {
-        match self.sources.as_deref().map(Vec::len) {
-            None => Err(E::custom("it holds a stream, which only arguments and replies can")),
-            Some(MAX_STREAMS..) => {
-                Err(E::custom(format_args!("it has over {MAX_STREAMS} streams")))
-            }
-            Some(_) => Ok(()),
-        }
-    }
-
-    /// Returns the parcel's number among those of its kind.
-    pub fn keep(&mut self, parcel: Option<Parcel>) -> Option<u8> {
-        let count = match (parcel?, &mut self.sources) {
-            (Parcel::Bulk(bulk), _) => {
-                self.attachments.push(bulk);
-                self.attachments.len()
-            }
-            (Parcel::Source(source), Some(sources)) => {
-                sources.push(source);
-                sources.len()
-            }
-            _ => return None,
-        };
-        Some(count as u8 - 1)
-    }
-}
-
-/// What a pass over one value finds.
-pub(super) struct Recording<'a> {
-    shape: Cell<Shape>,
-    /// `None` if only the shape is wanted.
-    aside: Option<&'a RefCell<SetAside<'a>>>,
-}
-
-/// Where a value stands, which decides whether its type's name is part of its shape.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Position {
-    /// A field's name or the like says what it is, so its type may be renamed.
-    Named,
-    /// Only a newtype's name tells it from its neighbours, as in `(UserId, GroupId)`.
-    InTuple,
-    /// The tuple of a method's arguments, which have names.
-    Arguments,
-}
-
-impl<'a> Recording<'a> {
-    #[inline]
-    pub fn new(start: Shape, aside: Option<&'a RefCell<SetAside<'a>>>) -> Self {
-        Self { shape: Cell::new(start), aside }
-    }
-
-    /// For an element of a collection. Its shape stays in a register, so that of a number is a
-    /// constant, and a list of numbers costs next to nothing.
-    #[inline]
-    fn apart(&self, start: Shape) -> Self {
-        Self::new(start, self.aside)
-    }
-
-    #[inline]
-    pub fn shape(&self) -> Shape {
-        self.shape.get()
-    }
-
-    /// Wraps a value or a serializer.
-    #[inline]
-    pub fn watch<T>(&self, inner: T, position: Position) -> Recorder<'_, 'a, T> {
-        Recorder { inner, recording: self, position }
-    }
-
-    #[inline]
-    fn note(&self, kind: Kind, number: usize) {
-        self.shape.set(self.shape().with_kind(kind, number));
-    }
-
-    #[inline]
-    fn note_name(&self, name: &str) {
-        self.shape.set(self.shape().with_name(name));
-    }
-
-    /// Without the index, two swapped variants would cancel out in a collection that has both.
-    #[inline]
-    fn note_variant(&self, index: u32, name: &str) {
-        self.note(Kind::Variant, index as usize);
-        self.note_name(name);
-    }
-
-    fn attach<S: Serializer>(
-        &self,
-        contents: &(impl Serialize + ?Sized),
-        body: S,
-    ) -> Result<S::Ok, S::Error> {
-        let Some(aside) = self.aside else { return body.serialize_none() };
-        if !aside.borrow().has_room_for_attachment() {
-            return body.serialize_some(contents);
-        }
-        let (written, parcel) = handover::collect(|| contents.serialize(body));
-        aside.borrow_mut().keep(parcel);
-        written
-    }
-
-    /// The same as for a list of that many `u8`, one by one.
-    fn note_bytes(&self, count: usize) {
-        let sum = Shape::EMPTY.with_kind(Kind::U8, 0).as_term().wrapping_mul(count as u64);
-        self.note(Kind::Sequence, 0);
-        self.shape.set(self.shape().with(sum));
-    }
-
-    fn take_source<S: Serializer>(
-        &self,
-        stream: &(impl Serialize + ?Sized),
-        body: S,
-    ) -> Result<S::Ok, S::Error> {
-        let Some(aside) = self.aside else { return body.serialize_unit() };
-        aside.borrow().check_room_for_source()?;
-        let (written, parcel) = handover::collect(|| stream.serialize(body));
-        aside.borrow_mut().keep(parcel);
-        written
-    }
-}
+use super::handover::{BULK, LARGE_BULK, STREAM};
+use super::recording::{Recording, ValuePosition};
+use super::shape::{Shape, ShapeKind};
 
 /// Carries the recording through each of serde's roles.
 pub(super) struct Recorder<'r, 'a, T> {
     inner: T,
     recording: &'r Recording<'a>,
-    position: Position,
+    position: ValuePosition,
+}
+
+impl<'r, 'a, T> Recorder<'r, 'a, T> {
+    /// Wraps a value or a serializer.
+    #[inline]
+    pub fn new(recording: &'r Recording<'a>, inner: T, position: ValuePosition) -> Self {
+        Self { inner, recording, position }
+    }
 }
 
 impl<T: Serialize + ?Sized> Serialize for Recorder<'_, '_, &T> {
@@ -160,7 +32,7 @@ impl<T: Serialize + ?Sized> Serialize for Recorder<'_, '_, &T> {
             self.recording.note_bytes(bytes.len());
             return serializer.serialize_bytes(bytes);
         }
-        self.inner.serialize(self.recording.watch(serializer, self.position))
+        self.inner.serialize(Recorder::new(self.recording, serializer, self.position))
     }
 }
 
@@ -168,7 +40,7 @@ macro_rules! leaves {
     ($($method:ident($type:ty) => $kind:ident,)*) => {$(
         #[inline]
         fn $method(self, value: $type) -> Result<S::Ok, S::Error> {
-            self.recording.note(Kind::$kind, 0);
+            self.recording.note(ShapeKind::$kind, 0);
             self.inner.$method(value)
         }
     )*};
@@ -177,8 +49,8 @@ macro_rules! leaves {
 impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
     type Ok = S::Ok;
     type Error = S::Error;
-    type SerializeSeq = Collection<'r, 'a, S::SerializeSeq>;
-    type SerializeMap = Collection<'r, 'a, S::SerializeMap>;
+    type SerializeSeq = CollectionRecorder<'r, 'a, S::SerializeSeq>;
+    type SerializeMap = CollectionRecorder<'r, 'a, S::SerializeMap>;
     type SerializeTuple = Recorder<'r, 'a, S::SerializeTuple>;
     type SerializeTupleStruct = Recorder<'r, 'a, S::SerializeTupleStruct>;
     type SerializeTupleVariant = Recorder<'r, 'a, S::SerializeTupleVariant>;
@@ -206,26 +78,26 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
     }
 
     fn collect_str<T: Display + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
-        self.recording.note(Kind::Text, 0);
+        self.recording.note(ShapeKind::Text, 0);
         self.inner.collect_str(value)
     }
 
     #[inline]
     fn serialize_unit(self) -> Result<S::Ok, S::Error> {
-        self.recording.note(Kind::Unit, 0);
+        self.recording.note(ShapeKind::Unit, 0);
         self.inner.serialize_unit()
     }
 
     #[inline]
     fn serialize_none(self) -> Result<S::Ok, S::Error> {
-        self.recording.note(Kind::None, 0);
+        self.recording.note(ShapeKind::None, 0);
         self.inner.serialize_none()
     }
 
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<S::Ok, S::Error> {
-        self.recording.note(Kind::Some, 0);
-        self.inner.serialize_some(&self.recording.watch(value, self.position))
+        self.recording.note(ShapeKind::Some, 0);
+        self.inner.serialize_some(&Recorder::new(self.recording, value, self.position))
     }
 
     #[inline]
@@ -237,22 +109,25 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         let Self { inner, recording, position } = self;
         match name {
             BULK => {
-                recording.note(Kind::Bulk, 0);
+                recording.note(ShapeKind::Bulk, 0);
                 inner.serialize_some(value)
             }
             LARGE_BULK => {
-                recording.note(Kind::Bulk, 0);
+                recording.note(ShapeKind::Bulk, 0);
                 recording.attach(value, inner)
             }
             STREAM => {
-                recording.note(Kind::Stream, 0);
+                recording.note(ShapeKind::Stream, 0);
                 recording.take_source(value, inner)
             }
             _ => {
-                if position == Position::InTuple {
+                if position == ValuePosition::InTuple {
                     recording.note_name(name);
                 }
-                inner.serialize_newtype_struct(name, &recording.watch(value, Position::Named))
+                inner.serialize_newtype_struct(
+                    name,
+                    &Recorder::new(recording, value, ValuePosition::Named),
+                )
             }
         }
     }
@@ -265,7 +140,7 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         variant: &'static str,
     ) -> Result<S::Ok, S::Error> {
         self.recording.note_variant(index, variant);
-        self.recording.note(Kind::Unit, 0);
+        self.recording.note(ShapeKind::Unit, 0);
         self.inner.serialize_unit_variant(name, index, variant)
     }
 
@@ -278,28 +153,28 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         value: &T,
     ) -> Result<S::Ok, S::Error> {
         self.recording.note_variant(index, variant);
-        let value = self.recording.watch(value, Position::Named);
+        let value = Recorder::new(self.recording, value, ValuePosition::Named);
         self.inner.serialize_newtype_variant(name, index, variant, &value)
     }
 
     #[inline]
     fn serialize_seq(self, length: Option<usize>) -> Result<Self::SerializeSeq, S::Error> {
-        self.recording.note(Kind::Sequence, 0);
-        Ok(Collection::new(self.inner.serialize_seq(length)?, self.recording))
+        self.recording.note(ShapeKind::Sequence, 0);
+        Ok(CollectionRecorder::new(self.inner.serialize_seq(length)?, self.recording))
     }
 
     #[inline]
     fn serialize_map(self, length: Option<usize>) -> Result<Self::SerializeMap, S::Error> {
-        self.recording.note(Kind::Map, 0);
-        Ok(Collection::new(self.inner.serialize_map(length)?, self.recording))
+        self.recording.note(ShapeKind::Map, 0);
+        Ok(CollectionRecorder::new(self.inner.serialize_map(length)?, self.recording))
     }
 
     #[inline]
     fn serialize_tuple(self, length: usize) -> Result<Self::SerializeTuple, S::Error> {
-        self.recording.note(Kind::Tuple, length);
-        let are_arguments = self.position == Position::Arguments;
-        let position = if are_arguments { Position::Named } else { Position::InTuple };
-        Ok(self.recording.watch(self.inner.serialize_tuple(length)?, position))
+        self.recording.note(ShapeKind::Tuple, length);
+        let are_arguments = self.position == ValuePosition::Arguments;
+        let position = if are_arguments { ValuePosition::Named } else { ValuePosition::InTuple };
+        Ok(Recorder::new(self.recording, self.inner.serialize_tuple(length)?, position))
     }
 
     #[inline]
@@ -308,9 +183,9 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         name: &'static str,
         length: usize,
     ) -> Result<Self::SerializeTupleStruct, S::Error> {
-        self.recording.note(Kind::Tuple, length);
+        self.recording.note(ShapeKind::Tuple, length);
         let fields = self.inner.serialize_tuple_struct(name, length)?;
-        Ok(self.recording.watch(fields, Position::InTuple))
+        Ok(Recorder::new(self.recording, fields, ValuePosition::InTuple))
     }
 
     #[inline]
@@ -322,9 +197,9 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         length: usize,
     ) -> Result<Self::SerializeTupleVariant, S::Error> {
         self.recording.note_variant(index, variant);
-        self.recording.note(Kind::Tuple, length);
+        self.recording.note(ShapeKind::Tuple, length);
         let fields = self.inner.serialize_tuple_variant(name, index, variant, length)?;
-        Ok(self.recording.watch(fields, Position::InTuple))
+        Ok(Recorder::new(self.recording, fields, ValuePosition::InTuple))
     }
 
     #[inline]
@@ -333,8 +208,12 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         name: &'static str,
         length: usize,
     ) -> Result<Self::SerializeStruct, S::Error> {
-        self.recording.note(Kind::Struct, length);
-        Ok(self.recording.watch(self.inner.serialize_struct(name, length)?, Position::Named))
+        self.recording.note(ShapeKind::Struct, length);
+        Ok(Recorder::new(
+            self.recording,
+            self.inner.serialize_struct(name, length)?,
+            ValuePosition::Named,
+        ))
     }
 
     #[inline]
@@ -346,9 +225,9 @@ impl<'r, 'a, S: Serializer> Serializer for Recorder<'r, 'a, S> {
         length: usize,
     ) -> Result<Self::SerializeStructVariant, S::Error> {
         self.recording.note_variant(index, variant);
-        self.recording.note(Kind::Struct, length);
+        self.recording.note(ShapeKind::Struct, length);
         let fields = self.inner.serialize_struct_variant(name, index, variant, length)?;
-        Ok(self.recording.watch(fields, Position::Named))
+        Ok(Recorder::new(self.recording, fields, ValuePosition::Named))
     }
 
     #[inline]
@@ -365,7 +244,7 @@ macro_rules! unnamed_fields {
 
             #[inline]
             fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), S::Error> {
-                self.inner.$method(&self.recording.watch(value, self.position))
+                self.inner.$method(&Recorder::new(self.recording, value, self.position))
             }
 
             #[inline]
@@ -395,7 +274,7 @@ macro_rules! named_fields {
                 value: &T,
             ) -> Result<(), S::Error> {
                 self.recording.note_name(name);
-                self.inner.serialize_field(name, &self.recording.watch(value, self.position))
+                self.inner.serialize_field(name, &Recorder::new(self.recording, value, self.position))
             }
 
             fn skip_field(&mut self, name: &'static str) -> Result<(), S::Error> {
@@ -416,7 +295,7 @@ macro_rules! named_fields {
 named_fields!(SerializeStruct, SerializeStructVariant);
 
 /// Adds up its elements' shapes, because a `HashMap` has another order at each end.
-pub(super) struct Collection<'r, 'a, S> {
+pub(super) struct CollectionRecorder<'r, 'a, S> {
     inner: S,
     recording: &'r Recording<'a>,
     sum: u64,
@@ -424,7 +303,7 @@ pub(super) struct Collection<'r, 'a, S> {
     key: Shape,
 }
 
-impl<'r, 'a, S> Collection<'r, 'a, S> {
+impl<'r, 'a, S> CollectionRecorder<'r, 'a, S> {
     #[inline]
     fn new(inner: S, recording: &'r Recording<'a>) -> Self {
         Self { inner, recording, sum: 0, key: Shape::EMPTY }
@@ -437,19 +316,19 @@ impl<'r, 'a, S> Collection<'r, 'a, S> {
 
     #[inline]
     fn finish(self) -> S {
-        self.recording.shape.set(self.recording.shape().with(self.sum));
+        self.recording.note_sum(self.sum);
         self.inner
     }
 }
 
-impl<S: ser::SerializeSeq> ser::SerializeSeq for Collection<'_, '_, S> {
+impl<S: ser::SerializeSeq> ser::SerializeSeq for CollectionRecorder<'_, '_, S> {
     type Ok = S::Ok;
     type Error = S::Error;
 
     #[inline]
     fn serialize_element<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), S::Error> {
-        let element = self.recording.apart(Shape::EMPTY);
-        self.inner.serialize_element(&element.watch(value, Position::Named))?;
+        let element = self.recording.for_element(Shape::EMPTY);
+        self.inner.serialize_element(&Recorder::new(&element, value, ValuePosition::Named))?;
         self.add(element.shape());
         Ok(())
     }
@@ -460,22 +339,22 @@ impl<S: ser::SerializeSeq> ser::SerializeSeq for Collection<'_, '_, S> {
     }
 }
 
-impl<S: ser::SerializeMap> ser::SerializeMap for Collection<'_, '_, S> {
+impl<S: ser::SerializeMap> ser::SerializeMap for CollectionRecorder<'_, '_, S> {
     type Ok = S::Ok;
     type Error = S::Error;
 
     #[inline]
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), S::Error> {
-        let entry = self.recording.apart(Shape::EMPTY);
-        self.inner.serialize_key(&entry.watch(key, Position::Named))?;
+        let entry = self.recording.for_element(Shape::EMPTY);
+        self.inner.serialize_key(&Recorder::new(&entry, key, ValuePosition::Named))?;
         self.key = entry.shape();
         Ok(())
     }
 
     #[inline]
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), S::Error> {
-        let entry = self.recording.apart(self.key);
-        self.inner.serialize_value(&entry.watch(value, Position::Named))?;
+        let entry = self.recording.for_element(self.key);
+        self.inner.serialize_value(&Recorder::new(&entry, value, ValuePosition::Named))?;
         self.add(entry.shape());
         Ok(())
     }

@@ -3,7 +3,7 @@
 
 /// What serde says that a part of a value is. The numbers are part of the wire protocol.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Kind {
+pub(super) enum ShapeKind {
     Bool = 1,
     I8,
     I16,
@@ -62,7 +62,7 @@ impl Shape {
 
     /// `number` is a count of fields or a variant's index.
     #[inline]
-    pub(super) const fn with_kind(self, kind: Kind, number: usize) -> Self {
+    pub(super) const fn with_kind(self, kind: ShapeKind, number: usize) -> Self {
         self.with((number as u64) << 8 | kind as u64)
     }
 

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, Visitor};
 use serde::ser::{self, Serialize, Serializer};
 
-use super::batch::{Batch, Filled, Source, Unpacker};
+use super::batch::{BatchBuilder, BatchUnpacker, FillOutcome, Source};
 use super::errors;
 use super::evolvable::parcels;
 use super::handover::{self, Parcel, STREAM};
@@ -39,34 +39,36 @@ impl<T: Serialize + 'static> Serialize for Offered<'_, T> {
         let spent =
             || ser::Error::custom("a stream in it has been sent before, or read to its end");
         let items = self.0.take_items().ok_or_else(spent)?;
-        // Of the two encodings, only the evolvable one says so.
+        // Of the two encodings, only the evolvable one calls itself human-readable.
         let source: Box<dyn Source> = if serializer.is_human_readable() {
-            Box::new(Encoder::<T, EVOLVABLE>(items))
+            Box::new(ItemEncoder::<T, EVOLVABLE>(items))
         } else {
-            Box::new(Encoder::<T, COMPACT>(items))
+            Box::new(ItemEncoder::<T, COMPACT>(items))
         };
         handover::offer(|| Parcel::Source(source));
         serializer.serialize_unit()
     }
 }
 
-struct Encoder<T, const IS_EVOLVABLE: bool>(Items<T>);
+struct ItemEncoder<T, const IS_EVOLVABLE: bool>(Items<T>);
 
-impl<T: Serialize, const IS_EVOLVABLE: bool> Source for Encoder<T, IS_EVOLVABLE> {
-    fn fill(&mut self, context: &mut Context<'_>, batch: &mut Batch) -> Filled {
+impl<T: Serialize, const IS_EVOLVABLE: bool> Source for ItemEncoder<T, IS_EVOLVABLE> {
+    fn fill(&mut self, context: &mut Context<'_>, batch: &mut BatchBuilder) -> FillOutcome {
         loop {
             let pushed = match self.0.poll_next(context, None) {
-                Poll::Pending => return Filled::Pending,
-                Poll::Ready(None) => return Filled::Ended(Ok(())),
-                Poll::Ready(Some(Ok(item))) => batch.push(|out, beside, limit| {
-                    encode_item::<T, IS_EVOLVABLE>(&item, out, beside, limit)
+                Poll::Pending => return FillOutcome::Pending,
+                Poll::Ready(None) => return FillOutcome::Ended(Ok(())),
+                Poll::Ready(Some(Ok(item))) => batch.push(|out, attachments, limit| {
+                    encode_item::<T, IS_EVOLVABLE>(&item, out, attachments, limit)
                 }),
-                Poll::Ready(Some(Err(error))) => return Filled::Ended(Err(passed_on(error))),
+                Poll::Ready(Some(Err(error))) => return FillOutcome::Ended(Err(passed_on(error))),
             };
             match pushed {
-                Ok(()) if batch.is_full() => return Filled::Full,
+                Ok(()) if batch.is_full() => return FillOutcome::Full,
                 Ok(()) => {}
-                Err(error) => return Filled::Ended(Err(error.within("an item cannot be sent"))),
+                Err(error) => {
+                    return FillOutcome::Ended(Err(error.within("an item cannot be sent")));
+                }
             }
         }
     }
@@ -84,7 +86,7 @@ fn passed_on(error: Error) -> Error {
 impl<'de, T: Serialize + DeserializeOwned + 'static> Deserialize<'de> for Streaming<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() && parcels::is_running() {
-            return parcels::read_stream(deserializer).map(Decoder::<T, EVOLVABLE>::start);
+            return parcels::read_stream(deserializer).map(ItemDecoder::<T, EVOLVABLE>::start);
         }
         deserializer.deserialize_newtype_struct(STREAM, StreamVisitor(PhantomData))
     }
@@ -104,19 +106,21 @@ impl<T: Serialize + DeserializeOwned + 'static> Visitor<'_> for StreamVisitor<T>
         let Some(Parcel::Reader(batches)) = handover::take() else {
             return Err(E::custom(ONLY_IN_CALLS));
         };
-        Ok(Decoder::<T, COMPACT>::start(batches))
+        Ok(ItemDecoder::<T, COMPACT>::start(batches))
     }
 }
 
-struct Decoder<T, const IS_EVOLVABLE: bool> {
+struct ItemDecoder<T, const IS_EVOLVABLE: bool> {
     batches: Box<dyn BatchReader>,
     nesting: usize,
-    /// The batch that is being read. It goes before the next is waited for.
-    batch: Option<Unpacker>,
+    /// The batch that is being read. It is dropped before the wait for the next.
+    batch: Option<BatchUnpacker>,
     item: PhantomData<fn() -> T>,
 }
 
-impl<T: Serialize + DeserializeOwned + 'static, const IS_EVOLVABLE: bool> Decoder<T, IS_EVOLVABLE> {
+impl<T: Serialize + DeserializeOwned + 'static, const IS_EVOLVABLE: bool>
+    ItemDecoder<T, IS_EVOLVABLE>
+{
     fn start(batches: Box<dyn BatchReader>) -> Streaming<T> {
         let nesting = batches.nesting();
         let decoder = Self { batches, nesting, batch: None, item: PhantomData };
@@ -125,7 +129,7 @@ impl<T: Serialize + DeserializeOwned + 'static, const IS_EVOLVABLE: bool> Decode
 }
 
 impl<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool> ReceivedItems<T>
-    for Decoder<T, IS_EVOLVABLE>
+    for ItemDecoder<T, IS_EVOLVABLE>
 {
     fn poll_next(
         &mut self,
@@ -137,7 +141,7 @@ impl<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool> ReceivedItems<T>
         let unpacker = match batch {
             Some(unpacker) => unpacker,
             None => match ready!(batches.poll_batch(context, destination)) {
-                Some(Ok(payload)) => batch.insert(Unpacker::new(payload)),
+                Some(Ok(payload)) => batch.insert(BatchUnpacker::new(payload)),
                 Some(Err(error)) => return Poll::Ready(Some(Err(batches.describe(error)))),
                 None => return Poll::Ready(None),
             },

@@ -9,11 +9,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::batch::Sources;
-use super::errors::{self, too_large};
+use super::errors::{self, Leftovers, too_large};
 use super::evolvable;
-use super::guard::{Beside, Supply};
+use super::guard::DecodeResources;
+use super::parcel_lists::{IncomingParcels, OutgoingParcels};
 use super::payload::{Parts, Payload, ReaderSlot, counted_size};
-use super::recorder::{Position, Recording, SetAside};
+use super::recorder::Recorder;
+use super::recording::{Recording, ValuePosition};
 use super::shape::Shape;
 use crate::{Bulk, Error};
 
@@ -36,10 +38,10 @@ pub(crate) enum Form {
 
 impl Form {
     #[inline]
-    fn start(self) -> (Shape, Position) {
+    fn start(self) -> (Shape, ValuePosition) {
         match self {
-            Self::Arguments(names) => (names, Position::Arguments),
-            Self::Reply => (Shape::EMPTY, Position::Named),
+            Self::Arguments(names) => (names, ValuePosition::Arguments),
+            Self::Reply => (Shape::EMPTY, ValuePosition::Named),
         }
     }
 }
@@ -74,36 +76,41 @@ fn record<'a, T: Serialize>(
     value: &T,
     form: Form,
     writer: impl Writer,
-    aside: Option<&'a RefCell<SetAside<'a>>>,
+    parcels: Option<&'a RefCell<OutgoingParcels<'a>>>,
 ) -> Result<Shape, EncodeError> {
     let (start, position) = form.start();
-    let recording = Recording::new(start, aside);
-    bincode::serde::encode_into_writer(recording.watch(value, position), writer, FORMAT)?;
+    let recording = Recording::new(start, parcels);
+    bincode::serde::encode_into_writer(Recorder::new(&recording, value, position), writer, FORMAT)?;
     Ok(recording.shape())
 }
 
-/// Appends a value's body to `out`. `aside` must be empty, and gets what travels beside that.
+/// Appends a value's body to `out`. `parcels` must be empty, and gets what travels beside it.
 #[inline(always)]
 fn write<T: Serialize, const IS_EVOLVABLE: bool>(
     value: &T,
     form: Form,
     out: &mut Vec<u8>,
-    aside: SetAside<'_>,
+    parcels: OutgoingParcels<'_>,
     limit: usize,
 ) -> Result<(), Error> {
+    debug_assert!(
+        parcels.attachments.is_empty(),
+        "attachments are numbered from the value's first"
+    );
     let start = out.len();
-    let SetAside { attachments, sources } = aside;
-    let aside = RefCell::new(SetAside { attachments, sources });
+    // Made anew, to shorten its lifetime to that of the cell.
+    let OutgoingParcels { attachments, sources } = parcels;
+    let parcels = RefCell::new(OutgoingParcels { attachments, sources });
     let shape = if IS_EVOLVABLE {
-        evolvable::write(value, out, &mut aside.borrow_mut(), limit)?;
+        evolvable::write(value, out, &mut parcels.borrow_mut(), limit)?;
         Shape::EVOLVABLE
     } else {
         let writer = BoundedWriter { out, limit: start.saturating_add(limit) };
-        record(value, form, writer, Some(&aside))
+        record(value, form, writer, Some(&parcels))
             .map_err(|error| errors::not_encoded(error, limit))?
     };
     out.extend_from_slice(&shape.to_bytes());
-    let attached: usize = aside.borrow().attachments.iter().map(|bulk| bulk.len()).sum();
+    let attached: usize = parcels.borrow().attachments.iter().map(|bulk| bulk.len()).sum();
     if attached > 0 && counted_size(out.len() - start + attached) > limit {
         return Err(too_large(limit));
     }
@@ -124,7 +131,7 @@ pub(crate) fn encode<T: Serialize, const IS_EVOLVABLE: bool>(
         value,
         form,
         body,
-        SetAside { attachments, sources: Some(sources) },
+        OutgoingParcels { attachments, sources: Some(sources) },
         limit,
     )?;
     payload.streams = sources.len() as u8;
@@ -139,7 +146,13 @@ pub(super) fn encode_item<T: Serialize, const IS_EVOLVABLE: bool>(
     attachments: &mut Vec<Bulk>,
     limit: usize,
 ) -> Result<(), Error> {
-    write::<T, IS_EVOLVABLE>(item, Form::Reply, out, SetAside { attachments, sources: None }, limit)
+    write::<T, IS_EVOLVABLE>(
+        item,
+        Form::Reply,
+        out,
+        OutgoingParcels { attachments, sources: None },
+        limit,
+    )
 }
 
 /// `readers` has one for each of the payload's streams.
@@ -151,7 +164,8 @@ pub(crate) fn decode<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
     nesting: usize,
 ) -> Result<T, Error> {
     let Parts { body, attachments, .. } = &mut *payload;
-    let value = read::<T, IS_EVOLVABLE>(body, Beside::new(attachments, readers), form, nesting);
+    let value =
+        read::<T, IS_EVOLVABLE>(body, IncomingParcels::new(attachments, readers), form, nesting);
     payload.recycle();
     value
 }
@@ -162,13 +176,13 @@ pub(super) fn decode_item<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: b
     attachments: &mut [Bulk],
     nesting: usize,
 ) -> Result<T, Error> {
-    read::<T, IS_EVOLVABLE>(body, Beside::new(attachments, &mut []), Form::Reply, nesting)
+    read::<T, IS_EVOLVABLE>(body, IncomingParcels::new(attachments, &mut []), Form::Reply, nesting)
 }
 
 #[inline]
 fn read<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
     body: &[u8],
-    beside: Beside<'_>,
+    parcels: IncomingParcels<'_>,
     form: Form,
     nesting: usize,
 ) -> Result<T, Error> {
@@ -177,15 +191,19 @@ fn read<T: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
         return Err(errors::other_encoding(IS_EVOLVABLE));
     }
     if IS_EVOLVABLE {
-        return evolvable::read(bytes, beside, nesting);
+        return evolvable::read(bytes, parcels, nesting);
     }
-    let supply = Supply::new(bytes.len(), beside);
+    let resources = DecodeResources::new(bytes.len(), parcels);
     let (value, used) =
-        bincode::serde::seed_decode_from_slice(supply.guard::<T>(nesting), bytes, FORMAT)
+        bincode::serde::seed_decode_from_slice(resources.guard::<T>(nesting), bytes, FORMAT)
             .map_err(errors::not_decoded)?;
-    let beside = supply.leftovers();
-    let leftovers = [bytes.len() - used, beside.attachments.len(), beside.readers.len()];
-    if leftovers.iter().any(|&count| count > 0) {
+    let parcels = resources.into_unused_parcels();
+    let leftovers = Leftovers {
+        bytes: bytes.len() - used,
+        attachments: parcels.attachments.len(),
+        streams: parcels.readers.len(),
+    };
+    if leftovers != Leftovers::default() {
         return Err(errors::left_over(leftovers));
     }
     match record(&value, form, Discard, None) {

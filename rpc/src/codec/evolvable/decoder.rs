@@ -62,11 +62,11 @@ impl<'de> Decoder<'de> {
     fn visit_collection<T>(
         &mut self,
         count: usize,
-        visit: impl FnOnce(&mut Collection<'_, 'de>) -> Result<T, Failure>,
+        visit: impl FnOnce(&mut CollectionReader<'_, 'de>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         self.descend(|decoder| {
             let key = decoder.tokens;
-            let mut collection = Collection { decoder, left: count, key };
+            let mut collection = CollectionReader { decoder, left: count, key };
             let value = visit(&mut collection)?;
             match collection.left {
                 0 => Ok(value),
@@ -224,7 +224,9 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
             self.tokens.next()?;
         }
         let name = self.tokens;
-        self.descend(|decoder| visitor.visit_enum(Variant { decoder, name, known, has_content }))
+        self.descend(|decoder| {
+            visitor.visit_enum(VariantReader { decoder, name, known, has_content })
+        })
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Failure> {
@@ -234,14 +236,14 @@ impl<'de> Deserializer<'de> for &mut Decoder<'de> {
 }
 
 /// An array or a map that is being read.
-struct Collection<'a, 'de> {
+struct CollectionReader<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     left: usize,
     /// Where the last key starts.
     key: Tokens<'de>,
 }
 
-impl<'de> de::SeqAccess<'de> for Collection<'_, 'de> {
+impl<'de> de::SeqAccess<'de> for CollectionReader<'_, 'de> {
     type Error = Failure;
 
     #[inline]
@@ -259,7 +261,7 @@ impl<'de> de::SeqAccess<'de> for Collection<'_, 'de> {
     }
 }
 
-impl<'de> de::MapAccess<'de> for Collection<'_, 'de> {
+impl<'de> de::MapAccess<'de> for CollectionReader<'_, 'de> {
     type Error = Failure;
 
     #[inline]
@@ -273,7 +275,7 @@ impl<'de> de::MapAccess<'de> for Collection<'_, 'de> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Failure> {
-        seed.deserialize(&mut *self.decoder).map_err(|failure| under(self.key, failure))
+        seed.deserialize(&mut *self.decoder).map_err(|failure| within_name(self.key, failure))
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -283,7 +285,7 @@ impl<'de> de::MapAccess<'de> for Collection<'_, 'de> {
 
 /// Says under which name `failure` has happened.
 #[cold]
-fn under(name: Tokens<'_>, failure: Failure) -> Failure {
+fn within_name(name: Tokens<'_>, failure: Failure) -> Failure {
     const LONGEST_NAME: usize = 64;
     match name.peek() {
         Ok(Token::Text(name)) if name.len() <= LONGEST_NAME => {
@@ -294,14 +296,14 @@ fn under(name: Tokens<'_>, failure: Failure) -> Failure {
 }
 
 /// A variant's name alone, or a map from its name to its content.
-struct Variant<'a, 'de> {
+struct VariantReader<'a, 'de> {
     decoder: &'a mut Decoder<'de>,
     name: Tokens<'de>,
     known: &'static [&'static str],
     has_content: bool,
 }
 
-impl<'a, 'de> Variant<'a, 'de> {
+impl<'a, 'de> VariantReader<'a, 'de> {
     fn read_content<T>(
         self,
         read: impl FnOnce(&'a mut Decoder<'de>) -> Result<T, Failure>,
@@ -311,7 +313,7 @@ impl<'a, 'de> Variant<'a, 'de> {
         } else {
             Err(Failure::invalid_type(Unexpected::UnitVariant, &"a variant with content"))
         };
-        content.map_err(|failure| under(self.name, failure))
+        content.map_err(|failure| within_name(self.name, failure))
     }
 
     fn is_known(&self) -> bool {
@@ -320,7 +322,7 @@ impl<'a, 'de> Variant<'a, 'de> {
     }
 }
 
-impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
+impl<'de> de::EnumAccess<'de> for VariantReader<'_, 'de> {
     type Error = Failure;
     type Variant = Self;
 
@@ -329,7 +331,7 @@ impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
     }
 }
 
-impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
+impl<'de> de::VariantAccess<'de> for VariantReader<'_, 'de> {
     type Error = Failure;
 
     fn unit_variant(self) -> Result<(), Failure> {

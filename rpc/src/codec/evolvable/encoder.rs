@@ -1,53 +1,17 @@
 //! From serde to MessagePack. Names of types are left out, and a newtype is its content.
 
-use std::io::{self, Write};
+use std::io::Write;
 
-use rmp::Marker;
-use rmp::encode::{self, ValueWriteError};
+use rmp::{Marker, encode};
 use serde::ser::{self, Serialize, Serializer};
 
 use super::extension;
 use super::failure::Failure;
+use super::output::BoundedOutput;
 use super::tokens::{Token, Tokens};
 use crate::codec::byte_lists;
 use crate::codec::handover::{self, BULK, LARGE_BULK, STREAM};
-use crate::codec::recorder::SetAside;
-
-/// Its only error is that the limit has been reached.
-struct Output<'a> {
-    bytes: &'a mut Vec<u8>,
-    limit: usize,
-}
-
-impl Write for Output<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_all(bytes).map(|()| bytes.len())
-    }
-
-    #[inline]
-    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.bytes.len() + bytes.len() > self.limit {
-            return Err(io::ErrorKind::StorageFull.into());
-        }
-        self.bytes.write_all(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl From<io::Error> for Failure {
-    fn from(_: io::Error) -> Self {
-        Self::TooLarge
-    }
-}
-
-impl From<ValueWriteError> for Failure {
-    fn from(_: ValueWriteError) -> Self {
-        Self::TooLarge
-    }
-}
+use crate::codec::parcel_lists::OutgoingParcels;
 
 #[inline]
 fn length(count: usize) -> Result<u32, Failure> {
@@ -55,17 +19,17 @@ fn length(count: usize) -> Result<u32, Failure> {
 }
 
 pub(super) struct Encoder<'a, 's> {
-    out: Output<'a>,
-    aside: &'a mut SetAside<'s>,
+    out: BoundedOutput<'a>,
+    parcels: &'a mut OutgoingParcels<'s>,
     /// Whether the next bytes are those of a `Bulk`.
     is_in_bulk: bool,
 }
 
 impl<'a, 's> Encoder<'a, 's> {
     #[inline]
-    pub fn new(bytes: &'a mut Vec<u8>, aside: &'a mut SetAside<'s>, limit: usize) -> Self {
+    pub fn new(bytes: &'a mut Vec<u8>, parcels: &'a mut OutgoingParcels<'s>, limit: usize) -> Self {
         let limit = bytes.len().saturating_add(limit);
-        Self { out: Output { bytes, limit }, aside, is_in_bulk: false }
+        Self { out: BoundedOutput { bytes, limit }, parcels, is_in_bulk: false }
     }
 
     #[inline]
@@ -89,8 +53,13 @@ impl<'a, 's> Encoder<'a, 's> {
         written
     }
 
-    /// Puts the number of what has gone beside the body in place of all after `start`.
-    fn refer(&mut self, start: usize, kind: i8, number: Option<u8>) -> Result<(), Failure> {
+    /// Replaces all after `start` with the parcel's `number`, if the value has handed one over.
+    fn replace_with_number(
+        &mut self,
+        start: usize,
+        kind: i8,
+        number: Option<u8>,
+    ) -> Result<(), Failure> {
         let Some(number) = number else { return Ok(()) };
         self.out.bytes.truncate(start);
         self.write_extension(kind, &[number])
@@ -106,11 +75,17 @@ impl<'a, 's> Encoder<'a, 's> {
         &'e mut self,
         kind: CollectionKind,
         announced: Option<usize>,
-    ) -> Result<Collection<'e, 'a, 's>, Failure> {
+    ) -> Result<CollectionWriter<'e, 'a, 's>, Failure> {
         let start = self.out.bytes.len();
         kind.write_header(&mut self.out, announced.unwrap_or(0))?;
         let header = start..self.out.bytes.len();
-        Ok(Collection { encoder: self, kind, header, announced: announced.unwrap_or(0), count: 0 })
+        Ok(CollectionWriter {
+            encoder: self,
+            kind,
+            header,
+            announced: announced.unwrap_or(0),
+            count: 0,
+        })
     }
 }
 
@@ -126,13 +101,13 @@ macro_rules! widened {
 impl<'e, 'a, 's> Serializer for &'e mut Encoder<'a, 's> {
     type Ok = ();
     type Error = Failure;
-    type SerializeSeq = Collection<'e, 'a, 's>;
-    type SerializeTuple = Collection<'e, 'a, 's>;
-    type SerializeTupleStruct = Collection<'e, 'a, 's>;
-    type SerializeTupleVariant = Collection<'e, 'a, 's>;
-    type SerializeMap = Collection<'e, 'a, 's>;
-    type SerializeStruct = Collection<'e, 'a, 's>;
-    type SerializeStructVariant = Collection<'e, 'a, 's>;
+    type SerializeSeq = CollectionWriter<'e, 'a, 's>;
+    type SerializeTuple = CollectionWriter<'e, 'a, 's>;
+    type SerializeTupleStruct = CollectionWriter<'e, 'a, 's>;
+    type SerializeTupleVariant = CollectionWriter<'e, 'a, 's>;
+    type SerializeMap = CollectionWriter<'e, 'a, 's>;
+    type SerializeStruct = CollectionWriter<'e, 'a, 's>;
+    type SerializeStructVariant = CollectionWriter<'e, 'a, 's>;
 
     widened! {
         serialize_i8(i8) => serialize_i64,
@@ -192,10 +167,11 @@ impl<'e, 'a, 's> Serializer for &'e mut Encoder<'a, 's> {
 
     fn serialize_bytes(self, bytes: &[u8]) -> Result<(), Failure> {
         if self.is_in_bulk {
-            return self.write_extension(extension::BULK, bytes);
+            self.write_extension(extension::BULK, bytes)
+        } else {
+            encode::write_bin_len(&mut self.out, length(bytes.len())?)?;
+            Ok(self.out.write_all(bytes)?)
         }
-        encode::write_bin_len(&mut self.out, length(bytes.len())?)?;
-        Ok(self.out.write_all(bytes)?)
     }
 
     fn serialize_unit(self) -> Result<(), Failure> {
@@ -231,17 +207,18 @@ impl<'e, 'a, 's> Serializer for &'e mut Encoder<'a, 's> {
     ) -> Result<(), Failure> {
         let start = self.out.bytes.len();
         match name {
-            LARGE_BULK if self.aside.has_room_for_attachment() => {
+            LARGE_BULK if self.parcels.has_room_for_attachment() => {
                 let (written, parcel) = handover::collect(|| self.write_bulk(value));
-                let number = self.aside.keep(parcel);
-                written.and_then(|()| self.refer(start, extension::ATTACHMENT, number))
+                let number = self.parcels.keep(parcel);
+                written
+                    .and_then(|()| self.replace_with_number(start, extension::ATTACHMENT, number))
             }
             BULK | LARGE_BULK => self.write_bulk(value),
             STREAM => {
-                self.aside.check_room_for_source::<Failure>()?;
+                self.parcels.check_room_for_source::<Failure>()?;
                 let (written, parcel) = handover::collect(|| self.write(value));
-                let number = self.aside.keep(parcel);
-                written.and_then(|()| self.refer(start, extension::STREAM, number))
+                let number = self.parcels.keep(parcel);
+                written.and_then(|()| self.replace_with_number(start, extension::STREAM, number))
             }
             _ => self.write(value),
         }
@@ -337,7 +314,7 @@ impl CollectionKind {
 }
 
 /// An array or a map that is being written.
-pub(super) struct Collection<'e, 'a, 's> {
+pub(super) struct CollectionWriter<'e, 'a, 's> {
     encoder: &'e mut Encoder<'a, 's>,
     kind: CollectionKind,
     header: std::ops::Range<usize>,
@@ -345,7 +322,7 @@ pub(super) struct Collection<'e, 'a, 's> {
     count: usize,
 }
 
-impl Collection<'_, '_, '_> {
+impl CollectionWriter<'_, '_, '_> {
     #[inline]
     fn add<T: Serialize + ?Sized>(&mut self, element: &T) -> Result<(), Failure> {
         self.count += 1;
@@ -369,7 +346,7 @@ impl Collection<'_, '_, '_> {
 
 macro_rules! arrays {
     ($($trait:ident::$method:ident),*) => {$(
-        impl ser::$trait for Collection<'_, '_, '_> {
+        impl ser::$trait for CollectionWriter<'_, '_, '_> {
             type Ok = ();
             type Error = Failure;
 
@@ -395,7 +372,7 @@ arrays!(
 
 macro_rules! structs {
     ($($trait:ident),*) => {$(
-        impl ser::$trait for Collection<'_, '_, '_> {
+        impl ser::$trait for CollectionWriter<'_, '_, '_> {
             type Ok = ();
             type Error = Failure;
 
@@ -419,7 +396,7 @@ macro_rules! structs {
 
 structs!(SerializeStruct, SerializeStructVariant);
 
-impl ser::SerializeMap for Collection<'_, '_, '_> {
+impl ser::SerializeMap for CollectionWriter<'_, '_, '_> {
     type Ok = ();
     type Error = Failure;
 

@@ -11,6 +11,7 @@ mod decoder;
 mod encoder;
 mod extension;
 mod failure;
+mod output;
 pub(super) mod parcels;
 mod tokens;
 
@@ -20,9 +21,8 @@ use serde::de::DeserializeOwned;
 use self::decoder::Decoder;
 use self::encoder::Encoder;
 use self::failure::Failure;
-use super::errors;
-use super::guard::Beside;
-use super::recorder::SetAside;
+use super::errors::{self, Leftovers};
+use super::parcel_lists::{IncomingParcels, OutgoingParcels};
 use crate::Error;
 
 /// Appends at most `limit` bytes to `out`.
@@ -30,11 +30,11 @@ use crate::Error;
 pub(super) fn write<T: Serialize>(
     value: &T,
     out: &mut Vec<u8>,
-    aside: &mut SetAside<'_>,
+    outgoing: &mut OutgoingParcels<'_>,
     limit: usize,
 ) -> Result<(), Error> {
-    let _running = parcels::begin_writing();
-    Encoder::new(out, aside, limit).write(value).map_err(|failure| match failure {
+    let _scope = parcels::begin_writing();
+    Encoder::new(out, outgoing, limit).write(value).map_err(|failure| match failure {
         Failure::TooLarge => errors::too_large(limit),
         Failure::Other(cause) => errors::not_encodable(cause),
     })
@@ -44,14 +44,14 @@ pub(super) fn write<T: Serialize>(
 #[inline]
 pub(super) fn read<T: DeserializeOwned>(
     bytes: &[u8],
-    beside: Beside<'_>,
+    incoming: IncomingParcels<'_>,
     nesting: usize,
 ) -> Result<T, Error> {
-    let _running = parcels::begin_reading(beside);
+    let _scope = parcels::begin_reading(incoming);
     let mut decoder = Decoder::new(bytes, nesting);
-    let value = T::deserialize(&mut decoder).map_err(errors::beyond_evolution)?;
+    let value = T::deserialize(&mut decoder).map_err(errors::evolvable_misfit)?;
     match decoder.unread() {
         0 => Ok(value),
-        trailing => Err(errors::left_over([trailing, 0, 0])),
+        bytes => Err(errors::left_over(Leftovers { bytes, ..Leftovers::default() })),
     }
 }

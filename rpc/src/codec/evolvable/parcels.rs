@@ -14,29 +14,29 @@ use serde::de::{self, DeserializeSeed, Deserializer, IntoDeserializer, MapAccess
 
 use super::failure::Failure;
 use crate::Bulk;
-use crate::codec::guard::Beside;
+use crate::codec::parcel_lists::IncomingParcels;
 use crate::codec::payload::{BatchReader, MAX_ATTACHMENTS, ReaderSlot};
 use crate::codec::placing::small_value;
 
 #[derive(Default)]
-struct Table {
+struct ParcelTable {
     attachments: Vec<Bulk>,
     readers: Vec<ReaderSlot>,
 }
 
 thread_local! {
     static IS_RUNNING: Cell<bool> = const { Cell::new(false) };
-    static TABLE: RefCell<Table> =
-        const { RefCell::new(Table { attachments: Vec::new(), readers: Vec::new() }) };
+    static TABLE: RefCell<ParcelTable> =
+        const { RefCell::new(ParcelTable { attachments: Vec::new(), readers: Vec::new() }) };
 }
 
 /// Marks this thread as being in the evolvable codec. Dropping it restores what was before.
-pub(super) struct Running {
+pub(super) struct CodecScope {
     was_running: bool,
-    earlier_table: Option<Table>,
+    earlier_table: Option<ParcelTable>,
 }
 
-impl Drop for Running {
+impl Drop for CodecScope {
     #[inline]
     fn drop(&mut self) {
         IS_RUNNING.set(self.was_running);
@@ -47,18 +47,20 @@ impl Drop for Running {
 }
 
 #[inline]
-pub(super) fn begin_writing() -> Running {
-    Running { was_running: IS_RUNNING.replace(true), earlier_table: None }
+pub(super) fn begin_writing() -> CodecScope {
+    CodecScope { was_running: IS_RUNNING.replace(true), earlier_table: None }
 }
 
 #[inline]
-pub(super) fn begin_reading(Beside { attachments, readers }: Beside<'_>) -> Running {
+pub(super) fn begin_reading(
+    IncomingParcels { attachments, readers }: IncomingParcels<'_>,
+) -> CodecScope {
     let has_parcels = attachments.len() + readers.len() > 0;
     let earlier_table = has_parcels.then(|| {
         let attachments = attachments.map(std::mem::take).collect();
-        TABLE.replace(Table { attachments, readers: readers.map(Option::take).collect() })
+        TABLE.replace(ParcelTable { attachments, readers: readers.map(Option::take).collect() })
     });
-    Running { was_running: IS_RUNNING.replace(true), earlier_table }
+    CodecScope { was_running: IS_RUNNING.replace(true), earlier_table }
 }
 
 /// Whether a human-readable format is the evolvable codec, or serde's buffer within it.
@@ -100,10 +102,12 @@ pub(super) fn present_stream<'de, V: Visitor<'de>>(
 
 #[inline]
 pub(in crate::codec) fn read_bulk<'de, D: Deserializer<'de>>(input: D) -> Result<Bulk, D::Error> {
-    let bulk = match input.deserialize_any(Finder("a `Bulk`"))? {
-        Found::Bytes(bulk) => Some(bulk),
+    let bulk = match input.deserialize_any(NewtypeVisitor("a `Bulk`"))? {
+        ParcelContent::Bytes(bulk) => Some(bulk),
         // A clone, since an untagged enum may need it again for its next variant.
-        Found::Number(number) => TABLE.with_borrow(|table| table.attachments.get(number).cloned()),
+        ParcelContent::Number(number) => {
+            TABLE.with_borrow(|table| table.attachments.get(number).cloned())
+        }
     };
     bulk.ok_or_else(|| de::Error::custom("a bulk value is missing"))
 }
@@ -111,67 +115,67 @@ pub(in crate::codec) fn read_bulk<'de, D: Deserializer<'de>>(input: D) -> Result
 pub(in crate::codec) fn read_stream<'de, D: Deserializer<'de>>(
     input: D,
 ) -> Result<Box<dyn BatchReader>, D::Error> {
-    let reader = match input.deserialize_any(Finder("a stream"))? {
-        Found::Bytes(_) => None,
-        Found::Number(number) => TABLE.with_borrow_mut(|table| {
+    let reader = match input.deserialize_any(NewtypeVisitor("a stream"))? {
+        ParcelContent::Bytes(_) => None,
+        ParcelContent::Number(number) => TABLE.with_borrow_mut(|table| {
             table.readers.get_mut(number.checked_sub(MAX_ATTACHMENTS)?)?.take()
         }),
     };
     reader.ok_or_else(|| de::Error::custom("a stream is missing"))
 }
 
-enum Found {
+enum ParcelContent {
     Bytes(Bulk),
     Number(usize),
 }
 
 /// Takes the newtype. It has the name of what is expected.
-struct Finder(&'static str);
+struct NewtypeVisitor(&'static str);
 
-impl<'de> Visitor<'de> for Finder {
-    type Value = Found;
+impl<'de> Visitor<'de> for NewtypeVisitor {
+    type Value = ParcelContent;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(self.0)
     }
 
     #[inline]
-    fn visit_newtype_struct<D: Deserializer<'de>>(self, map: D) -> Result<Found, D::Error> {
-        map.deserialize_any(Content)
+    fn visit_newtype_struct<D: Deserializer<'de>>(self, map: D) -> Result<ParcelContent, D::Error> {
+        map.deserialize_any(ContentVisitor)
     }
 }
 
 /// Takes the map inside the newtype, and then its one value.
-struct Content;
+struct ContentVisitor;
 
-impl<'de> Visitor<'de> for Content {
-    type Value = Found;
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = ParcelContent;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("bytes or a number")
     }
 
     #[inline]
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Found, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ParcelContent, A::Error> {
         map.next_key::<()>()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
         map.next_value_seed(self)
     }
 
     #[inline]
-    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<Found, E> {
-        Ok(Found::Bytes(small_value(bytes)))
+    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<ParcelContent, E> {
+        Ok(ParcelContent::Bytes(small_value(bytes)))
     }
 
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Found, E> {
-        Ok(Found::Number(number as usize))
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<ParcelContent, E> {
+        Ok(ParcelContent::Number(number as usize))
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Content {
-    type Value = Found;
+impl<'de> DeserializeSeed<'de> for ContentVisitor {
+    type Value = ParcelContent;
 
     #[inline]
-    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<Found, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<ParcelContent, D::Error> {
         value.deserialize_any(self)
     }
 }
