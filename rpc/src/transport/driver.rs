@@ -1,12 +1,36 @@
-//! The task that runs one connection.
+//! The task that runs one connection: the only one that receives and keeps time.
 //!
-//! Each turn has the same order:
+//! # Contract
 //!
-//! 1. Poll the rare things, if their [`Alarm`] has rung.
+//! The owner calls [`Driver::run`] in one task, and then [`Driver::close`]. A driver that is
+//! dropped instead still fails all that is under way. Each poll of `run` is a *turn*, which holds
+//! the link's lock throughout, and the machine's only for single steps.
+//!
+//! ## The order of a turn
+//!
+//! 1. Poll the rare things (the timer, the link's end, [`Duties::watch`]) if their [`Alarm`] has
+//!    rung. This comes before the clock is read, so that a timer that has fired is seen to be due.
 //! 2. Receive a little, do what that asks for, and send the answers; again until the link has
-//!    nothing more. Neither end thus waits while the other works through a whole burst.
-//! 3. Tell the machine the time, and fall asleep.
-//! 4. Send what is left. Any later frame is its maker's to see to.
+//!    nothing more, or a burst is over. Neither end thus waits while the other works through a
+//!    whole burst.
+//! 3. Mark the driver as asleep, tell the machine the time, and look at the outbox, all under one
+//!    lock. This follows the input, so that a reply which is there beats its deadline.
+//! 4. Set the timer, and send what is left. A frame that was queued before step 3 has been seen
+//!    there. Whoever queues one later sees that the driver is asleep, and must see to it.
+//!
+//! ## Who wakes whom
+//!
+//! | Who | Wakes | When |
+//! |---|---|---|
+//! | The link | The driver | Input has come, or a blocked send can go on |
+//! | The [`Alarm`] | The driver | One of the rare things has happened |
+//! | Another task | The driver | It has left frames to gather, or the machine must advance |
+//! | Another task | The driver | Its own send has failed, or the link wants to poll for the answer |
+//! | The driver | Itself | A burst is over, or the link polls; other tasks run first |
+//! | Whoever unlocks the machine | Callers, handlers, streams | The machine has let them go on |
+//!
+//! Another task that has a lone frame sends it itself, with the driver's waker, so the link never
+//! wakes any task but the driver. [`SharedConnection`] has that side.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -19,8 +43,8 @@ use tokio::time::Sleep;
 use super::alarm::Alarm;
 use super::link::Link;
 use super::now;
-use super::shared::{Held, Shared};
-use super::socket::Input;
+use super::shared::{OpenLink, SharedConnection};
+use super::turn::{ReceiveOutcome, SendMode};
 use crate::machine::{Ending, Progress, Role};
 use crate::{Error, ErrorKind};
 
@@ -39,13 +63,13 @@ pub(crate) trait Duties {
 }
 
 pub(crate) struct Driver<R: Role, D> {
-    shared: Arc<Shared<R>>,
+    shared: Arc<SharedConnection<R>>,
     duties: D,
     timer: Pin<Box<Sleep>>,
 }
 
 impl<R: Role, D: Duties> Driver<R, D> {
-    pub fn new(shared: Arc<Shared<R>>, duties: D) -> Self {
+    pub fn new(shared: Arc<SharedConnection<R>>, duties: D) -> Self {
         Self { shared, duties, timer: Box::pin(tokio::time::sleep_until(now().into())) }
     }
 
@@ -61,8 +85,8 @@ impl<R: Role, D: Duties> Driver<R, D> {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            let mut held = shared.link.lock();
-            let Some(Held { link, failure }) = &mut *held else {
+            let mut open_link = shared.link.lock();
+            let Some(OpenLink { link, failure }) = &mut *open_link else {
                 return Poll::Ready(Ending::Orderly);
             };
             let turn = match failure.take() {
@@ -83,10 +107,15 @@ impl<R: Role, D: Duties> Driver<R, D> {
         let link = self.take_link(&ending.error());
         drop(self);
         if let Some(link) = link {
-            link.close(if let Ending::Failed(cause) = ending { Some(cause) } else { None }).await;
+            let cause = match ending {
+                Ending::Failed(cause) => Some(cause),
+                Ending::Orderly | Ending::Vanished => None,
+            };
+            link.close(cause).await;
         }
     }
 
+    /// Steps 1 to 4 of the contract. It returns the ending, if the connection has come to one.
     #[inline]
     fn take_turn(
         &mut self,
@@ -94,20 +123,24 @@ impl<R: Role, D: Duties> Driver<R, D> {
         alarm: &Alarm,
         link: &mut Link,
     ) -> Result<Option<Ending>, Error> {
-        // Before the clock is read, so that a timer that has fired is seen to be due.
         if alarm.take() {
             self.poll_rare_things(alarm, link);
         }
         let now = now();
         let input = self.receive(context, link, now)?;
-        let Shared { machine, monitor, driver, .. } = &*self.shared;
-        if input == Input::Closed {
+        let SharedConnection { machine, monitor, driver, .. } = &*self.shared;
+        if input == ReceiveOutcome::Closed {
             return Ok(Some(machine.with(|machine| machine.ending_at_close())));
         }
 
-        let (progress, timeout, has_frames) = machine.with(|machine| {
+        let mut timeout = None;
+        let mut has_frames = false;
+        let progress = machine.with(|machine| {
             driver.fall_asleep();
-            (machine.advance(now), machine.take_new_timeout(), machine.outbox().has_frames())
+            let progress = machine.advance(now);
+            timeout = machine.take_new_timeout();
+            has_frames = machine.outbox().has_frames();
+            progress
         });
         let is_closing = match progress? {
             Progress::Open => false,
@@ -121,14 +154,15 @@ impl<R: Role, D: Duties> Driver<R, D> {
             }
         }
         if has_frames || is_closing || link.has_own_work() {
-            let sent = link.poll_send(context, machine, &monitor.counters, is_closing)?;
+            let mode = if is_closing { SendMode::Closing } else { SendMode::Normal };
+            let sent = link.poll_send(context, machine, &monitor.counters, mode)?;
             if sent.is_ready() && is_closing {
                 return Ok(Some(Ending::Orderly));
             }
         }
-        if input == Input::Received {
+        if input == ReceiveOutcome::Received {
             context.waker().wake_by_ref();
-        } else if input != Input::Waiting || link.wants_to_poll() {
+        } else if input != ReceiveOutcome::Waiting || link.wants_to_poll() {
             poll_again_when_idle(context);
         }
         Ok(None)
@@ -137,7 +171,7 @@ impl<R: Role, D: Duties> Driver<R, D> {
     #[cold]
     fn poll_rare_things(&mut self, alarm: &Alarm, link: &mut Link) {
         let context = &mut alarm.context();
-        // Only to be woken by it. The machine knows what is due.
+        // The result is of no use, since the machine knows what is due. This renews the wake-up.
         let _ = self.timer.as_mut().poll(context);
         link.watch(context);
         self.duties.watch(context);
@@ -149,33 +183,33 @@ impl<R: Role, D: Duties> Driver<R, D> {
         context: &mut Context<'_>,
         link: &mut Link,
         now: Instant,
-    ) -> Result<Input, Error> {
-        let Shared { machine, monitor, .. } = &*self.shared;
+    ) -> Result<ReceiveOutcome, Error> {
+        let SharedConnection { machine, monitor, .. } = &*self.shared;
         let received = &monitor.counters.frame_bytes_received;
         let burst_end = received.get() + BURST_BYTES;
         for round in 0..BURST {
             let input = link.receive(context, machine, &monitor.counters, now)?;
-            if !matches!(input, Input::Received | Input::ReceivedAll) {
+            if !matches!(input, ReceiveOutcome::Received | ReceiveOutcome::ReceivedThenYield) {
                 return Ok(input);
             }
-            // After one receive, the end of the turn is usually near, and sends in any case.
+            // After the first receive, the turn is usually about to end with a send in any case.
             if self.duties.after_input(now) || round > 0 || link.has_own_work() {
-                let _ = link.poll_send(context, machine, &monitor.counters, false)?;
+                let _ = link.poll_send(context, machine, &monitor.counters, SendMode::Normal)?;
             }
-            if input == Input::ReceivedAll || received.get() >= burst_end {
+            if input == ReceiveOutcome::ReceivedThenYield || received.get() >= burst_end {
                 return Ok(input);
             }
         }
-        Ok(Input::Received)
+        Ok(ReceiveOutcome::Received)
     }
 }
 
 impl<R: Role, D> Driver<R, D> {
     /// Ends the connection for all other tasks, unless that has been done.
     fn take_link(&self, cause: &Error) -> Option<Link> {
-        let held = self.shared.link.lock().take()?;
+        let open_link = self.shared.link.lock().take()?;
         self.shared.machine.with(|machine| machine.close(cause));
-        Some(held.link)
+        Some(open_link.link)
     }
 }
 

@@ -1,12 +1,13 @@
-//! The seam between the transports.
+//! What moves one connection's frames: RDMA queue pairs, or a stream of bytes.
 
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Instant;
 
-use super::guarded::Guarded;
+use super::locked_machine::LockedMachine;
 use super::rdma::RdmaLink;
-use super::socket::{Input, SocketLink};
+use super::socket::SocketLink;
+use super::turn::{ReceiveOutcome, SendMode};
 use crate::Error;
 use crate::machine::Role;
 use crate::stats::{Counters, RailCounters};
@@ -40,17 +41,18 @@ impl Link {
     pub(super) fn receive<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
         now: Instant,
-    ) -> Result<Input, Error> {
+    ) -> Result<ReceiveOutcome, Error> {
         match self {
             Self::Rdma(link) => link.receive(context, machine, counters, now),
             Self::Socket(link) => link.receive(context, machine, counters, now),
         }
     }
 
-    /// Looks for signs, apart from its input, that the link has ended. It wakes `context` for them.
+    /// Looks for signs, apart from its input, that the link has ended, such as a lost device.
+    /// `context` is woken when there is a new one.
     pub(super) fn watch(&mut self, context: &mut Context<'_>) {
         match self {
             Self::Rdma(link) => link.watch(context),
@@ -73,18 +75,18 @@ impl Link {
         }
     }
 
-    /// Sends what it can; while `closing`, ready once the outbox is empty and all of it has left
-    /// this host. `context` must be the driver's.
+    /// Sends what it can. In [`SendMode::Closing`] it is ready once the outbox is empty and all of
+    /// it has left this host; otherwise only an error counts. `context` must be the driver's.
     #[inline]
     pub(super) fn poll_send<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
-        closing: bool,
+        mode: SendMode,
     ) -> Poll<Result<(), Error>> {
         match self {
-            Self::Rdma(link) => link.poll_send(context, machine, counters, closing),
+            Self::Rdma(link) => link.poll_send(context, machine, counters, mode),
             Self::Socket(link) => link.poll_send(context, machine, counters),
         }
     }

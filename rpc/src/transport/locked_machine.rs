@@ -7,15 +7,15 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::machine::{Machine, Role};
 
 /// The lock is never held across a system call, a long copy or the application's code.
-pub(crate) struct Guarded<R: ?Sized>(Mutex<Machine<R>>);
+pub(crate) struct LockedMachine<R: ?Sized>(Mutex<Machine<R>>);
 
-impl<R> Guarded<R> {
+impl<R> LockedMachine<R> {
     pub fn new(machine: Machine<R>) -> Self {
         Self(Mutex::new(machine))
     }
 }
 
-impl<R: Role + ?Sized> Guarded<R> {
+impl<R: Role + ?Sized> LockedMachine<R> {
     /// Runs `step` under the lock, and then wakes the tasks that it has let go on.
     #[inline]
     pub fn with<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {

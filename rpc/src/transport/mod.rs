@@ -1,17 +1,18 @@
 //! Runs a [`Machine`](crate::machine::Machine) on a link, over RDMA or a socket.
 //!
-//! The machine and the link are [`Shared`] by the tasks that use the connection. The [`Driver`] is
+//! The machine and the link are [`SharedConnection`] by the tasks that use the connection. The [`Driver`] is
 //! the one task that receives and keeps time. Whoever has a frame sends it, unless others are
 //! likely to follow; then the driver sends them together.
 
 mod alarm;
 mod driver;
-mod guarded;
 mod link;
+mod locked_machine;
 pub(crate) mod rdma;
 mod shared;
 mod socket;
 mod streams;
+mod turn;
 
 use std::time::Instant;
 
@@ -19,7 +20,7 @@ use tracing::{Instrument, Span};
 
 pub(crate) use driver::{Driver, Duties};
 pub(crate) use link::Link;
-pub(crate) use shared::Shared;
+pub(crate) use shared::SharedConnection;
 pub(crate) use socket::SocketLink;
 pub(crate) use streams::{readers, start_sources};
 

@@ -7,26 +7,29 @@ use std::task::{Context, Poll, Waker};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use super::guarded::Guarded;
 use super::link::Link;
+use super::locked_machine::LockedMachine;
+use super::turn::SendMode;
 use crate::Error;
 use crate::machine::{Machine, Role};
 use crate::stats::Monitor;
 
-/// The link's lock comes before the machine's. Only the driver ever waits for it.
-pub(crate) struct Shared<R: ?Sized> {
+/// One connection's machine and link, as its driver, callers, handlers and streams share them.
+///
+/// The link's lock is taken before the machine's. Only the driver ever waits for the link's.
+pub(crate) struct SharedConnection<R: ?Sized> {
     pub monitor: Arc<Monitor>,
     /// How deeply a received value may nest.
     pub nesting: usize,
-    /// The driver's, for the connection's other tasks.
+    /// The driver's runtime, on which the connection's other tasks are spawned.
     pub runtime: Handle,
     /// `None` once the connection has ended.
-    pub(super) link: Mutex<Option<Held>>,
+    pub(super) link: Mutex<Option<OpenLink>>,
     pub(super) driver: DriverState,
-    pub(super) machine: Guarded<R>,
+    pub(super) machine: LockedMachine<R>,
 }
 
-pub(super) struct Held {
+pub(super) struct OpenLink {
     pub link: Link,
     /// What a send by another task has failed with, for the driver to find.
     pub failure: Option<Error>,
@@ -56,22 +59,25 @@ impl DriverState {
 
     #[inline]
     pub fn fall_asleep(&self) {
+        debug_assert!(self.waker.get().is_some(), "a driver that sleeps can be woken");
         self.state.store(Self::ASLEEP, Ordering::Relaxed);
     }
 
     fn wake(&self) {
-        self.waker.get().inspect(|waker| waker.wake_by_ref());
+        if let Some(waker) = self.waker.get() {
+            waker.wake_by_ref();
+        }
     }
 }
 
 /// What a task must do once it has unlocked the machine.
-enum Next {
+enum FollowUp {
     Nothing,
     Send,
     WakeDriver,
 }
 
-impl<R: Role> Shared<R> {
+impl<R: Role> SharedConnection<R> {
     /// Needs a tokio runtime.
     pub fn new(
         link: Link,
@@ -83,22 +89,23 @@ impl<R: Role> Shared<R> {
             monitor,
             nesting,
             runtime: Handle::current(),
-            link: Mutex::new(Some(Held { link, failure: None })),
+            link: Mutex::new(Some(OpenLink { link, failure: None })),
             driver: DriverState { state: DriverState::AWAKE.into(), waker: OnceLock::new() },
-            machine: Guarded::new(machine),
+            machine: LockedMachine::new(machine),
         })
     }
 }
 
-impl<R: Role + ?Sized> Shared<R> {
-    /// For a step that makes no frame and sets no timeout, or that the driver's own turn, an
-    /// [update](Self::update) or a [flush](Self::flush) follows.
+impl<R: Role + ?Sized> SharedConnection<R> {
+    /// Runs `step` under the machine's lock, and sends nothing. If the step can make a frame or set
+    /// a timeout, the driver's own turn, an [update](Self::update) or a [flush](Self::flush) must
+    /// follow.
     #[inline]
-    pub fn ask<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {
+    pub fn with_machine<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {
         self.machine.with(step)
     }
 
-    /// Runs a step of a call, and sees to it that what follows from it is done.
+    /// Runs a step of a call. Then it sends the step's frames, or leaves them to the driver.
     #[inline]
     pub fn update<T>(&self, step: impl FnOnce(&mut Machine<R>) -> T) -> T {
         self.update_and_send(step, Machine::call_is_alone)
@@ -121,52 +128,59 @@ impl<R: Role + ?Sized> Shared<R> {
         step: impl FnOnce(&mut Machine<R>) -> T,
         is_alone: impl FnOnce(&Machine<R>) -> bool,
     ) -> T {
-        let mut next = Next::Nothing;
+        let mut follow_up = FollowUp::Nothing;
         let result = self.machine.with(|machine| {
             let result = step(machine);
-            next = self.decide(machine, is_alone);
+            follow_up = self.decide_follow_up(machine, is_alone);
             result
         });
-        match next {
-            Next::Nothing => {}
-            Next::Send => self.send_for_driver(),
-            Next::WakeDriver => self.driver.wake(),
+        match follow_up {
+            FollowUp::Nothing => {}
+            FollowUp::Send => self.send_for_driver(),
+            FollowUp::WakeDriver => self.driver.wake(),
         }
         result
     }
 
     #[inline]
-    fn decide(&self, machine: &mut Machine<R>, is_alone: impl FnOnce(&Machine<R>) -> bool) -> Next {
+    fn decide_follow_up(
+        &self,
+        machine: &mut Machine<R>,
+        is_alone: impl FnOnce(&Machine<R>) -> bool,
+    ) -> FollowUp {
         let state = &self.driver.state;
         if state.load(Ordering::Relaxed) != DriverState::ASLEEP {
-            Next::Nothing
+            FollowUp::Nothing
         } else if machine.must_advance() {
             state.store(DriverState::AWAKE, Ordering::Relaxed);
-            Next::WakeDriver
+            FollowUp::WakeDriver
         } else if !machine.outbox().has_frames() {
-            Next::Nothing
+            FollowUp::Nothing
         } else if is_alone(machine) {
-            Next::Send
+            FollowUp::Send
         } else {
             state.store(DriverState::GATHERING, Ordering::Relaxed);
-            Next::WakeDriver
+            FollowUp::WakeDriver
         }
     }
 
-    /// Saves the hop to the driver's task. If the link cannot take everything, it wakes the driver
-    /// when it can.
+    /// Sends from this task, which saves the hop to the driver's. If the link cannot take
+    /// everything now, the link wakes the driver once it can.
     fn send_for_driver(&self) {
         let Some(waker) = self.driver.waker.get() else { return };
-        let Some(mut held) = self.link.try_lock() else { return waker.wake_by_ref() };
-        let Some(Held { link, failure: failure @ None }) = &mut *held else { return };
+        let Some(mut open_link) = self.link.try_lock() else {
+            waker.wake_by_ref();
+            return;
+        };
+        let Some(OpenLink { link, failure: failure @ None }) = &mut *open_link else { return };
         let context = &mut Context::from_waker(waker);
         if let Poll::Ready(Err(error)) =
-            link.poll_send(context, &self.machine, &self.monitor.counters, false)
+            link.poll_send(context, &self.machine, &self.monitor.counters, SendMode::Normal)
         {
             *failure = Some(error);
         }
         let needs_driver = failure.is_some() || link.wants_to_poll();
-        drop(held);
+        drop(open_link);
         if needs_driver {
             waker.wake_by_ref();
         }

@@ -8,62 +8,72 @@ use std::task::{Context, Poll, ready};
 use tokio::task::coop;
 use tracing::Instrument;
 
-use super::shared::Shared;
-use crate::codec::{Batch, BatchReader, Filled, Payload, ReaderSlot, Source, Sources};
+use super::shared::SharedConnection;
+use crate::codec::{BatchBuilder, BatchReader, FillOutcome, Payload, ReaderSlot, Source, Sources};
 use crate::machine::{CallId, Role, StreamId};
 use crate::region::Destination;
 use crate::{Error, ErrorKind};
 
 /// Starts a task for each source of a message that has been queued.
-pub(crate) fn start_sources<R: Role>(shared: &Arc<Shared<R>>, call: CallId, sources: Sources) {
+pub(crate) fn start_sources<R: Role>(
+    shared: &Arc<SharedConnection<R>>,
+    call: CallId,
+    sources: Sources,
+) {
     for (id, source) in call.streams(sources.len() as u8).zip(sources) {
-        let pump = Pump { shared: Arc::<Shared<R>>::clone(shared), id, source, last_length: 0 };
+        let pump = SourcePump {
+            shared: Arc::<SharedConnection<R>>::clone(shared),
+            id,
+            source,
+            last_length: 0,
+        };
         shared.runtime.spawn(pump.in_current_span());
     }
 }
 
 /// Moves a source's items into batches, for as long as the stream has credit.
-struct Pump {
-    shared: Arc<Shared<dyn Role>>,
+struct SourcePump {
+    shared: Arc<SharedConnection<dyn Role>>,
     id: StreamId,
     source: Box<dyn Source>,
-    /// Of the last batch, as a guess at the next.
+    /// The last batch's length, as a guess at the next one's.
     last_length: usize,
 }
 
-impl Future for Pump {
+impl Future for SourcePump {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let Self { shared, id, source, last_length } = &mut *self;
-        let Some(room) = ready!(shared.ask(|machine| machine.poll_room(*id, context.waker())))
+        let Some(room) =
+            ready!(shared.with_machine(|machine| machine.poll_room(*id, context.waker())))
         else {
             return Poll::Ready(());
         };
-        let mut batch = Batch::new(room, shared.monitor.info.message_size, *last_length);
+        let mut batch = BatchBuilder::new(room, shared.monitor.info.message_size, *last_length);
         let filled = catch_unwind(AssertUnwindSafe(|| source.fill(context, &mut batch)))
-            .unwrap_or_else(|_| Filled::Ended(Err(panicked())));
+            .unwrap_or_else(|_| FillOutcome::Ended(Err(panicked())));
         let payloads = batch.finish();
         if let [None, None] = payloads
-            && matches!(filled, Filled::Pending)
+            && matches!(filled, FillOutcome::Pending)
         {
             return Poll::Pending;
         }
         *last_length = payloads[0].as_ref().map_or(0, |payload| payload.body.len());
         shared.update_stream(|machine| {
             payloads.into_iter().flatten().for_each(|payload| machine.send_batch(*id, payload));
-            if let Filled::Ended(outcome) = &filled {
+            if let FillOutcome::Ended(outcome) = &filled {
                 machine.end_stream(*id, outcome.clone());
             }
         });
         match filled {
-            Filled::Pending => Poll::Pending,
-            Filled::Full => {
+            FillOutcome::Pending => Poll::Pending,
+            FillOutcome::Full => {
                 // Other tasks get a turn between batches, the driver above all.
                 context.waker().wake_by_ref();
                 Poll::Pending
             }
-            Filled::Ended(_) => Poll::Ready(()),
+            FillOutcome::Ended(_) => Poll::Ready(()),
         }
     }
 }
@@ -76,7 +86,7 @@ fn panicked() -> Error {
 /// The readers of the `count` streams that a received message has opened.
 #[inline]
 pub(crate) fn readers<R: Role>(
-    shared: &Arc<Shared<R>>,
+    shared: &Arc<SharedConnection<R>>,
     call: CallId,
     method: &'static str,
     count: u8,
@@ -84,17 +94,18 @@ pub(crate) fn readers<R: Role>(
     if count == 0 {
         return Vec::new();
     }
-    let reader = |id| Reader { shared: Arc::<Shared<R>>::clone(shared), id, method };
+    let reader =
+        |id| StreamReader { shared: Arc::<SharedConnection<R>>::clone(shared), id, method };
     call.streams(count).map(|id| Some(Box::new(reader(id)) as Box<dyn BatchReader>)).collect()
 }
 
-struct Reader {
-    shared: Arc<Shared<dyn Role>>,
+struct StreamReader {
+    shared: Arc<SharedConnection<dyn Role>>,
     id: StreamId,
     method: &'static str,
 }
 
-impl BatchReader for Reader {
+impl BatchReader for StreamReader {
     fn poll_batch(
         &mut self,
         context: &mut Context<'_>,
@@ -104,11 +115,9 @@ impl BatchReader for Reader {
         let turn = ready!(coop::poll_proceed(context));
         let waker = context.waker();
         let destination = destination.map(Destination::downgrade);
-        let batch = ready!(self.shared.update_stream(|machine| machine.poll_batch(
-            self.id,
-            waker,
-            destination
-        )));
+        let polled =
+            self.shared.update_stream(|machine| machine.poll_batch(self.id, waker, destination));
+        let batch = ready!(polled);
         turn.made_progress();
         Poll::Ready(batch)
     }
@@ -129,7 +138,7 @@ impl BatchReader for Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for StreamReader {
     fn drop(&mut self) {
         self.shared.update_stream(|machine| machine.drop_reader(self.id));
     }

@@ -7,45 +7,45 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use super::window::Window;
+use super::window::TransferWindow;
 use crate::host::DeviceInUse;
 use crate::machine::frame::{MessagePosition, Offer};
 use crate::machine::{LentBuffer, PieceData, Role};
 use crate::memory::CHUNK_SIZE;
 use crate::seal::{self, Cipher};
 use crate::stats::{Counters, RailCounters};
-use crate::transport::guarded::Guarded;
+use crate::transport::locked_machine::LockedMachine;
 use crate::verbs::{Buffer, QueuePairKind, Queues, ReceiveBuffer};
 use crate::{Bulk, Error};
 
 /// An offer that has been received.
 #[derive(Clone, Copy)]
-struct Expected {
+struct NumberedOffer {
     offer: Offer,
-    /// How many sealed pieces were offered before it.
+    /// How many sealed pieces were offered before it, which gives its nonce.
     number: u64,
 }
 
-pub(super) struct Incoming {
+pub(super) struct BulkReceiver {
     rail: u8,
     device: Arc<DeviceInUse>,
     counters: Arc<RailCounters>,
     /// Those that have no answer yet.
-    offers: VecDeque<Expected>,
+    offers: VecDeque<NumberedOffer>,
     /// The posted receives, and the offers that they are for.
-    window: Window,
-    accepted: VecDeque<Expected>,
+    window: TransferWindow,
+    accepted: VecDeque<NumberedOffer>,
     cipher: Option<Cipher>,
     sealed_offers: u64,
 }
 
-enum Answer {
+enum OfferAnswer {
     Accept(ReceiveBuffer),
     Decline,
     Later,
 }
 
-impl Incoming {
+impl BulkReceiver {
     pub fn new(
         rail: u8,
         device: &Arc<DeviceInUse>,
@@ -57,7 +57,7 @@ impl Incoming {
             device: Arc::clone(device),
             counters: Arc::clone(counters),
             offers: VecDeque::new(),
-            window: Window::new(depth),
+            window: TransferWindow::new(depth),
             accepted: VecDeque::new(),
             cipher: None,
             sealed_offers: 0,
@@ -84,7 +84,7 @@ impl Incoming {
         if self.offers.len() >= self.window.depth {
             return Err(Error::violation("it made more offers than its window allows"));
         }
-        self.offers.push_back(Expected { offer, number: self.sealed_offers });
+        self.offers.push_back(NumberedOffer { offer, number: self.sealed_offers });
         self.sealed_offers += u64::from(offer.tag.is_some());
         Ok(())
     }
@@ -93,20 +93,20 @@ impl Incoming {
     pub fn answer_offers<R: Role + ?Sized>(
         &mut self,
         queues: &mut Queues,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         waker: &Waker,
         counters: &Counters,
     ) -> Result<(), Error> {
         while let Some(&expected) = self.offers.front() {
-            let room = match self.find_room(expected.offer, machine, waker, counters)? {
-                Answer::Accept(room) => Some(room),
-                Answer::Decline => None,
-                Answer::Later => break,
+            let target = match self.find_target(expected.offer, machine, waker, counters)? {
+                OfferAnswer::Accept(target) => Some(target),
+                OfferAnswer::Decline => None,
+                OfferAnswer::Later => break,
             };
             self.offers.pop_front();
-            machine.with(|machine| machine.outbox().answer_offer(self.rail, room.is_some()));
-            if let Some(room) = room {
-                queues.stage_receive(QueuePairKind::Bulk, room);
+            machine.with(|machine| machine.outbox().answer_offer(self.rail, target.is_some()));
+            if let Some(target) = target {
+                queues.stage_receive(QueuePairKind::Bulk, target);
                 self.window.push(expected.offer.length as usize);
                 self.accepted.push_back(expected);
             }
@@ -114,98 +114,108 @@ impl Incoming {
         Ok(())
     }
 
-    fn find_room<R: Role + ?Sized>(
+    fn find_target<R: Role + ?Sized>(
         &self,
         Offer { position, length, .. }: Offer,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         waker: &Waker,
         counters: &Counters,
-    ) -> Result<Answer, Error> {
+    ) -> Result<OfferAnswer, Error> {
         let length = length as usize;
         if machine.with(|machine| machine.part_length(position)).is_none() {
-            return Ok(Answer::Decline);
+            return Ok(OfferAnswer::Decline);
         }
         // A card may report the next offer before the receive that has made room for it.
         if !self.window.has_room(length) {
-            return Ok(Answer::Later);
+            return Ok(OfferAnswer::Later);
         }
         let lent = machine.with(|machine| {
             if machine.is_placed(position) { machine.lend(position, length) } else { Ok(None) }
         })?;
-        if let Some(LentBuffer::Region(room)) = lent {
-            let key = self.device.registrar.poll_region_key(room.memory(), waker);
+        if let Some(LentBuffer::Region(target)) = lent {
+            let key = self.device.registrar.poll_region_key(target.memory(), waker);
             if let Poll::Ready(Some(key)) = key {
-                return Ok(Answer::Accept(ReceiveBuffer::Region(key, room)));
+                return Ok(OfferAnswer::Accept(ReceiveBuffer::Region(key, target)));
             }
-            machine.with(|machine| machine.on_piece(position, PieceData::Placed(room, 0)))?;
+            // The card cannot write there yet, so the claim goes back unfilled.
+            machine.with(|machine| machine.on_piece(position, PieceData::Placed(target, 0)))?;
             if key.is_pending() {
-                return Ok(Answer::Later);
+                return Ok(OfferAnswer::Later);
             }
         }
         Ok(match self.device.pool.poll_take(length, waker) {
-            Poll::Ready(Some(buffer)) => Answer::Accept(ReceiveBuffer::Owned(buffer)),
+            Poll::Ready(Some(buffer)) => OfferAnswer::Accept(ReceiveBuffer::Owned(buffer)),
             Poll::Ready(None) if self.accepted.is_empty() => {
                 counters.bulk_declines.add(1);
                 self.device.pool.warn_once_of_shortage();
-                Answer::Decline
+                OfferAnswer::Decline
             }
             // A posted receive is sure to end soon, and may free a buffer.
-            Poll::Ready(None) | Poll::Pending => Answer::Later,
+            Poll::Ready(None) | Poll::Pending => OfferAnswer::Later,
         })
     }
 
     pub fn on_received<R: Role + ?Sized>(
         &mut self,
-        mut room: ReceiveBuffer,
+        mut target: ReceiveBuffer,
         length: usize,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
     ) -> Result<(), Error> {
-        let Some(Expected { offer, number }) = self.accepted.pop_front() else {
+        let Some(NumberedOffer { offer, number }) = self.accepted.pop_front() else {
             return Err(Error::violation("it sent a piece that was never accepted"));
         };
         self.window.remove(0);
+        debug_assert_eq!(
+            self.window.lengths.len(),
+            self.accepted.len(),
+            "each accepted offer has one posted receive"
+        );
         if let Some(tag) = offer.tag.filter(|_| length > 0) {
             let cipher = self.cipher.as_mut().ok_or_else(seal::broken)?;
             cipher.skip_to(number);
-            cipher.open(&mut room[..length], &tag)?;
+            cipher.open(&mut target[..length], &tag)?;
         }
         if length != offer.length as usize && length != 0 {
             return Err(Error::violation("it sent a piece of another length than it offered"));
         }
         counters.bulk_bytes_received.add(length);
         self.counters.received.add(length);
-        match room {
-            ReceiveBuffer::Region(_, room) => machine
-                .with(|machine| machine.on_piece(offer.position, PieceData::Placed(room, length))),
+        match target {
+            ReceiveBuffer::Region(_, target) => machine.with(|machine| {
+                machine.on_piece(offer.position, PieceData::Placed(target, length))
+            }),
             ReceiveBuffer::Owned(_) if length == 0 => Ok(()),
             ReceiveBuffer::Owned(buffer) => {
-                self.pass_on(buffer, length, offer.position, machine, counters)
+                self.deliver_pool_buffer(buffer, length, offer.position, machine, counters)
             }
         }
     }
 
     /// Hands over the pool's buffer itself if it has the whole of a value, and else a copy.
-    fn pass_on<R: Role + ?Sized>(
+    fn deliver_pool_buffer<R: Role + ?Sized>(
         &self,
-        buffer: Buffer,
+        mut buffer: Buffer,
         length: usize,
         position: MessagePosition,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
     ) -> Result<(), Error> {
-        let (part_length, is_placed) =
-            machine.with(|machine| (machine.part_length(position), machine.is_placed(position)));
+        let mut is_placed = false;
+        let part_length = machine.with(|machine| {
+            is_placed = machine.is_placed(position);
+            machine.part_length(position)
+        });
         let Some(part_length) = part_length else { return Ok(()) };
-        let can_be_kept = part_length == length && !is_placed;
-        let buffer =
-            match if can_be_kept { self.device.pool.hand_over(buffer) } else { Err(buffer) } {
+        if part_length == length && !is_placed {
+            match self.device.pool.hand_over(buffer) {
                 Ok(pool_buffer) => {
                     let whole = PieceData::Whole(Bulk::from_pool(pool_buffer, length));
                     return machine.with(|machine| machine.on_piece(position, whole));
                 }
-                Err(buffer) => buffer,
-            };
+                Err(refused) => buffer = refused,
+            }
+        }
         counters.bulk_bytes_copied.add_without_lock(length);
         // It is copied outside the machine's lock, unless the piece has overtaken another.
         let data = match machine.with(|machine| machine.lend(position, length))? {

@@ -25,24 +25,30 @@ pub(super) enum Allowance {
     Nothing,
 }
 
+/// How one send must be posted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Stamp {
+pub(super) struct SendPlan {
+    /// The credits for its header.
     pub granted: u16,
     pub signalling: Signalling,
 }
 
 #[derive(Debug)]
-pub(super) struct Flow {
+pub(super) struct FlowControl {
+    /// How many sends with frames the peer has receives for.
     credits: u16,
     peer_receives: u16,
+    /// The receives that have been posted again, and not yet granted to the peer.
     owed: u16,
     own_receives: u16,
+    /// The depth of the send queue.
     slots: u16,
     free_slots: u16,
+    /// Sends since the last signalled one.
     unsignalled: u16,
 }
 
-impl Flow {
+impl FlowControl {
     /// The receive counts are without the reserved ones.
     pub fn new(own_receives: u16, peer_receives: u16, slots: u16) -> Self {
         Self {
@@ -80,7 +86,9 @@ impl Flow {
 
     /// Accounts for a send that [`Self::allowance`] permits. An unsignalled send keeps its slot
     /// until a later one completes, so the one that takes the last slot is always signalled.
-    pub fn send(&mut self, has_frames: bool, must_signal: bool) -> Stamp {
+    pub fn send(&mut self, has_frames: bool, must_signal: bool) -> SendPlan {
+        debug_assert!(self.free_slots > 0, "the send queue has room for each send");
+        debug_assert!(self.credits > 0 || !has_frames, "frames go only to a posted receive");
         self.credits -= u16::from(has_frames);
         self.free_slots -= 1;
         self.unsignalled += 1;
@@ -92,10 +100,11 @@ impl Flow {
         } else {
             Signalling::Unsignalled
         };
-        Stamp { granted: std::mem::take(&mut self.owed), signalling }
+        SendPlan { granted: std::mem::take(&mut self.owed), signalling }
     }
 
     pub fn on_slot_freed(&mut self) {
+        debug_assert!(self.free_slots < self.slots, "only a send that was counted completes");
         self.free_slots += 1;
     }
 
@@ -119,32 +128,32 @@ mod tests {
 
     use super::*;
 
-    struct Packet {
-        stamp: Stamp,
+    struct PostedSend {
+        plan: SendPlan,
         has_frames: bool,
     }
 
     /// One end, with a model of its card. The card, not the accounting, knows the true depths.
-    struct End {
-        flow: Flow,
+    struct ModelEnd {
+        flow: FlowControl,
         to_send: usize,
         probes: usize,
         delivered: usize,
         posted_receives: u16,
         slots_in_use: u16,
         /// Posted and not yet at the peer.
-        wire: VecDeque<Packet>,
+        wire: VecDeque<PostedSend>,
         unreported: u16,
         /// The two kinds of completion keep their own order only.
         send_completions: VecDeque<u16>,
-        receive_completions: VecDeque<Packet>,
+        receive_completions: VecDeque<PostedSend>,
         credit_messages: usize,
     }
 
-    impl End {
+    impl ModelEnd {
         fn new(receives: u16, peer_receives: u16, slots: u16, to_send: usize) -> Self {
             Self {
-                flow: Flow::new(receives, peer_receives, slots),
+                flow: FlowControl::new(receives, peer_receives, slots),
                 to_send,
                 probes: 0,
                 delivered: 0,
@@ -175,19 +184,19 @@ mod tests {
             self.credit_messages += usize::from(!has_frames);
             self.slots_in_use += 1;
             assert!(self.slots_in_use <= self.flow.slots, "the send queue overran");
-            self.wire.push_back(Packet { stamp: self.flow.send(has_frames, false), has_frames });
+            self.wire.push_back(PostedSend { plan: self.flow.send(has_frames, false), has_frames });
             true
         }
 
         fn transmit(&mut self, peer: &mut Self) -> bool {
-            let Some(packet) = self.wire.pop_front() else { return false };
+            let Some(send) = self.wire.pop_front() else { return false };
             peer.posted_receives =
                 peer.posted_receives.checked_sub(1).expect("the receiver was not ready");
             self.unreported += 1;
-            if packet.stamp.signalling == Signalling::Signalled {
+            if send.plan.signalling == Signalling::Signalled {
                 self.send_completions.push_back(std::mem::take(&mut self.unreported));
             }
-            peer.receive_completions.push_back(packet);
+            peer.receive_completions.push_back(send);
             true
         }
 
@@ -199,15 +208,15 @@ mod tests {
         }
 
         fn complete_receive(&mut self) -> bool {
-            let Some(packet) = self.receive_completions.pop_front() else { return false };
+            let Some(send) = self.receive_completions.pop_front() else { return false };
             self.posted_receives += 1;
-            self.delivered += usize::from(packet.has_frames);
-            self.flow.on_received(packet.stamp.granted, packet.has_frames).unwrap();
+            self.delivered += usize::from(send.has_frames);
+            self.flow.on_received(send.plan.granted, send.has_frames).unwrap();
             true
         }
     }
 
-    fn step(ends: &mut [End; 2], action: usize) -> bool {
+    fn step(ends: &mut [ModelEnd; 2], action: usize) -> bool {
         let [left, right] = ends;
         let (end, peer) = if action < 4 { (left, right) } else { (right, left) };
         match action % 4 {
@@ -226,7 +235,7 @@ mod tests {
             // Every third run is one-way, where all credits must return in bare messages.
             let mut totals = [300, if seed % 3 == 0 { 0 } else { 300 }];
             let mut ends = [0, 1].map(|end| {
-                End::new(receives[end], receives[1 - end], random.u16(1..17), totals[end])
+                ModelEnd::new(receives[end], receives[1 - end], random.u16(1..17), totals[end])
             });
             // Uneven weights starve some kinds of step for long stretches.
             let weighted: Vec<_> =
@@ -253,7 +262,7 @@ mod tests {
 
     #[test]
     fn calls_made_one_at_a_time_need_no_credit_messages() {
-        let mut ends = [0, 1].map(|_| End::new(14, 14, 8, 0));
+        let mut ends = [0, 1].map(|_| ModelEnd::new(14, 14, 8, 0));
         for turn in 0..200 {
             ends[turn % 2].to_send = 1;
             while (0..8).any(|action| step(&mut ends, action)) {}
@@ -263,8 +272,8 @@ mod tests {
 
     #[test]
     fn a_peer_that_miscounts_is_caught() {
-        assert!(Flow::new(4, 4, 4).on_received(1, false).is_err());
-        let mut flow = Flow::new(2, 2, 2);
+        assert!(FlowControl::new(4, 4, 4).on_received(1, false).is_err());
+        let mut flow = FlowControl::new(2, 2, 2);
         assert_eq!([(); 3].map(|()| flow.on_received(0, true).is_ok()), [true, true, false]);
     }
 }

@@ -1,47 +1,45 @@
-//! Frames over an RDMA queue pair, and large values over one more on each rail.
+//! Frames over an RDMA queue pair, and large values over one more on each rail. This file has the
+//! link's state, its start and its end; `receiving` and `sending` have its two directions.
 
+mod bulk_receiver;
+mod bulk_sender;
 mod errors;
 mod flow;
-mod incoming;
-mod outgoing;
+mod parameters;
 mod polling;
 mod rail;
 mod rails;
+mod receiving;
+mod sending;
 mod setup;
 mod sizing;
 mod window;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
-use std::time::{Duration, Instant};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
+pub(crate) use parameters::QueueParameters;
 pub(crate) use rail::ProvenRail;
-pub(crate) use setup::{QueueParameters, Reservation, Setup};
+pub(crate) use setup::{Reservation, Setup};
 pub(crate) use sizing::Sizing;
 
-use self::errors::{device_failed, path_failed, worse_failure};
-use self::flow::{Allowance, Flow};
+use self::flow::FlowControl;
 use self::polling::Polling;
 use self::rails::Rails;
-use super::guarded::Guarded;
 use super::now;
-use super::socket::{Input, SocketLink};
+use super::socket::SocketLink;
 use crate::fabric::Side;
-use crate::machine::frame::{Frame, MIN_ROOM, RawFrame};
-use crate::machine::{Machine, Role};
+use crate::machine::frame::MIN_ROOM;
 use crate::seal::{Channel, Ciphers, Keys, TAG_LENGTH};
-use crate::stats::{Counters, RailCounters};
-use crate::verbs::{Buffer, Completion, FailedWork, QueuePairKind, SendData, VerbError};
+use crate::stats::RailCounters;
+use crate::verbs::{Buffer, Completion};
 use crate::{Error, ErrorKind, Sealing};
 
 /// Each send starts with the credits that it grants, as 16 bits. A bare credit message ends there.
 const SEND_HEADER: usize = 2;
 const _: () = assert!(SEND_HEADER + MIN_ROOM + TAG_LENGTH <= Sizing::MIN_BUFFER_SIZE);
-/// While polling: looks at the completion queue in a row, which take about a microsecond, before
-/// other tasks get a turn.
-const LOOKS_PER_TURN: usize = 32;
-
 pub(crate) struct RdmaLink {
     rails: Rails,
     completions: VecDeque<Completion>,
@@ -50,9 +48,11 @@ pub(crate) struct RdmaLink {
     send_size: usize,
     /// For the message queue pair, where each send is sealed whole.
     ciphers: Option<Ciphers>,
-    flow: Flow,
-    stalled: bool,
-    /// The handshake's socket. It carries nothing more, but closes at once if the peer's process ends.
+    flow: FlowControl,
+    /// Whether frames waited for credits after the last send, so that a stall is counted once.
+    is_stalled: bool,
+    /// The handshake's socket. It carries nothing more, but closes at once if the peer's process
+    /// ends.
     socket: SocketLink,
     /// Set once the socket has closed, with the cause if there is one.
     socket_ending: Option<Result<(), Error>>,
@@ -64,7 +64,7 @@ pub(crate) struct RdmaLink {
 }
 
 impl RdmaLink {
-    /// For one or more `rails`, of which the first has been furnished.
+    /// For one or more `rails`, of which the first has all of its buffers.
     pub fn new(
         mut rails: Vec<ProvenRail>,
         socket: SocketLink,
@@ -81,8 +81,8 @@ impl RdmaLink {
             send_buffers,
             send_size: sizing.buffer_size.min(peer.buffer_size as usize),
             ciphers: None,
-            flow: Flow::new(sizing.receives, peer.receives, sizing.sends),
-            stalled: false,
+            flow: FlowControl::new(sizing.receives, peer.receives, sizing.sends),
+            is_stalled: false,
             socket,
             socket_ending: None,
             polling: Polling::new(spin, now()),
@@ -94,6 +94,7 @@ impl RdmaLink {
 
     /// Before anything is sent or received.
     pub fn seal(&mut self, keys: &Keys, sealing: Sealing) {
+        debug_assert!(self.ciphers.is_none(), "a second seal would start its nonces again");
         self.ciphers = Some(keys.ciphers(Channel::MessageQueuePair));
         self.send_size -= TAG_LENGTH;
         for (number, rail) in (0..).zip(self.rails.iter_mut()) {
@@ -126,249 +127,6 @@ impl RdmaLink {
     #[inline]
     pub(super) fn has_own_work(&self) -> bool {
         self.rails.has_work() || self.flow.wants_credit_message()
-    }
-
-    pub(super) fn receive<R: Role + ?Sized>(
-        &mut self,
-        context: &mut Context<'_>,
-        machine: &Guarded<R>,
-        counters: &Counters,
-        now: Instant,
-    ) -> Result<Input, Error> {
-        if self.socket_ending.is_some() {
-            return self.receive_the_last(machine, counters, now);
-        }
-        if self.rails.is_device_lost() {
-            return Err(device_failed("it failed or was removed"));
-        }
-        self.wants_to_poll = false;
-        let others_had_input = self.rails.others_are_busy()
-            && self.rails.receive_on_others(Some(context), machine, counters)?;
-        let is_polling = self.polling.should_poll(now);
-        let looked = if is_polling {
-            self.poll_briefly()
-        } else {
-            self.rails.first.queues.drain_or_watch(context, &mut self.completions)
-        };
-        if self.completions.is_empty() {
-            looked.map_err(device_failed)?;
-            return Ok(if others_had_input {
-                Input::Received
-            } else if is_polling {
-                Input::Polling
-            } else {
-                Input::Waiting
-            });
-        }
-        if self.handle_completions(machine, counters, now)? {
-            self.polling.on_received(now);
-            counters.polled_receives.add(is_polling.into());
-        }
-        looked.map_err(device_failed)?;
-        // Whoever the input has woken must run before the polling goes on.
-        Ok(if self.polling.should_poll(now) { Input::ReceivedAll } else { Input::Received })
-    }
-
-    fn poll_briefly(&mut self) -> Result<(), VerbError> {
-        for _ in 0..LOOKS_PER_TURN {
-            self.rails.first.queues.get_mut().drain(&mut self.completions)?;
-            if !self.completions.is_empty() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// The socket's close can overtake the last replies, so this looks once more without an event.
-    #[cold]
-    fn receive_the_last<R: Role + ?Sized>(
-        &mut self,
-        machine: &Guarded<R>,
-        counters: &Counters,
-        now: Instant,
-    ) -> Result<Input, Error> {
-        // The queues fail when the peer destroys its own, which says less than the socket does.
-        let _ = self.rails.receive_on_others(None, machine, counters);
-        let _ = self.rails.first.queues.get_mut().drain(&mut self.completions);
-        let _ = self.handle_completions(machine, counters, now);
-        self.socket_ending.clone().unwrap_or(Ok(())).map(|()| Input::Closed)
-    }
-
-    /// Returns whether anything has come from the peer.
-    fn handle_completions<R: Role + ?Sized>(
-        &mut self,
-        machine: &Guarded<R>,
-        counters: &Counters,
-        now: Instant,
-    ) -> Result<bool, Error> {
-        let mut has_received = false;
-        let mut failure: Option<FailedWork> = None;
-        while let Some(completion) = self.completions.pop_front() {
-            match completion {
-                Completion::Sent(QueuePairKind::Messages, SendData::Owned(buffer, _)) => {
-                    self.send_buffers.push(buffer);
-                    self.flow.on_slot_freed();
-                }
-                Completion::Sent(..) => self.rails.first.outgoing.on_sent(),
-                Completion::Received(QueuePairKind::Messages, mut buffer, length) => {
-                    has_received = true;
-                    let message = match &mut self.ciphers {
-                        Some(ciphers) => ciphers.receiving.open_tagged(&mut buffer[..length])?,
-                        None => &buffer[..length],
-                    };
-                    machine.with(|machine| {
-                        machine.note_input(now);
-                        self.on_message(message, machine, counters)
-                    })?;
-                    self.rails
-                        .first
-                        .queues
-                        .get_mut()
-                        .stage_receive(QueuePairKind::Messages, buffer);
-                }
-                Completion::Received(QueuePairKind::Bulk, buffer, length) => {
-                    has_received = true;
-                    self.rails.first.incoming.on_received(buffer, length, machine, counters)?;
-                }
-                Completion::Failed(work) => failure = Some(worse_failure(failure, work)),
-            }
-        }
-        failure.map_or(Ok(has_received), |work| Err(path_failed(work)))
-    }
-
-    fn on_message<R: Role + ?Sized>(
-        &mut self,
-        message: &[u8],
-        machine: &mut Machine<R>,
-        counters: &Counters,
-    ) -> Result<(), Error> {
-        let (granted, mut frames) = message
-            .split_first_chunk::<SEND_HEADER>()
-            .ok_or_else(|| Error::violation("a message has no header"))?;
-        self.flow.on_received(u16::from_le_bytes(*granted), !frames.is_empty())?;
-        counters.frame_bytes_received.add(frames.len());
-        while !frames.is_empty() {
-            let frame = RawFrame::read(&mut frames)?;
-            let frame = frame.ok_or_else(|| Error::violation("a frame is cut short"))?;
-            if frame.is_head() {
-                machine.on_raw_frame(frame)?;
-                continue;
-            }
-            match frame.decode()? {
-                Frame::Offer(offer) => self.rails.on_offer(offer)?,
-                Frame::Answer { rail, is_accepted } => {
-                    self.rails.on_answer(rail, is_accepted, machine.outbox(), counters)?;
-                }
-                frame => machine.on_frame(frame)?,
-            }
-        }
-        Ok(())
-    }
-
-    /// `context` is woken only if memory must be registered: whatever else is lacking, a completion brings.
-    pub(super) fn poll_send<R: Role + ?Sized>(
-        &mut self,
-        context: &mut Context<'_>,
-        machine: &Guarded<R>,
-        counters: &Counters,
-        closing: bool,
-    ) -> Poll<Result<(), Error>> {
-        let waker = context.waker();
-        if closing {
-            self.begin_closing(machine);
-        }
-        self.rails.move_transfers(machine, waker, counters)?;
-        let mut has_frames = true;
-        while (has_frames || self.flow.wants_credit_message())
-            && let Some(has_more) = self.stage_send(machine, waker, counters, closing)
-        {
-            has_frames = has_more;
-        }
-        self.rails.post()?;
-
-        let lacks_credit =
-            matches!(self.flow.allowance(), Allowance::Probes | Allowance::CreditsOnly);
-        let stalled =
-            has_frames && lacks_credit && machine.with(|machine| machine.outbox().has_frames());
-        counters.credit_stalls.add((stalled && !self.stalled).into());
-        self.stalled = stalled;
-        let all_sent = closing
-            && self.flow.is_settled()
-            && self.rails.have_sent_all()
-            && machine.with(|machine| machine.outbox().is_empty());
-        if all_sent { Poll::Ready(Ok(())) } else { Poll::Pending }
-    }
-
-    fn begin_closing<R: Role + ?Sized>(&mut self, machine: &Guarded<R>) {
-        self.rails.first.queues.get_mut().begin_draining();
-        // Only the completion of a later send can show that unsignalled ones have arrived.
-        machine.with(|machine| {
-            if machine.outbox().is_empty() && self.flow.ends_unsignalled() {
-                machine.outbox().queue_probe();
-            }
-        });
-    }
-
-    /// Packs one send, and returns whether frames are left; `None` if nothing can or need be sent.
-    #[inline]
-    fn stage_send<R: Role + ?Sized>(
-        &mut self,
-        machine: &Guarded<R>,
-        waker: &Waker,
-        counters: &Counters,
-        closing: bool,
-    ) -> Option<bool> {
-        let allowance = self.flow.allowance();
-        if allowance == Allowance::Nothing {
-            return None;
-        }
-        let mut buffer = self.send_buffers.pop()?;
-        let mut room = &mut buffer[SEND_HEADER..self.send_size];
-        let (mut has_more, has_transfers, machine_time) = machine.with(|machine| {
-            let outbox = machine.outbox();
-            match allowance {
-                Allowance::Frames => outbox.fill(&mut room),
-                Allowance::Probes => outbox.fill_with_probes(&mut room),
-                Allowance::CreditsOnly | Allowance::Nothing => {}
-            }
-            (outbox.has_frames(), outbox.has_transfers(), machine.time())
-        });
-        if has_transfers && allowance == Allowance::Frames {
-            // The messages just begun may have pieces to offer, in the same send.
-            self.rails.make_offers(machine, waker, counters);
-            has_more = machine.with(|machine| {
-                machine.outbox().fill_with_control(&mut room);
-                machine.outbox().has_frames()
-            });
-        }
-        let length = self.send_size - room.len();
-        let has_frames = length > SEND_HEADER;
-        if !has_frames && !self.flow.wants_credit_message() {
-            self.send_buffers.push(buffer);
-            // Pieces that found no buffer may have become fragments just now.
-            return (has_more && allowance == Allowance::Frames).then_some(true);
-        }
-        let stamp = self.flow.send(has_frames, closing);
-        buffer[..SEND_HEADER].copy_from_slice(&stamp.granted.to_le_bytes());
-        let mut send_length = length;
-        if let Some(ciphers) = &mut self.ciphers {
-            let tag = ciphers.sending.seal(&mut buffer[..length]);
-            send_length += TAG_LENGTH;
-            buffer[length..send_length].copy_from_slice(&tag);
-        }
-        let data = SendData::Owned(buffer, send_length);
-        self.rails.first.queues.get_mut().stage_send(
-            QueuePairKind::Messages,
-            data,
-            stamp.signalling,
-        );
-        counters.sends.add(1);
-        counters.credit_messages.add((!has_frames).into());
-        counters.frame_bytes_sent.add(length - SEND_HEADER);
-        self.wants_to_poll = self.polling.is_on();
-        // While it does not poll, a time that is slightly old saves a look at the clock.
-        self.polling.on_sent(if self.wants_to_poll { now() } else { machine_time });
-        Some(has_more)
     }
 
     pub(super) fn explain(&self, error: Error) -> Error {

@@ -84,12 +84,12 @@ mod tests {
     const MICROSECOND: Duration = Duration::from_micros(1);
 
     /// A connection that makes calls, on a made-up clock.
-    struct Caller {
+    struct ModelCaller {
         polling: Polling,
         now: Instant,
     }
 
-    impl Caller {
+    impl ModelCaller {
         fn new(fixed: Option<Duration>) -> Self {
             let now = Instant::now();
             Self { polling: Polling::new(fixed, now), now }
@@ -112,22 +112,22 @@ mod tests {
 
     #[test]
     fn polling_starts_by_itself_where_replies_come_within_microseconds() {
-        assert_eq!(Caller::new(None).calls(4), [0, 4, 4, 4]);
+        assert_eq!(ModelCaller::new(None).calls(4), [0, 4, 4, 4]);
     }
 
     #[test]
     fn the_window_grows_until_it_covers_the_reply() {
-        assert_eq!(Caller::new(None).calls(90), [0, 10, 20, 40, 80, 90, 90]);
+        assert_eq!(ModelCaller::new(None).calls(90), [0, 10, 20, 40, 80, 90, 90]);
     }
 
     #[test]
     fn slow_replies_never_start_it() {
-        assert_eq!(Caller::new(None).calls(101), [0; 10]);
+        assert_eq!(ModelCaller::new(None).calls(101), [0; 10]);
     }
 
     #[test]
     fn it_fades_when_replies_turn_slow_and_returns_when_they_are_quick_again() {
-        let mut caller = Caller::new(None);
+        let mut caller = ModelCaller::new(None);
         caller.calls::<6>(90);
         assert_eq!(caller.calls(5000), [100, 50, 25, 13, 0, 0]);
         assert_eq!(caller.calls(4), [0, 4]);
@@ -135,8 +135,8 @@ mod tests {
 
     #[test]
     fn a_set_time_is_kept_whatever_the_replies_do() {
-        assert_eq!(Caller::new(Some(Duration::ZERO)).calls(4), [0; 5]);
-        assert_eq!(Caller::new(Some(300 * MICROSECOND)).calls(5000), [300; 5]);
+        assert_eq!(ModelCaller::new(Some(Duration::ZERO)).calls(4), [0; 5]);
+        assert_eq!(ModelCaller::new(Some(300 * MICROSECOND)).calls(5000), [300; 5]);
     }
 
     #[test]

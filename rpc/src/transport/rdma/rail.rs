@@ -6,9 +6,11 @@ use std::task::Context;
 
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use super::incoming::Incoming;
-use super::outgoing::Outgoing;
-use super::setup::{QueueParameters, Setup};
+use super::bulk_receiver::BulkReceiver;
+use super::bulk_sender::BulkSender;
+use super::parameters::QueueParameters;
+use super::setup::Setup;
+use super::window::RailRate;
 use crate::fabric::{Pair, Side};
 use crate::host::{DeviceInUse, PortUse};
 use crate::seal::{Channel, Ciphers, Keys};
@@ -24,10 +26,10 @@ pub(crate) struct ProvenRail {
     pub port_use: PortUse,
 }
 
-pub(super) struct Rail {
+pub(super) struct ActiveRail {
     pub queues: WatchedQueues,
-    pub outgoing: Outgoing,
-    pub incoming: Incoming,
+    pub sender: BulkSender,
+    pub receiver: BulkReceiver,
     pub pair: Pair,
     pub counters: Arc<RailCounters>,
     device: Arc<DeviceInUse>,
@@ -36,18 +38,18 @@ pub(super) struct Rail {
     _port_use: PortUse,
 }
 
-impl Rail {
+impl ActiveRail {
     /// Returns it with its buffers for sending messages. `fastest` is the weight of the
     /// connection's fastest rail.
     pub fn new(number: u8, proven: ProvenRail, fastest: u64) -> (Self, Vec<Buffer>) {
         let ProvenRail { setup, peer, pair, port_use } = proven;
         let Setup { queues, send_buffers, device, sizing, .. } = setup;
         let counters = Arc::<RailCounters>::default();
-        let share = (pair.rate().weight(), fastest);
+        let rate = RailRate { own: pair.rate().weight(), fastest };
         let rail = Self {
             queues,
-            outgoing: Outgoing::new(number, &device, &counters, sizing.transfers, &peer, share),
-            incoming: Incoming::new(number, &device, &counters, sizing.transfers),
+            sender: BulkSender::new(number, &device, &counters, sizing.transfers, &peer, rate),
+            receiver: BulkReceiver::new(number, &device, &counters, sizing.transfers),
             pair,
             counters,
             device_lost: Some(Box::pin(device.lost.child_token().cancelled_owned())),
@@ -59,8 +61,8 @@ impl Rail {
 
     pub fn seal(&mut self, number: u8, keys: &Keys, sealing: Sealing) {
         let Ciphers { sending, receiving } = keys.ciphers(Channel::BulkQueuePair { rail: number });
-        self.outgoing.seal(sending, sealing);
-        self.incoming.seal(receiving);
+        self.sender.seal(sending, sealing);
+        self.receiver.seal(receiving);
     }
 
     /// Whether its device is lost. If not, `context` is woken when it is.
@@ -70,11 +72,11 @@ impl Rail {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.outgoing.is_idle() && self.incoming.is_idle()
+        self.sender.is_idle() && self.receiver.is_idle()
     }
 
     /// Adds to `error` what is wrong with this end's port, if anything is.
-    pub fn add_state(&self, error: Error, side: Side) -> Error {
+    pub fn add_port_state(&self, error: Error, side: Side) -> Error {
         let own = self.pair.at(side);
         match self.device.port_state(own.port) {
             Some(PortState::Active) => error,

@@ -6,8 +6,9 @@ use std::collections::VecDeque;
 use std::iter::once;
 use std::task::{Context, Poll, Waker, ready};
 
+use super::bulk_sender::OfferOutcome;
 use super::errors::{device_failed, path_failed, worse_failure};
-use super::rail::{ProvenRail, Rail};
+use super::rail::{ActiveRail, ProvenRail};
 use super::window::rails_for;
 use crate::Error;
 use crate::fabric::Side;
@@ -15,17 +16,17 @@ use crate::machine::frame::Offer;
 use crate::machine::{Outbox, Role};
 use crate::memory::CHUNK_SIZE;
 use crate::stats::Counters;
-use crate::transport::guarded::Guarded;
+use crate::transport::locked_machine::LockedMachine;
 use crate::verbs::{Buffer, Completion, QueuePairKind};
 
 pub(super) struct Rails {
-    pub first: Rail,
-    others: Vec<Rail>,
+    pub first: ActiveRail,
+    others: Vec<ActiveRail>,
     /// Whether any of the others may have a transfer.
     others_are_busy: bool,
     /// Whether the outbox had pieces that could not be offered yet.
     has_pieces_to_offer: bool,
-    /// The number of the one that has ended the connection, if it is not the first.
+    /// The number of the rail to blame if the connection fails: 0, unless another has failed.
     failed: usize,
     is_device_lost: bool,
 }
@@ -35,8 +36,9 @@ impl Rails {
     pub fn new(first: ProvenRail, others: Vec<ProvenRail>) -> (Self, Vec<Buffer>) {
         let fastest = once(&first).chain(&others).map(|rail| rail.pair.rate().weight()).max();
         let fastest = fastest.unwrap_or(1);
-        let (first, send_buffers) = Rail::new(0, first, fastest);
-        let others = (1..).zip(others).map(|(number, rail)| Rail::new(number, rail, fastest).0);
+        let (first, send_buffers) = ActiveRail::new(0, first, fastest);
+        let others =
+            (1..).zip(others).map(|(number, rail)| ActiveRail::new(number, rail, fastest).0);
         let rails = Self {
             first,
             others: others.collect(),
@@ -48,15 +50,15 @@ impl Rails {
         (rails, send_buffers)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Rail> + Clone {
+    pub fn iter(&self) -> impl Iterator<Item = &ActiveRail> + Clone {
         once(&self.first).chain(&self.others)
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Rail> {
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut ActiveRail> {
         once(&mut self.first).chain(&mut self.others)
     }
 
-    fn get(&mut self, number: u8) -> Result<&mut Rail, Error> {
+    fn get(&mut self, number: u8) -> Result<&mut ActiveRail, Error> {
         let rail = self.iter_mut().nth(number.into());
         rail.ok_or_else(|| Error::violation("it named a rail that the connection does not have"))
     }
@@ -79,20 +81,21 @@ impl Rails {
 
     #[inline]
     pub fn has_work(&self) -> bool {
-        let has_work =
-            |rail: &Rail| rail.incoming.has_offers() || rail.queues.get_ref().has_staged_sends();
+        let has_work = |rail: &ActiveRail| {
+            rail.receiver.has_offers() || rail.queues.get_ref().has_staged_sends()
+        };
         self.has_pieces_to_offer
             || has_work(&self.first)
             || (self.others_are_busy && self.others.iter().any(has_work))
     }
 
     pub fn have_sent_all(&self) -> bool {
-        self.iter().all(|rail| rail.outgoing.is_idle())
+        self.iter().all(|rail| rail.sender.is_idle())
     }
 
     pub fn on_offer(&mut self, offer: Offer) -> Result<(), Error> {
         self.others_are_busy |= offer.rail > 0;
-        self.get(offer.rail)?.incoming.on_offer(offer)
+        self.get(offer.rail)?.receiver.on_offer(offer)
     }
 
     pub fn on_answer(
@@ -102,8 +105,8 @@ impl Rails {
         outbox: &mut Outbox,
         counters: &Counters,
     ) -> Result<(), Error> {
-        let Rail { outgoing, queues, .. } = self.get(rail)?;
-        outgoing.on_answer(is_accepted, queues.get_mut(), outbox, counters)
+        let ActiveRail { sender, queues, .. } = self.get(rail)?;
+        sender.on_answer(is_accepted, queues.get_mut(), outbox, counters)
     }
 
     /// Handles the completions of the other rails; true if there were any. Otherwise `context` is
@@ -111,22 +114,22 @@ impl Rails {
     pub fn receive_on_others<R: Role + ?Sized>(
         &mut self,
         mut context: Option<&mut Context<'_>>,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
     ) -> Result<bool, Error> {
         let mut completions = VecDeque::new();
         let mut has_received = false;
         for (number, rail) in (1..).zip(&mut self.others) {
-            let looked = match &mut context {
+            let drained = match &mut context {
                 Some(context) => rail.queues.drain_or_watch(context, &mut completions),
                 None => rail.queues.get_mut().drain(&mut completions),
             };
             has_received |= !completions.is_empty();
             handle_bulk(rail, &mut completions, machine, counters)
-                .and_then(|()| looked.map_err(device_failed))
+                .and_then(|()| drained.map_err(device_failed))
                 .inspect_err(|_| self.failed = number)?;
         }
-        self.others_are_busy = !self.others.iter().all(Rail::is_idle);
+        self.others_are_busy = !self.others.iter().all(ActiveRail::is_idle);
         Ok(has_received)
     }
 
@@ -134,13 +137,13 @@ impl Rails {
     #[inline]
     pub fn move_transfers<R: Role + ?Sized>(
         &mut self,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         waker: &Waker,
         counters: &Counters,
     ) -> Result<(), Error> {
-        if self.first.incoming.has_offers() || self.others_are_busy {
-            for Rail { incoming, queues, .. } in self.iter_mut() {
-                incoming.answer_offers(queues.get_mut(), machine, waker, counters)?;
+        if self.first.receiver.has_offers() || self.others_are_busy {
+            for ActiveRail { receiver, queues, .. } in self.iter_mut() {
+                receiver.answer_offers(queues.get_mut(), machine, waker, counters)?;
             }
         }
         if self.has_pieces_to_offer {
@@ -152,7 +155,7 @@ impl Rails {
     /// Gives each piece to the rail that will have it there first. `waker` is the driver's.
     pub fn make_offers<R: Role + ?Sized>(
         &mut self,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         waker: &Waker,
         counters: &Counters,
     ) {
@@ -163,37 +166,37 @@ impl Rails {
             });
             self.has_pieces_to_offer = sizes.is_some();
             let Some((length, queued)) = sizes else { return };
-            let rails = rails_for(length, queued, self.iter().map(|rail| rail.outgoing.load()));
+            let rails = rails_for(length, queued, self.iter().map(|rail| rail.sender.load()));
             match self.poll_offer(&rails, machine, waker, counters) {
-                Poll::Ready(true) => {}
-                Poll::Ready(false) if self.have_sent_all() => {
-                    machine.with(|machine| {
-                        self.first.outgoing.decline_next(machine.outbox(), counters)
-                    });
+                Poll::Ready(OfferOutcome::Offered) => {}
+                Poll::Ready(OfferOutcome::NoMemory) if self.have_sent_all() => {
+                    machine
+                        .with(|machine| self.first.sender.decline_next(machine.outbox(), counters));
                 }
                 // One of the connection's own transfers is sure to end soon, and may free a buffer.
-                Poll::Ready(false) | Poll::Pending => return,
+                Poll::Ready(OfferOutcome::NoMemory) | Poll::Pending => return,
             }
         }
     }
 
-    /// Offers the next piece on the first of `rails` that has memory for it; false if none has.
+    /// Offers the next piece on the first of `rails` that has memory for it.
     fn poll_offer<R: Role + ?Sized>(
         &mut self,
         rails: &[u8],
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         waker: &Waker,
         counters: &Counters,
-    ) -> Poll<bool> {
+    ) -> Poll<OfferOutcome> {
         for &number in rails {
             if let Ok(rail) = self.get(number)
-                && ready!(rail.outgoing.poll_offer(machine, waker, counters))
+                && let OfferOutcome::Offered =
+                    ready!(rail.sender.poll_offer(machine, waker, counters))
             {
                 self.others_are_busy |= number > 0;
-                return Poll::Ready(true);
+                return Poll::Ready(OfferOutcome::Offered);
             }
         }
-        Poll::Ready(false)
+        Poll::Ready(OfferOutcome::NoMemory)
     }
 
     /// The other rails come first, since the first's messages announce their receives.
@@ -224,22 +227,22 @@ impl Rails {
             }
             error = rail.pair.describe(error);
         }
-        self.iter().fold(error, |error, rail| rail.add_state(error, side))
+        self.iter().fold(error, |error, rail| rail.add_port_state(error, side))
     }
 }
 
 fn handle_bulk<R: Role + ?Sized>(
-    rail: &mut Rail,
+    rail: &mut ActiveRail,
     completions: &mut VecDeque<Completion>,
-    machine: &Guarded<R>,
+    machine: &LockedMachine<R>,
     counters: &Counters,
 ) -> Result<(), Error> {
     let mut failure = None;
     while let Some(completion) = completions.pop_front() {
         match completion {
-            Completion::Sent(QueuePairKind::Bulk, _) => rail.outgoing.on_sent(),
+            Completion::Sent(QueuePairKind::Bulk, _) => rail.sender.on_sent(),
             Completion::Received(QueuePairKind::Bulk, room, length) => {
-                rail.incoming.on_received(room, length, machine, counters)?;
+                rail.receiver.on_received(room, length, machine, counters)?;
             }
             Completion::Sent(QueuePairKind::Messages, _)
             | Completion::Received(QueuePairKind::Messages, ..) => {
@@ -248,5 +251,8 @@ fn handle_bulk<R: Role + ?Sized>(
             Completion::Failed(work) => failure = Some(worse_failure(failure, work)),
         }
     }
-    failure.map_or(Ok(()), |work| Err(path_failed(work)))
+    match failure {
+        Some(work) => Err(path_failed(work)),
+        None => Ok(()),
+    }
 }

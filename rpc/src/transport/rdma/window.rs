@@ -8,8 +8,17 @@ use crate::memory::CHUNK_SIZE;
 /// The bytes in flight on the fastest rail: at 100 Gbit/s, those of 330 µs.
 const WINDOW: usize = 4 << 20;
 
-/// Oldest first.
-pub(super) struct Window {
+/// In Mbit/s, as the ports state it.
+#[derive(Clone, Copy)]
+pub(super) struct RailRate {
+    pub own: u64,
+    /// Of the connection's fastest rail.
+    pub fastest: u64,
+}
+
+/// Bounds the pieces under way, by their number and by their bytes.
+pub(super) struct TransferWindow {
+    /// Oldest first.
     pub lengths: VecDeque<usize>,
     pub bytes: usize,
     most_bytes: usize,
@@ -17,14 +26,15 @@ pub(super) struct Window {
     pub depth: usize,
 }
 
-impl Window {
+impl TransferWindow {
     pub fn new(depth: u16) -> Self {
         Self { lengths: VecDeque::new(), bytes: 0, most_bytes: WINDOW, depth: depth.into() }
     }
 
-    /// A slower rail's window holds as much time, so that a value does not wait for its last pieces.
-    pub fn scaled(self, rate: u64, fastest: u64) -> Self {
-        let most_bytes = (WINDOW as u64 * rate / fastest) as usize;
+    /// Shrinks a slower rail's window to as much time as the fastest's, so that a value does not
+    /// wait for its last pieces.
+    pub fn scaled(self, rate: RailRate) -> Self {
+        let most_bytes = (WINDOW as u64 * rate.own / rate.fastest) as usize;
         Self { most_bytes: most_bytes.max(CHUNK_SIZE), ..self }
     }
 
@@ -33,6 +43,7 @@ impl Window {
     }
 
     pub fn push(&mut self, length: usize) {
+        debug_assert!(self.has_room(length), "a piece waits until the window has room");
         self.bytes += length;
         self.lengths.push_back(length);
     }
@@ -44,15 +55,15 @@ impl Window {
 
 /// What the choice of a rail goes by.
 #[derive(Clone, Copy)]
-pub(super) struct Load<'a> {
-    pub window: &'a Window,
+pub(super) struct RailLoad<'a> {
+    pub window: &'a TransferWindow,
     /// As its ports state it, in Mbit/s.
     pub rate: u64,
     /// Between equals, this gives less to a rail that is slower than it states.
     pub busy_so_far: Duration,
 }
 
-impl Load<'_> {
+impl RailLoad<'_> {
     /// Until `bytes` more have arrived.
     fn nanoseconds_for(&self, bytes: usize) -> u64 {
         8000 * (self.window.bytes + bytes) as u64 / self.rate
@@ -60,11 +71,12 @@ impl Load<'_> {
 }
 
 /// The numbers of the rails that should take a piece of `length` bytes now, the quickest first.
-/// None should that would take longer over it than another does over all that is `queued`.
+/// A rail is left out if this one piece would take it longer than all `queued` bytes would take the
+/// best rail.
 pub(super) fn rails_for<'a>(
     length: usize,
     queued: usize,
-    loads: impl Iterator<Item = Load<'a>> + Clone,
+    loads: impl Iterator<Item = RailLoad<'a>> + Clone,
 ) -> Vec<u8> {
     let longest = loads.clone().map(|load| load.nanoseconds_for(queued)).min().unwrap_or(0);
     let mut rails: Vec<_> = (0..)
@@ -82,14 +94,16 @@ mod tests {
     /// Sends 200 pieces over rails with these stated and true rates, with at most `in_flight` under
     /// way, and returns the first rail's percentage.
     fn share(stated: [u64; 2], true_rates: [u64; 2], in_flight: usize) -> usize {
-        let mut windows = stated.map(|rate| Window::new(32).scaled(rate, stated[0].max(stated[1])));
+        let fastest = stated[0].max(stated[1]);
+        let mut windows =
+            stated.map(|own| TransferWindow::new(32).scaled(RailRate { own, fastest }));
         let mut busy = [Duration::ZERO; 2];
         // When each piece in flight arrives.
         let mut arrivals = [VecDeque::new(), VecDeque::new()];
         let mut now = Duration::ZERO;
         let mut counts = [0; 2];
         while counts[0] + counts[1] < 200 {
-            let loads = (0..2).map(|rail| Load {
+            let loads = (0..2).map(|rail| RailLoad {
                 window: &windows[rail],
                 rate: stated[rail],
                 busy_so_far: busy[rail],

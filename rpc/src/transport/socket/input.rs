@@ -37,12 +37,14 @@ impl InputBuffer {
     /// Marks the first `length` bytes as read.
     #[inline]
     pub fn consume(&mut self, length: usize) {
+        debug_assert!(length <= self.unread().len(), "only bytes that have come are read");
         self.start += length;
     }
 
     /// Marks all but the last `length` bytes as read.
     #[inline]
     pub fn keep_last(&mut self, length: usize) {
+        debug_assert!(length <= self.unread().len(), "no byte is read twice");
         self.start = self.end - length;
     }
 

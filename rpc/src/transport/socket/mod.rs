@@ -20,8 +20,9 @@ use tokio::io::{AsyncRead, AsyncWriteExt, ReadBuf};
 
 use self::input::InputBuffer;
 use self::output::OutputBuffer;
-use self::records::Seal;
-use super::guarded::Guarded;
+use self::records::RecordLayer;
+use super::locked_machine::LockedMachine;
+use super::turn::ReceiveOutcome;
 use crate::machine::frame::{Frame, PartialFragment, RawFrame};
 use crate::machine::{LentBuffer, Machine, PieceData, Role, Sink, aborted};
 use crate::network::ByteStream;
@@ -36,21 +37,6 @@ const FRAMES_PER_RECEIVE: usize = 32;
 /// How long a closing end waits for the peer's close.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// What a link found when it looked for input.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Input {
-    /// Some, which the machine now has. There may be more.
-    Received,
-    /// Some, and the link wants to be asked again only after other tasks have run.
-    ReceivedAll,
-    /// None. It has arranged a wake-up.
-    Waiting,
-    /// None. It wants to be asked again after other tasks have run.
-    Polling,
-    /// The peer closed its end, and all that came before has been delivered.
-    Closed,
-}
-
 pub(crate) struct SocketLink {
     stream: Box<dyn ByteStream>,
     input: InputBuffer,
@@ -59,9 +45,9 @@ pub(crate) struct SocketLink {
     /// The fragment whose bytes come next on the stream.
     fragment: Option<PartialFragment>,
     output: OutputBuffer,
-    seal: Option<Box<Seal>>,
-    /// A write has found the connection closed. The reading side finds the same, after the last
-    /// replies before it.
+    seal: Option<Box<RecordLayer>>,
+    /// A write has found the connection closed. It is left to the reading side to report that, so
+    /// that replies which came before the close are still delivered.
     is_broken: bool,
 }
 
@@ -80,17 +66,17 @@ impl SocketLink {
 
     /// Before anything is sent or received.
     pub fn seal(&mut self, ciphers: Ciphers, sealing: Sealing) {
-        self.seal = Some(Box::new(Seal::new(ciphers, sealing)));
+        self.seal = Some(Box::new(RecordLayer::new(ciphers, sealing)));
     }
 
     #[inline]
     pub(super) fn receive<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
         now: Instant,
-    ) -> Result<Input, Error> {
+    ) -> Result<ReceiveOutcome, Error> {
         if !self.has_frames {
             if let Some(fragment) = self.fragment
                 && let Some(lent) =
@@ -98,8 +84,8 @@ impl SocketLink {
             {
                 return self.read_into_value(context, machine, counters, fragment, lent);
             }
-            let input = count(self.input.poll_fill(context, &mut *self.stream), counters)?;
-            if input != Input::Received {
+            let input = count_read(self.input.poll_fill(context, &mut *self.stream), counters)?;
+            if input != ReceiveOutcome::Received {
                 return Ok(input);
             }
         }
@@ -111,13 +97,13 @@ impl SocketLink {
                 self.pass_frames(machine)
             })?;
         }
-        Ok(Input::Received)
+        Ok(ReceiveOutcome::Received)
     }
 
     /// Passes on some of the next record, or of the unsealed bytes before it.
     fn pass_sealed<R: Role + ?Sized>(
         &mut self,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         now: Instant,
     ) -> Result<(), Error> {
         if self.fragment.is_some() {
@@ -148,11 +134,11 @@ impl SocketLink {
     fn read_into_value<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
         PartialFragment { position, length }: PartialFragment,
         lent: LentBuffer,
-    ) -> Result<Input, Error> {
+    ) -> Result<ReceiveOutcome, Error> {
         let stream = Pin::new(&mut self.stream);
         let (read, data) = match lent {
             LentBuffer::Tail(mut buffer) => {
@@ -170,7 +156,7 @@ impl SocketLink {
             self.advance_fragment(bytes);
         }
         machine.with(|machine| machine.on_piece(position, data))?;
-        count(read, counters)
+        count_read(read, counters)
     }
 
     fn advance_fragment(&mut self, bytes: usize) {
@@ -253,7 +239,7 @@ impl SocketLink {
     pub(super) fn poll_send<R: Role + ?Sized>(
         &mut self,
         context: &mut Context<'_>,
-        machine: &Guarded<R>,
+        machine: &LockedMachine<R>,
         counters: &Counters,
     ) -> Poll<Result<(), Error>> {
         let mut has_more = true;
@@ -263,8 +249,10 @@ impl SocketLink {
             }
             if self.output.is_empty() && has_more {
                 has_more = match &mut self.seal {
-                    Some(seal) => seal.writer.write(&mut self.output, |out| fill(machine, out)),
-                    None => fill(machine, &mut self.output),
+                    Some(seal) => {
+                        seal.writer.write(&mut self.output, |out| fill_from_outbox(machine, out))
+                    }
+                    None => fill_from_outbox(machine, &mut self.output),
                 };
             }
             if self.output.is_empty() {
@@ -286,10 +274,10 @@ impl SocketLink {
     /// Closing a socket with unread input resets it, which can destroy what was last written.
     /// So this end only stops writing, and reads on until the peer has closed too.
     pub(super) async fn close(mut self, cause: Option<&Error>) {
-        let last_words = cause.cloned().map(Frame::Abort);
-        let farewell = async {
+        let abort = cause.cloned().map(Frame::Abort);
+        let shutdown = async {
             self.write_output().await?;
-            if let Some(frame) = last_words {
+            if let Some(frame) = abort {
                 match &mut self.seal {
                     Some(seal) => seal.writer.write(&mut self.output, |out| frame.write(out)),
                     None => frame.write(&mut self.output),
@@ -300,7 +288,7 @@ impl SocketLink {
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
         // The peer may well be gone; there is nothing more to do for it.
-        let _ = tokio::time::timeout(LINGER, farewell).await;
+        let _ = tokio::time::timeout(LINGER, shutdown).await;
     }
 
     async fn write_output(&mut self) -> io::Result<()> {
@@ -326,7 +314,7 @@ fn pass_whole_frames<R: Role + ?Sized>(
 
 /// Returns whether frames are left.
 #[inline]
-fn fill<R: Role + ?Sized>(machine: &Guarded<R>, out: &mut impl Sink) -> bool {
+fn fill_from_outbox<R: Role + ?Sized>(machine: &LockedMachine<R>, out: &mut impl Sink) -> bool {
     machine.with(|machine| {
         machine.outbox().fill(out);
         machine.outbox().has_frames()
@@ -335,15 +323,15 @@ fn fill<R: Role + ?Sized>(machine: &Guarded<R>, out: &mut impl Sink) -> bool {
 
 /// Counts the bytes of a read, and says what it has found.
 #[inline]
-fn count(read: Poll<io::Result<usize>>, counters: &Counters) -> Result<Input, Error> {
+fn count_read(read: Poll<io::Result<usize>>, counters: &Counters) -> Result<ReceiveOutcome, Error> {
     match read {
-        Poll::Pending => Ok(Input::Waiting),
-        Poll::Ready(Ok(0)) => Ok(Input::Closed),
+        Poll::Pending => Ok(ReceiveOutcome::Waiting),
+        Poll::Ready(Ok(0)) => Ok(ReceiveOutcome::Closed),
         Poll::Ready(Ok(bytes)) => {
             counters.frame_bytes_received.add(bytes);
-            Ok(Input::Received)
+            Ok(ReceiveOutcome::Received)
         }
-        Poll::Ready(Err(error)) if is_close(&error) => Ok(Input::Closed),
+        Poll::Ready(Err(error)) if is_close(&error) => Ok(ReceiveOutcome::Closed),
         Poll::Ready(Err(error)) => Err(socket_error(&error)),
     }
 }

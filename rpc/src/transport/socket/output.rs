@@ -11,10 +11,10 @@ use crate::Bulk;
 use crate::machine::Sink;
 
 /// The most that one write carries. A small call can wait behind this much of a large one.
-const BATCH: usize = (1 << 20) + (4 << 10);
+const LONGEST_WRITE: usize = (1 << 20) + (4 << 10);
 /// The most bytes to copy for one write.
 const MOST_COPIED: usize = 256 << 10;
-/// Fewer bytes than this are cheaper to copy than to name to the kernel.
+/// Fewer bytes than this are cheaper to copy than to pass as an `IoSlice` of their own.
 pub(super) const SMALLEST_SHARED: usize = 2 << 10;
 
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Sink for OutputBuffer {
         if self.copied.len() >= MOST_COPIED {
             return 0;
         }
-        BATCH.saturating_sub(self.copied.len() + self.shared_bytes)
+        LONGEST_WRITE.saturating_sub(self.copied.len() + self.shared_bytes)
     }
 
     #[inline]

@@ -15,12 +15,12 @@ const HEADER: usize = 4;
 /// The most bytes of frames in one record. They are still in the cache when they are read.
 const MOST_FRAMES: usize = 128 << 10;
 
-pub(super) struct Seal {
+pub(super) struct RecordLayer {
     pub writer: RecordWriter,
     pub reader: RecordReader,
 }
 
-impl Seal {
+impl RecordLayer {
     pub fn new(Ciphers { sending, receiving }: Ciphers, sealing: Sealing) -> Self {
         let seals_bulk = sealing == Sealing::All;
         Self {
@@ -65,7 +65,7 @@ impl RecordWriter {
 pub(super) struct Records<'a> {
     writer: &'a mut RecordWriter,
     out: &'a mut OutputBuffer,
-    /// Of the frames of the last record.
+    /// Where in `out` the frames of the last record start.
     start: usize,
 }
 
@@ -108,7 +108,8 @@ impl Sink for Records<'_> {
 
     fn put_attachment(&mut self, bytes: Bulk) {
         if self.writer.seals_bulk || bytes.len() < SMALLEST_SHARED {
-            return self.put(&bytes);
+            self.put(&bytes);
+            return;
         }
         self.end();
         self.out.put_shared(bytes);

@@ -93,7 +93,7 @@ fn carry(requests: &[Payload], chunk: usize, sealing: Sealing) -> (Vec<Payload>,
         let request = Request::plain("a.b", payload);
         client.start_call(request, now, Duration::from_secs(1), Waker::noop()).unwrap();
     }
-    let client = Guarded::new(client);
+    let client = LockedMachine::new(client);
     let new_link = |keys: Keys| {
         let mut link = SocketLink::new(Box::new(stream.clone()));
         if sealing > Sealing::None {
@@ -106,9 +106,11 @@ fn carry(requests: &[Payload], chunk: usize, sealing: Sealing) -> (Vec<Payload>,
 
     let method = Method { name: "a.b", is_inline: false, takes_context: false };
     let methods = Arc::new(Methods::new(vec![method]).unwrap());
-    let server = Guarded::new(Machine::server(methods, 0, &terms, now));
+    let server = LockedMachine::new(Machine::server(methods, 0, &terms, now));
     let mut link = new_link(server_keys);
-    while link.receive(context, &server, &terms.counters, now).unwrap() == Input::Received {}
+    while link.receive(context, &server, &terms.counters, now).unwrap() == ReceiveOutcome::Received
+    {
+    }
 
     let mut events = Vec::new();
     server.with(|server| server.take_events(&mut events));
