@@ -248,7 +248,7 @@ impl Shared {
         Established { link, info, agreement, .. }: Established,
         (incoming, outgoing): (Arc<Quota>, Arc<Quota>),
         machine: impl FnOnce(&Terms, Instant) -> Machine<R>,
-    ) -> (Arc<transport::Shared<R>>, Registration) {
+    ) -> (Arc<transport::SharedConnection<R>>, Registration) {
         let limits = &self.settings.limits;
         let terms = Terms {
             agreement,
@@ -263,7 +263,7 @@ impl Shared {
         let rails = link.rail_counters();
         let monitor = Arc::new(Monitor { info, counters: terms.counters, rails, registered_bytes });
         let registration = Registration::new(&self.registry, Arc::clone(&monitor));
-        (transport::Shared::new(link, machine, monitor, limits.nesting), registration)
+        (transport::SharedConnection::new(link, machine, monitor, limits.nesting), registration)
     }
 }
 

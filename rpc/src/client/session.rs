@@ -14,9 +14,9 @@ use crate::codec::{Payload, ReaderSlot, Sources};
 use crate::handshake::Established;
 use crate::machine::{CallId, Calling, Ending, Machine, Quota, Request, Unanswered};
 use crate::stats::Monitor;
-use crate::transport::{self, Driver, Duties, Shared, now};
+use crate::transport::{self, Driver, Duties, SharedConnection, now};
 
-pub(super) struct Session(Arc<Shared<Calling>>);
+pub(super) struct Session(Arc<SharedConnection<Calling>>);
 
 impl Session {
     /// Starts the connection's task. It ends after the session is dropped and its streams are over.
@@ -55,7 +55,7 @@ impl Session {
     }
 
     pub fn calls_in_flight(&self) -> usize {
-        self.0.ask(|machine| machine.calls_in_flight())
+        self.0.with_machine(|machine| machine.calls_in_flight())
     }
 
     /// Makes a call at `now`. It takes the `sources` once the request has room to be sent.
@@ -83,7 +83,8 @@ impl Session {
     pub fn see_to_its_end(self: Arc<Self>, id: CallId, method: &'static str, tasks: &TaskTracker) {
         let runtime = self.0.runtime.clone();
         let task = async move {
-            let reply = poll_fn(|task| self.0.ask(|machine| machine.poll_reply(id, task.waker())));
+            let reply =
+                poll_fn(|task| self.0.with_machine(|machine| machine.poll_reply(id, task.waker())));
             let cause = match reply.await {
                 // A server with another idea of the method may have opened streams.
                 Ok(reply) => return drop(self.readers(id, method, reply.streams)),
@@ -145,7 +146,7 @@ impl Drop for Notice {
 /// One call. Dropping it before its end cancels it. A one-way call ends, with an empty reply, once
 /// it has room to be sent; the machine still has it then.
 pub(super) struct Call<'a> {
-    shared: &'a Arc<Shared<Calling>>,
+    shared: &'a Arc<SharedConnection<Calling>>,
     /// Until the first poll.
     request: Option<Request>,
     is_one_way: bool,
@@ -173,14 +174,14 @@ impl Future for Call<'_> {
         }
         let Some(id) = *own_id else { return Poll::Pending };
         let waits_for_room = !sources.is_empty() || *is_one_way;
-        if waits_for_room && ready!(shared.ask(|machine| machine.poll_sent(id, waker))) {
+        if waits_for_room && ready!(shared.with_machine(|machine| machine.poll_sent(id, waker))) {
             transport::start_sources(shared, id, std::mem::take(sources));
             if *is_one_way {
                 *own_id = None;
                 return Poll::Ready(Ok((id, Payload::default())));
             }
         }
-        let reply = ready!(shared.ask(|machine| machine.poll_reply(id, waker)));
+        let reply = ready!(shared.with_machine(|machine| machine.poll_reply(id, waker)));
         *own_id = None;
         Poll::Ready(reply.map(|payload| (id, payload)))
     }
@@ -196,7 +197,7 @@ impl Drop for Call<'_> {
 }
 
 #[cold]
-fn abandon(shared: &Shared<Calling>, id: CallId) {
+fn abandon(shared: &SharedConnection<Calling>, id: CallId) {
     let now = now();
     shared.update(|machine| machine.abandon(id, now));
 }

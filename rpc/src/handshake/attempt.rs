@@ -249,7 +249,7 @@ pub(super) async fn furnish(
         let first = rails.first_mut().ok_or_else(|| Error::violation("it chose no rail"))?;
         first
             .setup
-            .furnish(&budget, reservation)
+            .register_remaining_buffers(&budget, reservation)
             .map_err(|error| at_port(error, &first.pair, side))?;
         Ok(rails)
     })

@@ -16,13 +16,13 @@ use super::observer::Observer;
 use super::request::{Answer, Answering, reply_not_sent};
 use crate::codec::{Payload, Sources};
 use crate::machine::{CallId, Serving};
-use crate::transport::{self, Shared, now};
+use crate::transport::{self, SharedConnection, now};
 use crate::{Error, ErrorKind};
 
 /// What the handlers of one connection share. It holds the connection's place under the
 /// server's limit until the last of them ends, so reconnecting cannot pile up handlers.
 pub(super) struct Peer {
-    pub shared: Arc<Shared<Serving>>,
+    pub shared: Arc<SharedConnection<Serving>>,
     pub circumstances: Arc<Circumstances>,
     pub observer: Observer,
     pub _slot: OwnedSemaphorePermit,
@@ -69,7 +69,8 @@ impl Running {
     ) -> Poll<()> {
         if !self.has_started {
             let waker = context.waker();
-            let is_wanted = ready!(peer.shared.ask(|machine| machine.poll_start(self.id, waker)));
+            let is_wanted =
+                ready!(peer.shared.with_machine(|machine| machine.poll_start(self.id, waker)));
             self.has_started = true;
             if !is_wanted || self.is_late(now()) {
                 self.answer(peer, Err(too_late()), false);
@@ -103,7 +104,7 @@ impl Running {
     #[inline]
     fn answer(&self, peer: &Peer, reply: Result<Payload, Error>, is_service_error: bool) {
         peer.observer.call_ended(self.method, self.arrived, is_service_error || reply.is_err());
-        peer.shared.ask(|machine| machine.answer(self.id, reply));
+        peer.shared.with_machine(|machine| machine.answer(self.id, reply));
     }
 
     #[cold]
@@ -116,7 +117,8 @@ impl Running {
     ) {
         let shared = &peer.shared;
         let reply = reply.and_then(|payload| {
-            let opened = shared.ask(|machine| machine.open_reply_streams(self.id, payload.streams));
+            let opened =
+                shared.with_machine(|machine| machine.open_reply_streams(self.id, payload.streams));
             opened.map(|()| payload).map_err(reply_not_sent)
         });
         let has_streams = reply.is_ok();

@@ -60,7 +60,7 @@ pub(super) async fn serve(state: Arc<State>, accepted: Accepted<OwnedSemaphorePe
         Some(account) => unless_ended(account, driver.run()).await,
         None => driver.run().await,
     };
-    match (&ending, shared.ask(|machine| machine.calls_in_flight())) {
+    match (&ending, shared.with_machine(|machine| machine.calls_in_flight())) {
         (Ending::Failed(cause), _) => tracing::warn!("lost the connection from {client}: {cause}"),
         (Ending::Vanished, calls @ 1..) => {
             tracing::info!("{client} left with {calls} calls in flight: {}", ending.error())
@@ -102,7 +102,7 @@ impl Duties for Dispatcher {
     #[inline]
     fn after_input(&mut self, now: Instant) -> bool {
         let Self { peer, routes, runners, events, for_runners, .. } = self;
-        peer.shared.ask(|machine| machine.take_events(events));
+        peer.shared.with_machine(|machine| machine.take_events(events));
         let mut has_answered = false;
         for event in events.drain(..) {
             match event {
@@ -130,7 +130,7 @@ impl Duties for Dispatcher {
 
     fn watch(&mut self, context: &mut task::Context<'_>) {
         if self.stopping.take_if(|stopping| stopping.as_mut().poll(context).is_ready()).is_some() {
-            self.peer.shared.ask(|machine| machine.begin_draining(now(), self.grace));
+            self.peer.shared.with_machine(|machine| machine.begin_draining(now(), self.grace));
         }
     }
 }
