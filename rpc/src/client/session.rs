@@ -11,12 +11,12 @@ use tokio_util::task::TaskTracker;
 use crate::codec::{Payload, ReaderSlot, Sources};
 use crate::machine::{CallId, Calling, Machine, Request, Unanswered};
 use crate::stats::Monitor;
-use crate::transport::{self, Shared, now};
+use crate::transport::{self, SharedConnection, now};
 
-pub(super) struct Session(Arc<Shared<Calling>>);
+pub(super) struct Session(Arc<SharedConnection<Calling>>);
 
 impl Session {
-    pub fn new(shared: Arc<Shared<Calling>>) -> Arc<Self> {
+    pub fn new(shared: Arc<SharedConnection<Calling>>) -> Arc<Self> {
         Arc::new(Self(shared))
     }
 
@@ -30,7 +30,7 @@ impl Session {
     }
 
     pub fn calls_in_flight(&self) -> usize {
-        self.0.ask(|machine| machine.calls_in_flight())
+        self.0.with_machine(|machine| machine.calls_in_flight())
     }
 
     /// Makes a call at `now`. It takes the `sources` once the request has room to be sent.
@@ -58,7 +58,8 @@ impl Session {
     pub fn see_to_its_end(self: Arc<Self>, id: CallId, method: &'static str, tasks: &TaskTracker) {
         let runtime = self.0.runtime.clone();
         let task = async move {
-            let reply = poll_fn(|task| self.0.ask(|machine| machine.poll_reply(id, task.waker())));
+            let reply =
+                poll_fn(|task| self.0.with_machine(|machine| machine.poll_reply(id, task.waker())));
             let cause = match reply.await {
                 // A server with another idea of the method may have opened streams.
                 Ok(reply) => {
@@ -90,7 +91,7 @@ impl Drop for Session {
 /// One call. Dropping it before its end cancels it. A one-way call ends, with an empty reply, once
 /// it has room to be sent; the machine still has it then.
 pub(super) struct PendingCall<'a> {
-    shared: &'a Arc<Shared<Calling>>,
+    shared: &'a Arc<SharedConnection<Calling>>,
     /// Until the first poll.
     request: Option<Request>,
     is_one_way: bool,
@@ -118,14 +119,14 @@ impl Future for PendingCall<'_> {
         }
         let Some(id) = *own_id else { return Poll::Pending };
         let waits_for_room = !sources.is_empty() || *is_one_way;
-        if waits_for_room && ready!(shared.ask(|machine| machine.poll_sent(id, waker))) {
+        if waits_for_room && ready!(shared.with_machine(|machine| machine.poll_sent(id, waker))) {
             transport::start_sources(shared, id, std::mem::take(sources));
             if *is_one_way {
                 *own_id = None;
                 return Poll::Ready(Ok((id, Payload::default())));
             }
         }
-        let reply = ready!(shared.ask(|machine| machine.poll_reply(id, waker)));
+        let reply = ready!(shared.with_machine(|machine| machine.poll_reply(id, waker)));
         *own_id = None;
         Poll::Ready(reply.map(|payload| (id, payload)))
     }
@@ -141,7 +142,7 @@ impl Drop for PendingCall<'_> {
 }
 
 #[cold]
-fn abandon(shared: &Shared<Calling>, id: CallId) {
+fn abandon(shared: &SharedConnection<Calling>, id: CallId) {
     let now = now();
     shared.update(|machine| machine.abandon(id, now));
 }

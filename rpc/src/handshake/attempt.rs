@@ -279,7 +279,7 @@ pub(super) async fn add_call_buffers(
         let first = rails.first_mut().ok_or_else(|| Error::violation("it chose no rail"))?;
         first
             .setup
-            .furnish(&budget, reservation)
+            .register_remaining_buffers(&budget, reservation)
             .map_err(|error| at_port(error, &first.pair, side))?;
         Ok(rails)
     })

@@ -45,7 +45,7 @@ impl Established {
         endpoint: &EndpointCore,
         Quotas { incoming, outgoing }: Quotas,
         machine: impl FnOnce(&Terms, Instant) -> Machine<R>,
-    ) -> (Arc<transport::Shared<R>>, Registration) {
+    ) -> (Arc<transport::SharedConnection<R>>, Registration) {
         let Self { link, info, agreement, .. } = self;
         let limits = endpoint.limits();
         let terms = Terms {
@@ -61,6 +61,6 @@ impl Established {
         let rails = link.rail_counters();
         let monitor = Arc::new(Monitor { info, counters: terms.counters, rails, registered_bytes });
         let registration = Registration::new(&endpoint.registry, Arc::clone(&monitor));
-        (transport::Shared::new(link, machine, monitor, limits.nesting), registration)
+        (transport::SharedConnection::new(link, machine, monitor, limits.nesting), registration)
     }
 }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::memory::{Pool, Registrar};
-use crate::verbs::{Context, ProtectionDomain, VerbError};
+use crate::verbs::{DeviceContext, ProtectionDomain, VerbError};
 use crate::{Error, ErrorKind, PortState};
 
 pub(crate) struct DeviceInUse {
@@ -19,7 +19,7 @@ pub(crate) struct DeviceInUse {
     pub registrar: Arc<Registrar>,
     /// Cancelled when the device fails or is removed. A card then reports no completions at all.
     pub lost: CancellationToken,
-    pub(super) context: Arc<Context>,
+    pub(super) context: Arc<DeviceContext>,
     pub(super) turns: AtomicU16,
     pub(super) _watcher: AbortOnDropHandle<()>,
 }

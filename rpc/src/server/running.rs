@@ -16,13 +16,13 @@ use super::observer::Observer;
 use super::request::{Answering, HandlerAnswer, reply_not_sent};
 use crate::codec::{Payload, Sources};
 use crate::machine::{CallId, Serving};
-use crate::transport::{self, Shared, now};
+use crate::transport::{self, SharedConnection, now};
 use crate::{Error, ErrorKind};
 
 /// What the handlers of one connection share. The connection counts towards the server's
 /// limit until the last of them ends, so reconnecting cannot pile up handlers.
 pub(super) struct ServedConnection {
-    pub shared: Arc<Shared<Serving>>,
+    pub shared: Arc<SharedConnection<Serving>>,
     pub facts: Arc<ConnectionFacts>,
     pub observer: Observer,
     pub _permit: OwnedSemaphorePermit,
@@ -70,8 +70,9 @@ impl RunningCall {
     ) -> Poll<()> {
         if !self.has_started {
             let waker = context.waker();
-            let is_wanted =
-                ready!(connection.shared.ask(|machine| machine.poll_start(self.id, waker)));
+            let is_wanted = ready!(
+                connection.shared.with_machine(|machine| machine.poll_start(self.id, waker))
+            );
             self.has_started = true;
             if !is_wanted || self.is_late(now()) {
                 self.answer(connection, Err(too_late()), false);
@@ -114,7 +115,7 @@ impl RunningCall {
             self.arrived,
             is_service_error || reply.is_err(),
         );
-        connection.shared.ask(|machine| machine.answer(self.id, reply));
+        connection.shared.with_machine(|machine| machine.answer(self.id, reply));
     }
 
     #[cold]
@@ -127,7 +128,8 @@ impl RunningCall {
     ) {
         let shared = &connection.shared;
         let reply = reply.and_then(|payload| {
-            let opened = shared.ask(|machine| machine.open_reply_streams(self.id, payload.streams));
+            let opened =
+                shared.with_machine(|machine| machine.open_reply_streams(self.id, payload.streams));
             opened.map(|()| payload).map_err(reply_not_sent)
         });
         let has_streams = reply.is_ok();

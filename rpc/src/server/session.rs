@@ -60,7 +60,7 @@ pub(super) async fn serve(server: Arc<ServerCore>, accepted: Accepted<OwnedSemap
         Some(account) => unless_ended(account, driver.run()).await,
         None => driver.run().await,
     };
-    match (&ending, shared.ask(|machine| machine.calls_in_flight())) {
+    match (&ending, shared.with_machine(|machine| machine.calls_in_flight())) {
         (Ending::Failed(cause), _) => tracing::warn!("lost the connection from {client}: {cause}"),
         (Ending::Vanished, calls @ 1..) => {
             tracing::info!("{client} left with {calls} calls in flight: {}", ending.error())
@@ -105,7 +105,7 @@ impl Duties for Dispatcher {
     fn after_input(&mut self, now: Instant) -> bool {
         let Self { connection, routes, runners, events, for_runners, .. } = self;
         debug_assert!(events.is_empty() && for_runners.is_empty(), "the last turn has left calls");
-        connection.shared.ask(|machine| machine.take_events(events));
+        connection.shared.with_machine(|machine| machine.take_events(events));
         let mut has_answered = false;
         for event in events.drain(..) {
             match event {
@@ -133,7 +133,9 @@ impl Duties for Dispatcher {
 
     fn watch(&mut self, context: &mut task::Context<'_>) {
         if self.stopping.take_if(|stopping| stopping.as_mut().poll(context).is_ready()).is_some() {
-            self.connection.shared.ask(|machine| machine.begin_draining(now(), self.grace));
+            self.connection
+                .shared
+                .with_machine(|machine| machine.begin_draining(now(), self.grace));
         }
     }
 }

@@ -5,72 +5,16 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::flow::MIN_CREDITS;
+use super::parameters::{NUMBER_BITS, QueueParameters};
 use super::sizing::Sizing;
 use crate::fabric::Candidate;
 use crate::host::{DeviceInUse, RdmaHost, device_error};
-use crate::memory::{Budget, CHUNK_SIZE, Pool, Purpose, Receipt};
+use crate::memory::{Budget, CHUNK_SIZE, Pool, Purpose, Receipt, charge_with_eviction};
 use crate::verbs::{
-    Buffer, Completion, Destination, Lane, Placement, Queues, Room, SendData, VerbError,
-    WatchedQueues,
+    Buffer, Completion, PathAttributes, QueuePairKind, QueuePlacement, Queues, ReceiveBuffer,
+    SendData, Signalling, VerbError, WatchedQueues,
 };
-use crate::wire::{Malformed, Reader};
 use crate::{Error, ErrorKind};
-
-/// Queue pair numbers and packet sequence numbers have 24 bits.
-const NUMBER_BITS: u32 = 0xff_ffff;
-
-/// What the peer must know of one end's queues.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct QueueParameters {
-    /// By lane.
-    pub numbers: [u32; 2],
-    pub first_sequence: u32,
-    /// The peer's credits.
-    pub receives: u16,
-    pub buffer_size: u32,
-    /// Bulk transfers that the peer may have in flight.
-    pub transfers: u16,
-    pub bulk_buffer_size: u32,
-}
-
-impl QueueParameters {
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        for field in [
-            self.numbers[0],
-            self.numbers[1],
-            self.first_sequence,
-            self.buffer_size,
-            self.bulk_buffer_size,
-        ] {
-            out.extend(field.to_le_bytes());
-        }
-        out.extend(self.receives.to_le_bytes());
-        out.extend(self.transfers.to_le_bytes());
-    }
-
-    pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let parameters = Self {
-            numbers: [reader.u32()?, reader.u32()?],
-            first_sequence: reader.u32()?,
-            buffer_size: reader.u32()?,
-            bulk_buffer_size: reader.u32()?,
-            receives: reader.u16()?,
-            transfers: reader.u16()?,
-        };
-        let Self { numbers: [messages, bulk], first_sequence, .. } = parameters;
-        let valid = (messages | bulk | first_sequence) <= NUMBER_BITS
-            && parameters.buffer_size.min(parameters.bulk_buffer_size) as usize
-                >= Sizing::MIN_BUFFER_SIZE
-            && parameters.receives >= MIN_CREDITS
-            && parameters.transfers > 0;
-        if valid {
-            Ok(parameters)
-        } else {
-            Err(Malformed("its queue pair parameters are out of range"))
-        }
-    }
-}
 
 /// One end's queues and buffers. `Q` is [`Queues`] until they are connected.
 pub(crate) struct Setup<Q> {
@@ -93,12 +37,10 @@ pub(crate) struct Reservation {
 impl Reservation {
     pub fn new(budget: &Arc<Budget>) -> Result<Self, Error> {
         let sizing = Sizing::choose(budget);
-        let receipt =
-            budget.charge(sizing.locked_bytes() - sizing.attempt_bytes(), Purpose::Connection);
-        Ok(Self {
-            sizing,
-            receipt: receipt.ok_or_else(|| budget.shortfall(sizing.locked_bytes()))?,
-        })
+        let bytes = sizing.locked_bytes() - sizing.attempt_bytes();
+        let receipt = charge_with_eviction(budget, bytes, Purpose::Connection)
+            .ok_or_else(|| budget.shortfall(sizing.locked_bytes()))?;
+        Ok(Self { sizing, receipt })
     }
 }
 
@@ -126,9 +68,10 @@ impl Setup<Queues> {
     /// Creates the queues in the INIT state, with the buffers for a proof. This blocks.
     pub fn allocate(host: &Arc<RdmaHost>, port: &Candidate, sizing: Sizing) -> Result<Self, Error> {
         let device = host.use_device(&port.device)?;
-        let receipt = host.budget.charge(sizing.attempt_bytes(), Purpose::Connection);
         let receipt =
-            Arc::new(receipt.ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?);
+            charge_with_eviction(&host.budget, sizing.attempt_bytes(), Purpose::Connection)
+                .ok_or_else(|| host.budget.shortfall(sizing.locked_bytes()))?;
+        let receipt = Arc::new(receipt);
         let create = || Self::create(&device, port, sizing, Arc::clone(&receipt));
         with_locked_memory(&host.budget, &device, sizing, create)
     }
@@ -141,14 +84,14 @@ impl Setup<Queues> {
     ) -> Result<Self, VerbError> {
         let mut send_buffers =
             device.domain.register(Sizing::PROOF_BUFFERS, sizing.buffer_size, receipt)?;
-        let placement = Placement {
+        let placement = QueuePlacement {
             port: port.port,
             partition_index: port.partition_index,
-            turn: device.next_turn(),
+            connection_number: device.next_turn(),
         };
         let mut queues = Queues::new(&device.domain, sizing.depths(), placement)?;
         for buffer in send_buffers.split_off(1) {
-            queues.stage_receive(Lane::Messages, Room::Buffer(buffer));
+            queues.stage_receive(QueuePairKind::Messages, ReceiveBuffer::Owned(buffer));
         }
         queues.post()?;
         let parameters = QueueParameters {
@@ -173,13 +116,13 @@ impl Setup<Queues> {
     /// Moves the queue pairs to RTR and RTS. This blocks, and needs a tokio runtime.
     pub fn connect(
         self,
-        destination: &Destination,
+        path: &PathAttributes,
         peer: &QueueParameters,
         timeout: u8,
     ) -> Result<Setup<WatchedQueues>, VerbError> {
         let Self { mut queues, send_buffers, device, sizing, parameters, arrived } = self;
         queues.connect(
-            destination,
+            path,
             peer.numbers,
             peer.first_sequence,
             parameters.first_sequence,
@@ -213,7 +156,11 @@ impl Setup<WatchedQueues> {
             .iter_mut()
             .zip(pattern(&self.parameters, length))
             .for_each(|(byte, value)| *byte = value);
-        self.queues.get().stage_send(Lane::Messages, SendData::Owned(buffer, length), true);
+        self.queues.get_mut().stage_send(
+            QueuePairKind::Messages,
+            SendData::Owned(buffer, length),
+            Signalling::Signalled,
+        );
         self.wait_until(|setup| !setup.send_buffers.is_empty()).await
     }
 
@@ -233,7 +180,11 @@ impl Setup<WatchedQueues> {
     }
 
     /// Registers the rest of a connection's buffers, and posts the receives. This blocks.
-    pub fn furnish(&mut self, budget: &Budget, reservation: Reservation) -> Result<(), Error> {
+    pub fn register_remaining_buffers(
+        &mut self,
+        budget: &Budget,
+        reservation: Reservation,
+    ) -> Result<(), Error> {
         let Reservation { sizing, receipt } = reservation;
         let receipt = Arc::new(receipt);
         let count = sizing.buffer_count() - Sizing::PROOF_BUFFERS;
@@ -242,9 +193,11 @@ impl Setup<WatchedQueues> {
         let buffers = with_locked_memory(budget, &self.device, sizing, register)?;
         self.send_buffers.extend(buffers);
         for buffer in self.send_buffers.split_off(sizing.sends.into()) {
-            self.queues.get().stage_receive(Lane::Messages, Room::Buffer(buffer));
+            self.queues
+                .get_mut()
+                .stage_receive(QueuePairKind::Messages, ReceiveBuffer::Owned(buffer));
         }
-        self.queues.get().post().map_err(|error| device_error(&self.device.name(), &error))
+        self.queues.get_mut().post().map_err(|error| device_error(&self.device.name(), &error))
     }
 
     async fn wait_until(&mut self, done: impl Fn(&Self) -> bool) -> Result<(), Error> {
@@ -264,16 +217,16 @@ impl Setup<WatchedQueues> {
                             "it sent before the path was proven",
                         )));
                     }
-                    Completion::Received(lane, buffer, length) => {
+                    Completion::Received(kind, buffer, length) => {
                         self.arrived.push(buffer[..length].to_vec());
-                        self.queues.get().stage_receive(lane, buffer);
+                        self.queues.get_mut().stage_receive(kind, buffer);
                     }
                     Completion::Failed(work) => {
                         return Poll::Ready(Err(Error::new(ErrorKind::PathFailed, work)));
                     }
                 }
             }
-            self.queues.get().post().map_err(failed)?;
+            self.queues.get_mut().post().map_err(failed)?;
             if done(self) {
                 return Poll::Ready(Ok(()));
             }
