@@ -7,20 +7,20 @@ use std::task::{Context, Poll, Waker};
 
 use crate::{Error, ErrorKind, Secret};
 
-/// It must fit the smallest `ipc.limits.handshake-size`.
+/// The bytes of an identity, which must fit the smallest `ipc.limits.handshake-size`.
 pub(crate) const MAX_IDENTITY: usize = 512;
 
 /// Finds the account of an identity, or says why there is none.
 pub(crate) type Accounts = Arc<dyn Fn(&[u8]) -> Result<Account, String> + Send + Sync>;
 
-type End = Pin<Box<dyn Future<Output = String> + Send>>;
+type AccountEnd = Pin<Box<dyn Future<Output = String> + Send>>;
 
 /// What a server knows of a client that has [a key of its own](crate::EndpointBuilder::client_key);
 /// see [`ServerBuilder::accounts`](crate::ServerBuilder::accounts).
 pub struct Account {
     pub(crate) name: Arc<str>,
     pub(crate) key: Secret,
-    end: Option<End>,
+    end: Option<AccountEnd>,
 }
 
 impl Account {
@@ -39,7 +39,7 @@ impl Account {
         Self { end: Some(Box::pin(end)), ..self }
     }
 
-    /// It is ready only once.
+    /// Why the account has ended. It is ready only once.
     pub(crate) fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<Error> {
         let Some(end) = &mut self.end else { return Poll::Pending };
         let reason = std::task::ready!(end.as_mut().poll(context));

@@ -1,17 +1,25 @@
-//! Sets up an endpoint.
+//! Sets up an endpoint, with one method for each of its `Settings`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::account::ClientKey;
-use crate::network::Network;
+use crate::endpoint_core::EndpointCore;
 use crate::settings::Settings;
+use crate::sockets::Network;
 use crate::{DeviceFilter, Endpoint, Error, Limits, LinkLayer, Sealing, Secret, Transport};
 
 /// The settings of an [`Endpoint`]. Diagnoses name each by its configuration key, given here.
 #[derive(Debug, Clone)]
 #[must_use]
-pub struct EndpointBuilder(pub(crate) Settings);
+pub struct EndpointBuilder(Settings);
+
+impl Endpoint {
+    /// Starts from the defaults: [`Transport::Auto`], every active port, and no secret.
+    pub fn builder() -> EndpointBuilder {
+        EndpointBuilder(Settings::default())
+    }
+}
 
 impl EndpointBuilder {
     /// `ipc.transport`. The default is [`Transport::Auto`], or [`Transport::Rdma`] once
@@ -40,8 +48,8 @@ impl EndpointBuilder {
         self
     }
 
-    /// Proves a `key` of this client's own to servers, instead of the shared secret. They find it by
-    /// `identity`, among their [accounts](crate::ServerBuilder::accounts).
+    /// Proves a `key` of this client's own to servers, instead of the shared secret. They find it
+    /// by `identity`, among their [accounts](crate::ServerBuilder::accounts).
     ///
     /// The key never crosses the network, and messages are always sealed. The identity, of 1 to 512
     /// bytes, is sent in the clear.
@@ -115,7 +123,8 @@ impl EndpointBuilder {
     }
 
     /// `ipc.rdma.memory`: the most memory to lock, of which half may go to bulk buffers, and three
-    /// quarters to [regions](crate::Region). The default is 512 MiB; `RLIMIT_MEMLOCK` lowers either.
+    /// quarters to [regions](crate::Region). The default is 512 MiB; `RLIMIT_MEMLOCK` lowers
+    /// either.
     pub fn memory(mut self, bytes: usize) -> Self {
         self.0.memory = Some(bytes);
         self
@@ -140,6 +149,7 @@ impl EndpointBuilder {
     /// # Errors
     /// [`InvalidSetting`](crate::ErrorKind::InvalidSetting), naming the setting and its range.
     pub fn build(self) -> Result<Endpoint, Error> {
-        self.0.check().map(|()| Endpoint::new(self.0))
+        self.0.check()?;
+        Ok(Endpoint { core: EndpointCore::new(self.0) })
     }
 }

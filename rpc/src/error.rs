@@ -149,7 +149,7 @@ struct Details {
 impl Error {
     /// Room for a diagnosis that lists many ports, within one frame.
     const MAX_WIRE_TEXT: usize = 3000;
-    /// What that frame has left.
+    /// The bytes of a refusal's encoded reason: what that frame has left.
     pub(crate) const MAX_REASON: usize = 900;
 
     pub(crate) fn new(kind: ErrorKind, text: impl Display) -> Self {
@@ -164,6 +164,10 @@ impl Error {
 
     pub(crate) fn reason(&self) -> &[u8] {
         &self.0.reason
+    }
+
+    pub(crate) fn invalid_setting(text: impl Display) -> Self {
+        Self::new(ErrorKind::InvalidSetting, text)
     }
 
     pub(crate) fn violation(what: impl Display) -> Self {

@@ -46,6 +46,20 @@
 #![warn(clippy::exhaustive_enums, clippy::exhaustive_structs, missing_debug_implementations)]
 #![warn(clippy::missing_errors_doc, clippy::missing_panics_doc)]
 
+// The layers, from the bottom up. A module imports only from its own layer and those before it.
+//
+// 1. Basics       wire, error, secret, account, blocking, per_process, sockets
+// 2. Choices      fabric (which ports to use, as plain data), seal, settings, info, notices, stats
+// 3. Hardware     verbs (libibverbs), memory, bulk, bulk_mut, region, host (the open devices)
+// 4. Values       streaming, codec, metadata, signature, intercept
+// 5. Protocol     machine (one connection, with no I/O), transport (which does its I/O)
+// 6. Connecting   endpoint_core (what an endpoint's connections share), handshake
+// 7. The ends     client and server, neither of which imports the other
+// 8. Front door   endpoint, builder, doctor, in_memory, network
+//
+// To add an option: give it a field and a default in `Settings` (settings.rs), a range in
+// `Settings::check`, and a method on `EndpointBuilder` (builder.rs). The layers read it from
+// `EndpointCore::settings`. Its key is the crate verbline-conf's, in keys.rs and endpoint.rs.
 mod account;
 mod blocking;
 mod builder;
@@ -55,6 +69,7 @@ mod client;
 mod codec;
 mod doctor;
 mod endpoint;
+mod endpoint_core;
 mod error;
 mod fabric;
 #[cfg(any(test, fuzzing))]
@@ -62,6 +77,7 @@ mod fabric;
 pub mod fuzzing;
 mod handshake;
 mod host;
+mod in_memory;
 mod info;
 mod intercept;
 mod machine;
@@ -78,6 +94,8 @@ mod seal;
 mod secret;
 mod server;
 mod settings;
+mod signature;
+mod sockets;
 mod stats;
 mod streaming;
 mod transport;
@@ -113,10 +131,10 @@ pub mod __private {
     use serde::Serialize;
     use serde::de::DeserializeOwned;
 
-    pub use crate::client::Signature;
     pub use crate::codec::Shape;
     pub use crate::machine::Method;
     pub use crate::server::{Answering, Request};
+    pub use crate::signature::Signature;
     use crate::{Connection, Error};
 
     /// Splits a `Result`, however it is spelt, into its two types.

@@ -5,13 +5,13 @@ use std::time::Duration;
 use crate::fabric::{
     Candidate, DownPort, Gid, GidKind, LinkLayer, Offering, Rate, Remark, RemarkKind, Standing,
 };
-use crate::handshake::message::{Hello, Message, Progress, Proposal, Terms};
+use crate::handshake::message::{HandshakeMessage, Hello, Proposal, StatedTerms, StepReport};
 use crate::machine::CallId;
-use crate::machine::frame::{Frame, Head, Heading, Offer, Place, Signal};
+use crate::machine::frame::{Frame, Head, Heading, MessagePosition, Offer, Signal};
 use crate::transport::rdma::QueueParameters;
 use crate::{Error, ErrorKind, Sealing};
 
-pub(crate) fn handshakes() -> Vec<Message> {
+pub(crate) fn handshakes() -> Vec<HandshakeMessage> {
     let error = Error::new(ErrorKind::PortDown, "down").advice("up");
     let port = |kind| Candidate {
         device: "rxe0".into(),
@@ -36,7 +36,7 @@ pub(crate) fn handshakes() -> Vec<Message> {
         connections: 9,
     };
     let ports = [GidKind::InfiniBand, GidKind::RoceV2, GidKind::RoceV1, GidKind::RoceV2].map(port);
-    let terms = Terms {
+    let terms = StatedTerms {
         message_size: 4096,
         calls: 2,
         sealing: Sealing::All,
@@ -57,29 +57,29 @@ pub(crate) fn handshakes() -> Vec<Message> {
     };
     let time_left = Duration::from_secs(4);
     vec![
-        Message::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
-        Message::Refusal(error.clone()),
-        Message::Proof([5; 48], b"identity".into()),
-        Message::Terms(Terms { ports: Err(error.clone()), ..terms.clone() }),
-        Message::Terms(terms),
-        Message::Attempt(Proposal {
+        HandshakeMessage::Hello(Hello { version: 2, has_secret: true, nonce: [9; 32] }),
+        HandshakeMessage::Refusal(error.clone()),
+        HandshakeMessage::Proof([5; 48], b"identity".into()),
+        HandshakeMessage::Terms(StatedTerms { ports: Err(error.clone()), ..terms.clone() }),
+        HandshakeMessage::Terms(terms),
+        HandshakeMessage::Attempt(Proposal {
             number: 3,
-            places: [0, 1],
+            indexes: [0, 1],
             is_trial: true,
             time_left,
             parameters,
         }),
-        Message::Progress(3, Progress::Parameters(parameters)),
-        Message::Progress(3, Progress::Done),
-        Message::Progress(3, Progress::Failed(error.clone())),
-        Message::Use { attempts: vec![3, 1], remark: None },
-        Message::Use {
+        HandshakeMessage::Progress(3, StepReport::Parameters(parameters)),
+        HandshakeMessage::Progress(3, StepReport::Done),
+        HandshakeMessage::Progress(3, StepReport::Failed(error.clone())),
+        HandshakeMessage::Use { attempts: vec![3, 1], remark: None },
+        HandshakeMessage::Use {
             attempts: vec![3],
             remark: Some(Remark { kind: RemarkKind::Detour, cause: error.clone() }),
         },
-        Message::Ready,
-        Message::NotReady(error.clone()),
-        Message::UseTcp(error),
+        HandshakeMessage::Ready,
+        HandshakeMessage::NotReady(error.clone()),
+        HandshakeMessage::UseTcp(error),
     ]
 }
 
@@ -105,15 +105,16 @@ pub(crate) fn server_frames() -> Vec<Frame<'static>> {
 
 /// Those that only the RDMA link knows.
 fn bulk_frames() -> [Frame<'static>; 4] {
-    let place = Place { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
-    let offer = |tag| Frame::Offer(Offer { rail: 1, place, length: 9, tag });
+    let position = MessagePosition { id: CallId(1).stream(2).batch(3), part: 4, offset: 5 };
+    let offer = |tag| Frame::Offer(Offer { rail: 1, position, length: 9, tag });
     let answer = |is_accepted| Frame::Answer { rail: 2, is_accepted };
     [offer(None), offer(Some([6; 16])), answer(true), answer(false)]
 }
 
 fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
     let call = CallId(0);
-    let (first, second) = (call.stream(1), call.stream(2));
+    let first = call.stream(1);
+    let second = call.stream(2);
     let message = Head {
         id: call.message(),
         heading,
@@ -132,16 +133,16 @@ fn message_and_stream(heading: Heading<'static>) -> Vec<Frame<'static>> {
     };
     vec![
         Frame::Head(message),
-        Frame::Fragment(Place { id: call.message(), part: 1, offset: 0 }, b"xyz"),
+        Frame::Fragment(MessagePosition { id: call.message(), part: 1, offset: 0 }, b"xyz"),
         Frame::Probe,
         Frame::Head(items(0, b"ef")),
-        Frame::Fragment(Place { id: call.message(), part: 0, offset: 2 }, b"cd"),
+        Frame::Fragment(MessagePosition { id: call.message(), part: 0, offset: 2 }, b"cd"),
         Frame::Head(items(1, b"ijkl")),
         Frame::Stream(first, Signal::Want { bytes: 100_000, can_wait: true }),
         Frame::Stream(first, Signal::Credit(5000)),
         Frame::Stream(first, Signal::Return(7)),
         Frame::Stream(first, Signal::End),
-        Frame::Fragment(Place { id: first.batch(0), part: 0, offset: 2 }, b"gh"),
+        Frame::Fragment(MessagePosition { id: first.batch(0), part: 0, offset: 2 }, b"gh"),
         Frame::Stream(second, Signal::Break(Error::new(ErrorKind::SourceFailed, "broke"))),
         Frame::Stream(first, Signal::Stop),
         Frame::ProbeAnswer,
@@ -158,9 +159,9 @@ pub(crate) fn written(frames: &[Frame<'_>]) -> Vec<u8> {
 fn every_handshake_message_is_read_as_it_was_written_and_may_have_nothing_after_it() {
     for message in handshakes() {
         let mut bytes = message.encode();
-        assert_eq!(Message::decode(&bytes), Ok(message));
+        assert_eq!(HandshakeMessage::decode(&bytes), Ok(message));
         bytes.extend([200, 0, 0]);
-        assert!(Message::decode(&bytes).is_err());
+        assert!(HandshakeMessage::decode(&bytes).is_err());
     }
 }
 

@@ -55,7 +55,13 @@ pub struct Streaming<T> {
     /// Sending takes the items through a shared reference, as serde gives no other.
     items: Mutex<Option<Items<T>>>,
     /// During [`Self::next_into`], and after one that was dropped while its item was arriving.
-    landing: Option<Box<(Region, Destination)>>,
+    landing: Option<Box<Landing>>,
+}
+
+/// Where the next item's large values go.
+struct Landing {
+    region: Region,
+    destination: Destination,
 }
 
 pub(crate) enum Items<T> {
@@ -115,20 +121,22 @@ impl<T> Streaming<T> {
     /// until it is read, so go on with the same region, one that does not overlap it, or `next`.
     ///
     /// While a stream is read only in this way, large items wait at the sender until they are asked
-    /// for, and are not copied. Those that `next` has let run ahead, or that a server has had no room
-    /// to keep, are copied into `region`.
+    /// for, and are not copied. Those that `next` has let run ahead, or that a server has had no
+    /// room to keep, are copied into `region`.
     pub async fn next_into(&mut self, region: &Region) -> Option<Result<T, Error>> {
         self.items.get_mut().as_ref()?;
-        self.landing.take_if(|landing| !landing.0.is_same_as(region));
+        self.landing.take_if(|landing| !landing.region.is_same_as(region));
         if self.landing.is_none() {
             match region.as_destination(PATIENCE).await {
-                Ok(destination) => self.landing = Some(Box::new((region.clone(), destination))),
+                Ok(destination) => {
+                    self.landing = Some(Box::new(Landing { region: region.clone(), destination }))
+                }
                 Err(error) => return Some(Err(error)),
             }
         }
-        let waiting = Waiting(self);
-        let next = poll_fn(|context| waiting.0.poll_item(context)).await;
-        waiting.0.landing = None;
+        let guard = LandingGuard(self);
+        let next = poll_fn(|context| guard.0.poll_item(context)).await;
+        guard.0.landing = None;
         next
     }
 
@@ -136,7 +144,8 @@ impl<T> Streaming<T> {
     fn poll_item(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<T, Error>>> {
         let slot = self.items.get_mut();
         let Some(items) = slot else { return Poll::Ready(None) };
-        let next = items.poll_next(context, self.landing.as_ref().map(|landing| &landing.1));
+        let next =
+            items.poll_next(context, self.landing.as_ref().map(|landing| &landing.destination));
         if matches!(&next, Poll::Ready(None | Some(Err(_)))) {
             *slot = None;
         }
@@ -154,11 +163,11 @@ impl<T> Streaming<T> {
 }
 
 /// Lets go of the region if [`Streaming::next_into`] is dropped before an item has begun to arrive.
-struct Waiting<'a, T>(&'a mut Streaming<T>);
+struct LandingGuard<'a, T>(&'a mut Streaming<T>);
 
-impl<T> Drop for Waiting<'_, T> {
+impl<T> Drop for LandingGuard<'_, T> {
     fn drop(&mut self) {
-        self.0.landing.take_if(|landing| landing.1.give_up_if_unused());
+        self.0.landing.take_if(|landing| landing.destination.give_up_if_unused());
     }
 }
 

@@ -55,8 +55,8 @@ fn take(
     attributes: &mut Vec<Attribute>,
     mut read: impl FnMut(ParseNestedMeta<'_>) -> Result<()>,
 ) -> Result<()> {
-    let ours = attributes.extract_if(.., |attribute| is_ours(attribute));
-    { ours }.try_for_each(|attribute| attribute.parse_nested_meta(&mut read))
+    let mut ours = attributes.extract_if(.., |attribute| is_ours(attribute));
+    ours.try_for_each(|attribute| attribute.parse_nested_meta(&mut read))
 }
 
 impl ServiceOptions {
@@ -69,8 +69,8 @@ impl ServiceOptions {
                 "failure" => options.is_failure = Some(meta.value()?.parse::<LitStr>()?.parse()?),
                 "crate" => options.library = Some(meta.value()?.parse::<LitStr>()?.parse()?),
                 _ => {
-                    let text =
-                        "a service's options are `name = \"…\"`, `evolvable` and `crate = \"…\"`";
+                    let text = "a service's options are `name = \"…\"`, `evolvable`, \
+                                `failure = \"…\"` and `crate = \"…\"`";
                     return Err(meta.error(text));
                 }
             }

@@ -6,67 +6,53 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Connection;
 use super::back_off::back_off;
+use super::connection::{Connection, Outgoing};
 use super::dialer::keeps_closing;
 use super::session::Session;
-use crate::codec::{self, Form, Payload, Shape, Sources};
-use crate::intercept::Heading;
+use crate::codec::{self, COMPACT, Form, Payload, Sources};
+use crate::intercept::CallDetails;
 use crate::machine::{CallId, Request, Unanswered};
 use crate::metadata::Metadata;
 use crate::region::Destination;
+use crate::signature::{PING, Signature};
 use crate::transport::now;
-use crate::{Call, Error, ErrorKind, Reply};
+use crate::{Bulk, Error, ErrorKind, Reply};
 
 /// Sessions that may close under a call before it is sent.
 const MAX_SESSIONS_PER_CALL: usize = 3;
 /// How long after the deadline interceptors may take, so that they see the call fail by itself.
 const INTERCEPTORS_GRACE: Duration = Duration::from_secs(1);
 
-/// What a client knows of a method.
-#[derive(Debug)]
-#[expect(clippy::exhaustive_structs, reason = "only generated code makes one")]
-pub struct Signature {
-    /// "service.method".
-    pub name: &'static str,
-    /// The shape of its arguments' names.
-    pub arguments: Shape,
-    /// Whether it may be repeated although it may have run.
-    pub is_idempotent: bool,
-    /// Whether its caller waits only until it is on its way.
-    pub is_one_way: bool,
-}
-
-/// Marks a [`Call`] as one that a client is making.
-#[derive(Debug)]
-pub struct Outgoing(Connection);
-
-impl Call<Outgoing> {
-    /// The server's address as it was given. With several, [`Reply::peer_addr`] says which has
-    /// answered.
-    pub fn peer(&self) -> &str {
-        self.end.0.address()
-    }
-}
-
 /// A call's arguments.
-struct Encoded {
+struct EncodedArguments {
     payload: Payload,
     sources: Sources,
 }
 
 /// A reply, with the session and the call that its streams belong to. That of a one-way call is
 /// empty, and comes before the server's.
-struct Replied {
+struct ReceivedReply {
     session: Arc<Session>,
     id: CallId,
     payload: Payload,
     destination: Option<Destination>,
 }
 
-type ReadReply = dyn FnOnce(&Connection, Replied) -> Result<Reply, Error> + Send;
+type ReadReply = dyn FnOnce(&Connection, ReceivedReply) -> Result<Reply, Error> + Send;
 
 impl Connection {
+    /// Sends `payload` to the server and back. Every Verbline server answers this, unless one of
+    /// its interceptors refuses. Dropping the future cancels the call.
+    ///
+    /// # Errors
+    /// As any call.
+    pub async fn ping(&self, payload: Bulk) -> Result<Bulk, Error> {
+        self.call::<_, _, COMPACT>(&PING, (payload,), |_| false).await
+    }
+
+    /// A plain call on an open session takes the short way, with no further future on the heap. One
+    /// with retries, interceptors or a destination goes through [`Self::intercept`].
     pub(crate) async fn call<A, R, const IS_EVOLVABLE: bool>(
         &self,
         method: &'static Signature,
@@ -80,20 +66,21 @@ impl Connection {
         let mut sources = Sources::new();
         let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
         if self.retries > 0 || self.interceptors.is_some() || self.destination.is_some() {
-            let read = move |connection: &Self, replied: Replied| {
+            let read = move |connection: &Self, replied: ReceivedReply| {
                 let peer = replied.session.monitor().info.peer_addr;
                 let value = connection.place_and_decode::<R, IS_EVOLVABLE>(method, replied)?;
                 let is_error = is_error(&value);
                 Ok(Reply::new(value, is_error, peer))
             };
-            let reply = self.intercept(method, Encoded { payload, sources }, Box::new(read));
+            let reply =
+                self.intercept(method, EncodedArguments { payload, sources }, Box::new(read));
             return Box::pin(reply).await?.into_content();
         }
         let request = self.request(method, &self.metadata, payload)?;
         let start = now();
 
         // Usually there is a session, and it takes the call.
-        let unanswered = match self.dialer.open_session() {
+        let unanswered = match self.dialer.pick_session() {
             Some(session) => match session.call(request, &mut sources, start, self.timeout).await {
                 Ok((id, reply)) => {
                     return self.decode::<R, IS_EVOLVABLE>(method, &session, id, reply);
@@ -103,7 +90,7 @@ impl Connection {
             None => Unanswered::Unsent(Box::new(request)),
         };
         let replied = self.try_sessions(unanswered, &mut sources, start + self.timeout);
-        let Replied { session, id, payload, .. } =
+        let ReceivedReply { session, id, payload, .. } =
             Box::pin(replied).await.map_err(|error| self.describe("the call of", method, error))?;
         self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload)
     }
@@ -115,12 +102,12 @@ impl Connection {
     ) -> Result<(), Error> {
         let mut sources = Sources::new();
         let payload = self.encode::<A, IS_EVOLVABLE>(method, arguments, &mut sources)?;
-        let read = move |connection: &Self, Replied { session, id, .. }| {
+        let read = move |connection: &Self, ReceivedReply { session, id, .. }| {
             let peer = session.monitor().info.peer_addr;
             session.see_to_its_end(id, method.name, &connection.dialer.one_way_calls);
             Ok(Reply::new((), false, peer))
         };
-        let sent = self.intercept(method, Encoded { payload, sources }, Box::new(read));
+        let sent = self.intercept(method, EncodedArguments { payload, sources }, Box::new(read));
         Box::pin(sent).await?.into_content()
     }
 
@@ -172,7 +159,7 @@ impl Connection {
     fn place_and_decode<R: Serialize + DeserializeOwned, const IS_EVOLVABLE: bool>(
         &self,
         method: &Signature,
-        Replied { session, id, mut payload, destination }: Replied,
+        ReceivedReply { session, id, mut payload, destination }: ReceivedReply,
     ) -> Result<R, Error> {
         let Some(destination) = destination else {
             return self.decode::<R, IS_EVOLVABLE>(method, &session, id, payload);
@@ -195,19 +182,20 @@ impl Connection {
     async fn intercept(
         &self,
         method: &'static Signature,
-        arguments: Encoded,
+        arguments: EncodedArguments,
         read: Box<ReadReply>,
     ) -> Result<Reply, Error> {
         let deadline = now() + self.timeout;
         let Some(chain) = self.interceptors.clone() else {
             return read(self, self.repeat(method, &self.metadata, arguments, deadline).await?);
         };
-        let heading = Heading { method: method.name, deadline, metadata: self.metadata.clone() };
+        let details =
+            CallDetails { method: method.name, deadline, metadata: self.metadata.clone() };
         let finish = move |Outgoing(connection), metadata| async move {
             let replied = connection.repeat(method, &metadata, arguments, deadline).await?;
             read(&connection, replied)
         };
-        let reply = chain.run(heading, Outgoing(self.clone()), finish);
+        let reply = chain.run(details, Outgoing(self.clone()), finish);
         let Ok(reply) =
             tokio::time::timeout_at((deadline + INTERCEPTORS_GRACE).into(), reply).await
         else {
@@ -222,9 +210,9 @@ impl Connection {
         &self,
         method: &Signature,
         metadata: &Metadata,
-        Encoded { payload, mut sources }: Encoded,
+        EncodedArguments { payload, mut sources }: EncodedArguments,
         deadline: Instant,
-    ) -> Result<Replied, Error> {
+    ) -> Result<ReceivedReply, Error> {
         let mut request = self.request(method, metadata, payload)?;
         let streams = sources.len();
         let mut may_have_run = false;
@@ -240,13 +228,12 @@ impl Connection {
             // A stream that has begun cannot be sent again.
             let is_safe = (method.is_idempotent || !may_have_run) && sources.len() == streams;
             let next_try = now() + back_off(failures);
-            match spare.filter(|_| is_safe && error.kind().is_transient() && next_try < deadline) {
-                Some(spare) => request = spare,
-                None => {
-                    let error = error.with_may_have_run(may_have_run);
-                    return Err(self.describe("the call of", method, error));
-                }
-            }
+            let may_repeat = is_safe && error.kind().is_transient() && next_try < deadline;
+            let Some(spare) = spare.filter(|_| may_repeat) else {
+                let error = error.with_may_have_run(may_have_run);
+                return Err(self.describe("the call of", method, error));
+            };
+            request = spare;
             tracing::debug!("{} will be called again: {error}", method.name);
             tokio::time::sleep_until(next_try.into()).await;
         }
@@ -257,7 +244,7 @@ impl Connection {
         mut request: Request,
         sources: &mut Sources,
         deadline: Instant,
-    ) -> Result<Replied, Error> {
+    ) -> Result<ReceivedReply, Error> {
         let mut destination = None;
         if let Some(region) = self.destination.as_ref().filter(|_| !request.is_one_way) {
             let time_left = deadline.saturating_duration_since(now());
@@ -266,7 +253,7 @@ impl Connection {
         request.destination = destination.as_ref().map(Destination::downgrade);
         let unsent = Unanswered::Unsent(Box::new(request));
         let replied = self.try_sessions(unsent, sources, deadline).await?;
-        Ok(Replied { destination, ..replied })
+        Ok(ReceivedReply { destination, ..replied })
     }
 
     /// Finds a session, and makes the call there, for as long as none has taken it.
@@ -275,7 +262,7 @@ impl Connection {
         mut unanswered: Unanswered,
         sources: &mut Sources,
         deadline: Instant,
-    ) -> Result<Replied, Error> {
+    ) -> Result<ReceivedReply, Error> {
         for _ in 0..MAX_SESSIONS_PER_CALL {
             let Unanswered::Unsent(request) = unanswered else { break };
             let session = self.find_session(deadline).await?;
@@ -283,7 +270,7 @@ impl Connection {
             let time_left = deadline.saturating_duration_since(now);
             match session.call(*request, sources, now, time_left).await {
                 Ok((id, payload)) => {
-                    return Ok(Replied { session, id, payload, destination: None });
+                    return Ok(ReceivedReply { session, id, payload, destination: None });
                 }
                 Err(again) => unanswered = again,
             }
@@ -301,10 +288,10 @@ impl Connection {
     }
 
     async fn find_session(&self, deadline: Instant) -> Result<Arc<Session>, Error> {
-        if let Some(session) = self.dialer.open_session() {
+        if let Some(session) = self.dialer.pick_session() {
             return Ok(session);
         }
-        tokio::time::timeout_at(deadline.into(), self.dialer.session(self.in_back_off))
+        tokio::time::timeout_at(deadline.into(), self.dialer.pick_or_dial(self.in_back_off))
             .await
             .map_err(|_| self.too_late("the connection was not made"))?
     }

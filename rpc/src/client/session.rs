@@ -2,46 +2,21 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use tokio_util::task::TaskTracker;
-use tracing::Span;
 
-use super::dialer::Dialer;
 use crate::codec::{Payload, ReaderSlot, Sources};
-use crate::handshake::Established;
-use crate::machine::{CallId, Calling, Ending, Machine, Quota, Request, Unanswered};
+use crate::machine::{CallId, Calling, Machine, Request, Unanswered};
 use crate::stats::Monitor;
-use crate::transport::{self, Driver, Duties, Shared, now};
+use crate::transport::{self, SharedConnection, now};
 
-pub(super) struct Session(Arc<Shared<Calling>>);
+pub(super) struct Session(Arc<SharedConnection<Calling>>);
 
 impl Session {
-    /// Starts the connection's task. It ends after the session is dropped and its streams are over.
-    pub fn start(dialer: &Arc<Dialer>, established: Established) -> Arc<Self> {
-        let endpoint = &dialer.endpoint;
-        let server = established.info.peer_addr;
-        tracing::debug!("connected to {server}: {}", established.info.path);
-        let limit = endpoint.limits().buffered_bytes;
-        let quotas = (Quota::new(limit), Quota::new(limit));
-        let (shared, registration) = endpoint.0.open(established, quotas, Machine::client);
-        let notice =
-            Notice { dialer: Some(Arc::downgrade(dialer)), monitor: Arc::clone(&shared.monitor) };
-        let mut driver = Driver::new(Arc::clone(&shared), notice);
-        let task = async move {
-            let ending = driver.run().await;
-            match &ending {
-                Ending::Failed(cause) => tracing::warn!("lost the connection to {server}: {cause}"),
-                Ending::Orderly | Ending::Vanished => {
-                    tracing::debug!("the connection to {server} is closed")
-                }
-            }
-            driver.close(&ending).await;
-            drop(registration);
-        };
-        transport::spawn_in(&Span::current(), task);
+    pub fn new(shared: Arc<SharedConnection<Calling>>) -> Arc<Self> {
         Arc::new(Self(shared))
     }
 
@@ -55,7 +30,7 @@ impl Session {
     }
 
     pub fn calls_in_flight(&self) -> usize {
-        self.0.ask(|machine| machine.calls_in_flight())
+        self.0.with_machine(|machine| machine.calls_in_flight())
     }
 
     /// Makes a call at `now`. It takes the `sources` once the request has room to be sent.
@@ -66,9 +41,9 @@ impl Session {
         sources: &'a mut Sources,
         now: Instant,
         timeout: Duration,
-    ) -> Call<'a> {
+    ) -> PendingCall<'a> {
         let is_one_way = request.is_one_way;
-        Call {
+        PendingCall {
             shared: &self.0,
             request: Some(request),
             is_one_way,
@@ -83,10 +58,14 @@ impl Session {
     pub fn see_to_its_end(self: Arc<Self>, id: CallId, method: &'static str, tasks: &TaskTracker) {
         let runtime = self.0.runtime.clone();
         let task = async move {
-            let reply = poll_fn(|task| self.0.ask(|machine| machine.poll_reply(id, task.waker())));
+            let reply =
+                poll_fn(|task| self.0.with_machine(|machine| machine.poll_reply(id, task.waker())));
             let cause = match reply.await {
                 // A server with another idea of the method may have opened streams.
-                Ok(reply) => return drop(self.readers(id, method, reply.streams)),
+                Ok(reply) => {
+                    drop(self.readers(id, method, reply.streams));
+                    return;
+                }
                 Err(Unanswered::Failed(error)) => error.to_string(),
                 Err(_) => "its deadline passed".to_owned(),
             };
@@ -109,43 +88,10 @@ impl Drop for Session {
     }
 }
 
-/// Tells the dialer once the session takes no more calls: at the server's goodbye, or at the end.
-struct Notice {
-    /// `None` once it has been told.
-    dialer: Option<Weak<Dialer>>,
-    monitor: Arc<Monitor>,
-}
-
-impl Notice {
-    #[cold]
-    fn give(&mut self) {
-        if let Some(dialer) = self.dialer.take().and_then(|dialer| dialer.upgrade()) {
-            dialer.lose(|session| !session.is_open());
-        }
-    }
-}
-
-impl Duties for Notice {
-    #[inline]
-    fn after_input(&mut self, _: Instant) -> bool {
-        if self.monitor.counters.is_draining() {
-            self.give();
-        }
-        false
-    }
-}
-
-/// A driver closes its machine before it drops this.
-impl Drop for Notice {
-    fn drop(&mut self) {
-        self.give();
-    }
-}
-
 /// One call. Dropping it before its end cancels it. A one-way call ends, with an empty reply, once
 /// it has room to be sent; the machine still has it then.
-pub(super) struct Call<'a> {
-    shared: &'a Arc<Shared<Calling>>,
+pub(super) struct PendingCall<'a> {
+    shared: &'a Arc<SharedConnection<Calling>>,
     /// Until the first poll.
     request: Option<Request>,
     is_one_way: bool,
@@ -156,7 +102,7 @@ pub(super) struct Call<'a> {
     id: Option<CallId>,
 }
 
-impl Future for Call<'_> {
+impl Future for PendingCall<'_> {
     type Output = Result<(CallId, Payload), Unanswered>;
 
     #[inline]
@@ -173,20 +119,20 @@ impl Future for Call<'_> {
         }
         let Some(id) = *own_id else { return Poll::Pending };
         let waits_for_room = !sources.is_empty() || *is_one_way;
-        if waits_for_room && ready!(shared.ask(|machine| machine.poll_sent(id, waker))) {
+        if waits_for_room && ready!(shared.with_machine(|machine| machine.poll_sent(id, waker))) {
             transport::start_sources(shared, id, std::mem::take(sources));
             if *is_one_way {
                 *own_id = None;
                 return Poll::Ready(Ok((id, Payload::default())));
             }
         }
-        let reply = ready!(shared.ask(|machine| machine.poll_reply(id, waker)));
+        let reply = ready!(shared.with_machine(|machine| machine.poll_reply(id, waker)));
         *own_id = None;
         Poll::Ready(reply.map(|payload| (id, payload)))
     }
 }
 
-impl Drop for Call<'_> {
+impl Drop for PendingCall<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Some(id) = self.id {
@@ -196,7 +142,7 @@ impl Drop for Call<'_> {
 }
 
 #[cold]
-fn abandon(shared: &Shared<Calling>, id: CallId) {
+fn abandon(shared: &SharedConnection<Calling>, id: CallId) {
     let now = now();
     shared.update(|machine| machine.abandon(id, now));
 }

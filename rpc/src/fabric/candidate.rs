@@ -27,10 +27,11 @@ pub(crate) struct DownPort {
 impl Offering {
     pub const MOST_DOWN: usize = 4;
     /// The bytes of the candidates, which keep a handshake message under 8 KiB.
-    pub const CANDIDATES_ROOM: usize = 7 << 10;
+    pub const MAX_CANDIDATE_BYTES: usize = 7 << 10;
 
     /// It starts with the number of candidates.
     pub fn encode(&self, out: &mut Vec<u8>) {
+        debug_assert!(!self.candidates.is_empty(), "a count of 0 says that an error follows");
         out.push(self.candidates.len() as u8);
         self.candidates.iter().for_each(|candidate| candidate.encode(out));
         out.extend([self.rails, self.down.len() as u8]);
@@ -70,7 +71,7 @@ pub(crate) struct Candidate {
     pub partition_index: u16,
     pub manager_lid: u16,
     pub rate: Rate,
-    /// The port's place in `ipc.rdma.device`.
+    /// The port's index in `ipc.rdma.device`.
     pub preference: u8,
     /// Whether the handshake's socket has an address of this GID or port.
     pub has_socket_address: bool,
@@ -128,7 +129,8 @@ impl Candidate {
     }
 
     pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (device, interface) = (reader.line()?, reader.line()?);
+        let device = reader.line()?;
+        let interface = reader.line()?;
         let [port, kind, index, prefix_length, needs_global_route] = reader.array()?;
         let [standing, preference, has_socket_address] = reader.array()?;
         let standing = Standing::ALL.get(usize::from(standing));

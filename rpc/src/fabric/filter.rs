@@ -5,7 +5,6 @@ use std::str::FromStr;
 
 use super::Port;
 use crate::Error;
-use crate::settings::invalid;
 
 /// Which RDMA ports to use, in order of preference.
 ///
@@ -14,12 +13,12 @@ use crate::settings::invalid;
 /// every active port that is not excluded is a candidate.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct DeviceFilter {
-    pub(super) named: Vec<Name>,
-    pub(super) excluded: Vec<Name>,
+    pub(super) named: Vec<DeviceName>,
+    pub(super) excluded: Vec<DeviceName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Name {
+pub(super) struct DeviceName {
     pub text: String,
     pub port: Option<u8>,
 }
@@ -32,14 +31,14 @@ impl DeviceFilter {
     /// Whether the name of a device is enough to leave it out. `all` has every device's name; any
     /// other entry may be an interface of this one.
     pub(crate) fn rules_out(&self, device: &str, all: &[&str]) -> bool {
-        let is_another = |name: &Name| name.text != device && all.contains(&&*name.text);
+        let is_another = |name: &DeviceName| name.text != device && all.contains(&&*name.text);
         self.excluded.iter().any(|name| name.text == device && name.port.is_none())
             || (self.names_a_device() && self.named.iter().all(is_another))
     }
 
     /// Whether a port may be used, as far as can be told without its GIDs.
     pub(crate) fn admits(&self, device: &str, port: u8, interface: Option<&str>) -> bool {
-        let matches = |name: &Name| {
+        let matches = |name: &DeviceName| {
             (name.text == device && name.port.is_none_or(|number| number == port))
                 || name.is_interface(interface)
         };
@@ -48,8 +47,9 @@ impl DeviceFilter {
     }
 }
 
-impl Name {
-    /// Whether this names the whole of a port. `port` is `None` for a device that cannot be queried.
+impl DeviceName {
+    /// Whether this names the whole of a port. `port` is `None` for a device that cannot be
+    /// queried.
     pub fn matches(&self, device: &str, port: Option<&Port>) -> bool {
         match (self.port, port) {
             (Some(number), Some(port)) => self.text == device && number == port.number,
@@ -70,7 +70,7 @@ impl Name {
         if text.is_empty()
             || text.contains(|letter: char| letter.is_whitespace() || letter.is_control())
         {
-            return Err(invalid(format_args!(
+            return Err(Error::invalid_setting(format_args!(
                 "{entry:?} is not a device: write mlx5_0, mlx5_0:1 or an interface's name, with \
                  commas between"
             )));
@@ -78,12 +78,14 @@ impl Name {
         let port = match port.map(str::parse) {
             None => None,
             Some(Ok(0)) => {
-                return Err(invalid(format_args!("there is no port {entry}: ports count from 1"))
-                    .advice(format_args!("{text}:1")));
+                return Err(Error::invalid_setting(format_args!(
+                    "there is no port {entry}: ports count from 1"
+                ))
+                .advice(format_args!("{text}:1")));
             }
             Some(Ok(number)) => Some(number),
             Some(Err(_)) => {
-                return Err(invalid(format_args!(
+                return Err(Error::invalid_setting(format_args!(
                     "{entry:?} needs a port number from 1 to 255 after the colon"
                 )));
             }
@@ -92,7 +94,7 @@ impl Name {
     }
 }
 
-impl fmt::Display for Name {
+impl fmt::Display for DeviceName {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.text)?;
         self.port.map_or(Ok(()), |port| write!(out, ":{port}"))
@@ -106,8 +108,8 @@ impl FromStr for DeviceFilter {
         let mut filter = Self::default();
         for entry in list.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty()) {
             match entry.strip_prefix('^') {
-                Some(entry) => filter.excluded.push(Name::parse(entry)?),
-                None => filter.named.push(Name::parse(entry)?),
+                Some(entry) => filter.excluded.push(DeviceName::parse(entry)?),
+                None => filter.named.push(DeviceName::parse(entry)?),
             }
         }
         Ok(filter)

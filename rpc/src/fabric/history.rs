@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use super::{Candidate, GidKind, Quality};
 use crate::Error;
 
-/// A pair that has failed is left alone for this long, and twice as long after each further failure.
+/// A pair that has failed is left alone for this long, and twice as long after each further
+/// failure.
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(120);
 /// A failure that has not been seen again for this long counts no more.
@@ -100,8 +101,9 @@ impl History {
         self.verdicts.insert(key, outcome.map_or_else(failed, |()| Verdict::Worked));
     }
 
-    /// The description of a path to `server` that was better than `quality`. `None` stands for TCP.
-    pub fn better_path(
+    /// Notes that a connection to `server` has only `quality`, where `None` stands for TCP. Returns
+    /// the description of an earlier, better path, until that has been missed for a day.
+    pub fn miss_better_path(
         &mut self,
         server: SocketAddr,
         quality: Option<Quality>,
@@ -119,7 +121,7 @@ impl History {
         description: String,
         now: Instant,
     ) {
-        if self.better_path(server, Some(quality), now).is_some() {
+        if self.miss_better_path(server, Some(quality), now).is_some() {
             return;
         }
         if self.best.len() >= MOST_ENTRIES {

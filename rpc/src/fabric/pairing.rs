@@ -1,10 +1,10 @@
-//! Which of a client's candidates can talk to which of a server's, and why a path between two fails.
+//! Which of a client's candidates can talk to which of a server's, and why a path between two
+//! fails.
 
 use std::fmt;
 
 use super::usability::PARTITION_BITS;
 use super::{Candidate, GidKind, LinkLayer, Rate, Standing};
-use crate::verbs::{Destination, GlobalRoute};
 use crate::{Error, ErrorKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -153,26 +153,6 @@ impl Pair {
         format!("{} to {} at {}", self.client.port_name(), self.server.port_name(), self.rate())
     }
 
-    /// How `side` addresses the other end. RoCE always needs a global route; InfiniBand only
-    /// where a port demands one.
-    pub fn destination(&self, side: Side, service_level: u8, traffic_class: u8) -> Destination {
-        let (own, peer) = (self.at(side), self.at(side.other()));
-        let global = own.link_layer() == LinkLayer::Ethernet
-            || own.needs_global_route
-            || peer.needs_global_route;
-        Destination {
-            local_port: own.port,
-            lid: peer.lid,
-            service_level,
-            global_route: global.then_some(GlobalRoute {
-                local_gid_index: own.gid.index,
-                gid: peer.gid.value,
-                traffic_class,
-            }),
-            mtu: self.mtu(),
-        }
-    }
-
     /// Adds both ends to a diagnosis.
     pub fn describe(&self, error: Error) -> Error {
         error
@@ -182,8 +162,9 @@ impl Pair {
 
     /// The move to RTR failed at `side`.
     pub fn no_route(&self, side: Side, cause: impl fmt::Display) -> Error {
-        let (own, peer) = (&self.at(side).gid, &self.at(side.other()).gid);
-        let (from, to) = (own.address(), peer.address());
+        let own = &self.at(side).gid;
+        let from = own.address();
+        let to = self.at(side.other()).gid.address();
         let error = Error::new(
             ErrorKind::NoRoute,
             format_args!("the {side} has no RDMA route from {from} to {to}: {cause}"),

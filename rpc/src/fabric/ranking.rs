@@ -1,6 +1,6 @@
 //! Puts the pairs of a client's and a server's candidates in the order of preference.
 //!
-//! What a pair is worth if it works is its [`Class`]. Whether it is likely to work decides only
+//! What a pair is worth if it works is its [`PairClass`]. Whether it is likely to work decides only
 //! among equals, and how long it is waited for.
 
 use std::cmp::Reverse;
@@ -9,56 +9,12 @@ use std::time::Instant;
 
 use super::history::Recollection;
 use super::pairing::{can_talk, why_none_can_talk};
-use super::{Candidate, GidKind, History, Rate, Standing};
+use super::quality::PairClass;
+use super::{Candidate, GidKind, History};
 use crate::Error;
 
 /// No handshake has time to try more.
 const MOST_CHOICES: usize = 1024;
-
-/// Less is better, field by field.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Class {
-    is_foreign: bool,
-    /// The places in the client's and the server's `ipc.rdma.device`.
-    pub order: (u8, u8),
-    rate: Reverse<Rate>,
-    pub is_last_resort: bool,
-}
-
-impl Class {
-    fn of(client: &Candidate, server: &Candidate) -> Self {
-        Self {
-            is_foreign: [client, server].iter().any(|end| end.gid.standing == Standing::Foreign),
-            order: (client.preference, server.preference),
-            rate: Reverse(client.rate.min(server.rate)),
-            is_last_resort: client.gid.is_last_resort(),
-        }
-    }
-
-    pub fn rate(self) -> Rate {
-        self.rate.0
-    }
-}
-
-/// What all the rails of a connection are worth. More is better.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Quality {
-    is_own: bool,
-    order: Reverse<(u8, u8)>,
-    total_rate: u64,
-    can_be_routed: bool,
-}
-
-impl Quality {
-    pub(super) fn new(first: Class, all: impl Iterator<Item = Class>) -> Self {
-        Self {
-            is_own: !first.is_foreign,
-            order: Reverse(first.order),
-            total_rate: all.map(|class| class.rate().weight()).sum(),
-            can_be_routed: !first.is_last_resort,
-        }
-    }
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Confidence {
@@ -74,16 +30,16 @@ pub(super) enum Confidence {
 /// A pair of candidates that can talk, if the network lets them.
 #[derive(Debug, Clone)]
 pub(crate) struct Choice {
-    /// The places in the two lists of candidates.
+    /// The indexes in the two lists of candidates.
     pub(super) client: u8,
     pub(super) server: u8,
-    /// For each end, the place of the first candidate on the same port.
+    /// For each end, the index of the first candidate on the same port.
     pub(super) ports: [u8; 2],
-    pub(super) class: Class,
+    pub(super) class: PairClass,
     pub(super) confidence: Confidence,
     pub(super) earlier_failure: Option<Error>,
-    /// No two choices of one round share a port.
-    round: u32,
+    /// The choices are dealt into sweeps over the ports. No two of one sweep share a port.
+    sweep: u32,
 }
 
 impl Choice {
@@ -94,7 +50,7 @@ impl Choice {
     /// The order for finding any pair that works: each port gets a try before any gets another.
     pub(super) fn urgency(&self) -> impl Ord + use<> {
         let is_unlikely = self.confidence == Confidence::Unlikely;
-        (is_unlikely, self.class.is_last_resort, Reverse(self.confidence), self.round)
+        (is_unlikely, self.class.is_last_resort, Reverse(self.confidence), self.sweep)
     }
 }
 
@@ -141,10 +97,10 @@ pub(crate) fn rank(
                 client: left as u8,
                 server: right as u8,
                 ports: [client_ports[left], server_ports[right]],
-                class: Class::of(client, server),
+                class: PairClass::of(client, server),
                 confidence,
                 earlier_failure,
-                round: 0,
+                sweep: 0,
             });
         }
     }
@@ -152,7 +108,7 @@ pub(crate) fn rank(
         return Err(why_none_can_talk(clients, servers, is_wanted));
     }
     sort_by_preference(&mut choices, clients, servers);
-    assign_rounds(&mut choices);
+    assign_sweeps(&mut choices);
     keep_the_most_urgent(&mut choices);
     Ok(choices)
 }
@@ -164,7 +120,7 @@ fn first_on_each_port(candidates: &[Candidate]) -> Vec<u8> {
 
 fn guess(client: &Candidate, server: &Candidate, route_source: Option<IpAddr>) -> Confidence {
     let is_infiniband = client.gid.kind == GidKind::InfiniBand;
-    if Class::of(client, server).is_foreign {
+    if PairClass::of(client, server).is_foreign {
         Confidence::Unlikely
     } else if client.has_socket_address && server.has_socket_address {
         Confidence::Known
@@ -204,13 +160,13 @@ fn sort_by_preference(choices: &mut [Choice], clients: &[Candidate], servers: &[
     });
 }
 
-fn assign_rounds(choices: &mut [Choice]) {
-    // For each end and port, a bit for each round that it is in.
+fn assign_sweeps(choices: &mut [Choice]) {
+    // For each end and port, a bit for each sweep that it is in.
     let mut taken = [[0_u128; 256]; 2];
     for choice in choices {
         let [client, server] = choice.ports.map(usize::from);
-        choice.round = (taken[0][client] | taken[1][server]).trailing_ones();
-        let bit = 1_u128.checked_shl(choice.round).unwrap_or(0);
+        choice.sweep = (taken[0][client] | taken[1][server]).trailing_ones();
+        let bit = 1_u128.checked_shl(choice.sweep).unwrap_or(0);
         taken[0][client] |= bit;
         taken[1][server] |= bit;
     }
@@ -220,9 +176,9 @@ fn keep_the_most_urgent(choices: &mut Vec<Choice>) {
     if choices.len() <= MOST_CHOICES {
         return;
     }
-    let mut places: Vec<_> = (0..choices.len()).collect();
-    places.sort_by_key(|&place| choices[place].urgency());
-    places.truncate(MOST_CHOICES);
-    places.sort_unstable();
-    *choices = places.into_iter().map(|place| choices[place].clone()).collect();
+    let mut indexes: Vec<_> = (0..choices.len()).collect();
+    indexes.sort_by_key(|&index| choices[index].urgency());
+    indexes.truncate(MOST_CHOICES);
+    indexes.sort_unstable();
+    *choices = indexes.into_iter().map(|index| choices[index].clone()).collect();
 }

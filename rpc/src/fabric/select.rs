@@ -5,20 +5,13 @@ use std::net::IpAddr;
 
 use serde::Serialize;
 
-use super::usability::{Flaw, address_note, listed, port_candidates, rank};
+use super::filter::DeviceName;
+use super::usability::{Flaw, address_note, gid_rank, listed, port_candidates};
 use super::{
-    Candidate, Device, DeviceFilter, LinkLayer, Offering, Port, PortState, Rate, Standing,
+    Candidate, Device, DeviceFilter, LinkLayer, Offering, Port, PortPreferences, PortState, Rate,
+    Standing,
 };
 use crate::{Error, ErrorKind};
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct PortPreferences {
-    pub devices: DeviceFilter,
-    pub link_layer: Option<LinkLayer>,
-    pub gid_index: Option<u8>,
-    pub partition_key: Option<u16>,
-    pub mtu: Option<u16>,
-}
 
 /// One RDMA port of this host, and whether it would be used.
 #[derive(Debug, Clone, Serialize)]
@@ -50,9 +43,9 @@ struct Assessment<'a> {
     device: &'a Device,
     /// `None` if the device cannot be queried.
     number: Option<u8>,
-    /// `None` if the port cannot be.
+    /// `None` if the device or the port cannot be queried.
     port: Option<&'a Port>,
-    /// The place in the user's list, or why the list leaves the port out.
+    /// The index in the user's list, or why the list leaves the port out.
     preference: Result<usize, &'static str>,
     /// Best first, and never empty.
     candidates: Result<Vec<Candidate>, Flaw>,
@@ -126,30 +119,31 @@ fn preference(
         return Ok(0);
     }
     let gids = port.map_or(&[][..], |port| &port.gids);
-    let place = filter.named.iter().position(|name| {
+    let index = filter.named.iter().position(|name| {
         name.matches(&device.name, port)
             || gids.iter().any(|gid| name.is_interface(gid.interface.as_deref()))
     });
-    place.ok_or("ipc.rdma.device does not list it")
+    index.ok_or("ipc.rdma.device does not list it")
 }
 
 /// As many as can be offered, best first. Each port has one before any has a second.
 fn ordered(assessments: &[Assessment<'_>]) -> Vec<Candidate> {
     let mut found = Vec::new();
     for port in assessments {
-        let (Ok(place), Ok(candidates)) = (port.preference, &port.candidates) else { continue };
-        let preference = place.try_into().unwrap_or(u8::MAX);
+        let Ok(index) = port.preference else { continue };
+        let Ok(candidates) = &port.candidates else { continue };
+        let preference = index.try_into().unwrap_or(u8::MAX);
         let placed = candidates.iter().map(|one| Candidate { preference, ..one.clone() });
         found.extend(placed.enumerate());
     }
     let merit = |one: &Candidate| {
-        (one.gid.standing == Standing::Foreign, one.preference, Reverse(one.rate), rank(one))
+        (one.gid.standing == Standing::Foreign, one.preference, Reverse(one.rate), gid_rank(one))
     };
-    found.sort_by_key(|(place_in_port, one)| (*place_in_port, !one.has_socket_address, merit(one)));
+    found.sort_by_key(|(index_in_port, one)| (*index_in_port, !one.has_socket_address, merit(one)));
     let mut encoded = Vec::new();
     let fitting = found.into_iter().map(|(_, one)| one).take(u8::MAX.into()).take_while(|one| {
         one.encode(&mut encoded);
-        encoded.len() <= Offering::CANDIDATES_ROOM
+        encoded.len() <= Offering::MAX_CANDIDATE_BYTES
     });
     let mut fitting: Vec<_> = fitting.collect();
     fitting.sort_by_key(merit);
@@ -181,39 +175,25 @@ fn diagnose(assessments: &[Assessment<'_>], filter: &DeviceFilter) -> Error {
     let present =
         || format!("on this host: {}", listed(assessments.iter().map(Assessment::summary)));
 
-    let error = match lines.next() {
-        None if assessments
-            .iter()
-            .any(|port| port.preference == Err(OTHER_LINK_LAYER) && port.candidates.is_ok())
-            && filter.named.is_empty() =>
-        {
-            let text = "no RDMA port is of the kind that ipc.rdma.link-layer asks for";
-            return Error::new(ErrorKind::NoSuchPort, text).fact(present()).advice(
+    let no_such_port = |text: &str| Error::new(ErrorKind::NoSuchPort, text).fact(present());
+    let works_but_for_its_link_layer =
+        |port: &Assessment<'_>| port.preference == Err(OTHER_LINK_LAYER) && port.candidates.is_ok();
+    let is_present = |name: &DeviceName| {
+        assessments.iter().any(|port| name.matches(&port.device.name, port.port))
+    };
+
+    let error = if let Some((flaw, line)) = lines.next() {
+        lines.fold(Error::new(flaw.kind, line), |error, (_, line)| error.fact(line))
+    } else if filter.named.is_empty() && assessments.iter().any(works_but_for_its_link_layer) {
+        return no_such_port("no RDMA port is of the kind that ipc.rdma.link-layer asks for")
+            .advice(
                 "leave it unset, and hadoop.ib.enabled and hadoop.roce.enabled too, which imply it",
             );
-        }
-        Some((flaw, line)) => {
-            lines.fold(Error::new(flaw.kind, line), |error, (_, line)| error.fact(line))
-        }
-        None if filter.named.is_empty()
-            || filter.named.iter().any(|name| {
-                assessments.iter().any(|port| name.matches(&port.device.name, port.port))
-            }) =>
-        {
-            Error::new(
-                ErrorKind::NoSuchPort,
-                "ipc.rdma.device excludes every RDMA port that it could use",
-            )
-            .fact(present())
-        }
-        None => {
-            let names = listed(filter.named.iter().map(ToString::to_string));
-            Error::new(
-                ErrorKind::NoSuchPort,
-                format_args!("there is no RDMA device, port or interface called {names}"),
-            )
-            .fact(present())
-        }
+    } else if filter.named.is_empty() || filter.named.iter().any(is_present) {
+        no_such_port("ipc.rdma.device excludes every RDMA port that it could use")
+    } else {
+        let names = listed(filter.named.iter().map(ToString::to_string));
+        no_such_port(&format!("there is no RDMA device, port or interface called {names}"))
     };
     let usable: Vec<_> = assessments.iter().filter(|port| port.candidates.is_ok()).collect();
     match (usable.first(), flawed.first().and_then(|(_, _, flaw)| flaw.advice)) {

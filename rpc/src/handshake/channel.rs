@@ -2,15 +2,16 @@
 //! It never reads ahead, so the socket can carry frames afterwards.
 
 use std::io;
+use std::net::SocketAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::message::Message;
+use super::message::HandshakeMessage;
 use super::stranger;
 use crate::fabric::Side;
 use crate::memory::Size;
-use crate::network::Socket;
 use crate::seal::{self, Ciphers, Keys};
+use crate::sockets::Socket;
 use crate::wire::Reader;
 use crate::{Error, ErrorKind};
 
@@ -20,26 +21,50 @@ pub(super) const MAGIC: &[u8; 10] = b"VERBLINE\r\n";
 /// The bytes of a message's length.
 const LENGTH: usize = 4;
 
-pub(super) struct Channel {
+pub(super) struct HandshakeChannel {
     stream: Box<dyn Socket>,
     pub side: Side,
-    /// Of the magic, if it has been read already.
+    /// The first byte of the magic, if the listener has read it already.
     pub first_byte: Option<u8>,
     size_limit: usize,
     has_sent: bool,
     has_received: bool,
     /// What has come of the next message, with its length.
     partial: Vec<u8>,
-    /// With the socket's own ciphers.
+    /// Once the secret is proved: the connection's keys, and the socket's ciphers from them.
     keys: Option<(Keys, Ciphers)>,
 }
 
-/// A message behind its length; the first in each direction has the magic in front.
-pub(super) fn framed(first: bool, body: &[u8]) -> Vec<u8> {
-    [if first { &MAGIC[..] } else { &[] }, &(body.len() as u32).to_le_bytes(), body].concat()
+/// The two ends of a socket.
+#[derive(Clone, Copy)]
+pub(super) struct SocketEnds {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
 }
 
-impl Channel {
+/// Sets a socket's options. In the addresses, IPv4 is shown as IPv4.
+pub(super) fn prepare_socket(stream: &dyn Socket) -> Result<SocketEnds, Error> {
+    let plain = |address: SocketAddr| match address.ip().to_canonical() {
+        ip if ip.is_ipv4() => SocketAddr::new(ip, address.port()),
+        _ => address,
+    };
+    let (local, peer) = stream.prepare().map_err(|error| {
+        Error::new(ErrorKind::ConnectionLost, format_args!("the socket failed: {error}"))
+    })?;
+    Ok(SocketEnds { local: plain(local), peer: plain(peer) })
+}
+
+/// The first message in each direction has the magic in front.
+pub(super) fn frame_first(body: &[u8]) -> Vec<u8> {
+    [&MAGIC[..], &frame(body)].concat()
+}
+
+/// A message behind its length.
+fn frame(body: &[u8]) -> Vec<u8> {
+    [&(body.len() as u32).to_le_bytes(), body].concat()
+}
+
+impl HandshakeChannel {
     pub fn new(stream: Box<dyn Socket>, side: Side, size_limit: usize) -> Self {
         Self {
             stream,
@@ -59,17 +84,18 @@ impl Channel {
 
     /// Seals every message from now on.
     pub fn seal(&mut self, keys: Keys) {
+        debug_assert!(self.keys.is_none(), "a second seal would use its nonces again");
         let ciphers = keys.ciphers(seal::Channel::Socket);
         self.keys = Some((keys, ciphers));
     }
 
-    pub async fn send(&mut self, message: &Message) -> Result<(), Error> {
+    pub async fn send(&mut self, message: &HandshakeMessage) -> Result<(), Error> {
         let mut body = message.encode();
         if let Some((_, ciphers)) = &mut self.keys {
             let tag = ciphers.sending.seal(&mut body);
             body.extend(tag);
         }
-        let bytes = framed(!self.has_sent, &body);
+        let bytes = if self.has_sent { frame(&body) } else { frame_first(&body) };
         self.has_sent = true;
         self.stream.write_all(&bytes).await.map_err(|error| self.lost(&error))
     }
@@ -77,16 +103,16 @@ impl Channel {
     /// Tells the peer why the handshake ends, and returns that same error.
     pub async fn refuse(&mut self, cause: Error) -> Error {
         // The cause matters more than a failure to pass it on.
-        let _ = self.send(&Message::Refusal(cause.clone())).await;
+        let _ = self.send(&HandshakeMessage::Refusal(cause.clone())).await;
         cause
     }
 
     /// The next message; a refusal becomes its error. Cancel-safe after the first.
-    pub async fn receive(&mut self) -> Result<Message, Error> {
+    pub async fn receive(&mut self) -> Result<HandshakeMessage, Error> {
         self.receive_with_bytes().await.map(|(message, _)| message)
     }
 
-    pub async fn receive_with_bytes(&mut self) -> Result<(Message, Vec<u8>), Error> {
+    pub async fn receive_with_bytes(&mut self) -> Result<(HandshakeMessage, Vec<u8>), Error> {
         if !self.has_received {
             self.read_magic().await?;
         }
@@ -110,8 +136,8 @@ impl Channel {
             bytes.truncate(length);
         }
         self.has_received = true;
-        match Message::decode(&bytes)? {
-            Message::Refusal(cause) => Err(cause),
+        match HandshakeMessage::decode(&bytes)? {
+            HandshakeMessage::Refusal(cause) => Err(cause),
             message => Ok((message, bytes)),
         }
     }
@@ -145,7 +171,7 @@ impl Channel {
                 _ => return Err(stranger::closed_without_a_word(self.side.other())),
             };
         }
-        Err(stranger::meet(&mut self.stream, self.side.other(), &seen[..length]).await)
+        Err(stranger::diagnose(&mut self.stream, self.side.other(), &seen[..length]).await)
     }
 
     fn lost(&self, error: &io::Error) -> Error {

@@ -7,33 +7,36 @@ use std::sync::Arc;
 use tokio::net::lookup_host;
 use tokio::time::{Instant, timeout_at};
 
-use super::attempt::Failure;
-use super::channel::Channel;
+use super::attempt::SearchError;
+use super::channel::{HandshakeChannel, SocketEnds, prepare_socket};
 use super::greeting::greet_server;
 use super::leading::{Aim, Leader};
-use super::message::{Message, Terms};
-use super::{
-    Established, Outcome, Step, Trail, addresses, lacks_rdma, no_fallback, own_terms, time_for_rdma,
-};
-use crate::endpoint::Shared;
+use super::message::{HandshakeMessage, StatedTerms};
+use super::settlement::Settlement;
+use super::terms::{lacks_rdma, no_fallback, own_terms, time_for_rdma};
+use super::{Established, Step, Trail};
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::{PairReport, RemarkKind, Side};
 use crate::host::Survey;
-use crate::network::Socket;
-use crate::settings::invalid;
+use crate::sockets::Socket;
 use crate::{Error, ErrorKind};
 
 /// The most addresses of one name that are used.
 const MOST_ADDRESSES: usize = 256;
 
-/// One or more, in the resolver's order.
-pub(crate) async fn resolve(endpoint: &Shared, address: &str) -> Result<Vec<SocketAddr>, Error> {
+/// One or more addresses, in the resolver's order.
+pub(crate) async fn resolve(
+    endpoint: &EndpointCore,
+    address: &str,
+) -> Result<Vec<SocketAddr>, Error> {
     let limit = endpoint.settings.limits.handshake_time;
     let found = match tokio::time::timeout(limit, lookup_host(address)).await {
-        Ok(Ok(found)) => Some(found.take(MOST_ADDRESSES).collect::<Vec<_>>())
-            .filter(|found| !found.is_empty())
-            .ok_or_else(|| unknown_host("it has no address")),
+        Ok(Ok(found)) => {
+            let found: Vec<_> = found.take(MOST_ADDRESSES).collect();
+            if found.is_empty() { Err(unknown_host("it has no address")) } else { Ok(found) }
+        }
         Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {
-            Err(invalid("an address is a host and a port, such as node1:8020"))
+            Err(Error::invalid_setting("an address is a host and a port, such as node1:8020"))
         }
         Ok(Err(error)) => Err(unknown_host(error)),
         Err(_) => Err(unknown_host(format_args!("no answer came within {limit:?}"))),
@@ -48,7 +51,7 @@ fn unknown_host(cause: impl std::fmt::Display) -> Error {
 
 /// Shakes hands with the first of `resolved` that TCP reaches. `address` is for the diagnosis.
 pub(crate) async fn connect(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     address: &str,
     resolved: &[SocketAddr],
     aim: Aim<'_>,
@@ -58,8 +61,8 @@ pub(crate) async fn connect(
     let limit = endpoint.settings.limits.handshake_time;
     let start = Instant::now();
     let handshake = async {
-        let (channel, opening) = open(endpoint, resolved, survey, trail).await?;
-        choose_transport(endpoint, channel, &opening, aim, start, trail).await
+        let (channel, terms) = exchange_terms(endpoint, resolved, survey, trail).await?;
+        choose_transport(endpoint, channel, &terms, aim, start, trail).await
     };
     let result = timeout_at(start + limit, handshake).await;
     result.unwrap_or_else(|_| Err(trail.timed_out(limit))).map_err(|error| {
@@ -73,7 +76,7 @@ pub(crate) async fn connect(
 
 /// Runs a handshake that tries every pair of ports, and then hangs up.
 pub(crate) async fn try_every_pair(
-    endpoint: &Shared,
+    endpoint: &EndpointCore,
     address: &str,
 ) -> Result<Vec<PairReport>, Error> {
     let resolved = resolve(endpoint, address).await?;
@@ -82,8 +85,8 @@ pub(crate) async fn try_every_pair(
     let start = Instant::now();
     let trail = &mut Trail::default();
     let handshake = async {
-        let (mut channel, opening) = open(endpoint, &resolved, survey, trail).await?;
-        opening.leader(endpoint, start)?.try_every_pair(&mut channel).await
+        let (mut channel, terms) = exchange_terms(endpoint, &resolved, survey, trail).await?;
+        terms.leader(endpoint, start)?.try_every_pair(&mut channel).await
     };
     let result = timeout_at(start + limit, handshake).await;
     result
@@ -96,73 +99,79 @@ fn cannot_connect(error: Error, address: &str) -> Error {
 }
 
 /// What is known once both ends have stated their terms.
-struct Opening {
-    addresses: (SocketAddr, SocketAddr),
-    own: Terms,
-    peer: Terms,
+struct ExchangedTerms {
+    addresses: SocketEnds,
+    own: StatedTerms,
+    peer: StatedTerms,
 }
 
-impl Opening {
-    fn leader<'a>(&'a self, endpoint: &'a Shared, start: Instant) -> Result<Leader<'a>, Error> {
+impl ExchangedTerms {
+    fn leader<'a>(
+        &'a self,
+        endpoint: &'a EndpointCore,
+        start: Instant,
+    ) -> Result<Leader<'a>, Error> {
         Ok(Leader {
             endpoint,
             own: self.own.ports.as_ref().map_err(|cause| lacks_rdma(Side::Client, cause))?,
             peer: self.peer.ports.as_ref().map_err(|cause| lacks_rdma(Side::Server, cause))?,
-            server: self.addresses.1,
+            server: self.addresses.peer,
             deadline: (start + time_for_rdma(endpoint)).into_std(),
         })
     }
 }
 
-async fn open(
-    endpoint: &Shared,
+/// Dials, greets the server, and swaps terms with it.
+async fn exchange_terms(
+    endpoint: &EndpointCore,
     resolved: &[SocketAddr],
     survey: Result<Arc<Survey>, Error>,
     trail: &mut Trail,
-) -> Result<(Channel, Opening), Error> {
+) -> Result<(HandshakeChannel, ExchangedTerms), Error> {
     let stream = dial(endpoint, resolved).await?;
-    let addresses = addresses(&*stream)?;
-    trail.pass(format_args!("{} reaches {}", addresses.0.ip(), addresses.1));
-    let mut channel = Channel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
+    let addresses = prepare_socket(&*stream)?;
+    trail.pass(format_args!("{} reaches {}", addresses.local.ip(), addresses.peer));
+    let mut channel =
+        HandshakeChannel::new(stream, Side::Client, endpoint.settings.limits.handshake_size);
     greet_server(&mut channel, &endpoint.settings, trail).await?;
 
     trail.begin(Step::Pairing);
-    let mut own = own_terms(endpoint, survey, addresses.0);
-    channel.send(&Message::Terms(own.clone())).await?;
+    let mut own = own_terms(endpoint, survey, addresses.local);
+    channel.send(&HandshakeMessage::Terms(own.clone())).await?;
     let peer = match channel.receive().await? {
-        Message::Terms(terms) => terms,
+        HandshakeMessage::Terms(terms) => terms,
         other => return Err(other.unexpected()),
     };
-    // Again, so that connections which are made together see each other.
+    // Counted again, so that connections which are made together see each other.
     if let Ok(offering) = &mut own.ports {
         endpoint.host.count_connections(&mut offering.candidates);
     }
-    Ok((channel, Opening { addresses, own, peer }))
+    Ok((channel, ExchangedTerms { addresses, own, peer }))
 }
 
 async fn choose_transport(
-    endpoint: &Shared,
-    mut channel: Channel,
-    opening: &Opening,
+    endpoint: &EndpointCore,
+    mut channel: HandshakeChannel,
+    terms: &ExchangedTerms,
     aim: Aim<'_>,
     start: Instant,
     trail: &mut Trail,
 ) -> Result<Established, Error> {
-    let Opening { addresses, own, peer } = opening;
-    let found = match opening.leader(endpoint, start) {
+    let ExchangedTerms { addresses, own, peer } = terms;
+    let found = match terms.leader(endpoint, start) {
         Ok(leader) => leader.lead(&mut channel, aim, trail).await,
         Err(cause) => {
             trail.fail(&cause);
-            Err(Failure::Attempt(cause))
+            Err(SearchError::NoPath(cause))
         }
     };
     let (choice, quality) = match found {
         Ok((chosen, quality)) => (Ok(chosen), quality),
-        Err(Failure::Handshake(error)) => return Err(error),
-        Err(Failure::Attempt(cause)) if matches!(aim, Aim::Only(_)) => {
+        Err(SearchError::Fatal(error)) => return Err(error),
+        Err(SearchError::NoPath(cause)) if matches!(aim, Aim::Only(_)) => {
             return Err(channel.refuse(cause).await);
         }
-        Err(Failure::Attempt(cause)) if own.requires_rdma || peer.requires_rdma => {
+        Err(SearchError::NoPath(cause)) if own.requires_rdma || peer.requires_rdma => {
             let whose = if own.requires_rdma { "the client" } else { "the server" };
             let told = channel.refuse(no_fallback(cause, whose)).await;
             // A client that requires RDMA and has none gets its own diagnosis, with its kind.
@@ -173,26 +182,26 @@ async fn choose_transport(
                 _ => told,
             });
         }
-        Err(Failure::Attempt(cause)) => {
-            channel.send(&Message::UseTcp(cause.clone())).await?;
+        Err(SearchError::NoPath(cause)) => {
+            channel.send(&HandshakeMessage::UseTcp(cause.clone())).await?;
             (Err(cause), None)
         }
     };
-    let is_short = match &choice {
+    let may_improve = match &choice {
         Ok(chosen) => {
             chosen.remark.as_ref().is_some_and(|remark| remark.kind == RemarkKind::Shortfall)
         }
         Err(_) => endpoint
             .history
             .lock()
-            .better_path(addresses.1, None, Instant::now().into_std())
+            .miss_better_path(addresses.peer, None, Instant::now().into_std())
             .is_some(),
     };
-    let outcome = Outcome { side: Side::Client, addresses: *addresses, own, peer, choice };
-    Ok(Established { quality, is_short, ..outcome.establish(endpoint, channel) })
+    let settlement = Settlement { side: Side::Client, addresses: *addresses, own, peer, choice };
+    Ok(Established { quality, may_improve, ..settlement.establish(endpoint, channel) })
 }
 
-async fn dial(endpoint: &Shared, resolved: &[SocketAddr]) -> Result<Box<dyn Socket>, Error> {
+async fn dial(endpoint: &EndpointCore, resolved: &[SocketAddr]) -> Result<Box<dyn Socket>, Error> {
     endpoint.settings.network.connect(resolved.to_vec()).await.map_err(|error| {
         let tried = resolved.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
         match error.kind() {

@@ -5,37 +5,46 @@ use std::collections::{HashMap, HashSet};
 
 use tokio::time::Instant;
 
-use super::attempt::{Attempt, Failure, Proven, at_port, furnish};
-use super::channel::Channel;
-use super::message::{Message, Progress, Proposal};
-use super::switchboard::{Event, Switchboard};
-use super::{Chosen, Trail};
+use super::Trail;
+use super::attempt::{Attempt, AttemptEnd, ProvenPair, SearchError, add_call_buffers, at_port};
+use super::channel::HandshakeChannel;
+use super::message::{HandshakeMessage, Proposal, StepReport};
+use super::settlement::ChosenRails;
+use super::switchboard::{Switchboard, SwitchboardEvent};
 use crate::Error;
-use crate::endpoint::Shared;
+use crate::endpoint_core::EndpointCore;
 use crate::fabric::{MAX_ATTEMPTS, MOST_AT_ONCE, Offering, Pair, Remark, SECOND_WAVE, Side};
 use crate::transport::rdma::Reservation;
 
 pub(super) struct Follower<'a> {
-    endpoint: &'a Shared,
+    endpoint: &'a EndpointCore,
     own: &'a Offering,
     peer: &'a Offering,
     deadline: Instant,
     /// Made at the first attempt.
     reservation: Option<Reservation>,
+    /// The number of every attempt so far.
     numbers: HashSet<u16>,
+    /// Those of them that are not to be kept, even if they work.
     trials: HashSet<u16>,
-    proven: HashMap<u16, Proven>,
+    proven: HashMap<u16, ProvenPair>,
 }
 
 /// How the client has ended its search.
-enum Decision {
-    Use(Vec<u16>, Option<Remark>),
+enum ClientDecision {
+    Use(RailChoice),
     UseTcp(Error),
+}
+
+struct RailChoice {
+    /// Their numbers, in the order of the rails.
+    attempts: Vec<u16>,
+    remark: Option<Remark>,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(
-        endpoint: &'a Shared,
+        endpoint: &'a EndpointCore,
         own: &'a Offering,
         peer: &'a Offering,
         deadline: Instant,
@@ -53,10 +62,13 @@ impl<'a> Follower<'a> {
     }
 
     /// The rails, or else the client's reason for using TCP.
-    pub async fn follow(mut self, channel: &mut Channel) -> Result<Result<Chosen, Error>, Error> {
-        let (attempts, remark) = match self.join_attempts(channel).await? {
-            Decision::Use(attempts, remark) => (attempts, remark),
-            Decision::UseTcp(cause) => return Ok(Err(cause)),
+    pub async fn follow(
+        mut self,
+        channel: &mut HandshakeChannel,
+    ) -> Result<Result<ChosenRails, Error>, Error> {
+        let RailChoice { attempts, remark } = match self.join_attempts(channel).await? {
+            ClientDecision::Use(choice) => choice,
+            ClientDecision::UseTcp(cause) => return Ok(Err(cause)),
         };
         let rails_wanted = self.rails();
         let rails: Option<Vec<_>> =
@@ -64,17 +76,19 @@ impl<'a> Follower<'a> {
         let rails = rails.filter(|rails| rails.len() <= rails_wanted.into());
         let rails = rails.ok_or_else(|| Error::violation("it chose rails that it cannot have"))?;
         self.proven.clear();
-        let furnished = match self.reservation.take() {
-            Some(reservation) => furnish(self.endpoint, rails, reservation, Side::Server).await,
+        let with_buffers = match self.reservation.take() {
+            Some(reservation) => {
+                add_call_buffers(self.endpoint, rails, reservation, Side::Server).await
+            }
             None => Err(Error::violation("it chose no rail")),
         };
-        match furnished {
+        match with_buffers {
             Ok(rails) => {
-                channel.send(&Message::Ready).await?;
-                Ok(Ok(Chosen { rails, rails_wanted, remark }))
+                channel.send(&HandshakeMessage::Ready).await?;
+                Ok(Ok(ChosenRails { rails, rails_wanted, remark }))
             }
             Err(cause) => {
-                channel.send(&Message::NotReady(cause)).await?;
+                channel.send(&HandshakeMessage::NotReady(cause)).await?;
                 expect_tcp(channel).await.map(Err)
             }
         }
@@ -84,29 +98,39 @@ impl<'a> Follower<'a> {
         self.own.rails.max(self.peer.rails)
     }
 
-    async fn join_attempts(&mut self, channel: &mut Channel) -> Result<Decision, Error> {
+    async fn join_attempts(
+        &mut self,
+        channel: &mut HandshakeChannel,
+    ) -> Result<ClientDecision, Error> {
         let mut board = Switchboard::new(channel);
-        let mut chosen: Option<(Vec<u16>, Option<Remark>)> = None;
+        let mut chosen: Option<RailChoice> = None;
         loop {
             // The client's choice can be read before its last step has been.
-            let have_ended = |(attempts, _): &mut (Vec<u16>, _)| {
-                !attempts.iter().any(|&number| board.is_running(number))
+            let have_ended = |choice: &mut RailChoice| {
+                !choice.attempts.iter().any(|&number| board.is_running(number))
             };
-            if let Some((attempts, remark)) = chosen.take_if(have_ended) {
-                return Ok(Decision::Use(attempts, remark));
+            if let Some(choice) = chosen.take_if(have_ended) {
+                return Ok(ClientDecision::Use(choice));
             }
             match board.next(None).await? {
-                Event::Progressed(_) | Event::TimeHasCome => {}
-                Event::Ended(number, outcome, _) => {
-                    let kept = outcome.ok().filter(|_| !self.trials.contains(&number));
-                    self.proven.extend(kept.map(|proven| (number, proven)));
+                SwitchboardEvent::Progressed(_) | SwitchboardEvent::TimeHasCome => {}
+                SwitchboardEvent::Ended(number, outcome, _) => {
+                    if let Ok(proven) = *outcome
+                        && !self.trials.contains(&number)
+                    {
+                        self.proven.insert(number, proven);
+                    }
                 }
-                Event::Message(Message::Attempt(proposal)) => self.join(&mut board, proposal)?,
-                Event::Message(Message::Use { attempts, remark }) => {
-                    chosen = Some((attempts, remark))
+                SwitchboardEvent::Message(HandshakeMessage::Attempt(proposal)) => {
+                    self.join(&mut board, proposal)?
                 }
-                Event::Message(Message::UseTcp(cause)) => return Ok(Decision::UseTcp(cause)),
-                Event::Message(other) => return Err(other.unexpected()),
+                SwitchboardEvent::Message(HandshakeMessage::Use { attempts, remark }) => {
+                    chosen = Some(RailChoice { attempts, remark });
+                }
+                SwitchboardEvent::Message(HandshakeMessage::UseTcp(cause)) => {
+                    return Ok(ClientDecision::UseTcp(cause));
+                }
+                SwitchboardEvent::Message(other) => return Err(other.unexpected()),
             }
         }
     }
@@ -115,7 +139,7 @@ impl<'a> Follower<'a> {
     where
         'a: 'b,
     {
-        let Proposal { number, places: [client, server], is_trial, time_left, parameters } =
+        let Proposal { number, indexes: [client, server], is_trial, time_left, parameters } =
             proposal;
         // Twice the client's own limits, since an attempt ends there a moment earlier.
         let is_too_many =
@@ -123,9 +147,11 @@ impl<'a> Follower<'a> {
         if is_too_many || !self.numbers.insert(number) {
             return Err(Error::violation("it tried too many pairs of ports"));
         }
-        self.trials.extend(is_trial.then_some(number));
-        let port = |offering: &Offering, place: u8| {
-            let port = offering.candidates.get(usize::from(place)).cloned();
+        if is_trial {
+            self.trials.insert(number);
+        }
+        let port = |offering: &Offering, index: u8| {
+            let port = offering.candidates.get(usize::from(index)).cloned();
             port.ok_or_else(|| Error::violation("it chose a port that was not offered"))
         };
         let pair = Pair::new(port(self.peer, client)?, port(self.own, server)?)?;
@@ -139,12 +165,12 @@ impl<'a> Follower<'a> {
                 let deadline = self.deadline.min(Instant::now() + time_left);
                 let attempt = Attempt::new(self.endpoint, pair, Side::Server, sizing, deadline)
                     .one_of_many(board.running() >= usize::from(self.rails()) + SECOND_WAVE);
-                board.start(number, |line| attempt.join(line, parameters));
+                board.start(number, |channel| attempt.join(channel, parameters));
             }
-            Err(cause) => board.start(number, |line| async move {
+            Err(cause) => board.start(number, |channel| async move {
                 let cause = at_port(cause, &pair, Side::Server);
-                line.report(Progress::Failed(cause.clone()));
-                (Err(Failure::Attempt(cause)), Trail::default())
+                channel.report(StepReport::Failed(cause.clone()));
+                AttemptEnd { outcome: Err(SearchError::NoPath(cause)), trail: Trail::default() }
             }),
         }
         Ok(())
@@ -152,9 +178,9 @@ impl<'a> Follower<'a> {
 }
 
 /// The client's reason for using TCP, where nothing else can follow.
-pub(super) async fn expect_tcp(channel: &mut Channel) -> Result<Error, Error> {
+pub(super) async fn expect_tcp(channel: &mut HandshakeChannel) -> Result<Error, Error> {
     match channel.receive().await? {
-        Message::UseTcp(cause) => Ok(cause),
+        HandshakeMessage::UseTcp(cause) => Ok(cause),
         other => Err(other.unexpected()),
     }
 }

@@ -1,19 +1,19 @@
 //! The first exchange: protocol version, and proof of the shared secret or of a client's own key.
 
-use super::channel::Channel;
-use super::message::{Hello, Message};
+use super::channel::HandshakeChannel;
+use super::message::{HandshakeMessage, Hello};
 use super::{Step, Trail};
 use crate::account::Accounts;
 use crate::fabric::Side;
-use crate::seal::{Exchange, Proof};
+use crate::seal::{NoiseHandshake, Proof};
 use crate::settings::Settings;
 use crate::{Account, Error, ErrorKind, Secret};
 
-/// Of the handshake, the frames and the encoding of values together.
+/// The version of the handshake, the frames and the encoding of values together.
 const VERSION: u16 = 2;
 
 pub(super) async fn greet_server(
-    channel: &mut Channel,
+    channel: &mut HandshakeChannel,
     settings: &Settings,
     trail: &mut Trail,
 ) -> Result<(), Error> {
@@ -23,13 +23,13 @@ pub(super) async fn greet_server(
     let Some(key) = key else { return Ok(()) };
 
     let identity = own_key.map(|own| own.identity.clone()).unwrap_or_default();
-    let mut exchange = Exchange::new(key, &[&hellos[..], &identity].concat(), Side::Client)?;
-    channel.send(&Message::Proof(exchange.prove()?, identity)).await?;
+    let mut noise = NoiseHandshake::new(key, &[&hellos[..], &identity].concat(), Side::Client)?;
+    channel.send(&HandshakeMessage::Proof(noise.prove()?, identity)).await?;
     let (proof, _) = receive_proof(channel).await?;
-    if !exchange.check(&proof) {
+    if !noise.check(&proof) {
         return Err(channel.refuse(secrets_differ(Side::Client)).await);
     }
-    channel.seal(exchange.into_keys());
+    channel.seal(noise.into_keys());
     trail.pass(match own_key {
         Some(_) => "both ends hold the client's key",
         None => "both ends hold the same secret",
@@ -39,7 +39,7 @@ pub(super) async fn greet_server(
 
 /// Returns the account of a client that has proved a key of its own.
 pub(super) async fn greet_client(
-    channel: &mut Channel,
+    channel: &mut HandshakeChannel,
     secret: Option<&Secret>,
     accounts: Option<&Accounts>,
     trail: &mut Trail,
@@ -51,27 +51,27 @@ pub(super) async fn greet_client(
     let check = || {
         let mut account = find_account(accounts, &identity)?;
         let key = account.as_ref().map_or(secret, |account| &account.key);
-        let mut exchange = Exchange::new(key, &[&hellos[..], &identity].concat(), Side::Server)?;
-        if !exchange.check(&proof) {
+        let mut noise = NoiseHandshake::new(key, &[&hellos[..], &identity].concat(), Side::Server)?;
+        if !noise.check(&proof) {
             return Err(if account.is_some() { wrong_key() } else { secrets_differ(Side::Server) });
         }
         // Only now, so that a stranger learns nothing of the account.
         account.as_mut().map(Account::check_not_ended).transpose()?;
-        Ok((exchange, account))
+        Ok((noise, account))
     };
-    let (mut exchange, account) = match check() {
+    let (mut noise, account) = match check() {
         Ok(checked) => checked,
         Err(cause) => return Err(channel.refuse(cause).await),
     };
-    channel.send(&Message::Proof(exchange.prove()?, Vec::new())).await?;
-    channel.seal(exchange.into_keys());
+    channel.send(&HandshakeMessage::Proof(noise.prove()?, Vec::new())).await?;
+    channel.seal(noise.into_keys());
     trail.pass("the client has proved itself");
     Ok(account)
 }
 
 /// Returns both hellos. They hold a nonce of each end's, so a recorded proof is of no use.
 async fn exchange_hellos(
-    channel: &mut Channel,
+    channel: &mut HandshakeChannel,
     has_secret: bool,
     trail: &mut Trail,
 ) -> Result<Vec<u8>, Error> {
@@ -81,13 +81,13 @@ async fn exchange_hellos(
         Error::new(ErrorKind::Other, format_args!("the system gives no random bytes: {error}"))
     })?;
     let own = Hello { version: VERSION, has_secret, nonce };
-    let greeting = Message::Hello(own.clone());
+    let greeting = HandshakeMessage::Hello(own.clone());
 
     if channel.side == Side::Client {
         channel.send(&greeting).await?;
     }
     let (peer, peer_bytes) = match channel.receive_with_bytes().await? {
-        (Message::Hello(peer), bytes) => (peer, bytes),
+        (HandshakeMessage::Hello(peer), bytes) => (peer, bytes),
         (other, _) => return Err(other.unexpected()),
     };
     let ((client, server), hellos) = match channel.side {
@@ -112,9 +112,9 @@ async fn exchange_hellos(
     Ok(hellos.concat())
 }
 
-async fn receive_proof(channel: &mut Channel) -> Result<(Proof, Vec<u8>), Error> {
+async fn receive_proof(channel: &mut HandshakeChannel) -> Result<(Proof, Vec<u8>), Error> {
     match channel.receive().await? {
-        Message::Proof(proof, identity) => Ok((proof, identity)),
+        HandshakeMessage::Proof(proof, identity) => Ok((proof, identity)),
         other => Err(other.unexpected()),
     }
 }

@@ -22,16 +22,16 @@ const READY: u8 = 11;
 const NOT_READY: u8 = 12;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Message {
+pub(crate) enum HandshakeMessage {
     Hello(Hello),
     /// Ends the handshake, at any point.
     Refusal(Error),
     /// With the identity of a client that has a key of its own. Otherwise that is empty.
     Proof(Proof, Vec<u8>),
-    Terms(Terms),
+    Terms(StatedTerms),
     Attempt(Proposal),
-    /// Of the attempt with this number.
-    Progress(u16, Progress),
+    /// A step of the attempt with this number.
+    Progress(u16, StepReport),
     /// The client settles for TCP, for this reason.
     UseTcp(Error),
     /// The client keeps these attempts as its rails, in this order, and gives up all others.
@@ -39,8 +39,9 @@ pub(crate) enum Message {
         attempts: Vec<u16>,
         remark: Option<Remark>,
     },
-    /// The server's answers to that.
+    /// The server's answer to `Use`: its rails can carry calls.
     Ready,
+    /// Or they cannot, for this reason.
     NotReady(Error),
 }
 
@@ -48,16 +49,16 @@ pub(crate) enum Message {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Proposal {
     pub number: u16,
-    /// Of the client's and the server's candidate in their lists.
-    pub places: [u8; 2],
-    /// If so, it will not be used however it ends.
+    /// Those of the client's and the server's candidate, in the lists that they have offered.
+    pub indexes: [u8; 2],
+    /// A trial is not used, however it ends.
     pub is_trial: bool,
     pub time_left: Duration,
     pub parameters: QueueParameters,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) enum Progress {
+pub(crate) enum StepReport {
     /// The server has joined the attempt.
     Parameters(QueueParameters),
     Done,
@@ -68,7 +69,7 @@ pub(crate) enum Progress {
 impl Proposal {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend(self.number.to_le_bytes());
-        out.extend(self.places);
+        out.extend(self.indexes);
         out.push(self.is_trial.into());
         out.extend(u32::try_from(self.time_left.as_millis()).unwrap_or(u32::MAX).to_le_bytes());
         self.parameters.encode(out);
@@ -77,7 +78,7 @@ impl Proposal {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         Ok(Self {
             number: reader.u16()?,
-            places: reader.array()?,
+            indexes: reader.array()?,
             is_trial: reader.u8()? != 0,
             time_left: Duration::from_millis(reader.u32()?.into()),
             parameters: QueueParameters::decode(reader)?,
@@ -89,17 +90,22 @@ fn encode_use(attempts: &[u16], remark: Option<&Remark>, out: &mut Vec<u8>) {
     out.push(attempts.len() as u8);
     out.extend(attempts.iter().flat_map(|number| number.to_le_bytes()));
     out.push(remark.map_or(0, |remark| remark.kind as u8 + 1));
-    remark.inspect(|remark| remark.cause.encode(out));
+    if let Some(remark) = remark {
+        remark.cause.encode(out);
+    }
 }
 
-fn decode_use(reader: &mut Reader<'_>) -> Result<Message, Malformed> {
+fn decode_use(reader: &mut Reader<'_>) -> Result<HandshakeMessage, Malformed> {
     let attempts = (0..reader.u8()?).map(|_| reader.u16()).collect::<Result<_, _>>()?;
     let Some(kind) = reader.u8()?.checked_sub(1) else {
-        return Ok(Message::Use { attempts, remark: None });
+        return Ok(HandshakeMessage::Use { attempts, remark: None });
     };
     let kind = RemarkKind::ALL.get(usize::from(kind));
     let kind = *kind.ok_or(Malformed("a remark is of an unknown kind"))?;
-    Ok(Message::Use { attempts, remark: Some(Remark { kind, cause: Error::decode(reader)? }) })
+    Ok(HandshakeMessage::Use {
+        attempts,
+        remark: Some(Remark { kind, cause: Error::decode(reader)? }),
+    })
 }
 
 /// Its layout is the same in every version, so that any two releases can name each other's.
@@ -126,16 +132,16 @@ impl Hello {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Terms {
+pub(crate) struct StatedTerms {
     pub message_size: usize,
     pub calls: usize,
     pub sealing: Sealing,
     pub requires_rdma: bool,
-    /// Or why there are none.
+    /// The RDMA ports that this end offers, or why it has none.
     pub ports: Result<Offering, Error>,
 }
 
-impl Terms {
+impl StatedTerms {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend((self.message_size as u32).to_le_bytes());
         out.extend((self.calls as u32).to_le_bytes());
@@ -151,7 +157,8 @@ impl Terms {
     }
 
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (message_size, calls) = (reader.u32()? as usize, reader.u32()? as usize);
+        let message_size = reader.u32()? as usize;
+        let calls = reader.u32()? as usize;
         if message_size < *Limits::MESSAGE_SIZES.start() || calls < *Limits::CALLS_IN_FLIGHT.start()
         {
             return Err(Malformed("its limits allow no call"));
@@ -167,7 +174,7 @@ impl Terms {
     }
 }
 
-impl Message {
+impl HandshakeMessage {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = vec![self.kind()];
         match self {
@@ -185,9 +192,9 @@ impl Message {
             Self::Progress(number, progress) => {
                 out.extend(number.to_le_bytes());
                 match progress {
-                    Progress::Parameters(parameters) => parameters.encode(&mut out),
-                    Progress::Done => {}
-                    Progress::Failed(cause) => cause.encode(&mut out),
+                    StepReport::Parameters(parameters) => parameters.encode(&mut out),
+                    StepReport::Done => {}
+                    StepReport::Failed(cause) => cause.encode(&mut out),
                 }
             }
             Self::Use { attempts, remark } => encode_use(attempts, remark.as_ref(), &mut out),
@@ -203,9 +210,9 @@ impl Message {
             Self::Proof(..) => PROOF,
             Self::Terms(_) => TERMS,
             Self::Attempt(_) => ATTEMPT,
-            Self::Progress(_, Progress::Parameters(_)) => PARAMETERS,
-            Self::Progress(_, Progress::Done) => STEP_DONE,
-            Self::Progress(_, Progress::Failed(_)) => STEP_FAILED,
+            Self::Progress(_, StepReport::Parameters(_)) => PARAMETERS,
+            Self::Progress(_, StepReport::Done) => STEP_DONE,
+            Self::Progress(_, StepReport::Failed(_)) => STEP_FAILED,
             Self::Use { .. } => USE,
             Self::Ready => READY,
             Self::NotReady(_) => NOT_READY,
@@ -223,14 +230,16 @@ impl Message {
                 let length = reader.u16()?;
                 Self::Proof(proof, reader.bytes(length.into())?.to_vec())
             }
-            TERMS => Self::Terms(Terms::decode(reader)?),
+            TERMS => Self::Terms(StatedTerms::decode(reader)?),
             ATTEMPT => Self::Attempt(Proposal::decode(reader)?),
             PARAMETERS => Self::Progress(
                 reader.u16()?,
-                Progress::Parameters(QueueParameters::decode(reader)?),
+                StepReport::Parameters(QueueParameters::decode(reader)?),
             ),
-            STEP_DONE => Self::Progress(reader.u16()?, Progress::Done),
-            STEP_FAILED => Self::Progress(reader.u16()?, Progress::Failed(Error::decode(reader)?)),
+            STEP_DONE => Self::Progress(reader.u16()?, StepReport::Done),
+            STEP_FAILED => {
+                Self::Progress(reader.u16()?, StepReport::Failed(Error::decode(reader)?))
+            }
             USE => decode_use(reader)?,
             READY => Self::Ready,
             NOT_READY => Self::NotReady(Error::decode(reader)?),

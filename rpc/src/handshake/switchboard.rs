@@ -9,87 +9,65 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
 use super::Trail;
-use super::attempt::{Failure, Proven};
-use super::channel::Channel;
-use super::message::{Message, Progress};
+use super::attempt::{AttemptEnd, ProvenPair, SearchError};
+use super::attempt_channel::AttemptChannel;
+use super::channel::HandshakeChannel;
+use super::message::{HandshakeMessage, StepReport};
 use crate::Error;
 
-/// An end is never more than one step ahead of the other.
-const LINE_CAPACITY: usize = 2;
-
-/// One attempt's share of the socket.
-pub(super) struct Line {
-    pub number: u16,
-    /// An attempt sends only after it has received, so this stays short.
-    outgoing: mpsc::UnboundedSender<Message>,
-    incoming: mpsc::Receiver<Progress>,
-}
-
-impl Line {
-    pub fn send(&self, message: Message) {
-        // The switchboard outlives its attempts.
-        let _ = self.outgoing.send(message);
-    }
-
-    pub fn report(&self, progress: Progress) {
-        self.send(Message::Progress(self.number, progress));
-    }
-
-    pub async fn receive(&mut self) -> Progress {
-        match self.incoming.recv().await {
-            Some(progress) => progress,
-            None => std::future::pending().await,
-        }
-    }
-}
-
-/// How an attempt has ended, with its steps.
-pub(super) type Ended = (Result<Proven, Failure>, Trail);
-
-pub(super) enum Event {
+pub(super) enum SwitchboardEvent {
     /// The peer has taken a step in the attempt with this number.
     Progressed(u16),
-    Ended(u16, Box<Result<Proven, Error>>, Trail),
-    /// One that belongs to no attempt.
-    Message(Message),
+    /// The attempt with this number has ended.
+    Ended(u16, Box<Result<ProvenPair, Error>>, Trail),
+    /// A message that belongs to no attempt.
+    Message(HandshakeMessage),
     TimeHasCome,
 }
 
 /// Dropping it gives up the attempts that are left.
 pub(super) struct Switchboard<'a> {
-    channel: &'a mut Channel,
-    sender: mpsc::UnboundedSender<Message>,
-    outgoing: mpsc::UnboundedReceiver<Message>,
-    lines: HashMap<u16, mpsc::Sender<Progress>>,
-    attempts: FuturesUnordered<BoxFuture<'a, (u16, Ended)>>,
+    channel: &'a mut HandshakeChannel,
+    sender: mpsc::UnboundedSender<HandshakeMessage>,
+    outgoing: mpsc::UnboundedReceiver<HandshakeMessage>,
+    /// By number, for each running attempt: where the steps that the peer reports go.
+    peers_steps: HashMap<u16, mpsc::Sender<StepReport>>,
+    attempts: FuturesUnordered<BoxFuture<'a, (u16, AttemptEnd)>>,
 }
 
 impl<'a> Switchboard<'a> {
-    pub fn new(channel: &'a mut Channel) -> Self {
+    pub fn new(channel: &'a mut HandshakeChannel) -> Self {
         let (sender, outgoing) = mpsc::unbounded_channel();
-        Self { channel, sender, outgoing, lines: HashMap::new(), attempts: FuturesUnordered::new() }
+        Self {
+            channel,
+            sender,
+            outgoing,
+            peers_steps: HashMap::new(),
+            attempts: FuturesUnordered::new(),
+        }
     }
 
     pub fn running(&self) -> usize {
-        self.lines.len()
+        self.peers_steps.len()
     }
 
     pub fn is_running(&self, number: u16) -> bool {
-        self.lines.contains_key(&number)
+        self.peers_steps.contains_key(&number)
     }
 
-    pub fn start<F>(&mut self, number: u16, attempt: impl FnOnce(Line) -> F)
+    pub fn start<F>(&mut self, number: u16, attempt: impl FnOnce(AttemptChannel) -> F)
     where
-        F: Future<Output = Ended> + Send + 'a,
+        F: Future<Output = AttemptEnd> + Send + 'a,
     {
-        let (line, incoming) = mpsc::channel(LINE_CAPACITY);
-        self.lines.insert(number, line);
-        let running = attempt(Line { number, outgoing: self.sender.clone(), incoming });
+        debug_assert!(!self.is_running(number), "two running attempts have one number");
+        let (channel, sender) = AttemptChannel::new(number, self.sender.clone());
+        self.peers_steps.insert(number, sender);
+        let running = attempt(channel);
         self.attempts.push(Box::pin(async move { (number, running.await) }));
     }
 
     /// Waits no longer than `until`. What an attempt has to say is sent before its end is reported.
-    pub async fn next(&mut self, until: Option<Instant>) -> Result<Event, Error> {
+    pub async fn next(&mut self, until: Option<Instant>) -> Result<SwitchboardEvent, Error> {
         let time = async {
             match until {
                 Some(time) => tokio::time::sleep_until(time.into()).await,
@@ -101,30 +79,30 @@ impl<'a> Switchboard<'a> {
             tokio::select! {
                 biased;
                 Some(message) = self.outgoing.recv() => self.channel.send(&message).await?,
-                Some((number, (outcome, trail))) = self.attempts.next() => {
-                    self.lines.remove(&number);
+                Some((number, AttemptEnd { outcome, trail })) = self.attempts.next() => {
+                    self.peers_steps.remove(&number);
                     while let Ok(message) = self.outgoing.try_recv() {
                         self.channel.send(&message).await?;
                     }
                     let outcome = match outcome {
                         Ok(proven) => Ok(proven),
-                        Err(Failure::Attempt(cause)) => Err(cause),
-                        Err(Failure::Handshake(error)) => return Err(error),
+                        Err(SearchError::NoPath(cause)) => Err(cause),
+                        Err(SearchError::Fatal(error)) => return Err(error),
                     };
-                    return Ok(Event::Ended(number, Box::new(outcome), trail));
+                    return Ok(SwitchboardEvent::Ended(number, Box::new(outcome), trail));
                 }
                 message = self.channel.receive() => return self.route(message?),
-                () = &mut time => return Ok(Event::TimeHasCome),
+                () = &mut time => return Ok(SwitchboardEvent::TimeHasCome),
             }
         }
     }
 
-    fn route(&self, message: Message) -> Result<Event, Error> {
-        let Message::Progress(number, progress) = message else {
-            return Ok(Event::Message(message));
+    fn route(&self, message: HandshakeMessage) -> Result<SwitchboardEvent, Error> {
+        let HandshakeMessage::Progress(number, progress) = message else {
+            return Ok(SwitchboardEvent::Message(message));
         };
-        match self.lines.get(&number).map(|line| line.try_send(progress)) {
-            Some(Ok(())) => Ok(Event::Progressed(number)),
+        match self.peers_steps.get(&number).map(|sender| sender.try_send(progress)) {
+            Some(Ok(())) => Ok(SwitchboardEvent::Progressed(number)),
             _ => Err(Error::violation("a step of an attempt came out of turn")),
         }
     }

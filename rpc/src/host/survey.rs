@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::addresses::Addresses;
-use super::sysfs::{self, Entry, Glance};
-use super::{RdmaHost, host_facts, query};
+use super::in_use::DevicesInUse;
+use super::query;
+use super::sysfs::{self, DeviceEntry, PortGlance, host_facts};
 use crate::Error;
 use crate::fabric::{self, Device, DeviceFamily, DownPort, LinkLayer, Offering, PortPreferences};
 use crate::verbs::{DeviceList, Library};
@@ -22,9 +23,9 @@ pub(crate) struct Survey {
     pub down: Vec<DownPort>,
 }
 
-struct Queried {
-    entry: Entry,
-    glance: Vec<Glance>,
+struct CachedDevice {
+    entry: DeviceEntry,
+    glance: Vec<PortGlance>,
     device: Device,
     time: Instant,
 }
@@ -32,11 +33,25 @@ struct Queried {
 #[derive(Default)]
 pub(super) struct Surveyor {
     /// By the device's name.
-    queried: HashMap<String, Queried>,
+    queried: HashMap<String, CachedDevice>,
     /// As they were for those queries.
     addresses: Addresses,
-    /// All devices, as seen when none that may be used was active; with the kernel's list then.
-    while_down: Option<(Vec<Entry>, Instant, Arc<Survey>)>,
+    while_down: Option<SurveyWhileDown>,
+}
+
+/// All devices, as seen when none that may be used was active.
+struct SurveyWhileDown {
+    /// The kernel's list at that time.
+    entries: Vec<DeviceEntry>,
+    time: Instant,
+    survey: Arc<Survey>,
+}
+
+pub(super) enum SurveyOutcome {
+    /// The devices that connections may use.
+    Usable(Arc<Survey>),
+    /// Those have no port to offer. This has all devices, for the diagnosis.
+    Unusable(Arc<Survey>),
 }
 
 /// libibverbs' list, or why there is none.
@@ -53,44 +68,45 @@ fn why_no_device() -> Error {
 }
 
 impl Surveyor {
-    /// The devices that connections may use, and true. If they have no port to offer, then all
-    /// devices, for the diagnosis, and false. This blocks.
+    /// This blocks.
     pub fn survey(
         &mut self,
-        host: &RdmaHost,
+        in_use: &DevicesInUse,
         preferences: &PortPreferences,
-    ) -> Result<(Arc<Survey>, bool), Error> {
+    ) -> Result<SurveyOutcome, Error> {
         let entries = sysfs::devices()?;
         if entries.is_empty() {
             return Err(why_no_device());
         }
-        let admitted = self.admitted(&entries, host, preferences)?;
+        let admitted = self.admitted(&entries, in_use, preferences)?;
         let earlier = self.while_down.take();
         if fabric::candidates(&admitted.devices, preferences, None).is_ok() {
-            return Ok((Arc::new(admitted), true));
+            return Ok(SurveyOutcome::Usable(Arc::new(admitted)));
         }
         self.queried.clear();
         let is_all_down = admitted.devices.is_empty();
-        let (time, survey) = match earlier {
-            Some((known, time, survey))
-                if is_all_down && known == entries && time.elapsed() < LONGEST_TRUST =>
-            {
-                (time, survey)
-            }
-            _ => (
-                Instant::now(),
-                Arc::new(Survey { devices: all_devices(host, preferences)?, down: Vec::new() }),
-            ),
+        let is_current = |earlier: &SurveyWhileDown| {
+            is_all_down && earlier.entries == entries && earlier.time.elapsed() < LONGEST_TRUST
         };
-        self.while_down = is_all_down.then(|| (entries, time, Arc::clone(&survey)));
-        Ok((survey, false))
+        let latest = match earlier.filter(is_current) {
+            Some(earlier) => earlier,
+            None => {
+                let time = Instant::now();
+                let devices = all_devices(in_use, preferences)?;
+                let survey = Arc::new(Survey { devices, down: Vec::new() });
+                SurveyWhileDown { entries, time, survey }
+            }
+        };
+        let survey = Arc::clone(&latest.survey);
+        self.while_down = is_all_down.then_some(latest);
+        Ok(SurveyOutcome::Unusable(survey))
     }
 
     /// The devices that have an active port, and are not left out by name.
     fn admitted(
         &mut self,
-        entries: &[Entry],
-        host: &RdmaHost,
+        entries: &[DeviceEntry],
+        in_use: &DevicesInUse,
         preferences: &PortPreferences,
     ) -> Result<Survey, Error> {
         let addresses = Addresses::of_this_host();
@@ -114,20 +130,20 @@ impl Surveyor {
             if !glance.iter().any(|port| port.is_active) {
                 continue;
             }
-            let is_current = |old: &Queried| {
+            let is_current = |old: &CachedDevice| {
                 (&old.entry, &old.glance) == (entry, &glance)
                     && old.time.elapsed() < LONGEST_TRUST
                     && old.device.ports.is_ok()
                     // One that is open anyway costs little to ask.
-                    && host.find_in_use(entry).is_none()
+                    && in_use.find_and_rename(entry).is_none()
             };
             let queried = match earlier.remove(&entry.name).filter(is_current) {
                 Some(queried) => queried,
                 None => {
                     let list =
                         list.get_or_insert_with(list_devices).as_ref().map_err(Clone::clone)?;
-                    let device = query_device(host, entry, list, &self.addresses, preferences);
-                    Queried { entry: entry.clone(), glance, device, time: Instant::now() }
+                    let device = query_device(in_use, entry, list, &self.addresses, preferences);
+                    CachedDevice { entry: entry.clone(), glance, device, time: Instant::now() }
                 }
             };
             survey.devices.push(queried.device.clone());
@@ -151,7 +167,7 @@ impl Surveyor {
 
 /// Every device as it is now, or why there is none. This blocks.
 pub(super) fn all_devices(
-    host: &RdmaHost,
+    in_use: &DevicesInUse,
     preferences: &PortPreferences,
 ) -> Result<Vec<Device>, Error> {
     let facts = host_facts()?;
@@ -160,7 +176,7 @@ pub(super) fn all_devices(
     }
     let list = list_devices()?;
     let addresses = Addresses::of_this_host();
-    let query = |entry| query_device(host, entry, &list, &addresses, preferences);
+    let query = |entry| query_device(in_use, entry, &list, &addresses, preferences);
     let devices: Vec<_> = sysfs::devices()?.iter().map(query).collect();
     let all_files_fail = facts.devices.iter().all(|device| device.file_failure.is_some());
     if list.iter().next().is_none()
@@ -172,8 +188,8 @@ pub(super) fn all_devices(
 }
 
 fn query_device(
-    host: &RdmaHost,
-    entry: &Entry,
+    in_use: &DevicesInUse,
+    entry: &DeviceEntry,
     list: &DeviceList,
     addresses: &Addresses,
     preferences: &PortPreferences,
@@ -189,8 +205,10 @@ fn query_device(
         let cause = entry.try_file().why_unusable().headline().to_owned();
         return unusable(DeviceFamily::InfiniBandOrRoce, cause);
     };
-    let in_use = host.find_in_use(entry);
-    let context = in_use.map_or_else(|| listed.open(), |device| Ok(Arc::clone(&device.context)));
+    let context = match in_use.find_and_rename(entry) {
+        Some(device) => Ok(Arc::clone(&device.context)),
+        None => listed.open(),
+    };
     let partition = preferences.partition_key;
     let device = context.and_then(|context| {
         query::device(&entry.name, listed.family(), &context, addresses, partition)

@@ -14,7 +14,7 @@ use crate::stats::Monitor;
 use crate::transport::now;
 
 /// What the calls of one connection have in common.
-pub(super) struct Circumstances {
+pub(super) struct ConnectionFacts {
     pub monitor: Arc<Monitor>,
     pub stopping: CancellationToken,
     pub client_name: Option<Arc<str>>,
@@ -28,19 +28,19 @@ pub(super) struct Circumstances {
 /// shutdown.
 #[derive(Clone)]
 pub struct Context {
-    pub(super) circumstances: Arc<Circumstances>,
+    pub(super) facts: Arc<ConnectionFacts>,
     pub(super) deadline: Instant,
     pub(super) cancellation: Arc<Cancellation>,
     pub(super) metadata: Metadata,
-    /// The latest last.
+    /// What interceptors have left, in the order in which they did.
     pub(super) extensions: Vec<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Context {
-    /// When the server accepted the call's connection. The call was made after that, however long it
-    /// has been on its way.
+    /// When the server accepted the call's connection. The call was made after that, however long
+    /// it has been on its way.
     pub fn connected_at(&self) -> Instant {
-        self.circumstances.connected_at
+        self.facts.connected_at
     }
 
     /// When the caller stops waiting.
@@ -50,16 +50,17 @@ impl Context {
 
     /// The caller's address, and the transport that it uses.
     pub fn peer(&self) -> &ConnectionInfo {
-        &self.circumstances.monitor.info
+        &self.facts.monitor.info
     }
 
     /// The name of the [`Account`](crate::Account) whose key the caller has proved. `None` if it
     /// holds the shared secret, or if the server asks for none.
     pub fn client_name(&self) -> Option<&str> {
-        self.circumstances.client_name.as_deref()
+        self.facts.client_name.as_deref()
     }
 
-    /// A value that the caller set with [`Connection::with_metadata`](crate::Connection::with_metadata).
+    /// A value that the caller set with
+    /// [`Connection::with_metadata`](crate::Connection::with_metadata).
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.metadata.get(key)
     }
@@ -73,13 +74,13 @@ impl Context {
     /// Whether the server is shutting down. It still waits for this call and its streams, until
     /// its [grace](crate::ServerBuilder::shutdown_grace) ends.
     pub fn is_draining(&self) -> bool {
-        self.circumstances.stopping.is_cancelled()
+        self.facts.stopping.is_cancelled()
     }
 
     /// Waits until [`Self::is_draining`]. The future outlives the context, so a stream can end with
     /// `source.take_until(context.draining())`. Cancel-safe.
     pub fn draining(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.circumstances.stopping.clone().cancelled_owned()
+        self.facts.stopping.clone().cancelled_owned()
     }
 
     /// Whether nobody waits for the reply any more: the call was dropped, its deadline has
@@ -92,7 +93,7 @@ impl Context {
     pub async fn cancelled(&self) {
         // On a paused clock, both ends see the deadline at once. The caller must see it first.
         let just_after = self.deadline + Duration::from_millis(1);
-        // Either end is the answer.
+        // The deadline and a cancellation both end the wait.
         let _ = tokio::time::timeout_at(just_after.into(), self.cancellation.cancelled()).await;
     }
 }

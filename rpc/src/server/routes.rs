@@ -4,19 +4,11 @@ use std::sync::Arc;
 
 use super::incoming::{Incoming, intercepted};
 use super::request::{Answering, Request, Service};
-use crate::client::Signature;
-use crate::codec::{COMPACT, Shape};
-use crate::intercept::Chain;
+use crate::codec::COMPACT;
+use crate::intercept::InterceptorChain;
 use crate::machine::{Method, Methods};
+use crate::signature::PING;
 use crate::{Bulk, Error};
-
-/// The method that every server has.
-pub(crate) const PING: Signature = Signature {
-    name: "verbline.ping",
-    arguments: Shape::of_arguments(&["payload"]),
-    is_idempotent: true,
-    is_one_way: false,
-};
 
 struct BuiltIn;
 
@@ -35,18 +27,25 @@ impl Service for BuiltIn {
     }
 }
 
+#[derive(Clone, Copy)]
+struct MethodSlot {
+    service: usize,
+    /// Among that service's methods.
+    index: usize,
+}
+
 pub(super) struct Routes {
     pub methods: Arc<Methods>,
     services: Vec<Arc<dyn Service>>,
-    /// By method: its service, and its place among that service's methods.
-    places: Arc<[(usize, usize)]>,
-    interceptors: Option<Chain<Incoming>>,
+    /// By the method's index in `methods`.
+    slots: Arc<[MethodSlot]>,
+    interceptors: Option<InterceptorChain<Incoming>>,
 }
 
 impl Routes {
     pub fn new(
         mut services: Vec<Arc<dyn Service>>,
-        interceptors: Option<Chain<Incoming>>,
+        interceptors: Option<InterceptorChain<Incoming>>,
     ) -> Result<Self, Error> {
         services.push(Arc::new(BuiltIn));
         let methods = services.iter().flat_map(|service| service.methods()).map(|&method| Method {
@@ -55,10 +54,10 @@ impl Routes {
             ..method
         });
         let methods = Arc::new(Methods::new(methods.collect())?);
-        let places = services.iter().enumerate().flat_map(|(number, service)| {
-            (0..service.methods().len()).map(move |place| (number, place))
+        let slots = services.iter().enumerate().flat_map(|(number, service)| {
+            (0..service.methods().len()).map(move |index| MethodSlot { service: number, index })
         });
-        Ok(Self { methods, places: places.collect(), services, interceptors })
+        Ok(Self { methods, slots: slots.collect(), services, interceptors })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'static str> {
@@ -70,16 +69,16 @@ impl Routes {
         Self {
             methods: Arc::clone(&self.methods),
             services: self.services.iter().map(|service| service.share()).collect(),
-            places: Arc::clone(&self.places),
-            interceptors: self.interceptors.as_ref().map(Chain::share),
+            slots: Arc::clone(&self.slots),
+            interceptors: self.interceptors.as_ref().map(InterceptorChain::share),
         }
     }
 
     #[inline]
     pub fn dispatch(&self, method: usize, request: Request) -> Answering {
-        let (service, place) = self.places[method];
+        let MethodSlot { service, index } = self.slots[method];
         let service = Arc::clone(&self.services[service]);
-        let dispatch = move |request| service.dispatch(place, request);
+        let dispatch = move |request| service.dispatch(index, request);
         match &self.interceptors {
             None => dispatch(request),
             Some(chain) => {

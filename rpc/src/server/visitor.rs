@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::machine::at_limit;
-use crate::network::Socket;
+use crate::sockets::Socket;
 
 pub(super) struct OtherProtocol {
     pub first_bytes: Vec<u8>,
@@ -45,22 +45,22 @@ impl fmt::Debug for Visitor {
 #[derive(Debug)]
 pub struct Place {
     pub(super) _permit: OwnedSemaphorePermit,
-    pub(super) connections: Connections,
+    pub(super) connections: ConnectionPermits,
 }
 
 /// One permit for each connection that a server may hold.
 #[derive(Debug, Clone)]
-pub(super) struct Connections {
+pub(super) struct ConnectionPermits {
     permits: Arc<Semaphore>,
     limit: usize,
 }
 
-impl Connections {
+impl ConnectionPermits {
     pub fn new(limit: usize) -> Self {
         Self { permits: Arc::new(Semaphore::new(limit)), limit }
     }
 
-    /// A place for one more.
+    /// A permit for one more, without waiting.
     pub fn admit(&self) -> Result<OwnedSemaphorePermit, Error> {
         let permit = Arc::clone(&self.permits).try_acquire_owned();
         permit.map_err(|_| at_limit("connections", self.limit))
