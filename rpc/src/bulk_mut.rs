@@ -104,7 +104,8 @@ impl BulkMut {
     }
 
     fn move_to_heap_unless_it_fits(&mut self, length: usize) {
-        if matches!(&self.storage, MutStorage::Pool(pool_buffer) if pool_buffer.as_ref().len() < length)
+        if let MutStorage::Pool(pool_buffer) = &self.storage
+            && pool_buffer.as_ref().len() < length
         {
             let mut heap = Vec::with_capacity(length);
             heap.extend_from_slice(self);

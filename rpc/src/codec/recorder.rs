@@ -274,7 +274,8 @@ macro_rules! named_fields {
                 value: &T,
             ) -> Result<(), S::Error> {
                 self.recording.note_name(name);
-                self.inner.serialize_field(name, &Recorder::new(self.recording, value, self.position))
+                let value = Recorder::new(self.recording, value, self.position);
+                self.inner.serialize_field(name, &value)
             }
 
             fn skip_field(&mut self, name: &'static str) -> Result<(), S::Error> {

@@ -115,7 +115,7 @@ impl Backlog {
         }
     }
 
-    /// Forgets every message. Whoever waits keeps its place, and gets its turn.
+    /// Forgets every message. Whoever waits keeps its ticket, and gets its turn.
     pub fn clear(&mut self) {
         self.messages.clear();
         self.clones.clear();

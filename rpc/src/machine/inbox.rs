@@ -46,7 +46,8 @@ struct Part {
 
 /// Memory of a part's own, for a link to fill.
 pub(crate) enum LentBuffer {
-    /// To append to. It must come back as [`PieceData::Appended`] before any other piece of the part.
+    /// To append to. It must come back as [`PieceData::Appended`] before any other piece of the
+    /// part is added.
     Tail(Vec<u8>),
     /// The bytes that were asked for, in the destination. It comes back as [`PieceData::Placed`].
     Region(WriteClaim),

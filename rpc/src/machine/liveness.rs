@@ -75,7 +75,7 @@ impl Liveness {
 
     fn silence_error(&self) -> Error {
         let text = format!(
-            "the peer has answered no queue_probe for {:?} (ipc.limits.peer-silence), or left a message \
+            "the peer has answered no probe for {:?} (ipc.limits.peer-silence), or left a message \
              unfinished or unread that long: its process is frozen, or its host is cut off",
             self.limit
         );

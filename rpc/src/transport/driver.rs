@@ -25,7 +25,7 @@
 //! | The link | The driver | Input has come, or a blocked send can go on |
 //! | The [`Alarm`] | The driver | One of the rare things has happened |
 //! | Another task | The driver | It has left frames to gather, or the machine must advance |
-//! | Another task | The driver | Its own send has failed, or the link wants to poll for the answer |
+//! | Another task | The driver | Its own send has failed, or the link wants to poll |
 //! | The driver | Itself | A burst is over, or the link polls; other tasks run first |
 //! | Whoever unlocks the machine | Callers, handlers, streams | The machine has let them go on |
 //!

@@ -1,8 +1,8 @@
 //! Runs a [`Machine`](crate::machine::Machine) on a link, over RDMA or a socket.
 //!
-//! The machine and the link are [`SharedConnection`] by the tasks that use the connection. The [`Driver`] is
-//! the one task that receives and keeps time. Whoever has a frame sends it, unless others are
-//! likely to follow; then the driver sends them together.
+//! The tasks that use a connection reach both through a [`SharedConnection`]. The [`Driver`] is the
+//! one task that receives and keeps time. Whoever has a frame sends it, unless others are likely to
+//! follow; then the driver sends them together.
 
 mod alarm;
 mod driver;

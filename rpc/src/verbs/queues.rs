@@ -36,9 +36,9 @@ pub(crate) struct FailedWork {
 
 impl std::fmt::Display for FailedWork {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let kind = if self.kind == QueuePairKind::Bulk { "bulk " } else { "" };
+        let prefix = if self.kind == QueuePairKind::Bulk { "bulk " } else { "" };
         let operation = if self.operation == Operation::Send { "send" } else { "receive" };
-        write!(out, "a {kind}{operation} failed: {}", self.status)?;
+        write!(out, "a {prefix}{operation} failed: {}", self.status)?;
         match self.vendor_code {
             0 => Ok(()),
             code => write!(out, ", vendor code {code:#x}"),

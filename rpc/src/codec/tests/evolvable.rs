@@ -1,4 +1,5 @@
-//! An evolvable value arrives as it was sent, as far as the receiver has fields for it, or not at all.
+//! An evolvable value arrives as it was sent, as far as the receiver has fields for it, or not at
+//! all.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
