@@ -6,7 +6,7 @@ use prost::{Message, Oneof};
 use uuid::Uuid;
 use verbline_protocol::{DatanodeId, RequestId, Revocation};
 
-use crate::hosts::HostLists;
+use crate::host_lists::HostLists;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Edit {

@@ -14,9 +14,10 @@ use verbline_transfer::Namenodes;
 
 use crate::edit::{Action, Edit, MakeRoot};
 use crate::entry::Member;
+use crate::environment::Host;
+use crate::error::Error;
 use crate::settings::GroupSettings;
 use crate::storage::{self, NewFolder, Owner};
-use crate::{Error, Host};
 
 /// How long another member gets to say that it runs.
 const PROBE_TIME: Duration = Duration::from_secs(5);

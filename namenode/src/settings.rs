@@ -8,9 +8,8 @@ use uuid::Uuid;
 use verbline_conf::{Address, Config, keys, login_name};
 use verbline_protocol::{FsPath, ServerDefaults};
 
-use crate::Error;
 use crate::entry::Member;
-use crate::users::UserSettings;
+use crate::error::Error;
 
 pub(crate) struct Settings {
     pub address: Address,
@@ -29,6 +28,7 @@ pub(crate) struct Settings {
     pub defaults: ServerDefaults,
     pub cluster: ClusterSettings,
     pub group: GroupSettings,
+    pub users: UserSettings,
 }
 
 #[derive(Clone)]
@@ -87,6 +87,14 @@ pub(crate) struct ClusterSettings {
     pub dead_after: Duration,
 }
 
+#[derive(Clone)]
+pub(crate) struct UserSettings {
+    pub are_checked: bool,
+    pub superuser: String,
+    pub supergroup: String,
+    pub static_groups: BTreeMap<String, Vec<String>>,
+}
+
 impl Settings {
     pub fn from_config(config: &Config) -> Result<Self, Error> {
         let address = config.namenode_listening_address()?;
@@ -120,6 +128,7 @@ impl Settings {
             defaults,
             cluster,
             group: GroupSettings::from_config(config)?,
+            users: UserSettings::from_config(config)?,
         })
     }
 }
@@ -136,7 +145,7 @@ impl Protection {
 }
 
 impl UserSettings {
-    pub fn from_config(config: &Config) -> Result<Self, Error> {
+    fn from_config(config: &Config) -> Result<Self, Error> {
         Ok(Self {
             are_checked: config.get(&keys::CHECK_PERMISSIONS)?,
             superuser: login_name(),

@@ -1,6 +1,6 @@
 //! Finds users' groups, and who is a superuser.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use verbline_protocol::{ErrorKind, FsResult};
 
 use crate::namespace::Subject;
+use crate::settings::UserSettings;
 
 const CACHE_TIME: Duration = Duration::from_secs(300);
 const CACHE_SIZE: usize = 10_000;
@@ -18,13 +19,6 @@ const CACHE_SIZE: usize = 10_000;
 const LOOKUP_TIME: Duration = Duration::from_secs(10);
 
 type Groups = Arc<[String]>;
-
-pub(crate) struct UserSettings {
-    pub are_checked: bool,
-    pub superuser: String,
-    pub supergroup: String,
-    pub static_groups: BTreeMap<String, Vec<String>>,
-}
 
 pub(crate) struct Users {
     settings: UserSettings,

@@ -11,7 +11,7 @@ use super::arguments::{check_attributes, check_file, check_label, check_mode, ch
 use crate::audit::Event;
 use crate::caller::Caller;
 use crate::core::{State, between_slices};
-use crate::namespace::{DeleteCheck, Plan, Rights, Subject};
+use crate::namespace::{DeleteCheck, Plan, Subject};
 
 pub(super) fn had_no_effect() -> FsError {
     ErrorKind::Other.because("the change had no effect")
@@ -46,14 +46,6 @@ impl Api {
             check_new_names(caller, action.as_ref()).map(|()| action)
         };
         self.core.write_once(caller.own_request(request), plan).await
-    }
-
-    /// Has a file that is in the way recovered, if its writer has gone silent.
-    fn contest(&self, state: &State, user: &Subject, path: &FsPath) -> Option<FsError> {
-        let file = state.namespace.reach_file(user, path, Rights::WRITE).ok()?;
-        let is_lost = state.namespace.writers().get(&file)?.recovery.is_some()
-            || self.core.leases.has_lapsed(file);
-        is_lost.then(|| self.demand_recovery(file, path, false))
     }
 
     /// The line also has the owner, group and mode that the change has left.

@@ -9,7 +9,7 @@ use crate::audit::Event;
 use crate::caller::Caller;
 use crate::core::{State, Transaction, between_slices};
 use crate::edit::Action;
-use crate::hosts::ReadLists;
+use crate::host_files::ReadLists;
 use crate::namespace::public_name;
 
 /// A page of open files ends once its paths have so many bytes.

@@ -9,6 +9,7 @@ mod arguments;
 mod changes;
 mod datanodes;
 mod hadoop;
+mod lease_recovery;
 mod locations;
 mod queries;
 mod writing;

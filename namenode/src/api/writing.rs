@@ -1,18 +1,16 @@
-//! What a writer does under its lease, and how another takes the file from it.
+//! What a writer does under its lease.
 
 use verbline_protocol::{
-    Block, BlockAccess, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, Grant, InodeId,
-    Lease, WriteScope,
+    Block, BlockAccess, BlockId, DatanodeId, ErrorKind, FsResult, Grant, InodeId, Lease, WriteScope,
 };
 
 use super::arguments::require;
 use super::changes::had_no_effect;
 use super::{Api, PAGE};
-use crate::audit::Event;
 use crate::caller::Caller;
-use crate::core::{CALL_WAIT, State, Transaction};
+use crate::core::{State, Transaction};
 use crate::edit::Action;
-use crate::namespace::{File, Plan, Rights};
+use crate::namespace::{File, Plan};
 
 /// Holds back an `action` that finishes a block, until enough datanodes have reported that.
 fn once_reported(
@@ -235,54 +233,5 @@ impl Api {
         let close =
             |transaction: &mut Transaction<'_>| self.change_open_file(transaction, &lease, plan);
         self.core.write_when_reported(close).await
-    }
-
-    pub async fn recover_lease(&self, caller: &Caller, path: &FsPath, force: bool) -> FsResult<()> {
-        let command = if force { "forceRecoverLease" } else { "recoverLease" };
-        let demanded = self.lease_to_recover(caller, path, force).await;
-        let Some(lease) = self.audit(caller, Event::on(command, path.as_str()), demanded)? else {
-            return Ok(());
-        };
-        let check_closed = |State { namespace, cluster, .. }: &State| {
-            let writer = namespace.writers().get(&lease.file);
-            if writer.is_none_or(|writer| writer.holder != lease.holder) {
-                return Ok(());
-            }
-            cluster.check_changeable(self.core.now())?;
-            Err(self.demand_recovery(lease.file, path, force))
-        };
-        let attempted = self.core.leases.attempted.notified();
-        match self.core.read(check_closed).await {
-            Err(error) if error.kind() == ErrorKind::RetryLater => {
-                drop(tokio::time::timeout(CALL_WAIT, attempted).await)
-            }
-            settled => return settled,
-        }
-        self.core.read(check_closed).await
-    }
-
-    /// `None` if the file is closed.
-    async fn lease_to_recover(
-        &self,
-        caller: &Caller,
-        path: &FsPath,
-        force: bool,
-    ) -> FsResult<Option<Lease>> {
-        if force {
-            self.require_administrator(caller).await?;
-        }
-        let found = self.ask(caller, |State { namespace, .. }, user| {
-            let file = namespace.reach_file(user, path, Rights::WRITE)?;
-            let writer = namespace.writers().get(&file);
-            Ok(writer.map(|writer| Lease { file, holder: writer.holder.clone() }))
-        });
-        found.await
-    }
-
-    pub(super) fn demand_recovery(&self, file: InodeId, path: &FsPath, force: bool) -> FsError {
-        let problem = self.core.leases.demand(file, force);
-        let problem = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
-        ErrorKind::RetryLater
-            .because(format_args!("{path} is being recovered from its last writer{problem}"))
     }
 }

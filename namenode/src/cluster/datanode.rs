@@ -12,10 +12,10 @@ use verbline_protocol::{
 use verbline_rpc::{ConnectionInfo, Transport};
 
 use super::block_set::BlockSet;
-use super::moves::Batch;
-use super::orders::SentOrders;
-use super::trim::Check;
-use crate::hosts::Names;
+use super::move_batch::Batch;
+use super::replica_check::Check;
+use super::sent_orders::SentOrders;
+use crate::host_lists::Names;
 use crate::settings::ClusterSettings;
 
 /// The longest DNS name, and a port.

@@ -1,6 +1,6 @@
 //! Every member of the group keeps the map of replicas, but only the leader plans and gives orders.
 
-use super::repair::Repairs;
+use super::repairs::Repairs;
 use super::{Census, Cluster};
 use crate::namespace::Namespace;
 

@@ -5,18 +5,25 @@ mod agenda;
 mod block_set;
 mod census;
 mod copies;
+mod counting;
 mod datanode;
+mod holders;
 mod lead;
+mod locations;
+mod move_batch;
 mod moves;
 mod orders;
 mod pipelines;
 mod placement;
+mod planning;
 mod registry;
-mod repair;
+mod repairs;
+mod replica_check;
 mod replica_map;
 mod reports;
 mod retirement;
 mod safe_mode;
+mod sent_orders;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -26,20 +33,22 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use verbline_protocol::{
-    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
-    GenerationStamp, Health, LocatedBlock, Replica, ReplicaState, Revocations,
+    BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
+    GenerationStamp, Health, Revocations,
 };
 
 use self::block_set::BlockSet;
 use self::census::Census;
 pub(crate) use self::datanode::Contact;
 use self::datanode::Datanode;
-use self::pipelines::Condition;
-use self::repair::Repairs;
+use self::repairs::Repairs;
 use self::replica_map::ReplicaMap;
 use self::safe_mode::SafeMode;
-use crate::namespace::{Namespace, Pending};
+use crate::namespace::Namespace;
 use crate::settings::ClusterSettings;
+
+/// Blocks looked at under one hold of the lock.
+const BLOCKS_PER_ROUND: usize = 10_000;
 
 pub(crate) struct Cluster {
     id: ClusterId,
@@ -130,35 +139,6 @@ impl Cluster {
         self.replicas.remove(holder, block);
     }
 
-    /// The datanodes whose replica is whole and has the block's stamp and length.
-    fn holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
-        self.holders_in(block, ReplicaState::Finalized)
-    }
-
-    fn holders_in(&self, block: Block, state: ReplicaState) -> impl Iterator<Item = &Datanode> {
-        let wanted = Replica { block, state };
-        self.replicas
-            .of(block.id)
-            .filter(move |(_, replica)| *replica == wanted)
-            .filter_map(|(holder, _)| self.datanodes.get(&holder))
-    }
-
-    /// The [`Self::holders`], and those whose replica contains the block and has yet to be cut.
-    fn readable_holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
-        self.replicas
-            .of(block.id)
-            .filter(move |(_, replica)| replica.contains(block))
-            .filter_map(|(holder, _)| self.datanodes.get(&holder))
-    }
-
-    pub fn replica_count(&self, block: Block) -> usize {
-        self.holders(block).count()
-    }
-
-    pub fn has_enough_replicas(&self, block: Block) -> bool {
-        self.replica_count(block) >= self.settings.min_replication
-    }
-
     /// Those of `pipeline` that have registered.
     pub fn addresses(&self, pipeline: &[DatanodeId]) -> Vec<DatanodeAddress> {
         pipeline.iter().filter_map(|id| Some(self.datanodes.get(id)?.address.clone())).collect()
@@ -169,60 +149,6 @@ impl Cluster {
         let last_heard =
             self.datanodes.get(&datanode).map_or(self.started, |datanode| datanode.contact.time);
         now.saturating_duration_since(last_heard) >= self.settings.dead_after
-    }
-
-    /// Where a finished block is.
-    pub fn locate(&self, block: Block, reader: IpAddr, now: Instant) -> LocatedBlock {
-        let holders = self.readable_holders(block).collect();
-        let corrupt = self.holders_in(block, ReplicaState::Corrupt).collect();
-        self.located(block, holders, corrupt, reader, now)
-    }
-
-    /// A block that is being written is held by its pipeline.
-    pub fn locate_pending(&self, pending: &Pending, reader: IpAddr, now: Instant) -> LocatedBlock {
-        let holders = self.members_in(pending, Condition::Intact).collect();
-        let corrupt = self.members_in(pending, Condition::Corrupt).collect();
-        let unregistered = pending.pipeline.iter().filter(|id| !self.datanodes.contains_key(id));
-        LocatedBlock {
-            is_being_written: true,
-            unregistered: unregistered.count(),
-            ..self.located(pending.block, holders, corrupt, reader, now)
-        }
-    }
-
-    /// Live holders first, the reader's own host first among those, and the rest at random.
-    fn located(
-        &self,
-        block: Block,
-        mut holders: Vec<&Datanode>,
-        corrupt: Vec<&Datanode>,
-        reader: IpAddr,
-        now: Instant,
-    ) -> LocatedBlock {
-        fastrand::shuffle(&mut holders);
-        holders.sort_by_key(|datanode| {
-            (
-                datanode.health(&self.settings, now).max(Health::Joining),
-                self.has_retired(datanode),
-                datanode.contact.source != reader,
-            )
-        });
-        let (dead, holders): (Vec<_>, _) = holders
-            .into_iter()
-            .partition(|datanode| datanode.health(&self.settings, now) == Health::Dead);
-        let addresses = |datanodes: Vec<&Datanode>| {
-            datanodes.iter().map(|datanode| datanode.address.clone()).collect()
-        };
-        LocatedBlock {
-            block,
-            offset: 0,
-            is_being_written: false,
-            holders: addresses(holders),
-            dead: addresses(dead),
-            corrupt: addresses(corrupt),
-            unregistered: 0,
-            token: None,
-        }
     }
 
     /// The address of a datanode that is in touch, and does not follow this `version` of the

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use verbline_protocol::{Block, BlockId, DatanodeId, ErrorKind, FsResult, Move, MoveOrders};
 
 use super::block_set::BlockSet;
+use super::move_batch::Batch;
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
 
@@ -14,27 +15,6 @@ const BATCH_SECONDS: u64 = 30;
 const MOST_BLOCKS: usize = 1000;
 /// After this, a batch is no longer waited for.
 const BATCH_TIME: Duration = Duration::from_secs(900);
-
-/// What one datanode is moving to one other. No other batch has the same target, so the limit on
-/// bandwidth holds at both ends.
-pub(super) struct Batch {
-    target: DatanodeId,
-    bytes_per_second: u64,
-    /// Until the source has deleted its replica, or the move has failed.
-    blocks: Vec<Block>,
-    is_sent: bool,
-    since: Instant,
-}
-
-impl Batch {
-    pub fn bytes(&self) -> u64 {
-        self.blocks.iter().map(|block| block.length).sum()
-    }
-
-    pub fn has(&self, id: BlockId) -> bool {
-        self.blocks.iter().any(|block| block.id == id)
-    }
-}
 
 /// The search for the blocks of one batch. It is done a slice at a time.
 pub(crate) struct Choosing {

@@ -3,35 +3,14 @@
 //! Orders whose answer was lost are not sent again, since they may no longer be safe. The datanode
 //! is asked to report those blocks instead, which has each planned afresh.
 
-use verbline_protocol::{
-    BlockId, DatanodeId, ErrorKind, FsResult, Heartbeat, Orders, Registration,
-};
+use verbline_protocol::{DatanodeId, ErrorKind, FsResult, Heartbeat, Orders, Registration};
 
+use super::sent_orders::SentOrders;
 use super::{Cluster, Contact};
 use crate::namespace::Namespace;
 
 /// The most deletions in one heartbeat's answer.
 const DELETIONS_PER_HEARTBEAT: usize = 10_000;
-
-/// The blocks that the last answer to a datanode has named.
-#[derive(Default)]
-pub(super) struct SentOrders {
-    heartbeat: u64,
-    copies: Vec<BlockId>,
-    others: Vec<BlockId>,
-}
-
-impl SentOrders {
-    fn of(heartbeat: u64, orders: &Orders) -> Self {
-        let others = (orders.delete.iter().map(|&(id, _)| id))
-            .chain(orders.cut.iter().map(|(_, block)| block.id))
-            .chain(orders.check.iter().map(|block| block.id))
-            .chain(orders.report.iter().copied());
-        let moves = orders.moves.iter().flat_map(|moves| &moves.blocks);
-        let copies = orders.copy.iter().map(|(block, _)| block).chain(moves).map(|block| block.id);
-        Self { heartbeat, copies: copies.collect(), others: others.collect() }
-    }
-}
 
 impl Cluster {
     /// The caller must hold the orders back until the namespace is committed, and its lead confirmed.

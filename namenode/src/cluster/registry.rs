@@ -6,9 +6,8 @@ use verbline_protocol::{
     DatanodeAddress, ErrorKind, FsError, FsResult, Health, Introduction, Registration, RunId,
 };
 
-use super::repair::BLOCKS_PER_ROUND;
 use super::retirement::check_allowed;
-use super::{Cluster, Contact, Datanode};
+use super::{BLOCKS_PER_ROUND, Cluster, Contact, Datanode};
 use crate::namespace::Namespace;
 
 /// Another process that has registered with a newcomer's id or address. If it has ended, the

@@ -5,8 +5,7 @@ use verbline_protocol::{
     Report,
 };
 
-use super::repair::BLOCKS_PER_ROUND;
-use super::{Cluster, Datanode};
+use super::{BLOCKS_PER_ROUND, Cluster, Datanode};
 use crate::namespace::Namespace;
 
 impl Cluster {

@@ -6,12 +6,11 @@
 use std::time::Instant;
 
 use verbline_protocol::{
-    Block, BlockId, DatanodeId, ErrorKind, FsResult, Health, Introduction, Retirement,
+    BlockId, DatanodeId, ErrorKind, FsResult, Health, Introduction, Retirement,
 };
 
-use super::repair::BLOCKS_PER_ROUND;
-use super::{Cluster, Contact, Datanode};
-use crate::hosts::{HostLists, Names};
+use super::{BLOCKS_PER_ROUND, Cluster, Contact, Datanode};
+use crate::host_lists::{HostLists, Names};
 use crate::namespace::Namespace;
 
 /// So many of a datanode's blocks are searched for one that is stuck. The others leave in time.
@@ -45,11 +44,6 @@ impl Cluster {
     /// Whether it may be given new replicas.
     pub(super) fn takes_replicas(&self, datanode: &Datanode, now: Instant) -> bool {
         datanode.health(&self.settings, now) == Health::Live && !self.is_retiring(datanode)
-    }
-
-    /// The live holders of good replicas that are not retiring.
-    pub(super) fn staying_holders(&self, block: Block, now: Instant) -> Vec<&Datanode> {
-        self.holders(block).filter(|holder| self.takes_replicas(holder, now)).collect()
     }
 
     /// Refuses lists that would shut out a datanode whose replicas are still needed. Otherwise it

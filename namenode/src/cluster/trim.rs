@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use verbline_protocol::{Block, BlockId, DatanodeId, GenerationStamp, Replica, ReplicaState};
 
+use super::replica_check::{Check, Progress};
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
 
@@ -15,20 +16,6 @@ use crate::namespace::Namespace;
 const CHECKS_PER_DATANODE: usize = 2000;
 /// After this long, a check that is unanswered is given up, and one that has passed is outdated.
 const CHECK_TIME: Duration = Duration::from_secs(600);
-
-/// A survivor's check of its replica.
-pub(super) struct Check {
-    block: Block,
-    progress: Progress,
-    since: Instant,
-}
-
-#[derive(PartialEq)]
-enum Progress {
-    Unsent,
-    Sent,
-    Passed,
-}
 
 impl Cluster {
     pub(super) fn propose_trims(&mut self, block: Block, wanted: usize, now: Instant) {

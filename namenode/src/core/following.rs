@@ -2,22 +2,13 @@
 
 use verbline_protocol::{ErrorKind, FsResult, InodeId, Position};
 
+use super::state::CatchUp;
 use super::{CALL_WAIT, Core, State};
 use crate::cluster::Cluster;
 use crate::edit::Action;
 use crate::entry::{Entry, PlacedEdit};
 use crate::namespace::{Namespace, RecentChanges};
 use crate::storage::Image;
-
-/// A member lets datanodes register only once its namespace is about as new as the leader's. It then
-/// awaits the reports of that namespace's blocks, as after any start.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum CatchUp {
-    GoalUnknown,
-    /// The index of an entry that the leader has committed.
-    Until(u64),
-    Done,
-}
 
 impl Core {
     pub(super) fn apply_edit(

@@ -7,7 +7,9 @@
 mod following;
 mod leadership;
 mod refusals;
+mod role;
 mod snapshots;
+mod state;
 mod transaction;
 
 use std::sync::Arc;
@@ -20,20 +22,20 @@ use verbline_conf::Config;
 use verbline_protocol::{ClusterId, ErrorKind, FsError, FsResult, Origin, Revocations};
 use verbline_transfer::RunningClock;
 
-use self::following::CatchUp;
-use self::leadership::Barrier;
 pub(crate) use self::leadership::Leadership;
+use self::state::CatchUp;
+pub(crate) use self::state::State;
 pub(crate) use self::transaction::{Request, Transaction};
 use crate::audit::{Event, Line};
 use crate::cluster::Cluster;
-use crate::entry::Applied;
-use crate::hosts::HostFiles;
+use crate::environment::Host;
+use crate::error::Error;
+use crate::host_files::HostFiles;
 use crate::leases::Leases;
 use crate::namespace::{Namespace, RecentChanges};
 use crate::settings::Settings;
 use crate::storage::{Committed, Storage};
-use crate::users::{UserSettings, Users};
-use crate::{Error, Host};
+use crate::users::Users;
 
 /// How long one call waits for datanodes, before it tells its caller to try again.
 pub(crate) const CALL_WAIT: Duration = Duration::from_secs(5);
@@ -64,19 +66,6 @@ pub(crate) struct Core {
     state: RwLock<State>,
 }
 
-pub(crate) struct State {
-    /// On a leader, and for a while on one that was, it has edits beyond `applied`.
-    pub namespace: Namespace,
-    pub recent: RecentChanges,
-    pub cluster: Cluster,
-    /// As far as the log is committed and applied.
-    pub applied: Applied,
-    /// The term in which this process has last led. It has applied that term's edits already.
-    planned_in: Option<u64>,
-    leadership: Option<Arc<Leadership>>,
-    catch_up: CatchUp,
-}
-
 pub(crate) async fn between_slices() {
     tokio::time::sleep(SLICE_PAUSE).await;
 }
@@ -86,7 +75,6 @@ impl Core {
         host: &Host,
         config: &Config,
         settings: Settings,
-        users: UserSettings,
         authority: Option<Arc<Authority>>,
     ) -> Result<Self, Error> {
         let host_files = HostFiles::open(host, config).await?;
@@ -106,11 +94,11 @@ impl Core {
         };
         let core = Self {
             leases: Leases::new(settings.lease_limit),
+            users: Users::new(settings.users.clone()),
             settings,
             host: host.clone(),
             clock,
             storage,
-            users: Users::new(users),
             host_files,
             authority,
             revocations_followed: Notify::new(),
@@ -207,72 +195,5 @@ impl Core {
         };
         barrier.pass().await?;
         result
-    }
-
-    pub async fn write<T>(
-        &self,
-        change: impl FnOnce(&mut Transaction<'_>) -> FsResult<T>,
-    ) -> FsResult<T> {
-        self.storage.journal.make_room().await;
-        let (result, barrier) = {
-            let mut state = self.state.write();
-            let before = state.last_edit();
-            let result = change(&mut Transaction::begin(self, &mut state)?);
-            (result, state.barrier(state.last_edit() > before))
-        };
-        barrier.pass().await?;
-        result
-    }
-
-    /// As [`Self::write`], but a change that must wait is tried again after each block report.
-    pub async fn write_when_reported<T>(
-        &self,
-        change: impl Fn(&mut Transaction<'_>) -> FsResult<T>,
-    ) -> FsResult<T> {
-        let deadline = tokio::time::Instant::now() + CALL_WAIT;
-        loop {
-            let reported = self.reported.notified();
-            let result = self.write(&change).await;
-            let must_wait =
-                result.as_ref().is_err_and(|error| error.kind() == ErrorKind::RetryLater);
-            if !must_wait
-                || tokio::time::Instant::now() >= deadline
-                || tokio::time::timeout_at(deadline, reported).await.is_err()
-            {
-                return result;
-            }
-        }
-    }
-}
-
-impl State {
-    /// As far as this member knows.
-    pub fn is_leading(&self) -> bool {
-        self.leadership.is_some()
-    }
-
-    /// Whether there is no other member, not even one that is about to get a vote.
-    pub fn is_alone(&self) -> bool {
-        self.applied.roster.members.len() == 1
-    }
-
-    fn last_edit(&self) -> u64 {
-        self.namespace.history().last().index
-    }
-
-    /// Whether the namespace has just the edits that are committed.
-    fn is_settled(&self) -> bool {
-        self.last_edit() == self.applied.last_edit
-    }
-
-    /// What an answer from this state must wait for. The commit of a new edit is proof of the lead.
-    fn barrier(&self, has_new_edit: bool) -> Barrier {
-        let needs_confirmation = !has_new_edit && !self.is_alone();
-        match &self.leadership {
-            Some(leadership) if needs_confirmation || !self.is_settled() => {
-                leadership.barrier(self.last_edit(), needs_confirmation)
-            }
-            _ => Barrier::NONE,
-        }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Instant;
 use prost::Message;
 use verbline_protocol::{ErrorKind, FsResult, InodeId, Position, RequestId};
 
-use super::{Core, Leadership, State};
+use super::{CALL_WAIT, Core, Leadership, State};
 use crate::edit::{Action, Edit};
 use crate::entry::PlacedEdit;
 use crate::namespace::Plan;
@@ -31,6 +31,41 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl Core {
+    pub async fn write<T>(
+        &self,
+        change: impl FnOnce(&mut Transaction<'_>) -> FsResult<T>,
+    ) -> FsResult<T> {
+        self.storage.journal.make_room().await;
+        let (result, barrier) = {
+            let mut state = self.state.write();
+            let before = state.last_edit();
+            let result = change(&mut Transaction::begin(self, &mut state)?);
+            (result, state.barrier(state.last_edit() > before))
+        };
+        barrier.pass().await?;
+        result
+    }
+
+    /// As [`Self::write`], but a change that must wait is tried again after each block report.
+    pub async fn write_when_reported<T>(
+        &self,
+        change: impl Fn(&mut Transaction<'_>) -> FsResult<T>,
+    ) -> FsResult<T> {
+        let deadline = tokio::time::Instant::now() + CALL_WAIT;
+        loop {
+            let reported = self.reported.notified();
+            let result = self.write(&change).await;
+            let must_wait =
+                result.as_ref().is_err_and(|error| error.kind() == ErrorKind::RetryLater);
+            if !must_wait
+                || tokio::time::Instant::now() >= deadline
+                || tokio::time::timeout_at(deadline, reported).await.is_err()
+            {
+                return result;
+            }
+        }
+    }
+
     /// Carries out a client's change, or gives the outcome that it has had already.
     pub async fn write_once(
         &self,

@@ -3,8 +3,6 @@
 use std::convert::Infallible;
 use std::future::pending;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use openraft::async_runtime::watch::WatchReceiver;
 use openraft::errors::ClientWriteError;
@@ -12,17 +10,14 @@ use openraft::impls::ProgressResponder;
 use openraft::vote::leader_id_std::CommittedLeaderId;
 use openraft::{Instant as _, ReadPolicy, ServerState};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
-use verbline_protocol::{ErrorKind, FsError, FsResult, Role};
+use tokio::time::{Instant, sleep};
+use verbline_protocol::{ErrorKind, FsError, FsResult};
 use verbline_transfer::Peers;
 
-use super::{Group, failed, roster};
+use super::{Group, hand_over, roster};
 use crate::core::Leadership;
-use crate::entry::{Edits, Member};
+use crate::entry::Edits;
 use crate::{recovery, upkeep};
-
-/// Between two tries of a sick leader to hand over.
-const HAND_OVER_REST: Duration = Duration::from_secs(1);
 
 /// Leads in each term that this member wins. It ends only if this member must stop.
 pub(super) async fn lead_when_elected(group: Arc<Group>) -> FsError {
@@ -59,7 +54,7 @@ async fn lead(group: &Arc<Group>, term: u64) -> FsError {
     tasks.spawn(propose(Arc::clone(group), Arc::clone(&leadership)));
     tasks.spawn(confirm(Arc::clone(group), Arc::clone(&leadership)));
     tasks.spawn(watch_majority(Arc::clone(group)));
-    tasks.spawn(leave_when_sick(Arc::clone(group), leadership));
+    tasks.spawn(hand_over::leave_when_sick(Arc::clone(group), leadership));
     tasks.spawn(roster::keep_up_to_date(Arc::clone(group)));
     tasks.spawn(upkeep::expire_replies(Arc::clone(core)));
     tasks.spawn(recovery::watch_leases(Arc::clone(core), peers));
@@ -116,21 +111,6 @@ async fn watch_majority(group: Arc<Group>) -> Infallible {
     }
 }
 
-/// While its disk hangs, it cannot record that another has taken over. Its majority then falls silent.
-async fn leave_when_sick(group: Arc<Group>, leadership: Arc<Leadership>) -> Infallible {
-    loop {
-        sleep(group.heartbeat()).await;
-        if let Some(ailment) = group.ailment()
-            && leadership.trouble().is_none()
-            && let Some(successor) = group.best_successor()
-        {
-            tracing::warn!("handing over to {successor}: {ailment}");
-            group.transfer_lead(&successor).await;
-            sleep(HAND_OVER_REST).await;
-        }
-    }
-}
-
 impl Group {
     /// Waits until the term in which this member leads, if any, is no longer `known`.
     async fn await_change(&self, known: Option<u64>) -> FsResult<Option<u64>> {
@@ -161,73 +141,5 @@ impl Group {
             Ok(Err(ClientWriteError::ForwardToLeader(_))) => false,
             _ => pending().await,
         }
-    }
-
-    /// The healthy standby that lags least.
-    fn best_successor(&self) -> Option<Member> {
-        let candidates = self.others().into_iter().filter_map(|member| {
-            let word = self.contacts.word_of(&member).ok()?;
-            let is_fit = word.view.role == Role::Standby && word.view.ailment.is_none();
-            is_fit.then_some((word.lag, member))
-        });
-        candidates.min_by_key(|(lag, _)| *lag).map(|(_, member)| member)
-    }
-
-    /// Returns once this member no longer leads, or after a few seconds.
-    async fn transfer_lead(&self, successor: &Member) {
-        let Some(leadership) = self.core.leadership() else { return };
-        let patience = self.core.settings.group.election_timeout;
-        let _pause = Pause::of(&leadership);
-        // Edits that are left over only cost this member a reload.
-        let _ = timeout(patience, self.core.read(|_| Ok(()))).await;
-        if self.raft.trigger().transfer_leader(successor.id).await.is_ok() {
-            let _ = timeout(3 * patience, self.core.wait_until(|state| !state.is_leading())).await;
-        }
-    }
-
-    /// For a member that is about to stop.
-    pub async fn step_down(&self) {
-        if let Some(successor) = self.best_successor().filter(|_| self.core.leadership().is_some())
-        {
-            tracing::info!("handing over to {successor}");
-            self.transfer_lead(&successor).await;
-        }
-    }
-
-    /// See [`verbline_protocol::Group::hand_over`].
-    pub async fn hand_over(&self, name: &str) -> FsResult<()> {
-        let voters = self.voters();
-        let mut members = self.members().into_iter();
-        let successor = members.find(|member| member.name == name && voters.contains(&member.id));
-        let successor = successor.ok_or_else(|| {
-            ErrorKind::NotFound.because(format_args!("the group has no voting member {name:?}"))
-        })?;
-        if successor.id == self.own_id() {
-            return Ok(());
-        }
-        let _ = self.ask(&successor.address).await;
-        let word = self.contacts.word_of(&successor);
-        let problem = word.map_or_else(|error| Some(error.to_string()), |word| word.view.ailment);
-        if let Some(problem) = problem {
-            return Err(failed(format_args!("{successor} cannot take over: {problem}")));
-        }
-        self.transfer_lead(&successor).await;
-        Err(ErrorKind::NotLeader.because(format_args!("{successor} has not taken over yet")))
-    }
-}
-
-/// While this lasts, the leader takes no changes.
-struct Pause<'a>(&'a Leadership);
-
-impl<'a> Pause<'a> {
-    fn of(leadership: &'a Leadership) -> Self {
-        leadership.is_handing_over.store(true, Ordering::Relaxed);
-        Self(leadership)
-    }
-}
-
-impl Drop for Pause<'_> {
-    fn drop(&mut self) {
-        self.0.is_handing_over.store(false, Ordering::Relaxed);
     }
 }

@@ -4,6 +4,7 @@
 //! No other module knows openraft.
 
 mod contacts;
+mod hand_over;
 mod leading;
 mod log_store;
 mod messages;
@@ -11,6 +12,7 @@ mod receiving;
 mod roster;
 mod sending;
 mod state_machine;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -25,14 +27,11 @@ use openraft::async_runtime::watch::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use openraft::{Config, Raft, SnapshotPolicy};
 use tokio::sync::Mutex;
-use tokio::task::JoinSet;
 use verbline_protocol::{ErrorKind, FsError, FsResult};
-use verbline_rpc::{Endpoint, ServerBuilder};
+use verbline_rpc::Endpoint;
 
 use self::contacts::Contacts;
 use self::log_store::LogStore;
-use self::messages::ReplicationServer;
-use self::receiving::Receiver;
 use self::sending::Network;
 use self::state_machine::StateMachine;
 use self::types::Types;
@@ -98,45 +97,11 @@ impl Group {
         Ok(Arc::new(group))
     }
 
-    /// Each of these tasks ends only with a reason for the namenode to stop.
-    pub async fn start(self: &Arc<Self>, tasks: &mut JoinSet<FsError>) -> FsResult<()> {
-        tasks.spawn(leading::lead_when_elected(Arc::clone(self)));
-        tasks.spawn(view::keep_in_touch(Arc::clone(self)));
-        tasks.spawn(Arc::clone(self).follow_images());
-        if self.core.peek(|state| state.is_alone()) {
-            // It has nobody to wait for.
-            self.raft.trigger().elect(false).await.map_err(failed)?;
-        }
-        Ok(())
-    }
-
-    pub fn add_service(self: &Arc<Self>, server: ServerBuilder) -> ServerBuilder {
-        server.add(ReplicationServer::new(Receiver::new(self)))
-    }
-
     pub async fn shutdown(&self) {
         self.core.end_lead();
         if let Err(error) = self.raft.shutdown().await {
             tracing::error!("replication has failed: {error}");
         }
-    }
-
-    /// Tells Raft of each new image. It keeps the entries since the one before, as the folder does.
-    async fn follow_images(self: Arc<Self>) -> FsError {
-        let mut images = self.core.storage.image.subscribe();
-        let mut previous = self.core.storage.image_index();
-        while images.changed().await.is_ok() {
-            let trigger = self.raft.trigger();
-            let purged = match previous.checked_sub(1) {
-                Some(last) => trigger.purge_log(last).await,
-                None => Ok(()),
-            };
-            if purged.and(trigger.snapshot().await).is_err() {
-                break;
-            }
-            previous = self.core.storage.image_index();
-        }
-        self.why_stopped()
     }
 
     fn why_stopped(&self) -> FsError {

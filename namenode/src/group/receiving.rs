@@ -11,24 +11,33 @@ use prost::Message;
 use tokio::sync::Mutex;
 use tokio::time::{timeout, timeout_at};
 use verbline_protocol::{ErrorKind, FsResult};
-use verbline_rpc::{Bulk, Context, Streaming};
+use verbline_rpc::{Bulk, Context, ServerBuilder, Streaming};
 
-use super::messages::{Append, Appended, Ballot, Candidacy, Replication};
+use super::messages::{Append, Appended, Ballot, Candidacy, Replication, ReplicationServer};
 use super::state_machine::as_snapshot;
+use super::types::Types;
 use super::{Group, failed};
 use crate::entry::{Applied, Entry, EntryId, Vote};
 
 /// The longest wait for the next piece of an image.
 const PIECE_TIME: Duration = Duration::from_secs(30);
 
-pub(super) struct Receiver {
+struct Receiver {
     group: Arc<Group>,
     /// Held while an image is on its way.
     receiving: Mutex<()>,
 }
 
+impl Group {
+    /// Has `server` take the other members' calls.
+    pub fn add_service(self: &Arc<Self>, server: ServerBuilder) -> ServerBuilder {
+        let service = Receiver { group: Arc::clone(self), receiving: Mutex::new(()) };
+        server.add(ReplicationServer::new(service))
+    }
+}
+
 impl Candidacy {
-    fn into_raft(self) -> VoteRequest<super::Types> {
+    fn into_raft(self) -> VoteRequest<Types> {
         VoteRequest {
             vote: self.vote.to_raft(),
             last_log_id: self.last.to_raft(),
@@ -38,7 +47,7 @@ impl Candidacy {
 }
 
 impl Ballot {
-    fn of(response: &VoteResponse<super::Types>) -> Self {
+    fn of(response: &VoteResponse<Types>) -> Self {
         Self {
             vote: Vote::of(&response.vote),
             is_granted: response.vote_granted,
@@ -64,10 +73,6 @@ impl Append {
 }
 
 impl Receiver {
-    pub fn new(group: &Arc<Group>) -> Self {
-        Self { group: Arc::clone(group), receiving: Mutex::new(()) }
-    }
-
     fn admit(&self, context: &Context, to: u64) -> FsResult<()> {
         if context.client_name().is_some() {
             return Err(ErrorKind::PermissionDenied.because("this needs the cluster's secret"));

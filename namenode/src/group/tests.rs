@@ -15,11 +15,10 @@ use verbline_protocol::ClusterId;
 use super::log_store::LogStore;
 use super::state_machine::{ImageFinder, StateMachine};
 use super::types::Types;
-use crate::Host;
 use crate::core::Core;
+use crate::environment::Host;
 use crate::settings::Settings;
 use crate::storage::{Image, NewFolder, Owner};
-use crate::users::UserSettings;
 
 struct JoiningMember;
 
@@ -36,8 +35,7 @@ impl StoreBuilder<Types, LogStore, Connected> for JoiningMember {
             .unwrap()
             .prepare_to_join(owner)
             .unwrap();
-        let users = UserSettings::from_config(&config).unwrap();
-        let core = Arc::new(Core::open(&host, &config, settings, users, None).await.unwrap());
+        let core = Arc::new(Core::open(&host, &config, settings, None).await.unwrap());
         Ok(((), LogStore(core.storage.journal.clone()), Connected(StateMachine(core))))
     }
 }

@@ -7,7 +7,8 @@ use verbline_hadoop::messages::{
 use verbline_protocol::ErrorKind::{self, AlreadyExists, IsDirectory, NotFound, OwnSubtree};
 use verbline_protocol::{Attributes, FsPath, FsResult};
 
-use super::{Visit, patiently};
+use super::Visit;
+use super::retry::patiently;
 
 pub(super) fn flag(result: FsResult<()>, mean_false: &[ErrorKind]) -> Outcome<Flag> {
     match result {

@@ -11,7 +11,8 @@ use verbline_protocol::{
     self as own, BlockToken, ErrorKind, FileStatus, FsPath, FsResult, InodeId, Page,
 };
 
-use super::{Visit, patiently};
+use super::Visit;
+use super::retry::patiently;
 
 /// Keeps one answer well under the 128 MiB that clients take.
 const MOST_LOCATED: usize = 100_000;

@@ -3,29 +3,24 @@
 mod changes;
 mod locations;
 mod queries;
+mod retry;
 mod unsupported;
 mod writing;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use prost::Message;
-use tokio::time::{Instant, sleep};
 use verbline_access::Identifier;
 use verbline_hadoop::ipc::{self, Call, Peer, Service};
 use verbline_hadoop::{Exception, Gate, Outcome, classes};
-use verbline_protocol::{Door, ErrorKind, FsResult, Origin, RequestId, Stranger};
+use verbline_protocol::{Door, Origin, RequestId, Stranger};
 use verbline_rpc::{Endpoint, ServerBuilder};
 use verbline_transfer::Peers;
 
 use crate::api::Api;
 use crate::caller::Caller;
 use crate::core::Core;
-
-/// Few of Hadoop's clients try again by themselves, so the door does that for so long.
-const PATIENCE: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(100);
 
 struct HadoopDoor {
     api: Api,
@@ -70,32 +65,6 @@ pub(crate) fn open(
 
 fn invalid_token(problem: impl std::fmt::Display) -> Exception {
     Exception::new(classes::INVALID_TOKEN, problem)
-}
-
-/// Tries again while `attempt` fails in a way that is `passing`.
-async fn waiting_out<T, F>(passing: &[ErrorKind], attempt: impl Fn() -> F) -> FsResult<T>
-where
-    F: Future<Output = FsResult<T>>,
-{
-    let mut deadline = None;
-    loop {
-        match attempt().await {
-            Err(error) if passing.contains(&error.kind()) => {
-                if Instant::now() >= *deadline.get_or_insert(Instant::now() + PATIENCE) {
-                    return Err(error);
-                }
-                sleep(PAUSE).await;
-            }
-            outcome => return outcome,
-        }
-    }
-}
-
-async fn patiently<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
-where
-    F: Future<Output = FsResult<T>>,
-{
-    waiting_out(&[ErrorKind::RetryLater], attempt).await
 }
 
 /// Boxed, so that no call takes the room of the largest.

@@ -9,7 +9,8 @@ use verbline_hadoop::{Exception, Outcome};
 use verbline_protocol::checksum::CHUNK;
 use verbline_protocol::{self as own, ErrorKind, FsPath, FsResult, Page, SafeModeAction};
 
-use super::{Visit, patiently};
+use super::Visit;
+use super::retry::patiently;
 
 /// Java's -1.
 const NO_QUOTA: u64 = u64::MAX;

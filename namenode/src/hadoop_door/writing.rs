@@ -10,8 +10,9 @@ use verbline_protocol::{
     self as own, DatanodeId, ErrorKind, FsPath, FsResult, Grant, InodeId, Lease, NewFile,
 };
 
+use super::Visit;
 use super::changes::{as_taken, flag};
-use super::{Visit, patiently, waiting_out};
+use super::retry::{patiently, under_lease};
 
 /// Of `CreateFlagProto`.
 const CREATE: u32 = 1;
@@ -19,14 +20,6 @@ const OVERWRITE: u32 = 2;
 /// From 3 up, a client whose pipeline breaks demands a new datanode for it, and fails without one.
 /// Verbline repairs a block once it has ended instead.
 const MOST_REPLICAS_TOLD: u32 = 2;
-
-/// An open file waits out safe mode too, as after a restart.
-async fn under_lease<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
-where
-    F: Future<Output = FsResult<T>>,
-{
-    waiting_out(&[ErrorKind::RetryLater, ErrorKind::SafeMode], attempt).await
-}
 
 /// `class` is what has the client itself try this call again.
 fn retried_as<T>(class: &'static str, result: FsResult<T>) -> Outcome<T> {

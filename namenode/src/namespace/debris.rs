@@ -1,11 +1,8 @@
-//! What a deletion leaves to be cleared away. A tree of any size is gone at once for all who ask,
-//! and its inodes and blocks are then freed a slice at a time.
+//! The inodes and blocks of deleted trees that have yet to be freed.
 
-use verbline_protocol::{Block, BlockId, FsResult, InodeId};
+use verbline_protocol::{Block, InodeId};
 
-use super::{Namespace, ROOT, SLICE, not_found};
-
-/// Lists that no directory or file has any more. None is empty.
+/// Whole lists, as deleted directories and files had them, so that none is copied. None is empty.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Debris {
     inodes: Vec<Vec<InodeId>>,
@@ -14,89 +11,45 @@ pub(super) struct Debris {
 
 fn pop_nested<T>(lists: &mut Vec<Vec<T>>) -> Option<T> {
     let item = lists.last_mut()?.pop();
+    debug_assert!(item.is_some(), "the debris holds an empty list");
     lists.pop_if(|list| list.is_empty());
     item
 }
 
 impl Debris {
-    fn is_empty(&self) -> bool {
+    pub fn of_tree(top: InodeId) -> Self {
+        Self { inodes: vec![vec![top]], blocks: Vec::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
         self.inodes.is_empty() && self.blocks.is_empty()
     }
-}
 
-impl Namespace {
-    pub fn has_debris(&self) -> bool {
-        !self.debris.is_empty()
+    pub fn has_inodes(&self) -> bool {
+        !self.inodes.is_empty()
     }
 
-    /// Clears one slice away, and returns the blocks that this has freed.
-    pub fn clear_debris(&mut self) -> Vec<BlockId> {
-        let mut debris = std::mem::take(&mut self.debris);
-        let freed = self.clear_slice(&mut debris);
-        self.debris = debris;
-        freed
+    /// None of the `lists` may be empty.
+    pub fn add_inodes(&mut self, lists: Vec<Vec<InodeId>>) {
+        self.inodes.extend(lists);
     }
 
-    /// Deletes an inode that no directory lists, and all below it. Returns the blocks freed so far.
-    pub(super) fn destroy(&mut self, top: InodeId) -> Vec<BlockId> {
-        let mut debris = Debris { inodes: vec![vec![top]], blocks: Vec::new() };
-        let mut freed = self.clear_slice(&mut debris);
-        let has_left_inodes = !debris.inodes.is_empty();
-        self.debris.inodes.append(&mut debris.inodes);
-        self.debris.blocks.append(&mut debris.blocks);
-        if has_left_inodes {
-            // A replay clears everything at once, so no later edit may concern such a file.
-            let files = self.writers().keys().copied();
-            for file in files.filter(|&file| self.is_debris(file)).collect::<Vec<_>>() {
-                freed.extend(self.drop_writer(file));
-            }
+    pub fn add_blocks(&mut self, blocks: Vec<Block>) {
+        if !blocks.is_empty() {
+            self.blocks.push(blocks);
         }
-        freed
     }
 
-    fn clear_slice(&mut self, debris: &mut Debris) -> Vec<BlockId> {
-        let mut freed = Vec::new();
-        for _ in 0..SLICE {
-            if let Some(block) = pop_nested(&mut debris.blocks) {
-                self.blocks.remove(block.id);
-                freed.push(block.id);
-                continue;
-            }
-            let Some(id) = pop_nested(&mut debris.inodes) else { break };
-            if let Some(file) = self.stored.inodes.remove(id).and_then(|inode| inode.file) {
-                freed.extend(self.drop_writer(id));
-                debris.blocks.extend(Some(file.blocks).filter(|blocks| !blocks.is_empty()));
-            } else if let Some(entries) = self.directories.remove(&id) {
-                debris.inodes.extend(entries.into_runs());
-            }
-        }
-        freed
+    pub fn add_all(&mut self, other: Self) {
+        self.inodes.extend(other.inodes);
+        self.blocks.extend(other.blocks);
     }
 
-    /// Returns the block that it was writing.
-    fn drop_writer(&mut self, file: InodeId) -> Option<BlockId> {
-        let block = self.stored.writers.remove(&file)?.pending?.block.id;
-        self.blocks.remove(block);
-        Some(block)
+    pub fn pop_inode(&mut self) -> Option<InodeId> {
+        pop_nested(&mut self.inodes)
     }
 
-    /// The top of a deleted tree goes first, so nothing below it leads to the root.
-    fn is_debris(&self, mut id: InodeId) -> bool {
-        if self.debris.inodes.is_empty() {
-            return false;
-        }
-        while id != ROOT {
-            let Some(inode) = self.stored.inodes.get(id) else { return true };
-            id = inode.parent;
-        }
-        false
-    }
-
-    /// For an inode that was not reached by its path just now.
-    pub(super) fn check_exists(&self, id: InodeId) -> FsResult<()> {
-        if self.stored.inodes.get(id).is_none() || self.is_debris(id) {
-            return Err(not_found(format_args!("the file with {id}")));
-        }
-        Ok(())
+    pub fn pop_block(&mut self) -> Option<Block> {
+        pop_nested(&mut self.blocks)
     }
 }

@@ -5,6 +5,9 @@ use verbline_protocol::{Block, InodeId};
 
 use crate::id_table::IdTable;
 
+/// Keeps one file's list of blocks, and the time to walk it, bounded.
+pub(super) const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
+
 /// A user or a group, by its place in the namespace's list of names.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Principal(pub u32);

@@ -4,7 +4,7 @@ use prost::{Message, Oneof};
 use verbline_protocol::{Block, BlockId, GenerationStamp, Position};
 
 use crate::edit::{StoredRevocation, StoredUuid};
-use crate::hosts::HostLists;
+use crate::host_lists::HostLists;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Item {

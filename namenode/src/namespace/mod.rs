@@ -5,6 +5,7 @@ mod access;
 mod apply;
 mod debris;
 mod delete_check;
+mod deletion;
 mod entries;
 mod history;
 mod image;
@@ -38,7 +39,7 @@ pub(crate) use self::inodes::File;
 use self::inodes::{Inode, Inodes, Principal};
 pub(crate) use self::plan::Plan;
 use self::replies::Replies;
-use crate::hosts::HostLists;
+use crate::host_lists::HostLists;
 use crate::id_table::IdTable;
 
 const ROOT: InodeId = InodeId(1);

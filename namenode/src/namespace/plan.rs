@@ -7,7 +7,7 @@ use std::time::Duration;
 use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
 use super::access::Walk;
-use super::writing::MAX_BLOCKS_PER_FILE;
+use super::inodes::MAX_BLOCKS_PER_FILE;
 use super::{Namespace, Rights, Subject, is_directory, not_found, public_name};
 use crate::edit::{self, Action};
 use crate::settings::Protection;

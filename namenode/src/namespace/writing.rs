@@ -5,11 +5,10 @@ use verbline_protocol::{
     Block, BlockId, DatanodeId, ErrorKind, FsError, FsResult, GenerationStamp, InodeId, Lease,
 };
 
+use super::inodes::MAX_BLOCKS_PER_FILE;
 use super::{File, Namespace, Pending, Plan, Writer};
 use crate::edit::{self, Action, store_pipeline};
 
-/// Keeps one file's list of blocks, and the time to walk it, bounded.
-pub(super) const MAX_BLOCKS_PER_FILE: usize = 1 << 20;
 /// More blocks than a namenode can add, yet few enough to keep ids exact in JSON.
 const NUMBERS_PER_MILLISECOND: u64 = 1000;
 

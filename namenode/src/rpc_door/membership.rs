@@ -1,38 +1,23 @@
 //! Calls from datanodes.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use verbline_protocol::{
     ErrorKind, FsResult, Heartbeat, Introduction, LeadersWord, Membership, Orders, Registration,
     Report, RunId, Welcome,
 };
-use verbline_rpc::{Context, Endpoint};
-use verbline_transfer::{Pause, Peers};
+use verbline_rpc::Context;
+use verbline_transfer::Pause;
 
 use super::RpcDoor;
 use crate::cluster::Contact;
-use crate::core::{Core, State, between_slices};
+use crate::core::{State, between_slices};
 
 /// How long a registration waits to hear who has an address.
 const PROBE_TIME: Duration = Duration::from_secs(5);
 
-pub(super) struct Datanodes {
-    door: RpcDoor,
-    core: Arc<Core>,
-    peers: Peers,
-}
-
-impl Datanodes {
-    pub fn new(door: RpcDoor, core: &Arc<Core>, endpoint: &Endpoint) -> Self {
-        Self {
-            door,
-            core: Arc::clone(core),
-            peers: Peers::new(endpoint.clone(), core.clock.clone()),
-        }
-    }
-
+impl RpcDoor {
     async fn who_answers(&self, address: &str) -> Option<RunId> {
         let datanode = self.peers.datanode(address);
         loop {
@@ -88,9 +73,9 @@ impl Datanodes {
     }
 }
 
-impl Membership for Datanodes {
+impl Membership for RpcDoor {
     async fn register(&self, context: &Context, datanode: Introduction) -> FsResult<Welcome> {
-        self.door.require_secret(context, "registerDatanode")?;
+        self.require_secret(context, "registerDatanode")?;
         self.check_admissible(&datanode).await.inspect_err(|error| {
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());
         })?;
@@ -111,7 +96,7 @@ impl Membership for Datanodes {
     }
 
     async fn announce_stop(&self, context: &Context, registration: Registration) -> FsResult<()> {
-        self.door.require_secret(context, "stopDatanode")?;
+        self.require_secret(context, "stopDatanode")?;
         self.core.update_cluster(|cluster, _| cluster.note_stop(registration))
     }
 
@@ -121,7 +106,7 @@ impl Membership for Datanodes {
         registration: Registration,
         heartbeat: Heartbeat,
     ) -> FsResult<Orders> {
-        self.door.require_secret(context, "sendHeartbeat")?;
+        self.require_secret(context, "sendHeartbeat")?;
         let answer = |state: &mut State| {
             let contact = Contact::new(context.peer(), self.core.now());
             let orders =
@@ -141,7 +126,7 @@ impl Membership for Datanodes {
         registration: Registration,
         report: Report,
     ) -> FsResult<()> {
-        self.door.require_secret(context, "blockReport")?;
+        self.require_secret(context, "blockReport")?;
         let core = &self.core;
         core.await_position(report.position).await?;
         core.update_cluster(|cluster, namespace| {

@@ -12,8 +12,8 @@ use verbline_protocol::{
     Stranger,
 };
 use verbline_rpc::{Context, Endpoint, ServerBuilder};
+use verbline_transfer::Peers;
 
-use self::membership::Datanodes;
 use crate::api::Api;
 use crate::caller::Caller;
 use crate::core::Core;
@@ -24,6 +24,8 @@ struct RpcDoor {
     api: Api,
     core: Arc<Core>,
     group: Arc<Group>,
+    /// Connections to datanodes, to ask who has an address.
+    peers: Arc<Peers>,
 }
 
 /// Adds the namenode's services to `server`.
@@ -33,13 +35,18 @@ pub(crate) fn open(
     endpoint: &Endpoint,
     server: ServerBuilder,
 ) -> ServerBuilder {
-    let door = RpcDoor { api: Api::new(core), core: Arc::clone(core), group: Arc::clone(group) };
+    let door = RpcDoor {
+        api: Api::new(core),
+        core: Arc::clone(core),
+        group: Arc::clone(group),
+        peers: Arc::new(Peers::new(endpoint.clone(), core.clock.clone())),
+    };
     let server = group
         .add_service(server)
         .add(GroupServer::new(door.clone()))
         .add(FilesServer::new(door.clone()))
         .add(AdminServer::new(door.clone()))
-        .add(MembershipServer::new(Datanodes::new(door.clone(), core, endpoint)))
+        .add(MembershipServer::new(door.clone()))
         .observe_strangers(move |peer, _| {
             let address = peer.ip().to_canonical();
             door.api.audit_stranger(Stranger { door: Door::Rpc, address, user: None, path: None });

@@ -8,6 +8,9 @@ use std::path::Path;
 use verbline_conf::keys;
 use verbline_disk::{Disk, DiskError, Folder, STAGED};
 
+use super::formats;
+use crate::error::Error;
+
 /// Ends the name of a whole image that does not follow from this folder's journal. It counts once
 /// the journal that starts after it is there, so one rename puts both in force.
 const FOREIGN: &str = ".foreign";
@@ -67,13 +70,24 @@ impl NameFolder {
             path,
             "namenode",
             keys::NAME_FOLDER.name(),
-            &[super::segment::FORMAT, super::image::FORMAT],
+            &[formats::JOURNAL, formats::IMAGE],
             |name| Name::parse(name).is_some(),
         )?;
         let names = files.names_in("")?;
         let in_place =
             names.iter().filter_map(|name| Name::parse(name)).filter(|name| name.suffix.is_empty());
         Ok(Self { generation: in_place.map(|name| name.generation).max().unwrap_or(0), files })
+    }
+
+    /// As [`Self::open`], for a folder that must hold a file system already.
+    pub fn open_formatted(disk: &Disk, path: &Path) -> Result<Self, Error> {
+        if disk.has_folder(path)? {
+            let folder = Self::open(disk, path)?;
+            if folder.generation > 0 {
+                return Ok(folder);
+            }
+        }
+        Err(Error::NotFormatted(path.to_owned()))
     }
 
     pub fn name(&self, kind: Kind, index: u64) -> String {

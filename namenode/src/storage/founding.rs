@@ -8,12 +8,12 @@ use verbline_disk::{Disk, DiskError};
 use verbline_protocol::{ClusterId, ErrorKind, Position};
 
 use super::folder::NameFolder;
+use super::image;
 use super::replay::Replay;
 use super::segment::{self, Opening, Owner};
-use super::{image, open_formatted};
-use crate::Error;
 use crate::edit::Edit;
 use crate::entry::{Applied, Content, Edits, EntryId, Member, PlacedEdit, Roster};
+use crate::error::Error;
 use crate::namespace::{Namespace, Snapshot};
 
 pub(crate) fn is_formatted(disk: &Disk, path: &Path) -> Result<bool, DiskError> {
@@ -77,7 +77,7 @@ impl NewFolder {
 /// All that an image, or a name folder that is not in use, has of a namespace.
 pub(crate) fn read_backup(disk: &Disk, path: &Path) -> Result<(ClusterId, Namespace), Error> {
     let (cluster_id, namespace) = if disk.has_folder(path)? {
-        Replay::of(&open_formatted(disk, path)?)?.0.into_everything()?
+        Replay::of(&NameFolder::open_formatted(disk, path)?)?.0.into_everything()?
     } else {
         let (image, namespace) = image::read(disk.open_to_read(path)?)?;
         (image.cluster_id, namespace)

@@ -1,15 +1,15 @@
 //! An image's file: the namespace's items, in batches.
 
 use prost::Message;
-use verbline_disk::{DiskError, DiskFile, FileFormat};
+use verbline_disk::{DiskError, DiskFile};
 use verbline_protocol::ClusterId;
 
 use super::batch::{self, BatchReader};
+use super::formats;
 use crate::edit::StoredUuid;
 use crate::entry::Applied;
 use crate::namespace::{Namespace, Restorer, Snapshot};
 
-pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLIMAG", version: 2 };
 const BATCH_SIZE: usize = if cfg!(test) { 256 } else { 256 << 10 };
 /// Syncing as it goes keeps the disk's queue short for the journal's syncs.
 const BATCHES_PER_SYNC: usize = 32;
@@ -37,8 +37,8 @@ pub(super) fn write(
     applied: &Applied,
     snapshot: &Snapshot,
 ) -> Result<(), DiskError> {
-    let header =
-        FORMAT.encode(&Header { cluster_id: cluster_id.0.into(), applied: Some(applied.clone()) });
+    let header = formats::IMAGE
+        .encode(&Header { cluster_id: cluster_id.0.into(), applied: Some(applied.clone()) });
     file.write_at(0, &header)?;
     let (mut offset, mut items) = (header.len() as u64, snapshot.items().peekable());
     let mut batches = 0_usize;
@@ -61,7 +61,7 @@ pub(super) fn write(
 }
 
 pub(super) fn read(file: DiskFile) -> Result<(Image, Namespace), DiskError> {
-    let (mut reader, header) = BatchReader::new::<Header>(&file, FORMAT)?;
+    let (mut reader, header) = BatchReader::new::<Header>(&file, formats::IMAGE)?;
     let mut restorer = Restorer::default();
     while let Some(items) = reader.next()? {
         for item in items {
@@ -79,7 +79,7 @@ pub(super) fn read(file: DiskFile) -> Result<(Image, Namespace), DiskError> {
 
 /// Checks every checksum, with no memory for a namespace.
 pub(crate) fn check(file: &DiskFile) -> Result<(), DiskError> {
-    let (mut reader, _) = BatchReader::new::<Header>(file, FORMAT)?;
+    let (mut reader, _) = BatchReader::new::<Header>(file, formats::IMAGE)?;
     while reader.next_encoded()?.is_some() {}
     if reader.offset < file.length()? {
         return Err(reader.damaged("a batch fails its checksum"));

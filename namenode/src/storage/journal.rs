@@ -5,31 +5,23 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot, watch};
-use tokio::time::Instant;
+use tokio::sync::{oneshot, watch};
 use verbline_disk::Queue;
-use verbline_protocol::{ErrorKind, FsError, FsResult};
+use verbline_protocol::{FsError, FsResult};
 
+use super::errors::{refusal, stopped};
+use super::journal_state::{Shared, State, Turn, Unwritten, Waiter};
 use super::log::{Found, Log, up_to_size};
-use super::segment::{GROWTH, Record, StagedSegment};
-use super::{batch, refusal};
+use super::segment::{GROWTH, Record};
 use crate::entry::{Entry, EntryId, Vote};
 
 /// More than the edits of any one call.
 pub(super) const HEADROOM: u64 = GROWTH / 4;
 /// What users' edits leave of a full disk, for elections and for the operator.
 const MARGIN: u64 = GROWTH / 128;
-/// More than an entry, its batch and a seal add to the bytes of its edits.
-const OVERHEAD: u64 = 4 * batch::HEADER as u64 + 64;
-/// The most bytes that may wait to be written.
-const MOST_WAITING: u64 = batch::MAX_LENGTH as u64 / 2;
-
-/// Hears whether everything before it has been synced.
-pub(crate) type Waiter = Box<dyn FnOnce(FsResult<()>) + Send>;
 
 /// Whether an edit may use up the last of a full disk.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,76 +37,6 @@ pub(crate) struct Journal {
     pub(super) reads: Queue,
     /// It is closed once the writer has let go of the folder.
     pub(super) failure: watch::Receiver<Option<FsError>>,
-}
-
-#[derive(Default)]
-pub(super) struct Shared {
-    pub state: Mutex<State>,
-    /// Wakes the writer.
-    pub work_added: Notify,
-    /// Signals that the writer has reserved what it could.
-    pub room_made: Notify,
-    pub syncs: AtomicU64,
-    pub is_displaced: AtomicBool,
-}
-
-#[derive(Default)]
-pub(super) struct State {
-    pub log: Log,
-    pub unwritten: Unwritten,
-    /// The first entry of the file that is being written.
-    pub first: u64,
-    /// Where in that file the next batch goes.
-    pub end: u64,
-    /// Where its reserved space ends.
-    pub allocated: u64,
-    /// The bytes of edits that are on their way here.
-    pub promised: u64,
-    pub wants_room: bool,
-    /// Why the last try to reserve more has failed.
-    pub lack_of_room: Option<FsError>,
-    /// When the writer began what it is doing.
-    pub busy_since: Option<Instant>,
-    pub is_closed: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Unwritten {
-    pub records: Vec<u8>,
-    pub first_entry: Option<u64>,
-    pub next: Option<Turn>,
-    pub waiters: Vec<Waiter>,
-}
-
-/// To the next file.
-pub(super) struct Turn {
-    pub segment: StagedSegment,
-    /// The last entry of another member's image, to go on from.
-    pub image: Option<EntryId>,
-}
-
-impl State {
-    fn waiting(&self) -> u64 {
-        self.unwritten.records.len() as u64 + self.promised
-    }
-
-    /// The reserved bytes that nothing has a claim to yet.
-    pub fn room(&self) -> u64 {
-        self.allocated.saturating_sub(self.end + self.waiting() + OVERHEAD)
-    }
-
-    fn check_room(&self, length: u64) -> FsResult<()> {
-        let is_short = self.room() < length;
-        if self.is_closed {
-            Err(stopped())
-        } else if let Some(cause) = self.lack_of_room.as_ref().filter(|_| is_short) {
-            Err(cause.clone())
-        } else if is_short || self.waiting() + length > MOST_WAITING {
-            Err(ErrorKind::RetryLater.because("the journal's disk is not keeping up"))
-        } else {
-            Ok(())
-        }
-    }
 }
 
 impl Journal {
@@ -300,8 +222,4 @@ impl Journal {
         let mut failure = self.failure.clone();
         while failure.changed().await.is_ok() {}
     }
-}
-
-pub(crate) fn stopped() -> FsError {
-    ErrorKind::RetryLater.because("the namenode is stopping")
 }

@@ -1,12 +1,17 @@
 //! The name folder: images of the namespace, and the journal of the entries since.
 
 mod batch;
+mod checkpoint;
+mod errors;
 mod folder;
+mod formats;
 mod founding;
 mod image;
-mod images;
+mod image_transfer;
 mod journal;
+mod journal_state;
 mod log;
+mod reload;
 mod replay;
 mod rescue;
 mod segment;
@@ -18,25 +23,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, watch};
-use verbline_disk::{Disk, DiskError, Queue};
-use verbline_protocol::{ErrorKind, FsError};
+use verbline_disk::Queue;
 
+pub(crate) use self::errors::stopped;
 use self::folder::NameFolder;
 pub(crate) use self::founding::{NewFolder, is_formatted, read_backup};
 pub(crate) use self::image::{Image, check as check_image};
-pub(crate) use self::journal::{Journal, Need, stopped};
+pub(crate) use self::journal::{Journal, Need};
 pub(crate) use self::replay::Committed;
 use self::replay::{Loaded, Replay};
 pub(crate) use self::rescue::Estate;
 pub(crate) use self::segment::Owner;
 use self::writer::Writer;
 use crate::entry::Member;
-use crate::{Error, Host};
-
-fn refusal(action: &str, error: &DiskError) -> FsError {
-    let kind = if error.is_out_of_space() { ErrorKind::NoSpace } else { ErrorKind::Unavailable };
-    kind.because(format_args!("the namenode cannot {action}: {error}"))
-}
+use crate::environment::Host;
+use crate::error::Error;
 
 pub(crate) struct Storage {
     pub owner: Owner,
@@ -51,15 +52,9 @@ pub(crate) struct Storage {
     path: PathBuf,
 }
 
-/// This and the next block.
-fn open_formatted(disk: &Disk, path: &Path) -> Result<NameFolder, Error> {
-    let folder = disk.has_folder(path)?.then(|| NameFolder::open(disk, path));
-    let folder = folder.transpose()?.filter(|folder| folder.generation > 0);
-    folder.ok_or_else(|| Error::NotFormatted(path.to_owned()))
-}
-
+/// This blocks.
 fn load(host: &Host, path: &Path, founder: Member) -> Result<(NameFolder, Loaded), Error> {
-    let folder = open_formatted(&host.disk, path)?;
+    let folder = NameFolder::open_formatted(&host.disk, path)?;
     let (replay, tail) = Replay::of(&folder)?;
     let loaded = replay.finish(tail, founder, host.now_ms())?;
     folder.sweep()?;

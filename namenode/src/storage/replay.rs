@@ -2,20 +2,18 @@
 
 use std::io::Read;
 
-use verbline_disk::{Access, DiskError, During, FileFormat};
+use verbline_disk::{Access, DiskError, During};
 use verbline_protocol::ClusterId;
 
 use super::batch::{BatchHeader, BatchReader};
 use super::folder::{Kind, NameFolder};
+use super::formats;
 use super::image::{self, Image};
 use super::log::Log;
 use super::segment::{self, Header, Opening, Owner, Record, Segment};
-use super::writer::End;
 use crate::entry::{Applied, Content, EntryId, Member, Roster};
 use crate::namespace::Namespace;
 
-/// The bytes of a torn tail, behind a header that holds their offset.
-const TORN_TAIL: FileFormat = FileFormat { magic: *b"VRBLTORN", version: 1 };
 const ADVICE: &str = "nothing was changed\n  try: in a group, empty the name folder and run \
                       `namenode -bootstrapStandby`; otherwise restore it from a copy";
 const HAS_READ: &str = "a replay has read a file of the journal";
@@ -32,6 +30,14 @@ pub(super) struct Loaded {
     /// The one that it started from.
     pub image: Option<Image>,
     pub end: End,
+}
+
+/// Where a replay has ended.
+pub(super) struct End {
+    pub log: Log,
+    pub segment: Segment,
+    /// Where the next batch goes.
+    pub offset: u64,
 }
 
 /// What a name folder holds.
@@ -125,7 +131,7 @@ impl<'a> Replay<'a> {
         let name = self.folder.name(Kind::Journal, first);
         let file = self.folder.files.open_file(&name, Access::Update)?;
         file.settle()?;
-        let (mut reader, header) = BatchReader::new::<Header>(&file, segment::FORMAT)?;
+        let (mut reader, header) = BatchReader::new::<Header>(&file, formats::JOURNAL)?;
         self.begin_file(first, header).map_err(|problem| reader.damaged(problem))?;
         let is_version_1 = header.member_id.is_none();
         let segment = Segment { file: file.clone(), first, is_version_1 };
@@ -285,7 +291,7 @@ impl<'a> Replay<'a> {
         // Zeros hold nothing, but batches that were written over them could tear a copy.
         if let Some(last_written) = rest.iter().rposition(|&byte| byte != 0) {
             let aside = format!("{}.torn-{now_ms}", self.folder.name(Kind::Journal, *first));
-            TORN_TAIL.store(&self.folder.files, &aside, end, &rest[..=last_written])?;
+            formats::TORN_TAIL.store(&self.folder.files, &aside, end, &rest[..=last_written])?;
             tracing::warn!(
                 "{} ends in a write that was never acknowledged; its {} bytes are kept in {aside}",
                 file.path().display(),

@@ -9,8 +9,8 @@ use verbline_protocol::{ClusterId, FsResult};
 use super::Storage;
 use super::folder::{Kind, NameFolder};
 use super::founding::NewFolder;
-use crate::Host;
 use crate::entry::{Applied, Member};
+use crate::environment::Host;
 use crate::namespace::Snapshot;
 
 /// A namespace that is to outlive its process, as that of a new group of one.

@@ -4,15 +4,15 @@
 //! what earlier files say of them.
 
 use prost::{Message, Oneof};
-use verbline_disk::{DiskError, DiskFile, FileFormat, OpenFolder};
+use verbline_disk::{DiskError, DiskFile, OpenFolder};
 use verbline_protocol::ClusterId;
 
 use super::batch::{self, BatchReader};
 use super::folder::{Kind, NameFolder};
+use super::formats;
 use crate::edit::StoredUuid;
 use crate::entry::{Content, Edits, Entry, EntryId, PlacedEdit, Vote};
 
-pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLJRNL", version: 2 };
 /// Disk space is reserved up to a multiple of this, so that a restart asks for none that is new.
 pub(super) const GROWTH: u64 = if cfg!(test) { 1400 } else { 1 << 20 };
 
@@ -111,7 +111,7 @@ impl Opening {
 
     /// The header and the first batch, and where that starts.
     pub fn encode(self, owner: Owner) -> (Vec<u8>, u64) {
-        let mut bytes = FORMAT.encode(&Header {
+        let mut bytes = formats::JOURNAL.encode(&Header {
             cluster_id: owner.cluster_id.0.into(),
             member_id: Some(owner.member_id),
             previous_term: self.after.term,

@@ -17,24 +17,18 @@ use tokio::time::{Instant, timeout_at};
 use verbline_disk::{DiskError, Queue};
 use verbline_protocol::{ErrorKind, FsError};
 
+use super::batch;
+use super::errors::{refusal, stopped};
 use super::folder::NameFolder;
-use super::journal::{Journal, Shared, State, Turn, Unwritten, Waiter, stopped};
-use super::log::Log;
+use super::journal::Journal;
+use super::journal_state::{Shared, State, Turn, Unwritten, Waiter};
+use super::replay::End;
 use super::segment::{GROWTH, Owner, Record, Segment, StagedSegment};
-use super::{batch, refusal};
 
 /// How long after the last batch one without entries follows, to show that it was synced.
 const SEAL_DELAY: Duration = Duration::from_millis(100);
 /// How often an idle journal checks that its file is still in place.
 const IDLE_CHECK: Duration = Duration::from_secs(1);
-
-/// Where a replay has ended.
-pub(super) struct End {
-    pub log: Log,
-    pub segment: Segment,
-    /// Where the next batch goes.
-    pub offset: u64,
-}
 
 pub(super) struct Writer {
     shared: Arc<Shared>,

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use uuid::Uuid;
 use verbline_protocol::{
-    GenerationStamp, Heartbeat, Introduction, Orders, Position, Registration, Report, RunId, Usage,
+    Block, GenerationStamp, Heartbeat, Introduction, Orders, Position, Registration, Replica,
+    ReplicaState, Report, RunId, Usage,
 };
 use verbline_rpc::Transport;
 

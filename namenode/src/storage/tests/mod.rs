@@ -9,9 +9,9 @@ use std::rc::Rc;
 use futures_util::{StreamExt, stream};
 use tokio::runtime::{Builder, Runtime};
 use uuid::Uuid;
-use verbline_disk::Access;
 use verbline_disk::simulation::SimulatedDisk;
-use verbline_protocol::{ClusterId, FsPath, FsResult, Position, RequestId};
+use verbline_disk::{Access, DiskError};
+use verbline_protocol::{ClusterId, ErrorKind, FsPath, FsResult, Position, RequestId};
 
 use super::*;
 use crate::edit::{Action, Edit, MakeRoot};

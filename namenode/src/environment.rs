@@ -1,4 +1,4 @@
-//! What a namenode takes from its host, and a test can replace.
+//! What a namenode takes from the machine that it runs on, and what a simulation replaces.
 
 use std::io::{self, Write};
 use std::sync::Arc;

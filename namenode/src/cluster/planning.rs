@@ -3,32 +3,15 @@
 
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
 use verbline_protocol::{Block, BlockId, DatanodeId, Health, Replica, ReplicaState};
 
-use super::agenda::Agenda;
 use super::block_set::BlockSet;
-use super::copies::{Copying, Failures};
-use super::{Cluster, Datanode};
+use super::repairs::Repairs;
+use super::{BLOCKS_PER_ROUND, Cluster};
 use crate::namespace::Namespace;
 
-/// Blocks looked at under one hold of the lock.
-pub(super) const BLOCKS_PER_ROUND: usize = 10_000;
 /// The most cuts in one heartbeat's answer.
 const CUTS_PER_HEARTBEAT: usize = 1000;
-
-#[derive(Default)]
-pub(crate) struct Repairs {
-    pub(super) agenda: Agenda,
-    pub(super) copies: FxHashMap<BlockId, Copying>,
-    pub(super) failures: FxHashMap<BlockId, Failures>,
-}
-
-impl Repairs {
-    pub fn schedule(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
-        self.agenda.add(blocks);
-    }
-}
 
 fn needs_cut(replica: Replica, block: Block) -> bool {
     replica.contains(block) && replica != Replica { block, state: ReplicaState::Finalized }
@@ -54,13 +37,13 @@ impl Cluster {
         }
         let may_repair = !self.safe_mode.is_on();
         self.note_changes_of_health(now);
-        self.count_pending(namespace, now);
+        self.recount_pending(namespace, now);
         self.repairs.end_overdue_copies(now);
         self.review_moves(namespace, now);
         self.repairs.agenda.retry_stuck_if_due(now);
         for _ in 0..BLOCKS_PER_ROUND {
             let Some(id) = self.repairs.agenda.next(may_repair) else { return false };
-            self.count(id, namespace, now);
+            self.recount(id, namespace, now);
             self.note_progress(id, namespace, now);
             if may_repair {
                 self.plan_repair(id, namespace, now);
@@ -96,23 +79,6 @@ impl Cluster {
         }
     }
 
-    /// The holders of good replicas whose health is `worst` or better.
-    pub(super) fn good_holders(&self, block: Block, worst: Health, now: Instant) -> Vec<&Datanode> {
-        self.holders(block)
-            .filter(|datanode| datanode.health(&self.settings, now) <= worst)
-            .collect()
-    }
-
-    /// The holders that need no copy: they have the block, or will once they are cut.
-    pub(super) fn counted_holders(
-        &self,
-        block: Block,
-        now: Instant,
-    ) -> impl Iterator<Item = &Datanode> {
-        self.readable_holders(block)
-            .filter(move |datanode| datanode.health(&self.settings, now) != Health::Dead)
-    }
-
     fn propose_cuts(&mut self, block: Block) {
         for (holder, replica) in self.replicas.of(block.id) {
             if needs_cut(replica, block)
@@ -142,8 +108,7 @@ impl Cluster {
 
     fn plan_repair(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
         let Some((block, file)) = namespace.finished_block(id) else {
-            self.repairs.copies.remove(&id);
-            self.repairs.failures.remove(&id);
+            self.repairs.forget(id);
             return;
         };
         self.propose_cuts(block);
@@ -156,7 +121,7 @@ impl Cluster {
         } else if staying < wanted {
             self.offer_to_sources(block, good, now);
         } else {
-            self.repairs.failures.remove(&id);
+            self.repairs.forget_failures(id);
             self.propose_trims(block, wanted, now);
         }
     }

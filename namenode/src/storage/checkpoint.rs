@@ -1,0 +1,84 @@
+//! Saves an image and rolls the journal, while service goes on. Whoever changes the names in the
+//! folder first locks it, here.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedMutexGuard;
+use verbline_disk::{Access, DiskError};
+use verbline_protocol::FsResult;
+
+use super::Storage;
+use super::errors::{cannot_save, stopped};
+use super::folder::{Kind, NameFolder};
+use super::image::{self, Image};
+use super::journal_state::Turn;
+use super::segment::StagedSegment;
+use crate::entry::{Applied, EntryId};
+use crate::namespace::Snapshot;
+
+/// The sole right to change the folder's names. It goes along with each step, which runs on if its
+/// caller leaves.
+type Hold = OwnedMutexGuard<Option<Arc<NameFolder>>>;
+
+impl Storage {
+    pub(super) async fn hold_folder(&self) -> Hold {
+        Arc::clone(&self.folder).lock_owned().await
+    }
+
+    pub(super) async fn step<T: Send + 'static>(
+        &self,
+        hold: Hold,
+        work: impl FnOnce(&NameFolder) -> Result<T, DiskError> + Send + 'static,
+    ) -> FsResult<(T, Hold)> {
+        let job = move || {
+            let done = work(hold.as_ref().ok_or_else(stopped)?).map_err(cannot_save)?;
+            Ok((done, hold))
+        };
+        self.queue.run(job).await.map_err(cannot_save)?
+    }
+
+    pub(super) async fn turn_journal(&self, hold: Hold, image: Option<EntryId>) -> FsResult<Hold> {
+        let (segment, hold) = self.step(hold, StagedSegment::new).await?;
+        let turned = self.journal.turn(Turn { segment, image });
+        let turning = tokio::spawn(async move { turned.await.map(|()| hold) });
+        turning.await.map_err(|_| stopped())?
+    }
+
+    /// Starts a new file of the journal, stores what `snapshot` then gives, and deletes what is no
+    /// longer needed.
+    pub async fn checkpoint(
+        &self,
+        snapshot: impl Future<Output = FsResult<(Snapshot, Applied)>>,
+    ) -> FsResult<Image> {
+        // A save that has failed may still have left its image.
+        let newest = |folder: &NameFolder| Ok(folder.list(Kind::Image)?.pop().unwrap_or(0));
+        let (previous, mut hold) = self.step(self.hold_folder().await, newest).await?;
+        // One new file does for any number of tries.
+        let is_file_old = || self.journal.first_of_file() <= previous + 1;
+        if is_file_old() {
+            hold = self.turn_journal(hold, None).await?;
+        }
+        let (snapshot, applied) = snapshot.await?;
+        // The next start tells by this that the journal's last file is not missing.
+        if is_file_old() && applied.last.index > previous {
+            hold = self.turn_journal(hold, None).await?;
+        }
+        // Others may have committed what is not synced here yet.
+        self.journal.flush().await?;
+        let cluster_id = self.owner.cluster_id;
+        let publish = self.image.clone();
+        let save = move |folder: &NameFolder| {
+            let name = folder.name(Kind::Image, applied.last.index);
+            folder
+                .files
+                .replace(&name, |file| image::write(file, cluster_id, &applied, &snapshot))?;
+            let file = folder.files.open_file(&name, Access::Read)?;
+            let image = Image { file, cluster_id, applied };
+            publish.send_replace(Some(image.clone()));
+            folder.trim()?;
+            tracing::info!("saved {name}");
+            Ok(image)
+        };
+        Ok(self.step(hold, save).await?.0)
+    }
+}
