@@ -18,15 +18,16 @@ pub(crate) struct Caller {
 }
 
 impl Caller {
-    /// For what only holders of the secret may do.
-    pub fn has_only_a_token(&self) -> FsError {
+    /// The refusal of what only holders of the secret may do.
+    pub fn lacks_secret(&self) -> FsError {
         ErrorKind::PermissionDenied.because(format_args!(
             "Permission denied: user={} holds a token, and this needs the cluster's secret",
             self.user
         ))
     }
 
-    /// A holder as it is stored, so that no other user can name it. No label has a tab in it.
+    /// A lease's holder as it is stored: with the user, so that no other user can name it. Neither
+    /// name can have a tab in it.
     pub fn own_holder(&self, holder: &str) -> String {
         format!("{holder}#\t{}", self.user)
     }
@@ -35,7 +36,8 @@ impl Caller {
         Lease { file, holder: self.own_holder(&holder) }
     }
 
-    /// Likewise, so that no other user can have a change taken for the retry of an earlier one.
+    /// A request's id as it is stored: hashed with the user, so that one user's change is never
+    /// taken for a retry of another's.
     pub fn own_request(&self, RequestId { client, call }: RequestId) -> Request {
         let digest = Sha256::new().chain_update(client).chain_update(&self.user).finalize();
         let client = Uuid::from_bytes(std::array::from_fn(|index| digest[index]));

@@ -119,7 +119,7 @@ impl Namenode {
         first_failure(&self.core, &mut self.upkeep).await.into()
     }
 
-    /// Hands the lead to another member, if it has the one and there is the other.
+    /// If this member leads, it hands over to a healthy standby, if there is one.
     pub async fn step_down(&self) {
         self.group.step_down().await;
     }
@@ -154,7 +154,7 @@ fn check_own_name(core: &Core) -> FsResult<()> {
 
 async fn await_lead_if_alone(core: &Core) -> FsResult<()> {
     core.wait_until(|state| state.is_leading() || !state.is_alone()).await;
-    if core.peek(|state| state.is_alone()) { core.read(|_| Ok(())).await } else { Ok(()) }
+    if core.peek(|state| state.is_alone()) { core.confirm_lead().await } else { Ok(()) }
 }
 
 async fn first_failure(core: &Core, upkeep: &mut JoinSet<FsError>) -> FsError {
@@ -170,7 +170,7 @@ async fn first_failure(core: &Core, upkeep: &mut JoinSet<FsError>) -> FsError {
 async fn stop(core: &Core, group: &Group, mut upkeep: JoinSet<FsError>) {
     upkeep.shutdown().await;
     group.shutdown().await;
-    let replaced = core.storage.replace_lost_files(core.snapshot()).await;
+    let replaced = core.storage.replace_lost_files(core.take_snapshot()).await;
     core.storage.close().await;
     if (replaced.is_err() || core.storage.is_displaced())
         && let Some(estate) = core.estate()

@@ -38,6 +38,7 @@ pub(crate) struct StoredUuid {
     low: u64,
 }
 
+/// What an edit does. A new kind takes the next tag, here and in the list on [`Edit::action`].
 #[derive(Clone, PartialEq, Oneof)]
 pub(crate) enum Action {
     #[prost(message, tag = 3)]
@@ -158,6 +159,7 @@ pub(crate) struct Complete {
     pub last_stamp: u64,
 }
 
+/// Opens a closed file for a new writer.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Append {
     #[prost(uint64, tag = 1)]
@@ -272,7 +274,7 @@ pub(crate) struct Concat {
     pub sources: Vec<u64>,
 }
 
-/// An operator's word. From version 2 on.
+/// An operator turns safe mode on or off. From version 2 on.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct SetSafeMode {
     #[prost(bool, tag = 1)]

@@ -50,7 +50,7 @@ pub(crate) struct Edits {
     pub encoded: Bytes,
 }
 
-/// In version 1, the journal had nothing but these.
+/// An edit with its position. In version 1, the journal had nothing but these.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct PlacedEdit {
     #[prost(uint64, tag = 1)]
@@ -101,17 +101,17 @@ pub(crate) struct Vote {
     pub has_won: bool,
 }
 
-/// What the entries up to some point say about the log itself.
+/// How far the log has been applied, and the roster at that point.
 #[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
 pub(crate) struct Applied {
     #[prost(message, required, tag = 1)]
     pub last: EntryId,
-    /// The index of their last edit.
+    /// The index of the last edit in the entries up to `last`.
     #[prost(uint64, tag = 2)]
     pub last_edit: u64,
     #[prost(message, required, tag = 3)]
     pub roster: Roster,
-    /// The one that has set the roster.
+    /// The entry that has set the roster.
     #[prost(message, required, tag = 4)]
     pub roster_entry: EntryId,
 }

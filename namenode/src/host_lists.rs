@@ -8,7 +8,7 @@ use verbline_conf::{Address, is_same_host};
 
 const MOST_ADDRESSES_OF_NAME: usize = 16;
 
-/// From version 2 on.
+/// `dfs.hosts` and `dfs.hosts.exclude`, as they are stored from version 2 on.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct HostLists {
     /// If it is empty, any datanode may register.
@@ -30,7 +30,7 @@ pub(crate) struct ListedHost {
     addresses: Vec<String>,
 }
 
-/// All that a datanode goes by.
+/// The names and addresses by which a list can name a datanode.
 pub(crate) struct Names<'a> {
     /// As `host:port`.
     pub announced: &'a str,

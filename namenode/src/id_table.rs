@@ -48,6 +48,7 @@ pub(crate) struct IdTable<K, V> {
 /// The values that exist among 64 consecutive ids.
 #[derive(Debug, Clone, PartialEq)]
 struct Page<V> {
+    /// A bit for each id that has a value.
     present: u64,
     values: Vec<V>,
 }
@@ -57,10 +58,14 @@ fn bit(id: impl Id) -> u64 {
 }
 
 impl<V> Page<V> {
+    fn is_consistent(&self) -> bool {
+        self.present.count_ones() as usize == self.values.len()
+    }
+
     /// As a binary search: where the value is, or else where it would go.
-    fn place(&self, id: impl Id) -> Result<usize, usize> {
-        let place = (self.present & (bit(id) - 1)).count_ones() as usize;
-        if self.present & bit(id) == 0 { Err(place) } else { Ok(place) }
+    fn position(&self, id: impl Id) -> Result<usize, usize> {
+        let position = (self.present & (bit(id) - 1)).count_ones() as usize;
+        if self.present & bit(id) == 0 { Err(position) } else { Ok(position) }
     }
 }
 
@@ -77,38 +82,39 @@ impl<K: Id, V: Clone> IdTable<K, V> {
 
     pub fn get(&self, id: K) -> Option<&V> {
         let page = self.pages.get(&(id.number() / PAGE))?;
-        page.values.get(page.place(id).ok()?)
+        page.values.get(page.position(id).ok()?)
     }
 
     pub fn get_mut(&mut self, id: K) -> Option<&mut V> {
         let page = self.pages.get_mut(&(id.number() / PAGE))?;
-        let place = page.place(id).ok()?;
-        Arc::make_mut(page).values.get_mut(place)
+        let position = page.position(id).ok()?;
+        Arc::make_mut(page).values.get_mut(position)
     }
 
     /// Returns the value that the id has had.
     pub fn insert(&mut self, id: K, value: V) -> Option<V> {
         let new_page = || Arc::new(Page { present: 0, values: Vec::new() });
         let page = Arc::make_mut(self.pages.entry(id.number() / PAGE).or_insert_with(new_page));
-        let place = match page.place(id) {
-            Ok(place) => return Some(std::mem::replace(&mut page.values[place], value)),
-            Err(place) => place,
+        let position = match page.position(id) {
+            Ok(position) => return Some(std::mem::replace(&mut page.values[position], value)),
+            Err(position) => position,
         };
         page.present |= bit(id);
-        page.values.insert(place, value);
+        page.values.insert(position, value);
         if id.number() % PAGE == PAGE - 1 || page.values.capacity() > PAGE as usize {
             page.values.shrink_to_fit();
         }
+        debug_assert!(page.is_consistent(), "a page's bits and values differ in number");
         self.count += 1;
         None
     }
 
     pub fn remove(&mut self, id: K) -> Option<V> {
         let Entry::Occupied(mut entry) = self.pages.entry(id.number() / PAGE) else { return None };
-        let place = entry.get().place(id).ok()?;
+        let position = entry.get().position(id).ok()?;
         let page = Arc::make_mut(entry.get_mut());
         page.present &= !bit(id);
-        let value = page.values.remove(place);
+        let value = page.values.remove(position);
         if page.values.is_empty() {
             entry.remove();
         } else if page.values.len() <= page.values.capacity() / 4 {
@@ -118,7 +124,7 @@ impl<K: Id, V: Clone> IdTable<K, V> {
         Some(value)
     }
 
-    /// By id.
+    /// In the order of the ids.
     pub fn iter(&self) -> impl Iterator<Item = (K, &V)> {
         let mut pages: Vec<_> = self.pages.iter().collect();
         pages.sort_unstable_by_key(|(number, _)| **number);

@@ -13,40 +13,50 @@ use crate::namespace::{Pending, Writer};
 
 /// After this much silence, another writer may have the file.
 const SOFT_LIMIT: Duration = Duration::from_secs(60);
-const FIRST_REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// Holders that may renew between two looks at the leases.
 const MOST_HOLDERS: usize = 1 << 17;
 
 pub(crate) struct Leases {
+    /// After this much silence, a file is recovered even if nobody asks for it.
     pub hard_limit: Duration,
-    watches: Mutex<FxHashMap<InodeId, Watch>>,
+    timers: Mutex<FxHashMap<InodeId, LeaseTimer>>,
     /// Those who have renewed all their leases since [`Self::take_due`] last ran.
     renewed_holders: Mutex<HashSet<String>>,
+    /// Wakes the task that starts recoveries.
     pub demanded: Notify,
     /// Wakes the calls that wait for a recovery.
     pub attempted: Notify,
 }
 
+/// The timers of one open file, and how its recovery stands.
 #[derive(Default)]
-struct Watch {
+struct LeaseTimer {
     silence: Duration,
     is_demanded: bool,
     is_forced: bool,
     is_running: bool,
     failures: u32,
     /// The time left until the next attempt.
-    rest: Duration,
+    backoff: Duration,
     problem: Option<FsError>,
     /// How long the writer has said that the file is. It need not be durable.
     flushed_length: u64,
+}
+
+impl LeaseTimer {
+    fn advance(&mut self, elapsed: Duration) {
+        self.silence += elapsed;
+        self.backoff = self.backoff.saturating_sub(elapsed);
+    }
 }
 
 impl Leases {
     pub fn new(hard_limit: Duration) -> Self {
         Self {
             hard_limit,
-            watches: Mutex::default(),
+            timers: Mutex::default(),
             renewed_holders: Mutex::default(),
             demanded: Notify::new(),
             attempted: Notify::new(),
@@ -58,7 +68,7 @@ impl Leases {
     }
 
     pub fn renew(&self, file: InodeId) {
-        self.watches.lock().entry(file).and_modify(|watch| watch.silence = Duration::ZERO);
+        self.timers.lock().entry(file).and_modify(|timer| timer.silence = Duration::ZERO);
     }
 
     /// Hadoop's clients renew all their files at once, and name none.
@@ -72,88 +82,86 @@ impl Leases {
     }
 
     pub fn note_flushed(&self, file: InodeId, length: u64) {
-        let mut watches = self.watches.lock();
-        let watch = watches.entry(file).or_default();
-        watch.flushed_length = watch.flushed_length.max(length);
+        let mut timers = self.timers.lock();
+        let timer = timers.entry(file).or_default();
+        timer.flushed_length = timer.flushed_length.max(length);
     }
 
     pub fn flushed_length(&self, file: InodeId) -> u64 {
-        self.watches.lock().get(&file).map_or(0, |watch| watch.flushed_length)
+        self.timers.lock().get(&file).map_or(0, |timer| timer.flushed_length)
     }
 
     pub fn renew_all(&self) {
-        self.watches.lock().clear();
+        self.timers.lock().clear();
     }
 
     /// The file has a new writer.
     pub fn forget(&self, file: InodeId) {
-        self.watches.lock().remove(&file);
+        self.timers.lock().remove(&file);
     }
 
     pub fn has_lapsed(&self, file: InodeId) -> bool {
-        self.watches.lock().get(&file).is_some_and(|watch| watch.silence >= self.soft_limit())
+        self.timers.lock().get(&file).is_some_and(|timer| timer.silence >= self.soft_limit())
     }
 
     /// Has the file recovered soon. Returns what stopped the last attempt.
     pub fn demand(&self, file: InodeId, force: bool) -> Option<FsError> {
-        let mut watches = self.watches.lock();
-        let watch = watches.entry(file).or_default();
-        watch.is_forced |= force;
-        watch.rest = watch.rest.min(4 * FIRST_REST);
-        if !std::mem::replace(&mut watch.is_demanded, true) {
+        let mut timers = self.timers.lock();
+        let timer = timers.entry(file).or_default();
+        timer.is_forced |= force;
+        timer.backoff = timer.backoff.min(4 * FIRST_BACKOFF);
+        if !std::mem::replace(&mut timer.is_demanded, true) {
             self.demanded.notify_one();
         }
-        watch.problem.clone()
+        timer.problem.clone()
     }
 
-    /// Lets time pass, and returns up to `room` leases whose recovery is to start now. A block
+    /// Lets time pass, and returns up to `limit` leases whose recovery is to start now. A block
     /// that `is_at_risk` does not wait for the hard limit, since only its end lets it be repaired.
     pub fn take_due(
         &self,
         writers: &BTreeMap<InodeId, Writer>,
         elapsed: Duration,
-        room: usize,
+        limit: usize,
         is_at_risk: impl Fn(&Pending) -> bool,
     ) -> Vec<Lease> {
-        let (mut watches, mut due) = (self.watches.lock(), Vec::new());
+        let mut timers = self.timers.lock();
         let renewed = std::mem::take(&mut *self.renewed_holders.lock());
-        watches.retain(|file, _| writers.contains_key(file));
+        timers.retain(|file, _| writers.contains_key(file));
+        let mut due = Vec::new();
         for (&file, writer) in writers {
-            let passes = |watch: &mut Watch| {
-                (watch.silence, watch.rest) =
-                    (watch.silence + elapsed, watch.rest.saturating_sub(elapsed))
-            };
-            let watch = watches.entry(file).and_modify(passes).or_default();
+            let timer = timers.entry(file).and_modify(|timer| timer.advance(elapsed)).or_default();
             if renewed.contains(&writer.holder) {
-                watch.silence = Duration::ZERO;
+                timer.silence = Duration::ZERO;
             }
-            let is_lost = watch.is_demanded
+            let has_lapsed = timer.silence >= self.soft_limit();
+            let is_lost = timer.is_demanded
                 || writer.recovery.is_some()
-                || watch.silence >= self.hard_limit
-                || watch.silence >= self.soft_limit()
-                    && writer.pending.as_ref().is_some_and(&is_at_risk);
-            if is_lost && !watch.is_running && watch.rest.is_zero() {
-                due.push((watch.failures, file, writer));
+                || timer.silence >= self.hard_limit
+                || (has_lapsed && writer.pending.as_ref().is_some_and(&is_at_risk));
+            if is_lost && !timer.is_running && timer.backoff.is_zero() {
+                due.push((timer.failures, file, writer));
             }
         }
         // Those that keep failing must not starve the others.
         due.sort_by_key(|&(failures, file, _)| (failures, file));
         let start = |(_, file, writer): (u32, InodeId, &Writer)| {
-            watches.entry(file).or_default().is_running = true;
+            timers.entry(file).or_default().is_running = true;
             Lease { file, holder: writer.holder.clone() }
         };
-        due.into_iter().take(room).map(start).collect()
+        due.into_iter().take(limit).map(start).collect()
     }
 
     pub fn is_forced(&self, file: InodeId) -> bool {
-        self.watches.lock().get(&file).is_some_and(|watch| watch.is_forced)
+        self.timers.lock().get(&file).is_some_and(|timer| timer.is_forced)
     }
 
     pub fn end_attempt(&self, file: InodeId, outcome: FsResult<()>) {
-        if let Some(watch) = self.watches.lock().get_mut(&file) {
-            watch.rest = (FIRST_REST * (1 << watch.failures.min(8))).min(LONGEST_REST);
-            (watch.is_running, watch.failures, watch.problem) =
-                (false, watch.failures.saturating_add(1), outcome.err());
+        if let Some(timer) = self.timers.lock().get_mut(&file) {
+            timer.backoff = (FIRST_BACKOFF * (1 << timer.failures.min(8))).min(LONGEST_BACKOFF);
+            timer.is_running = false;
+            timer.failures = timer.failures.saturating_add(1);
+            timer.problem = outcome.err();
         }
         self.attempted.notify_waiters();
     }
@@ -179,7 +187,8 @@ mod tests {
 
     #[test]
     fn a_lease_lapses_then_expires_unless_renewed_and_a_failed_recovery_rests() {
-        let (leases, file) = (Leases::new(Duration::from_secs(100)), InodeId(2));
+        let leases = Leases::new(Duration::from_secs(100));
+        let file = InodeId(2);
         let writers = [(file, Writer { holder: "w".into(), pending: None, recovery: None })].into();
         let after = |ms| {
             (

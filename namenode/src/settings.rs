@@ -54,11 +54,16 @@ impl GroupSettings {
     /// This namenode, for a new name folder.
     pub fn new_member(&self) -> Member {
         let id = Uuid::new_v4().as_u64_pair().1;
-        self.corrected(&Member { id, name: self.own_name.clone(), address: String::new() })
+        self.with_configured_address(&Member {
+            id,
+            name: self.own_name.clone(),
+            address: String::new(),
+        })
     }
 
-    /// The settings' word on its address counts before the log's, so that all members can move at once.
-    pub fn corrected(&self, member: &Member) -> Member {
+    /// The member at the address that the settings give it. That overrides the one in the log, so
+    /// that all members can move at once.
+    pub fn with_configured_address(&self, member: &Member) -> Member {
         let address = self.addresses.get(&member.name).unwrap_or(&member.address);
         Member { address: address.clone(), ..member.clone() }
     }
@@ -89,7 +94,7 @@ pub(crate) struct ClusterSettings {
 
 #[derive(Clone)]
 pub(crate) struct UserSettings {
-    pub are_checked: bool,
+    pub checks_permissions: bool,
     pub superuser: String,
     pub supergroup: String,
     pub static_groups: BTreeMap<String, Vec<String>>,
@@ -147,7 +152,7 @@ impl Protection {
 impl UserSettings {
     fn from_config(config: &Config) -> Result<Self, Error> {
         Ok(Self {
-            are_checked: config.get(&keys::CHECK_PERMISSIONS)?,
+            checks_permissions: config.get(&keys::CHECK_PERMISSIONS)?,
             superuser: login_name(),
             supergroup: config.get(&keys::SUPERGROUP)?,
             static_groups: config.get(&keys::STATIC_GROUPS)?,

@@ -27,13 +27,25 @@ pub(crate) struct Users {
 
 /// This blocks. A user whom the host does not know is in no group.
 fn groups_on_host(name: &str) -> nix::Result<Vec<String>> {
-    let (Ok(c_name), Some(user)) = (CString::new(name), User::from_name(name)?) else {
-        return Ok(Vec::new());
-    };
+    let Some(user) = User::from_name(name)? else { return Ok(Vec::new()) };
+    let Ok(c_name) = CString::new(name) else { return Ok(Vec::new()) };
     let groups = getgrouplist(&c_name, user.gid)?
         .into_iter()
         .filter_map(|id| Group::from_gid(id).transpose());
     groups.map(|group| Ok(group?.name)).collect()
+}
+
+async fn look_up_groups(name: &str) -> FsResult<Vec<String>> {
+    let user = name.to_owned();
+    let lookup = tokio::task::spawn_blocking(move || groups_on_host(&user));
+    let found = match tokio::time::timeout(LOOKUP_TIME, lookup).await {
+        Ok(ended) => ended.unwrap_or(Err(nix::Error::ECANCELED)),
+        Err(_) => Err(nix::Error::ETIMEDOUT),
+    };
+    found.map_err(|error| {
+        ErrorKind::RetryLater
+            .because(format_args!("the namenode's host cannot tell the groups of {name}: {error}"))
+    })
 }
 
 fn superuser(name: String) -> Subject {
@@ -47,7 +59,7 @@ impl Users {
 
     /// With permissions off, everyone passes for a superuser.
     pub async fn identify(&self, name: String) -> FsResult<Subject> {
-        if self.settings.are_checked {
+        if self.settings.checks_permissions {
             self.identify_strictly(name).await
         } else {
             Ok(superuser(name))
@@ -61,7 +73,7 @@ impl Users {
         }
         let groups = self.groups(&name).await?;
         let is_superuser = groups.contains(&self.settings.supergroup);
-        Ok(Subject { name, groups, is_superuser, heeds_modes: self.settings.are_checked })
+        Ok(Subject { name, groups, is_superuser, heeds_modes: self.settings.checks_permissions })
     }
 
     async fn groups(&self, name: &str) -> FsResult<Groups> {
@@ -72,21 +84,7 @@ impl Users {
         }
         let groups: Groups = match self.settings.static_groups.get(name) {
             Some(groups) => groups.as_slice().into(),
-            None => {
-                let user = name.to_owned();
-                let lookup = tokio::task::spawn_blocking(move || groups_on_host(&user));
-                let found = match tokio::time::timeout(LOOKUP_TIME, lookup).await {
-                    Ok(ended) => ended.unwrap_or(Err(nix::Error::ECANCELED)),
-                    Err(_) => Err(nix::Error::ETIMEDOUT),
-                };
-                found
-                    .map_err(|error| {
-                        ErrorKind::RetryLater.because(format_args!(
-                            "the namenode's host cannot tell the groups of {name}: {error}"
-                        ))
-                    })?
-                    .into()
-            }
+            None => look_up_groups(name).await?.into(),
         };
         let mut cache = self.cache.write();
         if cache.len() >= CACHE_SIZE {
@@ -105,7 +103,7 @@ mod tests {
     async fn groups_come_from_the_setting_or_else_from_the_host() {
         let static_groups = [("ops".into(), vec!["wheel".into()])].into();
         let users = Users::new(UserSettings {
-            are_checked: true,
+            checks_permissions: true,
             superuser: "hdfs".into(),
             supergroup: "wheel".into(),
             static_groups,

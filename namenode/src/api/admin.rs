@@ -12,10 +12,10 @@ use crate::core::{CALL_WAIT, State, Transaction};
 use crate::edit::{Action, SetSafeMode};
 
 impl Api {
-    /// No token makes one, not even a superuser's.
+    /// An administrator is a superuser who holds the secret. No token will do, not even a superuser's.
     pub(super) async fn require_administrator(&self, caller: &Caller) -> FsResult<()> {
         if caller.origin.has_token {
-            return Err(caller.has_only_a_token());
+            return Err(caller.lacks_secret());
         }
         let user = self.subject(caller).await?;
         if user.is_superuser { Ok(()) } else { Err(user.denied(" is not a superuser")) }
@@ -23,8 +23,8 @@ impl Api {
 
     /// For a door that finds a token's holder posing as a daemon, or as another user.
     pub fn refuse_impostor(&self, caller: &Caller, command: &str) -> FsError {
-        self.record(caller, Event::named(command), false);
-        caller.has_only_a_token()
+        self.write_audit_line(caller, Event::named(command), false);
+        caller.lacks_secret()
     }
 
     pub fn audit_stranger(&self, Stranger { door, address, user, path }: Stranger) {
@@ -47,7 +47,7 @@ impl Api {
     ) -> FsResult<T> {
         let allowed = async {
             self.require_administrator(caller).await?;
-            self.core.read(|_| Ok(())).await?;
+            self.core.confirm_lead().await?;
             work.await
         };
         self.audit(caller, event, allowed.await)
@@ -123,7 +123,7 @@ impl Api {
         core.write(|transaction| {
             let namespace = &transaction.state.namespace;
             if let Some(action) = namespace.plan_revocation(tokens, core.host.now_ms())? {
-                transaction.commit_in_any_mode(action)?;
+                transaction.edit_in_any_mode(action)?;
             }
             Ok(transaction.state.cluster.revocations.version)
         })
@@ -135,7 +135,7 @@ fn enter_safe_mode(transaction: &mut Transaction<'_>) -> FsResult<()> {
     if transaction.state.namespace.is_in_safe_mode() {
         return Ok(());
     }
-    transaction.commit_in_any_mode(Action::SetSafeMode(SetSafeMode { is_on: true }))
+    transaction.edit_in_any_mode(Action::SetSafeMode(SetSafeMode { is_on: true }))
 }
 
 /// Fails if the namenode is behind a datanode.
@@ -144,7 +144,7 @@ fn leave_safe_mode(transaction: &mut Transaction<'_>) -> FsResult<()> {
     if !safe_mode.is_on() || safe_mode.to_disown().is_some() {
         return safe_mode.check_off();
     }
-    transaction.commit_in_any_mode(Action::SetSafeMode(SetSafeMode { is_on: false }))
+    transaction.edit_in_any_mode(Action::SetSafeMode(SetSafeMode { is_on: false }))
 }
 
 fn force_out_of_safe_mode(transaction: &mut Transaction<'_>) -> FsResult<()> {

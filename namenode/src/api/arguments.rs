@@ -41,11 +41,10 @@ pub(super) fn check_new_names(caller: &Caller, action: Option<&Action>) -> FsRes
         Some(Action::Rename(rename)) => std::slice::from_ref(&rename.to_name),
         _ => &[],
     };
-    names.iter().find(|name| name.contains(':')).map_or(Ok(()), |name| {
-        Err(ErrorKind::BadName.because(format_args!(
-            "the name {name:?} has a colon, so Hadoop's clients could not list its directory"
-        )))
-    })
+    let Some(name) = names.iter().find(|name| name.contains(':')) else { return Ok(()) };
+    Err(ErrorKind::BadName.because(format_args!(
+        "the name {name:?} has a colon, so Hadoop's clients could not list its directory"
+    )))
 }
 
 fn check_replication(settings: &Settings, replication: u16) -> FsResult<()> {
@@ -60,7 +59,8 @@ fn check_replication(settings: &Settings, replication: u16) -> FsResult<()> {
 }
 
 pub(super) fn check_file(settings: &Settings, file: &NewFile) -> FsResult<()> {
-    let (block_size, smallest) = (file.block_size, settings.min_block_size.max(1));
+    let block_size = file.block_size;
+    let smallest = settings.min_block_size.max(1);
     check_label("a lease's holder", &file.holder)?;
     check_mode(file.mode)?;
     check_replication(settings, file.replication)?;

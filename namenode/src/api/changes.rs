@@ -40,7 +40,9 @@ impl Api {
         let user = self.subject(caller).await?;
         let plan = |state: &State| {
             let action = plan(state, &user).map_err(|error| match error.kind() {
-                ErrorKind::AnotherWriter => self.contest(state, &user, path).unwrap_or(error),
+                ErrorKind::AnotherWriter => {
+                    self.recover_if_abandoned(state, &user, path).unwrap_or(error)
+                }
                 _ => error,
             })?;
             check_new_names(caller, action.as_ref()).map(|()| action)
@@ -48,7 +50,7 @@ impl Api {
         self.core.write_once(caller.own_request(request), plan).await
     }
 
-    /// The line also has the owner, group and mode that the change has left.
+    /// As [`Self::audit`], with the owner, group and mode that the change has left.
     pub(super) fn audit_change(
         &self,
         caller: &Caller,

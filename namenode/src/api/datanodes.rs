@@ -23,7 +23,7 @@ impl Api {
             let journal = |transaction: &mut Transaction<'_>| {
                 let remarks = transaction.state.cluster.review_hosts(&lists, core.now())?;
                 // Even the same lists, so that no later leader takes its own files for the first.
-                transaction.commit_in_any_mode(Action::SetHosts(lists))?;
+                transaction.edit_in_any_mode(Action::SetHosts(lists))?;
                 Ok(remarks)
             };
             Ok([origins, core.write(journal).await?].concat())

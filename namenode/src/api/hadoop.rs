@@ -43,7 +43,7 @@ impl Api {
 
     /// For a file that the caller has just found in a listing. The blocks come with no tokens, and
     /// serve only to bring work near its data.
-    pub fn whereabouts(
+    pub fn locate_listed(
         &self,
         caller: &Caller,
         file: InodeId,
@@ -115,7 +115,7 @@ impl Api {
         block: BlockId,
         accused: &[DatanodeId],
     ) -> FsResult<Vec<DatanodeAddress>> {
-        let holders = self.ask(caller, |State { namespace, cluster, .. }, user| {
+        let holders = self.read_as(caller, |State { namespace, cluster, .. }, user| {
             let found = namespace.file_with_block(block).zip(namespace.finished_block(block));
             let Some((file, (block, _))) = found else { return Ok(Vec::new()) };
             namespace.check_readable(user, file)?;

@@ -26,7 +26,7 @@ impl Api {
         let attempted = self.core.leases.attempted.notified();
         match self.core.read(check_closed).await {
             Err(error) if error.kind() == ErrorKind::RetryLater => {
-                drop(tokio::time::timeout(CALL_WAIT, attempted).await)
+                let _ = tokio::time::timeout(CALL_WAIT, attempted).await;
             }
             settled => return settled,
         }
@@ -43,7 +43,7 @@ impl Api {
         if force {
             self.require_administrator(caller).await?;
         }
-        let found = self.ask(caller, |State { namespace, .. }, user| {
+        let found = self.read_as(caller, |State { namespace, .. }, user| {
             let file = namespace.reach_file(user, path, Rights::WRITE)?;
             let writer = namespace.writers().get(&file);
             Ok(writer.map(|writer| Lease { file, holder: writer.holder.clone() }))
@@ -52,13 +52,19 @@ impl Api {
     }
 
     /// Has a file that is in the way recovered, if its writer has gone silent.
-    pub(super) fn contest(&self, state: &State, user: &Subject, path: &FsPath) -> Option<FsError> {
+    pub(super) fn recover_if_abandoned(
+        &self,
+        state: &State,
+        user: &Subject,
+        path: &FsPath,
+    ) -> Option<FsError> {
         let file = state.namespace.reach_file(user, path, Rights::WRITE).ok()?;
         let is_lost = state.namespace.writers().get(&file)?.recovery.is_some()
             || self.core.leases.has_lapsed(file);
         is_lost.then(|| self.demand_recovery(file, path, false))
     }
 
+    /// Has the file recovered soon, and returns the error that tells the caller to try again.
     fn demand_recovery(&self, file: InodeId, path: &FsPath, force: bool) -> FsError {
         let problem = self.core.leases.demand(file, force);
         let problem = problem.map(|problem| format!(": {problem}")).unwrap_or_default();

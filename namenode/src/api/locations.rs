@@ -35,7 +35,7 @@ impl Api {
             }
             Ok((state.namespace.describe(file)?, first.items))
         };
-        let described = self.ask(caller, describe).await;
+        let described = self.read_as(caller, describe).await;
         let (status, blocks) = self.audit(caller, Event::on("open", path.as_str()), described)?;
         self.record_access(InodeId(status.inode)).await;
         Ok((status, self.grant_reading(caller, blocks)))
@@ -49,7 +49,7 @@ impl Api {
         count: u16,
     ) -> FsResult<Page<LocatedBlock>> {
         let path = self.path_of(file);
-        let located = self.ask(caller, |state, user| {
+        let located = self.read_as(caller, |state, user| {
             state.namespace.check_readable(user, file)?;
             self.page_of_blocks(state, caller, file, offset, count)
         });
@@ -80,12 +80,12 @@ impl Api {
 
         let finished = finished.map(|&block| cluster.locate(block, reader, now));
         let pending = pending.iter().map(|pending| cluster.locate_pending(pending, reader, now));
-        let place = |located| {
+        let set_offset = |located| {
             let placed = LocatedBlock { offset: end, ..located };
             end = placed.end();
             placed
         };
-        let items: Vec<_> = finished.chain(pending).take(count).map(place).collect();
+        let items: Vec<_> = finished.chain(pending).take(count).map(set_offset).collect();
         match items.iter().find(|located| located.holders.is_empty()) {
             Some(located) if cluster.is_gathering(now) => Err(ErrorKind::RetryLater
                 .because(format_args!("no datanode has reported {} yet", located.block.id))),

@@ -52,7 +52,7 @@ impl Api {
         self.core.users.identify_strictly(caller.user.clone()).await
     }
 
-    async fn ask<T>(
+    async fn read_as<T>(
         &self,
         caller: &Caller,
         query: impl FnOnce(&State, &Subject) -> FsResult<T>,
@@ -61,16 +61,17 @@ impl Api {
         self.core.read(|state| query(state, &subject)).await
     }
 
-    /// As in HDFS, only a success or a lack of permission makes a line.
+    /// Writes `outcome` to the audit log, and passes it on. As in HDFS, only a success or a lack of
+    /// permission makes a line.
     fn audit<T>(&self, caller: &Caller, event: Event<'_>, outcome: FsResult<T>) -> FsResult<T> {
         match &outcome {
             Err(error) if error.kind() != ErrorKind::PermissionDenied => {}
-            _ => self.record(caller, event, outcome.is_ok()),
+            _ => self.write_audit_line(caller, event, outcome.is_ok()),
         }
         outcome
     }
 
-    fn record(&self, caller: &Caller, event: Event<'_>, is_allowed: bool) {
+    fn write_audit_line(&self, caller: &Caller, event: Event<'_>, is_allowed: bool) {
         self.core.audit(Some(&caller.user), caller.origin, event, is_allowed);
     }
 

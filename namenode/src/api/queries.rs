@@ -15,11 +15,11 @@ impl Api {
     }
 
     pub async fn status(&self, caller: &Caller, path: &FsPath) -> FsResult<FileStatus> {
-        let status = self.ask(caller, |state, user| state.namespace.status(user, path)).await;
+        let status = self.read_as(caller, |state, user| state.namespace.status(user, path)).await;
         let event = Event::on("getfileinfo", path.as_str());
         // That a name is free is an answer too.
         if status.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-            self.record(caller, event, true);
+            self.write_audit_line(caller, event, true);
         }
         self.audit(caller, event, status)
     }
@@ -30,7 +30,8 @@ impl Api {
         path: &FsPath,
         after: &str,
     ) -> FsResult<Page<FileStatus>> {
-        let page = self.ask(caller, |state, user| state.namespace.list(user, path, after, PAGE));
+        let page =
+            self.read_as(caller, |state, user| state.namespace.list(user, path, after, PAGE));
         self.audit(caller, Event::on("listStatus", path.as_str()), page.await)
     }
 
@@ -41,8 +42,9 @@ impl Api {
         after: &str,
     ) -> FsResult<Page<FileStatus>> {
         let path = self.path_of(directory);
-        let page = self
-            .ask(caller, |state, user| state.namespace.list_inode(user, directory, after, PAGE));
+        let page = self.read_as(caller, |state, user| {
+            state.namespace.list_inode(user, directory, after, PAGE)
+        });
         self.audit(caller, Event::on("listStatus", &path), page.await)
     }
 
@@ -66,7 +68,7 @@ impl Api {
     pub async fn check_access(&self, caller: &Caller, path: &FsPath, rights: u8) -> FsResult<()> {
         let rights = Rights::new(rights)
             .ok_or_else(|| ErrorKind::InvalidArgument.because("rights are a number from 0 to 7"))?;
-        let reached = self.ask(caller, |state, user| state.namespace.reach(user, path, rights));
+        let reached = self.read_as(caller, |state, user| state.namespace.reach(user, path, rights));
         self.audit(caller, Event::on("checkAccess", path.as_str()), reached.await.map(drop))
     }
 }

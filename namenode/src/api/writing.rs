@@ -12,27 +12,30 @@ use crate::core::{State, Transaction};
 use crate::edit::Action;
 use crate::namespace::{File, Plan};
 
-/// Holds back an `action` that finishes a block, until enough datanodes have reported that.
+/// Holds back an `action` that finishes a block, until enough datanodes have reported the block.
 fn once_reported(
     state: &State,
     lease: &Lease,
     action: Option<Action>,
     finished: Option<Block>,
 ) -> Plan {
-    let finished =
-        finished.filter(|_| action.is_some() && state.namespace.pending(lease.file).is_some());
-    match finished.filter(|&block| !state.cluster.has_enough_replicas(block)) {
-        Some(block) => Err(ErrorKind::RetryLater
-            .because(format_args!("too few datanodes have reported {}", block.id))),
-        None => Ok(action),
+    let finishes_block = action.is_some() && state.namespace.pending(lease.file).is_some();
+    if finishes_block
+        && let Some(block) = finished
+        && !state.cluster.has_enough_replicas(block)
+    {
+        return Err(ErrorKind::RetryLater
+            .because(format_args!("too few datanodes have reported {}", block.id)));
     }
+    Ok(action)
 }
 
 impl Api {
     /// The permission to write the block that is being written, if one is. It is not signed yet.
     fn grant(&self, state: &State, lease: &Lease) -> FsResult<Option<Grant>> {
         let State { namespace, cluster, .. } = state;
-        let Some(pending) = &namespace.leased(lease)?.1.pending else { return Ok(None) };
+        let (_, writer) = namespace.leased(lease)?;
+        let Some(pending) = &writer.pending else { return Ok(None) };
         let pipeline = cluster.addresses(&pending.pipeline);
         if pipeline.len() < pending.pipeline.len() && cluster.is_gathering(self.core.now()) {
             return Err(ErrorKind::RetryLater.because(format_args!(
@@ -120,7 +123,7 @@ impl Api {
         block: BlockId,
     ) -> FsResult<Grant> {
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| state.namespace.plan_stamp(&lease, block);
+        let plan = |state: &State| state.namespace.plan_issue_stamp(&lease, block);
         let issue = |transaction: &mut Transaction<'_>| {
             let mut grant = self.grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
             self.change_open_file(transaction, &lease, plan)?;
@@ -139,13 +142,15 @@ impl Api {
         pipeline: &[DatanodeId],
     ) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        self.write_under(&lease, |state| state.namespace.plan_pipeline(&lease, block, pipeline))
-            .await
+        self.write_under(&lease, |state| {
+            state.namespace.plan_commit_pipeline(&lease, block, pipeline)
+        })
+        .await
     }
 
     pub async fn commit_length(&self, caller: &Caller, lease: Lease, block: Block) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        self.write_under(&lease, |state| state.namespace.plan_length(&lease, block)).await
+        self.write_under(&lease, |state| state.namespace.plan_commit_length(&lease, block)).await
     }
 
     pub async fn add_block(
@@ -161,8 +166,8 @@ impl Api {
         )?;
         let lease = caller.own_lease(lease);
         let plan = |state: &State| {
-            let place = |file: &File| {
-                let pipeline = state.cluster.place(
+            let choose_pipeline = |file: &File| {
+                let pipeline = state.cluster.choose_pipeline(
                     file.replication,
                     file.block_size,
                     caller.origin.address,
@@ -171,15 +176,15 @@ impl Api {
                 )?;
                 Ok(pipeline.into_iter().map(|datanode| datanode.id).collect())
             };
-            let action = state.namespace.plan_add_block(&lease, previous, place)?;
+            let action = state.namespace.plan_add_block(&lease, previous, choose_pipeline)?;
             once_reported(state, &lease, action, previous)
         };
         let add = |transaction: &mut Transaction<'_>| {
             self.change_open_file(transaction, &lease, plan)?;
             let state = &*transaction.state;
             let mut grant = self.grant(state, &lease)?.ok_or_else(had_no_effect)?;
-            // A member without a replica must mean that nothing was written, so a new pipeline is
-            // whole or void.
+            // Recovery takes a datanode with no replica as proof that nothing was acknowledged. So
+            // the writer gets the whole journalled pipeline, or none of it.
             if state.namespace.leased_block(&lease, grant.block.id)?.pipeline.len()
                 > grant.pipeline.len()
             {
@@ -197,7 +202,7 @@ impl Api {
         };
         let end = |transaction: &mut Transaction<'_>| {
             self.change_open_file(transaction, &lease, plan)?;
-            transaction.change(None, |state| state.namespace.plan_abandon_pipelineless(&lease))
+            transaction.change(None, |state| state.namespace.plan_drop_placeholder(&lease))
         };
         self.core.write_when_reported(end).await.map(drop)
     }
@@ -221,11 +226,13 @@ impl Api {
         let lease = caller.own_lease(lease);
         if self.core.peek(|state| state.namespace.leased(&lease).is_err()) {
             // This may be a retry. Its answer tells how long the file is, as `status` would.
-            self.ask(caller, |state, user| state.namespace.check_reachable(user, lease.file))
-                .await
-                .or_else(
-                    |error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) },
-                )?;
+            let reachable = self
+                .read_as(caller, |state, user| state.namespace.check_reachable(user, lease.file));
+            if let Err(error) = reachable.await
+                && error.kind() != ErrorKind::NotFound
+            {
+                return Err(error);
+            }
         }
         let plan = |state: &State| {
             once_reported(state, &lease, state.namespace.plan_complete(&lease, last)?, last)

@@ -62,10 +62,11 @@ fn format_time(time_ms: u64) -> String {
 
 /// Users' text can start neither a field nor a line.
 fn append_text(out: &mut String, text: Option<&str>) {
-    let Some(text) = text else { return out.push_str("null") };
+    let text = text.unwrap_or("null");
     let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'\\';
     if text.len() <= LONGEST_TEXT && text.bytes().all(is_plain) {
-        return out.push_str(text);
+        out.push_str(text);
+        return;
     }
     for character in text.chars().take(LONGEST_TEXT) {
         match character {

@@ -85,8 +85,11 @@ impl Shared {
                     tracing::error!("cannot write the audit log, so lines are being lost: {error}");
                 }
                 lost_lines += dropped_lines + batch.lines().count() as u64;
-            } else if let lost @ 1.. = std::mem::take(&mut lost_lines) + dropped_lines {
-                tracing::error!("the audit log is written again, and lacks up to {lost} lines");
+            } else {
+                let lost = std::mem::take(&mut lost_lines) + dropped_lines;
+                if lost > 0 {
+                    tracing::error!("the audit log is written again, and lacks up to {lost} lines");
+                }
             }
             batch.clear();
             self.unwritten.lock().is_writing = false;
@@ -98,6 +101,7 @@ impl Shared {
     /// Swaps the buffer for the empty `batch`, and says how many lines were dropped after it. `None`
     /// once the log is closed.
     fn take_batch(&self, batch: &mut String) -> Option<u64> {
+        debug_assert!(batch.is_empty(), "the last batch would be written twice");
         let mut unwritten = self.unwritten.lock();
         self.changed.wait_while(&mut unwritten, |all| all.text.is_empty() && !all.is_closed);
         std::mem::swap(&mut unwritten.text, batch);

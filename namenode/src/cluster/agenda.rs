@@ -11,10 +11,10 @@ const STUCK_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Agenda {
-    /// Those of which there is news. They go first.
-    single: BlockSet,
-    /// All of a datanode's, or of the namespace's.
-    bulk: BlockSet,
+    /// Blocks whose replicas or file have changed. They go first.
+    changed: BlockSet,
+    /// All of a datanode's or of the namespace's, after a change that may concern any of them.
+    rescan: BlockSet,
     /// Those whose turn came in safe mode, and which were only counted.
     postponed: BlockSet,
     /// Those that had nowhere to go, and since when.
@@ -26,18 +26,18 @@ pub(super) struct Agenda {
 
 impl Agenda {
     pub fn add(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
-        self.single.extend(blocks);
+        self.changed.extend(blocks);
     }
 
-    pub fn add_in_bulk(&mut self, blocks: &BlockSet) {
-        self.bulk.add_all(blocks);
+    pub fn add_rescan(&mut self, blocks: &BlockSet) {
+        self.rescan.add_all(blocks);
     }
 
     pub fn postpone(&mut self, block: BlockId) {
         self.postponed.insert(block);
     }
 
-    pub fn rest(&mut self, block: BlockId, now: Instant) {
+    pub fn mark_stuck(&mut self, block: BlockId, now: Instant) {
         self.stuck.insert(block);
         self.stuck_since.get_or_insert(now);
     }
@@ -57,10 +57,10 @@ impl Agenda {
         }
     }
 
-    pub fn next(&mut self, may_repair: bool) -> Option<BlockId> {
-        self.single
+    pub fn pop(&mut self, may_repair: bool) -> Option<BlockId> {
+        self.changed
             .pop_first()
-            .or_else(|| self.bulk.pop_first())
+            .or_else(|| self.rescan.pop_first())
             .or_else(|| self.retried.pop_first())
             .or_else(|| if may_repair { self.postponed.pop_first() } else { None })
     }

@@ -15,7 +15,8 @@ use crate::namespace::Namespace;
 const COPIES_PER_HEARTBEAT: usize = 1000;
 
 impl Cluster {
-    /// With no source, the return or the cut of a replica has the block examined again.
+    /// Queues the block at each live holder. If it has none, a replica's return or cut schedules it
+    /// again.
     pub(super) fn offer_to_sources(&mut self, block: Block, good: usize, now: Instant) {
         let holders = self.good_holders(block, Health::Live, now);
         let mut sources: Vec<_> = holders.iter().map(|holder| holder.address.id).collect();
@@ -27,25 +28,29 @@ impl Cluster {
         }
         for source in sources {
             if let Some(datanode) = self.datanodes.get_mut(&source) {
-                datanode.needy.insert((good, block.id));
+                datanode.copy_candidates.insert((good, block.id));
             }
         }
     }
 
-    /// Up to `room` copies that `source` is to be sent now.
+    /// Up to `limit` copies that `source` is to be sent now.
     pub(super) fn take_copies(
         &mut self,
         source: DatanodeId,
-        room: usize,
+        limit: usize,
         namespace: &Namespace,
         now: Instant,
     ) -> Vec<(Block, Vec<DatanodeAddress>)> {
+        debug_assert!(self.may_give_orders(), "a standby, or safe mode, orders a copy");
         let mut copies = Vec::new();
         for _ in 0..BLOCKS_PER_ROUND {
-            if copies.len() >= room.min(COPIES_PER_HEARTBEAT) {
+            if copies.len() >= limit.min(COPIES_PER_HEARTBEAT) {
                 break;
             }
-            let next = self.datanodes.get_mut(&source).and_then(|source| source.needy.pop_first());
+            let next = self
+                .datanodes
+                .get_mut(&source)
+                .and_then(|source| source.copy_candidates.pop_first());
             let Some((_, id)) = next else { break };
             if let Some((block, file)) = namespace.finished_block(id)
                 && !self.repairs.is_copying(id)
@@ -74,7 +79,7 @@ impl Cluster {
         let usable = self.datanodes.values().filter(|datanode| {
             self.takes_replicas(datanode, now)
                 && datanode.usage.largest_room >= block.length
-                && !datanode.doomed.contains(&block.id)
+                && !datanode.being_deleted.contains(&block.id)
                 && holders.iter().all(|holder| holder.address.id != datanode.address.id)
         });
         let usable: Vec<_> = usable.collect();
@@ -85,11 +90,11 @@ impl Cluster {
             spread(usable, wanted - staying.len(), &staying, |_| false)
         };
         if pipeline.is_empty() {
-            self.repairs.agenda.rest(block.id, now);
+            self.repairs.agenda.mark_stuck(block.id, now);
             return None;
         }
         let targets = pipeline.iter().map(|target| target.id).collect();
-        self.repairs.note_copy(block, source, targets, now);
+        self.repairs.begin_copy(block, source, targets, now);
         Some((block, pipeline))
     }
 }

@@ -47,6 +47,7 @@ pub(super) struct Datanode {
     web: WebAddresses<String>,
     pub host: String,
     host_name: String,
+    /// Names this registration. To change it makes the datanode register again.
     pub token: u64,
     pub run: RunId,
     /// The processes whose id or address this one took when it registered.
@@ -62,13 +63,16 @@ pub(super) struct Datanode {
     pub blocks: BlockSet,
     /// Until the full report ends: blocks from an earlier registration that it has not mentioned.
     pub unconfirmed: Option<BlockSet>,
-    /// Whether that report has ended, so that those are being forgotten.
+    /// Whether the full report has ended, so that the unconfirmed blocks are being forgotten.
     pub has_ended_report: bool,
     /// Blocks that are being written through it, and whose replica it has lost.
     pub lacking: FxHashSet<BlockId>,
+    /// The number of its last report.
     pub last_sequence: u64,
-    /// It has told of every deletion that it will ever make on the word of an earlier epoch.
+    /// An epoch. The datanode has reported every deletion that earlier epochs have ordered, and
+    /// refuses any more of their orders.
     pub fenced_at: u64,
+    /// Replicas of blocks that no file has.
     pub to_delete: BTreeMap<BlockId, GenerationStamp>,
     /// Replicas that look needless, and since when.
     pub proposed_trims: BTreeMap<BlockId, Instant>,
@@ -77,13 +81,13 @@ pub(super) struct Datanode {
     /// Replicas that contain their block, and are not yet exactly that.
     pub to_cut: BTreeSet<BlockId>,
     /// Replicas of live blocks that it has been told to delete, until it says that it has.
-    pub doomed: FxHashSet<BlockId>,
+    pub being_deleted: FxHashSet<BlockId>,
     /// Blocks that it could copy, by their number of good replicas, so the most endangered come
     /// first. An entry may be outdated; it is checked when its turn comes.
-    pub needy: BTreeSet<(usize, BlockId)>,
+    pub copy_candidates: BTreeSet<(usize, BlockId)>,
     pub moving: Option<Batch>,
     pub sent: SentOrders,
-    /// As repairs were last planned for.
+    /// Its health at the last round of planning.
     pub planned_health: Health,
 }
 
@@ -134,8 +138,8 @@ impl Datanode {
             proposed_trims: BTreeMap::new(),
             checks: BTreeMap::new(),
             to_cut: BTreeSet::new(),
-            doomed: FxHashSet::default(),
-            needy: BTreeSet::new(),
+            being_deleted: FxHashSet::default(),
+            copy_candidates: BTreeSet::new(),
             sent: SentOrders::default(),
             planned_health: Health::Joining,
         })

@@ -1,5 +1,7 @@
-//! What the datanodes have told the namenode since it started. None of it is stored, and none
-//! of it does I/O; the time comes in with each call.
+//! What the datanodes have told the namenode since it started, and the orders that follow from it.
+//! None of it is stored, and none of it does I/O; the time comes in with each call.
+//!
+//! A repair goes from `reports` by the `agenda` to `planning`, and leaves with a heartbeat's `orders`.
 
 mod agenda;
 mod block_set;
@@ -58,16 +60,16 @@ pub(crate) struct Cluster {
     replicas: ReplicaMap,
     /// The datanodes that are to retire, each with the blocks that it is still needed for.
     retiring: BTreeMap<DatanodeId, BlockSet>,
-    /// An operator's word on the balancer's bandwidth.
+    /// The balancer's bytes per second, if an operator has overridden them.
     pub move_bandwidth: Option<u64>,
     pub safe_mode: SafeMode,
-    /// As the datanodes are to follow them.
+    /// The revoked tokens, as they are sent to datanodes.
     pub revocations: Revocations,
     pub repairs: Repairs,
     census: Census,
     started: Instant,
     /// Whether datanodes have ever been given a block.
-    has_history: bool,
+    has_issued_blocks: bool,
     is_leading: bool,
 }
 
@@ -91,11 +93,12 @@ impl Cluster {
             is_leading: false,
             census: Census::default(),
             started,
-            has_history: namespace.has_issued(BlockId(1), GenerationStamp(1)),
+            has_issued_blocks: namespace.has_issued(BlockId(1), GenerationStamp(1)),
         }
     }
 
-    /// Whether a lack of datanodes or replicas may well be over in a moment.
+    /// Whether datanodes are still registering or reporting, so that a lack of them or of replicas
+    /// may well be over in a moment.
     pub fn is_gathering(&self, now: Instant) -> bool {
         now.saturating_duration_since(self.started) < self.settings.return_time
             || self
@@ -107,14 +110,15 @@ impl Cluster {
     /// Safe mode that is about to end by itself only tells clients to wait.
     pub fn check_changeable(&self, now: Instant) -> FsResult<()> {
         self.safe_mode.check_off().map_err(|refusal| {
-            match self.safe_mode.is_only_starting() && self.is_gathering(now) {
-                true => ErrorKind::RetryLater.because(refusal),
-                false => refusal,
+            if self.safe_mode.is_only_starting() && self.is_gathering(now) {
+                ErrorKind::RetryLater.because(refusal)
+            } else {
+                refusal
             }
         })
     }
 
-    /// Dooms the replicas of blocks that no file has any more.
+    /// Has the replicas deleted of blocks that no file has any more.
     pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
         for &block in blocks {
             self.census.forget(block);
@@ -131,6 +135,8 @@ impl Cluster {
         }
     }
 
+    /// Takes a replica out of the map, and schedules its block for repair. The datanode's own set of
+    /// blocks is left to the caller.
     fn unlist(&mut self, holder: DatanodeId, block: BlockId) {
         self.repairs.schedule([block]);
         if let Some(datanode) = self.datanodes.get_mut(&holder) {

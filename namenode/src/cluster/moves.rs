@@ -10,7 +10,7 @@ use super::move_batch::Batch;
 use super::{Cluster, Datanode};
 use crate::namespace::Namespace;
 
-/// A batch has about so much copying, so little goes on once the balancer has stopped.
+/// A batch is about this many seconds of copying, so little goes on once the balancer has stopped.
 const BATCH_SECONDS: u64 = 30;
 const MOST_BLOCKS: usize = 1000;
 /// After this, a batch is no longer waited for.
@@ -58,6 +58,7 @@ impl Cluster {
     ) -> bool {
         let enough =
             choosing.bytes_per_second.saturating_mul(BATCH_SECONDS).min(choosing.most_bytes);
+        debug_assert!(choosing.bytes <= choosing.most_bytes, "more was chosen than was asked for");
         for id in choosing.unseen.take(MOST_BLOCKS) {
             if choosing.bytes >= enough || choosing.chosen.len() == MOST_BLOCKS {
                 return true;
@@ -90,7 +91,7 @@ impl Cluster {
         let is_crowded =
             target.host != source.host && holders.iter().any(|holder| holder.host == target.host);
         let is_free = !target.blocks.contains(id)
-            && !target.doomed.contains(&id)
+            && !target.being_deleted.contains(&id)
             && target.usage.largest_room >= block.length;
         (is_whole && has_source && is_free && !is_crowded).then_some(block)
     }
@@ -122,7 +123,7 @@ impl Cluster {
             self.movable(block.id, source, target.id, namespace, now) == Some(block)
         });
         for &block in &batch.blocks {
-            self.repairs.note_copy(block, source, vec![target.id], now);
+            self.repairs.begin_copy(block, source, vec![target.id], now);
         }
         let orders = MoveOrders {
             blocks: batch.blocks.clone(),
@@ -148,7 +149,7 @@ impl Cluster {
             batch.blocks.retain(|&block| {
                 !is_sent
                     || self.repairs.is_copying(block.id)
-                    || source.doomed.contains(&block.id)
+                    || source.being_deleted.contains(&block.id)
                     || source.blocks.contains(block.id) && has_excess(block)
             });
             let goes_on = !batch.blocks.is_empty()

@@ -33,8 +33,10 @@ impl Cluster {
         let orders = if sent.heartbeat == heartbeat.last_answered {
             self.new_orders(id, heartbeat.copy_room, namespace)
         } else {
-            // Nothing new, so that what is lost cannot grow.
-            sent.copies.into_iter().for_each(|block| self.repairs.cancel_copy(block, id));
+            // The last answer was lost. This one has no new orders, so those in doubt stay few.
+            for block in sent.copies {
+                self.repairs.cancel_copy(block, id);
+            }
             Orders { report: sent.others, ..Orders::default() }
         };
         self.registered(registration)?.sent = SentOrders::of(heartbeat.sequence, &orders);
@@ -43,13 +45,12 @@ impl Cluster {
 
     fn new_orders(&mut self, id: DatanodeId, copy_room: usize, namespace: &Namespace) -> Orders {
         let mut orders = Orders::default();
-        // Until its full report is in, the datanode may yet turn out to be ahead.
-        let reported =
-            self.datanodes.get_mut(&id).filter(|datanode| datanode.unconfirmed.is_none());
-        let Some(datanode) = reported.filter(|_| self.is_leading && !self.safe_mode.is_behind())
-        else {
+        let Some(datanode) = self.datanodes.get_mut(&id) else { return orders };
+        // Until its full report is in, the datanode may yet turn out to be ahead of the journal.
+        let has_reported = datanode.unconfirmed.is_none();
+        if !has_reported || !self.is_leading || self.safe_mode.is_behind() {
             return orders;
-        };
+        }
         orders.position = namespace.history().last();
         if self.safe_mode.is_on() {
             return orders;
@@ -59,8 +60,8 @@ impl Cluster {
         orders.delete.extend(needless.take(DELETIONS_PER_HEARTBEAT));
         orders.copy = self.take_copies(id, copy_room, namespace, now);
         orders.moves = self.take_moves(id, namespace, now);
-        let room = DELETIONS_PER_HEARTBEAT - orders.delete.len();
-        orders.delete.extend(self.decide_trims(id, room, namespace, now));
+        let most_trims = DELETIONS_PER_HEARTBEAT - orders.delete.len();
+        orders.delete.extend(self.decide_trims(id, most_trims, namespace, now));
         orders.check = self.take_checks(id, now);
         orders.cut = self.take_cuts(id, namespace);
         orders

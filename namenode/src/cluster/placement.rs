@@ -19,6 +19,7 @@ pub(super) fn spread(
     holders: &[&Datanode],
     is_home: impl Fn(&Datanode) -> bool,
 ) -> Vec<DatanodeAddress> {
+    // Sorting by exponential draws, each at the rate of its weight, is a weighted shuffle.
     let draw = |datanode: &Datanode| {
         -(1.0 - fastrand::f64()).ln() / datanode.usage.remaining.max(1) as f64
     };
@@ -39,7 +40,7 @@ pub(super) fn spread(
 impl Cluster {
     /// Up to `replication` datanodes: one on the writer's host first, then on as many hosts as
     /// there are.
-    pub fn place(
+    pub fn choose_pipeline(
         &self,
         replication: u16,
         block_size: u64,
@@ -47,26 +48,7 @@ impl Cluster {
         excluded: &[DatanodeId],
         now: Instant,
     ) -> FsResult<Vec<DatanodeAddress>> {
-        let objection = |datanode: &Datanode| match datanode.health(&self.settings, now) {
-            _ if excluded.contains(&datanode.address.id) => {
-                Some("the writer could not use it".to_owned())
-            }
-            _ if self.is_retiring(datanode) => Some("it is in dfs.hosts.exclude".to_owned()),
-            Health::Live if datanode.usage.largest_room >= block_size => None,
-            Health::Live if datanode.has_no_volume() => {
-                Some("none of its volumes answers".to_owned())
-            }
-            Health::Live => Some(format!(
-                "it has {} bytes free, and a block needs {block_size}",
-                datanode.usage.largest_room
-            )),
-            _ if datanode.is_stopping => Some("it has said that it is stopping".to_owned()),
-            Health::Joining => Some("it is still reporting its replicas".to_owned()),
-            _ => Some(format!(
-                "it has been silent for {} s",
-                (now - datanode.contact.time).as_secs()
-            )),
-        };
+        let objection = |datanode: &Datanode| self.objection(datanode, block_size, excluded, now);
         let mut usable: Vec<_> =
             self.datanodes.values().filter(|datanode| objection(datanode).is_none()).collect();
         if usable.len() < self.settings.min_replication {
@@ -82,7 +64,7 @@ impl Cluster {
         }
         // Just after a restart, a short pipeline would leave a block with fewer replicas for nothing.
         let wanted =
-            if self.has_history { replication.into() } else { self.settings.min_replication };
+            if self.has_issued_blocks { replication.into() } else { self.settings.min_replication };
         let must_wait = usable.len() < wanted && self.is_gathering(now);
         if must_wait || usable.len() < self.settings.min_replication {
             let mut text = format!(
@@ -101,12 +83,9 @@ impl Cluster {
                     && !excluded.contains(&datanode.address.id)
                     && !self.is_retiring(datanode)
             };
-            return Err(if must_wait || self.datanodes.values().any(is_late) {
-                ErrorKind::RetryLater
-            } else {
-                ErrorKind::NoSpace
-            }
-            .because(text));
+            let may_pass = must_wait || self.datanodes.values().any(is_late);
+            let kind = if may_pass { ErrorKind::RetryLater } else { ErrorKind::NoSpace };
+            return Err(kind.because(text));
         }
 
         // One that has missed heartbeats may have crashed, and few of Hadoop's clients try another.
@@ -118,6 +97,31 @@ impl Cluster {
         }
         let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;
         Ok(spread(usable, replication.into(), &[], is_at_writer))
+    }
+
+    /// Why `datanode` cannot take a new block, if it cannot.
+    fn objection(
+        &self,
+        datanode: &Datanode,
+        block_size: u64,
+        excluded: &[DatanodeId],
+        now: Instant,
+    ) -> Option<String> {
+        if excluded.contains(&datanode.address.id) {
+            return Some("the writer could not use it".to_owned());
+        }
+        if self.is_retiring(datanode) {
+            return Some("it is in dfs.hosts.exclude".to_owned());
+        }
+        let free = datanode.usage.largest_room;
+        Some(match datanode.health(&self.settings, now) {
+            Health::Live if free >= block_size => return None,
+            Health::Live if datanode.has_no_volume() => "none of its volumes answers".to_owned(),
+            Health::Live => format!("it has {free} bytes free, and a block needs {block_size}"),
+            _ if datanode.is_stopping => "it has said that it is stopping".to_owned(),
+            Health::Joining => "it is still reporting its replicas".to_owned(),
+            _ => format!("it has been silent for {} s", (now - datanode.contact.time).as_secs()),
+        })
     }
 
     /// The holders through which a file's `last` block can grow. Appending makes all other replicas

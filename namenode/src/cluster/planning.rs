@@ -1,4 +1,4 @@
-//! Examines blocks whose replicas have changed. It has replicas that contain their block cut to it,
+//! Plans the repair of each block on the agenda. It has replicas that contain their block cut to it,
 //! and asks for copies where good ones are too few, and for trims where they are too many.
 
 use std::time::Instant;
@@ -18,7 +18,7 @@ fn needs_cut(replica: Replica, block: Block) -> bool {
 }
 
 impl Cluster {
-    /// One round of planning. Returns whether blocks may still be waiting to be examined.
+    /// One round of planning. Returns whether blocks may still be on the agenda.
     pub fn plan_repairs(&mut self, namespace: &Namespace, now: Instant) -> bool {
         for datanode in self.datanodes.values_mut() {
             datanode.lacking.retain(|&block| namespace.is_pending(block));
@@ -27,7 +27,7 @@ impl Cluster {
             return true;
         }
         if !self.is_leading {
-            // Should it lead, it starts with every block.
+            // A standby needs no agenda, since a new leader starts with every block.
             self.repairs = Repairs::default();
             return false;
         }
@@ -42,11 +42,11 @@ impl Cluster {
         self.review_moves(namespace, now);
         self.repairs.agenda.retry_stuck_if_due(now);
         for _ in 0..BLOCKS_PER_ROUND {
-            let Some(id) = self.repairs.agenda.next(may_repair) else { return false };
+            let Some(id) = self.repairs.agenda.pop(may_repair) else { return false };
             self.recount(id, namespace, now);
-            self.note_progress(id, namespace, now);
+            self.update_retirements(id, namespace, now);
             if may_repair {
-                self.plan_repair(id, namespace, now);
+                self.plan_block_repair(id, namespace, now);
             } else {
                 self.repairs.agenda.postpone(id);
             }
@@ -57,9 +57,10 @@ impl Cluster {
     fn note_changes_of_health(&mut self, now: Instant) {
         for datanode in self.datanodes.values_mut() {
             let health = datanode.health(&self.settings, now);
-            if std::mem::replace(&mut datanode.planned_health, health) == health {
+            if datanode.planned_health == health {
                 continue;
             }
+            datanode.planned_health = health;
             match health {
                 Health::Live => self.repairs.agenda.retry_stuck(),
                 Health::Stale => self.repairs.cancel_copies_involving(datanode.address.id),
@@ -75,7 +76,7 @@ impl Cluster {
                 }
                 _ => continue,
             }
-            self.repairs.agenda.add_in_bulk(&datanode.blocks);
+            self.repairs.agenda.add_rescan(&datanode.blocks);
         }
     }
 
@@ -106,7 +107,7 @@ impl Cluster {
         proposed.into_iter().filter_map(cut).collect()
     }
 
-    fn plan_repair(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
+    fn plan_block_repair(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
         let Some((block, file)) = namespace.finished_block(id) else {
             self.repairs.forget(id);
             return;
@@ -117,7 +118,7 @@ impl Cluster {
         let staying =
             self.counted_holders(block, now).filter(|holder| !self.is_retiring(holder)).count();
         if self.repairs.is_copying(id) {
-            // Its end has the block examined again.
+            // The end of the copy schedules the block again.
         } else if staying < wanted {
             self.offer_to_sources(block, good, now);
         } else {

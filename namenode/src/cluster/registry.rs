@@ -81,7 +81,9 @@ impl Cluster {
         old.token = fastrand::u64(..);
         let id = old.address.id;
         let gone = old.blocks.take(BLOCKS_PER_ROUND);
-        gone.into_iter().for_each(|block| self.unlist(id, block));
+        for block in gone {
+            self.unlist(id, block);
+        }
         false
     }
 
@@ -112,11 +114,17 @@ impl Cluster {
                 datanode.blocks = old.blocks;
             } else {
                 tracing::warn!("datanode {id} replaces {old_id} at {}", old.address.address);
-                old.blocks.iter().for_each(|block| self.unlist(old_id, block));
+                for block in old.blocks.iter() {
+                    self.unlist(old_id, block);
+                }
             }
         }
         if !namespace.history().covers(introduction.position) {
-            self.safe_mode.hold_for(&datanode.address.address, introduction.position, None);
+            self.safe_mode.note_datanode_ahead(
+                &datanode.address.address,
+                introduction.position,
+                None,
+            );
         }
         tracing::info!(
             "datanode {} registered, over {}",

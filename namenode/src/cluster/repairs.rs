@@ -9,8 +9,8 @@ use super::agenda::Agenda;
 
 /// After this, a copy of which nothing was heard is planned again.
 const COPY_TIME: Duration = Duration::from_secs(600);
-/// Each time that this many copies of a block have failed, it rests as if it had nowhere to go.
-const FAILURES_BEFORE_REST: u32 = 4;
+/// Each time that this many copies of a block have failed, it waits as if it had nowhere to go.
+const FAILURES_BEFORE_STUCK: u32 = 4;
 
 #[derive(Default)]
 pub(crate) struct Repairs {
@@ -34,17 +34,20 @@ struct Failures {
 }
 
 impl Repairs {
+    /// Has the next round of planning look at these blocks.
     pub fn schedule(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
         self.agenda.add(blocks);
     }
 
-    pub(super) fn note_copy(
+    pub(super) fn begin_copy(
         &mut self,
         block: Block,
         source: DatanodeId,
         targets: Vec<DatanodeId>,
         now: Instant,
     ) {
+        debug_assert!(!self.is_copying(block.id), "{} is being copied already", block.id);
+        debug_assert!(!targets.is_empty(), "a copy with no target would never end");
         self.copies.insert(block.id, Copying { block, source, targets, ordered: now });
     }
 
@@ -77,28 +80,28 @@ impl Repairs {
         }
     }
 
-    pub(super) fn copy_failed(&mut self, block: BlockId, source: DatanodeId, now: Instant) {
+    pub(super) fn note_copy_failed(&mut self, block: BlockId, source: DatanodeId, now: Instant) {
         if !self.take_copy(block, source) {
             return;
         }
         let count = self.failures.get(&block).map_or(0, |earlier| earlier.count).wrapping_add(1);
         self.failures.insert(block, Failures { count, last_source: source });
-        if count.is_multiple_of(FAILURES_BEFORE_REST) {
-            self.agenda.rest(block, now);
+        if count.is_multiple_of(FAILURES_BEFORE_STUCK) {
+            self.agenda.mark_stuck(block, now);
         } else {
             self.schedule([block]);
         }
     }
 
-    pub(super) fn copy_arrived(&mut self, target: DatanodeId, replica: Replica) {
+    pub(super) fn note_copy_arrived(&mut self, target: DatanodeId, replica: Replica) {
         let id = replica.block.id;
-        if let Some(copying) = self.copies.get_mut(&id).filter(|copying| {
-            replica == Replica { block: copying.block, state: ReplicaState::Finalized }
-        }) {
-            copying.targets.retain(|&other| other != target);
-            if copying.targets.is_empty() {
-                self.copies.remove(&id);
-            }
+        let Some(copying) = self.copies.get_mut(&id) else { return };
+        if replica != (Replica { block: copying.block, state: ReplicaState::Finalized }) {
+            return;
+        }
+        copying.targets.retain(|&other| other != target);
+        if copying.targets.is_empty() {
+            self.copies.remove(&id);
         }
     }
 

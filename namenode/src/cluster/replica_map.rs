@@ -64,8 +64,12 @@ impl ReplicaMap {
     }
 
     fn set(&mut self, id: BlockId, replicas: Vec<(DatanodeId, Replica)>) {
+        debug_assert!(
+            replicas.iter().all(|(_, replica)| replica.block.id == id),
+            "a replica is listed under another block"
+        );
         self.unusual.remove(&id);
-        if let Some(alike) = self.as_usual(&replicas) {
+        if let Some(alike) = self.pack(&replicas) {
             self.usual.insert(id, alike);
             return;
         }
@@ -75,7 +79,7 @@ impl ReplicaMap {
         }
     }
 
-    fn as_usual(&mut self, replicas: &[(DatanodeId, Replica)]) -> Option<Alike> {
+    fn pack(&mut self, replicas: &[(DatanodeId, Replica)]) -> Option<Alike> {
         let &(_, first) = replicas.first()?;
         let is_usual = first.state == ReplicaState::Finalized
             && replicas.len() <= USUAL_HOLDERS
@@ -84,13 +88,13 @@ impl ReplicaMap {
             return None;
         }
         let mut holders = [None; USUAL_HOLDERS];
-        for (place, &(holder, _)) in holders.iter_mut().zip(replicas) {
-            *place = Some(self.number_of(holder)?);
+        for (slot, &(holder, _)) in holders.iter_mut().zip(replicas) {
+            *slot = Some(self.intern(holder)?);
         }
         Some(Alike { stamp: first.block.stamp, length: first.block.length, holders })
     }
 
-    fn number_of(&mut self, holder: DatanodeId) -> Option<NonZeroU32> {
+    fn intern(&mut self, holder: DatanodeId) -> Option<NonZeroU32> {
         if let Some(&number) = self.numbers.get(&holder) {
             return Some(number);
         }

@@ -20,7 +20,8 @@ impl Cluster {
             return Err(ErrorKind::InvalidArgument
                 .because(format_args!("a report may name {REPORT_PAGE} replicas at most")));
         }
-        let (holder, datanode) = (registration.datanode, self.registered(registration)?);
+        let holder = registration.datanode;
+        let datanode = self.registered(registration)?;
         if report.sequence <= datanode.last_sequence {
             return Ok(());
         }
@@ -32,17 +33,18 @@ impl Cluster {
         datanode.fenced_at = datanode.fenced_at.max(report.fenced_at);
         let last_heard = datanode.contact.time;
 
-        report.removed.iter().for_each(|&block| self.remove_replica(holder, block, namespace));
-        report
-            .present
-            .iter()
-            .filter(|replica| replica.block.is_possible())
-            .for_each(|&replica| self.add_replica(holder, replica, namespace));
-        report
-            .failed_copies
-            .iter()
-            .for_each(|&block| self.repairs.copy_failed(block, holder, last_heard));
-        report.sound.iter().for_each(|&block| self.check_passed(holder, block));
+        for &block in &report.removed {
+            self.remove_replica(holder, block, namespace);
+        }
+        for &replica in report.present.iter().filter(|replica| replica.block.is_possible()) {
+            self.add_replica(holder, replica, namespace);
+        }
+        for &block in &report.failed_copies {
+            self.repairs.note_copy_failed(block, holder, last_heard);
+        }
+        for &block in &report.sound {
+            self.note_check_passed(holder, block);
+        }
         if report.ends_full_report {
             self.registered(registration)?.has_ended_report = true;
             self.finish_report(registration, namespace)?;
@@ -64,7 +66,9 @@ impl Cluster {
         let Some(unconfirmed) = unconfirmed else { return Ok(true) };
         let gone = unconfirmed.take(BLOCKS_PER_ROUND);
         let is_done = datanode.unconfirmed.take_if(|rest| rest.is_empty()).is_some();
-        gone.into_iter().for_each(|block| self.remove_replica(holder, block, namespace));
+        for block in gone {
+            self.remove_replica(holder, block, namespace);
+        }
         if is_done {
             self.note_unreported_writes(holder, namespace);
             let is_live =
@@ -84,18 +88,22 @@ impl Cluster {
         }
         datanode.lacking.remove(&block.id);
         if !namespace.has_issued(block.id, block.stamp) {
-            self.safe_mode.hold_for(&datanode.address.address, Position::default(), Some(block));
+            self.safe_mode.note_datanode_ahead(
+                &datanode.address.address,
+                Position::default(),
+                Some(block),
+            );
         }
         if !namespace.has_block(block.id) {
             datanode.to_delete.insert(block.id, block.stamp);
             return;
         }
-        if datanode.doomed.contains(&block.id) {
+        if datanode.being_deleted.contains(&block.id) {
             return;
         }
         datanode.blocks.insert(block.id);
         self.retiring.entry(holder).and_modify(|left| left.insert(block.id));
-        self.repairs.copy_arrived(holder, replica);
+        self.repairs.note_copy_arrived(holder, replica);
         self.replicas.insert(holder, replica);
         // One replica is enough, since a block that has lost others is repaired only afterwards.
         if self.safe_mode.awaits(block.id)
@@ -113,7 +121,7 @@ impl Cluster {
             datanode.blocks.remove(block);
             // Another leader may have ordered it.
             datanode.to_delete.remove(&block);
-            datanode.doomed.remove(&block);
+            datanode.being_deleted.remove(&block);
             if namespace.is_pending(block) {
                 datanode.lacking.insert(block);
             }

@@ -88,7 +88,7 @@ impl Cluster {
         if is_excluded == self.is_retiring(datanode) {
             return;
         }
-        self.repairs.agenda.add_in_bulk(&datanode.blocks);
+        self.repairs.agenda.add_rescan(&datanode.blocks);
         let address = &datanode.address.address;
         if !is_excluded {
             tracing::info!("datanode {address} is back in service");
@@ -129,7 +129,7 @@ impl Cluster {
     }
 
     /// Notes whether each retiring datanode is still needed for this block.
-    pub(super) fn note_progress(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
+    pub(super) fn update_retirements(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
         if self.retiring.is_empty() {
             return;
         }

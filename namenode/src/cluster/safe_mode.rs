@@ -8,13 +8,13 @@ use crate::namespace::Namespace;
 use crate::settings::ClusterSettings;
 
 pub(crate) struct SafeMode {
-    starting: Option<Starting>,
+    starting: Option<StartupWait>,
     by_operator: bool,
-    behind: Option<Behind>,
+    behind: Option<JournalBehind>,
 }
 
 /// Blocks are still to be reported, or datanodes to join.
-struct Starting {
+struct StartupWait {
     missing: BlockSet,
     total: usize,
     /// `None` if the threshold is above 1, so that no number of reports is enough.
@@ -23,7 +23,7 @@ struct Starting {
     wanted_datanodes: usize,
 }
 
-impl Starting {
+impl StartupWait {
     /// `None` if it is over.
     fn reason(&self) -> Option<String> {
         let Self { missing, total, live_datanodes, wanted_datanodes, .. } = self;
@@ -56,8 +56,9 @@ impl Starting {
 
 /// A datanode knows of edits that the journal lacks, so the journal is an old copy. Every block
 /// written since would look like rubbish.
-struct Behind {
-    witness: String,
+struct JournalBehind {
+    /// The address of the first that has shown this.
+    datanode: String,
     /// The highest values that any datanode has reported.
     highest: Disown,
 }
@@ -71,7 +72,7 @@ impl SafeMode {
         let total = blocks.len();
         let threshold = settings.safe_mode_threshold;
         let required = total.min((total as f64 * threshold).ceil() as usize);
-        let starting = Starting {
+        let starting = StartupWait {
             missing: blocks,
             total,
             tolerated: (threshold <= 1.0).then_some(total - required),
@@ -96,16 +97,16 @@ impl SafeMode {
 
     /// Why it is on, and what would end it.
     pub fn reason(&self) -> Option<String> {
-        if let Some(Behind { witness, .. }) = &self.behind {
+        if let Some(JournalBehind { datanode, .. }) = &self.behind {
             Some(format!(
-                "datanode {witness} knows of changes that the journal lacks, so the name folder \
+                "datanode {datanode} knows of changes that the journal lacks, so the name folder \
                  is an old copy; restore the current one, or run `dfsadmin -safemode forceExit` \
                  to delete the blocks that were written since"
             ))
         } else if self.by_operator {
             Some("an operator turned it on; `dfsadmin -safemode leave` ends it".into())
         } else {
-            self.starting.as_ref().and_then(Starting::reason)
+            self.starting.as_ref().and_then(StartupWait::reason)
         }
     }
 
@@ -140,21 +141,25 @@ impl SafeMode {
         }
     }
 
-    /// Notes that `witness` has seen a `position` or a `block` from beyond the journal.
-    pub(super) fn hold_for(&mut self, witness: &str, position: Position, block: Option<Block>) {
+    /// Enters safe mode, since `datanode` has seen a `position` or a `block` beyond the journal.
+    pub(super) fn note_datanode_ahead(
+        &mut self,
+        datanode: &str,
+        position: Position,
+        block: Option<Block>,
+    ) {
         let is_new = self.behind.is_none();
-        let highest = &mut self
-            .behind
-            .get_or_insert_with(|| Behind {
-                witness: witness.to_owned(),
-                highest: Disown::default(),
-            })
-            .highest;
-        (highest.epoch, highest.index) =
-            (highest.epoch, highest.index).max((position.epoch, position.index));
+        let JournalBehind { highest, .. } = self.behind.get_or_insert_with(|| JournalBehind {
+            datanode: datanode.to_owned(),
+            highest: Disown::default(),
+        });
+        if (position.epoch, position.index) > (highest.epoch, highest.index) {
+            highest.epoch = position.epoch;
+            highest.index = position.index;
+        }
         if let Some(block) = block {
-            (highest.block, highest.stamp) =
-                (highest.block.max(block.id.0), highest.stamp.max(block.stamp.0));
+            highest.block = highest.block.max(block.id.0);
+            highest.stamp = highest.stamp.max(block.stamp.0);
         }
         if is_new {
             tracing::error!("entering safe mode: {}", self.reason().unwrap_or_default());
@@ -175,8 +180,8 @@ impl SafeMode {
     }
 
     /// After an operator has given up on edits.
-    pub fn reconsider_evidence(&mut self, namespace: &Namespace) {
-        self.behind.take_if(|Behind { highest, .. }| {
+    pub fn note_disowned(&mut self, namespace: &Namespace) {
+        self.behind.take_if(|JournalBehind { highest, .. }| {
             namespace.history().covers(Position { epoch: highest.epoch, index: highest.index })
                 && namespace.has_issued(BlockId(highest.block), GenerationStamp(highest.stamp))
         });

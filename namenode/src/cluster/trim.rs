@@ -17,6 +17,14 @@ const CHECKS_PER_DATANODE: usize = 2000;
 /// After this long, a check that is unanswered is given up, and one that has passed is outdated.
 const CHECK_TIME: Duration = Duration::from_secs(600);
 
+/// What becomes of a proposed trim.
+enum TrimVerdict {
+    Keep,
+    Wait,
+    CheckFirst { survivor: DatanodeId, block: Block },
+    Delete(GenerationStamp),
+}
+
 impl Cluster {
     pub(super) fn propose_trims(&mut self, block: Block, wanted: usize, now: Instant) {
         let mut kept = self.staying_holders(block, now);
@@ -53,29 +61,30 @@ impl Cluster {
         namespace: &Namespace,
         now: Instant,
     ) -> Vec<(BlockId, GenerationStamp)> {
+        debug_assert!(self.may_give_orders(), "a standby, or safe mode, orders a deletion");
         let proposed =
             self.datanodes.get(&holder).into_iter().flat_map(|datanode| &datanode.proposed_trims);
         let proposed: Vec<_> = proposed.take(limit).map(|(&id, &since)| (id, since)).collect();
         let mut deletions = Vec::new();
         for (id, since) in proposed {
-            match self.judge(holder, id, since, namespace, now) {
-                Verdict::Wait => {}
-                Verdict::CheckFirst { survivor, block } => {
+            match self.judge_trim(holder, id, since, namespace, now) {
+                TrimVerdict::Wait => {}
+                TrimVerdict::CheckFirst { survivor, block } => {
                     let check = Check { block, progress: Progress::Unsent, since: now };
                     if let Some(survivor) = self.datanodes.get_mut(&survivor) {
                         survivor.checks.insert(id, check);
                     }
                 }
-                Verdict::Keep => {
+                TrimVerdict::Keep => {
                     self.withdraw_proposal(holder, id);
                     // The reason may pass unseen, as when a holder is stale between two rounds.
                     self.repairs.schedule([id]);
                 }
-                Verdict::Delete(stamp) => {
+                TrimVerdict::Delete(stamp) => {
                     self.withdraw_proposal(holder, id);
                     if let Some(datanode) = self.datanodes.get_mut(&holder) {
                         datanode.blocks.remove(id);
-                        datanode.doomed.insert(id);
+                        datanode.being_deleted.insert(id);
                     }
                     deletions.push((id, stamp));
                     self.unlist(holder, id);
@@ -116,7 +125,7 @@ impl Cluster {
         blocks
     }
 
-    pub(super) fn check_passed(&mut self, holder: DatanodeId, block: Block) {
+    pub(super) fn note_check_passed(&mut self, holder: DatanodeId, block: Block) {
         let Some(datanode) = self.datanodes.get_mut(&holder) else { return };
         if let Some(check) = datanode.checks.get_mut(&block.id).filter(|check| check.block == block)
         {
@@ -125,26 +134,23 @@ impl Cluster {
         }
     }
 
-    fn judge(
+    fn judge_trim(
         &self,
         holder: DatanodeId,
         id: BlockId,
         since: Instant,
         namespace: &Namespace,
         now: Instant,
-    ) -> Verdict {
-        let (Some((block, file)), Some(replica)) =
-            (namespace.finished_block(id), self.replicas.on(holder, id))
-        else {
-            return Verdict::Keep;
-        };
+    ) -> TrimVerdict {
+        let Some((block, file)) = namespace.finished_block(id) else { return TrimVerdict::Keep };
+        let Some(replica) = self.replicas.on(holder, id) else { return TrimVerdict::Keep };
         let wanted = usize::from(file.replication).max(1);
         let mut others = self.staying_holders(block, now);
         others.retain(|other| other.address.id != holder);
         // One with a higher stamp than the namenode's is cut first, if it has the block's bytes.
         let is_to_be_cut = replica.block.stamp > block.stamp && replica.contains(block);
         if others.len() < wanted || self.repairs.is_copying(id) || is_to_be_cut {
-            return Verdict::Keep;
+            return TrimVerdict::Keep;
         }
         let mut checks = others
             .iter()
@@ -153,10 +159,10 @@ impl Cluster {
             .peekable();
         if checks.peek().is_none() {
             // At random among equals, so that one whose disk hangs is not asked for ever.
-            let has_room = others.iter().filter(|other| other.checks.len() < CHECKS_PER_DATANODE);
-            let survivor = has_room
+            let not_busy = others.iter().filter(|other| other.checks.len() < CHECKS_PER_DATANODE);
+            let survivor = not_busy
                 .min_by_key(|other| (other.proposed_trims.contains_key(&id), fastrand::u32(..)));
-            return survivor.map_or(Verdict::Wait, |survivor| Verdict::CheckFirst {
+            return survivor.map_or(TrimVerdict::Wait, |survivor| TrimVerdict::CheckFirst {
                 survivor: survivor.address.id,
                 block,
             });
@@ -168,16 +174,9 @@ impl Cluster {
         let heard_from = others.iter().filter(is_heard_from).count();
         let is_fenced = self.datanodes.get(&holder).is_some_and(|holder| holder.fenced_at >= epoch);
         if is_checked && is_fenced && heard_from >= wanted {
-            Verdict::Delete(replica.block.stamp)
+            TrimVerdict::Delete(replica.block.stamp)
         } else {
-            Verdict::Wait
+            TrimVerdict::Wait
         }
     }
-}
-
-enum Verdict {
-    Keep,
-    Wait,
-    CheckFirst { survivor: DatanodeId, block: Block },
-    Delete(GenerationStamp),
 }

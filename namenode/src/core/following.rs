@@ -20,13 +20,13 @@ impl Core {
         let (inode, effects) = namespace.apply_next(edit)?;
         recent.note(&edit.edit, inode);
         cluster.forget_blocks(&effects.freed);
-        cluster.repairs.schedule(effects.settled);
+        cluster.repairs.schedule(effects.changed);
         if namespace.has_debris() {
             self.debris_left.notify_one();
         }
         match &edit.edit.action {
             Some(Action::SetSafeMode(set)) => cluster.safe_mode.set_by_operator(set.is_on),
-            Some(Action::Disown(_)) => cluster.safe_mode.reconsider_evidence(namespace),
+            Some(Action::Disown(_)) => cluster.safe_mode.note_disowned(namespace),
             // As at a start, a block that is being written is not waited for.
             Some(Action::ReopenBlock(reopened)) => {
                 if let Some(pending) = namespace.pending(InodeId(reopened.file)) {
@@ -40,7 +40,8 @@ impl Core {
         Ok(inode)
     }
 
-    /// Takes the next committed entry. A failure is the end of this member.
+    /// Applies the next committed entry, unless this member has done so as its author. After a
+    /// failure the member must stop.
     pub async fn apply(&self, entry: &Entry) -> FsResult<()> {
         let is_own = self.peek(|state| state.planned_in == Some(entry.id.term));
         if !is_own {
@@ -59,7 +60,7 @@ impl Core {
             self.storage.journal.end_promises(entry.edits().map_or(0, |edits| edits.encoded.len()));
             leadership.note_applied(&state.applied);
         }
-        self.check_caught_up(&mut state);
+        self.end_catching_up_if_due(&mut state);
         self.progressed.notify_waiters();
         Ok(())
     }
@@ -81,7 +82,7 @@ impl Core {
         Ok(())
     }
 
-    /// Goes on from an image that was received. A failure is the end of this member.
+    /// Goes on from an image that was received. After a failure the member must stop.
     pub async fn install(&self, image: Image) -> FsResult<()> {
         self.end_lead();
         let applied = image.applied.clone();
@@ -95,7 +96,8 @@ impl Core {
         Ok(())
     }
 
-    /// So that there are never two in memory. The datanodes will find that they must register again.
+    /// Takes the namespace out, to be freed before the next is loaded. What datanodes have reported
+    /// goes with it, so they must register again.
     fn give_up_namespace(&self) -> Namespace {
         let mut state = self.state.write();
         let namespace = std::mem::take(&mut state.namespace);
@@ -118,10 +120,10 @@ impl Core {
         if state.catch_up == CatchUp::GoalUnknown {
             state.catch_up = CatchUp::Until(index);
         }
-        self.check_caught_up(&mut state);
+        self.end_catching_up_if_due(&mut state);
     }
 
-    fn check_caught_up(&self, state: &mut State) {
+    fn end_catching_up_if_due(&self, state: &mut State) {
         let CatchUp::Until(goal) = state.catch_up else { return };
         if state.applied.last.index >= goal && state.is_settled() {
             self.end_catching_up(state);
@@ -129,15 +131,17 @@ impl Core {
     }
 
     pub(super) fn end_catching_up(&self, state: &mut State) {
-        if std::mem::replace(&mut state.catch_up, CatchUp::Done) != CatchUp::Done {
+        debug_assert!(state.is_settled(), "the namespace has edits that are not committed");
+        if state.catch_up != CatchUp::Done {
+            state.catch_up = CatchUp::Done;
             state.cluster = self.new_cluster(&state.namespace);
             self.publish_revocations(state);
             self.progressed.notify_waiters();
         }
     }
 
-    /// Holds back the news of a datanode that has seen `position`, until this member can judge it.
-    /// If the namespace then lacks that position, it has truly lost it.
+    /// Waits until the namespace has the edits up to `position`, which a datanode has seen, or this
+    /// member is confirmed to lead. A namespace that lacks them after that has lost them.
     pub async fn await_position(&self, position: Position) -> FsResult<()> {
         let has_reached = |state: &State| {
             state.catch_up == CatchUp::Done && state.namespace.history().last() >= position
@@ -150,6 +154,6 @@ impl Core {
             return Ok(());
         }
         // Only a leader that has been deposed unawares can lag.
-        self.read(|_| Ok(())).await
+        self.confirm_lead().await
     }
 }

@@ -1,7 +1,33 @@
 //! One term as the leader: the edits that wait to be proposed, and the answers that wait for them.
+//! docs/replication.md has the argument.
 //!
-//! A leader applies an edit at once. Edits gather here while the entry before them is committed, so
-//! many share each entry, and none can overtake another or leave a gap.
+//! # Contract
+//!
+//! A leader applies an edit before it is committed. So its namespace may show what a crash would
+//! lose, and, if it has been deposed unawares, may lack what another leader has done. A [`Barrier`]
+//! keeps both from callers: **an answer that has passed one shows only committed edits, and lacks
+//! none that was acknowledged before its call came.**
+//!
+//! Whoever answers a call must do this, as `Core::read` and `Core::write` do:
+//!
+//! 1. Under the state's lock, compute the answer, and give each edit that it has applied to
+//!    [`Leadership::add_edit`]. The lock keeps them in order.
+//! 2. Under the same hold of the lock, take a barrier for the namespace's last edit. If the call has
+//!    made an edit, its commit proves the lead. If not, the barrier also needs a *round*, in which a
+//!    majority confirms the lead. That must begin after the answer was computed, since an earlier
+//!    one says nothing of an election in between. A group of one needs none.
+//! 3. Release the lock, and answer only once [`Barrier::pass`] has succeeded.
+//!
+//! The term's tasks, in `group/leading.rs`, must do this:
+//!
+//! - One takes [`Leadership::next_edits`], and has each entry committed before it takes the next. So
+//!   the log has no gap, and the edits that gather meanwhile share an entry and a sync.
+//! - One calls [`Leadership::begin_round`], asks a majority, and calls
+//!   [`Leadership::confirm_round`]. All answers that wait share that round.
+//!
+//! A barrier fails while the leadership has *trouble*: for good once the term has ended, and for as
+//! long as a majority is silent. The edits of such a call may still be committed, so its client
+//! retries with the same request id.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,7 +49,7 @@ pub(crate) struct Leadership {
     pub term: u64,
     pub(super) since: Instant,
     pub(super) refusals: Mutex<Refusals>,
-    /// It takes no changes while it hands over, so that it has none to take back.
+    /// A leader takes no changes while it hands over, so that it has none to take back.
     pub is_handing_over: AtomicBool,
     unproposed: Mutex<Unproposed>,
     edit_added: Notify,
@@ -35,10 +61,13 @@ pub(crate) struct Leadership {
 
 #[derive(Default)]
 struct Unproposed {
+    /// Entries that take no more edits, oldest first.
     full: VecDeque<Edits>,
+    /// The edits of the entry after those.
     encoded: Vec<u8>,
+    /// The index of the term's latest edit, or 0 before its first.
     last: u64,
-    /// Who waits to hear of the entry that ends with each of these edits.
+    /// Snapshots that wait for the entry that ends with their last edit, each with that index.
     boundaries: Vec<(u64, oneshot::Sender<Applied>)>,
 }
 
@@ -101,6 +130,10 @@ impl Leadership {
 
     pub(super) fn add_edit(&self, index: u64, encoded: &[u8]) {
         let mut unproposed = self.unproposed.lock();
+        debug_assert!(
+            unproposed.last == 0 || index == unproposed.last + 1,
+            "edit {index} would leave a gap in the log"
+        );
         if unproposed.encoded.is_empty() {
             self.edit_added.notify_one();
         }
@@ -111,7 +144,7 @@ impl Leadership {
         }
     }
 
-    /// The edits to propose next, once the last ones are committed.
+    /// Waits for edits, and takes those of one entry. The entry before must be committed.
     pub async fn next_edits(&self) -> Edits {
         loop {
             {
@@ -127,7 +160,7 @@ impl Leadership {
         }
     }
 
-    /// Has an entry end with the latest edit, and tells of that entry once it is applied.
+    /// Ends the current entry at the latest edit. The receiver hears when that entry is applied.
     pub(super) fn mark_boundary(&self) -> oneshot::Receiver<Applied> {
         let (tell, applied) = oneshot::channel();
         let mut unproposed = self.unproposed.lock();
@@ -147,8 +180,13 @@ impl Leadership {
         self.progress.send_modify(|progress| progress.committed_edit = applied.last_edit);
     }
 
-    /// A confirmation counts only if its round begins after this.
-    pub(super) fn barrier(self: &Arc<Self>, edit: u64, needs_confirmation: bool) -> Barrier {
+    /// For an answer that may show the edits up to `edit`. If it `needs_confirmation`, this asks for
+    /// a round, which begins after now.
+    pub(super) fn request_barrier(
+        self: &Arc<Self>,
+        edit: u64,
+        needs_confirmation: bool,
+    ) -> Barrier {
         let mut round = 0;
         if needs_confirmation {
             round = self.rounds_begun.load(Ordering::SeqCst) + 1;
@@ -163,7 +201,8 @@ impl Leadership {
         self.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1
     }
 
-    pub fn confirm(&self, round: u64) {
+    pub fn confirm_round(&self, round: u64) {
+        debug_assert_eq!(round, self.rounds_begun.load(Ordering::SeqCst), "two rounds overlap");
         self.progress.send_modify(|progress| progress.confirmed_round = round);
     }
 
@@ -173,7 +212,9 @@ impl Leadership {
 
     pub(super) fn set_trouble(&self, trouble: Option<FsError>) {
         self.progress.send_if_modified(|progress| {
-            std::mem::replace(&mut progress.trouble, trouble) != progress.trouble
+            let has_changed = progress.trouble != trouble;
+            progress.trouble = trouble;
+            has_changed
         });
     }
 }

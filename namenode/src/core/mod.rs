@@ -60,7 +60,7 @@ pub(crate) struct Core {
     /// Signals that a deletion has left something to clear away.
     pub debris_left: Notify,
     /// What callers are told while this member does not lead.
-    pub excuse: Mutex<String>,
+    pub not_leader_reason: Mutex<String>,
     /// Signals that entries have been applied, or that this member's role has changed.
     progressed: Notify,
     state: RwLock<State>,
@@ -104,7 +104,7 @@ impl Core {
             revocations_followed: Notify::new(),
             reported: Notify::new(),
             debris_left: Notify::new(),
-            excuse: Mutex::new("the namenode is starting".into()),
+            not_leader_reason: Mutex::new("the namenode is starting".into()),
             progressed: Notify::new(),
             state: RwLock::new(state),
         };
@@ -161,7 +161,7 @@ impl Core {
         }
     }
 
-    /// Changes what is known of the datanodes. As with [`Self::peek`], the result may not leave.
+    /// Changes what is known of the datanodes. As with [`Self::peek`], the result may be outdated.
     pub fn update_cluster<T>(&self, change: impl FnOnce(&mut Cluster, &Namespace) -> T) -> T {
         let State { namespace, cluster, .. } = &mut *self.state.write();
         change(cluster, namespace)
@@ -175,25 +175,33 @@ impl Core {
     ) -> FsResult<T> {
         let (answer, barrier) = {
             let mut state = self.state.write();
-            (change(&mut state)?, state.barrier(false))
+            let answer = change(&mut state)?;
+            (answer, state.read_barrier())
         };
         barrier.pass().await?;
         Ok(answer)
     }
 
     pub fn not_leader(&self) -> FsError {
-        ErrorKind::NotLeader.because(&*self.excuse.lock())
+        ErrorKind::NotLeader.because(&*self.not_leader_reason.lock())
     }
 
+    /// Answers a query as the leader. The result, or the error, may be given to a caller.
     pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {
         let (result, barrier) = {
             let state = self.state.read();
             if !state.is_leading() {
                 return Err(self.not_leader());
             }
-            (query(&state), state.barrier(false))
+            let result = query(&state);
+            (result, state.read_barrier())
         };
         barrier.pass().await?;
         result
+    }
+
+    /// Waits until the edits so far are committed and the lead is confirmed. It fails on a standby.
+    pub async fn confirm_lead(&self) -> FsResult<()> {
+        self.read(|_| Ok(())).await
     }
 }

@@ -12,11 +12,12 @@ impl Core {
     /// `term` must be on its way. `None` if a later term has begun meanwhile.
     pub async fn begin_lead(&self, term: u64) -> FsResult<Option<Arc<Leadership>>> {
         self.wait_until(|state| state.applied.last.term >= term).await;
-        self.storage.journal.make_room().await;
+        self.storage.journal.reserve_space().await;
         let mut state = self.state.write();
         if state.applied.last.term > term || !state.is_settled() {
             return Ok(None);
         }
+        debug_assert!(!state.is_leading(), "the lead of an earlier term has not been ended");
         self.end_catching_up(&mut state);
         let is_restart = state.planned_in.is_none() && state.is_alone();
         let leadership = Arc::new(Leadership::new(term));
@@ -25,16 +26,16 @@ impl Core {
         let mut transaction = Transaction::begin(self, &mut state)?;
         transaction.begin_epoch(0, Action::BeginEpoch(edit::BeginEpoch {}))?;
         if is_restart && transaction.state.namespace.is_in_safe_mode() {
-            // As in HDFS, where it lasts only as long as the process.
+            // As in HDFS, an operator's safe mode ends with a restart.
             transaction
-                .commit_in_any_mode(Action::SetSafeMode(edit::SetSafeMode { is_on: false }))?;
+                .edit_in_any_mode(Action::SetSafeMode(edit::SetSafeMode { is_on: false }))?;
         }
         // In a group, one member's files may be outdated, so only the operator's word changes them.
         let namespace = &transaction.state.namespace;
         if (is_restart || !namespace.has_had_hosts())
             && *namespace.hosts() != self.host_files.at_start
         {
-            transaction.commit_in_any_mode(Action::SetHosts(self.host_files.at_start.clone()))?;
+            transaction.edit_in_any_mode(Action::SetHosts(self.host_files.at_start.clone()))?;
         }
         self.publish_revocations(&mut state);
         self.leases.renew_all();

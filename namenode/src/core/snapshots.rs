@@ -8,11 +8,14 @@ use crate::namespace::Snapshot;
 use crate::storage::{Estate, Image, stopped};
 
 impl Core {
+    /// Saves an image of the namespace.
     pub async fn checkpoint(&self) -> FsResult<Image> {
-        self.storage.checkpoint(self.snapshot()).await
+        self.storage.checkpoint(self.take_snapshot()).await
     }
 
-    pub async fn snapshot(&self) -> FsResult<(Snapshot, Applied)> {
+    /// The namespace as of a committed entry. It first clears all debris away, and on a leader waits
+    /// until the edits in the snapshot are committed.
+    pub async fn take_snapshot(&self) -> FsResult<(Snapshot, Applied)> {
         let (snapshot, barrier, applied) = loop {
             {
                 let state = self.state.read();
@@ -23,7 +26,7 @@ impl Core {
                     let leadership = state.leadership.as_ref().ok_or_else(|| {
                         ErrorKind::RetryLater.because("the namenode awaits word from a leader")
                     })?;
-                    break (snapshot, state.barrier(true), leadership.mark_boundary());
+                    break (snapshot, state.commit_barrier(), leadership.mark_boundary());
                 }
             }
             self.clear_debris();
@@ -39,6 +42,6 @@ impl Core {
         let state = self.state.read();
         let snapshot = state.namespace.snapshot().filter(|_| state.last_edit() > 0)?;
         let founder = self.settings.group.new_member();
-        Some(Estate { snapshot, founder, is_shared: !state.is_alone() })
+        Some(Estate { snapshot, founder, has_other_members: !state.is_alone() })
     }
 }

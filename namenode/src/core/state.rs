@@ -7,6 +7,7 @@ use crate::cluster::Cluster;
 use crate::entry::Applied;
 use crate::namespace::{Namespace, RecentChanges};
 
+/// The namespace, and where its blocks are: what HDFS calls the namesystem.
 pub(crate) struct State {
     /// On a leader, and for a while on one that was, it has edits beyond `applied`.
     pub namespace: Namespace,
@@ -50,12 +51,20 @@ impl State {
         self.last_edit() == self.applied.last_edit
     }
 
-    /// What an answer from this state must wait for. The commit of a new edit is proof of the lead.
-    pub(super) fn barrier(&self, has_new_edit: bool) -> Barrier {
-        let needs_confirmation = !has_new_edit && !self.is_alone();
+    /// What an answer that has made no edit must wait for.
+    pub(super) fn read_barrier(&self) -> Barrier {
+        self.barrier(!self.is_alone())
+    }
+
+    /// Waits for the commit of the last edit. If that edit is new, its commit proves the lead too.
+    pub(super) fn commit_barrier(&self) -> Barrier {
+        self.barrier(false)
+    }
+
+    fn barrier(&self, needs_confirmation: bool) -> Barrier {
         match &self.leadership {
             Some(leadership) if needs_confirmation || !self.is_settled() => {
-                leadership.barrier(self.last_edit(), needs_confirmation)
+                leadership.request_barrier(self.last_edit(), needs_confirmation)
             }
             _ => Barrier::NONE,
         }

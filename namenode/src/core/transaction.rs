@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use prost::Message;
-use verbline_protocol::{ErrorKind, FsResult, InodeId, Position, RequestId};
+use verbline_protocol::{ErrorKind, FsError, FsResult, InodeId, Position, RequestId};
 
 use super::{CALL_WAIT, Core, Leadership, State};
 use crate::edit::{Action, Edit};
@@ -31,16 +31,19 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl Core {
+    /// Runs `change` as the leader, and returns its result once its edits are committed.
     pub async fn write<T>(
         &self,
         change: impl FnOnce(&mut Transaction<'_>) -> FsResult<T>,
     ) -> FsResult<T> {
-        self.storage.journal.make_room().await;
+        self.storage.journal.reserve_space().await;
         let (result, barrier) = {
             let mut state = self.state.write();
             let before = state.last_edit();
             let result = change(&mut Transaction::begin(self, &mut state)?);
-            (result, state.barrier(state.last_edit() > before))
+            let has_edited = state.last_edit() > before;
+            let barrier = if has_edited { state.commit_barrier() } else { state.read_barrier() };
+            (result, barrier)
         };
         barrier.pass().await?;
         result
@@ -82,7 +85,14 @@ impl<'a> Transaction<'a> {
         if leadership.is_handing_over.load(Ordering::Relaxed) {
             return Err(ErrorKind::NotLeader.because("the namenode is handing over the lead"));
         }
-        leadership.trouble().map_or(Ok(()), Err)?;
+        if let Some(trouble) = leadership.trouble() {
+            return Err(trouble);
+        }
+        debug_assert_eq!(
+            state.planned_in,
+            Some(leadership.term),
+            "its edits would be applied twice"
+        );
         Ok(Self { state, core, leadership })
     }
 
@@ -100,14 +110,7 @@ impl<'a> Transaction<'a> {
         let mut refusals = leadership.refusals.lock();
         match refusals.get(id) {
             Some(Ok(())) => return Ok(None),
-            Some(Err(kind)) => {
-                let state = &*self.state;
-                let anew =
-                    state.cluster.check_changeable(self.core.now()).and_then(|()| plan(state));
-                let same = anew.err().filter(|error| error.kind() == kind);
-                let text = "the change was refused when it first came, and was not made";
-                return Err(same.unwrap_or_else(|| kind.because(text)));
-            }
+            Some(Err(kind)) => return Err(self.repeat_refusal(kind, plan)),
             None => {}
         }
         let outcome = self.change(Some(id), plan);
@@ -119,6 +122,15 @@ impl<'a> Transaction<'a> {
             _ => {}
         }
         outcome
+    }
+
+    /// Only the `kind` of the first refusal was kept. Planning again may give its text back.
+    fn repeat_refusal(&self, kind: ErrorKind, plan: impl FnOnce(&State) -> Plan) -> FsError {
+        let changeable = self.state.cluster.check_changeable(self.core.now());
+        match changeable.and_then(|()| plan(self.state)) {
+            Err(error) if error.kind() == kind => error,
+            _ => kind.because("the change was refused when it first came, and was not made"),
+        }
     }
 
     /// Carries out a client's change, unless it has been already. Returns the inode concerned.
@@ -137,7 +149,7 @@ impl<'a> Transaction<'a> {
                 .because("the namenode cannot remember any more recent changes"));
         }
         let Some(action) = plan(self.state)? else { return Ok(None) };
-        self.commit(self.epoch(), request, action, Need::Usual).map(Some).map_err(|error| {
+        self.make_edit(self.epoch(), request, action, Need::Usual).map(Some).map_err(|error| {
             // This member is about to hand over to one that has room, if there is one.
             let may_pass = error.kind() == ErrorKind::NoSpace && !self.state.is_alone();
             if may_pass { ErrorKind::RetryLater.because(error) } else { error }
@@ -148,18 +160,20 @@ impl<'a> Transaction<'a> {
         self.state.namespace.history().last().epoch
     }
 
-    /// For what must wait neither for safe mode to end, nor for a full disk to be cleared.
-    pub fn commit_in_any_mode(&mut self, action: Action) -> FsResult<()> {
-        self.commit(self.epoch(), None, action, Need::Vital).map(drop)
+    /// For an edit that must wait neither for safe mode to end, nor for a full disk to be cleared.
+    pub fn edit_in_any_mode(&mut self, action: Action) -> FsResult<()> {
+        self.make_edit(self.epoch(), None, action, Need::Vital).map(drop)
     }
 
-    /// Commits `action` as the first edit of an epoch that is later than `after` and all of its own.
+    /// Makes `action` the first edit of a new epoch, which is later than `after` and the current one.
     pub fn begin_epoch(&mut self, after: u64, action: Action) -> FsResult<()> {
         let earliest = self.epoch().max(after).saturating_add(1);
-        self.commit(self.core.host.now_ms().max(earliest), None, action, Need::Vital).map(drop)
+        self.make_edit(self.core.host.now_ms().max(earliest), None, action, Need::Vital).map(drop)
     }
 
-    fn commit(
+    /// Reserves the journal's space, applies the edit, and queues it to be proposed. The space comes
+    /// first, since an edit that has been applied cannot be refused any more.
+    fn make_edit(
         &mut self,
         epoch: u64,
         request: Option<RequestId>,

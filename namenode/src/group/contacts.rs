@@ -12,13 +12,13 @@ use crate::entry::Member;
 
 pub(super) struct Contacts {
     pub endpoint: Endpoint,
-    /// These are by address.
+    /// This and `statuses` are by address.
     connections: Mutex<BTreeMap<String, Connection>>,
-    words: Mutex<BTreeMap<String, FsResult<Word>>>,
+    statuses: Mutex<BTreeMap<String, FsResult<MemberStatus>>>,
 }
 
 #[derive(Clone)]
-pub(super) struct Word {
+pub(super) struct MemberStatus {
     pub view: GroupView,
     /// How many of the edits that this member had applied when it asked, the other had not.
     pub lag: u64,
@@ -26,11 +26,12 @@ pub(super) struct Word {
 
 impl Contacts {
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint, connections: Mutex::default(), words: Mutex::default() }
+        Self { endpoint, connections: Mutex::default(), statuses: Mutex::default() }
     }
 
-    /// The heartbeats pace the tries to connect, so no back-off keeps a member that is back waiting.
-    pub fn connection(&self, address: &str) -> Connection {
+    /// A connection that has failed is replaced at once. Heartbeats pace the tries already, and a
+    /// back-off would keep a member that is back waiting.
+    pub fn connect(&self, address: &str) -> Connection {
         let mut connections = self.connections.lock();
         let usable = connections.get(address);
         if let Some(usable) =
@@ -45,28 +46,33 @@ impl Contacts {
 
     pub fn keep_only(&self, addresses: &BTreeSet<String>) {
         self.connections.lock().retain(|address, _| addresses.contains(address));
-        self.words.lock().retain(|address, _| addresses.contains(address));
+        self.statuses.lock().retain(|address, _| addresses.contains(address));
     }
 
-    /// `last_edit` is this member's own.
-    pub async fn ask(&self, address: &str, last_edit: u64, limit: Duration) -> FsResult<Word> {
-        let view = GroupClient::new(self.connection(address)).with_timeout(limit).view().await;
-        let word = view
+    /// Asks the member at `address` for its view, and keeps the answer. `last_edit` is this member's.
+    pub async fn probe(
+        &self,
+        address: &str,
+        last_edit: u64,
+        limit: Duration,
+    ) -> FsResult<MemberStatus> {
+        let view = GroupClient::new(self.connect(address)).with_timeout(limit).view().await;
+        let status = view
             .map_err(FsError::from)
-            .map(|view| Word { lag: last_edit.saturating_sub(view.last_edit), view });
-        self.words.lock().insert(address.to_owned(), word.clone());
-        word
+            .map(|view| MemberStatus { lag: last_edit.saturating_sub(view.last_edit), view });
+        self.statuses.lock().insert(address.to_owned(), status.clone());
+        status
     }
 
-    /// Or why there is none.
-    pub fn word_of(&self, member: &Member) -> FsResult<Word> {
+    /// What `member` has last said of itself, or why that is not known.
+    pub fn status_of(&self, member: &Member) -> FsResult<MemberStatus> {
         let unasked = || Err(ErrorKind::Unavailable.because("it has not answered yet"));
-        let word = self.words.lock().get(&member.address).cloned().unwrap_or_else(unasked)?;
-        if word.view.id != member.id {
+        let status = self.statuses.lock().get(&member.address).cloned().unwrap_or_else(unasked)?;
+        if status.view.id != member.id {
             return Err(
                 ErrorKind::Unavailable.because("the namenode there has another name folder")
             );
         }
-        Ok(word)
+        Ok(status)
     }
 }

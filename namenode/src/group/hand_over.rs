@@ -8,14 +8,15 @@ use std::time::Duration;
 use tokio::time::{sleep, timeout};
 use verbline_protocol::{ErrorKind, FsResult, Role};
 
-use super::{Group, failed};
+use super::{Group, unavailable};
 use crate::core::Leadership;
 use crate::entry::Member;
 
 /// Between two tries of a sick leader to hand over.
-const HAND_OVER_REST: Duration = Duration::from_secs(1);
+const HAND_OVER_BACKOFF: Duration = Duration::from_secs(1);
 
-/// While its disk hangs, it cannot record that another has taken over. Its majority then falls silent.
+/// Hands over while this leader's disk is full or hangs. With a disk that hangs it cannot record
+/// the new leader's vote, so its calls fail only once its majority has fallen silent.
 pub(super) async fn leave_when_sick(group: Arc<Group>, leadership: Arc<Leadership>) -> Infallible {
     loop {
         sleep(group.heartbeat()).await;
@@ -25,7 +26,7 @@ pub(super) async fn leave_when_sick(group: Arc<Group>, leadership: Arc<Leadershi
         {
             tracing::warn!("handing over to {successor}: {ailment}");
             group.transfer_lead(&successor).await;
-            sleep(HAND_OVER_REST).await;
+            sleep(HAND_OVER_BACKOFF).await;
         }
     }
 }
@@ -34,9 +35,9 @@ impl Group {
     /// The healthy standby that lags least.
     fn best_successor(&self) -> Option<Member> {
         let candidates = self.others().into_iter().filter_map(|member| {
-            let word = self.contacts.word_of(&member).ok()?;
-            let is_fit = word.view.role == Role::Standby && word.view.ailment.is_none();
-            is_fit.then_some((word.lag, member))
+            let status = self.contacts.status_of(&member).ok()?;
+            let is_fit = status.view.role == Role::Standby && status.view.ailment.is_none();
+            is_fit.then_some((status.lag, member))
         });
         candidates.min_by_key(|(lag, _)| *lag).map(|(_, member)| member)
     }
@@ -47,7 +48,7 @@ impl Group {
         let patience = self.core.settings.group.election_timeout;
         let _pause = Pause::of(&leadership);
         // Edits that are left over only cost this member a reload.
-        let _ = timeout(patience, self.core.read(|_| Ok(()))).await;
+        let _ = timeout(patience, self.core.confirm_lead()).await;
         if self.raft.trigger().transfer_leader(successor.id).await.is_ok() {
             let _ = timeout(3 * patience, self.core.wait_until(|state| !state.is_leading())).await;
         }
@@ -73,11 +74,12 @@ impl Group {
         if successor.id == self.own_id() {
             return Ok(());
         }
-        let _ = self.ask(&successor.address).await;
-        let word = self.contacts.word_of(&successor);
-        let problem = word.map_or_else(|error| Some(error.to_string()), |word| word.view.ailment);
+        let _ = self.probe(&successor.address).await;
+        let status = self.contacts.status_of(&successor);
+        let problem =
+            status.map_or_else(|error| Some(error.to_string()), |status| status.view.ailment);
         if let Some(problem) = problem {
-            return Err(failed(format_args!("{successor} cannot take over: {problem}")));
+            return Err(unavailable(format_args!("{successor} cannot take over: {problem}")));
         }
         self.transfer_lead(&successor).await;
         Err(ErrorKind::NotLeader.because(format_args!("{successor} has not taken over yet")))

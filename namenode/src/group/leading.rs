@@ -1,4 +1,21 @@
 //! What a member does for as long as Raft has it lead.
+//!
+//! # Contract
+//!
+//! [`lead_when_elected`] runs once for each member, and alone begins a lead. For each term that the
+//! member wins:
+//!
+//! 1. `Core::begin_lead` waits until the term's first entry is applied, and with it all that earlier
+//!    leaders have committed. Only then are calls served, so no plan rests on an old namespace.
+//! 2. The term's tasks run. [`propose`] and [`confirm`] serve its [`Leadership`], whose module says
+//!    what answers wait for. Both name the term to Raft, so neither can succeed in a later one.
+//! 3. When Raft's leader or term changes, the tasks are aborted, so each must be cancel-safe.
+//!    `Core::end_lead` then fails the answers that still wait.
+//!
+//! Edits that were applied but not committed stay in the namespace, and no answer shows them. The
+//! next leader either commits them, or its first entry has `Core::apply` take them back.
+//!
+//! Timers here decide only how soon a call fails or is tried again, never whether it succeeds.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -22,15 +39,15 @@ use crate::{recovery, upkeep};
 /// Leads in each term that this member wins. It ends only if this member must stop.
 pub(super) async fn lead_when_elected(group: Arc<Group>) -> FsError {
     loop {
-        let term = match group.await_change(None).await {
+        let term = match group.await_change_of_term(None).await {
             Ok(term) => term.unwrap_or_default(),
             Err(failure) => return failure,
         };
         let outcome = tokio::select! {
             failure = lead(&group, term) => Err(failure),
-            changed = group.await_change(Some(term)) => changed,
+            changed = group.await_change_of_term(Some(term)) => changed,
         };
-        group.update_excuse();
+        group.update_not_leader_reason();
         group.core.end_lead();
         if let Err(failure) = outcome {
             return failure;
@@ -66,17 +83,17 @@ async fn lead(group: &Arc<Group>, term: u64) -> FsError {
     }
 }
 
-/// One entry at a time, and each until it is taken, so the log has the edits with no gap.
+/// Proposes one entry at a time, and each until it is committed, so the log has no gap.
 async fn propose(group: Arc<Group>, leadership: Arc<Leadership>) -> Infallible {
     loop {
         let edits = leadership.next_edits().await;
-        while !group.commit(edits.clone(), leadership.term).await {
+        while !group.try_commit(edits.clone(), leadership.term).await {
             sleep(group.heartbeat() / 4).await;
         }
     }
 }
 
-/// Asks a majority, once for all the answers that wait. No clock has a say in this.
+/// Has a majority confirm the lead, once for all the answers that wait.
 async fn confirm(group: Arc<Group>, leadership: Arc<Leadership>) -> Infallible {
     loop {
         let round = leadership.begin_round().await;
@@ -89,22 +106,23 @@ async fn confirm(group: Arc<Group>, leadership: Arc<Leadership>) -> Infallible {
             }
             sleep(group.heartbeat() / 4).await;
         }
-        leadership.confirm(round);
+        leadership.confirm_round(round);
     }
 }
 
-/// A leader that is cut off stays one, in case the others come back. But its callers must not wait.
+/// Fails calls while a majority is silent. Raft keeps such a leader, in case the others come back,
+/// but its callers had better look for another.
 async fn watch_majority(group: Arc<Group>) -> Infallible {
     let limit = 2 * group.core.settings.group.election_timeout;
-    let mut unquestioned = Instant::now();
+    let mut last_sole_voter = Instant::now();
     loop {
         sleep(group.heartbeat()).await;
         if group.voters().len() == 1 {
-            unquestioned = Instant::now();
+            last_sole_voter = Instant::now();
         }
         let heard = group.raft.as_leader().ok().and_then(|leader| leader.last_quorum_acked());
-        let is_cut_off =
-            unquestioned.elapsed() >= limit && heard.is_none_or(|heard| heard.elapsed() >= limit);
+        let is_cut_off = last_sole_voter.elapsed() >= limit
+            && heard.is_none_or(|heard| heard.elapsed() >= limit);
         group.core.note_trouble(
             is_cut_off.then(|| ErrorKind::NotLeader.because(group.lack_of_majority())),
         );
@@ -113,7 +131,7 @@ async fn watch_majority(group: Arc<Group>) -> Infallible {
 
 impl Group {
     /// Waits until the term in which this member leads, if any, is no longer `known`.
-    async fn await_change(&self, known: Option<u64>) -> FsResult<Option<u64>> {
+    async fn await_change_of_term(&self, known: Option<u64>) -> FsResult<Option<u64>> {
         let mut metrics = self.raft.server_metrics();
         loop {
             let term = {
@@ -129,9 +147,9 @@ impl Group {
         }
     }
 
-    /// False if the edits were refused, as they are while a majority is silent. It never returns once
-    /// the term is over.
-    async fn commit(&self, edits: Edits, term: u64) -> bool {
+    /// False if Raft has refused the edits, as it does while a majority is silent. If their fate is
+    /// unknown, this never returns, and the end of the term aborts its caller.
+    async fn try_commit(&self, edits: Edits, term: u64) -> bool {
         let (responder, outcome) = ProgressResponder::complete_only();
         let write = self.raft.write(edits).with_leader(CommittedLeaderId::new(term));
         // If Raft has stopped, this drops the responder.

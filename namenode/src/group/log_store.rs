@@ -10,7 +10,7 @@ use openraft::{LogState, RaftLogReader};
 
 use super::types::Types;
 use crate::entry::{Entry, EntryId, Vote};
-use crate::storage::Journal;
+use crate::storage::{Journal, LogBounds};
 
 /// About the most bytes of entries in one message.
 const MESSAGE_SIZE: usize = 256 << 10;
@@ -18,7 +18,7 @@ const MESSAGE_SIZE: usize = 256 << 10;
 #[derive(Clone)]
 pub(super) struct LogStore(pub Journal);
 
-/// In the journal's numbers.
+/// openraft's indexes, which count from 0, as the journal's, which count from 1.
 fn indexes(range: &impl RangeBounds<u64>) -> Range<u64> {
     let start = match range.start_bound() {
         Bound::Included(first) => first.saturating_add(1),
@@ -42,12 +42,12 @@ impl RaftLogReader<Types> for LogStore {
         let mut entries = Vec::new();
         while !rest.is_empty() {
             let next = self.0.read(rest.clone(), usize::MAX).await?;
-            let (Some(first), Some(last)) = (next.first(), next.last()) else { break };
+            let Some(first) = next.first() else { break };
             if first.id.index != rest.start {
-                // What was read has been purged meanwhile, and more.
+                // A purge has overtaken this read, and the result must have no gap.
                 entries.clear();
             }
-            rest.start = last.id.index + 1;
+            rest.start = next[next.len() - 1].id.index + 1;
             entries.extend(next);
         }
         entries.into_iter().map(Entry::into_raft).collect()
@@ -71,7 +71,7 @@ impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let (purged, last) = self.0.bounds();
+        let LogBounds { purged, last } = self.0.bounds();
         Ok(LogState { last_purged_log_id: purged.to_raft(), last_log_id: last.to_raft() })
     }
 

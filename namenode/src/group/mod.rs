@@ -44,12 +44,12 @@ pub(crate) struct Group {
     raft: Raft<Types, StateMachine>,
     contacts: Arc<Contacts>,
     /// Held while the roster is being changed.
-    changing: Mutex<()>,
+    roster_lock: Mutex<()>,
     /// Where it listens, for a namenode that has no name.
     pub own_address: OnceLock<SocketAddr>,
 }
 
-fn failed(cause: impl std::fmt::Display) -> FsError {
+fn unavailable(cause: impl std::fmt::Display) -> FsError {
     ErrorKind::Unavailable.because(cause)
 }
 
@@ -74,7 +74,7 @@ fn raft_config(settings: &GroupSettings) -> FsResult<Config> {
         state_machine_channel_size: Some(16),
         ..Config::default()
     };
-    config.validate().map_err(failed)
+    config.validate().map_err(unavailable)
 }
 
 impl Group {
@@ -89,9 +89,9 @@ impl Group {
         );
         let group = Self {
             core: Arc::clone(core),
-            raft: raft.await.map_err(failed)?,
+            raft: raft.await.map_err(unavailable)?,
             contacts,
-            changing: Mutex::new(()),
+            roster_lock: Mutex::new(()),
             own_address: OnceLock::new(),
         };
         Ok(Arc::new(group))
@@ -108,7 +108,7 @@ impl Group {
         self.core.storage.journal.failure().unwrap_or_else(|| {
             let state = self.raft.metrics().borrow_watched().running_state.clone();
             let cause = state.err().map_or("it has stopped".into(), |fatal| fatal.to_string());
-            failed(format_args!("replication has failed: {cause}"))
+            unavailable(format_args!("replication has failed: {cause}"))
         })
     }
 
@@ -127,7 +127,10 @@ impl Group {
     /// By the newest roster in the log, which counts even before it is committed.
     fn members(&self) -> Vec<Member> {
         let roster = self.metrics().membership_config;
-        roster.nodes().map(|node| self.core.settings.group.corrected(&Member::of(node))).collect()
+        roster
+            .nodes()
+            .map(|node| self.core.settings.group.with_configured_address(&Member::of(node)))
+            .collect()
     }
 
     fn others(&self) -> Vec<Member> {

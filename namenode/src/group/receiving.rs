@@ -16,7 +16,7 @@ use verbline_rpc::{Bulk, Context, ServerBuilder, Streaming};
 use super::messages::{Append, Appended, Ballot, Candidacy, Replication, ReplicationServer};
 use super::state_machine::as_snapshot;
 use super::types::Types;
-use super::{Group, failed};
+use super::{Group, unavailable};
 use crate::entry::{Applied, Entry, EntryId, Vote};
 
 /// The longest wait for the next piece of an image.
@@ -57,7 +57,7 @@ impl Ballot {
 }
 
 impl Append {
-    /// openraft trusts its callers in this.
+    /// Checks that the entries follow each other, which openraft takes on trust.
     fn check(&self) -> FsResult<()> {
         let mut last = self.after;
         let follows = |entry: &Entry| {
@@ -73,7 +73,7 @@ impl Append {
 }
 
 impl Receiver {
-    fn admit(&self, context: &Context, to: u64) -> FsResult<()> {
+    fn check_caller(&self, context: &Context, to: u64) -> FsResult<()> {
         if context.client_name().is_some() {
             return Err(ErrorKind::PermissionDenied.because("this needs the cluster's secret"));
         }
@@ -91,7 +91,7 @@ impl Receiver {
         to: u64,
         work: impl Future<Output = FsResult<T>>,
     ) -> FsResult<T> {
-        self.admit(context, to)?;
+        self.check_caller(context, to)?;
         let late = |_| ErrorKind::RetryLater.because("the member's disk is not keeping up");
         timeout_at(context.deadline().into(), work).await.map_err(late)?
     }
@@ -101,7 +101,7 @@ impl Receiver {
         let Append { leader, after, entries, committed } = append;
         let core = &self.group.core;
         if !entries.is_empty() {
-            core.storage.journal.make_room().await;
+            core.storage.journal.reserve_space().await;
             core.storage.journal.check_room(entries.iter().map(Entry::encoded_len).sum())?;
         }
         let entries = entries.into_iter().map(Entry::into_raft).collect::<Result<_, _>>();
@@ -111,7 +111,7 @@ impl Receiver {
             entries: entries.map_err(|error| ErrorKind::InvalidArgument.because(error))?,
             leader_commit: committed.to_raft(),
         };
-        Ok(match self.group.raft.append_entries(request).await.map_err(failed)? {
+        Ok(match self.group.raft.append_entries(request).await.map_err(unavailable)? {
             Ok(last) => {
                 if committed.term == leader.term {
                     core.note_leaders_commit(committed.index);
@@ -140,7 +140,7 @@ impl Receiver {
         let snapshot =
             as_snapshot(image).map_err(|error| ErrorKind::InvalidArgument.because(error))?;
         let response = self.group.raft.install_full_snapshot(leader.to_raft(), snapshot).await;
-        Ok(Vote::of(&response.map_err(failed)?.vote))
+        Ok(Vote::of(&response.map_err(unavailable)?.vote))
     }
 }
 
@@ -150,12 +150,13 @@ impl Replication for Receiver {
     }
 
     async fn vote(&self, context: &Context, to: u64, candidacy: Candidacy) -> FsResult<Ballot> {
-        let vote = async { self.group.raft.vote(candidacy.into_raft()).await.map_err(failed) };
+        let vote = async { self.group.raft.vote(candidacy.into_raft()).await.map_err(unavailable) };
         Ok(Ballot::of(&self.answer(context, to, vote).await?))
     }
 
     async fn pre_vote(&self, context: &Context, to: u64, candidacy: Candidacy) -> FsResult<Ballot> {
-        let vote = async { self.group.raft.pre_vote(candidacy.into_raft()).await.map_err(failed) };
+        let vote =
+            async { self.group.raft.pre_vote(candidacy.into_raft()).await.map_err(unavailable) };
         Ok(Ballot::of(&self.answer(context, to, vote).await?))
     }
 
@@ -167,12 +168,12 @@ impl Replication for Receiver {
         applied: Applied,
         pieces: Streaming<FsResult<Bulk>>,
     ) -> FsResult<Vote> {
-        self.admit(context, to)?;
+        self.check_caller(context, to)?;
         if !leader.has_won || applied.last.term > leader.term || applied.last.index == 0 {
             return Err(ErrorKind::InvalidArgument.because("no leader can have sent this image"));
         }
         let busy = |_| ErrorKind::RetryLater.because("it is still taking another image");
-        let _turn = self.receiving.try_lock().map_err(busy)?;
+        let _guard = self.receiving.try_lock().map_err(busy)?;
         let taken = self.take_image(leader, applied, pieces).await;
         self.group.core.storage.discard_received().await;
         taken
@@ -188,7 +189,12 @@ impl Replication for Receiver {
     ) -> FsResult<()> {
         let request = TransferLeaderRequest::new(leader.to_raft(), successor, last.to_raft());
         let transfer = async {
-            self.group.raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)
+            self.group
+                .raft
+                .handle_transfer_leader(request)
+                .await
+                .map_err(unavailable)?
+                .map_err(unavailable)
         };
         self.answer(context, to, transfer).await
     }

@@ -38,7 +38,7 @@ fn invalid(problem: impl std::fmt::Display) -> FsError {
 pub(super) async fn keep_up_to_date(group: Arc<Group>) -> Infallible {
     loop {
         {
-            let _turn = group.changing.lock().await;
+            let _guard = group.roster_lock.lock().await;
             if let Some(change) = group.next_step()
                 && let Err(error) = group.change_roster(change).await
             {
@@ -76,7 +76,8 @@ impl Group {
         let stored = self.metrics().membership_config;
         let corrected = stored.nodes().map(Member::of).filter_map(|member| {
             let name = if member.id == self.own_id() { &settings.own_name } else { &member.name };
-            let right = settings.corrected(&Member { name: name.clone(), ..member.clone() });
+            let right =
+                settings.with_configured_address(&Member { name: name.clone(), ..member.clone() });
             (right != member && !right.name.is_empty()).then_some(right)
         });
         Some(by_id(corrected)).filter(|members| !members.is_empty()).map(ChangeMembers::SetNodes)
@@ -105,13 +106,13 @@ impl Group {
         let has_roster = matched >= *self.metrics().membership_config.log_id();
         has_roster
             && metrics.last_log.is_some_and(|last| is_near(last.index))
-            && self.contacts.word_of(member).is_ok_and(|word| word.view.ailment.is_none())
+            && self.contacts.status_of(member).is_ok_and(|status| status.view.ailment.is_none())
     }
 
     /// See [`verbline_protocol::Group::join`].
     pub async fn admit(&self, newcomer: Member) -> FsResult<()> {
-        self.core.read(|_| Ok(())).await?;
-        let _turn = self.changing.lock().await;
+        self.core.confirm_lead().await?;
+        let _guard = self.roster_lock.lock().await;
         let members = self.members();
         if members.iter().any(|member| member.id == newcomer.id) {
             return Ok(());
@@ -161,9 +162,9 @@ impl Group {
         }
     }
 
-    /// It refuses to leave a group that could not go on.
+    /// Refuses if the members that are left would have no majority in reach.
     pub async fn remove_member(&self, name: &str) -> FsResult<()> {
-        let _turn = self.changing.lock().await;
+        let _guard = self.roster_lock.lock().await;
         let (leaving, staying): (Vec<_>, Vec<_>) =
             self.members().into_iter().partition(|member| member.name == name);
         if leaving.is_empty() {
@@ -171,8 +172,9 @@ impl Group {
         }
         let voters = self.voters();
         let staying: Vec<_> = staying.iter().filter(|member| voters.contains(&member.id)).collect();
-        let answers =
-            |member: &&&Member| member.id == self.own_id() || self.contacts.word_of(member).is_ok();
+        let answers = |member: &&&Member| {
+            member.id == self.own_id() || self.contacts.status_of(member).is_ok()
+        };
         if 2 * staying.iter().filter(answers).count() <= staying.len() {
             return Err(invalid(format_args!(
                 "without {name}, no majority of the namenodes would be in reach"

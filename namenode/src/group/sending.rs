@@ -26,7 +26,7 @@ const APPEND_TIME: Duration = Duration::from_secs(30);
 /// For the answer, which comes once the whole image is sent and loaded.
 const IMAGE_TIME: Duration = Duration::from_secs(3600);
 /// After a member could not take an image, as on a full disk.
-const IMAGE_REST: Duration = Duration::from_secs(3);
+const IMAGE_BACKOFF: Duration = Duration::from_secs(3);
 
 pub(super) struct Network {
     pub core: Arc<Core>,
@@ -44,7 +44,7 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, id: u64, node: &Node) -> Link {
         Link {
-            to: self.core.settings.group.corrected(&Member::of((&id, node))),
+            to: self.core.settings.group.with_configured_address(&Member::of((&id, node))),
             core: Arc::clone(&self.core),
             contacts: Arc::clone(&self.contacts),
         }
@@ -74,7 +74,7 @@ impl From<Ballot> for VoteResponse<Types> {
 impl Link {
     fn client(&self) -> ReplicationClient {
         let limit = self.core.settings.group.election_timeout;
-        ReplicationClient::new(self.contacts.connection(&self.to.address)).with_timeout(limit)
+        ReplicationClient::new(self.contacts.connect(&self.to.address)).with_timeout(limit)
     }
 
     async fn send_image(&self, leader: Vote, image: Image) -> Result<Vote, FsError> {
@@ -82,7 +82,7 @@ impl Link {
         let connection = self.contacts.endpoint.connect_lazy(&self.to.address);
         connection.info().await?;
         let client = ReplicationClient::new(connection).with_timeout(IMAGE_TIME);
-        let pieces = Streaming::new(self.core.storage.read_out(&image));
+        let pieces = Streaming::new(self.core.storage.stream_image(&image));
         let sent = client.install(self.to.id, leader, image.applied, pieces).await;
         let sent = sent.map_err(FsError::from);
         if let Err(error) = &sent {
@@ -90,7 +90,7 @@ impl Link {
             if error.kind() == ErrorKind::Corrupt {
                 self.core.checkpoint().await?;
             }
-            tokio::time::sleep(IMAGE_REST).await;
+            tokio::time::sleep(IMAGE_BACKOFF).await;
         }
         sent
     }

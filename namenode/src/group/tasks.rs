@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::task::JoinSet;
 use verbline_protocol::{FsError, FsResult};
 
-use super::{Group, failed, leading, view};
+use super::{Group, leading, unavailable, view};
 
 impl Group {
     /// Each of these tasks ends only with a reason for the namenode to stop.
@@ -15,7 +15,7 @@ impl Group {
         tasks.spawn(Arc::clone(self).follow_images());
         if self.core.peek(|state| state.is_alone()) {
             // It has nobody to wait for.
-            self.raft.trigger().elect(false).await.map_err(failed)?;
+            self.raft.trigger().elect(false).await.map_err(unavailable)?;
         }
         Ok(())
     }

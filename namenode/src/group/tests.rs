@@ -50,7 +50,7 @@ impl RaftStateMachine<Types> for Connected {
         image: Image,
     ) -> io::Result<()> {
         let storage = &self.0.0.storage;
-        let received = storage.receive(image.applied.clone(), storage.read_out(&image)).await?;
+        let received = storage.receive(image.applied.clone(), storage.stream_image(&image)).await?;
         self.0.install_snapshot(meta, received).await
     }
 

@@ -9,7 +9,7 @@ use openraft::Instant as _;
 use verbline_protocol::{ErrorKind, FsError, GroupView, NamenodeReport, Role};
 
 use super::Group;
-use super::contacts::Word;
+use super::contacts::MemberStatus;
 use crate::entry::Member;
 
 /// Between two questions to each other member.
@@ -30,9 +30,9 @@ pub(super) async fn keep_in_touch(group: Arc<Group>) -> FsError {
             addresses.extend(named.map(|(_, address)| address.clone()));
         }
         group.contacts.keep_only(&addresses);
-        let words = join_all(addresses.iter().map(|address| group.ask(address))).await;
-        for (address, word) in addresses.iter().zip(words) {
-            if is_alone && word.is_ok_and(|word| group.must_yield_to(&word.view)) {
+        let statuses = join_all(addresses.iter().map(|address| group.probe(address))).await;
+        for (address, status) in addresses.iter().zip(statuses) {
+            if is_alone && status.is_ok_and(|status| group.must_yield_to(&status.view)) {
                 return ErrorKind::WrongCluster.because(format_args!(
                     "the namenode at {address} belongs to another cluster, so this one was \
                      formatted beside a group that exists\n  try: to join that group, run \
@@ -40,15 +40,15 @@ pub(super) async fn keep_in_touch(group: Arc<Group>) -> FsError {
                 ));
             }
         }
-        group.update_excuse();
+        group.update_not_leader_reason();
         tokio::time::sleep(PROBE_PAUSE).await;
     }
 }
 
 impl Group {
-    pub(super) async fn ask(&self, address: &str) -> Result<Word, FsError> {
+    pub(super) async fn probe(&self, address: &str) -> Result<MemberStatus, FsError> {
         let last_edit = self.core.peek(|state| state.applied.last_edit);
-        self.contacts.ask(address, last_edit, self.core.settings.group.election_timeout).await
+        self.contacts.probe(address, last_edit, self.core.settings.group.election_timeout).await
     }
 
     /// Of two clusters under one name, the one with less to lose stops.
@@ -74,10 +74,10 @@ impl Group {
         member.filter(|_| silence < self.core.settings.group.election_timeout)
     }
 
-    /// Names each member that does not answer.
+    /// Says why there is no leader, and names each member that does not answer.
     pub(super) fn lack_of_majority(&self) -> String {
         let silent = self.others().into_iter().filter_map(|member| {
-            let cause = self.contacts.word_of(&member).err()?.to_string();
+            let cause = self.contacts.status_of(&member).err()?.to_string();
             Some(format!("{member} ({})", cause.lines().next().unwrap_or_default()))
         });
         let silent: Vec<_> = silent.collect();
@@ -90,7 +90,7 @@ impl Group {
         )
     }
 
-    fn excuse(&self) -> String {
+    fn why_not_active(&self) -> String {
         match self.leader() {
             Some(leader) => format!("it is a standby, and {leader} is active"),
             None if self.members().is_empty() => "it has not heard from its group yet".into(),
@@ -99,10 +99,11 @@ impl Group {
         }
     }
 
-    pub(super) fn update_excuse(&self) {
+    pub(super) fn update_not_leader_reason(&self) {
         let name = &self.core.settings.group.own_name;
         let who = if name.is_empty() { "the namenode".into() } else { format!("namenode {name}") };
-        *self.core.excuse.lock() = format!("{who} is not active: {}", self.excuse());
+        *self.core.not_leader_reason.lock() =
+            format!("{who} is not active: {}", self.why_not_active());
     }
 
     fn is_member(&self) -> bool {
@@ -113,7 +114,7 @@ impl Group {
         let leadership = self.core.leadership();
         let refusal = match &leadership {
             Some(leadership) => leadership.trouble().map(|trouble| trouble.to_string()),
-            None => Some(self.excuse()),
+            None => Some(self.why_not_active()),
         };
         let role = self.role_of(self.own_id(), refusal.is_none());
         GroupView {
@@ -139,19 +140,19 @@ impl Group {
         }
     }
 
-    /// Only the leader can tell how far each member lags, so a standby passes on its word.
+    /// Only the leader can tell how far each member lags, so a standby passes on its list.
     fn reports(&self, own_role: Role) -> Vec<NamenodeReport> {
-        let leaders_word = self.leader().and_then(|leader| self.contacts.word_of(&leader).ok());
-        if let Some(word) = leaders_word.filter(|word| word.view.role == Role::Active) {
-            return word.view.members;
+        let leaders_status = self.leader().and_then(|leader| self.contacts.status_of(&leader).ok());
+        if let Some(status) = leaders_status.filter(|status| status.view.role == Role::Active) {
+            return status.view.members;
         }
         let report = |member: Member| {
-            let (role, lag) = match self.contacts.word_of(&member) {
+            let (role, lag) = match self.contacts.status_of(&member) {
                 _ if member.id == self.own_id() => (own_role, Some(0)),
-                Ok(word) => {
-                    // The last word of the member that led before may be older than this lead.
-                    let is_active = word.view.role == Role::Active && own_role != Role::Active;
-                    (self.role_of(member.id, is_active), Some(word.lag))
+                Ok(status) => {
+                    // The last status of the member that led before may be older than this lead.
+                    let is_active = status.view.role == Role::Active && own_role != Role::Active;
+                    (self.role_of(member.id, is_active), Some(status.lag))
                 }
                 Err(_) => (Role::Unreachable, None),
             };

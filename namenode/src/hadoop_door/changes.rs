@@ -8,8 +8,9 @@ use verbline_protocol::ErrorKind::{self, AlreadyExists, IsDirectory, NotFound, O
 use verbline_protocol::{Attributes, FsPath, FsResult};
 
 use super::Visit;
-use super::retry::patiently;
+use super::retry::with_retries;
 
+/// A success as `true`, and errors of the kinds in `mean_false` as `false`.
 pub(super) fn flag(result: FsResult<()>, mean_false: &[ErrorKind]) -> Outcome<Flag> {
     match result {
         Err(error) if !mean_false.contains(&error.kind()) => Err(error.into()),
@@ -17,7 +18,8 @@ pub(super) fn flag(result: FsResult<()>, mean_false: &[ErrorKind]) -> Outcome<Fl
     }
 }
 
-/// A directory that is in the way of a file is not what `FileNotFoundException` says.
+/// Reports a directory in the way of a file as a name that is taken. Java would otherwise throw
+/// `FileNotFoundException`.
 pub(super) fn as_taken<T>(result: FsResult<T>) -> FsResult<T> {
     result.map_err(|error| match error.kind() {
         IsDirectory => AlreadyExists.because(error),
@@ -35,7 +37,9 @@ impl Visit<'_> {
         let Self { api, caller, request, .. } = self;
         let path = FsPath::new(&asked.path)?;
         let mode = asked.permission.to_own();
-        match patiently(|| api.make_directory(caller, *request, &path, mode, asked.parents)).await {
+        match with_retries(|| api.make_directory(caller, *request, &path, mode, asked.parents))
+            .await
+        {
             Err(error) if error.kind() == AlreadyExists && !asked.parents => {
                 let is_directory = self.own_status(&asked.path).await?.is_directory;
                 flag(if is_directory { Ok(()) } else { Err(error) }, &[])
@@ -48,7 +52,7 @@ impl Visit<'_> {
         let from = FsPath::new(&asked.from)?;
         let to = FsPath::new(&asked.to)?;
         let moved =
-            patiently(|| self.api.rename_or_move_into(&self.caller, self.request, &from, &to));
+            with_retries(|| self.api.rename_or_move_into(&self.caller, self.request, &from, &to));
         flag(moved.await, &[NotFound, AlreadyExists, OwnSubtree])
     }
 
@@ -56,7 +60,7 @@ impl Visit<'_> {
         let from = FsPath::new(&asked.from)?;
         let to = FsPath::new(&asked.to)?;
         let rename = || self.api.rename(&self.caller, self.request, &from, &to, asked.overwrite);
-        Ok(as_taken(patiently(rename).await)?)
+        Ok(as_taken(with_retries(rename).await)?)
     }
 
     pub(super) async fn delete(&self, asked: Delete) -> Outcome<Flag> {
@@ -68,19 +72,19 @@ impl Visit<'_> {
             return Err(ErrorKind::NotEmpty.because("/ is not empty").into());
         }
         let delete = || self.api.delete(&self.caller, self.request, &path, asked.recursive);
-        flag(patiently(delete).await, &[NotFound])
+        flag(with_retries(delete).await, &[NotFound])
     }
 
     pub(super) async fn concat(&self, asked: Concat) -> Outcome<()> {
         let target = FsPath::new(&asked.target)?;
         let sources = asked.sources.into_iter().map(FsPath::try_from);
         let sources: Vec<_> = sources.collect::<FsResult<_>>()?;
-        Ok(patiently(|| self.api.concat(&self.caller, self.request, &target, &sources)).await?)
+        Ok(with_retries(|| self.api.concat(&self.caller, self.request, &target, &sources)).await?)
     }
 
     async fn set(&self, path: &str, new: Attributes) -> FsResult<()> {
         let path = FsPath::new(path)?;
-        patiently(|| self.api.set_attributes(&self.caller, self.request, &path, &new)).await
+        with_retries(|| self.api.set_attributes(&self.caller, self.request, &path, &new)).await
     }
 
     pub(super) async fn set_mode(&self, asked: SetPermission) -> Outcome<()> {

@@ -12,7 +12,7 @@ use verbline_protocol::{
 };
 
 use super::Visit;
-use super::retry::patiently;
+use super::retry::with_retries;
 
 /// Keeps one answer well under the 128 MiB that clients take.
 const MOST_LOCATED: usize = 100_000;
@@ -46,7 +46,7 @@ where
         if reached >= end || blocks.len() > MOST_LOCATED {
             return Ok(());
         }
-        let page = patiently(|| page_from(reached)).await?;
+        let page = with_retries(|| page_from(reached)).await?;
         blocks.extend(page.items);
         if !page.has_more {
             return Ok(());
@@ -110,7 +110,7 @@ impl Visit<'_> {
             let (status, blocks) = self.api.open_at(&self.caller, &path, start).await?;
             blocks.iter().try_for_each(check_measurable).map(|()| (status, blocks))
         };
-        let (status, mut blocks) = patiently(open).await?;
+        let (status, mut blocks) = with_retries(open).await?;
         let pending = blocks.pop_if(|last| last.is_being_written);
         let finished_length = pending.as_ref().map_or(status.length, |pending| pending.offset);
         let end = start.saturating_add(asked.length.max(1)).min(finished_length);
@@ -130,10 +130,10 @@ impl Visit<'_> {
     }
 
     /// A file that has gone since it was listed has no blocks, and one with too many only its first.
-    pub(super) async fn whereabouts(&self, status: &FileStatus) -> FsResult<LocatedBlocks> {
+    pub(super) async fn locate_listed(&self, status: &FileStatus) -> FsResult<LocatedBlocks> {
         let file = InodeId(status.inode);
         let page_from =
-            |offset| std::future::ready(self.api.whereabouts(&self.caller, file, offset));
+            |offset| std::future::ready(self.api.locate_listed(&self.caller, file, offset));
         let mut blocks = Vec::new();
         match extend_to(&mut blocks, 0, self.api.flushed_length(status), page_from).await {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),

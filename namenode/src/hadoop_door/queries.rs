@@ -10,7 +10,7 @@ use verbline_protocol::checksum::CHUNK;
 use verbline_protocol::{self as own, ErrorKind, FsPath, FsResult, Page, SafeModeAction};
 
 use super::Visit;
-use super::retry::patiently;
+use super::retry::with_retries;
 
 /// Java's -1.
 const NO_QUOTA: u64 = u64::MAX;
@@ -27,8 +27,7 @@ fn if_found<T>(result: FsResult<T>) -> FsResult<Option<T>> {
 }
 
 /// Only the entries of a listing have names.
-fn nameless(status: own::FileStatus) -> own::FileStatus {
-    let mut status = status;
+fn nameless(mut status: own::FileStatus) -> own::FileStatus {
     status.name.clear();
     status
 }
@@ -36,7 +35,7 @@ fn nameless(status: own::FileStatus) -> own::FileStatus {
 impl Visit<'_> {
     pub(super) async fn own_status(&self, path: &str) -> FsResult<own::FileStatus> {
         let path = FsPath::new(path)?;
-        patiently(|| self.api.status(&self.caller, &path)).await
+        with_retries(|| self.api.status(&self.caller, &path)).await
     }
 
     fn describe(&self, status: own::FileStatus) -> FileStatus {
@@ -51,7 +50,7 @@ impl Visit<'_> {
     /// A file is listed as its one entry.
     async fn page(&self, path: &str, after: &str) -> FsResult<Page<own::FileStatus>> {
         let directory = FsPath::new(path)?;
-        match patiently(|| self.api.list(&self.caller, &directory, after)).await {
+        match with_retries(|| self.api.list(&self.caller, &directory, after)).await {
             Err(error) if error.kind() == ErrorKind::NotDirectory => {
                 Ok(Page { items: vec![nameless(self.own_status(path).await?)], has_more: false })
             }
@@ -72,7 +71,9 @@ impl Visit<'_> {
         {
             let mut locations = None;
             if asked.needs_locations && !status.is_directory {
-                located += locations.insert(self.whereabouts(&status).await?).blocks.len();
+                let blocks = self.locate_listed(&status).await?;
+                located += blocks.blocks.len();
+                locations = Some(blocks);
             }
             entries.push(FileStatus { locations, ..self.describe(status) });
         }
@@ -82,7 +83,7 @@ impl Visit<'_> {
 
     async fn totals(&self, path: &str) -> FsResult<own::Summary> {
         let path = FsPath::new(path)?;
-        patiently(|| self.api.summarize(&self.caller, &path)).await
+        with_retries(|| self.api.summarize(&self.caller, &path)).await
     }
 
     pub(super) async fn summarize(&self, OfPath { path }: OfPath) -> Outcome<SummaryReply> {
@@ -128,7 +129,7 @@ impl Visit<'_> {
     pub(super) async fn check_access(&self, asked: CheckAccess) -> Outcome<()> {
         let path = FsPath::new(&asked.path)?;
         let rights = asked.rights.try_into().unwrap_or(u8::MAX);
-        Ok(patiently(|| self.api.check_access(&self.caller, &path, rights)).await?)
+        Ok(with_retries(|| self.api.check_access(&self.caller, &path, rights)).await?)
     }
 
     pub(super) async fn server_defaults(&self) -> Outcome<DefaultsReply> {

@@ -10,7 +10,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Tries again while `attempt` fails in a way that is `passing`.
-async fn waiting_out<T, F>(passing: &[ErrorKind], attempt: impl Fn() -> F) -> FsResult<T>
+async fn retry_on<T, F>(passing: &[ErrorKind], attempt: impl Fn() -> F) -> FsResult<T>
 where
     F: Future<Output = FsResult<T>>,
 {
@@ -28,17 +28,17 @@ where
     }
 }
 
-pub(super) async fn patiently<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
+pub(super) async fn with_retries<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
 where
     F: Future<Output = FsResult<T>>,
 {
-    waiting_out(&[ErrorKind::RetryLater], attempt).await
+    retry_on(&[ErrorKind::RetryLater], attempt).await
 }
 
 /// An open file waits out safe mode too, as after a restart.
-pub(super) async fn under_lease<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
+pub(super) async fn with_writer_retries<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
 where
     F: Future<Output = FsResult<T>>,
 {
-    waiting_out(&[ErrorKind::RetryLater, ErrorKind::SafeMode], attempt).await
+    retry_on(&[ErrorKind::RetryLater, ErrorKind::SafeMode], attempt).await
 }

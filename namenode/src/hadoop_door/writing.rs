@@ -12,7 +12,7 @@ use verbline_protocol::{
 
 use super::Visit;
 use super::changes::{as_taken, flag};
-use super::retry::{patiently, under_lease};
+use super::retry::{with_retries, with_writer_retries};
 
 /// Of `CreateFlagProto`.
 const CREATE: u32 = 1;
@@ -55,7 +55,8 @@ impl Visit<'_> {
             overwrite: asked.flags & OVERWRITE != 0,
             parents: asked.parents,
         };
-        let made = patiently(|| self.api.create(&self.caller, self.request, &path, file.clone()));
+        let made =
+            with_retries(|| self.api.create(&self.caller, self.request, &path, file.clone()));
         let opened = retried_as(classes::RECOVERY_IN_PROGRESS, as_taken(made.await))?;
         Ok(StatusReply { status: for_its_writer(self.api.describe_own(opened.file)?) })
     }
@@ -63,7 +64,7 @@ impl Visit<'_> {
     pub(super) async fn append(&self, asked: Append) -> Outcome<AppendReply> {
         let path = FsPath::new(&asked.path)?;
         let opened =
-            patiently(|| self.api.append(&self.caller, self.request, &path, &asked.client));
+            with_retries(|| self.api.append(&self.caller, self.request, &path, &asked.client));
         let (_, status, _) = retried_as(classes::RECOVERY_IN_PROGRESS, as_taken(opened.await))?;
         Ok(AppendReply { status: for_its_writer(status) })
     }
@@ -100,7 +101,7 @@ impl Visit<'_> {
     }
 
     async fn abandon(&self, lease: &Lease, block: own::BlockId) -> FsResult<()> {
-        under_lease(|| self.api.abandon_block(&self.caller, lease.clone(), block)).await
+        with_writer_retries(|| self.api.abandon_block(&self.caller, lease.clone(), block)).await
     }
 
     fn granted(&self, grant: Grant) -> BlockReply {
@@ -123,7 +124,7 @@ impl Visit<'_> {
             }
             Ok(grant)
         };
-        Ok(self.granted(retried_as(classes::NOT_REPLICATED_YET, under_lease(add).await)?))
+        Ok(self.granted(retried_as(classes::NOT_REPLICATED_YET, with_writer_retries(add).await)?))
     }
 
     pub(super) async fn abandon_block(&self, asked: AbandonBlock) -> Outcome<()> {
@@ -134,7 +135,7 @@ impl Visit<'_> {
     pub(super) async fn complete(&self, asked: Complete) -> Outcome<Flag> {
         let lease = self.lease(&asked.path, asked.file_id, asked.client).await?;
         let last = self.last_block(&lease, asked.last).await?;
-        let closed = under_lease(|| self.api.complete(&self.caller, lease.clone(), last));
+        let closed = with_writer_retries(|| self.api.complete(&self.caller, lease.clone(), last));
         flag(closed.await, &[ErrorKind::RetryLater])
     }
 
@@ -145,7 +146,7 @@ impl Visit<'_> {
     }
 
     pub(super) async fn renew_leases(&self, asked: RenewLease) -> Outcome<()> {
-        Ok(patiently(|| self.api.renew_leases(&self.caller, &asked.client)).await?)
+        Ok(with_retries(|| self.api.renew_leases(&self.caller, &asked.client)).await?)
     }
 
     pub(super) async fn recover_lease(&self, OfPath { path }: OfPath) -> Outcome<Flag> {
@@ -165,7 +166,8 @@ impl Visit<'_> {
     pub(super) async fn issue_stamp(&self, asked: UpdateBlockForPipeline) -> Outcome<BlockReply> {
         let block = asked.block.to_own().id;
         let lease = self.api.lease_on_block(asked.client, block).await?;
-        let grant = under_lease(|| self.api.issue_stamp(&self.caller, lease.clone(), block));
+        let grant =
+            with_writer_retries(|| self.api.issue_stamp(&self.caller, lease.clone(), block));
         Ok(self.granted(grant.await?))
     }
 
@@ -174,7 +176,9 @@ impl Visit<'_> {
         let pipeline = asked.pipeline.into_iter().map(|datanode| datanode.to_own());
         let pipeline: Vec<DatanodeId> = pipeline.collect::<FsResult<_>>()?;
         let lease = self.api.lease_on_block(asked.client, block.id).await?;
-        Ok(under_lease(|| self.api.commit_pipeline(&self.caller, lease.clone(), block, &pipeline))
-            .await?)
+        Ok(with_writer_retries(|| {
+            self.api.commit_pipeline(&self.caller, lease.clone(), block, &pipeline)
+        })
+        .await?)
     }
 }

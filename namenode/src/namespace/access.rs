@@ -88,32 +88,35 @@ pub(super) struct Walk<'path> {
 }
 
 impl Namespace {
+    /// Follows `path` as far as it exists. The caller must be allowed through each directory.
     pub(super) fn walk<'path>(
         &self,
         caller: &Subject,
         path: &'path FsPath,
     ) -> FsResult<Walk<'path>> {
-        let (mut reached, mut entry) = (ROOT, None);
+        let mut reached = ROOT;
+        let mut entry = None;
         let mut names = path.names().peekable();
         while let Some(&name) = names.peek()
             && let Some(entries) = self.directories.get(&reached)
         {
             self.check(caller, reached, Rights::EXECUTE, path)?;
             let Some(child) = entries.get(name, &self.stored.inodes) else { break };
-            (entry, reached) = (Some((reached, name)), child);
+            entry = Some((reached, name));
+            reached = child;
             names.next();
         }
         Ok(Walk { reached, entry, missing: names.collect() })
     }
 
+    /// As [`Self::walk`], for a path that must exist.
     pub(super) fn find<'path>(
         &self,
         caller: &Subject,
         path: &'path FsPath,
     ) -> FsResult<Walk<'path>> {
-        Some(self.walk(caller, path)?)
-            .filter(|walk| walk.missing.is_empty())
-            .ok_or_else(|| not_found(path))
+        let walk = self.walk(caller, path)?;
+        if walk.missing.is_empty() { Ok(walk) } else { Err(not_found(path)) }
     }
 
     /// The inode at `path`, whatever the modes on the way.
@@ -132,7 +135,7 @@ impl Namespace {
     /// Checks what opening the file by its present path would.
     pub fn check_readable(&self, caller: &Subject, file: InodeId) -> FsResult<()> {
         self.check_reachable(caller, file)?;
-        self.check(caller, file, Rights::READ, self.shown(file))
+        self.check(caller, file, Rights::READ, self.lazy_path_of(file))
     }
 
     /// Checks what following an inode's present path would. A refusal does not give that path away.
@@ -158,7 +161,7 @@ impl Namespace {
     }
 
     /// As [`Self::path_of`], at no cost unless a message is made.
-    pub(super) fn shown(&self, id: InodeId) -> impl Display {
+    pub(super) fn lazy_path_of(&self, id: InodeId) -> impl Display {
         PathOf { namespace: self, id }
     }
 
@@ -174,10 +177,12 @@ impl Namespace {
             return Ok(());
         }
         let inode = self.inode(id)?;
-        let granted = match () {
-            () if self.name_of(inode.owner) == caller.name => inode.mode >> 6,
-            () if caller.is_in(self.name_of(inode.group)) => inode.mode >> 3,
-            () => inode.mode,
+        let granted = if self.name_of(inode.owner) == caller.name {
+            inode.mode >> 6
+        } else if caller.is_in(self.name_of(inode.group)) {
+            inode.mode >> 3
+        } else {
+            inode.mode
         };
         if granted as u8 & rights.0 == rights.0 {
             return Ok(());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use verbline_protocol::{Block, BlockId, GenerationStamp, InodeId, Position};
 
-use super::{Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
+use super::{BlockSlot, Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
 use crate::edit::{self, Action, Edit, load_pipeline};
 use crate::entry::{Edits, PlacedEdit};
 
@@ -18,7 +18,7 @@ pub(crate) struct Effects {
     /// Blocks that no file has any more.
     pub freed: Vec<BlockId>,
     /// Blocks whose length or wanted number of replicas has been set, or that have been reopened.
-    pub settled: Vec<BlockId>,
+    pub changed: Vec<BlockId>,
 }
 
 /// A namespace in the middle of one edit.
@@ -53,10 +53,10 @@ impl Namespace {
 
     /// Returns the inode that the edit concerned, with its effects.
     pub fn apply(&mut self, position: Position, edit: &Edit) -> Outcome<(InodeId, Effects)> {
+        let action = edit.action.as_ref().ok_or(Inconsistent("an edit is of an unknown kind"))?;
         let mut applying =
             Applying { namespace: self, time_ms: edit.time_ms, effects: Effects::default() };
-        let inode = applying
-            .act(edit.action.as_ref().ok_or(Inconsistent("an edit is of an unknown kind"))?)?;
+        let inode = applying.act(action)?;
         let effects = applying.effects;
         self.stored.replies.expire(edit.time_ms);
         if let Some(request) = edit.request {
@@ -86,36 +86,12 @@ impl Applying<'_> {
             }
             Action::Concat(concat) => self.concat(concat),
             Action::Create(create) => self.create(create),
-            Action::Rename(rename) => {
-                let id = self.unlink(InodeId(rename.from_parent), &rename.from_name)?;
-                let inode = self.inode(id)?;
-                (inode.parent, inode.name) =
-                    (InodeId(rename.to_parent), rename.to_name.as_str().into());
-                self.link(id)
-            }
-            Action::Delete(delete) => {
-                self.unlink(InodeId(delete.parent), &delete.name).inspect(|&id| self.destroy(id))
-            }
+            Action::Rename(rename) => self.rename(rename),
+            Action::Delete(delete) => self.delete(delete),
             Action::SetAttributes(change) => self.set_attributes(change),
             Action::Append(append) => self.open(InodeId(append.file), &append.holder),
             Action::AddBlock(add) => self.add_block(add),
-            Action::ReopenBlock(reopen) => {
-                let id = InodeId(reopen.file);
-                let block = self
-                    .file(id)?
-                    .blocks
-                    .pop()
-                    .ok_or(Inconsistent("there is no block to reopen"))?;
-                self.effects.settled.push(block.id);
-                match self
-                    .writer(id)?
-                    .pending
-                    .replace(Pending { block, pipeline: load_pipeline(&reopen.pipeline) })
-                {
-                    Some(_) => Err(Inconsistent("two blocks of a file are being written")),
-                    None => Ok(id),
-                }
-            }
+            Action::ReopenBlock(reopen) => self.reopen_block(reopen),
             Action::AbandonBlock(abandon) => self.finish_block(InodeId(abandon.file), 0, None),
             Action::IssueStamp(issue) => {
                 self.namespace.stored.last_stamp = issue.stamp;
@@ -125,25 +101,15 @@ impl Applying<'_> {
             }
             Action::CommitPipeline(commit) => {
                 let pending = self.pending(InodeId(commit.file))?;
-                (pending.block.stamp, pending.pipeline) =
-                    (GenerationStamp(commit.stamp), load_pipeline(&commit.pipeline));
+                pending.block.stamp = GenerationStamp(commit.stamp);
+                pending.pipeline = load_pipeline(&commit.pipeline);
                 Ok(InodeId(commit.file))
             }
             Action::CommitLength(commit) => {
                 self.pending(InodeId(commit.file))?.block.length = commit.length;
                 Ok(InodeId(commit.file))
             }
-            Action::Complete(complete) => {
-                let id = self.finish_block(
-                    InodeId(complete.file),
-                    complete.last_length,
-                    Some(GenerationStamp(complete.last_stamp)),
-                )?;
-                self.namespace.stored.writers.remove(&id);
-                self.file(id)?.blocks.shrink_to_fit();
-                self.inode(id)?.modified_ms = self.time_ms;
-                Ok(id)
-            }
+            Action::Complete(complete) => self.complete(complete),
             Action::Disown(lost) => {
                 let stored = &mut self.namespace.stored;
                 stored.history.disown(Position { epoch: lost.epoch, index: lost.index });
@@ -214,8 +180,8 @@ impl Applying<'_> {
     }
 
     fn make_root(&mut self, root: &edit::MakeRoot) -> Outcome {
-        let (owner, group) =
-            (self.namespace.intern(&root.owner), self.namespace.intern(&root.group));
+        let owner = self.namespace.intern(&root.owner);
+        let group = self.namespace.intern(&root.group);
         self.insert(
             ROOT,
             Inode {
@@ -233,7 +199,8 @@ impl Applying<'_> {
 
     fn create(&mut self, create: &edit::Create) -> Outcome {
         let mut parent = InodeId(create.parent);
-        let (owner, group) = (self.namespace.intern(&create.owner), self.inode(parent)?.group);
+        let owner = self.namespace.intern(&create.owner);
+        let group = self.inode(parent)?.group;
         for (index, name) in create.names.iter().enumerate() {
             let is_last = index + 1 == create.names.len();
             let file = create.file.as_ref().filter(|_| is_last);
@@ -258,6 +225,20 @@ impl Applying<'_> {
         create.file.as_ref().map_or(Ok(parent), |file| self.open(parent, &file.holder))
     }
 
+    fn rename(&mut self, rename: &edit::Rename) -> Outcome {
+        let id = self.unlink(InodeId(rename.from_parent), &rename.from_name)?;
+        let inode = self.inode(id)?;
+        inode.parent = InodeId(rename.to_parent);
+        inode.name = rename.to_name.as_str().into();
+        self.link(id)
+    }
+
+    fn delete(&mut self, delete: &edit::Delete) -> Outcome {
+        let id = self.unlink(InodeId(delete.parent), &delete.name)?;
+        self.destroy(id);
+        Ok(id)
+    }
+
     fn concat(&mut self, concat: &edit::Concat) -> Outcome {
         let target = InodeId(concat.file);
         for source in concat.sources.iter().map(|&source| InodeId(source)) {
@@ -268,10 +249,10 @@ impl Applying<'_> {
             }
             for block in std::mem::take(&mut self.file(source)?.blocks) {
                 let blocks = &mut self.file(target)?.blocks;
-                let place = (target, blocks.len());
+                let slot = BlockSlot { file: target, index: blocks.len() };
                 blocks.push(block);
-                self.namespace.blocks.insert(block.id, place);
-                self.effects.settled.push(block.id);
+                self.namespace.blocks.insert(block.id, slot);
+                self.effects.changed.push(block.id);
             }
             let inode = self.inode(source)?;
             let parent = inode.parent;
@@ -285,8 +266,8 @@ impl Applying<'_> {
 
     fn set_attributes(&mut self, change: &edit::SetAttributes) -> Outcome {
         let id = InodeId(change.inode);
-        let [owner, group] = [&change.owner, &change.group]
-            .map(|name| name.as_ref().map(|name| self.namespace.intern(name)));
+        let owner = change.owner.as_ref().map(|name| self.namespace.intern(name));
+        let group = change.group.as_ref().map(|name| self.namespace.intern(name));
         let inode = self.inode(id)?;
         inode.owner = owner.unwrap_or(inode.owner);
         inode.group = group.unwrap_or(inode.group);
@@ -296,7 +277,7 @@ impl Applying<'_> {
         if let Some(replication) = change.replication {
             let file = self.file(id)?;
             file.replication = replication as u16;
-            self.effects.settled = file.blocks.iter().map(|block| block.id).collect();
+            self.effects.changed = file.blocks.iter().map(|block| block.id).collect();
         }
         Ok(id)
     }
@@ -304,11 +285,10 @@ impl Applying<'_> {
     fn open(&mut self, id: InodeId, holder: &str) -> Outcome {
         self.file(id)?;
         let writer = Writer { holder: holder.to_owned(), pending: None, recovery: None };
-        self.namespace
-            .stored
-            .writers
-            .insert(id, writer)
-            .map_or(Ok(id), |_| Err(Inconsistent("a file is opened twice")))
+        if self.namespace.stored.writers.insert(id, writer).is_some() {
+            return Err(Inconsistent("a file is opened twice"));
+        }
+        Ok(id)
     }
 
     /// Fixes the length of the block being written, if one is. An empty one is dropped.
@@ -329,7 +309,7 @@ impl Applying<'_> {
                     stamp: stamp.unwrap_or(block.stamp),
                     length,
                 });
-                self.effects.settled.push(block.id);
+                self.effects.changed.push(block.id);
             }
             None => {}
         }
@@ -343,10 +323,31 @@ impl Applying<'_> {
         let id = self.finish_block(InodeId(add.file), add.previous_length, None)?;
         let block = Block { id: BlockId(add.block), stamp: GenerationStamp(add.stamp), length: 0 };
         self.writer(id)?.pending = Some(Pending { block, pipeline: load_pipeline(&add.pipeline) });
-        let place = (id, self.file(id)?.blocks.len());
-        self.namespace.blocks.insert(block.id, place);
-        (self.namespace.stored.last_block, self.namespace.stored.last_stamp) =
-            (add.block, add.stamp);
+        let slot = BlockSlot { file: id, index: self.file(id)?.blocks.len() };
+        self.namespace.blocks.insert(block.id, slot);
+        self.namespace.stored.last_block = add.block;
+        self.namespace.stored.last_stamp = add.stamp;
+        Ok(id)
+    }
+
+    fn reopen_block(&mut self, reopen: &edit::ReopenBlock) -> Outcome {
+        let id = InodeId(reopen.file);
+        let block = self.file(id)?.blocks.pop();
+        let block = block.ok_or(Inconsistent("there is no block to reopen"))?;
+        self.effects.changed.push(block.id);
+        let pending = Pending { block, pipeline: load_pipeline(&reopen.pipeline) };
+        if self.writer(id)?.pending.replace(pending).is_some() {
+            return Err(Inconsistent("two blocks of a file are being written"));
+        }
+        Ok(id)
+    }
+
+    fn complete(&mut self, complete: &edit::Complete) -> Outcome {
+        let stamp = GenerationStamp(complete.last_stamp);
+        let id = self.finish_block(InodeId(complete.file), complete.last_length, Some(stamp))?;
+        self.namespace.stored.writers.remove(&id);
+        self.file(id)?.blocks.shrink_to_fit();
+        self.inode(id)?.modified_ms = self.time_ms;
         Ok(id)
     }
 }

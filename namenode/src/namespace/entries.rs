@@ -48,17 +48,13 @@ impl<const MAX_RUN: usize> Runs<MAX_RUN> {
     fn search(&self, name: &str, inodes: &Inodes) -> (usize, Result<usize, usize>) {
         let later_runs = self.runs.get(1..).unwrap_or_default();
         let run = later_runs.partition_point(|run| inodes.name(run[0]) <= name);
-        (
-            run,
-            self.runs
-                .get(run)
-                .map_or(Err(0), |ids| ids.binary_search_by(|&id| inodes.name(id).cmp(name))),
-        )
+        let Some(ids) = self.runs.get(run) else { return (run, Err(0)) };
+        (run, ids.binary_search_by(|&id| inodes.name(id).cmp(name)))
     }
 
     pub fn get(&self, name: &str, inodes: &Inodes) -> Option<InodeId> {
-        let (run, place) = self.search(name, inodes);
-        place.ok().map(|place| self.runs[run][place])
+        let (run, index) = self.search(name, inodes);
+        index.ok().map(|index| self.runs[run][index])
     }
 
     pub fn after<'a>(
@@ -66,18 +62,18 @@ impl<const MAX_RUN: usize> Runs<MAX_RUN> {
         name: &str,
         inodes: &Inodes,
     ) -> impl Iterator<Item = InodeId> + use<'a, MAX_RUN> {
-        let (run, place) = self.search(name, inodes);
+        let (run, index) = self.search(name, inodes);
         self.runs[run..]
             .iter()
             .flatten()
             .copied()
-            .skip(place.map_or_else(|gap| gap, |found| found + 1))
+            .skip(index.map_or_else(|gap| gap, |found| found + 1))
     }
 
     /// Adds an inode under the name that it has, and returns the one that had that name.
     pub fn insert(&mut self, id: InodeId, inodes: &Inodes) -> Option<InodeId> {
         match self.search(inodes.name(id), inodes) {
-            (run, Ok(place)) => return Some(std::mem::replace(&mut self.runs[run][place], id)),
+            (run, Ok(index)) => return Some(std::mem::replace(&mut self.runs[run][index], id)),
             _ if self.runs.is_empty() => self.runs = vec![vec![id]],
             (run, Err(gap)) => {
                 let ids = &mut self.runs[run];
@@ -94,8 +90,8 @@ impl<const MAX_RUN: usize> Runs<MAX_RUN> {
     }
 
     pub fn remove(&mut self, name: &str, inodes: &Inodes) -> Option<InodeId> {
-        let (run, Ok(place)) = self.search(name, inodes) else { return None };
-        let id = self.runs[run].remove(place);
+        let (run, Ok(index)) = self.search(name, inodes) else { return None };
+        let id = self.runs[run].remove(index);
         if self.runs[run].is_empty() {
             self.runs.remove(run);
         }
@@ -108,10 +104,13 @@ impl<const MAX_RUN: usize> Runs<MAX_RUN> {
 fn short_runs_behave_as_a_sorted_map() {
     use super::inodes::{Inode, Principal};
 
-    let (mut random, mut inodes) = (fastrand::Rng::with_seed(1), Inodes::default());
-    let (mut runs, mut model) = (Runs::<4>::default(), std::collections::BTreeMap::new());
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut inodes = Inodes::default();
+    let mut runs = Runs::<4>::default();
+    let mut model = std::collections::BTreeMap::new();
     for id in (0..5000).map(InodeId) {
-        let (name, nobody) = (random.u8(..60).to_string(), Principal(0));
+        let name = random.u8(..60).to_string();
+        let nobody = Principal(0);
         assert_eq!(runs.get(&name, &inodes), model.get(&name).copied());
         let later = model.iter().filter(|(other, _)| **other > name).map(|(_, id)| *id);
         assert!(runs.after(&name, &inodes).eq(later));

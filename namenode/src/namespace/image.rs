@@ -7,7 +7,8 @@ use verbline_protocol::{BlockId, GenerationStamp, InodeId, RequestId};
 
 use super::items::{End, Item, Kind, StoredFile, StoredInode, StoredReplies, StoredWriter};
 use super::{
-    Entries, File, Inconsistent, Inode, Namespace, Pending, Principal, ROOT, Snapshot, Writer,
+    BlockSlot, Entries, File, Inconsistent, Inode, Namespace, Pending, Principal, ROOT, Snapshot,
+    Writer,
 };
 use crate::edit::{load_pipeline, store_pipeline};
 
@@ -91,7 +92,7 @@ pub(crate) struct Restorer {
 }
 
 impl Restorer {
-    pub fn take(&mut self, item: Item) -> Result<(), Inconsistent> {
+    pub fn add_item(&mut self, item: Item) -> Result<(), Inconsistent> {
         let kind = item
             .kind
             .filter(|_| !self.has_ended)
@@ -99,8 +100,10 @@ impl Restorer {
         let stored = &mut self.namespace.stored;
         match kind {
             Kind::EpochEnd(end) => stored.history.record(end.into()),
-            Kind::Principal(name) => drop(self.namespace.intern(&name)),
-            Kind::Inode(inode) => self.take_inode(inode)?,
+            Kind::Principal(name) => {
+                self.namespace.intern(&name);
+            }
+            Kind::Inode(inode) => self.add_inode(inode)?,
             Kind::Block(block) => {
                 let id = InodeId(stored.last_inode);
                 let file = stored
@@ -108,7 +111,9 @@ impl Restorer {
                     .get_mut(id)
                     .and_then(|inode| inode.file.as_mut())
                     .ok_or(Inconsistent("a block has no file"))?;
-                self.namespace.blocks.insert(BlockId(block.id), (id, file.blocks.len()));
+                self.namespace
+                    .blocks
+                    .insert(BlockId(block.id), BlockSlot { file: id, index: file.blocks.len() });
                 // Most files have one block, and a first push would make room for four.
                 file.blocks.reserve_exact(file.blocks.is_empty().into());
                 file.blocks.push(block.into());
@@ -121,7 +126,10 @@ impl Restorer {
                     .and_then(|inode| inode.file.as_ref())
                     .ok_or(Inconsistent("a writer has no file"))?;
                 if let Some(block) = writer.pending {
-                    self.namespace.blocks.insert(BlockId(block.id), (id, file.blocks.len()));
+                    self.namespace.blocks.insert(
+                        BlockId(block.id),
+                        BlockSlot { file: id, index: file.blocks.len() },
+                    );
                 }
                 let pending = writer.pending.map(|block| Pending {
                     block: block.into(),
@@ -148,8 +156,9 @@ impl Restorer {
             Kind::Revocation(tokens) => stored.revocations.push(tokens.into()),
             Kind::Hosts(lists) => stored.hosts = Some(lists.into()),
             Kind::End(end) => {
-                (stored.last_inode, stored.last_block, stored.last_stamp) =
-                    (end.last_inode, end.last_block, end.last_stamp);
+                stored.last_inode = end.last_inode;
+                stored.last_block = end.last_block;
+                stored.last_stamp = end.last_stamp;
                 stored.history.disown(end.disowned.into());
                 stored.is_in_safe_mode = end.is_in_safe_mode;
                 self.has_ended = true;
@@ -158,8 +167,9 @@ impl Restorer {
         Ok(())
     }
 
-    fn take_inode(&mut self, stored: StoredInode) -> Result<(), Inconsistent> {
-        let (id, parent) = (InodeId(stored.id), InodeId(stored.parent));
+    fn add_inode(&mut self, stored: StoredInode) -> Result<(), Inconsistent> {
+        let id = InodeId(stored.id);
+        let parent = InodeId(stored.parent);
         if stored.file.is_none() {
             self.namespace.directories.insert(id, Entries::default());
         }
@@ -181,8 +191,10 @@ impl Restorer {
             }),
         };
         self.namespace.stored.last_inode = id.0;
-        let earlier = self.namespace.stored.inodes.insert(id, inode);
-        earlier.map_or(Ok(()), |_| Err(Inconsistent("an inode's id is used twice")))
+        if self.namespace.stored.inodes.insert(id, inode).is_some() {
+            return Err(Inconsistent("an inode's id is used twice"));
+        }
+        Ok(())
     }
 
     pub fn finish(self) -> Result<Namespace, Inconsistent> {

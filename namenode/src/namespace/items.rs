@@ -16,12 +16,12 @@ pub(crate) struct Item {
 pub(super) enum Kind {
     #[prost(message, tag = 1)]
     EpochEnd(StoredPosition),
-    /// They are numbered from 0.
+    /// The name of a user or a group. They are numbered from 0, in the order of their items.
     #[prost(string, tag = 2)]
     Principal(String),
     #[prost(message, tag = 3)]
     Inode(StoredInode),
-    /// The next of the last inode.
+    /// The next block of the file that the latest inode is.
     #[prost(message, tag = 4)]
     Block(StoredBlock),
     #[prost(message, tag = 5)]

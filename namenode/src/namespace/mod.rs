@@ -58,9 +58,9 @@ pub(crate) struct Snapshot {
     last_stamp: u64,
     replies: Replies,
     revocations: Vec<Revocation>,
-    /// On an operator's word.
+    /// Whether an operator has turned safe mode on.
     is_in_safe_mode: bool,
-    /// `None` until they are first set.
+    /// `None` until the lists are first set.
     hosts: Option<Arc<HostLists>>,
     history: History,
 }
@@ -70,13 +70,20 @@ pub(crate) struct Snapshot {
 pub(crate) struct Namespace {
     stored: Snapshot,
     directories: FxHashMap<InodeId, Entries>,
-    /// The file of each block, and its place there.
-    blocks: IdTable<BlockId, (InodeId, usize)>,
+    blocks: IdTable<BlockId, BlockSlot>,
     principals: HashMap<Arc<str>, Principal>,
     debris: Debris,
 }
 
-/// The lease on an open file.
+/// Where a block is in the namespace.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct BlockSlot {
+    file: InodeId,
+    /// Among the file's finished blocks. That of a block being written is one past their end.
+    index: usize,
+}
+
+/// The writer of an open file: who holds its lease, and the block that they are writing.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Writer {
     pub holder: String,
@@ -163,13 +170,14 @@ impl Namespace {
     }
 
     fn intern(&mut self, name: &str) -> Principal {
-        self.principals.get(name).copied().unwrap_or_else(|| {
-            let (name, principal) =
-                (Arc::from(name), Principal(self.stored.principals.len() as u32));
-            self.stored.principals.push(Arc::clone(&name));
-            self.principals.insert(name, principal);
-            principal
-        })
+        if let Some(&known) = self.principals.get(name) {
+            return known;
+        }
+        let name = Arc::from(name);
+        let principal = Principal(self.stored.principals.len() as u32);
+        self.stored.principals.push(Arc::clone(&name));
+        self.principals.insert(name, principal);
+        principal
     }
 
     pub fn has_block(&self, id: BlockId) -> bool {
@@ -177,12 +185,12 @@ impl Namespace {
     }
 
     pub fn file_with_block(&self, id: BlockId) -> Option<InodeId> {
-        self.blocks.get(id).map(|&(file, _)| file)
+        self.blocks.get(id).map(|slot| slot.file)
     }
 
     /// The block and its file, if its length is fixed.
     pub fn finished_block(&self, id: BlockId) -> Option<(Block, &File)> {
-        let &(file, index) = self.blocks.get(id)?;
+        let &BlockSlot { file, index } = self.blocks.get(id)?;
         let file = self.file(file).ok()?;
         Some((*file.blocks.get(index)?, file))
     }
@@ -219,7 +227,7 @@ impl Namespace {
 
     /// Empty unless the block is being written.
     pub fn pipeline_of(&self, id: BlockId) -> &[DatanodeId] {
-        let pending = self.blocks.get(id).and_then(|&(file, _)| self.pending(file));
+        let pending = self.blocks.get(id).and_then(|slot| self.pending(slot.file));
         pending.filter(|pending| pending.block.id == id).map_or(&[], |pending| &pending.pipeline)
     }
 

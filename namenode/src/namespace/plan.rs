@@ -14,11 +14,12 @@ use crate::settings::Protection;
 
 /// Names of users and groups are kept for good.
 const MAX_PRINCIPALS: usize = 1 << 20;
-/// That one call may join.
+/// The most files that one concat may join to its target.
 const MOST_SOURCES: usize = 10_000;
 /// Whoever makes a parent on the way can use it.
 const OWNER_RIGHTS: u16 = 0o700;
 
+/// The edit that carries a request out, `None` if it needs none, or why it is refused.
 pub(crate) type Plan = FsResult<Option<Action>>;
 
 fn exists(path: &FsPath) -> FsError {
@@ -39,7 +40,7 @@ fn mode_above_file(above: u16, file: u16) -> u16 {
 
 impl Namespace {
     /// Checks that the missing names of `path` can be made.
-    fn check_room(
+    fn check_creatable(
         &self,
         caller: &Subject,
         path: &FsPath,
@@ -59,12 +60,9 @@ impl Namespace {
     }
 
     fn check_not_being_written(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
-        self.writers().get(&id).map_or(Ok(()), |writer| {
-            Err(ErrorKind::AnotherWriter.because(format_args!(
-                "{path} is being written by {}",
-                public_name(&writer.holder)
-            )))
-        })
+        let Some(writer) = self.writers().get(&id) else { return Ok(()) };
+        let holder = public_name(&writer.holder);
+        Err(ErrorKind::AnotherWriter.because(format_args!("{path} is being written by {holder}")))
     }
 
     fn check_principal(&self, name: &str) -> FsResult<()> {
@@ -76,7 +74,7 @@ impl Namespace {
         )))
     }
 
-    fn creation(
+    fn plan_creation(
         &self,
         caller: &Subject,
         parent: InodeId,
@@ -113,8 +111,8 @@ impl Namespace {
                 Err(exists(path))
             };
         }
-        self.check_room(caller, path, &walk, parents)?;
-        self.creation(caller, walk.reached, &walk.missing, mode, None)
+        self.check_creatable(caller, path, &walk, parents)?;
+        self.plan_creation(caller, walk.reached, &walk.missing, mode, None)
     }
 
     pub fn plan_file(&self, caller: &Subject, path: &FsPath, new: &NewFile) -> Plan {
@@ -125,8 +123,8 @@ impl Namespace {
             holder: new.holder.clone(),
         });
         if !walk.missing.is_empty() {
-            self.check_room(caller, path, &walk, new.parents)?;
-            return self.creation(caller, walk.reached, &walk.missing, new.mode, file);
+            self.check_creatable(caller, path, &walk, new.parents)?;
+            return self.plan_creation(caller, walk.reached, &walk.missing, new.mode, file);
         }
         let (parent, name) = walk
             .entry
@@ -139,7 +137,7 @@ impl Namespace {
         }
         self.check(caller, walk.reached, Rights::WRITE, path)?;
         self.check_removable(caller, walk.reached, path)?;
-        self.creation(caller, parent, &[name], new.mode, file)
+        self.plan_creation(caller, parent, &[name], new.mode, file)
     }
 
     pub fn plan_append(&self, caller: &Subject, path: &FsPath, holder: &str) -> Plan {
@@ -185,7 +183,8 @@ impl Namespace {
         to: &FsPath,
         overwrite: bool,
     ) -> Plan {
-        let (source, target) = (self.find(caller, from)?, self.walk(caller, to)?);
+        let source = self.find(caller, from)?;
+        let target = self.walk(caller, to)?;
         let moves_directory = self.directories.contains_key(&source.reached);
         let Some((from_parent, from_name)) =
             source.entry.filter(|_| !(moves_directory && to.is_below(from)))
@@ -195,7 +194,7 @@ impl Namespace {
         };
         self.check_removable(caller, source.reached, from)?;
         let (to_parent, to_name) = if let Some(&name) = target.missing.last() {
-            self.check_room(caller, to, &target, false)?;
+            self.check_creatable(caller, to, &target, false)?;
             (target.reached, name)
         } else if !overwrite {
             return Err(exists(to));
@@ -252,7 +251,7 @@ impl Namespace {
     pub fn plan_delete_inode(&self, caller: &Subject, file: InodeId) -> Plan {
         self.check_reachable(caller, file)?;
         self.file(file)?;
-        self.check_removable(caller, file, self.shown(file))?;
+        self.check_removable(caller, file, self.lazy_path_of(file))?;
         let inode = self.inode(file)?;
         let delete = edit::Delete { parent: inode.parent.0, name: inode.name.to_string() };
         Ok(Some(Action::Delete(delete)))

@@ -68,7 +68,7 @@ impl Namespace {
         page: usize,
     ) -> FsResult<Page<FileStatus>> {
         self.check_reachable(caller, id)?;
-        self.page_of_entries(caller, id, self.shown(id), after, page)
+        self.page_of_entries(caller, id, self.lazy_path_of(id), after, page)
     }
 
     fn page_of_entries(

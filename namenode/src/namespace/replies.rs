@@ -32,7 +32,9 @@ impl Replies {
     pub fn get(&self, request: RequestId) -> Option<InodeId> {
         self.periods.iter().find_map(|period| {
             let calls = period.by_client.get(&request.client)?;
-            Some(calls[calls.binary_search_by_key(&request.call, |(call, _)| *call).ok()?].1)
+            let index = calls.binary_search_by_key(&request.call, |(call, _)| *call).ok()?;
+            let (_, inode) = calls[index];
+            Some(inode)
         })
     }
 
@@ -51,16 +53,15 @@ impl Replies {
         while self.has_expired(time_ms) {
             self.periods.pop_front();
         }
-        // A clock that was far ahead would otherwise keep them, and all that follow, until its time.
-        let misdated =
-            self.periods
-                .split_off(self.periods.partition_point(|period| {
-                    period.end_ms.saturating_sub(time_ms) <= LIFETIME_MS
-                }));
+        // Replies that were dated by a clock far ahead are dated anew. They would otherwise stay
+        // until that time, and so would all that follow them.
+        let is_plausible =
+            |period: &Arc<Period>| period.end_ms.saturating_sub(time_ms) <= LIFETIME_MS;
+        let misdated = self.periods.split_off(self.periods.partition_point(is_plausible));
         for (&client, calls) in misdated.iter().flat_map(|period| &period.by_client) {
-            calls.iter().for_each(|&(call, inode)| {
-                self.remember(time_ms, RequestId { client, call }, inode)
-            });
+            for &(call, inode) in calls {
+                self.remember(time_ms, RequestId { client, call }, inode);
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! The tokens that are no longer taken. They are part of the namespace so that they last as it does.
+//! Revoked tokens. They are part of the namespace, so they are journalled and replicated with it.
 
 use verbline_protocol::{ErrorKind, Revocation};
 

@@ -79,6 +79,7 @@ impl<T> TreeWalk<T> {
             let total = visit(self.top)?;
             self.levels.push(Level { directory: self.top, after: "".into(), total });
         }
+        debug_assert_eq!(self.levels[0].directory, self.top, "the walk has left its tree");
         while let Some(level) = self.levels.last_mut() {
             match level.visit_entries(namespace, budget, &mut visit)? {
                 Stop::Below(lower) => self.levels.push(lower),

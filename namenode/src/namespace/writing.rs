@@ -20,12 +20,11 @@ fn out_of_step(lease: &Lease) -> FsError {
 }
 
 fn check_length(file: &File, block: Block, least: u64) -> FsResult<u64> {
-    Some(block.length).filter(|length| (least..=file.block_size).contains(length)).ok_or_else(
-        || {
-            ErrorKind::InvalidArgument
-                .because(format_args!("{} cannot have {} bytes", block.id, block.length))
-        },
-    )
+    if !(least..=file.block_size).contains(&block.length) {
+        return Err(ErrorKind::InvalidArgument
+            .because(format_args!("{} cannot have {} bytes", block.id, block.length)));
+    }
+    Ok(block.length)
 }
 
 impl Namespace {
@@ -48,22 +47,19 @@ impl Namespace {
 
     /// The block that `lease` is writing, which must be `block`.
     pub fn leased_block(&self, lease: &Lease, block: BlockId) -> FsResult<&Pending> {
-        self.leased(lease)?
-            .1
-            .pending
-            .as_ref()
-            .filter(|pending| pending.block.id == block)
-            .ok_or_else(|| out_of_step(lease))
+        let (_, writer) = self.leased(lease)?;
+        let pending = writer.pending.as_ref().filter(|pending| pending.block.id == block);
+        pending.ok_or_else(|| out_of_step(lease))
     }
 
     /// Where this epoch's block ids and stamps start. An epoch is the clock's milliseconds at its
     /// start, so a namenode that is restored from an old copy repeats none that it has forgotten.
-    fn first_number_of_term(&self) -> u64 {
+    fn first_number_of_epoch(&self) -> u64 {
         self.history().last().epoch.saturating_mul(NUMBERS_PER_MILLISECOND)
     }
 
     fn next_stamp(&self) -> u64 {
-        (self.stored.last_stamp + 1).max(self.first_number_of_term())
+        (self.stored.last_stamp + 1).max(self.first_number_of_epoch())
     }
 
     /// The length with which `claimed` finishes the block being written, or 0 if there is none.
@@ -80,12 +76,12 @@ impl Namespace {
         }
     }
 
-    /// `place` is asked for a pipeline only if a block is to be added.
+    /// `choose_pipeline` is asked for a pipeline only if a block is to be added.
     pub fn plan_add_block(
         &self,
         lease: &Lease,
         previous: Option<Block>,
-        place: impl FnOnce(&File) -> FsResult<Vec<DatanodeId>>,
+        choose_pipeline: impl FnOnce(&File) -> FsResult<Vec<DatanodeId>>,
     ) -> Plan {
         let (file, writer) = self.leased(lease)?;
         if writer.pending.is_some() && previous == file.blocks.last().copied() {
@@ -99,14 +95,14 @@ impl Namespace {
         Ok(Some(Action::AddBlock(edit::AddBlock {
             file: lease.file.0,
             previous_length: self.finishing_length(lease, previous)?,
-            block: (self.stored.last_block + 1).max(self.first_number_of_term()),
+            block: (self.stored.last_block + 1).max(self.first_number_of_epoch()),
             stamp: self.next_stamp(),
-            pipeline: store_pipeline(&place(file)?),
+            pipeline: store_pipeline(&choose_pipeline(file)?),
         })))
     }
 
     /// The first of the two edits that end the `last` block without beginning another: it adds a
-    /// block with no pipeline, which [`Self::plan_abandon_pipelineless`] drops.
+    /// placeholder, a block with no pipeline, which [`Self::plan_drop_placeholder`] drops.
     pub fn plan_end_block(&self, lease: &Lease, last: Block) -> Plan {
         let (file, _) = self.leased(lease)?;
         if file.blocks.last() == Some(&last) {
@@ -115,8 +111,9 @@ impl Namespace {
         self.plan_add_block(lease, Some(last), |_| Ok(Vec::new()))
     }
 
-    pub fn plan_abandon_pipelineless(&self, lease: &Lease) -> Plan {
-        match &self.leased(lease)?.1.pending {
+    pub fn plan_drop_placeholder(&self, lease: &Lease) -> Plan {
+        let (_, writer) = self.leased(lease)?;
+        match &writer.pending {
             Some(pending) if pending.pipeline.is_empty() => {
                 self.plan_abandon_block(lease, pending.block.id)
             }
@@ -139,7 +136,7 @@ impl Namespace {
             Some(pending) if pending.block.id == last.id => Ok(None),
             None if file.blocks.last() == Some(&last) => {
                 let may_grow =
-                    last.length < file.block_size && last.id.0 >= self.first_number_of_term();
+                    last.length < file.block_size && last.id.0 >= self.first_number_of_epoch();
                 let pipeline = holders(file).filter(|_| may_grow);
                 Ok(pipeline.map(|pipeline| {
                     Action::ReopenBlock(edit::ReopenBlock {
@@ -153,7 +150,8 @@ impl Namespace {
     }
 
     pub fn plan_abandon_block(&self, lease: &Lease, block: BlockId) -> Plan {
-        match self.leased(lease)?.1.pending.as_ref().filter(|pending| pending.block.id == block) {
+        let (_, writer) = self.leased(lease)?;
+        match writer.pending.as_ref().filter(|pending| pending.block.id == block) {
             Some(pending) if pending.block.length > 0 => Err(ErrorKind::InvalidArgument
                 .because(format_args!("{block} holds data, and cannot be abandoned"))),
             pending => {
@@ -162,12 +160,12 @@ impl Namespace {
         }
     }
 
-    /// The stamp that [`Self::plan_stamp`] or [`Self::plan_recovery`] issued last.
+    /// The stamp that [`Self::plan_issue_stamp`] or [`Self::plan_recovery`] issued last.
     pub fn last_stamp(&self) -> GenerationStamp {
         GenerationStamp(self.stored.last_stamp)
     }
 
-    pub fn plan_stamp(&self, lease: &Lease, block: BlockId) -> Plan {
+    pub fn plan_issue_stamp(&self, lease: &Lease, block: BlockId) -> Plan {
         self.leased_block(lease, block)?;
         Ok(Some(Action::IssueStamp(edit::IssueStamp {
             file: lease.file.0,
@@ -176,7 +174,12 @@ impl Namespace {
         })))
     }
 
-    pub fn plan_pipeline(&self, lease: &Lease, block: Block, pipeline: &[DatanodeId]) -> Plan {
+    pub fn plan_commit_pipeline(
+        &self,
+        lease: &Lease,
+        block: Block,
+        pipeline: &[DatanodeId],
+    ) -> Plan {
         let pending = self.leased_block(lease, block.id)?;
         if block.stamp == pending.block.stamp && pipeline == pending.pipeline {
             return Ok(None);
@@ -185,8 +188,8 @@ impl Namespace {
             return Err(out_of_step(lease));
         }
         // Only the members of the pipeline have every byte that was acknowledged.
-        let is_member = |(place, datanode)| {
-            pending.pipeline.contains(datanode) && !pipeline[..place].contains(datanode)
+        let is_member = |(index, datanode)| {
+            pending.pipeline.contains(datanode) && !pipeline[..index].contains(datanode)
         };
         if pipeline.is_empty() || !pipeline.iter().enumerate().all(is_member) {
             return Err(ErrorKind::InvalidArgument.because(format_args!(
@@ -201,7 +204,7 @@ impl Namespace {
         })))
     }
 
-    pub fn plan_length(&self, lease: &Lease, block: Block) -> Plan {
+    pub fn plan_commit_length(&self, lease: &Lease, block: Block) -> Plan {
         let known = self.leased_block(lease, block.id)?.block.length;
         let length = check_length(self.file(lease.file)?, block, 0)?;
         Ok((length > known)
@@ -228,17 +231,16 @@ impl Namespace {
         {
             return Ok(None);
         }
-        let (last_length, last_stamp) =
-            (self.finishing_length(lease, last)?, last.map_or(0, |last| last.stamp.0));
+        let last_length = self.finishing_length(lease, last)?;
+        let last_stamp = last.map_or(0, |last| last.stamp.0);
         Ok(Some(Action::Complete(edit::Complete { file: lease.file.0, last_length, last_stamp })))
     }
 
     /// Takes the file from the holder of `lease`. One that has no block being written is closed at once.
     pub fn plan_recovery(&self, lease: &Lease) -> Option<Action> {
-        let (file, writer) = (
-            lease.file.0,
-            self.writers().get(&lease.file).filter(|writer| writer.holder == lease.holder)?,
-        );
+        let file = lease.file.0;
+        let writer =
+            self.writers().get(&lease.file).filter(|writer| writer.holder == lease.holder)?;
         Some(match writer.pending {
             Some(_) => Action::IssueStamp(edit::IssueStamp {
                 file,

@@ -41,7 +41,7 @@ impl Group for RpcDoor {
             .api
             .administer(&caller, Event::named("fetchImage"), self.core.checkpoint())
             .await?;
-        let pieces = Streaming::new(self.core.storage.read_out(&image));
+        let pieces = Streaming::new(self.core.storage.stream_image(&image));
         Ok(FetchedImage { last_edit: image.applied.last_edit, pieces })
     }
 }

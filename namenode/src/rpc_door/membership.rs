@@ -53,7 +53,7 @@ impl RpcDoor {
             epoch: state.namespace.history().last().epoch,
             last_block: state.namespace.last_block(),
             namenodes: members
-                .map(|member| self.core.settings.group.corrected(member).address)
+                .map(|member| self.core.settings.group.with_configured_address(member).address)
                 .collect(),
             revocations: (known != Some(revocations.version)).then(|| revocations.clone()),
         })

@@ -74,8 +74,10 @@ impl RpcDoor {
                 .map_err(|error| error.within(format_args!("cannot act as {user:?}")))?;
         }
         let origin = relayed.unwrap_or_else(|| origin_of(context));
-        // The door may be that of a member which lags.
-        if let (Some(authority), Some(issued_ms)) = (&self.core.authority, origin.token_issued_ms) {
+        // A relayed token is checked again, since the daemon that took it may lack a revocation.
+        if let Some(authority) = &self.core.authority
+            && let Some(issued_ms) = origin.token_issued_ms
+        {
             authority.check_not_revoked(&user, issued_ms)?;
         }
         Ok(Caller { user, origin, connected: context.connected_at() })

@@ -16,8 +16,8 @@ use super::segment::StagedSegment;
 use crate::entry::{Applied, EntryId};
 use crate::namespace::Snapshot;
 
-/// The sole right to change the folder's names. It goes along with each step, which runs on if its
-/// caller leaves.
+/// The sole right to change the folder's names. It moves into each job on the disk's queue, since
+/// that runs on even if its caller is cancelled.
 type Hold = OwnedMutexGuard<Option<Arc<NameFolder>>>;
 
 impl Storage {
@@ -25,7 +25,8 @@ impl Storage {
         Arc::clone(&self.folder).lock_owned().await
     }
 
-    pub(super) async fn step<T: Send + 'static>(
+    /// Runs `work` on the disk's queue, and gives the lock back with its result.
+    pub(super) async fn run_locked<T: Send + 'static>(
         &self,
         hold: Hold,
         work: impl FnOnce(&NameFolder) -> Result<T, DiskError> + Send + 'static,
@@ -38,7 +39,7 @@ impl Storage {
     }
 
     pub(super) async fn turn_journal(&self, hold: Hold, image: Option<EntryId>) -> FsResult<Hold> {
-        let (segment, hold) = self.step(hold, StagedSegment::new).await?;
+        let (segment, hold) = self.run_locked(hold, StagedSegment::new).await?;
         let turned = self.journal.turn(Turn { segment, image });
         let turning = tokio::spawn(async move { turned.await.map(|()| hold) });
         turning.await.map_err(|_| stopped())?
@@ -52,7 +53,7 @@ impl Storage {
     ) -> FsResult<Image> {
         // A save that has failed may still have left its image.
         let newest = |folder: &NameFolder| Ok(folder.list(Kind::Image)?.pop().unwrap_or(0));
-        let (previous, mut hold) = self.step(self.hold_folder().await, newest).await?;
+        let (previous, mut hold) = self.run_locked(self.hold_folder().await, newest).await?;
         // One new file does for any number of tries.
         let is_file_old = || self.journal.first_of_file() <= previous + 1;
         if is_file_old() {
@@ -75,10 +76,10 @@ impl Storage {
             let file = folder.files.open_file(&name, Access::Read)?;
             let image = Image { file, cluster_id, applied };
             publish.send_replace(Some(image.clone()));
-            folder.trim()?;
+            folder.remove_old_files()?;
             tracing::info!("saved {name}");
             Ok(image)
         };
-        Ok(self.step(hold, save).await?.0)
+        Ok(self.run_locked(hold, save).await?.0)
     }
 }

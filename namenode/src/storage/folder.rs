@@ -1,7 +1,7 @@
 //! The names of the files in the name folder.
 //!
-//! Each starts with the number of the format that it belongs to. The highest number counts, so
-//! one rename replaces a whole file system.
+//! Each starts with a generation, which counts how often the folder has been formatted. Only the
+//! highest is in use, so one rename replaces a whole file system.
 
 use std::path::Path;
 
@@ -144,7 +144,7 @@ impl NameFolder {
         Ok(has_image && has_journal)
     }
 
-    /// Deletes what a crash left half made, and the files of earlier formats.
+    /// Deletes what a crash left half made, and the files of earlier generations.
     pub fn sweep(&self) -> Result<(), DiskError> {
         let is_left_over = |name: Name<'_>| {
             name.suffix.ends_with(STAGED)
@@ -159,7 +159,7 @@ impl NameFolder {
     }
 
     /// Keeps the two newest images, and the journal from the older of them on.
-    pub fn trim(&self) -> Result<(), DiskError> {
+    pub fn remove_old_files(&self) -> Result<(), DiskError> {
         let images = self.list(Kind::Image)?;
         let [older @ .., previous, _] = images.as_slice() else { return Ok(()) };
         older.iter().try_for_each(|&index| self.files.remove(&self.name(Kind::Image, index)))?;

@@ -77,7 +77,9 @@ impl NewFolder {
 /// All that an image, or a name folder that is not in use, has of a namespace.
 pub(crate) fn read_backup(disk: &Disk, path: &Path) -> Result<(ClusterId, Namespace), Error> {
     let (cluster_id, namespace) = if disk.has_folder(path)? {
-        Replay::of(&NameFolder::open_formatted(disk, path)?)?.0.into_everything()?
+        let folder = NameFolder::open_formatted(disk, path)?;
+        let (replay, _) = Replay::run(&folder)?;
+        replay.into_everything()?
     } else {
         let (image, namespace) = image::read(disk.open_to_read(path)?)?;
         (image.cluster_id, namespace)

@@ -40,7 +40,8 @@ pub(super) fn write(
     let header = formats::IMAGE
         .encode(&Header { cluster_id: cluster_id.0.into(), applied: Some(applied.clone()) });
     file.write_at(0, &header)?;
-    let (mut offset, mut items) = (header.len() as u64, snapshot.items().peekable());
+    let mut offset = header.len() as u64;
+    let mut items = snapshot.items().peekable();
     let mut batches = 0_usize;
     while items.peek().is_some() {
         let mut records = Vec::new();
@@ -65,7 +66,7 @@ pub(super) fn read(file: DiskFile) -> Result<(Image, Namespace), DiskError> {
     let mut restorer = Restorer::default();
     while let Some(items) = reader.next()? {
         for item in items {
-            restorer.take(item).map_err(|problem| reader.damaged(problem))?;
+            restorer.add_item(item).map_err(|problem| reader.damaged(problem))?;
         }
     }
     let namespace = restorer.finish().map_err(|problem| reader.damaged(problem))?;

@@ -19,8 +19,8 @@ const PIECE_SIZE: u64 = if cfg!(test) { 300 } else { 256 << 10 };
 const BYTES_PER_SYNC: u64 = 8 << 20;
 
 impl Storage {
-    /// The bytes of its file.
-    pub fn read_out(&self, image: &Image) -> impl Stream<Item = FsResult<Bulk>> + Send + use<> {
+    /// The bytes of the image's file, in pieces.
+    pub fn stream_image(&self, image: &Image) -> impl Stream<Item = FsResult<Bulk>> + Send + use<> {
         let queue = self.journal.reads.clone();
         let file = image.file.clone();
         stream::try_unfold(0, move |offset| {
@@ -48,7 +48,7 @@ impl Storage {
             folder.files.remove(&incoming_name(folder))?;
             folder.files.open_file(&incoming_name(folder), Access::Create)
         };
-        let (file, _) = self.step(self.hold_folder().await, create).await?;
+        let (file, _) = self.run_locked(self.hold_folder().await, create).await?;
         let mut pieces = pin!(pieces);
         let mut offset = 0;
         while let Some(piece) = pieces.next().await.transpose()? {
@@ -73,7 +73,7 @@ impl Storage {
     pub async fn discard_received(&self) {
         let remove = |folder: &NameFolder| folder.files.remove(&incoming_name(folder));
         // The next one, or the next start, tries again.
-        let _ = self.step(self.hold_folder().await, remove).await;
+        let _ = self.run_locked(self.hold_folder().await, remove).await;
     }
 
     /// Makes the image that was received the start of this member's log, and returns its namespace.
@@ -91,7 +91,7 @@ impl Storage {
             folder.files.sync("")?;
             Ok((image, namespace))
         };
-        let ((image, namespace), hold) = self.step(self.hold_folder().await, read).await?;
+        let ((image, namespace), hold) = self.run_locked(self.hold_folder().await, read).await?;
         let hold = self.turn_journal(hold, Some(last)).await?;
         let publish = self.image.clone();
         let adopt = move |folder: &NameFolder| {
@@ -99,7 +99,7 @@ impl Storage {
             publish.send_replace(Some(image));
             Ok(())
         };
-        self.step(hold, adopt).await?;
+        self.run_locked(hold, adopt).await?;
         Ok(namespace)
     }
 }

@@ -1,7 +1,14 @@
 //! The journal: this member's Raft log, with its vote.
 //!
-//! Records gather in memory while the [`Writer`] writes and syncs the batch before them, so many
-//! share each sync.
+//! # Contract
+//!
+//! A failed write ends the journal for good, so disk space is claimed before an entry is appended.
+//! First await [`Journal::reserve_space`]. A leader then calls [`Journal::promise`] for each edit
+//! before it applies it, and a standby calls [`Journal::check_room`] before it takes entries.
+//!
+//! Records reach the disk in the order of the calls. They gather in memory while the task in
+//! `writer.rs` writes and syncs the batch before them, so many share each sync. Each waiter is called
+//! once: when its batch is synced, or with the reason why it never will be.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -30,6 +37,12 @@ pub(crate) enum Need {
     Vital,
 }
 
+/// The journal has the entries after `purged`, up to `last`. Earlier ones are only in an image.
+pub(crate) struct LogBounds {
+    pub purged: EntryId,
+    pub last: EntryId,
+}
+
 #[derive(Clone)]
 pub(crate) struct Journal {
     pub(super) shared: Arc<Shared>,
@@ -42,7 +55,7 @@ pub(crate) struct Journal {
 impl Journal {
     /// Waits until the next edits have disk space, or that has been tried. The writer reserves it
     /// ahead, so this seldom waits.
-    pub async fn make_room(&self) {
+    pub async fn reserve_space(&self) {
         let room_made = {
             let mut state = self.shared.state.lock();
             if state.is_closed || state.room() >= HEADROOM {
@@ -63,7 +76,8 @@ impl Journal {
     /// Keeps room for an edit, so that a full disk refuses it before it takes effect.
     pub fn promise(&self, length: usize, need: Need) -> FsResult<()> {
         let mut state = self.shared.state.lock();
-        state.check_room(length as u64 + if need == Need::Usual { MARGIN } else { 0 })?;
+        let margin = if need == Need::Usual { MARGIN } else { 0 };
+        state.check_room(length as u64 + margin)?;
         state.promised += length as u64;
         Ok(())
     }
@@ -88,7 +102,8 @@ impl Journal {
         let mut state = self.shared.state.lock();
         if state.is_closed {
             drop(state);
-            return waiter(Err(self.why_closed()));
+            waiter(Err(self.why_closed()));
+            return;
         }
         let State { log, unwritten, .. } = &mut *state;
         change(log, unwritten);
@@ -110,7 +125,7 @@ impl Journal {
         async { outcome.await.unwrap_or_else(|_| Err(stopped())) }
     }
 
-    /// They can be read at once.
+    /// The entries can be read at once, and `waiter` hears when they are synced.
     pub fn append(&self, entries: impl IntoIterator<Item = Entry>, waiter: Waiter) {
         self.add(waiter, |log, unwritten| {
             for entry in entries {
@@ -145,7 +160,7 @@ impl Journal {
         self.store(|_, _| {}).await
     }
 
-    /// The next batch records it, so that a start can apply those entries at once.
+    /// The next batch records the commit, so that a start can apply the entries up to it at once.
     pub fn note_commit(&self, index: u64) {
         self.shared.state.lock().log.commit(index);
     }
@@ -155,9 +170,15 @@ impl Journal {
         self.reads.spawn(move || drop(runs));
     }
 
-    /// Turns to the next file after what is queued. The future ends once that has its name.
+    /// Rolls to the next segment after what is queued. The future ends once its file has its name.
     pub(super) fn turn(&self, next: Turn) -> impl Future<Output = FsResult<()>> + use<> {
-        self.store(move |_, unwritten| unwritten.next = Some(next))
+        self.store(move |_, unwritten| {
+            debug_assert!(
+                unwritten.next.is_none(),
+                "two rolls overlap, so the folder was not locked"
+            );
+            unwritten.next = Some(next);
+        })
     }
 
     /// The first entries that it has of `range`, or none. Unless there are no more, they make up at
@@ -177,10 +198,9 @@ impl Journal {
         self.shared.state.lock().log.vote
     }
 
-    /// The last entry that is only in an image, and the last of all.
-    pub fn bounds(&self) -> (EntryId, EntryId) {
+    pub fn bounds(&self) -> LogBounds {
         let log = &self.shared.state.lock().log;
-        (log.purged, log.last)
+        LogBounds { purged: log.purged, last: log.last }
     }
 
     /// The first entry of the file that is being written.

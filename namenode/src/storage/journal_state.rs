@@ -22,6 +22,7 @@ const MOST_WAITING: u64 = batch::MAX_LENGTH as u64 / 2;
 /// Hears whether everything before it has been synced.
 pub(crate) type Waiter = Box<dyn FnOnce(FsResult<()>) + Send>;
 
+/// Where the journal and its writer meet.
 #[derive(Default)]
 pub(super) struct Shared {
     pub state: Mutex<State>,
@@ -43,8 +44,9 @@ pub(super) struct State {
     pub end: u64,
     /// Where its reserved space ends.
     pub allocated: u64,
-    /// The bytes of edits that are on their way here.
+    /// The bytes of edits that the leader has applied, and that are not committed yet.
     pub promised: u64,
+    /// Whether someone waits for `room_made`.
     pub wants_room: bool,
     /// Why the last try to reserve more has failed.
     pub lack_of_room: Option<FsError>,
@@ -53,6 +55,7 @@ pub(super) struct State {
     pub is_closed: bool,
 }
 
+/// What has gathered for the writer since it took its last batch.
 #[derive(Default)]
 pub(super) struct Unwritten {
     pub records: Vec<u8>,
@@ -61,7 +64,7 @@ pub(super) struct Unwritten {
     pub waiters: Vec<Waiter>,
 }
 
-/// To the next file.
+/// A request to go on in a new segment, which HDFS calls rolling the edit log.
 pub(super) struct Turn {
     pub segment: StagedSegment,
     /// The last entry of another member's image, to go on from.

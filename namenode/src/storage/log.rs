@@ -13,7 +13,7 @@ use crate::entry::{Entry, EntryId, Vote};
 
 /// The bytes of entries that stay in memory for members that lag a little.
 const TAIL_SIZE: usize = if cfg!(test) { 300 } else { 2 << 20 };
-/// The bytes of the journal for which one place is kept.
+/// The bytes of the journal for which one offset is kept in memory.
 const RUN_SIZE: u64 = if cfg!(test) { 400 } else { 256 << 10 };
 
 #[derive(Default)]
@@ -45,20 +45,20 @@ pub(super) enum Found {
     OnDisk(Run, Range<u64>),
 }
 
-fn size_of(entry: &Entry) -> usize {
-    std::mem::size_of::<Entry>() + entry.encoded_len()
+fn memory_size(entry: &Entry) -> usize {
+    size_of::<Entry>() + entry.encoded_len()
 }
 
 impl Log {
     pub fn append(&mut self, entry: Entry) {
         self.last = entry.id;
-        self.tail_size += size_of(&entry);
+        self.tail_size += memory_size(&entry);
         self.tail.push_back(entry);
     }
 
     pub fn truncate_after(&mut self, last: EntryId) {
         while let Some(void) = self.tail.back().filter(|entry| entry.id.index > last.index) {
-            self.tail_size -= size_of(void);
+            self.tail_size -= memory_size(void);
             self.tail.pop_back();
         }
         if last.index < self.last.index {
@@ -101,8 +101,13 @@ impl Log {
         let Some(oldest) = self.tail.front().filter(|entry| entry.id.index <= index) else {
             return false;
         };
-        self.tail_size -= size_of(oldest);
+        self.tail_size -= memory_size(oldest);
         self.tail.pop_front();
+        debug_assert_eq!(
+            self.tail.is_empty(),
+            self.tail_size == 0,
+            "the tail's size is miscounted"
+        );
         true
     }
 
@@ -144,8 +149,8 @@ impl Log {
     }
 
     pub fn in_memory(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &Entry> {
-        let place = |index| self.tail.partition_point(|entry| entry.id.index < index);
-        self.tail.range(place(range.start)..place(range.end.max(range.start)))
+        let position = |index| self.tail.partition_point(|entry| entry.id.index < index);
+        self.tail.range(position(range.start)..position(range.end.max(range.start)))
     }
 
     /// The first entries that it has of `range`, until they make up `size` bytes.
@@ -167,7 +172,7 @@ pub(super) fn up_to_size(entries: impl IntoIterator<Item = Entry>, size: usize) 
     let mut taken = 0;
     let has_room = |entry: &Entry| {
         let had_room = taken < size;
-        taken += size_of(entry);
+        taken += memory_size(entry);
         had_room
     };
     entries.into_iter().take_while(has_room).collect()

@@ -29,7 +29,7 @@ pub(crate) use self::errors::stopped;
 use self::folder::NameFolder;
 pub(crate) use self::founding::{NewFolder, is_formatted, read_backup};
 pub(crate) use self::image::{Image, check as check_image};
-pub(crate) use self::journal::{Journal, Need};
+pub(crate) use self::journal::{Journal, LogBounds, Need};
 pub(crate) use self::replay::Committed;
 use self::replay::{Loaded, Replay};
 pub(crate) use self::rescue::Estate;
@@ -42,7 +42,7 @@ use crate::error::Error;
 pub(crate) struct Storage {
     pub owner: Owner,
     pub journal: Journal,
-    /// The newest.
+    /// The newest image.
     pub image: watch::Sender<Option<Image>>,
     /// Locked while its names are being changed, and gone once this is closed.
     folder: Arc<Mutex<Option<Arc<NameFolder>>>>,
@@ -55,7 +55,7 @@ pub(crate) struct Storage {
 /// This blocks.
 fn load(host: &Host, path: &Path, founder: Member) -> Result<(NameFolder, Loaded), Error> {
     let folder = NameFolder::open_formatted(&host.disk, path)?;
-    let (replay, tail) = Replay::of(&folder)?;
+    let (replay, tail) = Replay::run(&folder)?;
     let loaded = replay.finish(tail, founder, host.now_ms())?;
     folder.sweep()?;
     Ok((folder, loaded))
@@ -83,9 +83,11 @@ impl Storage {
             committed.applied.last_edit - image.as_ref().map_or(0, |image| image.applied.last_edit)
         );
         let folder = Arc::new(folder);
+        let writes = new_queue()?;
+        let reads = new_queue()?;
         let storage = Self {
             owner,
-            journal: Writer::start(Arc::clone(&folder), owner, end, [new_queue()?, new_queue()?]),
+            journal: Writer::start(Arc::clone(&folder), owner, end, writes, reads),
             image: watch::Sender::new(image),
             path: folder.files.path().to_owned(),
             folder: Arc::new(Mutex::new(Some(folder))),

@@ -2,9 +2,8 @@
 
 use verbline_protocol::{ErrorKind, FsResult};
 
-use super::Storage;
 use super::errors::refusal;
-use super::image;
+use super::{Storage, image};
 use crate::namespace::Namespace;
 
 /// The bytes of entries that are replayed before other tasks get a turn.

@@ -78,7 +78,7 @@ fn read_image(folder: &NameFolder, index: u64) -> Result<(Image, Namespace), Dis
 impl<'a> Replay<'a> {
     /// Starts from the newest image that is sound. It finishes the change to a foreign image, and
     /// changes nothing else.
-    pub fn of(folder: &'a NameFolder) -> Result<(Self, Tail), DiskError> {
+    pub fn run(folder: &'a NameFolder) -> Result<(Self, Tail), DiskError> {
         folder.adopt_foreign_images()?;
         let images = folder.list(Kind::Image)?;
         let journals = folder.list(Kind::Journal)?;
@@ -94,7 +94,7 @@ impl<'a> Replay<'a> {
         }
         let newest_image = images.last().copied().unwrap_or(0);
         let tail = replay.read_file(journals[journals.len() - 1], newest_image)?;
-        replay.check_torn(&tail)?;
+        replay.check_only_last_batch_is_torn(&tail)?;
         replay.check_is_last(&tail.segment, &images)?;
         Ok((replay, tail))
     }
@@ -143,7 +143,7 @@ impl<'a> Replay<'a> {
         }
         let synced = if is_version_1 { synced.max(1) } else { synced };
         if self.log.last.index < synced {
-            return Err(reader.damaged(self.loss()));
+            return Err(reader.damaged(self.lost_entry_message()));
         }
         if is_empty && !is_version_1 {
             return Err(reader.damaged(format_args!("its first batch cannot be read; {ADVICE}")));
@@ -217,12 +217,13 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    fn loss(&self) -> String {
+    fn lost_entry_message(&self) -> String {
         let lost = self.log.last.index + 1;
         format!("entry {lost} cannot be read, although the journal was synced beyond it; {ADVICE}")
     }
 
-    /// Before an image is saved, a file is begun that starts beyond the entry after the image before.
+    /// Detects that the journal's last file is missing. A checkpoint rolls the journal before it saves
+    /// its image, so the last file must start later than the entry after the second newest image.
     fn check_is_last(&self, segment: &Segment, images: &[u64]) -> Result<(), DiskError> {
         let previous = match images {
             [] => return Ok(()),
@@ -237,11 +238,14 @@ impl<'a> Replay<'a> {
     }
 
     /// Each batch is written once the one before is synced, so only the last can be torn.
-    fn check_torn(&self, Tail { segment, end, rest }: &Tail) -> Result<(), DiskError> {
+    fn check_only_last_batch_is_torn(
+        &self,
+        Tail { segment, end, rest }: &Tail,
+    ) -> Result<(), DiskError> {
         let is_header =
             |skip: usize| BatchHeader::decode(end + skip as u64, &rest[skip..]).is_some();
         if (1..rest.len()).any(is_header) {
-            return Err(DiskError::damaged(segment.file.path(), *end, self.loss()));
+            return Err(DiskError::damaged(segment.file.path(), *end, self.lost_entry_message()));
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ pub(crate) struct Estate {
     pub snapshot: Snapshot,
     pub founder: Member,
     /// Whether there are other members. A new group must not start beside them by itself.
-    pub is_shared: bool,
+    pub has_other_members: bool,
 }
 
 impl Storage {
@@ -54,14 +54,14 @@ impl Storage {
         let host = self.host.clone();
         let path = self.path.clone();
         let cluster_id = self.owner.cluster_id;
-        let is_shared = estate.is_shared;
+        let has_other_members = estate.has_other_members;
         match self.queue.run(move || save(&host, &path, cluster_id, estate)).await.flatten() {
             Ok(saved) if saved == self.path => tracing::error!(
                 "{} was emptied while in use; the namespace is saved there again, and nothing is \
                  lost\n  try: find what deleted the files, then start the namenode again",
                 saved.display()
             ),
-            Ok(saved) if is_shared => tracing::error!(
+            Ok(saved) if has_other_members => tracing::error!(
                 "files in {} were deleted or replaced while in use; what this member had is saved \
                  in {}\n  try: `namenode -bootstrapStandby -force`; or if no majority is left, \
                  `namenode -importCheckpoint` with that folder",
@@ -88,11 +88,11 @@ fn save(
     host: &Host,
     path: &Path,
     cluster_id: ClusterId,
-    Estate { snapshot, founder, is_shared }: Estate,
+    Estate { snapshot, founder, has_other_members }: Estate,
 ) -> Result<PathBuf, DiskError> {
     let last = snapshot.history().last().index;
     let mut folder = NameFolder::open(&host.disk, path)?;
-    if folder.generation > 0 || is_shared {
+    if folder.generation > 0 || has_other_members {
         let aside = format!("{}.rescued-{}", folder.name(Kind::Image, last), host.now_ms());
         folder = NameFolder::open(&host.disk, &path.join(aside))?;
     }

@@ -1,7 +1,7 @@
-//! The files of the journal, and their records. All functions block.
+//! The journal's files, called segments, and their records. All functions block.
 //!
-//! A file starts after a committed entry. It repeats the vote and all later entries, and overrides
-//! what earlier files say of them.
+//! A segment starts after a committed entry. It repeats the vote and all later entries, and overrides
+//! what earlier segments say of them.
 
 use prost::{Message, Oneof};
 use verbline_disk::{DiskError, DiskFile, OpenFolder};
@@ -30,7 +30,7 @@ pub(super) struct Header {
     /// From version 2 on.
     #[prost(fixed64, optional, tag = 2)]
     pub member_id: Option<u64>,
-    /// That of the entry before the file's first.
+    /// The term of the entry before the file's first.
     #[prost(uint64, tag = 3)]
     pub previous_term: u64,
 }
@@ -133,7 +133,7 @@ pub(super) fn create(folder: &NameFolder, owner: Owner, opening: Opening) -> Res
     folder.files.replace(&name, |file| file.write_at(0, &bytes))
 }
 
-/// The next file, with [`GROWTH`] reserved. Turning to it cannot be undone, so it holds every
+/// The next file, with [`GROWTH`] reserved. Rolling to it cannot be undone, so it holds every
 /// descriptor that this needs.
 pub(super) struct StagedSegment {
     file: DiskFile,

@@ -25,7 +25,8 @@ use super::journal_state::{Shared, State, Turn, Unwritten, Waiter};
 use super::replay::End;
 use super::segment::{GROWTH, Owner, Record, Segment, StagedSegment};
 
-/// How long after the last batch one without entries follows, to show that it was synced.
+/// How long after the last batch a *seal* follows: a batch with no entries, which shows a replay
+/// that the one before it was synced, and so cannot be a torn tail.
 const SEAL_DELAY: Duration = Duration::from_millis(100);
 /// How often an idle journal checks that its file is still in place.
 const IDLE_CHECK: Duration = Duration::from_secs(1);
@@ -38,6 +39,7 @@ pub(super) struct Writer {
     landmark: Option<Landmark>,
     /// The last index that the journal shows to be committed.
     commit_written: u64,
+    /// Whether the last batch needs no seal.
     is_sealed: bool,
     /// Those of the batch that is being written.
     waiters: Vec<Waiter>,
@@ -78,7 +80,7 @@ impl Turning {
 enum Chore {
     Write,
     /// Seal the last batch, or else check the file.
-    Rest,
+    Idle,
     Close,
 }
 
@@ -88,7 +90,8 @@ impl Writer {
         folder: Arc<NameFolder>,
         owner: Owner,
         End { log, segment, offset }: End,
-        [writes, reads]: [Queue; 2],
+        writes: Queue,
+        reads: Queue,
     ) -> Journal {
         let commit_written = log.committed.index;
         let first = segment.first;
@@ -129,7 +132,7 @@ impl Writer {
     }
 
     async fn next_chore(&mut self) -> Chore {
-        let rest_at = Instant::now() + if self.is_sealed { IDLE_CHECK } else { SEAL_DELAY };
+        let idle_at = Instant::now() + if self.is_sealed { IDLE_CHECK } else { SEAL_DELAY };
         loop {
             {
                 let state = self.shared.state.lock();
@@ -140,8 +143,8 @@ impl Writer {
                     return Chore::Write;
                 }
             }
-            if timeout_at(rest_at, self.shared.work_added.notified()).await.is_err() {
-                return Chore::Rest;
+            if timeout_at(idle_at, self.shared.work_added.notified()).await.is_err() {
+                return Chore::Idle;
             }
         }
     }
@@ -154,7 +157,7 @@ impl Writer {
         self.failure.send_replace(Some(error));
     }
 
-    /// This and all that follow block.
+    /// This blocks, as do the methods below it.
     fn carry_out(&mut self, chore: Chore) -> Result<(), DiskError> {
         self.write_next(false)?;
         self.reserve();
@@ -169,14 +172,17 @@ impl Writer {
         let mut state = self.shared.state.lock();
         let Unwritten { mut records, first_entry, next, waiters } =
             std::mem::take(&mut state.unwritten);
+        debug_assert!(self.waiters.is_empty(), "the waiters of the last batch were not told");
+        debug_assert!(first_entry.is_none() || !records.is_empty(), "an entry has no record");
         self.waiters = waiters;
         let has_records = !records.is_empty();
         let offset = state.end;
         let committed = state.log.committed.index;
         let batch = (has_records || even_if_empty).then(|| {
-            if committed > std::mem::replace(&mut self.commit_written, committed) {
+            if committed > self.commit_written {
                 Record::Commit(committed).encode_to(&mut records);
             }
+            self.commit_written = committed;
             batch::encode(offset, &records)
         });
         state.end += batch.as_ref().map_or(0, |batch| batch.len() as u64);
@@ -210,7 +216,7 @@ impl Writer {
         Ok(())
     }
 
-    /// The present file has its `end` there.
+    /// `end` is the length of the file that is left behind.
     fn turn(&mut self, next: Turning, end: u64) -> Result<(), DiskError> {
         self.check_in_place()?;
         let first = *next.entries.start();
@@ -219,7 +225,7 @@ impl Writer {
         std::mem::replace(&mut self.segment, segment).file.set_length(end)?;
         self.landmark = None;
         self.commit_written = first - 1;
-        // A first batch needs none, since it is synced before its file has a name.
+        // A first batch needs no seal, since it is synced before its file has a name.
         self.is_sealed = true;
         let mut state = self.shared.state.lock();
         state.first = first;

@@ -181,7 +181,7 @@ impl Started {
         let orders = self.lost_orders(registration);
         self.answered.insert(registration.token, self.heartbeats);
         for &block in orders.check.iter().filter(|_| self.passes_checks) {
-            self.cluster.check_passed(registration.datanode, block);
+            self.cluster.note_check_passed(registration.datanode, block);
         }
         orders
     }
@@ -312,20 +312,23 @@ fn a_pipeline_starts_at_the_writer_and_spreads_over_hosts() {
         started.join(number, port, &[]);
     }
     for _ in 0..50 {
-        let pipeline = started.cluster.place(3, 100, host(2), &[], started.now).unwrap();
+        let pipeline = started.cluster.choose_pipeline(3, 100, host(2), &[], started.now).unwrap();
         let mut hosts: Vec<_> = pipeline.iter().map(|node| &node.address[..9]).collect();
         assert_eq!(hosts[0], "192.0.2.2");
         hosts.sort_unstable();
         assert_eq!(hosts, ["192.0.2.1", "192.0.2.2", "192.0.2.3"]);
     }
-    let place_nine = || started.cluster.place(9, 100, host(9), &[], started.now);
+    let place_nine = || started.cluster.choose_pipeline(9, 100, host(9), &[], started.now);
     assert_eq!(
         place_nine().unwrap_err().kind(),
         ErrorKind::RetryLater,
         "more may be on their way back"
     );
     started.now += SETTINGS.return_time;
-    assert_eq!(started.cluster.place(9, 100, host(9), &[], started.now).unwrap().len(), 5);
+    assert_eq!(
+        started.cluster.choose_pipeline(9, 100, host(9), &[], started.now).unwrap().len(),
+        5
+    );
 }
 
 #[test]
@@ -335,7 +338,8 @@ fn a_datanode_that_has_missed_heartbeats_gets_a_block_only_if_it_is_needed() {
     let [_late, others @ ..] = [1, 2, 3].map(|number| started.join(number, 1, &[]));
     started.repair_after(SETTINGS.return_time.as_secs(), &others);
     for (replication, has_late) in [(2, false), (3, true)] {
-        let pipeline = started.cluster.place(replication, 100, host(1), &[], started.now).unwrap();
+        let pipeline =
+            started.cluster.choose_pipeline(replication, 100, host(1), &[], started.now).unwrap();
         assert_eq!(pipeline.iter().any(|node| node.address == "192.0.2.1:1"), has_late);
     }
 }
@@ -349,7 +353,11 @@ fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
     started.join(3, 1, &[]);
     started.register(4, 1, Position::default());
     assert_eq!(
-        started.cluster.place(3, 2000, host(9), &[excluded], started.now).unwrap_err().to_string(),
+        started
+            .cluster
+            .choose_pipeline(3, 2000, host(9), &[excluded], started.now)
+            .unwrap_err()
+            .to_string(),
         "a block needs at least 3 of the 4 registered datanodes, but 0 can take it\n  \
          192.0.2.1:1: it has been silent for 40 s\n  192.0.2.2:1: the writer could not use it\n  \
          192.0.2.3:1: it has 1000 bytes free, and a block needs 2000\n  192.0.2.4:1: it is still \
@@ -363,7 +371,7 @@ fn emptier_datanodes_get_more_blocks() {
     let mut started = Started::new();
     let [roomy, _] = [1, 2].map(|number| started.join(number, 1, &[]));
     started.cluster.registered(roomy).unwrap().usage.remaining = 9 * USAGE.remaining;
-    let placed =
-        (0..1000).map(|_| started.cluster.place(1, 100, host(9), &[], started.now).unwrap()[0].id);
+    let placed = (0..1000)
+        .map(|_| started.cluster.choose_pipeline(1, 100, host(9), &[], started.now).unwrap()[0].id);
     assert!((850..950).contains(&placed.filter(|&id| id == roomy.datanode).count()));
 }

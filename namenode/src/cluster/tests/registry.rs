@@ -35,7 +35,7 @@ fn a_datanode_that_is_stopping_gets_a_block_only_if_no_other_can() {
     let [stopping, other] = [1, 2].map(|number| started.join(number, 1, &[]));
     started.cluster.note_stop(stopping).unwrap();
     let place = |excluded: &[DatanodeId]| {
-        started.cluster.place(1, 100, host(1), excluded, started.now).unwrap()[0].id
+        started.cluster.choose_pipeline(1, 100, host(1), excluded, started.now).unwrap()[0].id
     };
     assert_eq!(place(&[]), other.datanode);
     assert_eq!(place(&[other.datanode]), stopping.datanode);

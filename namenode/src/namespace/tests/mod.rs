@@ -31,9 +31,9 @@ fn new_file(overwrite: bool) -> NewFile {
 
 fn restored(snapshot: &Snapshot) -> Namespace {
     let mut restorer = Restorer::default();
-    snapshot
-        .items()
-        .for_each(|item| restorer.take(Item::decode(&item.encode_to_vec()[..]).unwrap()).unwrap());
+    snapshot.items().for_each(|item| {
+        restorer.add_item(Item::decode(&item.encode_to_vec()[..]).unwrap()).unwrap()
+    });
     restorer.finish().unwrap()
 }
 
@@ -284,9 +284,9 @@ fn only_the_newest_recovery_commits_and_the_old_writer_is_refused() {
     let namespace = restored(&fs.namespace.snapshot().unwrap());
     for plan in [
         namespace.plan_complete(&lease, Some(block)),
-        namespace.plan_stamp(&lease, block.id),
-        namespace.plan_length(&lease, block),
-        namespace.plan_pipeline(&lease, newer, &PIPELINE),
+        namespace.plan_issue_stamp(&lease, block.id),
+        namespace.plan_commit_length(&lease, block),
+        namespace.plan_commit_pipeline(&lease, newer, &PIPELINE),
     ] {
         assert_eq!(plan.unwrap_err().kind(), ErrorKind::LeaseLost);
     }
@@ -301,22 +301,22 @@ fn a_block_keeps_its_synced_length_and_its_pipeline_only_shrinks() {
     let mut fs = Recorded::new();
     let lease = fs.create("/f", false).unwrap();
     let block = fs.add_block(&lease, None).unwrap();
-    fs.run(|namespace| namespace.plan_length(&lease, block)).unwrap();
+    fs.run(|namespace| namespace.plan_commit_length(&lease, block)).unwrap();
     let [late, restamped] = [(); 2].map(|()| {
-        fs.run(|namespace| namespace.plan_stamp(&lease, block.id)).unwrap();
+        fs.run(|namespace| namespace.plan_issue_stamp(&lease, block.id)).unwrap();
         Block { stamp: fs.namespace.last_stamp(), ..block }
     });
     for expected in [Some(lease.file), None] {
         assert_eq!(
-            fs.run(|namespace| namespace.plan_pipeline(&lease, restamped, &PIPELINE[1..])),
+            fs.run(|namespace| namespace.plan_commit_pipeline(&lease, restamped, &PIPELINE[1..])),
             Ok(expected)
         );
     }
-    fs.run(|namespace| namespace.plan_stamp(&lease, block.id)).unwrap();
+    fs.run(|namespace| namespace.plan_issue_stamp(&lease, block.id)).unwrap();
     let namespace = &fs.namespace;
     for plan in [
-        namespace.plan_pipeline(&lease, late, &PIPELINE[1..]),
-        namespace.plan_pipeline(
+        namespace.plan_commit_pipeline(&lease, late, &PIPELINE[1..]),
+        namespace.plan_commit_pipeline(
             &lease,
             Block { stamp: namespace.last_stamp(), ..block },
             &PIPELINE,

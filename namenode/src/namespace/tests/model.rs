@@ -152,13 +152,13 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
             (fs.run(|namespace| namespace.plan_complete(&lease, grown.or(last))), (added, true))
         }
         (1, Some(grown), _) => {
-            (fs.run(|namespace| namespace.plan_length(&lease, grown)), (added, false))
+            (fs.run(|namespace| namespace.plan_commit_length(&lease, grown)), (added, false))
         }
         (2, Some(grown), _) => {
-            fs.run(|namespace| namespace.plan_stamp(&lease, grown.id)).unwrap();
+            fs.run(|namespace| namespace.plan_issue_stamp(&lease, grown.id)).unwrap();
             (
                 fs.run(|namespace| {
-                    namespace.plan_pipeline(
+                    namespace.plan_commit_pipeline(
                         &lease,
                         Block { stamp: namespace.last_stamp(), ..grown },
                         &PIPELINE[..1],

@@ -8,7 +8,7 @@ impl Running {
     /// The terms of all the entries that its journal can give.
     fn terms(&self) -> Vec<u64> {
         let journal = &self.storage.journal;
-        let (purged, last) = journal.bounds();
+        let LogBounds { purged, last } = journal.bounds();
         let mut terms = Vec::new();
         let mut next = purged.index + 1;
         while next <= last.index {
@@ -24,14 +24,14 @@ impl Running {
     fn append_blanks(&self, terms: &[u64]) -> FsResult<()> {
         let journal = &self.storage.journal;
         let blank = |(index, &term)| Entry { id: EntryId { term, index }, content: None };
-        journal.append((journal.bounds().1.index + 1..).zip(terms).map(blank), Box::new(drop));
+        journal.append((journal.bounds().last.index + 1..).zip(terms).map(blank), Box::new(drop));
         self.runtime.block_on(journal.flush())
     }
 
     fn install_from(&mut self, other: &Running) -> FsResult<()> {
         let image = other.storage.image.borrow().clone().unwrap();
         let applied = image.applied.clone();
-        let pieces: Vec<_> = other.runtime.block_on(other.storage.read_out(&image).collect());
+        let pieces: Vec<_> = other.runtime.block_on(other.storage.stream_image(&image).collect());
         self.runtime.block_on(async {
             let received = self.storage.receive(applied.clone(), stream::iter(pieces)).await?;
             self.namespace = self.storage.install(received, Namespace::default()).await?;
@@ -47,7 +47,7 @@ type Step<'a> = &'a dyn Fn(&mut Running) -> FsResult<()>;
 fn no_fault_at_any_step_forgets_a_vote_or_brings_back_an_entry_that_was_overridden() {
     let work = |disk: &SimulatedDisk| {
         let Ok(mut running) = Running::start(disk) else { return 0 };
-        let kept = running.storage.journal.bounds().1;
+        let kept = running.storage.journal.bounds().last;
         let journal = running.storage.journal.clone();
         let steps: [Step<'_>; 6] = [
             &|running| running.append_blanks(&[2, 2, 2]),
@@ -84,7 +84,7 @@ fn entries_that_have_left_memory_are_read_from_the_files_as_they_were_overridden
     let mut running = Running::start(&disk).unwrap();
     let mut expected = running.terms();
     for term in (2..40).step_by(2) {
-        let kept = running.storage.journal.bounds().1;
+        let kept = running.storage.journal.bounds().last;
         running.append_blanks(&[term; 3]).unwrap();
         running.runtime.block_on(running.storage.journal.truncate_after(kept)).unwrap();
         running.term = term + 1;

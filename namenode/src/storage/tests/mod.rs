@@ -57,7 +57,7 @@ impl Running {
         let runtime = Rc::new(new_runtime());
         let (storage, Committed { mut namespace, mut applied }) =
             runtime.block_on(Storage::open(&host_of(disk), Path::new(FOLDER), member(1)))?;
-        let last = storage.journal.bounds().1;
+        let last = storage.journal.bounds().last;
         let rest = storage.journal.read(applied.last.index + 1..u64::MAX, usize::MAX);
         for entry in runtime.block_on(rest)?.iter().take_while(|entry| entry.content.is_some()) {
             namespace.replay(entry.edits().unwrap()).unwrap();
@@ -74,7 +74,7 @@ impl Running {
     async fn append(&mut self, count: usize) -> FsResult<()> {
         let journal = &self.storage.journal;
         for _ in 0..count {
-            journal.make_room().await;
+            journal.reserve_space().await;
             let index = self.namespace.history().last().index + 1;
             let name = FsPath::new(&format!("/{:x<90} {index}.", "")).unwrap();
             let action = self.namespace.plan_directory(&superuser(), &name, 0, false).unwrap();
