@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 use verbline_protocol::{ErrorKind, FsError, Lease, Origin, RequestId};
 
-use crate::core::Request;
+use crate::core::ClientRequest;
 
 /// The user behind a call. Only a door makes one, and the API believes it.
 #[derive(Debug, Clone)]
@@ -38,9 +38,9 @@ impl Caller {
 
     /// A request's id as it is stored: hashed with the user, so that one user's change is never
     /// taken for a retry of another's.
-    pub fn own_request(&self, RequestId { client, call }: RequestId) -> Request {
+    pub fn own_request(&self, RequestId { client, call }: RequestId) -> ClientRequest {
         let digest = Sha256::new().chain_update(client).chain_update(&self.user).finalize();
         let client = Uuid::from_bytes(std::array::from_fn(|index| digest[index]));
-        Request { id: RequestId { client, call }, connected: self.connected }
+        ClientRequest { id: RequestId { client, call }, connected: self.connected }
     }
 }

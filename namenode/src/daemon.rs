@@ -29,8 +29,8 @@ pub struct Namenode {
 }
 
 impl Namenode {
-    /// Loads the namespace, adds its services to `server`, and starts that. A namenode that is alone
-    /// is then active.
+    /// Loads the namespace, adds its services to `server`, and starts that. A namenode that is
+    /// alone is then active.
     pub fn start<'a>(
         config: &'a Config,
         endpoint: &'a Endpoint,
@@ -113,8 +113,8 @@ impl Namenode {
         self.core.authority.clone()
     }
 
-    /// Waits until it cannot go on, as when its journal cannot be written any more, or a task of its
-    /// upkeep has panicked. Cancel-safe.
+    /// Waits until it cannot go on, as when its journal cannot be written any more, or a task of
+    /// its upkeep has panicked. Cancel-safe.
     pub async fn failed(&mut self) -> Error {
         first_failure(&self.core, &mut self.upkeep).await.into()
     }
@@ -124,8 +124,8 @@ impl Namenode {
         self.group.step_down().await;
     }
 
-    /// Steps down, finishes the calls in flight, and releases the folder. If that has lost files, the
-    /// namespace is first saved from memory.
+    /// Steps down, finishes the calls in flight, and releases the folder. If that has lost files,
+    /// the namespace is first saved from memory.
     pub async fn shutdown(self) {
         self.step_down().await;
         self.server.shutdown().await;
@@ -173,9 +173,9 @@ async fn stop(core: &Core, group: &Group, mut upkeep: JoinSet<FsError>) {
     let replaced = core.storage.replace_lost_files(core.take_snapshot()).await;
     core.storage.close().await;
     if (replaced.is_err() || core.storage.is_displaced())
-        && let Some(estate) = core.estate()
+        && let Some(snapshot) = core.take_rescue_snapshot()
     {
-        core.storage.rescue(estate).await;
+        core.storage.rescue(snapshot).await;
     }
 }
 

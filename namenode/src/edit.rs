@@ -1,6 +1,6 @@
 //! Edits as the journal stores them: protocol buffers with explicit tags, apart from the RPC's
-//! types. A tag is never reused. A new kind of edit raises the journal's format version, and so does
-//! a new field, unless an older release, which would drop it unseen, can do without.
+//! types. A tag is never reused. A new kind of edit raises the journal's format version, and so
+//! does a new field, unless an older release, which would drop it unseen, can do without.
 
 use prost::{Message, Oneof};
 use uuid::Uuid;
@@ -14,7 +14,7 @@ pub(crate) struct Edit {
     #[prost(uint64, tag = 1)]
     pub time_ms: u64,
     #[prost(message, optional, tag = 2)]
-    pub request: Option<Request>,
+    pub request: Option<StoredRequestId>,
     #[prost(
         oneof = "Action",
         tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22"
@@ -23,7 +23,7 @@ pub(crate) struct Edit {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Request {
+pub(crate) struct StoredRequestId {
     #[prost(message, required, tag = 1)]
     client: StoredUuid,
     #[prost(uint64, tag = 2)]
@@ -62,7 +62,7 @@ pub(crate) enum Action {
     #[prost(message, tag = 12)]
     SetAttributes(SetAttributes),
     #[prost(message, tag = 13)]
-    Append(Append),
+    OpenForAppend(OpenForAppend),
     #[prost(message, tag = 14)]
     ReopenBlock(ReopenBlock),
     #[prost(message, tag = 15)]
@@ -161,7 +161,7 @@ pub(crate) struct Complete {
 
 /// Opens a closed file for a new writer.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Append {
+pub(crate) struct OpenForAppend {
     #[prost(uint64, tag = 1)]
     pub file: u64,
     #[prost(string, tag = 2)]
@@ -310,14 +310,14 @@ impl From<StoredRevocation> for Revocation {
 
 impl Edit {
     pub fn new(time_ms: u64, request: Option<RequestId>, action: Action) -> Self {
-        let request =
-            request.map(|RequestId { client, call }| Request { client: client.into(), call });
+        let request = request
+            .map(|RequestId { client, call }| StoredRequestId { client: client.into(), call });
         Self { time_ms, request, action: Some(action) }
     }
 }
 
-impl From<Request> for RequestId {
-    fn from(request: Request) -> Self {
+impl From<StoredRequestId> for RequestId {
+    fn from(request: StoredRequestId) -> Self {
         Self { client: request.client.into(), call: request.call }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) struct ListedHost {
 }
 
 /// The names and addresses by which a list can name a datanode.
-pub(crate) struct Names<'a> {
+pub(crate) struct DatanodeNames<'a> {
     /// As `host:port`.
     pub announced: &'a str,
     pub host_name: &'a str,
@@ -51,7 +51,7 @@ impl ListedHost {
         Self { name: host.host.clone(), port: host.port.into(), addresses }
     }
 
-    pub fn matches(&self, datanode: &Names<'_>) -> bool {
+    pub fn matches(&self, datanode: &DatanodeNames<'_>) -> bool {
         let (host, port) = datanode.announced.rsplit_once(':').unwrap_or_default();
         if self.port != 0 && port.parse() != Ok(self.port) {
             return false;
@@ -75,19 +75,22 @@ impl std::fmt::Display for ListedHost {
 }
 
 impl HostLists {
-    pub fn allows(&self, datanode: &Names<'_>) -> bool {
+    pub fn allows(&self, datanode: &DatanodeNames<'_>) -> bool {
         self.allowed.is_empty() || self.allowed.iter().any(|host| host.matches(datanode))
     }
 
-    pub fn excludes(&self, datanode: &Names<'_>) -> bool {
+    pub fn excludes(&self, datanode: &DatanodeNames<'_>) -> bool {
         self.excluded.iter().any(|host| host.matches(datanode))
     }
 }
 
 #[test]
 fn a_listed_host_matches_by_any_name_or_address_and_by_its_port() {
-    let datanode =
-        Names { announced: "192.0.2.1:9866", host_name: "n1.site", source: [192, 0, 2, 9].into() };
+    let datanode = DatanodeNames {
+        announced: "192.0.2.1:9866",
+        host_name: "n1.site",
+        source: [192, 0, 2, 9].into(),
+    };
     let listed = |name: &str, port, address: &str| {
         ListedHost { name: name.into(), port, addresses: vec![address.into()] }.matches(&datanode)
     };

@@ -110,7 +110,9 @@ impl<K: Id, V: Clone> IdTable<K, V> {
     }
 
     pub fn remove(&mut self, id: K) -> Option<V> {
-        let Entry::Occupied(mut entry) = self.pages.entry(id.number() / PAGE) else { return None };
+        let Entry::Occupied(mut entry) = self.pages.entry(id.number() / PAGE) else {
+            return None;
+        };
         let position = entry.get().position(id).ok()?;
         let page = Arc::make_mut(entry.get_mut());
         page.present &= !bit(id);

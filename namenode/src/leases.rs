@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::Notify;
 use verbline_protocol::{ErrorKind, FsError, FsResult, InodeId, Lease};
 
-use crate::namespace::{Pending, Writer};
+use crate::namespace::{FileWriter, PendingBlock};
 
 /// After this much silence, another writer may have the file.
 const SOFT_LIMIT: Duration = Duration::from_secs(60);
@@ -120,10 +120,10 @@ impl Leases {
     /// that `is_at_risk` does not wait for the hard limit, since only its end lets it be repaired.
     pub fn take_due(
         &self,
-        writers: &BTreeMap<InodeId, Writer>,
+        writers: &BTreeMap<InodeId, FileWriter>,
         elapsed: Duration,
         limit: usize,
-        is_at_risk: impl Fn(&Pending) -> bool,
+        is_at_risk: impl Fn(&PendingBlock) -> bool,
     ) -> Vec<Lease> {
         let mut timers = self.timers.lock();
         let renewed = std::mem::take(&mut *self.renewed_holders.lock());
@@ -145,7 +145,7 @@ impl Leases {
         }
         // Those that keep failing must not starve the others.
         due.sort_by_key(|&(failures, file, _)| (failures, file));
-        let start = |(_, file, writer): (u32, InodeId, &Writer)| {
+        let start = |(_, file, writer): (u32, InodeId, &FileWriter)| {
             timers.entry(file).or_default().is_running = true;
             Lease { file, holder: writer.holder.clone() }
         };
@@ -177,8 +177,9 @@ mod tests {
     fn a_block_at_risk_is_recovered_as_soon_as_its_lease_has_lapsed() {
         let leases = Leases::new(Duration::from_secs(1200));
         let block = Block { id: BlockId(1), stamp: GenerationStamp(1), length: 0 };
-        let pending = Some(Pending { block, pipeline: Vec::new() });
-        let writers = [(InodeId(2), Writer { holder: "w".into(), pending, recovery: None })].into();
+        let pending = Some(PendingBlock { block, pipeline: Vec::new() });
+        let writers =
+            [(InodeId(2), FileWriter { holder: "w".into(), pending, recovery: None })].into();
         let due = |seconds, is_at_risk| {
             leases.take_due(&writers, Duration::from_secs(seconds), 9, |_| is_at_risk).len()
         };
@@ -189,7 +190,8 @@ mod tests {
     fn a_lease_lapses_then_expires_unless_renewed_and_a_failed_recovery_rests() {
         let leases = Leases::new(Duration::from_secs(100));
         let file = InodeId(2);
-        let writers = [(file, Writer { holder: "w".into(), pending: None, recovery: None })].into();
+        let writers =
+            [(file, FileWriter { holder: "w".into(), pending: None, recovery: None })].into();
         let after = |ms| {
             (
                 leases.take_due(&writers, Duration::from_millis(ms), 9, |_| false).len(),

@@ -13,11 +13,11 @@ use verbline_rpc::Endpoint;
 use verbline_transfer::Namenodes;
 
 use crate::edit::{Action, Edit, MakeRoot};
-use crate::entry::Member;
 use crate::environment::Host;
 use crate::error::Error;
+use crate::log_entry::Member;
 use crate::settings::GroupSettings;
-use crate::storage::{self, NewFolder, Owner};
+use crate::storage::{self, JournalOwner, NewFolder};
 
 /// How long another member gets to say that it runs.
 const PROBE_TIME: Duration = Duration::from_secs(5);
@@ -93,7 +93,7 @@ pub async fn bootstrap_standby(
     let folder = queue.run(open).await??;
     let namenodes = Namenodes::new(endpoint.clone(), others.into_values());
     let cluster_id = join(&namenodes, &member, config.get(&keys::RETRY_TIME)?).await?;
-    let owner = Owner { cluster_id, member_id: member.id };
+    let owner = JournalOwner { cluster_id, member_id: member.id };
     queue.run(move || folder.prepare_to_join(owner)).await??;
     Ok(cluster_id)
 }
@@ -113,8 +113,8 @@ async fn join(namenodes: &Namenodes, member: &Member, patience: Duration) -> FsR
     }
 }
 
-/// Makes this namenode a new group of one, with the namespace of `backup`: an image, or a name folder
-/// that is not in use. Returns the number of its files and directories.
+/// Makes this namenode a new group of one, with the namespace of `backup`: an image, or a name
+/// folder that is not in use. Returns the number of its files and directories.
 pub fn import_checkpoint(
     host: &Host,
     config: &Config,

@@ -4,12 +4,13 @@
 //! # Contract
 //!
 //! The leader runs [`watch_leases`] for the length of its term, and may drop it at any await.
-//! [`Leases`](crate::leases::Leases) says which files are due, and hands out none whose last attempt
-//! is still running. An attempt has these steps, and each begins only when the one before has ended:
+//! [`Leases`](crate::leases::Leases) says which files are due, and hands out none whose last
+//! attempt is still running. An attempt has these steps, and each begins only when the one before
+//! has ended:
 //!
-//! 1. **Journal a new generation stamp**, and wait for its commit. From then on the namenode refuses
-//!    the writer, and no later leader can issue that stamp again. A file with no block being written
-//!    is closed here instead.
+//! 1. **Journal a new generation stamp**, and wait for its commit. From then on the namenode
+//!    refuses the writer, and no later leader can issue that stamp again. A file with no block
+//!    being written is closed here instead.
 //! 2. **Stop the write** on each datanode of the journalled pipeline, and ask what it has. An
 //!    acknowledgement needs the whole pipeline, so after one answer the writer gets no more.
 //! 3. **Choose the length**, by [`choose_length`]. It is never less than the journalled length, nor
@@ -40,8 +41,8 @@ use verbline_protocol::{
 use verbline_rpc::CallError;
 use verbline_transfer::Peers;
 
-use crate::core::{Core, State, Transaction};
-use crate::namespace::{Pending, public_name};
+use crate::core::{Core, NamenodeState, Transaction};
+use crate::namespace::{PendingBlock, public_name};
 
 const RECOVERIES_AT_ONCE: usize = 64;
 
@@ -61,10 +62,10 @@ pub(crate) async fn watch_leases(core: Arc<Core>, peers: Peers) -> Infallible {
         let elapsed = now.saturating_duration_since(last_look);
         last_look = now;
         debug_assert!(running.len() <= RECOVERIES_AT_ONCE, "too many recoveries were started");
-        let due = core.peek(|State { namespace, cluster, .. }| {
+        let due = core.peek(|NamenodeState { namespace, cluster, .. }| {
             let limit =
                 if cluster.safe_mode.is_on() { 0 } else { RECOVERIES_AT_ONCE - running.len() };
-            let is_at_risk = |pending: &Pending| {
+            let is_at_risk = |pending: &PendingBlock| {
                 cluster.has_lost_member(pending, now) || cluster.has_retiring_member(pending)
             };
             leases.take_due(namespace.writers(), elapsed, limit, is_at_risk)
@@ -104,7 +105,7 @@ struct Recovery<'a> {
 /// A block whose writer has been fenced off by a new stamp.
 struct FencedBlock {
     /// As it was journalled, with the old stamp.
-    pending: Pending,
+    pending: PendingBlock,
     new_stamp: GenerationStamp,
     /// That of the edit which has issued the new stamp.
     position: Position,
@@ -254,7 +255,7 @@ impl Recovery<'_> {
     /// Step 5.
     async fn close_file(&self, file: InodeId, stamp: GenerationStamp, last: Block) -> FsResult<()> {
         let has_finalized_replicas = last.stamp == stamp && last.length > 0;
-        let plan = |State { namespace, cluster, .. }: &State| {
+        let plan = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let action = namespace.plan_recovered(file, stamp, last);
             if action.is_some() && has_finalized_replicas && cluster.replica_count(last) == 0 {
                 return Err(ErrorKind::RetryLater

@@ -8,8 +8,8 @@ use uuid::Uuid;
 use verbline_conf::{Address, Config, keys, login_name};
 use verbline_protocol::{FsPath, ServerDefaults};
 
-use crate::entry::Member;
 use crate::error::Error;
+use crate::log_entry::Member;
 
 pub(crate) struct Settings {
     pub address: Address,

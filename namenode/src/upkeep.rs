@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::core::{Core, State, between_slices};
+use crate::core::{Core, NamenodeState, between_slices};
 use crate::edit::{Action, PassTime};
 
 /// Leaves the lock to calls between two rounds of repair, while more blocks are waiting.
@@ -53,13 +53,14 @@ pub(crate) async fn save_images(core: Arc<Core>) -> Infallible {
 }
 
 pub(crate) async fn expire_replies(core: Arc<Core>) -> Infallible {
-    let plan = |state: &State| {
+    let plan = |state: &NamenodeState| {
         let has_expired = state.namespace.replies().has_expired(core.host.now_ms());
         Ok(has_expired.then_some(Action::PassTime(PassTime {})))
     };
     loop {
         sleep(EXPIRY_POLL).await;
-        // In safe mode or on a full disk they stay a while longer, and a standby leaves it to others.
+        // In safe mode or on a full disk they stay a while longer, and a standby leaves it to
+        // others.
         let _ = core.write(|transaction| transaction.change(None, plan)).await;
     }
 }

@@ -6,13 +6,14 @@ use verbline_protocol::{
 
 use super::Api;
 use super::arguments::check_label;
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::{CALL_WAIT, State, Transaction};
+use crate::core::{CALL_WAIT, NamenodeState, Transaction};
 use crate::edit::{Action, SetSafeMode};
 
 impl Api {
-    /// An administrator is a superuser who holds the secret. No token will do, not even a superuser's.
+    /// An administrator is a superuser who holds the secret. No token will do, not even a
+    /// superuser's.
     pub(super) async fn require_administrator(&self, caller: &Caller) -> FsResult<()> {
         if caller.origin.has_token {
             return Err(caller.lacks_secret());
@@ -23,26 +24,26 @@ impl Api {
 
     /// For a door that finds a token's holder posing as a daemon, or as another user.
     pub fn refuse_impostor(&self, caller: &Caller, command: &str) -> FsError {
-        self.write_audit_line(caller, Event::named(command), false);
+        self.write_audit_line(caller, AuditEvent::named(command), false);
         caller.lacks_secret()
     }
 
     pub fn audit_stranger(&self, Stranger { door, address, user, path }: Stranger) {
         let origin = Origin { door, address, has_token: true, token_issued_ms: None };
-        let event = Event { source: path.as_deref(), ..Event::named("authenticate") };
+        let event = AuditEvent { source: path.as_deref(), ..AuditEvent::named("authenticate") };
         self.core.audit(user.as_deref(), origin, event, false);
     }
 
     pub async fn save_namespace(&self, caller: &Caller) -> FsResult<()> {
         let save = async { self.core.checkpoint().await.map(drop) };
-        self.administer(caller, Event::named("saveNamespace"), save).await
+        self.administer(caller, AuditEvent::named("saveNamespace"), save).await
     }
 
     /// Runs `work` on the leader, for an administrator alone, and has it audited.
     pub async fn administer<T>(
         &self,
         caller: &Caller,
-        event: Event<'_>,
+        event: AuditEvent<'_>,
         work: impl Future<Output = FsResult<T>>,
     ) -> FsResult<T> {
         let allowed = async {
@@ -55,7 +56,7 @@ impl Api {
 
     pub async fn report(&self) -> FsResult<ClusterReport> {
         let core = &self.core;
-        core.read(|State { namespace, cluster, .. }| {
+        core.read(|NamenodeState { namespace, cluster, .. }| {
             let datanodes = cluster.describe(namespace, core.now());
             let ailing = cluster.ailing_blocks();
             let mut report = ClusterReport::new(core.cluster_id(), datanodes);
@@ -94,13 +95,13 @@ impl Api {
             };
             self.core.write(act).await
         };
-        self.audit(caller, Event::named(command), change.await)
+        self.audit(caller, AuditEvent::named(command), change.await)
     }
 
     pub async fn revoke(&self, caller: &Caller, tokens: Revocation) -> FsResult<()> {
         let user = tokens.user.clone();
         let journalled = self.journal_revocation(caller, tokens).await;
-        let version = self.audit(caller, Event::on("revokeTokens", &user), journalled)?;
+        let version = self.audit(caller, AuditEvent::on("revokeTokens", &user), journalled)?;
         let deadline = tokio::time::Instant::now() + CALL_WAIT;
         loop {
             let heard = self.core.revocations_followed.notified();

@@ -8,9 +8,9 @@ use verbline_protocol::{
 
 use super::Api;
 use super::arguments::{check_attributes, check_file, check_label, check_mode, check_new_names};
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::{State, between_slices};
+use crate::core::{NamenodeState, between_slices};
 use crate::namespace::{DeleteCheck, Plan, Subject};
 
 pub(super) fn had_no_effect() -> FsError {
@@ -35,10 +35,10 @@ impl Api {
         caller: &Caller,
         request: RequestId,
         path: &FsPath,
-        plan: impl FnOnce(&State, &Subject) -> Plan,
+        plan: impl FnOnce(&NamenodeState, &Subject) -> Plan,
     ) -> FsResult<Option<InodeId>> {
         let user = self.subject(caller).await?;
-        let plan = |state: &State| {
+        let plan = |state: &NamenodeState| {
             let action = plan(state, &user).map_err(|error| match error.kind() {
                 ErrorKind::AnotherWriter => {
                     self.recover_if_abandoned(state, &user, path).unwrap_or(error)
@@ -54,11 +54,11 @@ impl Api {
     pub(super) fn audit_change(
         &self,
         caller: &Caller,
-        event: Event<'_>,
+        event: AuditEvent<'_>,
         outcome: FsResult<Option<InodeId>>,
     ) -> FsResult<Option<InodeId>> {
         let status = self.status_after(&outcome);
-        self.audit(caller, Event { status: status.as_ref(), ..event }, outcome)
+        self.audit(caller, AuditEvent { status: status.as_ref(), ..event }, outcome)
     }
 
     fn opened(&self, file: Option<InodeId>) -> FsResult<OpenedFile> {
@@ -78,7 +78,7 @@ impl Api {
         let made = self.change(caller, request, path, |state, user| {
             state.namespace.plan_directory(user, path, mode, parents)
         });
-        self.audit_change(caller, Event::on("mkdirs", path.as_str()), made.await).map(drop)
+        self.audit_change(caller, AuditEvent::on("mkdirs", path.as_str()), made.await).map(drop)
     }
 
     pub async fn rename(
@@ -94,7 +94,10 @@ impl Api {
             state.namespace.check_unprotected(&self.core.settings.protection, from)?;
             Ok(action)
         });
-        let event = Event { destination: Some(to.as_str()), ..Event::on("rename", from.as_str()) };
+        let event = AuditEvent {
+            destination: Some(to.as_str()),
+            ..AuditEvent::on("rename", from.as_str())
+        };
         self.audit_change(caller, event, moved.await).map(drop)
     }
 
@@ -110,7 +113,8 @@ impl Api {
         });
         let named = sources.iter().map(FsPath::as_str).collect::<Vec<_>>().join(", ");
         let named = format!("[{named}]");
-        let event = Event { destination: Some(target.as_str()), ..Event::on("concat", &named) };
+        let event =
+            AuditEvent { destination: Some(target.as_str()), ..AuditEvent::on("concat", &named) };
         self.audit_change(caller, event, joined.await).map(drop)
     }
 
@@ -126,7 +130,7 @@ impl Api {
         let mut check = DeleteCheck::default();
         loop {
             let mut is_unfinished = false;
-            let plan = |State { namespace, recent, .. }: &State| {
+            let plan = |NamenodeState { namespace, recent, .. }: &NamenodeState| {
                 let action = namespace.plan_delete(&user, path, recursive)?;
                 namespace.check_unprotected(&self.core.settings.protection, path)?;
                 is_unfinished = !check.advance(namespace, recent, &user, path)?;
@@ -137,7 +141,9 @@ impl Api {
             };
             match self.core.write_once(request, plan).await.map(drop) {
                 Err(error) if is_unfinished && error.kind() == ErrorKind::RetryLater => {}
-                outcome => return self.audit(caller, Event::on("delete", path.as_str()), outcome),
+                outcome => {
+                    return self.audit(caller, AuditEvent::on("delete", path.as_str()), outcome);
+                }
             }
             between_slices().await;
         }
@@ -151,9 +157,9 @@ impl Api {
     ) -> FsResult<()> {
         let user = self.subject(caller).await?;
         let path = self.path_of(file);
-        let plan = |state: &State| state.namespace.plan_delete_inode(&user, file);
+        let plan = |state: &NamenodeState| state.namespace.plan_delete_inode(&user, file);
         let deleted = self.core.write_once(caller.own_request(request), plan).await;
-        self.audit(caller, Event::on("delete", &path), deleted.map(drop))
+        self.audit(caller, AuditEvent::on("delete", &path), deleted.map(drop))
     }
 
     pub async fn set_attributes(
@@ -165,10 +171,10 @@ impl Api {
     ) -> FsResult<()> {
         check_attributes(&self.core.settings, new)?;
         let user = self.subject_to_set(caller, new).await?;
-        let plan = |state: &State| state.namespace.plan_attributes(&user, path, new);
+        let plan = |state: &NamenodeState| state.namespace.plan_attributes(&user, path, new);
         let mut outcome = self.core.write_once(caller.own_request(request), plan).await;
         for command in commands_for(new) {
-            outcome = self.audit_change(caller, Event::on(command, path.as_str()), outcome);
+            outcome = self.audit_change(caller, AuditEvent::on(command, path.as_str()), outcome);
         }
         outcome.map(drop)
     }
@@ -185,7 +191,11 @@ impl Api {
         let made = self.change(caller, request, path, |state, user| {
             state.namespace.plan_file(user, path, &file)
         });
-        self.opened(self.audit_change(caller, Event::on("create", path.as_str()), made.await)?)
+        self.opened(self.audit_change(
+            caller,
+            AuditEvent::on("create", path.as_str()),
+            made.await,
+        )?)
     }
 
     pub async fn append(
@@ -202,9 +212,9 @@ impl Api {
             self.core.leases.forget(InodeId(state.namespace.status(user, path)?.inode));
             Ok(action)
         });
-        let file = self.audit(caller, Event::on("append", path.as_str()), reopened.await)?;
+        let file = self.audit(caller, AuditEvent::on("append", path.as_str()), reopened.await)?;
         let opened = self.opened(file)?;
-        let describe = |State { namespace, .. }: &State| {
+        let describe = |NamenodeState { namespace, .. }: &NamenodeState| {
             let (file, _) = namespace.leased(&Lease { file: opened.file, holder })?;
             Ok((opened, namespace.describe(opened.file)?, file.blocks.last().copied()))
         };

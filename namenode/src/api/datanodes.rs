@@ -5,9 +5,9 @@ use std::ops::Bound;
 use verbline_protocol::{FsResult, InodeId, Move, OpenFile, Page};
 
 use super::{Api, PAGE};
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::{State, Transaction, between_slices};
+use crate::core::{NamenodeState, Transaction, between_slices};
 use crate::edit::Action;
 use crate::host_files::ReadLists;
 use crate::namespace::public_name;
@@ -28,22 +28,24 @@ impl Api {
             };
             Ok([origins, core.write(journal).await?].concat())
         };
-        self.administer(caller, Event::named("refreshNodes"), refresh).await
+        self.administer(caller, AuditEvent::named("refreshNodes"), refresh).await
     }
 
     pub async fn move_replicas(&self, caller: &Caller, asked: &Move) -> FsResult<u64> {
         let core = &self.core;
         let begin = async {
-            let mut choosing = core.peek(|state| state.cluster.begin_choosing(asked))?;
+            let mut selection = core.peek(|state| state.cluster.begin_move_selection(asked))?;
             while !core.peek(|state| {
-                state.cluster.choose_moves(&mut choosing, &state.namespace, core.now())
+                state.cluster.select_moves(&mut selection, &state.namespace, core.now())
             }) {
                 between_slices().await;
             }
-            Ok(core.update_cluster(|cluster, _| cluster.begin_moves(choosing, core.now())))
+            Ok(core.update_cluster(|cluster, _| cluster.begin_moves(selection, core.now())))
         };
-        let event =
-            Event { destination: Some(&asked.to), ..Event::on("moveReplicas", &asked.from) };
+        let event = AuditEvent {
+            destination: Some(&asked.to),
+            ..AuditEvent::on("moveReplicas", &asked.from)
+        };
         self.administer(caller, event, begin).await
     }
 
@@ -52,11 +54,11 @@ impl Api {
             self.core.update_cluster(|cluster, _| cluster.move_bandwidth = Some(bytes_per_second));
             Ok(())
         };
-        self.administer(caller, Event::named("setBalancerBandwidth"), set).await
+        self.administer(caller, AuditEvent::named("setBalancerBandwidth"), set).await
     }
 
     pub async fn open_files(&self, caller: &Caller, after: InodeId) -> FsResult<Page<OpenFile>> {
-        let page = |State { namespace, cluster, .. }: &State| {
+        let page = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let mut rest =
                 namespace.writers().range((Bound::Excluded(after), Bound::Unbounded)).peekable();
             let mut items = Vec::new();
@@ -79,6 +81,6 @@ impl Api {
             }
             Ok(Page { items, has_more: rest.peek().is_some() })
         };
-        self.administer(caller, Event::named("listOpenFiles"), self.core.read(page)).await
+        self.administer(caller, AuditEvent::named("listOpenFiles"), self.core.read(page)).await
     }
 }

@@ -7,9 +7,9 @@ use verbline_protocol::{
 
 use super::arguments::check_label;
 use super::{Api, PAGE};
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::State;
+use crate::core::NamenodeState;
 
 impl Api {
     /// As [`Self::rename`], but if `to` is a directory, `from` moves into that.
@@ -20,7 +20,7 @@ impl Api {
         from: &FsPath,
         to: &FsPath,
     ) -> FsResult<()> {
-        let moved = self.change(caller, request, to, |State { namespace, .. }, user| {
+        let moved = self.change(caller, request, to, |NamenodeState { namespace, .. }, user| {
             let is_directory = namespace.status(user, to).is_ok_and(|status| status.is_directory);
             let target = match from.names().next_back().filter(|_| is_directory) {
                 Some(name) => &FsPath::new(&format!("{to}/{name}"))?,
@@ -32,7 +32,10 @@ impl Api {
             let action = namespace.plan_rename(user, from, target, false)?;
             namespace.check_unprotected(&self.core.settings.protection, from).map(|()| action)
         });
-        let event = Event { destination: Some(to.as_str()), ..Event::on("rename", from.as_str()) };
+        let event = AuditEvent {
+            destination: Some(to.as_str()),
+            ..AuditEvent::on("rename", from.as_str())
+        };
         self.audit_change(caller, event, moved.await).map(drop)
     }
 
@@ -65,7 +68,8 @@ impl Api {
         Ok(Lease { file: file.ok_or_else(gone)?, holder })
     }
 
-    /// The file's last block whose length is fixed. It is for the writer's next call, which checks it.
+    /// The file's last block whose length is fixed. It is for the writer's next call, which checks
+    /// it.
     pub fn last_finished_block(&self, file: InodeId) -> Option<Block> {
         self.core.peek(|state| state.namespace.file(file).ok()?.blocks.last().copied())
     }
@@ -78,17 +82,18 @@ impl Api {
         block: BlockId,
     ) -> FsResult<Vec<DatanodeAddress>> {
         let lease = caller.own_lease(lease);
-        let find = |State { namespace, cluster, .. }: &State| {
+        let find = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             Ok(cluster.addresses(&namespace.leased_block(&lease, block)?.pipeline))
         };
         self.core.read(find).await
     }
 
-    /// Renews the lease, and remembers how much of the block that is being written its pipeline has. That
-    /// is not journalled: the bytes may not be synced, and a recovery must not insist on them.
+    /// Renews the lease, and remembers how much of the block that is being written its pipeline
+    /// has. That is not journalled: the bytes may not be synced, and a recovery must not insist on
+    /// them.
     pub async fn note_flush(&self, caller: &Caller, lease: Lease, length: u64) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        let note = |State { namespace, .. }: &State| {
+        let note = |NamenodeState { namespace, .. }: &NamenodeState| {
             let (file, writer) = namespace.leased(&lease)?;
             self.core.leases.renew(lease.file);
             if writer.pending.is_some() {
@@ -115,7 +120,7 @@ impl Api {
         block: BlockId,
         accused: &[DatanodeId],
     ) -> FsResult<Vec<DatanodeAddress>> {
-        let holders = self.read_as(caller, |State { namespace, cluster, .. }, user| {
+        let holders = self.read_as(caller, |NamenodeState { namespace, cluster, .. }, user| {
             let found = namespace.file_with_block(block).zip(namespace.finished_block(block));
             let Some((file, (block, _))) = found else { return Ok(Vec::new()) };
             namespace.check_readable(user, file)?;

@@ -3,19 +3,20 @@
 use verbline_protocol::{ErrorKind, FsError, FsPath, FsResult, InodeId, Lease};
 
 use super::Api;
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::{CALL_WAIT, State};
+use crate::core::{CALL_WAIT, NamenodeState};
 use crate::namespace::{Rights, Subject};
 
 impl Api {
     pub async fn recover_lease(&self, caller: &Caller, path: &FsPath, force: bool) -> FsResult<()> {
         let command = if force { "forceRecoverLease" } else { "recoverLease" };
         let demanded = self.lease_to_recover(caller, path, force).await;
-        let Some(lease) = self.audit(caller, Event::on(command, path.as_str()), demanded)? else {
+        let Some(lease) = self.audit(caller, AuditEvent::on(command, path.as_str()), demanded)?
+        else {
             return Ok(());
         };
-        let check_closed = |State { namespace, cluster, .. }: &State| {
+        let check_closed = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let writer = namespace.writers().get(&lease.file);
             if writer.is_none_or(|writer| writer.holder != lease.holder) {
                 return Ok(());
@@ -43,7 +44,7 @@ impl Api {
         if force {
             self.require_administrator(caller).await?;
         }
-        let found = self.read_as(caller, |State { namespace, .. }, user| {
+        let found = self.read_as(caller, |NamenodeState { namespace, .. }, user| {
             let file = namespace.reach_file(user, path, Rights::WRITE)?;
             let writer = namespace.writers().get(&file);
             Ok(writer.map(|writer| Lease { file, holder: writer.holder.clone() }))
@@ -54,7 +55,7 @@ impl Api {
     /// Has a file that is in the way recovered, if its writer has gone silent.
     pub(super) fn recover_if_abandoned(
         &self,
-        state: &State,
+        state: &NamenodeState,
         user: &Subject,
         path: &FsPath,
     ) -> Option<FsError> {

@@ -6,9 +6,9 @@ use verbline_protocol::{
 };
 
 use super::{Api, PAGE};
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::State;
+use crate::core::NamenodeState;
 use crate::namespace::{Rights, Subject};
 
 impl Api {
@@ -27,7 +27,7 @@ impl Api {
         path: &FsPath,
         offset: u64,
     ) -> FsResult<(FileStatus, Vec<LocatedBlock>)> {
-        let describe = |state: &State, user: &Subject| {
+        let describe = |state: &NamenodeState, user: &Subject| {
             let file = state.namespace.reach_file(user, path, Rights::READ)?;
             let mut first = self.page_of_blocks(state, caller, file, offset, NEARBY_BLOCKS)?;
             if first.has_more {
@@ -36,7 +36,8 @@ impl Api {
             Ok((state.namespace.describe(file)?, first.items))
         };
         let described = self.read_as(caller, describe).await;
-        let (status, blocks) = self.audit(caller, Event::on("open", path.as_str()), described)?;
+        let (status, blocks) =
+            self.audit(caller, AuditEvent::on("open", path.as_str()), described)?;
         self.record_access(InodeId(status.inode)).await;
         Ok((status, self.grant_reading(caller, blocks)))
     }
@@ -53,13 +54,13 @@ impl Api {
             state.namespace.check_readable(user, file)?;
             self.page_of_blocks(state, caller, file, offset, count)
         });
-        let page = self.audit(caller, Event::on("open", &path), located.await)?;
+        let page = self.audit(caller, AuditEvent::on("open", &path), located.await)?;
         Ok(Page { items: self.grant_reading(caller, page.items), ..page })
     }
 
     pub(super) fn page_of_blocks(
         &self,
-        State { namespace, cluster, .. }: &State,
+        NamenodeState { namespace, cluster, .. }: &NamenodeState,
         caller: &Caller,
         file: InodeId,
         offset: u64,
@@ -123,7 +124,9 @@ impl Api {
     async fn record_access(&self, file: InodeId) {
         let core = &self.core;
         let Some(precision) = core.settings.access_time_precision else { return };
-        let plan = |state: &State| state.namespace.plan_access(file, core.host.now_ms(), precision);
+        let plan = |state: &NamenodeState| {
+            state.namespace.plan_access(file, core.host.now_ms(), precision)
+        };
         // Most reads change nothing, and need not wait for the write lock.
         if matches!(core.peek(plan), Ok(Some(_))) {
             let _ = core.write(|transaction| transaction.change(None, plan)).await;

@@ -1,5 +1,5 @@
-//! The namenode's operations, whichever door a call has come by. Permissions, leases, retries and the
-//! audit log are all behind this.
+//! The namenode's operations, whichever door a call has come by. Permissions, leases, retries and
+//! the audit log are all behind this.
 //!
 //! Each does what the method of its name in [`Files`](verbline_protocol::Files) or
 //! [`Admin`](verbline_protocol::Admin) says.
@@ -19,9 +19,9 @@ use std::sync::Arc;
 use verbline_protocol::{Attributes, ErrorKind, FileStatus, FsResult, InodeId};
 
 use self::arguments::check_label;
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
-use crate::core::{Core, State};
+use crate::core::{Core, NamenodeState};
 use crate::namespace::Subject;
 
 /// Entries or blocks in one reply.
@@ -55,7 +55,7 @@ impl Api {
     async fn read_as<T>(
         &self,
         caller: &Caller,
-        query: impl FnOnce(&State, &Subject) -> FsResult<T>,
+        query: impl FnOnce(&NamenodeState, &Subject) -> FsResult<T>,
     ) -> FsResult<T> {
         let subject = self.subject(caller).await?;
         self.core.read(|state| query(state, &subject)).await
@@ -63,7 +63,12 @@ impl Api {
 
     /// Writes `outcome` to the audit log, and passes it on. As in HDFS, only a success or a lack of
     /// permission makes a line.
-    fn audit<T>(&self, caller: &Caller, event: Event<'_>, outcome: FsResult<T>) -> FsResult<T> {
+    fn audit<T>(
+        &self,
+        caller: &Caller,
+        event: AuditEvent<'_>,
+        outcome: FsResult<T>,
+    ) -> FsResult<T> {
         match &outcome {
             Err(error) if error.kind() != ErrorKind::PermissionDenied => {}
             _ => self.write_audit_line(caller, event, outcome.is_ok()),
@@ -71,7 +76,7 @@ impl Api {
         outcome
     }
 
-    fn write_audit_line(&self, caller: &Caller, event: Event<'_>, is_allowed: bool) {
+    fn write_audit_line(&self, caller: &Caller, event: AuditEvent<'_>, is_allowed: bool) {
         self.core.audit(Some(&caller.user), caller.origin, event, is_allowed);
     }
 

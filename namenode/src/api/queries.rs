@@ -5,7 +5,7 @@ use verbline_protocol::{
 };
 
 use super::{Api, PAGE};
-use crate::audit::Event;
+use crate::audit::AuditEvent;
 use crate::caller::Caller;
 use crate::namespace::Rights;
 
@@ -16,7 +16,7 @@ impl Api {
 
     pub async fn status(&self, caller: &Caller, path: &FsPath) -> FsResult<FileStatus> {
         let status = self.read_as(caller, |state, user| state.namespace.status(user, path)).await;
-        let event = Event::on("getfileinfo", path.as_str());
+        let event = AuditEvent::on("getfileinfo", path.as_str());
         // That a name is free is an answer too.
         if status.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
             self.write_audit_line(caller, event, true);
@@ -32,7 +32,7 @@ impl Api {
     ) -> FsResult<Page<FileStatus>> {
         let page =
             self.read_as(caller, |state, user| state.namespace.list(user, path, after, PAGE));
-        self.audit(caller, Event::on("listStatus", path.as_str()), page.await)
+        self.audit(caller, AuditEvent::on("listStatus", path.as_str()), page.await)
     }
 
     pub async fn list_inode(
@@ -45,12 +45,12 @@ impl Api {
         let page = self.read_as(caller, |state, user| {
             state.namespace.list_inode(user, directory, after, PAGE)
         });
-        self.audit(caller, Event::on("listStatus", &path), page.await)
+        self.audit(caller, AuditEvent::on("listStatus", &path), page.await)
     }
 
     pub async fn summarize(&self, caller: &Caller, path: &FsPath) -> FsResult<Summary> {
         let summary = self.count_in_slices(caller, path).await;
-        self.audit(caller, Event::on("contentSummary", path.as_str()), summary)
+        self.audit(caller, AuditEvent::on("contentSummary", path.as_str()), summary)
     }
 
     async fn count_in_slices(&self, caller: &Caller, path: &FsPath) -> FsResult<Summary> {
@@ -69,6 +69,6 @@ impl Api {
         let rights = Rights::new(rights)
             .ok_or_else(|| ErrorKind::InvalidArgument.because("rights are a number from 0 to 7"))?;
         let reached = self.read_as(caller, |state, user| state.namespace.reach(user, path, rights));
-        self.audit(caller, Event::on("checkAccess", path.as_str()), reached.await.map(drop))
+        self.audit(caller, AuditEvent::on("checkAccess", path.as_str()), reached.await.map(drop))
     }
 }

@@ -8,13 +8,13 @@ use super::arguments::require;
 use super::changes::had_no_effect;
 use super::{Api, PAGE};
 use crate::caller::Caller;
-use crate::core::{State, Transaction};
+use crate::core::{NamenodeState, Transaction};
 use crate::edit::Action;
 use crate::namespace::{File, Plan};
 
 /// Holds back an `action` that finishes a block, until enough datanodes have reported the block.
 fn once_reported(
-    state: &State,
+    state: &NamenodeState,
     lease: &Lease,
     action: Option<Action>,
     finished: Option<Block>,
@@ -32,8 +32,8 @@ fn once_reported(
 
 impl Api {
     /// The permission to write the block that is being written, if one is. It is not signed yet.
-    fn grant(&self, state: &State, lease: &Lease) -> FsResult<Option<Grant>> {
-        let State { namespace, cluster, .. } = state;
+    fn grant(&self, state: &NamenodeState, lease: &Lease) -> FsResult<Option<Grant>> {
+        let NamenodeState { namespace, cluster, .. } = state;
         let (_, writer) = namespace.leased(lease)?;
         let Some(pending) = &writer.pending else { return Ok(None) };
         let pipeline = cluster.addresses(&pending.pipeline);
@@ -53,7 +53,13 @@ impl Api {
         }))
     }
 
-    fn sign(&self, state: &State, caller: &Caller, file: InodeId, grant: Grant) -> FsResult<Grant> {
+    fn sign(
+        &self,
+        state: &NamenodeState,
+        caller: &Caller,
+        file: InodeId,
+        grant: Grant,
+    ) -> FsResult<Grant> {
         let block_size = state.namespace.file(file)?.block_size;
         let token = self.block_token(caller, grant.block.id, || {
             BlockAccess::Write(Box::new(WriteScope {
@@ -71,7 +77,7 @@ impl Api {
         &self,
         transaction: &mut Transaction<'_>,
         lease: &Lease,
-        plan: impl FnOnce(&State) -> Plan,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
     ) -> FsResult<()> {
         if transaction.state.namespace.leased(lease).is_ok() {
             self.core.leases.renew(lease.file);
@@ -79,13 +85,17 @@ impl Api {
         transaction.change(None, plan).map(drop)
     }
 
-    async fn write_under(&self, lease: &Lease, plan: impl FnOnce(&State) -> Plan) -> FsResult<()> {
+    async fn write_under(
+        &self,
+        lease: &Lease,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
+    ) -> FsResult<()> {
         self.core.write(|transaction| self.change_open_file(transaction, lease, plan)).await
     }
 
     pub async fn renew_lease(&self, caller: &Caller, lease: Lease) -> FsResult<Option<BlockId>> {
         let lease = caller.own_lease(lease);
-        let renew = |State { namespace, cluster, .. }: &State| {
+        let renew = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let (file, writer) = namespace.leased(&lease)?;
             self.core.leases.renew(lease.file);
             let now = self.core.now();
@@ -105,7 +115,7 @@ impl Api {
         last: Block,
     ) -> FsResult<Option<Grant>> {
         let lease = caller.own_lease(lease);
-        let plan = |State { namespace, cluster, .. }: &State| {
+        let plan = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let pipeline = |file: &File| cluster.pipeline_to_append(last, file, self.core.now());
             namespace.plan_reopen_block(&lease, last, pipeline)
         };
@@ -123,7 +133,7 @@ impl Api {
         block: BlockId,
     ) -> FsResult<Grant> {
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| state.namespace.plan_issue_stamp(&lease, block);
+        let plan = |state: &NamenodeState| state.namespace.plan_issue_stamp(&lease, block);
         let issue = |transaction: &mut Transaction<'_>| {
             let mut grant = self.grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
             self.change_open_file(transaction, &lease, plan)?;
@@ -165,7 +175,7 @@ impl Api {
             format_args!("a writer may exclude {PAGE} datanodes at most"),
         )?;
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| {
+        let plan = |state: &NamenodeState| {
             let choose_pipeline = |file: &File| {
                 let pipeline = state.cluster.choose_pipeline(
                     file.replication,
@@ -197,7 +207,7 @@ impl Api {
 
     pub async fn end_block(&self, caller: &Caller, lease: Lease, last: Block) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| {
+        let plan = |state: &NamenodeState| {
             once_reported(state, &lease, state.namespace.plan_end_block(&lease, last)?, Some(last))
         };
         let end = |transaction: &mut Transaction<'_>| {
@@ -234,7 +244,7 @@ impl Api {
                 return Err(error);
             }
         }
-        let plan = |state: &State| {
+        let plan = |state: &NamenodeState| {
             once_reported(state, &lease, state.namespace.plan_complete(&lease, last)?, last)
         };
         let close =

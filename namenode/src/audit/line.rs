@@ -11,7 +11,7 @@ const LONGEST_TEXT: usize = 8192;
 
 /// What a call has asked for.
 #[derive(Clone, Copy)]
-pub(crate) struct Event<'a> {
+pub(crate) struct AuditEvent<'a> {
     /// HDFS's name for it.
     pub command: &'a str,
     pub source: Option<&'a str>,
@@ -20,7 +20,7 @@ pub(crate) struct Event<'a> {
     pub status: Option<&'a FileStatus>,
 }
 
-impl<'a> Event<'a> {
+impl<'a> AuditEvent<'a> {
     pub fn named(command: &'a str) -> Self {
         Self { command, source: None, destination: None, status: None }
     }
@@ -30,18 +30,18 @@ impl<'a> Event<'a> {
     }
 }
 
-pub(crate) struct Line<'a> {
+pub(crate) struct AuditLine<'a> {
     pub time_ms: u64,
     pub is_allowed: bool,
     /// `None` for a stranger.
     pub user: Option<&'a str>,
     pub origin: Origin,
-    pub event: Event<'a>,
+    pub event: AuditEvent<'a>,
 }
 
 /// The texts of the latest time and address, which many lines share.
 #[derive(Default)]
-pub(super) struct SharedTexts {
+pub(super) struct CachedTexts {
     time: Option<(u64, String)>,
     address: Option<(IpAddr, String)>,
 }
@@ -80,10 +80,10 @@ fn append_text(out: &mut String, text: Option<&str>) {
     }
 }
 
-impl Line<'_> {
-    pub(super) fn append_to(&self, out: &mut String, shared: &mut SharedTexts) {
+impl AuditLine<'_> {
+    pub(super) fn append_to(&self, out: &mut String, cached: &mut CachedTexts) {
         let Origin { door, address, has_token, .. } = self.origin;
-        out.push_str(text_of(&mut shared.time, self.time_ms, format_time));
+        out.push_str(text_of(&mut cached.time, self.time_ms, format_time));
         out.push_str(" INFO FSNamesystem.audit: allowed=");
         out.push_str(if self.is_allowed { "true\tugi=" } else { "false\tugi=" });
         append_text(out, self.user);
@@ -91,7 +91,7 @@ impl Line<'_> {
             out.push_str(if has_token { " (auth:TOKEN)" } else { " (auth:SIMPLE)" });
         }
         out.push_str("\tip=/");
-        out.push_str(text_of(&mut shared.address, address, |address| address.to_string()));
+        out.push_str(text_of(&mut cached.address, address, |address| address.to_string()));
         out.extend(["\tcmd=", self.event.command, "\tsrc="]);
         append_text(out, self.event.source);
         out.push_str("\tdst=");
@@ -110,21 +110,21 @@ impl Line<'_> {
 }
 
 #[cfg(test)]
-pub(super) fn sample(event: Event<'_>) -> Line<'_> {
+pub(super) fn sample(event: AuditEvent<'_>) -> AuditLine<'_> {
     let origin = Origin {
         door: Door::WebHdfs,
         address: [192, 0, 2, 1].into(),
         has_token: true,
         token_issued_ms: None,
     };
-    Line { time_ms: 86_400_007, is_allowed: false, user: Some("bob"), origin, event }
+    AuditLine { time_ms: 86_400_007, is_allowed: false, user: Some("bob"), origin, event }
 }
 
 #[test]
 fn a_line_has_hdfss_format_and_no_path_adds_a_field_or_a_line() {
-    let event = Event::on("open", "/é y=1\n\tsrc=\\n\r\u{85}\u{2028}\u{1b}");
+    let event = AuditEvent::on("open", "/é y=1\n\tsrc=\\n\r\u{85}\u{2028}\u{1b}");
     let mut text = String::new();
-    sample(event).append_to(&mut text, &mut SharedTexts::default());
+    sample(event).append_to(&mut text, &mut CachedTexts::default());
     let expected = [
         "1970-01-02 00:00:00,007 INFO FSNamesystem.audit: allowed=false",
         "ugi=bob (auth:TOKEN)",

@@ -1,5 +1,5 @@
-//! The audit log. Calls add lines to a buffer, and a thread writes that out, so no call waits for the
-//! log's disk. If that falls too far behind, lines are dropped and counted.
+//! The audit log. Calls add lines to a buffer, and a thread writes that out, so no call waits for
+//! the log's disk. If that falls too far behind, lines are dropped and counted.
 
 mod line;
 
@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use self::line::SharedTexts;
-pub(crate) use self::line::{Event, Line};
+use self::line::CachedTexts;
+pub(crate) use self::line::{AuditEvent, AuditLine};
 
 /// Of lines that wait to be written.
 const MOST_BYTES: usize = if cfg!(test) { 1000 } else { 16 << 20 };
@@ -19,18 +19,18 @@ const PAUSE: Duration = Duration::from_millis(10);
 /// How long a stop waits for the last lines to be written.
 const CLOSING_TIME: Duration = Duration::from_secs(5);
 
-pub(crate) struct AuditLog(Arc<Shared>);
+pub(crate) struct AuditLog(Arc<LineQueue>);
 
 #[derive(Default)]
-struct Shared {
-    unwritten: Mutex<Unwritten>,
+struct LineQueue {
+    queued: Mutex<QueuedLines>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct Unwritten {
+struct QueuedLines {
     text: String,
-    shared_texts: SharedTexts,
+    cached_texts: CachedTexts,
     dropped_lines: u64,
     is_writing: bool,
     is_closed: bool,
@@ -38,14 +38,14 @@ struct Unwritten {
 
 impl AuditLog {
     pub fn start(file: impl Write + Send + 'static) -> io::Result<Self> {
-        let shared = Arc::<Shared>::default();
-        let log = Self(Arc::clone(&shared));
-        std::thread::Builder::new().name("audit".into()).spawn(move || shared.write_all(file))?;
+        let queue = Arc::<LineQueue>::default();
+        let log = Self(Arc::clone(&queue));
+        std::thread::Builder::new().name("audit".into()).spawn(move || queue.write_all(file))?;
         Ok(log)
     }
 
-    pub fn add(&self, line: &Line<'_>) {
-        let Unwritten { text, shared_texts, dropped_lines, .. } = &mut *self.0.unwritten.lock();
+    pub fn add(&self, line: &AuditLine<'_>) {
+        let QueuedLines { text, cached_texts, dropped_lines, .. } = &mut *self.0.queued.lock();
         if text.len() >= MOST_BYTES {
             if *dropped_lines == 0 {
                 tracing::error!(
@@ -58,24 +58,24 @@ impl AuditLog {
         if text.is_empty() {
             self.0.changed.notify_all();
         }
-        line.append_to(text, shared_texts);
+        line.append_to(text, cached_texts);
     }
 
     /// Waits, for a bounded time, until all lines so far are written. This blocks.
     pub fn flush(&self) {
-        let is_behind = |all: &mut Unwritten| all.is_writing || !all.text.is_empty();
-        self.0.changed.wait_while_for(&mut self.0.unwritten.lock(), is_behind, CLOSING_TIME);
+        let is_behind = |all: &mut QueuedLines| all.is_writing || !all.text.is_empty();
+        self.0.changed.wait_while_for(&mut self.0.queued.lock(), is_behind, CLOSING_TIME);
     }
 }
 
 impl Drop for AuditLog {
     fn drop(&mut self) {
-        self.0.unwritten.lock().is_closed = true;
+        self.0.queued.lock().is_closed = true;
         self.0.changed.notify_all();
     }
 }
 
-impl Shared {
+impl LineQueue {
     fn write_all(&self, mut file: impl Write) {
         let mut batch = String::new();
         let mut lost_lines = 0;
@@ -92,21 +92,21 @@ impl Shared {
                 }
             }
             batch.clear();
-            self.unwritten.lock().is_writing = false;
+            self.queued.lock().is_writing = false;
             self.changed.notify_all();
             std::thread::sleep(PAUSE);
         }
     }
 
-    /// Swaps the buffer for the empty `batch`, and says how many lines were dropped after it. `None`
-    /// once the log is closed.
+    /// Swaps the buffer for the empty `batch`, and says how many lines were dropped after it.
+    /// `None` once the log is closed.
     fn take_batch(&self, batch: &mut String) -> Option<u64> {
         debug_assert!(batch.is_empty(), "the last batch would be written twice");
-        let mut unwritten = self.unwritten.lock();
-        self.changed.wait_while(&mut unwritten, |all| all.text.is_empty() && !all.is_closed);
-        std::mem::swap(&mut unwritten.text, batch);
-        unwritten.is_writing = !batch.is_empty();
-        unwritten.is_writing.then(|| std::mem::take(&mut unwritten.dropped_lines))
+        let mut queued = self.queued.lock();
+        self.changed.wait_while(&mut queued, |all| all.text.is_empty() && !all.is_closed);
+        std::mem::swap(&mut queued.text, batch);
+        queued.is_writing = !batch.is_empty();
+        queued.is_writing.then(|| std::mem::take(&mut queued.dropped_lines))
     }
 }
 
@@ -129,7 +129,7 @@ fn a_disk_that_hangs_costs_bounded_memory_and_holds_up_no_call() {
     let (sender, written) = sync_channel(0);
     let log = AuditLog::start(Rendezvous(sender)).unwrap();
     for _ in 0..10_000 {
-        log.add(&line::sample(Event::named("open")));
+        log.add(&line::sample(AuditEvent::named("open")));
     }
     drop(log);
     assert!((MOST_BYTES..3 * MOST_BYTES).contains(&written.iter().sum()));

@@ -83,7 +83,8 @@ impl Cluster {
                 && holders.iter().all(|holder| holder.address.id != datanode.address.id)
         });
         let usable: Vec<_> = usable.collect();
-        // One bad target fails its whole pipeline, so after a failure each goes alone, wherever it is.
+        // One bad target fails its whole pipeline, so after a failure each goes alone, wherever it
+        // is.
         let pipeline = if self.repairs.last_failed_source(block.id).is_some() {
             Vec::from_iter(fastrand::choice(usable).map(|target| target.address.clone()))
         } else {

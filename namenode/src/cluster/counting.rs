@@ -6,7 +6,7 @@ use verbline_protocol::{AilingBlocks, BlockId, ReplicaState};
 
 use super::Cluster;
 use super::census::BlockProblem;
-use super::pipelines::Condition;
+use super::pipelines::ReplicaCondition;
 use crate::namespace::Namespace;
 
 fn diagnose(good: usize, wanted: u16, has_corrupt: bool) -> Option<BlockProblem> {
@@ -31,7 +31,7 @@ impl Cluster {
     pub(super) fn recount_pending(&mut self, namespace: &Namespace, now: Instant) {
         let mut ailing = AilingBlocks::default();
         for (file, pending) in namespace.pending_blocks() {
-            let has_corrupt = self.members_in(pending, Condition::Corrupt).next().is_some();
+            let has_corrupt = self.members_in(pending, ReplicaCondition::Corrupt).next().is_some();
             match diagnose(self.intact_members(pending, now), file.replication, has_corrupt) {
                 Some(BlockProblem::UnderReplicated) => ailing.under_replicated += 1,
                 Some(BlockProblem::Corrupt) => ailing.corrupt += 1,

@@ -12,17 +12,17 @@ use verbline_protocol::{
 use verbline_rpc::{ConnectionInfo, Transport};
 
 use super::block_set::BlockSet;
-use super::move_batch::Batch;
-use super::replica_check::Check;
+use super::move_batch::MoveBatch;
+use super::replica_check::ReplicaCheck;
 use super::sent_orders::SentOrders;
-use crate::host_lists::Names;
+use crate::host_lists::DatanodeNames;
 use crate::settings::ClusterSettings;
 
 /// The longest DNS name, and a port.
 const MAX_HOST: usize = 253 + 6;
 
 /// When and how a datanode last called.
-pub(crate) struct Contact {
+pub(crate) struct LastContact {
     pub time: Instant,
     pub source: IpAddr,
     pub transport: Transport,
@@ -30,7 +30,7 @@ pub(crate) struct Contact {
     pub fallback: Option<String>,
 }
 
-impl Contact {
+impl LastContact {
     pub fn new(peer: &ConnectionInfo, time: Instant) -> Self {
         Self {
             time,
@@ -42,7 +42,7 @@ impl Contact {
     }
 }
 
-pub(super) struct Datanode {
+pub(super) struct DatanodeDescriptor {
     pub address: DatanodeAddress,
     web: WebAddresses<String>,
     pub host: String,
@@ -56,7 +56,7 @@ pub(super) struct Datanode {
     pub is_stopping: bool,
     /// Whether the lists of hosts have no place for it, so that it is being forgotten.
     pub is_dismissed: bool,
-    pub contact: Contact,
+    pub contact: LastContact,
     pub usage: Usage,
     /// The version of the revocations that it has said it follows.
     pub revocations: u64,
@@ -77,7 +77,7 @@ pub(super) struct Datanode {
     /// Replicas that look needless, and since when.
     pub proposed_trims: BTreeMap<BlockId, Instant>,
     /// Replicas that are checked against their checksums, so that others may be trimmed.
-    pub checks: BTreeMap<BlockId, Check>,
+    pub checks: BTreeMap<BlockId, ReplicaCheck>,
     /// Replicas that contain their block, and are not yet exactly that.
     pub to_cut: BTreeSet<BlockId>,
     /// Replicas of live blocks that it has been told to delete, until it says that it has.
@@ -85,17 +85,17 @@ pub(super) struct Datanode {
     /// Blocks that it could copy, by their number of good replicas, so the most endangered come
     /// first. An entry may be outdated; it is checked when its turn comes.
     pub copy_candidates: BTreeSet<(usize, BlockId)>,
-    pub moving: Option<Batch>,
+    pub moving: Option<MoveBatch>,
     pub sent: SentOrders,
     /// Its health at the last round of planning.
     pub planned_health: Health,
 }
 
-impl Datanode {
+impl DatanodeDescriptor {
     pub fn new(
         cluster: ClusterId,
         introduction: &Introduction,
-        contact: Contact,
+        contact: LastContact,
     ) -> FsResult<Self> {
         let Introduction { id, address, web, host_name, usage, .. } = introduction;
         if [address, host_name]
@@ -156,8 +156,8 @@ impl Datanode {
         }
     }
 
-    pub fn names(&self) -> Names<'_> {
-        Names {
+    pub fn names(&self) -> DatanodeNames<'_> {
+        DatanodeNames {
             announced: &self.address.address,
             host_name: &self.host_name,
             source: self.contact.source,
@@ -183,7 +183,7 @@ impl Datanode {
         report.host_name = self.host_name.clone();
         report.last_contact_ms = silence.as_millis() as u64;
         report.replicas = self.blocks.len() as u64;
-        report.bytes_moving = self.moving.as_ref().map_or(0, Batch::bytes);
+        report.bytes_moving = self.moving.as_ref().map_or(0, MoveBatch::bytes);
         report.transport = self.contact.transport.to_string();
         report.rdma_port = self.contact.rdma_port.clone();
         report.fallback = self.contact.fallback.clone();

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use verbline_protocol::{Block, Health, Replica, ReplicaState};
 
-use super::{Cluster, Datanode};
+use super::{Cluster, DatanodeDescriptor};
 
 impl Cluster {
     /// The datanodes whose replica is whole and has the block's stamp and length.
-    pub(super) fn holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
+    pub(super) fn holders(&self, block: Block) -> impl Iterator<Item = &DatanodeDescriptor> {
         self.holders_in(block, ReplicaState::Finalized)
     }
 
@@ -16,7 +16,7 @@ impl Cluster {
         &self,
         block: Block,
         state: ReplicaState,
-    ) -> impl Iterator<Item = &Datanode> {
+    ) -> impl Iterator<Item = &DatanodeDescriptor> {
         let wanted = Replica { block, state };
         self.replicas
             .of(block.id)
@@ -25,7 +25,10 @@ impl Cluster {
     }
 
     /// The [`Self::holders`], and those whose replica contains the block and has yet to be cut.
-    pub(super) fn readable_holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
+    pub(super) fn readable_holders(
+        &self,
+        block: Block,
+    ) -> impl Iterator<Item = &DatanodeDescriptor> {
         self.replicas
             .of(block.id)
             .filter(move |(_, replica)| replica.contains(block))
@@ -33,7 +36,12 @@ impl Cluster {
     }
 
     /// The holders of good replicas whose health is `worst` or better.
-    pub(super) fn good_holders(&self, block: Block, worst: Health, now: Instant) -> Vec<&Datanode> {
+    pub(super) fn good_holders(
+        &self,
+        block: Block,
+        worst: Health,
+        now: Instant,
+    ) -> Vec<&DatanodeDescriptor> {
         self.holders(block)
             .filter(|datanode| datanode.health(&self.settings, now) <= worst)
             .collect()
@@ -44,13 +52,13 @@ impl Cluster {
         &self,
         block: Block,
         now: Instant,
-    ) -> impl Iterator<Item = &Datanode> {
+    ) -> impl Iterator<Item = &DatanodeDescriptor> {
         self.readable_holders(block)
             .filter(move |datanode| datanode.health(&self.settings, now) != Health::Dead)
     }
 
     /// The live holders of good replicas that are not retiring.
-    pub(super) fn staying_holders(&self, block: Block, now: Instant) -> Vec<&Datanode> {
+    pub(super) fn staying_holders(&self, block: Block, now: Instant) -> Vec<&DatanodeDescriptor> {
         self.holders(block).filter(|holder| self.takes_replicas(holder, now)).collect()
     }
 

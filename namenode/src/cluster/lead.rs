@@ -20,7 +20,8 @@ impl Cluster {
         self.is_leading && !self.safe_mode.is_on()
     }
 
-    /// Drops all plans, but keeps the record of orders that have left, which may yet be carried out.
+    /// Drops all plans, but keeps the record of orders that have left, which may yet be carried
+    /// out.
     pub fn give_up_lead(&mut self) {
         self.is_leading = false;
         self.repairs = Repairs::default();

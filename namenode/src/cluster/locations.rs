@@ -5,9 +5,9 @@ use std::time::Instant;
 
 use verbline_protocol::{Block, Health, LocatedBlock, ReplicaState};
 
-use super::pipelines::Condition;
-use super::{Cluster, Datanode};
-use crate::namespace::Pending;
+use super::pipelines::ReplicaCondition;
+use super::{Cluster, DatanodeDescriptor};
+use crate::namespace::PendingBlock;
 
 impl Cluster {
     /// Where a finished block is.
@@ -18,9 +18,14 @@ impl Cluster {
     }
 
     /// A block that is being written is held by its pipeline.
-    pub fn locate_pending(&self, pending: &Pending, reader: IpAddr, now: Instant) -> LocatedBlock {
-        let holders = self.members_in(pending, Condition::Intact).collect();
-        let corrupt = self.members_in(pending, Condition::Corrupt).collect();
+    pub fn locate_pending(
+        &self,
+        pending: &PendingBlock,
+        reader: IpAddr,
+        now: Instant,
+    ) -> LocatedBlock {
+        let holders = self.members_in(pending, ReplicaCondition::Intact).collect();
+        let corrupt = self.members_in(pending, ReplicaCondition::Corrupt).collect();
         let unregistered = pending.pipeline.iter().filter(|id| !self.datanodes.contains_key(id));
         LocatedBlock {
             is_being_written: true,
@@ -33,8 +38,8 @@ impl Cluster {
     fn located(
         &self,
         block: Block,
-        mut holders: Vec<&Datanode>,
-        corrupt: Vec<&Datanode>,
+        mut holders: Vec<&DatanodeDescriptor>,
+        corrupt: Vec<&DatanodeDescriptor>,
         reader: IpAddr,
         now: Instant,
     ) -> LocatedBlock {
@@ -49,7 +54,7 @@ impl Cluster {
         let (dead, holders): (Vec<_>, _) = holders
             .into_iter()
             .partition(|datanode| datanode.health(&self.settings, now) == Health::Dead);
-        let addresses = |datanodes: Vec<&Datanode>| {
+        let addresses = |datanodes: Vec<&DatanodeDescriptor>| {
             datanodes.iter().map(|datanode| datanode.address.clone()).collect()
         };
         LocatedBlock {

@@ -1,7 +1,8 @@
 //! What the datanodes have told the namenode since it started, and the orders that follow from it.
 //! None of it is stored, and none of it does I/O; the time comes in with each call.
 //!
-//! A repair goes from `reports` by the `agenda` to `planning`, and leaves with a heartbeat's `orders`.
+//! A repair goes from `reports` by the `agenda` to `planning`, and leaves with a heartbeat's
+//! `orders`.
 
 mod agenda;
 mod block_set;
@@ -41,8 +42,8 @@ use verbline_protocol::{
 
 use self::block_set::BlockSet;
 use self::census::Census;
-pub(crate) use self::datanode::Contact;
-use self::datanode::Datanode;
+use self::datanode::DatanodeDescriptor;
+pub(crate) use self::datanode::LastContact;
 use self::repairs::Repairs;
 use self::replica_map::ReplicaMap;
 use self::safe_mode::SafeMode;
@@ -55,7 +56,7 @@ const BLOCKS_PER_ROUND: usize = 10_000;
 pub(crate) struct Cluster {
     id: ClusterId,
     settings: ClusterSettings,
-    datanodes: BTreeMap<DatanodeId, Datanode>,
+    datanodes: BTreeMap<DatanodeId, DatanodeDescriptor>,
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
     replicas: ReplicaMap,
     /// The datanodes that are to retire, each with the blocks that it is still needed for.
@@ -135,8 +136,8 @@ impl Cluster {
         }
     }
 
-    /// Takes a replica out of the map, and schedules its block for repair. The datanode's own set of
-    /// blocks is left to the caller.
+    /// Takes a replica out of the map, and schedules its block for repair. The datanode's own set
+    /// of blocks is left to the caller.
     fn unlist(&mut self, holder: DatanodeId, block: BlockId) {
         self.repairs.schedule([block]);
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
@@ -167,7 +168,7 @@ impl Cluster {
 
     /// Whether there is one datanode, and that only on loopback.
     pub fn is_one_host(&self) -> bool {
-        let is_local = |datanode: &Datanode| {
+        let is_local = |datanode: &DatanodeDescriptor| {
             datanode
                 .host
                 .trim_matches(['[', ']'])

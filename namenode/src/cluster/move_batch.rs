@@ -6,7 +6,7 @@ use verbline_protocol::{Block, BlockId, DatanodeId};
 
 /// What one datanode is moving to one other. No other batch has the same target, so the limit on
 /// bandwidth holds at both ends.
-pub(super) struct Batch {
+pub(super) struct MoveBatch {
     pub target: DatanodeId,
     pub bytes_per_second: u64,
     /// Until the source has deleted its replica, or the move has failed.
@@ -15,7 +15,7 @@ pub(super) struct Batch {
     pub since: Instant,
 }
 
-impl Batch {
+impl MoveBatch {
     pub fn bytes(&self) -> u64 {
         self.blocks.iter().map(|block| block.length).sum()
     }

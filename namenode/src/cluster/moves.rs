@@ -1,13 +1,13 @@
-//! Moves replicas for the balancer. A move is a copy, and then a trim of the source's replica by the
-//! usual rules. So a block never has fewer good replicas for it, whatever fails in between.
+//! Moves replicas for the balancer. A move is a copy, and then a trim of the source's replica by
+//! the usual rules. So a block never has fewer good replicas for it, whatever fails in between.
 
 use std::time::{Duration, Instant};
 
 use verbline_protocol::{Block, BlockId, DatanodeId, ErrorKind, FsResult, Move, MoveOrders};
 
 use super::block_set::BlockSet;
-use super::move_batch::Batch;
-use super::{Cluster, Datanode};
+use super::move_batch::MoveBatch;
+use super::{Cluster, DatanodeDescriptor};
 use crate::namespace::Namespace;
 
 /// A batch is about this many seconds of copying, so little goes on once the balancer has stopped.
@@ -17,7 +17,7 @@ const MOST_BLOCKS: usize = 1000;
 const BATCH_TIME: Duration = Duration::from_secs(900);
 
 /// The search for the blocks of one batch. It is done a slice at a time.
-pub(crate) struct Choosing {
+pub(crate) struct MoveSelection {
     pub source: DatanodeId,
     target: DatanodeId,
     most_bytes: u64,
@@ -28,17 +28,17 @@ pub(crate) struct Choosing {
 }
 
 impl Cluster {
-    fn at_address(&self, address: &str) -> FsResult<&Datanode> {
+    fn at_address(&self, address: &str) -> FsResult<&DatanodeDescriptor> {
         let found = self.datanodes.values().find(|datanode| datanode.address.address == address);
         found.ok_or_else(|| {
             ErrorKind::NotFound.because(format_args!("no datanode is at {address:?}"))
         })
     }
 
-    pub fn begin_choosing(&self, asked: &Move) -> FsResult<Choosing> {
+    pub fn begin_move_selection(&self, asked: &Move) -> FsResult<MoveSelection> {
         self.safe_mode.check_off()?;
         let source = self.at_address(&asked.from)?;
-        Ok(Choosing {
+        Ok(MoveSelection {
             source: source.address.id,
             target: self.at_address(&asked.to)?.address.id,
             most_bytes: asked.most_bytes,
@@ -50,27 +50,31 @@ impl Cluster {
     }
 
     /// Does one slice. Returns whether the choice is complete.
-    pub fn choose_moves(
+    pub fn select_moves(
         &self,
-        choosing: &mut Choosing,
+        selection: &mut MoveSelection,
         namespace: &Namespace,
         now: Instant,
     ) -> bool {
         let enough =
-            choosing.bytes_per_second.saturating_mul(BATCH_SECONDS).min(choosing.most_bytes);
-        debug_assert!(choosing.bytes <= choosing.most_bytes, "more was chosen than was asked for");
-        for id in choosing.unseen.take(MOST_BLOCKS) {
-            if choosing.bytes >= enough || choosing.chosen.len() == MOST_BLOCKS {
+            selection.bytes_per_second.saturating_mul(BATCH_SECONDS).min(selection.most_bytes);
+        debug_assert!(
+            selection.bytes <= selection.most_bytes,
+            "more was chosen than was asked for"
+        );
+        for id in selection.unseen.take(MOST_BLOCKS) {
+            if selection.bytes >= enough || selection.chosen.len() == MOST_BLOCKS {
                 return true;
             }
-            if let Some(block) = self.movable(id, choosing.source, choosing.target, namespace, now)
-                && block.length <= choosing.most_bytes - choosing.bytes
+            if let Some(block) =
+                self.movable(id, selection.source, selection.target, namespace, now)
+                && block.length <= selection.most_bytes - selection.bytes
             {
-                choosing.bytes += block.length;
-                choosing.chosen.push(block);
+                selection.bytes += block.length;
+                selection.chosen.push(block);
             }
         }
-        choosing.unseen.is_empty()
+        selection.unseen.is_empty()
     }
 
     /// Only a block that needs no repair, and that ends up on no fewer hosts.
@@ -96,18 +100,19 @@ impl Cluster {
         (is_whole && has_source && is_free && !is_crowded).then_some(block)
     }
 
-    /// Returns the bytes that the source is now moving. It takes nothing new while either end is busy.
-    pub fn begin_moves(&mut self, choosing: Choosing, now: Instant) -> u64 {
-        let Choosing { source, target, bytes_per_second, chosen, .. } = choosing;
+    /// Returns the bytes that the source is now moving. It takes nothing new while either end is
+    /// busy.
+    pub fn begin_moves(&mut self, selection: MoveSelection, now: Instant) -> u64 {
+        let MoveSelection { source, target, bytes_per_second, chosen, .. } = selection;
         let mut batches = self.datanodes.values().filter_map(|datanode| datanode.moving.as_ref());
         let is_target_busy = batches.any(|batch| batch.target == target);
         let Some(source) = self.datanodes.get_mut(&source) else { return 0 };
         if self.is_leading && !is_target_busy && !chosen.is_empty() {
             let batch =
-                Batch { target, bytes_per_second, blocks: chosen, is_sent: false, since: now };
+                MoveBatch { target, bytes_per_second, blocks: chosen, is_sent: false, since: now };
             source.moving.get_or_insert(batch);
         }
-        source.moving.as_ref().map_or(0, Batch::bytes)
+        source.moving.as_ref().map_or(0, MoveBatch::bytes)
     }
 
     /// The moves that `source` is to be sent now, judged by the blocks as they are now.
@@ -130,7 +135,7 @@ impl Cluster {
             target,
             bytes_per_second: batch.bytes_per_second,
         };
-        self.datanodes.get_mut(&source)?.moving = Some(Batch { is_sent: true, ..batch });
+        self.datanodes.get_mut(&source)?.moving = Some(MoveBatch { is_sent: true, ..batch });
         Some(orders)
     }
 

@@ -6,19 +6,20 @@
 use verbline_protocol::{DatanodeId, ErrorKind, FsResult, Heartbeat, Orders, Registration};
 
 use super::sent_orders::SentOrders;
-use super::{Cluster, Contact};
+use super::{Cluster, LastContact};
 use crate::namespace::Namespace;
 
 /// The most deletions in one heartbeat's answer.
 const DELETIONS_PER_HEARTBEAT: usize = 10_000;
 
 impl Cluster {
-    /// The caller must hold the orders back until the namespace is committed, and its lead confirmed.
+    /// The caller must hold the orders back until the namespace is committed, and its lead
+    /// confirmed.
     pub fn heartbeat(
         &mut self,
         registration: Registration,
         heartbeat: Heartbeat,
-        contact: Contact,
+        contact: LastContact,
         namespace: &Namespace,
     ) -> FsResult<Orders> {
         let id = registration.datanode;

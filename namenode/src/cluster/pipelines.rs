@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use verbline_protocol::{Block, DatanodeId, Health, ReplicaState};
 
-use super::{Cluster, Datanode};
-use crate::namespace::{File, Namespace, Pending};
+use super::{Cluster, DatanodeDescriptor};
+use crate::namespace::{File, Namespace, PendingBlock};
 
 /// What is known of the replica on one member of a pipeline.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Condition {
+pub(super) enum ReplicaCondition {
     /// Nothing speaks against it. A datanode reports little of a replica before its end.
     Intact,
     Corrupt,
@@ -19,54 +19,54 @@ pub(super) enum Condition {
 }
 
 impl Cluster {
-    fn condition(&self, member: &Datanode, block: Block) -> Condition {
+    fn condition(&self, member: &DatanodeDescriptor, block: Block) -> ReplicaCondition {
         if member.lacking.contains(&block.id) {
-            return Condition::Lost;
+            return ReplicaCondition::Lost;
         }
         // The report of an earlier stamp, or of an open write, has been overtaken.
         let reported = self.replicas.on(member.address.id, block.id).filter(|replica| {
             replica.block.stamp >= block.stamp && replica.state != ReplicaState::Writing
         });
         match reported {
-            Some(replica) if replica.state == ReplicaState::Corrupt => Condition::Corrupt,
-            Some(replica) if replica.block.length < block.length => Condition::Lost,
-            _ => Condition::Intact,
+            Some(replica) if replica.state == ReplicaState::Corrupt => ReplicaCondition::Corrupt,
+            Some(replica) if replica.block.length < block.length => ReplicaCondition::Lost,
+            _ => ReplicaCondition::Intact,
         }
     }
 
     /// The registered members of the pipeline whose replica is in this condition.
     pub(super) fn members_in<'a>(
         &'a self,
-        pending: &'a Pending,
-        condition: Condition,
-    ) -> impl Iterator<Item = &'a Datanode> {
+        pending: &'a PendingBlock,
+        condition: ReplicaCondition,
+    ) -> impl Iterator<Item = &'a DatanodeDescriptor> {
         let members = pending.pipeline.iter().filter_map(|id| self.datanodes.get(id));
         members.filter(move |member| self.condition(member, pending.block) == condition)
     }
 
-    pub(super) fn intact_members(&self, pending: &Pending, now: Instant) -> usize {
-        self.members_in(pending, Condition::Intact)
+    pub(super) fn intact_members(&self, pending: &PendingBlock, now: Instant) -> usize {
+        self.members_in(pending, ReplicaCondition::Intact)
             .filter(|member| member.health(&self.settings, now) != Health::Dead)
             .count()
     }
 
     /// Whether a member of the pipeline is dead, or has lost its replica.
-    pub fn has_lost_member(&self, pending: &Pending, now: Instant) -> bool {
+    pub fn has_lost_member(&self, pending: &PendingBlock, now: Instant) -> bool {
         pending.pipeline.iter().any(|id| {
             self.is_dead(*id, now)
                 || self.datanodes.get(id).is_some_and(|member| {
-                    self.condition(member, pending.block) != Condition::Intact
+                    self.condition(member, pending.block) != ReplicaCondition::Intact
                 })
         })
     }
 
-    pub fn has_retiring_member(&self, pending: &Pending) -> bool {
+    pub fn has_retiring_member(&self, pending: &PendingBlock) -> bool {
         pending.pipeline.iter().any(|id| self.retiring.contains_key(id))
     }
 
     /// Whether the block has too few replicas, and repair could make another once it has ended.
-    pub fn should_end(&self, pending: &Pending, file: &File, now: Instant) -> bool {
-        let is_spare = |datanode: &Datanode| {
+    pub fn should_end(&self, pending: &PendingBlock, file: &File, now: Instant) -> bool {
+        let is_spare = |datanode: &DatanodeDescriptor| {
             self.takes_replicas(datanode, now)
                 && datanode.usage.largest_room >= file.block_size
                 && !pending.pipeline.contains(&datanode.address.id)

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use verbline_protocol::{Block, DatanodeAddress, DatanodeId, ErrorKind, FsResult, Health};
 
-use super::{Cluster, Datanode};
+use super::{Cluster, DatanodeDescriptor};
 use crate::namespace::File;
 
 /// Datanodes named in the error for a block that cannot be placed.
@@ -14,13 +14,13 @@ const MAX_REASONS: usize = 20;
 /// Picks up to `count` of `usable`: one that `is_home` if there are no `holders` yet, and then
 /// on hosts that have no replica. The chance of each goes by its free space.
 pub(super) fn spread(
-    usable: Vec<&Datanode>,
+    usable: Vec<&DatanodeDescriptor>,
     count: usize,
-    holders: &[&Datanode],
-    is_home: impl Fn(&Datanode) -> bool,
+    holders: &[&DatanodeDescriptor],
+    is_home: impl Fn(&DatanodeDescriptor) -> bool,
 ) -> Vec<DatanodeAddress> {
     // Sorting by exponential draws, each at the rate of its weight, is a weighted shuffle.
-    let draw = |datanode: &Datanode| {
+    let draw = |datanode: &DatanodeDescriptor| {
         -(1.0 - fastrand::f64()).ln() / datanode.usage.remaining.max(1) as f64
     };
     let mut usable: Vec<_> =
@@ -48,7 +48,8 @@ impl Cluster {
         excluded: &[DatanodeId],
         now: Instant,
     ) -> FsResult<Vec<DatanodeAddress>> {
-        let objection = |datanode: &Datanode| self.objection(datanode, block_size, excluded, now);
+        let objection =
+            |datanode: &DatanodeDescriptor| self.objection(datanode, block_size, excluded, now);
         let mut usable: Vec<_> =
             self.datanodes.values().filter(|datanode| objection(datanode).is_none()).collect();
         if usable.len() < self.settings.min_replication {
@@ -62,7 +63,8 @@ impl Cluster {
                     && !excluded.contains(&datanode.address.id)
             }));
         }
-        // Just after a restart, a short pipeline would leave a block with fewer replicas for nothing.
+        // Just after a restart, a short pipeline would leave a block with fewer replicas for
+        // nothing.
         let wanted =
             if self.has_issued_blocks { replication.into() } else { self.settings.min_replication };
         let must_wait = usable.len() < wanted && self.is_gathering(now);
@@ -77,7 +79,7 @@ impl Cluster {
                 Some(format!("\n  {}: {}", datanode.address.address, objection(datanode)?))
             });
             text.extend(reasons.take(MAX_REASONS));
-            let is_late = |datanode: &Datanode| {
+            let is_late = |datanode: &DatanodeDescriptor| {
                 let health = datanode.health(&self.settings, now);
                 (health == Health::Stale || health == Health::Live && datanode.has_no_volume())
                     && !excluded.contains(&datanode.address.id)
@@ -89,20 +91,20 @@ impl Cluster {
         }
 
         // One that has missed heartbeats may have crashed, and few of Hadoop's clients try another.
-        let is_punctual = |datanode: &&Datanode| {
+        let is_punctual = |datanode: &&DatanodeDescriptor| {
             now.saturating_duration_since(datanode.contact.time) < self.settings.return_time
         };
         if usable.iter().copied().filter(is_punctual).count() >= replication.into() {
             usable.retain(is_punctual);
         }
-        let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;
+        let is_at_writer = |datanode: &DatanodeDescriptor| datanode.contact.source == writer;
         Ok(spread(usable, replication.into(), &[], is_at_writer))
     }
 
     /// Why `datanode` cannot take a new block, if it cannot.
     fn objection(
         &self,
-        datanode: &Datanode,
+        datanode: &DatanodeDescriptor,
         block_size: u64,
         excluded: &[DatanodeId],
         now: Instant,

@@ -1,5 +1,5 @@
-//! Plans the repair of each block on the agenda. It has replicas that contain their block cut to it,
-//! and asks for copies where good ones are too few, and for trims where they are too many.
+//! Plans the repair of each block on the agenda. It has replicas that contain their block cut to
+//! it, and asks for copies where good ones are too few, and for trims where they are too many.
 
 use std::time::Instant;
 

@@ -7,7 +7,7 @@ use verbline_protocol::{
 };
 
 use super::retirement::check_allowed;
-use super::{BLOCKS_PER_ROUND, Cluster, Contact, Datanode};
+use super::{BLOCKS_PER_ROUND, Cluster, DatanodeDescriptor, LastContact};
 use crate::namespace::Namespace;
 
 /// Another process that has registered with a newcomer's id or address. If it has ended, the
@@ -47,7 +47,10 @@ impl Rival {
 }
 
 impl Cluster {
-    fn in_place_of<'a>(&'a self, newcomer: &'a Introduction) -> impl Iterator<Item = &'a Datanode> {
+    fn in_place_of<'a>(
+        &'a self,
+        newcomer: &'a Introduction,
+    ) -> impl Iterator<Item = &'a DatanodeDescriptor> {
         self.datanodes.values().filter(|other| {
             other.address.id == newcomer.id || other.address.address == newcomer.address
         })
@@ -59,7 +62,7 @@ impl Cluster {
                 && !other.is_stopping
                 && other.health(&self.settings, now) != Health::Dead
         });
-        let rival = |other: &Datanode| Rival {
+        let rival = |other: &DatanodeDescriptor| Rival {
             address: other.address.clone(),
             run: other.run,
             has_displaced_newcomer: other.displaced.contains(&newcomer.run)
@@ -91,12 +94,12 @@ impl Cluster {
     pub fn register(
         &mut self,
         introduction: &Introduction,
-        contact: Contact,
+        contact: LastContact,
         namespace: &Namespace,
     ) -> FsResult<Registration> {
         check_allowed(namespace.hosts(), introduction, &contact)?;
         let now = contact.time;
-        let mut datanode = Datanode::new(self.id, introduction, contact)?;
+        let mut datanode = DatanodeDescriptor::new(self.id, introduction, contact)?;
         let id = introduction.id;
         let replaced: Vec<_> = self.in_place_of(introduction).map(|old| old.address.id).collect();
         for old_id in replaced {
@@ -137,7 +140,10 @@ impl Cluster {
         Ok(registration)
     }
 
-    pub(super) fn registered(&mut self, registration: Registration) -> FsResult<&mut Datanode> {
+    pub(super) fn registered(
+        &mut self,
+        registration: Registration,
+    ) -> FsResult<&mut DatanodeDescriptor> {
         let datanode = self
             .datanodes
             .get_mut(&registration.datanode)

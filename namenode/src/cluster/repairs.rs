@@ -15,11 +15,11 @@ const FAILURES_BEFORE_STUCK: u32 = 4;
 #[derive(Default)]
 pub(crate) struct Repairs {
     pub(super) agenda: Agenda,
-    copies: FxHashMap<BlockId, Copying>,
-    failures: FxHashMap<BlockId, Failures>,
+    copies: FxHashMap<BlockId, OrderedCopy>,
+    failures: FxHashMap<BlockId, CopyFailures>,
 }
 
-struct Copying {
+struct OrderedCopy {
     block: Block,
     source: DatanodeId,
     /// Those that have not reported their new replica.
@@ -28,7 +28,7 @@ struct Copying {
 }
 
 /// The failed copies of a block that still has too few replicas.
-struct Failures {
+struct CopyFailures {
     count: u32,
     last_source: DatanodeId,
 }
@@ -48,10 +48,10 @@ impl Repairs {
     ) {
         debug_assert!(!self.is_copying(block.id), "{} is being copied already", block.id);
         debug_assert!(!targets.is_empty(), "a copy with no target would never end");
-        self.copies.insert(block.id, Copying { block, source, targets, ordered: now });
+        self.copies.insert(block.id, OrderedCopy { block, source, targets, ordered: now });
     }
 
-    fn end_copies(&mut self, ends: impl Fn(&Copying) -> bool) {
+    fn end_copies(&mut self, ends: impl Fn(&OrderedCopy) -> bool) {
         self.agenda.add(self.copies.extract_if(|_, copying| ends(copying)).map(|(block, _)| block));
     }
 
@@ -85,7 +85,7 @@ impl Repairs {
             return;
         }
         let count = self.failures.get(&block).map_or(0, |earlier| earlier.count).wrapping_add(1);
-        self.failures.insert(block, Failures { count, last_source: source });
+        self.failures.insert(block, CopyFailures { count, last_source: source });
         if count.is_multiple_of(FAILURES_BEFORE_STUCK) {
             self.agenda.mark_stuck(block, now);
         } else {

@@ -5,14 +5,14 @@ use std::time::Instant;
 
 use verbline_protocol::Block;
 
-pub(super) struct Check {
+pub(super) struct ReplicaCheck {
     pub block: Block,
-    pub progress: Progress,
+    pub stage: CheckStage,
     pub since: Instant,
 }
 
 #[derive(PartialEq)]
-pub(super) enum Progress {
+pub(super) enum CheckStage {
     Unsent,
     Sent,
     Passed,

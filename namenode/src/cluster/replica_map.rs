@@ -14,7 +14,7 @@ const USUAL_HOLDERS: usize = 4;
 /// A block is in one of the two tables at most.
 #[derive(Default)]
 pub(super) struct ReplicaMap {
-    usual: IdTable<BlockId, Alike>,
+    usual: IdTable<BlockId, UniformReplicas>,
     unusual: FxHashMap<BlockId, Vec<(DatanodeId, Replica)>>,
     /// Every datanode that has had a usual replica. Each is known by its place here, from 1.
     holders: Vec<DatanodeId>,
@@ -22,7 +22,7 @@ pub(super) struct ReplicaMap {
 }
 
 #[derive(Clone, Copy)]
-struct Alike {
+struct UniformReplicas {
     stamp: GenerationStamp,
     length: u64,
     holders: [Option<NonZeroU32>; USUAL_HOLDERS],
@@ -30,10 +30,10 @@ struct Alike {
 
 impl ReplicaMap {
     pub fn of(&self, id: BlockId) -> impl Iterator<Item = (DatanodeId, Replica)> {
-        let usual = self.usual.get(id).into_iter().flat_map(move |alike| {
-            let block = Block { id, stamp: alike.stamp, length: alike.length };
+        let usual = self.usual.get(id).into_iter().flat_map(move |uniform| {
+            let block = Block { id, stamp: uniform.stamp, length: uniform.length };
             let replica = Replica { block, state: ReplicaState::Finalized };
-            let numbers = alike.holders.iter().flatten();
+            let numbers = uniform.holders.iter().flatten();
             numbers.map(move |number| (self.holders[number.get() as usize - 1], replica))
         });
         usual.chain(self.unusual.get(&id).into_iter().flatten().copied())
@@ -69,8 +69,8 @@ impl ReplicaMap {
             "a replica is listed under another block"
         );
         self.unusual.remove(&id);
-        if let Some(alike) = self.pack(&replicas) {
-            self.usual.insert(id, alike);
+        if let Some(uniform) = self.pack(&replicas) {
+            self.usual.insert(id, uniform);
             return;
         }
         self.usual.remove(id);
@@ -79,7 +79,7 @@ impl ReplicaMap {
         }
     }
 
-    fn pack(&mut self, replicas: &[(DatanodeId, Replica)]) -> Option<Alike> {
+    fn pack(&mut self, replicas: &[(DatanodeId, Replica)]) -> Option<UniformReplicas> {
         let &(_, first) = replicas.first()?;
         let is_usual = first.state == ReplicaState::Finalized
             && replicas.len() <= USUAL_HOLDERS
@@ -91,7 +91,7 @@ impl ReplicaMap {
         for (slot, &(holder, _)) in holders.iter_mut().zip(replicas) {
             *slot = Some(self.intern(holder)?);
         }
-        Some(Alike { stamp: first.block.stamp, length: first.block.length, holders })
+        Some(UniformReplicas { stamp: first.block.stamp, length: first.block.length, holders })
     }
 
     fn intern(&mut self, holder: DatanodeId) -> Option<NonZeroU32> {
@@ -132,5 +132,5 @@ fn it_agrees_with_a_plain_map_through_random_changes() {
             Vec::from_iter(of_block.map(|(&(_, holder), &replica)| (holder, replica)))
         );
     }
-    assert_eq!(size_of::<Alike>(), 32);
+    assert_eq!(size_of::<UniformReplicas>(), 32);
 }

@@ -5,7 +5,7 @@ use verbline_protocol::{
     Report,
 };
 
-use super::{BLOCKS_PER_ROUND, Cluster, Datanode};
+use super::{BLOCKS_PER_ROUND, Cluster, DatanodeDescriptor};
 use crate::namespace::Namespace;
 
 impl Cluster {
@@ -71,8 +71,9 @@ impl Cluster {
         }
         if is_done {
             self.note_unreported_writes(holder, namespace);
-            let is_live =
-                |datanode: &&Datanode| datanode.health(&self.settings, last_heard) == Health::Live;
+            let is_live = |datanode: &&DatanodeDescriptor| {
+                datanode.health(&self.settings, last_heard) == Health::Live
+            };
             let live = self.datanodes.values().filter(is_live).count();
             self.safe_mode.note_live_datanodes(live);
         }

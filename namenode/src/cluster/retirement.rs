@@ -1,7 +1,8 @@
 //! Follows the lists of hosts, and tells when a datanode's blocks are all safe without it.
 //!
 //! A retiring datanode serves reads and copies, but its replicas do not count towards a block's
-//! number. So ordinary repair does the work. Only the lists are stored; each leader finds the rest anew.
+//! number. So ordinary repair does the work. Only the lists are stored; each leader finds the rest
+//! anew.
 
 use std::time::Instant;
 
@@ -9,8 +10,8 @@ use verbline_protocol::{
     BlockId, DatanodeId, ErrorKind, FsResult, Health, Introduction, Retirement,
 };
 
-use super::{BLOCKS_PER_ROUND, Cluster, Contact, Datanode};
-use crate::host_lists::{HostLists, Names};
+use super::{BLOCKS_PER_ROUND, Cluster, DatanodeDescriptor, LastContact};
+use crate::host_lists::{DatanodeNames, HostLists};
 use crate::namespace::Namespace;
 
 /// So many of a datanode's blocks are searched for one that is stuck. The others leave in time.
@@ -19,10 +20,10 @@ const SAMPLE: usize = 100;
 pub(super) fn check_allowed(
     lists: &HostLists,
     newcomer: &Introduction,
-    contact: &Contact,
+    contact: &LastContact,
 ) -> FsResult<()> {
     let Introduction { address, host_name, .. } = newcomer;
-    if lists.allows(&Names { announced: address, host_name, source: contact.source }) {
+    if lists.allows(&DatanodeNames { announced: address, host_name, source: contact.source }) {
         return Ok(());
     }
     Err(ErrorKind::InvalidArgument.because(format_args!(
@@ -32,24 +33,24 @@ pub(super) fn check_allowed(
 }
 
 impl Cluster {
-    pub(super) fn is_retiring(&self, datanode: &Datanode) -> bool {
+    pub(super) fn is_retiring(&self, datanode: &DatanodeDescriptor) -> bool {
         self.retiring.contains_key(&datanode.address.id)
     }
 
-    pub(super) fn has_retired(&self, datanode: &Datanode) -> bool {
+    pub(super) fn has_retired(&self, datanode: &DatanodeDescriptor) -> bool {
         let left = self.retiring.get(&datanode.address.id);
         left.is_some_and(|left| left.is_empty()) && datanode.unconfirmed.is_none()
     }
 
     /// Whether it may be given new replicas.
-    pub(super) fn takes_replicas(&self, datanode: &Datanode, now: Instant) -> bool {
+    pub(super) fn takes_replicas(&self, datanode: &DatanodeDescriptor, now: Instant) -> bool {
         datanode.health(&self.settings, now) == Health::Live && !self.is_retiring(datanode)
     }
 
     /// Refuses lists that would shut out a datanode whose replicas are still needed. Otherwise it
     /// returns a line for each excluded host that is no datanode's.
     pub fn review_hosts(&self, lists: &HostLists, now: Instant) -> FsResult<Vec<String>> {
-        let is_needed = |datanode: &&Datanode| {
+        let is_needed = |datanode: &&DatanodeDescriptor| {
             datanode.health(&self.settings, now) != Health::Dead
                 && !datanode.blocks.is_empty()
                 && !self.has_retired(datanode)
@@ -82,7 +83,7 @@ impl Cluster {
         let is_silent = datanode.health(&self.settings, now) >= Health::Stale;
         let is_gone = !is_excluded && is_silent && self.has_retired(datanode);
         if is_gone || !lists.allows(&datanode.names()) {
-            self.datanodes.entry(id).and_modify(Datanode::dismiss);
+            self.datanodes.entry(id).and_modify(DatanodeDescriptor::dismiss);
             return;
         }
         if is_excluded == self.is_retiring(datanode) {
@@ -121,8 +122,8 @@ impl Cluster {
         true
     }
 
-    /// As in HDFS, a file that wants a replica on more datanodes than there are needs only the usual
-    /// number.
+    /// As in HDFS, a file that wants a replica on more datanodes than there are needs only the
+    /// usual number.
     fn replicas_needed(&self, replication: u16, now: Instant) -> usize {
         let staying = self.datanodes.values().filter(|node| self.takes_replicas(node, now)).count();
         usize::from(replication).min(staying.max(self.settings.usual_replication))
@@ -156,7 +157,7 @@ impl Cluster {
 
     pub(super) fn retirement_of(
         &self,
-        datanode: &Datanode,
+        datanode: &DatanodeDescriptor,
         namespace: &Namespace,
         now: Instant,
     ) -> Option<Retirement> {
@@ -181,8 +182,9 @@ impl Cluster {
         let holders = self.staying_holders(block, now);
         let staying: Vec<_> =
             self.datanodes.values().filter(|node| self.takes_replicas(node, now)).collect();
-        let could_hold =
-            |node: &&&Datanode| node.usage.largest_room >= block.length || node.blocks.contains(id);
+        let could_hold = |node: &&&DatanodeDescriptor| {
+            node.usage.largest_room >= block.length || node.blocks.contains(id)
+        };
         if holders.len() >= needed {
             None
         } else if staying.len() < needed {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use verbline_protocol::{Block, BlockId, DatanodeId, GenerationStamp, Replica, ReplicaState};
 
-use super::replica_check::{Check, Progress};
-use super::{Cluster, Datanode};
+use super::replica_check::{CheckStage, ReplicaCheck};
+use super::{Cluster, DatanodeDescriptor};
 use crate::namespace::Namespace;
 
 /// Checks that one datanode may have in hand.
@@ -36,7 +36,7 @@ impl Cluster {
         let mut needless: Vec<_> =
             replicas.filter(|(_, replica)| *replica != good).map(|(holder, _)| holder).collect();
         while kept.len() > wanted {
-            let neighbours = |datanode: &Datanode| {
+            let neighbours = |datanode: &DatanodeDescriptor| {
                 kept.iter().filter(|other| other.host == datanode.host).count()
             };
             let worst = (0..kept.len()).max_by_key(|&index| {
@@ -70,7 +70,7 @@ impl Cluster {
             match self.judge_trim(holder, id, since, namespace, now) {
                 TrimVerdict::Wait => {}
                 TrimVerdict::CheckFirst { survivor, block } => {
-                    let check = Check { block, progress: Progress::Unsent, since: now };
+                    let check = ReplicaCheck { block, stage: CheckStage::Unsent, since: now };
                     if let Some(survivor) = self.datanodes.get_mut(&survivor) {
                         survivor.checks.insert(id, check);
                     }
@@ -117,8 +117,8 @@ impl Cluster {
         datanode.checks.retain(|_, check| now.saturating_duration_since(check.since) < CHECK_TIME);
         let mut blocks = Vec::new();
         for check in datanode.checks.values_mut() {
-            if check.progress == Progress::Unsent {
-                check.progress = Progress::Sent;
+            if check.stage == CheckStage::Unsent {
+                check.stage = CheckStage::Sent;
                 blocks.push(check.block);
             }
         }
@@ -129,7 +129,7 @@ impl Cluster {
         let Some(datanode) = self.datanodes.get_mut(&holder) else { return };
         if let Some(check) = datanode.checks.get_mut(&block.id).filter(|check| check.block == block)
         {
-            check.progress = Progress::Passed;
+            check.stage = CheckStage::Passed;
             check.since = datanode.contact.time;
         }
     }
@@ -167,10 +167,10 @@ impl Cluster {
                 block,
             });
         }
-        let is_checked = checks.any(|check| check.progress == Progress::Passed);
+        let is_checked = checks.any(|check| check.stage == CheckStage::Passed);
         let epoch = namespace.history().last().epoch;
         let is_heard_from =
-            |other: &&&Datanode| other.contact.time > since && other.fenced_at >= epoch;
+            |other: &&&DatanodeDescriptor| other.contact.time > since && other.fenced_at >= epoch;
         let heard_from = others.iter().filter(is_heard_from).count();
         let is_fenced = self.datanodes.get(&holder).is_some_and(|holder| holder.fenced_at >= epoch);
         if is_checked && is_fenced && heard_from >= wanted {

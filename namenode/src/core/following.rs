@@ -3,20 +3,20 @@
 use verbline_protocol::{ErrorKind, FsResult, InodeId, Position};
 
 use super::state::CatchUp;
-use super::{CALL_WAIT, Core, State};
+use super::{CALL_WAIT, Core, NamenodeState};
 use crate::cluster::Cluster;
 use crate::edit::Action;
-use crate::entry::{Entry, PlacedEdit};
+use crate::log_entry::{LogEntry, PlacedEdit};
 use crate::namespace::{Namespace, RecentChanges};
 use crate::storage::Image;
 
 impl Core {
     pub(super) fn apply_edit(
         &self,
-        state: &mut State,
+        state: &mut NamenodeState,
         edit: &PlacedEdit,
     ) -> Result<InodeId, String> {
-        let State { namespace, recent, cluster, .. } = state;
+        let NamenodeState { namespace, recent, cluster, .. } = state;
         let (inode, effects) = namespace.apply_next(edit)?;
         recent.note(&edit.edit, inode);
         cluster.forget_blocks(&effects.freed);
@@ -42,7 +42,7 @@ impl Core {
 
     /// Applies the next committed entry, unless this member has done so as its author. After a
     /// failure the member must stop.
-    pub async fn apply(&self, entry: &Entry) -> FsResult<()> {
+    pub async fn apply(&self, entry: &LogEntry) -> FsResult<()> {
         let is_own = self.peek(|state| state.planned_in == Some(entry.id.term));
         if !is_own {
             self.take_back_uncommitted().await?;
@@ -68,7 +68,7 @@ impl Core {
     /// Once another term has an entry, this member's edits that are not committed never will be.
     async fn take_back_uncommitted(&self) -> FsResult<()> {
         self.end_lead();
-        if self.peek(State::is_settled) {
+        if self.peek(NamenodeState::is_settled) {
             return Ok(());
         }
         tracing::info!(
@@ -123,14 +123,14 @@ impl Core {
         self.end_catching_up_if_due(&mut state);
     }
 
-    fn end_catching_up_if_due(&self, state: &mut State) {
+    fn end_catching_up_if_due(&self, state: &mut NamenodeState) {
         let CatchUp::Until(goal) = state.catch_up else { return };
         if state.applied.last.index >= goal && state.is_settled() {
             self.end_catching_up(state);
         }
     }
 
-    pub(super) fn end_catching_up(&self, state: &mut State) {
+    pub(super) fn end_catching_up(&self, state: &mut NamenodeState) {
         debug_assert!(state.is_settled(), "the namespace has edits that are not committed");
         if state.catch_up != CatchUp::Done {
             state.catch_up = CatchUp::Done;
@@ -143,7 +143,7 @@ impl Core {
     /// Waits until the namespace has the edits up to `position`, which a datanode has seen, or this
     /// member is confirmed to lead. A namespace that lacks them after that has lost them.
     pub async fn await_position(&self, position: Position) -> FsResult<()> {
-        let has_reached = |state: &State| {
+        let has_reached = |state: &NamenodeState| {
             state.catch_up == CatchUp::Done && state.namespace.history().last() >= position
         };
         let waiting = self.wait_until(|state| has_reached(state) || state.is_leading());

@@ -12,16 +12,16 @@
 //!
 //! 1. Under the state's lock, compute the answer, and give each edit that it has applied to
 //!    [`Leadership::add_edit`]. The lock keeps them in order.
-//! 2. Under the same hold of the lock, take a barrier for the namespace's last edit. If the call has
-//!    made an edit, its commit proves the lead. If not, the barrier also needs a *round*, in which a
-//!    majority confirms the lead. That must begin after the answer was computed, since an earlier
-//!    one says nothing of an election in between. A group of one needs none.
+//! 2. Under the same hold of the lock, take a barrier for the namespace's last edit. If the call
+//!    has made an edit, its commit proves the lead. If not, the barrier also needs a *round*, in
+//!    which a majority confirms the lead. That must begin after the answer was computed, since an
+//!    earlier one says nothing of an election in between. A group of one needs none.
 //! 3. Release the lock, and answer only once [`Barrier::pass`] has succeeded.
 //!
 //! The term's tasks, in `group/leading.rs`, must do this:
 //!
-//! - One takes [`Leadership::next_edits`], and has each entry committed before it takes the next. So
-//!   the log has no gap, and the edits that gather meanwhile share an entry and a sync.
+//! - One takes [`Leadership::next_edits`], and has each entry committed before it takes the next.
+//!   So the log has no gap, and the edits that gather meanwhile share an entry and a sync.
 //! - One calls [`Leadership::begin_round`], asks a majority, and calls
 //!   [`Leadership::confirm_round`]. All answers that wait share that round.
 //!
@@ -39,7 +39,7 @@ use tokio::time::Instant;
 use verbline_protocol::{FsError, FsResult};
 
 use super::refusals::Refusals;
-use crate::entry::{Applied, Edits};
+use crate::log_entry::{Applied, Edits};
 use crate::storage::stopped;
 
 /// An entry takes no more edits once it has so many bytes.
@@ -56,7 +56,7 @@ pub(crate) struct Leadership {
     /// Rounds in which a majority is asked whether this member still leads.
     rounds_begun: AtomicU64,
     round_wanted: Notify,
-    progress: watch::Sender<Progress>,
+    progress: watch::Sender<CommitProgress>,
 }
 
 #[derive(Default)]
@@ -72,7 +72,7 @@ struct Unproposed {
 }
 
 #[derive(Default)]
-struct Progress {
+struct CommitProgress {
     committed_edit: u64,
     confirmed_round: u64,
     /// Why answers had better not wait: the lead has ended, or a majority is silent.
@@ -94,7 +94,7 @@ impl Barrier {
 
     pub async fn pass(self) -> FsResult<()> {
         let Some(Awaited { leadership, edit, round }) = self.0 else { return Ok(()) };
-        let outcome = |progress: &Progress| {
+        let outcome = |progress: &CommitProgress| {
             let has_come = progress.committed_edit >= edit && progress.confirmed_round >= round;
             if has_come { Some(Ok(())) } else { progress.trouble.clone().map(Err) }
         };
@@ -180,8 +180,8 @@ impl Leadership {
         self.progress.send_modify(|progress| progress.committed_edit = applied.last_edit);
     }
 
-    /// For an answer that may show the edits up to `edit`. If it `needs_confirmation`, this asks for
-    /// a round, which begins after now.
+    /// For an answer that may show the edits up to `edit`. If it `needs_confirmation`, this asks
+    /// for a round, which begins after now.
     pub(super) fn request_barrier(
         self: &Arc<Self>,
         edit: u64,

@@ -24,9 +24,9 @@ use verbline_transfer::RunningClock;
 
 pub(crate) use self::leadership::Leadership;
 use self::state::CatchUp;
-pub(crate) use self::state::State;
-pub(crate) use self::transaction::{Request, Transaction};
-use crate::audit::{Event, Line};
+pub(crate) use self::state::NamenodeState;
+pub(crate) use self::transaction::{ClientRequest, Transaction};
+use crate::audit::{AuditEvent, AuditLine};
 use crate::cluster::Cluster;
 use crate::environment::Host;
 use crate::error::Error;
@@ -34,7 +34,7 @@ use crate::host_files::HostFiles;
 use crate::leases::Leases;
 use crate::namespace::{Namespace, RecentChanges};
 use crate::settings::Settings;
-use crate::storage::{Committed, Storage};
+use crate::storage::{CommittedState, Storage};
 use crate::users::Users;
 
 /// How long one call waits for datanodes, before it tells its caller to try again.
@@ -63,7 +63,7 @@ pub(crate) struct Core {
     pub not_leader_reason: Mutex<String>,
     /// Signals that entries have been applied, or that this member's role has changed.
     progressed: Notify,
-    state: RwLock<State>,
+    state: RwLock<NamenodeState>,
 }
 
 pub(crate) async fn between_slices() {
@@ -79,11 +79,11 @@ impl Core {
     ) -> Result<Self, Error> {
         let host_files = HostFiles::open(host, config).await?;
         let founder = settings.group.new_member();
-        let (storage, Committed { namespace, applied }) =
+        let (storage, CommittedState { namespace, applied }) =
             Storage::open(host, &settings.folder, founder).await?;
         let clock = RunningClock::start(settings.heartbeat.min(settings.lease_limit / 8));
         let cluster_id = storage.owner.cluster_id;
-        let state = State {
+        let state = NamenodeState {
             namespace,
             recent: RecentChanges::default(),
             cluster: Cluster::new(cluster_id, settings.cluster, &Namespace::default(), clock.now()),
@@ -117,7 +117,7 @@ impl Core {
     }
 
     /// Puts the namespace's revocations in force here, and has the datanodes told.
-    fn publish_revocations(&self, State { namespace, cluster, .. }: &mut State) {
+    fn publish_revocations(&self, NamenodeState { namespace, cluster, .. }: &mut NamenodeState) {
         let version = namespace.history().last().index;
         cluster.revocations = Revocations { version, list: namespace.revocations().to_vec() };
         if let Some(authority) = &self.authority {
@@ -125,12 +125,18 @@ impl Core {
         }
     }
 
-    pub fn audit(&self, user: Option<&str>, origin: Origin, event: Event<'_>, is_allowed: bool) {
+    pub fn audit(
+        &self,
+        user: Option<&str>,
+        origin: Origin,
+        event: AuditEvent<'_>,
+        is_allowed: bool,
+    ) {
         let is_quiet = || self.settings.unaudited.iter().any(|command| command == event.command);
         if let Some(log) = &self.host.audit_log
             && !(is_allowed && is_quiet())
         {
-            log.add(&Line { time_ms: self.host.now_ms(), is_allowed, user, origin, event });
+            log.add(&AuditLine { time_ms: self.host.now_ms(), is_allowed, user, origin, event });
         }
     }
 
@@ -140,18 +146,18 @@ impl Core {
 
     /// Clears away one slice of what deletions have left. Returns whether more is left.
     pub fn clear_debris(&self) -> bool {
-        let State { namespace, cluster, .. } = &mut *self.state.write();
+        let NamenodeState { namespace, cluster, .. } = &mut *self.state.write();
         cluster.forget_blocks(&namespace.clear_debris());
         namespace.has_debris()
     }
 
     /// For the namenode's own use: what this shows may be outdated, or not committed yet.
-    pub fn peek<T>(&self, query: impl FnOnce(&State) -> T) -> T {
+    pub fn peek<T>(&self, query: impl FnOnce(&NamenodeState) -> T) -> T {
         query(&self.state.read())
     }
 
     /// Waits until `condition` holds. It is checked as entries are applied, and as roles change.
-    pub async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
+    pub async fn wait_until(&self, condition: impl Fn(&NamenodeState) -> bool) {
         loop {
             let progressed = self.progressed.notified();
             if self.peek(&condition) {
@@ -163,15 +169,15 @@ impl Core {
 
     /// Changes what is known of the datanodes. As with [`Self::peek`], the result may be outdated.
     pub fn update_cluster<T>(&self, change: impl FnOnce(&mut Cluster, &Namespace) -> T) -> T {
-        let State { namespace, cluster, .. } = &mut *self.state.write();
+        let NamenodeState { namespace, cluster, .. } = &mut *self.state.write();
         change(cluster, namespace)
     }
 
-    /// As [`Self::update_cluster`], for the answer to a datanode. Only a leader's answer says anything
-    /// about the namespace, and so only that waits.
+    /// As [`Self::update_cluster`], for the answer to a datanode. Only a leader's answer says
+    /// anything about the namespace, and so only that waits.
     pub async fn answer_datanode<T>(
         &self,
-        change: impl FnOnce(&mut State) -> FsResult<T>,
+        change: impl FnOnce(&mut NamenodeState) -> FsResult<T>,
     ) -> FsResult<T> {
         let (answer, barrier) = {
             let mut state = self.state.write();
@@ -187,7 +193,7 @@ impl Core {
     }
 
     /// Answers a query as the leader. The result, or the error, may be given to a caller.
-    pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {
+    pub async fn read<T>(&self, query: impl FnOnce(&NamenodeState) -> FsResult<T>) -> FsResult<T> {
         let (result, barrier) = {
             let state = self.state.read();
             if !state.is_leading() {

@@ -10,20 +10,20 @@ use verbline_protocol::{ErrorKind, RequestId};
 const GENERATION: usize = 16_384;
 
 /// Only the kind of a refusal is kept, since its text can hold a long path.
-type Outcome = Result<(), ErrorKind>;
+type EarlierResult = Result<(), ErrorKind>;
 
 #[derive(Default)]
 pub(crate) struct Refusals {
-    newer: HashMap<RequestId, Outcome>,
-    older: HashMap<RequestId, Outcome>,
+    newer: HashMap<RequestId, EarlierResult>,
+    older: HashMap<RequestId, EarlierResult>,
 }
 
 impl Refusals {
-    pub fn get(&self, request: RequestId) -> Option<Outcome> {
+    pub fn get(&self, request: RequestId) -> Option<EarlierResult> {
         self.newer.get(&request).or_else(|| self.older.get(&request)).copied()
     }
 
-    pub fn remember(&mut self, request: RequestId, outcome: Outcome) {
+    pub fn remember(&mut self, request: RequestId, outcome: EarlierResult) {
         if self.newer.len() >= GENERATION {
             self.older = std::mem::take(&mut self.newer);
         }

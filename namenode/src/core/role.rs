@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use verbline_protocol::{FsError, FsResult};
 
-use super::{Core, Leadership, State, Transaction};
+use super::{Core, Leadership, NamenodeState, Transaction};
 use crate::edit::{self, Action};
 
 impl Core {
@@ -39,7 +39,7 @@ impl Core {
         }
         self.publish_revocations(&mut state);
         self.leases.renew_all();
-        let State { namespace, cluster, .. } = &mut *state;
+        let NamenodeState { namespace, cluster, .. } = &mut *state;
         cluster.take_lead(namespace);
         self.progressed.notify_waiters();
         Ok(Some(leadership))

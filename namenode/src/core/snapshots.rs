@@ -3,9 +3,9 @@
 use verbline_protocol::{ErrorKind, FsResult};
 
 use super::{Core, between_slices};
-use crate::entry::Applied;
+use crate::log_entry::Applied;
 use crate::namespace::Snapshot;
-use crate::storage::{Estate, Image, stopped};
+use crate::storage::{Image, RescueSnapshot, stopped};
 
 impl Core {
     /// Saves an image of the namespace.
@@ -13,8 +13,8 @@ impl Core {
         self.storage.checkpoint(self.take_snapshot()).await
     }
 
-    /// The namespace as of a committed entry. It first clears all debris away, and on a leader waits
-    /// until the edits in the snapshot are committed.
+    /// The namespace as of a committed entry. It first clears all debris away, and on a leader
+    /// waits until the edits in the snapshot are committed.
     pub async fn take_snapshot(&self) -> FsResult<(Snapshot, Applied)> {
         let (snapshot, barrier, applied) = loop {
             {
@@ -37,11 +37,11 @@ impl Core {
     }
 
     /// For a namenode that has stopped serving: all that it has, committed or not.
-    pub fn estate(&self) -> Option<Estate> {
+    pub fn take_rescue_snapshot(&self) -> Option<RescueSnapshot> {
         while self.clear_debris() {}
         let state = self.state.read();
         let snapshot = state.namespace.snapshot().filter(|_| state.last_edit() > 0)?;
         let founder = self.settings.group.new_member();
-        Some(Estate { snapshot, founder, has_other_members: !state.is_alone() })
+        Some(RescueSnapshot { snapshot, founder, has_other_members: !state.is_alone() })
     }
 }

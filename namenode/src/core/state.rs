@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::leadership::{Barrier, Leadership};
 use crate::cluster::Cluster;
-use crate::entry::Applied;
+use crate::log_entry::Applied;
 use crate::namespace::{Namespace, RecentChanges};
 
 /// The namespace, and where its blocks are: what HDFS calls the namesystem.
-pub(crate) struct State {
+pub(crate) struct NamenodeState {
     /// On a leader, and for a while on one that was, it has edits beyond `applied`.
     pub namespace: Namespace,
     pub recent: RecentChanges,
@@ -21,8 +21,8 @@ pub(crate) struct State {
     pub(super) catch_up: CatchUp,
 }
 
-/// A member lets datanodes register only once its namespace is about as new as the leader's. It then
-/// awaits the reports of that namespace's blocks, as after any start.
+/// A member lets datanodes register only once its namespace is about as new as the leader's. It
+/// then awaits the reports of that namespace's blocks, as after any start.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum CatchUp {
     GoalUnknown,
@@ -31,7 +31,7 @@ pub(super) enum CatchUp {
     Done,
 }
 
-impl State {
+impl NamenodeState {
     /// As far as this member knows.
     pub fn is_leading(&self) -> bool {
         self.leadership.is_some()

@@ -9,15 +9,15 @@ use std::time::Instant;
 use prost::Message;
 use verbline_protocol::{ErrorKind, FsError, FsResult, InodeId, Position, RequestId};
 
-use super::{CALL_WAIT, Core, Leadership, State};
+use super::{CALL_WAIT, Core, Leadership, NamenodeState};
 use crate::edit::{Action, Edit};
-use crate::entry::PlacedEdit;
+use crate::log_entry::PlacedEdit;
 use crate::namespace::Plan;
-use crate::storage::Need;
+use crate::storage::SpacePriority;
 
 /// A client's change, which must take effect once at most.
 #[derive(Clone, Copy)]
-pub(crate) struct Request {
+pub(crate) struct ClientRequest {
     pub id: RequestId,
     /// When its connection was opened.
     pub connected: Instant,
@@ -25,7 +25,7 @@ pub(crate) struct Request {
 
 /// The leader's state, locked for a change.
 pub(crate) struct Transaction<'a> {
-    pub state: &'a mut State,
+    pub state: &'a mut NamenodeState,
     core: &'a Core,
     leadership: Arc<Leadership>,
 }
@@ -72,15 +72,15 @@ impl Core {
     /// Carries out a client's change, or gives the outcome that it has had already.
     pub async fn write_once(
         &self,
-        request: Request,
-        plan: impl FnOnce(&State) -> Plan,
+        request: ClientRequest,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
     ) -> FsResult<Option<InodeId>> {
         self.write(|transaction| transaction.change_once(request, plan)).await
     }
 }
 
 impl<'a> Transaction<'a> {
-    pub(super) fn begin(core: &'a Core, state: &'a mut State) -> FsResult<Self> {
+    pub(super) fn begin(core: &'a Core, state: &'a mut NamenodeState) -> FsResult<Self> {
         let leadership = state.leadership.clone().ok_or_else(|| core.not_leader())?;
         if leadership.is_handing_over.load(Ordering::Relaxed) {
             return Err(ErrorKind::NotLeader.because("the namenode is handing over the lead"));
@@ -98,8 +98,8 @@ impl<'a> Transaction<'a> {
 
     fn change_once(
         &mut self,
-        Request { id, connected }: Request,
-        plan: impl FnOnce(&State) -> Plan,
+        ClientRequest { id, connected }: ClientRequest,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
     ) -> FsResult<Option<InodeId>> {
         // An earlier leader may have refused it, and only that one would remember.
         if connected < self.leadership.since.into_std() {
@@ -125,7 +125,11 @@ impl<'a> Transaction<'a> {
     }
 
     /// Only the `kind` of the first refusal was kept. Planning again may give its text back.
-    fn repeat_refusal(&self, kind: ErrorKind, plan: impl FnOnce(&State) -> Plan) -> FsError {
+    fn repeat_refusal(
+        &self,
+        kind: ErrorKind,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
+    ) -> FsError {
         let changeable = self.state.cluster.check_changeable(self.core.now());
         match changeable.and_then(|()| plan(self.state)) {
             Err(error) if error.kind() == kind => error,
@@ -137,7 +141,7 @@ impl<'a> Transaction<'a> {
     pub fn change(
         &mut self,
         request: Option<RequestId>,
-        plan: impl FnOnce(&State) -> Plan,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
     ) -> FsResult<Option<InodeId>> {
         if let Some(inode) = request.and_then(|request| self.state.namespace.replies().get(request))
         {
@@ -149,11 +153,13 @@ impl<'a> Transaction<'a> {
                 .because("the namenode cannot remember any more recent changes"));
         }
         let Some(action) = plan(self.state)? else { return Ok(None) };
-        self.make_edit(self.epoch(), request, action, Need::Usual).map(Some).map_err(|error| {
-            // This member is about to hand over to one that has room, if there is one.
-            let may_pass = error.kind() == ErrorKind::NoSpace && !self.state.is_alone();
-            if may_pass { ErrorKind::RetryLater.because(error) } else { error }
-        })
+        self.make_edit(self.epoch(), request, action, SpacePriority::Usual).map(Some).map_err(
+            |error| {
+                // This member is about to hand over to one that has room, if there is one.
+                let may_pass = error.kind() == ErrorKind::NoSpace && !self.state.is_alone();
+                if may_pass { ErrorKind::RetryLater.because(error) } else { error }
+            },
+        )
     }
 
     fn epoch(&self) -> u64 {
@@ -162,28 +168,30 @@ impl<'a> Transaction<'a> {
 
     /// For an edit that must wait neither for safe mode to end, nor for a full disk to be cleared.
     pub fn edit_in_any_mode(&mut self, action: Action) -> FsResult<()> {
-        self.make_edit(self.epoch(), None, action, Need::Vital).map(drop)
+        self.make_edit(self.epoch(), None, action, SpacePriority::Vital).map(drop)
     }
 
-    /// Makes `action` the first edit of a new epoch, which is later than `after` and the current one.
+    /// Makes `action` the first edit of a new epoch, which is later than `after` and the current
+    /// one.
     pub fn begin_epoch(&mut self, after: u64, action: Action) -> FsResult<()> {
         let earliest = self.epoch().max(after).saturating_add(1);
-        self.make_edit(self.core.host.now_ms().max(earliest), None, action, Need::Vital).map(drop)
+        self.make_edit(self.core.host.now_ms().max(earliest), None, action, SpacePriority::Vital)
+            .map(drop)
     }
 
-    /// Reserves the journal's space, applies the edit, and queues it to be proposed. The space comes
-    /// first, since an edit that has been applied cannot be refused any more.
+    /// Reserves the journal's space, applies the edit, and queues it to be proposed. The space
+    /// comes first, since an edit that has been applied cannot be refused any more.
     fn make_edit(
         &mut self,
         epoch: u64,
         request: Option<RequestId>,
         action: Action,
-        need: Need,
+        priority: SpacePriority,
     ) -> FsResult<InodeId> {
         let position = Position { epoch, index: self.state.last_edit() + 1 };
         let edit = PlacedEdit::new(position, Edit::new(self.core.host.now_ms(), request, action));
         let encoded = edit.encode_length_delimited_to_vec();
-        self.core.storage.journal.promise(encoded.len(), need)?;
+        self.core.storage.journal.promise(encoded.len(), priority)?;
         let applied = catch_unwind(AssertUnwindSafe(|| self.core.apply_edit(self.state, &edit)));
         match applied.unwrap_or_else(|_| Err(format!("{position} has caused a panic"))) {
             Ok(inode) => {

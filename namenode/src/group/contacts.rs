@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use verbline_protocol::{ErrorKind, FsError, FsResult, GroupClient, GroupView};
 use verbline_rpc::{Connection, Connectivity, Endpoint};
 
-use crate::entry::Member;
+use crate::log_entry::Member;
 
-pub(super) struct Contacts {
+pub(super) struct MemberContacts {
     pub endpoint: Endpoint,
     /// This and `statuses` are by address.
     connections: Mutex<BTreeMap<String, Connection>>,
@@ -24,7 +24,7 @@ pub(super) struct MemberStatus {
     pub lag: u64,
 }
 
-impl Contacts {
+impl MemberContacts {
     pub fn new(endpoint: Endpoint) -> Self {
         Self { endpoint, connections: Mutex::default(), statuses: Mutex::default() }
     }
@@ -49,7 +49,8 @@ impl Contacts {
         self.statuses.lock().retain(|address, _| addresses.contains(address));
     }
 
-    /// Asks the member at `address` for its view, and keeps the answer. `last_edit` is this member's.
+    /// Asks the member at `address` for its view, and keeps the answer. `last_edit` is this
+    /// member's.
     pub async fn probe(
         &self,
         address: &str,

@@ -10,7 +10,7 @@ use verbline_protocol::{ErrorKind, FsResult, Role};
 
 use super::{Group, unavailable};
 use crate::core::Leadership;
-use crate::entry::Member;
+use crate::log_entry::Member;
 
 /// Between two tries of a sick leader to hand over.
 const HAND_OVER_BACKOFF: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ impl Group {
     async fn transfer_lead(&self, successor: &Member) {
         let Some(leadership) = self.core.leadership() else { return };
         let patience = self.core.settings.group.election_timeout;
-        let _pause = Pause::of(&leadership);
+        let _guard = HandOverGuard::of(&leadership);
         // Edits that are left over only cost this member a reload.
         let _ = timeout(patience, self.core.confirm_lead()).await;
         if self.raft.trigger().transfer_leader(successor.id).await.is_ok() {
@@ -87,16 +87,16 @@ impl Group {
 }
 
 /// While this lasts, the leader takes no changes.
-struct Pause<'a>(&'a Leadership);
+struct HandOverGuard<'a>(&'a Leadership);
 
-impl<'a> Pause<'a> {
+impl<'a> HandOverGuard<'a> {
     fn of(leadership: &'a Leadership) -> Self {
         leadership.is_handing_over.store(true, Ordering::Relaxed);
         Self(leadership)
     }
 }
 
-impl Drop for Pause<'_> {
+impl Drop for HandOverGuard<'_> {
     fn drop(&mut self) {
         self.0.is_handing_over.store(false, Ordering::Relaxed);
     }

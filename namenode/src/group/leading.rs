@@ -5,8 +5,9 @@
 //! [`lead_when_elected`] runs once for each member, and alone begins a lead. For each term that the
 //! member wins:
 //!
-//! 1. `Core::begin_lead` waits until the term's first entry is applied, and with it all that earlier
-//!    leaders have committed. Only then are calls served, so no plan rests on an old namespace.
+//! 1. `Core::begin_lead` waits until the term's first entry is applied, and with it all that
+//!    earlier leaders have committed. Only then are calls served, so no plan rests on an old
+//!    namespace.
 //! 2. The term's tasks run. [`propose`] and [`confirm`] serve its [`Leadership`], whose module says
 //!    what answers wait for. Both name the term to Raft, so neither can succeed in a later one.
 //! 3. When Raft's leader or term changes, the tasks are aborted, so each must be cancel-safe.
@@ -33,7 +34,7 @@ use verbline_transfer::Peers;
 
 use super::{Group, hand_over, roster};
 use crate::core::Leadership;
-use crate::entry::Edits;
+use crate::log_entry::Edits;
 use crate::{recovery, upkeep};
 
 /// Leads in each term that this member wins. It ends only if this member must stop.

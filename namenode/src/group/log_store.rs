@@ -8,8 +8,8 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{LogState, RaftLogReader};
 
-use super::types::Types;
-use crate::entry::{Entry, EntryId, Vote};
+use super::types::RaftTypes;
+use crate::log_entry::{EntryId, LogEntry, Vote};
 use crate::storage::{Journal, LogBounds};
 
 /// About the most bytes of entries in one message.
@@ -33,11 +33,11 @@ fn indexes(range: &impl RangeBounds<u64>) -> Range<u64> {
     start..end
 }
 
-impl RaftLogReader<Types> for LogStore {
+impl RaftLogReader<RaftTypes> for LogStore {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
         &mut self,
         range: R,
-    ) -> io::Result<Vec<EntryOf<Types>>> {
+    ) -> io::Result<Vec<EntryOf<RaftTypes>>> {
         let mut rest = indexes(&range);
         let mut entries = Vec::new();
         while !rest.is_empty() {
@@ -50,27 +50,27 @@ impl RaftLogReader<Types> for LogStore {
             rest.start = next[next.len() - 1].id.index + 1;
             entries.extend(next);
         }
-        entries.into_iter().map(Entry::into_raft).collect()
+        entries.into_iter().map(LogEntry::into_raft).collect()
     }
 
     async fn limited_get_log_entries(
         &mut self,
         start: u64,
         end: u64,
-    ) -> io::Result<Vec<EntryOf<Types>>> {
+    ) -> io::Result<Vec<EntryOf<RaftTypes>>> {
         let entries = self.0.read(indexes(&(start..end)), MESSAGE_SIZE).await?;
-        entries.into_iter().map(Entry::into_raft).collect()
+        entries.into_iter().map(LogEntry::into_raft).collect()
     }
 
-    async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
+    async fn read_vote(&mut self) -> io::Result<Option<VoteOf<RaftTypes>>> {
         Ok(self.0.vote().map(Vote::to_raft))
     }
 }
 
-impl RaftLogStorage<Types> for LogStore {
+impl RaftLogStorage<RaftTypes> for LogStore {
     type LogReader = Self;
 
-    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+    async fn get_log_state(&mut self) -> io::Result<LogState<RaftTypes>> {
         let LogBounds { purged, last } = self.0.bounds();
         Ok(LogState { last_purged_log_id: purged.to_raft(), last_log_id: last.to_raft() })
     }
@@ -79,24 +79,24 @@ impl RaftLogStorage<Types> for LogStore {
         self.clone()
     }
 
-    async fn save_vote(&mut self, vote: &VoteOf<Types>) -> io::Result<()> {
+    async fn save_vote(&mut self, vote: &VoteOf<RaftTypes>) -> io::Result<()> {
         Ok(self.0.save_vote(Vote::of(vote)).await?)
     }
 
-    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<RaftTypes>) -> io::Result<()>
     where
-        I: IntoIterator<Item = EntryOf<Types>> + Send,
+        I: IntoIterator<Item = EntryOf<RaftTypes>> + Send,
     {
-        let entries = entries.into_iter().map(Entry::of);
+        let entries = entries.into_iter().map(LogEntry::of);
         self.0.append(entries, Box::new(|synced| flushed.io_completed(synced.map_err(Into::into))));
         Ok(())
     }
 
-    async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
+    async fn truncate_after(&mut self, last: Option<LogIdOf<RaftTypes>>) -> io::Result<()> {
         Ok(self.0.truncate_after(EntryId::of(last.as_ref())).await?)
     }
 
-    async fn purge(&mut self, last: LogIdOf<Types>) -> io::Result<()> {
+    async fn purge(&mut self, last: LogIdOf<RaftTypes>) -> io::Result<()> {
         self.0.purge(EntryId::of(Some(&last)));
         Ok(())
     }

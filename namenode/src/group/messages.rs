@@ -4,13 +4,18 @@ use serde::{Deserialize, Serialize};
 use verbline_protocol::FsResult;
 use verbline_rpc::{Bulk, Context, Streaming};
 
-use crate::entry::{Applied, Entry, EntryId, Vote};
+use crate::log_entry::{Applied, EntryId, LogEntry, Vote};
 
-/// Raft's calls. Each needs the secret, and does nothing at any other member than the one whose id is
-/// `to`. So whatever has taken a member's address never speaks for it.
+/// Raft's calls. Each needs the secret, and does nothing at any other member than the one whose id
+/// is `to`. So whatever has taken a member's address never speaks for it.
 #[verbline_rpc::service(name = "replication")]
 pub(super) trait Replication {
-    async fn append(&self, context: &Context, to: u64, append: Append) -> FsResult<Appended>;
+    async fn append(
+        &self,
+        context: &Context,
+        to: u64,
+        append: AppendEntries,
+    ) -> FsResult<AppendEntriesReply>;
 
     async fn vote(&self, context: &Context, to: u64, candidacy: Candidacy) -> FsResult<Ballot>;
 
@@ -40,15 +45,15 @@ pub(super) trait Replication {
 
 /// With no entries, a heartbeat.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Append {
+pub(super) struct AppendEntries {
     pub leader: Vote,
     pub after: EntryId,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<LogEntry>,
     pub committed: EntryId,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Appended {
+pub(super) enum AppendEntriesReply {
     /// The member has synced the leader's entries up to this one.
     UpTo(EntryId),
     /// It lacks this entry.

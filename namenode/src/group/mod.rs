@@ -1,5 +1,5 @@
-//! The namenodes as a Raft group. One namenode is a group of one. docs/replication.md has the argument
-//! for its safety.
+//! The namenodes as a Raft group. One namenode is a group of one. docs/replication.md has the
+//! argument for its safety.
 //!
 //! No other module knows openraft.
 
@@ -30,19 +30,19 @@ use tokio::sync::Mutex;
 use verbline_protocol::{ErrorKind, FsError, FsResult};
 use verbline_rpc::Endpoint;
 
-use self::contacts::Contacts;
+use self::contacts::MemberContacts;
 use self::log_store::LogStore;
 use self::sending::Network;
 use self::state_machine::StateMachine;
-use self::types::Types;
+use self::types::RaftTypes;
 use crate::core::Core;
-use crate::entry::Member;
+use crate::log_entry::Member;
 use crate::settings::GroupSettings;
 
 pub(crate) struct Group {
     core: Arc<Core>,
-    raft: Raft<Types, StateMachine>,
-    contacts: Arc<Contacts>,
+    raft: Raft<RaftTypes, StateMachine>,
+    contacts: Arc<MemberContacts>,
     /// Held while the roster is being changed.
     roster_lock: Mutex<()>,
     /// Where it listens, for a namenode that has no name.
@@ -79,7 +79,7 @@ fn raft_config(settings: &GroupSettings) -> FsResult<Config> {
 
 impl Group {
     pub async fn open(core: &Arc<Core>, endpoint: &Endpoint) -> FsResult<Arc<Self>> {
-        let contacts = Arc::new(Contacts::new(endpoint.clone()));
+        let contacts = Arc::new(MemberContacts::new(endpoint.clone()));
         let raft = Raft::new(
             core.storage.owner.member_id,
             Arc::new(raft_config(&core.settings.group)?),
@@ -120,7 +120,7 @@ impl Group {
         self.core.settings.group.heartbeat()
     }
 
-    fn metrics(&self) -> RaftServerMetrics<Types> {
+    fn metrics(&self) -> RaftServerMetrics<RaftTypes> {
         self.raft.server_metrics().borrow_watched().clone()
     }
 

@@ -13,16 +13,18 @@ use tokio::time::{timeout, timeout_at};
 use verbline_protocol::{ErrorKind, FsResult};
 use verbline_rpc::{Bulk, Context, ServerBuilder, Streaming};
 
-use super::messages::{Append, Appended, Ballot, Candidacy, Replication, ReplicationServer};
+use super::messages::{
+    AppendEntries, AppendEntriesReply, Ballot, Candidacy, Replication, ReplicationServer,
+};
 use super::state_machine::as_snapshot;
-use super::types::Types;
+use super::types::RaftTypes;
 use super::{Group, unavailable};
-use crate::entry::{Applied, Entry, EntryId, Vote};
+use crate::log_entry::{Applied, EntryId, LogEntry, Vote};
 
 /// The longest wait for the next piece of an image.
 const PIECE_TIME: Duration = Duration::from_secs(30);
 
-struct Receiver {
+struct ReplicationService {
     group: Arc<Group>,
     /// Held while an image is on its way.
     receiving: Mutex<()>,
@@ -31,13 +33,13 @@ struct Receiver {
 impl Group {
     /// Has `server` take the other members' calls.
     pub fn add_service(self: &Arc<Self>, server: ServerBuilder) -> ServerBuilder {
-        let service = Receiver { group: Arc::clone(self), receiving: Mutex::new(()) };
+        let service = ReplicationService { group: Arc::clone(self), receiving: Mutex::new(()) };
         server.add(ReplicationServer::new(service))
     }
 }
 
 impl Candidacy {
-    fn into_raft(self) -> VoteRequest<Types> {
+    fn into_raft(self) -> VoteRequest<RaftTypes> {
         VoteRequest {
             vote: self.vote.to_raft(),
             last_log_id: self.last.to_raft(),
@@ -47,7 +49,7 @@ impl Candidacy {
 }
 
 impl Ballot {
-    fn of(response: &VoteResponse<Types>) -> Self {
+    fn of(response: &VoteResponse<RaftTypes>) -> Self {
         Self {
             vote: Vote::of(&response.vote),
             is_granted: response.vote_granted,
@@ -56,11 +58,11 @@ impl Ballot {
     }
 }
 
-impl Append {
+impl AppendEntries {
     /// Checks that the entries follow each other, which openraft takes on trust.
     fn check(&self) -> FsResult<()> {
         let mut last = self.after;
-        let follows = |entry: &Entry| {
+        let follows = |entry: &LogEntry| {
             let before = std::mem::replace(&mut last, entry.id);
             before.index.checked_add(1) == Some(last.index) && before.term <= last.term
         };
@@ -72,7 +74,7 @@ impl Append {
     }
 }
 
-impl Receiver {
+impl ReplicationService {
     fn check_caller(&self, context: &Context, to: u64) -> FsResult<()> {
         if context.client_name().is_some() {
             return Err(ErrorKind::PermissionDenied.because("this needs the cluster's secret"));
@@ -96,15 +98,15 @@ impl Receiver {
         timeout_at(context.deadline().into(), work).await.map_err(late)?
     }
 
-    async fn take_entries(&self, append: Append) -> FsResult<Appended> {
+    async fn take_entries(&self, append: AppendEntries) -> FsResult<AppendEntriesReply> {
         append.check()?;
-        let Append { leader, after, entries, committed } = append;
+        let AppendEntries { leader, after, entries, committed } = append;
         let core = &self.group.core;
         if !entries.is_empty() {
             core.storage.journal.reserve_space().await;
-            core.storage.journal.check_room(entries.iter().map(Entry::encoded_len).sum())?;
+            core.storage.journal.check_room(entries.iter().map(LogEntry::encoded_len).sum())?;
         }
-        let entries = entries.into_iter().map(Entry::into_raft).collect::<Result<_, _>>();
+        let entries = entries.into_iter().map(LogEntry::into_raft).collect::<Result<_, _>>();
         let request = AppendEntriesRequest {
             vote: leader.to_raft(),
             prev_log_id: after.to_raft(),
@@ -116,12 +118,12 @@ impl Receiver {
                 if committed.term == leader.term {
                     core.note_leaders_commit(committed.index);
                 }
-                Appended::UpTo(EntryId::of(last.as_ref()))
+                AppendEntriesReply::UpTo(EntryId::of(last.as_ref()))
             }
             Err(AppendError::Conflict { log_id, .. }) => {
-                Appended::Conflict(EntryId::of(Some(&log_id)))
+                AppendEntriesReply::Conflict(EntryId::of(Some(&log_id)))
             }
-            Err(AppendError::HigherVote(vote)) => Appended::Outvoted(Vote::of(&vote)),
+            Err(AppendError::HigherVote(vote)) => AppendEntriesReply::Outvoted(Vote::of(&vote)),
         })
     }
 
@@ -144,8 +146,13 @@ impl Receiver {
     }
 }
 
-impl Replication for Receiver {
-    async fn append(&self, context: &Context, to: u64, append: Append) -> FsResult<Appended> {
+impl Replication for ReplicationService {
+    async fn append(
+        &self,
+        context: &Context,
+        to: u64,
+        append: AppendEntries,
+    ) -> FsResult<AppendEntriesReply> {
         self.answer(context, to, self.take_entries(append)).await
     }
 

@@ -17,7 +17,7 @@ use verbline_protocol::{ErrorKind, FsError, FsResult};
 use super::Group;
 use super::types::Node;
 use crate::core::CALL_WAIT;
-use crate::entry::Member;
+use crate::log_entry::Member;
 
 /// A member that lacks no more entries than this has caught up.
 const SMALL_LAG: u64 = 64;
@@ -25,7 +25,7 @@ const SMALL_LAG: u64 = 64;
 const LONGEST_NAME: usize = 64;
 const LONGEST_ADDRESS: usize = 253 + 6;
 
-type Change = ChangeMembers<u64, Node>;
+type RosterChange = ChangeMembers<u64, Node>;
 
 fn by_id(members: impl IntoIterator<Item = Member>) -> BTreeMap<u64, Node> {
     members.into_iter().map(Member::into_raft).collect()
@@ -50,7 +50,7 @@ pub(super) async fn keep_up_to_date(group: Arc<Group>) -> Infallible {
 }
 
 impl Group {
-    async fn change_roster(&self, change: Change) -> FsResult<()> {
+    async fn change_roster(&self, change: RosterChange) -> FsResult<()> {
         match timeout(CALL_WAIT, self.raft.change_membership(change, false)).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(RaftError::APIError(ClientWriteError::ChangeMembershipError(error)))) => {
@@ -61,7 +61,7 @@ impl Group {
         }
     }
 
-    fn next_step(&self) -> Option<Change> {
+    fn next_step(&self) -> Option<RosterChange> {
         let stored = self.metrics().membership_config;
         // An earlier leader may have stopped half way.
         if let [_, .., goal] = stored.get_joint_config().as_slice() {
@@ -71,7 +71,7 @@ impl Group {
     }
 
     /// Brings names and addresses in line with this member's settings.
-    fn correction(&self) -> Option<Change> {
+    fn correction(&self) -> Option<RosterChange> {
         let settings = &self.core.settings.group;
         let stored = self.metrics().membership_config;
         let corrected = stored.nodes().map(Member::of).filter_map(|member| {
@@ -83,7 +83,7 @@ impl Group {
         Some(by_id(corrected)).filter(|members| !members.is_empty()).map(ChangeMembers::SetNodes)
     }
 
-    fn promotion(&self) -> Option<Change> {
+    fn promotion(&self) -> Option<RosterChange> {
         let voters = self.voters();
         let members = self.members();
         let newcomer = members

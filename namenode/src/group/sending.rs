@@ -14,11 +14,11 @@ use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use verbline_protocol::{ErrorKind, FsError};
 use verbline_rpc::Streaming;
 
-use super::contacts::Contacts;
-use super::messages::{Append, Appended, Ballot, Candidacy, ReplicationClient};
-use super::types::{Node, Types};
+use super::contacts::MemberContacts;
+use super::messages::{AppendEntries, AppendEntriesReply, Ballot, Candidacy, ReplicationClient};
+use super::types::{Node, RaftTypes};
 use crate::core::Core;
-use crate::entry::{Entry, EntryId, Member, Vote};
+use crate::log_entry::{EntryId, LogEntry, Member, Vote};
 use crate::storage::Image;
 
 /// A member's disk may be slow, and sending the entries again would not help it.
@@ -30,20 +30,20 @@ const IMAGE_BACKOFF: Duration = Duration::from_secs(3);
 
 pub(super) struct Network {
     pub core: Arc<Core>,
-    pub contacts: Arc<Contacts>,
+    pub contacts: Arc<MemberContacts>,
 }
 
-pub(super) struct Link {
+pub(super) struct MemberLink {
     core: Arc<Core>,
-    contacts: Arc<Contacts>,
+    contacts: Arc<MemberContacts>,
     to: Member,
 }
 
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Link;
+impl RaftNetworkFactory<RaftTypes> for Network {
+    type Network = MemberLink;
 
-    async fn new_client(&mut self, id: u64, node: &Node) -> Link {
-        Link {
+    async fn new_client(&mut self, id: u64, node: &Node) -> MemberLink {
+        MemberLink {
             to: self.core.settings.group.with_configured_address(&Member::of((&id, node))),
             core: Arc::clone(&self.core),
             contacts: Arc::clone(&self.contacts),
@@ -51,12 +51,12 @@ impl RaftNetworkFactory<Types> for Network {
     }
 }
 
-fn unreachable(error: impl Into<FsError>) -> Unreachable<Types> {
+fn unreachable(error: impl Into<FsError>) -> Unreachable<RaftTypes> {
     Unreachable::new(&error.into())
 }
 
-impl From<VoteRequest<Types>> for Candidacy {
-    fn from(request: VoteRequest<Types>) -> Self {
+impl From<VoteRequest<RaftTypes>> for Candidacy {
+    fn from(request: VoteRequest<RaftTypes>) -> Self {
         Self {
             vote: Vote::of(&request.vote),
             last: EntryId::of(request.last_log_id.as_ref()),
@@ -65,13 +65,13 @@ impl From<VoteRequest<Types>> for Candidacy {
     }
 }
 
-impl From<Ballot> for VoteResponse<Types> {
+impl From<Ballot> for VoteResponse<RaftTypes> {
     fn from(ballot: Ballot) -> Self {
         Self::new(ballot.vote.to_raft(), ballot.last.to_raft(), ballot.is_granted)
     }
 }
 
-impl Link {
+impl MemberLink {
     fn client(&self) -> ReplicationClient {
         let limit = self.core.settings.group.election_timeout;
         ReplicationClient::new(self.contacts.connect(&self.to.address)).with_timeout(limit)
@@ -96,27 +96,27 @@ impl Link {
     }
 }
 
-impl RaftNetworkV2<Types> for Link {
+impl RaftNetworkV2<RaftTypes> for MemberLink {
     type SnapshotData = Image;
 
     async fn append_entries(
         &mut self,
-        request: AppendEntriesRequest<Types>,
+        request: AppendEntriesRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        let append = Append {
+    ) -> Result<AppendResult<RaftTypes>, RPCError<RaftTypes>> {
+        let append = AppendEntries {
             leader: Vote::of(&request.vote),
             after: EntryId::of(request.prev_log_id.as_ref()),
-            entries: request.entries.into_iter().map(Entry::of).collect(),
+            entries: request.entries.into_iter().map(LogEntry::of).collect(),
             committed: EntryId::of(request.leader_commit.as_ref()),
         };
         let client = self.client();
         let client =
             if append.entries.is_empty() { client } else { client.with_timeout(APPEND_TIME) };
         Ok(match client.append(self.to.id, append).await.map_err(unreachable)? {
-            Appended::UpTo(last) => Ok(last.to_raft()),
-            Appended::Outvoted(vote) => Err(AppendError::HigherVote(vote.to_raft())),
-            Appended::Conflict(lacking) => {
+            AppendEntriesReply::UpTo(last) => Ok(last.to_raft()),
+            AppendEntriesReply::Outvoted(vote) => Err(AppendError::HigherVote(vote.to_raft())),
+            AppendEntriesReply::Conflict(lacking) => {
                 let nonsense = || unreachable(ErrorKind::Other.because("it lacks entry 0"));
                 Err(AppendError::Conflict {
                     log_id: lacking.to_raft().ok_or_else(nonsense)?,
@@ -128,27 +128,27 @@ impl RaftNetworkV2<Types> for Link {
 
     async fn vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    ) -> Result<VoteResponse<RaftTypes>, RPCError<RaftTypes>> {
         Ok(self.client().vote(self.to.id, request.into()).await.map_err(unreachable)?.into())
     }
 
     async fn pre_vote(
         &mut self,
-        request: VoteRequest<Types>,
+        request: VoteRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    ) -> Result<VoteResponse<RaftTypes>, RPCError<RaftTypes>> {
         Ok(self.client().pre_vote(self.to.id, request.into()).await.map_err(unreachable)?.into())
     }
 
     async fn full_snapshot(
         &mut self,
-        leader: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Image>,
+        leader: VoteOf<RaftTypes>,
+        snapshot: SnapshotOf<RaftTypes, Image>,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+    ) -> Result<SnapshotResponse<RaftTypes>, StreamingError<RaftTypes>> {
         tokio::select! {
             closed = cancel => Err(closed.into()),
             sent = self.send_image(Vote::of(&leader), snapshot.snapshot) => {
@@ -159,9 +159,9 @@ impl RaftNetworkV2<Types> for Link {
 
     async fn transfer_leader(
         &mut self,
-        request: TransferLeaderRequest<Types>,
+        request: TransferLeaderRequest<RaftTypes>,
         _: RPCOption,
-    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+    ) -> Result<TransferLeaderResponse<RaftTypes>, RPCError<RaftTypes>> {
         let leader = Vote::of(request.from_leader());
         let last = EntryId::of(request.last_log_id());
         let client = self.client();

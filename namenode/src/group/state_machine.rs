@@ -1,7 +1,7 @@
 //! The namespace, as openraft's state machine. Its snapshots are the images.
 //!
-//! openraft takes any failure here for fatal. So the namenode saves its images by itself, where a full
-//! disk is not, and openraft only learns of them.
+//! openraft takes any failure here for fatal. So the namenode saves its images by itself, where a
+//! full disk is not, and openraft only learns of them.
 
 use std::io;
 use std::sync::Arc;
@@ -11,9 +11,9 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf};
 use openraft::{RaftSnapshotBuilder, Snapshot};
 
-use super::types::Types;
+use super::types::RaftTypes;
 use crate::core::Core;
-use crate::entry::Entry;
+use crate::log_entry::LogEntry;
 use crate::storage::Image;
 
 pub(super) struct StateMachine(pub Arc<Core>);
@@ -24,14 +24,14 @@ pub(super) struct ImageFinder {
     must_save: bool,
 }
 
-pub(super) fn as_snapshot(image: Image) -> io::Result<SnapshotOf<Types, Image>> {
+pub(super) fn as_snapshot(image: Image) -> io::Result<SnapshotOf<RaftTypes, Image>> {
     Ok(Snapshot { meta: image.applied.to_raft()?, snapshot: image })
 }
 
-impl RaftSnapshotBuilder<Types> for ImageFinder {
+impl RaftSnapshotBuilder<RaftTypes> for ImageFinder {
     type SnapshotData = Image;
 
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Image>> {
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<RaftTypes, Image>> {
         let newest = self.core.storage.image.borrow().clone();
         match newest.filter(|_| !self.must_save) {
             Some(image) => as_snapshot(image),
@@ -40,22 +40,22 @@ impl RaftSnapshotBuilder<Types> for ImageFinder {
     }
 }
 
-impl RaftStateMachine<Types> for StateMachine {
+impl RaftStateMachine<RaftTypes> for StateMachine {
     type SnapshotData = Image;
     type SnapshotBuilder = ImageFinder;
 
     async fn applied_state(
         &mut self,
-    ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+    ) -> io::Result<(Option<LogIdOf<RaftTypes>>, StoredMembershipOf<RaftTypes>)> {
         self.0.peek(|state| Ok((state.applied.last.to_raft(), state.applied.membership()?)))
     }
 
     async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
     where
-        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+        S: Stream<Item = io::Result<EntryResponder<RaftTypes>>> + Unpin + Send,
     {
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.0.apply(&Entry::of(entry)).await?;
+            self.0.apply(&LogEntry::of(entry)).await?;
             if let Some(responder) = responder {
                 responder.send(());
             }
@@ -74,13 +74,13 @@ impl RaftStateMachine<Types> for StateMachine {
 
     async fn install_snapshot(
         &mut self,
-        _: &SnapshotMetaOf<Types>,
+        _: &SnapshotMetaOf<RaftTypes>,
         image: Image,
     ) -> io::Result<()> {
         Ok(self.0.install(image).await?)
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<RaftTypes, Image>>> {
         self.0.storage.image.borrow().clone().map(as_snapshot).transpose()
     }
 }

@@ -14,23 +14,24 @@ use verbline_protocol::ClusterId;
 
 use super::log_store::LogStore;
 use super::state_machine::{ImageFinder, StateMachine};
-use super::types::Types;
+use super::types::RaftTypes;
 use crate::core::Core;
 use crate::environment::Host;
 use crate::settings::Settings;
-use crate::storage::{Image, NewFolder, Owner};
+use crate::storage::{Image, JournalOwner, NewFolder};
 
 struct JoiningMember;
 
-/// The suite hands one member's image straight to another. This carries it over, as the network would.
+/// The suite hands one member's image straight to another. This carries it over, as the network
+/// would.
 struct Connected(StateMachine);
 
-impl StoreBuilder<Types, LogStore, Connected> for JoiningMember {
-    async fn build(&self) -> Result<((), LogStore, Connected), StorageError<Types>> {
+impl StoreBuilder<RaftTypes, LogStore, Connected> for JoiningMember {
+    async fn build(&self) -> Result<((), LogStore, Connected), StorageError<RaftTypes>> {
         let host = Host::new(SimulatedDisk::new().disk(), std::time::SystemTime::now);
         let config = Config::new();
         let settings = Settings::from_config(&config).unwrap();
-        let owner = Owner { cluster_id: ClusterId(uuid::Uuid::nil()), member_id: 0 };
+        let owner = JournalOwner { cluster_id: ClusterId(uuid::Uuid::nil()), member_id: 0 };
         NewFolder::open(&host.disk, &settings.folder, false)
             .unwrap()
             .prepare_to_join(owner)
@@ -40,13 +41,13 @@ impl StoreBuilder<Types, LogStore, Connected> for JoiningMember {
     }
 }
 
-impl RaftStateMachine<Types> for Connected {
+impl RaftStateMachine<RaftTypes> for Connected {
     type SnapshotData = Image;
     type SnapshotBuilder = ImageFinder;
 
     async fn install_snapshot(
         &mut self,
-        meta: &SnapshotMetaOf<Types>,
+        meta: &SnapshotMetaOf<RaftTypes>,
         image: Image,
     ) -> io::Result<()> {
         let storage = &self.0.0.storage;
@@ -56,13 +57,13 @@ impl RaftStateMachine<Types> for Connected {
 
     async fn applied_state(
         &mut self,
-    ) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
+    ) -> io::Result<(Option<LogIdOf<RaftTypes>>, StoredMembershipOf<RaftTypes>)> {
         self.0.applied_state().await
     }
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>
     where
-        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+        S: Stream<Item = io::Result<EntryResponder<RaftTypes>>> + Unpin + Send,
     {
         self.0.apply(entries).await
     }
@@ -71,7 +72,7 @@ impl RaftStateMachine<Types> for Connected {
         self.0.get_snapshot_builder().await
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Image>>> {
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<RaftTypes, Image>>> {
         self.0.get_current_snapshot().await
     }
 }

@@ -9,10 +9,12 @@ use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, StoredMembe
 use openraft::vote::leader_id_std::{CommittedLeaderId, LeaderId};
 use openraft::{EntryPayload, LogId, SnapshotMeta, StoredMembership};
 
-use crate::entry::{Applied, Content, Edits, Entry, EntryId, Member, Roster, Vote, Voters};
+use crate::log_entry::{
+    Applied, Edits, EntryContent, EntryId, LogEntry, Member, Roster, Vote, Voters,
+};
 
 openraft::declare_raft_types!(
-    pub(super) Types:
+    pub(super) RaftTypes:
         D = Edits,
         R = (),
         Node = Node,
@@ -39,22 +41,22 @@ impl Member {
 }
 
 impl EntryId {
-    pub(super) fn of(id: Option<&LogIdOf<Types>>) -> Self {
+    pub(super) fn of(id: Option<&LogIdOf<RaftTypes>>) -> Self {
         id.map(|id| Self { term: id.leader_id.term, index: id.index + 1 }).unwrap_or_default()
     }
 
-    pub(super) fn to_raft(self) -> Option<LogIdOf<Types>> {
+    pub(super) fn to_raft(self) -> Option<LogIdOf<RaftTypes>> {
         Some(LogId::new(CommittedLeaderId::new(self.term), self.index.checked_sub(1)?))
     }
 }
 
 impl Vote {
-    pub(super) fn of(vote: &VoteOf<Types>) -> Self {
+    pub(super) fn of(vote: &VoteOf<RaftTypes>) -> Self {
         let LeaderId { term, voted_for } = vote.leader_id;
         Self { term, candidate: voted_for, has_won: vote.committed }
     }
 
-    pub(super) fn to_raft(self) -> VoteOf<Types> {
+    pub(super) fn to_raft(self) -> VoteOf<RaftTypes> {
         let leader_id = LeaderId { term: self.term, voted_for: self.candidate };
         openraft::Vote { leader_id, committed: self.has_won }
     }
@@ -77,36 +79,38 @@ impl Roster {
     }
 }
 
-impl Entry {
-    pub(super) fn of(entry: EntryOf<Types>) -> Self {
+impl LogEntry {
+    pub(super) fn of(entry: EntryOf<RaftTypes>) -> Self {
         let content = match entry.payload {
             EntryPayload::Blank => None,
-            EntryPayload::Normal(edits) => Some(Content::Edits(edits)),
-            EntryPayload::Membership(membership) => Some(Content::Roster(Roster::of(&membership))),
+            EntryPayload::Normal(edits) => Some(EntryContent::Edits(edits)),
+            EntryPayload::Membership(membership) => {
+                Some(EntryContent::Roster(Roster::of(&membership)))
+            }
         };
         Self { id: EntryId::of(Some(&entry.log_id)), content }
     }
 
-    pub(super) fn into_raft(self) -> io::Result<EntryOf<Types>> {
+    pub(super) fn into_raft(self) -> io::Result<EntryOf<RaftTypes>> {
         let log_id = self.id.to_raft().ok_or_else(|| io::Error::other("an entry has index 0"))?;
         let payload = match self.content {
             None => EntryPayload::Blank,
-            Some(Content::Edits(edits)) => EntryPayload::Normal(edits),
-            Some(Content::Roster(roster)) => EntryPayload::Membership(roster.to_raft()?),
+            Some(EntryContent::Edits(edits)) => EntryPayload::Normal(edits),
+            Some(EntryContent::Roster(roster)) => EntryPayload::Membership(roster.to_raft()?),
         };
         Ok(openraft::Entry { log_id, payload })
     }
 }
 
 impl Applied {
-    pub(super) fn membership(&self) -> io::Result<StoredMembershipOf<Types>> {
+    pub(super) fn membership(&self) -> io::Result<StoredMembershipOf<RaftTypes>> {
         let Some(entry) = self.roster_entry.to_raft() else {
             return Ok(StoredMembership::default());
         };
         Ok(StoredMembership::new(Some(entry), self.roster.to_raft()?))
     }
 
-    pub(super) fn to_raft(&self) -> io::Result<SnapshotMetaOf<Types>> {
+    pub(super) fn to_raft(&self) -> io::Result<SnapshotMetaOf<RaftTypes>> {
         Ok(SnapshotMeta { last_log_id: self.last.to_raft(), last_membership: self.membership()? })
     }
 }

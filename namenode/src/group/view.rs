@@ -10,7 +10,7 @@ use verbline_protocol::{ErrorKind, FsError, GroupView, NamenodeReport, Role};
 
 use super::Group;
 use super::contacts::MemberStatus;
-use crate::entry::Member;
+use crate::log_entry::Member;
 
 /// Between two questions to each other member.
 const PROBE_PAUSE: Duration = Duration::from_millis(500);

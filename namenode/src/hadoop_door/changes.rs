@@ -7,7 +7,7 @@ use verbline_hadoop::messages::{
 use verbline_protocol::ErrorKind::{self, AlreadyExists, IsDirectory, NotFound, OwnSubtree};
 use verbline_protocol::{Attributes, FsPath, FsResult};
 
-use super::Visit;
+use super::HadoopCall;
 use super::retry::with_retries;
 
 /// A success as `true`, and errors of the kinds in `mean_false` as `false`.
@@ -32,7 +32,7 @@ fn time_ms(given: u64) -> Option<u64> {
     (given != u64::MAX).then_some(given)
 }
 
-impl Visit<'_> {
+impl HadoopCall<'_> {
     pub(super) async fn make_directory(&self, asked: Mkdirs) -> Outcome<Flag> {
         let Self { api, caller, request, .. } = self;
         let path = FsPath::new(&asked.path)?;

@@ -11,7 +11,7 @@ use verbline_protocol::{
     self as own, BlockToken, ErrorKind, FileStatus, FsPath, FsResult, InodeId, Page,
 };
 
-use super::Visit;
+use super::HadoopCall;
 use super::retry::with_retries;
 
 /// Keeps one answer well under the 128 MiB that clients take.
@@ -30,8 +30,8 @@ fn check_measurable(located: &own::LocatedBlock) -> FsResult<()> {
     Ok(())
 }
 
-/// Adds pages to `blocks`, which begin at `start`, until they reach `end` or the file's last, or are
-/// more than [`MOST_LOCATED`].
+/// Adds pages to `blocks`, which begin at `start`, until they reach `end` or the file's last, or
+/// are more than [`MOST_LOCATED`].
 async fn extend_to<F>(
     blocks: &mut Vec<own::LocatedBlock>,
     start: u64,
@@ -54,7 +54,7 @@ where
     }
 }
 
-impl Visit<'_> {
+impl HadoopCall<'_> {
     pub(super) fn block_message(&self, block: own::Block) -> Block {
         Block::new(self.door.core.cluster_id(), block)
     }
@@ -129,7 +129,8 @@ impl Visit<'_> {
         Ok(LocationsReply { locations: Some(self.located_blocks(&status, &blocks, pending)) })
     }
 
-    /// A file that has gone since it was listed has no blocks, and one with too many only its first.
+    /// A file that has gone since it was listed has no blocks, and one with too many only its
+    /// first.
     pub(super) async fn locate_listed(&self, status: &FileStatus) -> FsResult<LocatedBlocks> {
         let file = InodeId(status.inode);
         let page_from =

@@ -29,14 +29,14 @@ struct HadoopDoor {
     datanodes: Peers,
 }
 
-enum User {
+enum HadoopUser {
     /// Under `ipc.auth=none`.
     Stated(String),
     Proved(Identifier),
 }
 
 /// One call that is being answered.
-struct Visit<'a> {
+struct HadoopCall<'a> {
     door: &'a HadoopDoor,
     api: &'a Api,
     caller: Caller,
@@ -75,26 +75,26 @@ fn encoded<M: Message>(
 }
 
 impl Service for HadoopDoor {
-    type Identity = User;
+    type Identity = HadoopUser;
 
     fn gate(&self) -> &Gate {
         &self.gate
     }
 
-    fn believe(&self, user: String) -> User {
-        User::Stated(user)
+    fn believe(&self, user: String) -> HadoopUser {
+        HadoopUser::Stated(user)
     }
 
-    fn find_token(&self, identifier: &[u8]) -> Outcome<(User, [u8; 32])> {
+    fn find_token(&self, identifier: &[u8]) -> Outcome<(HadoopUser, [u8; 32])> {
         let authority = self.core.authority.as_ref().ok_or_else(|| invalid_token("no secret"))?;
         let token = Identifier::decode(identifier).map_err(invalid_token)?;
         let password = authority.password(&token);
-        Ok((User::Proved(token), password))
+        Ok((HadoopUser::Proved(token), password))
     }
 
-    fn check_standing(&self, user: &User) -> Outcome<()> {
+    fn check_standing(&self, user: &HadoopUser) -> Outcome<()> {
         match (user, &self.core.authority) {
-            (User::Proved(token), Some(authority)) => {
+            (HadoopUser::Proved(token), Some(authority)) => {
                 authority.check_standing(token).map_err(invalid_token)
             }
             _ => Ok(()),
@@ -105,10 +105,10 @@ impl Service for HadoopDoor {
         self.api.audit_stranger(Stranger { door: Door::Hadoop, address, user: None, path: None });
     }
 
-    async fn call(&self, peer: &Peer<User>, call: Call) -> Outcome<Vec<u8>> {
+    async fn call(&self, peer: &Peer<HadoopUser>, call: Call) -> Outcome<Vec<u8>> {
         let (user, token) = match &peer.identity {
-            User::Stated(user) => (user, None),
-            User::Proved(token) => (&token.user, Some(token)),
+            HadoopUser::Stated(user) => (user, None),
+            HadoopUser::Proved(token) => (&token.user, Some(token)),
         };
         let origin = Origin {
             door: Door::Hadoop,
@@ -117,12 +117,13 @@ impl Service for HadoopDoor {
             token_issued_ms: None,
         };
         let caller = Caller { user: user.clone(), origin, connected: peer.connected };
-        let visit = Visit { door: self, api: &self.api, caller, token, request: call.request };
-        visit.answer(&call).await
+        let answering =
+            HadoopCall { door: self, api: &self.api, caller, token, request: call.request };
+        answering.answer(&call).await
     }
 }
 
-impl Visit<'_> {
+impl HadoopCall<'_> {
     async fn answer(&self, call: &Call) -> Outcome<Vec<u8>> {
         match call.method.as_str() {
             "getFileInfo" | "getFileLinkInfo" => encoded(self.status(call.arguments()?)).await,

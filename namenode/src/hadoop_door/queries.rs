@@ -9,7 +9,7 @@ use verbline_hadoop::{Exception, Outcome};
 use verbline_protocol::checksum::CHUNK;
 use verbline_protocol::{self as own, ErrorKind, FsPath, FsResult, Page, SafeModeAction};
 
-use super::Visit;
+use super::HadoopCall;
 use super::retry::with_retries;
 
 /// Java's -1.
@@ -32,7 +32,7 @@ fn nameless(mut status: own::FileStatus) -> own::FileStatus {
     status
 }
 
-impl Visit<'_> {
+impl HadoopCall<'_> {
     pub(super) async fn own_status(&self, path: &str) -> FsResult<own::FileStatus> {
         let path = FsPath::new(path)?;
         with_retries(|| self.api.status(&self.caller, &path)).await

@@ -4,8 +4,8 @@ use verbline_hadoop::{Exception, classes};
 
 const ADMINISTRATION: &str = "Hadoop's own administration commands; use `verbline dfsadmin`";
 
-/// A feature, the exception with which HDFS refuses it, and words of which its methods have one. The
-/// first that fits counts.
+/// A feature, the exception with which HDFS refuses it, and words of which its methods have one.
+/// The first that fits counts.
 const FEATURES: &[(&str, &str, &[&str])] = &[
     ("ACLs", classes::ACL, &["Acl"]),
     ("snapshots", classes::SNAPSHOT, &["napshot"]),

@@ -10,7 +10,7 @@ use verbline_protocol::{
     self as own, DatanodeId, ErrorKind, FsPath, FsResult, Grant, InodeId, Lease, NewFile,
 };
 
-use super::Visit;
+use super::HadoopCall;
 use super::changes::{as_taken, flag};
 use super::retry::{with_retries, with_writer_retries};
 
@@ -35,7 +35,7 @@ fn for_its_writer(status: own::FileStatus) -> Option<FileStatus> {
     Some(FileStatus { name: Vec::new(), replication, ..status })
 }
 
-impl Visit<'_> {
+impl HadoopCall<'_> {
     pub(super) async fn create(&self, asked: Create) -> Outcome<StatusReply> {
         if !asked.erasure_coding().is_empty() {
             return Err(Exception::unsupported("erasure coding"));

@@ -78,7 +78,7 @@ impl Display for PathOf<'_> {
 }
 
 /// How far a path leads.
-pub(super) struct Walk<'path> {
+pub(super) struct PathWalk<'path> {
     /// The last inode on the path that exists.
     pub reached: InodeId,
     /// Its directory and name, unless it is the root.
@@ -93,20 +93,20 @@ impl Namespace {
         &self,
         caller: &Subject,
         path: &'path FsPath,
-    ) -> FsResult<Walk<'path>> {
+    ) -> FsResult<PathWalk<'path>> {
         let mut reached = ROOT;
         let mut entry = None;
         let mut names = path.names().peekable();
         while let Some(&name) = names.peek()
-            && let Some(entries) = self.directories.get(&reached)
+            && let Some(children) = self.directories.get(&reached)
         {
             self.check(caller, reached, Rights::EXECUTE, path)?;
-            let Some(child) = entries.get(name, &self.stored.inodes) else { break };
+            let Some(child) = children.get(name, &self.stored.inodes) else { break };
             entry = Some((reached, name));
             reached = child;
             names.next();
         }
-        Ok(Walk { reached, entry, missing: names.collect() })
+        Ok(PathWalk { reached, entry, missing: names.collect() })
     }
 
     /// As [`Self::walk`], for a path that must exist.
@@ -114,7 +114,7 @@ impl Namespace {
         &self,
         caller: &Subject,
         path: &'path FsPath,
-    ) -> FsResult<Walk<'path>> {
+    ) -> FsResult<PathWalk<'path>> {
         let walk = self.walk(caller, path)?;
         if walk.missing.is_empty() { Ok(walk) } else { Err(not_found(path)) }
     }
@@ -229,7 +229,7 @@ impl Namespace {
         std::iter::from_fn(move || {
             let id = unvisited.pop()?;
             unvisited
-                .extend(self.directories.get(&id).into_iter().flat_map(|entries| entries.iter()));
+                .extend(self.directories.get(&id).into_iter().flat_map(|children| children.iter()));
             Some(id)
         })
     }

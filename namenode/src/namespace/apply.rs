@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use verbline_protocol::{Block, BlockId, GenerationStamp, InodeId, Position};
 
-use super::{BlockSlot, Entries, File, Inconsistent, Inode, Namespace, Pending, ROOT, Writer};
+use super::{
+    BlockSlot, Children, File, FileWriter, Inconsistent, Inode, Namespace, PendingBlock, ROOT,
+};
 use crate::edit::{self, Action, Edit, load_pipeline};
-use crate::entry::{Edits, PlacedEdit};
+use crate::log_entry::{Edits, PlacedEdit};
 
 const ROOT_MODE: u16 = 0o755;
 
-type Outcome<T = InodeId> = Result<T, Inconsistent>;
+type ApplyResult<T = InodeId> = Result<T, Inconsistent>;
 
 /// What an edit means for the datanodes.
 #[derive(Default)]
@@ -52,7 +54,7 @@ impl Namespace {
     }
 
     /// Returns the inode that the edit concerned, with its effects.
-    pub fn apply(&mut self, position: Position, edit: &Edit) -> Outcome<(InodeId, Effects)> {
+    pub fn apply(&mut self, position: Position, edit: &Edit) -> ApplyResult<(InodeId, Effects)> {
         let action = edit.action.as_ref().ok_or(Inconsistent("an edit is of an unknown kind"))?;
         let mut applying =
             Applying { namespace: self, time_ms: edit.time_ms, effects: Effects::default() };
@@ -68,7 +70,7 @@ impl Namespace {
 }
 
 impl Applying<'_> {
-    fn act(&mut self, action: &Action) -> Outcome {
+    fn act(&mut self, action: &Action) -> ApplyResult {
         match action {
             Action::MakeRoot(root) => self.make_root(root),
             Action::BeginEpoch(_) | Action::PassTime(_) => Ok(ROOT),
@@ -89,7 +91,7 @@ impl Applying<'_> {
             Action::Rename(rename) => self.rename(rename),
             Action::Delete(delete) => self.delete(delete),
             Action::SetAttributes(change) => self.set_attributes(change),
-            Action::Append(append) => self.open(InodeId(append.file), &append.holder),
+            Action::OpenForAppend(append) => self.open(InodeId(append.file), &append.holder),
             Action::AddBlock(add) => self.add_block(add),
             Action::ReopenBlock(reopen) => self.reopen_block(reopen),
             Action::AbandonBlock(abandon) => self.finish_block(InodeId(abandon.file), 0, None),
@@ -120,26 +122,26 @@ impl Applying<'_> {
         }
     }
 
-    fn inode(&mut self, id: InodeId) -> Outcome<&mut Inode> {
+    fn inode(&mut self, id: InodeId) -> ApplyResult<&mut Inode> {
         self.namespace.stored.inodes.get_mut(id).ok_or(Inconsistent("an inode does not exist"))
     }
 
-    fn file(&mut self, id: InodeId) -> Outcome<&mut File> {
+    fn file(&mut self, id: InodeId) -> ApplyResult<&mut File> {
         self.inode(id)?.file.as_mut().ok_or(Inconsistent("a directory is taken for a file"))
     }
 
-    fn writer(&mut self, id: InodeId) -> Outcome<&mut Writer> {
+    fn writer(&mut self, id: InodeId) -> ApplyResult<&mut FileWriter> {
         self.namespace.stored.writers.get_mut(&id).ok_or(Inconsistent("a file is not open"))
     }
 
-    fn pending(&mut self, id: InodeId) -> Outcome<&mut Pending> {
+    fn pending(&mut self, id: InodeId) -> ApplyResult<&mut PendingBlock> {
         self.writer(id)?.pending.as_mut().ok_or(Inconsistent("no block is being written"))
     }
 
-    fn insert(&mut self, id: InodeId, inode: Inode) -> Outcome {
+    fn insert(&mut self, id: InodeId, inode: Inode) -> ApplyResult {
         let Namespace { stored, directories, .. } = &mut *self.namespace;
         if inode.file.is_none() {
-            directories.insert(id, Entries::default());
+            directories.insert(id, Children::default());
         }
         if id.0 <= stored.last_inode || stored.inodes.insert(id, inode).is_some() {
             return Err(Inconsistent("an inode's id is used twice"));
@@ -149,24 +151,24 @@ impl Applying<'_> {
     }
 
     /// Enters an inode in its parent, in place of any other of its name.
-    fn link(&mut self, id: InodeId) -> Outcome {
+    fn link(&mut self, id: InodeId) -> ApplyResult {
         let parent = self.inode(id)?.parent;
         self.inode(parent)?.modified_ms = self.time_ms;
         let Namespace { stored, directories, .. } = &mut *self.namespace;
-        let entries =
+        let children =
             directories.get_mut(&parent).ok_or(Inconsistent("a parent is not a directory"))?;
-        if let Some(replaced) = entries.insert(id, &stored.inodes) {
+        if let Some(replaced) = children.insert(id, &stored.inodes) {
             self.destroy(replaced);
         }
         Ok(id)
     }
 
-    fn unlink(&mut self, parent: InodeId, name: &str) -> Outcome {
+    fn unlink(&mut self, parent: InodeId, name: &str) -> ApplyResult {
         self.inode(parent)?.modified_ms = self.time_ms;
         let Namespace { stored, directories, .. } = &mut *self.namespace;
         directories
             .get_mut(&parent)
-            .and_then(|entries| entries.remove(name, &stored.inodes))
+            .and_then(|children| children.remove(name, &stored.inodes))
             .ok_or(Inconsistent("a name does not exist"))
     }
 
@@ -179,7 +181,7 @@ impl Applying<'_> {
         self.effects.freed.push(block);
     }
 
-    fn make_root(&mut self, root: &edit::MakeRoot) -> Outcome {
+    fn make_root(&mut self, root: &edit::MakeRoot) -> ApplyResult {
         let owner = self.namespace.intern(&root.owner);
         let group = self.namespace.intern(&root.group);
         self.insert(
@@ -197,7 +199,7 @@ impl Applying<'_> {
         )
     }
 
-    fn create(&mut self, create: &edit::Create) -> Outcome {
+    fn create(&mut self, create: &edit::Create) -> ApplyResult {
         let mut parent = InodeId(create.parent);
         let owner = self.namespace.intern(&create.owner);
         let group = self.inode(parent)?.group;
@@ -225,7 +227,7 @@ impl Applying<'_> {
         create.file.as_ref().map_or(Ok(parent), |file| self.open(parent, &file.holder))
     }
 
-    fn rename(&mut self, rename: &edit::Rename) -> Outcome {
+    fn rename(&mut self, rename: &edit::Rename) -> ApplyResult {
         let id = self.unlink(InodeId(rename.from_parent), &rename.from_name)?;
         let inode = self.inode(id)?;
         inode.parent = InodeId(rename.to_parent);
@@ -233,13 +235,13 @@ impl Applying<'_> {
         self.link(id)
     }
 
-    fn delete(&mut self, delete: &edit::Delete) -> Outcome {
+    fn delete(&mut self, delete: &edit::Delete) -> ApplyResult {
         let id = self.unlink(InodeId(delete.parent), &delete.name)?;
         self.destroy(id);
         Ok(id)
     }
 
-    fn concat(&mut self, concat: &edit::Concat) -> Outcome {
+    fn concat(&mut self, concat: &edit::Concat) -> ApplyResult {
         let target = InodeId(concat.file);
         for source in concat.sources.iter().map(|&source| InodeId(source)) {
             if source == target
@@ -264,7 +266,7 @@ impl Applying<'_> {
         Ok(target)
     }
 
-    fn set_attributes(&mut self, change: &edit::SetAttributes) -> Outcome {
+    fn set_attributes(&mut self, change: &edit::SetAttributes) -> ApplyResult {
         let id = InodeId(change.inode);
         let owner = change.owner.as_ref().map(|name| self.namespace.intern(name));
         let group = change.group.as_ref().map(|name| self.namespace.intern(name));
@@ -282,9 +284,9 @@ impl Applying<'_> {
         Ok(id)
     }
 
-    fn open(&mut self, id: InodeId, holder: &str) -> Outcome {
+    fn open(&mut self, id: InodeId, holder: &str) -> ApplyResult {
         self.file(id)?;
-        let writer = Writer { holder: holder.to_owned(), pending: None, recovery: None };
+        let writer = FileWriter { holder: holder.to_owned(), pending: None, recovery: None };
         if self.namespace.stored.writers.insert(id, writer).is_some() {
             return Err(Inconsistent("a file is opened twice"));
         }
@@ -297,13 +299,13 @@ impl Applying<'_> {
         id: InodeId,
         length: u64,
         stamp: Option<GenerationStamp>,
-    ) -> Outcome {
+    ) -> ApplyResult {
         match self.writer(id)?.pending.take() {
-            Some(Pending { block, .. }) if length < block.length => {
+            Some(PendingBlock { block, .. }) if length < block.length => {
                 return Err(Inconsistent("a block loses bytes"));
             }
-            Some(Pending { block, .. }) if length == 0 => self.free(block.id),
-            Some(Pending { block, .. }) => {
+            Some(PendingBlock { block, .. }) if length == 0 => self.free(block.id),
+            Some(PendingBlock { block, .. }) => {
                 self.file(id)?.blocks.push(Block {
                     id: block.id,
                     stamp: stamp.unwrap_or(block.stamp),
@@ -316,13 +318,14 @@ impl Applying<'_> {
         Ok(id)
     }
 
-    fn add_block(&mut self, add: &edit::AddBlock) -> Outcome {
+    fn add_block(&mut self, add: &edit::AddBlock) -> ApplyResult {
         if add.block <= self.namespace.stored.last_block {
             return Err(Inconsistent("a block's id is used twice"));
         }
         let id = self.finish_block(InodeId(add.file), add.previous_length, None)?;
         let block = Block { id: BlockId(add.block), stamp: GenerationStamp(add.stamp), length: 0 };
-        self.writer(id)?.pending = Some(Pending { block, pipeline: load_pipeline(&add.pipeline) });
+        self.writer(id)?.pending =
+            Some(PendingBlock { block, pipeline: load_pipeline(&add.pipeline) });
         let slot = BlockSlot { file: id, index: self.file(id)?.blocks.len() };
         self.namespace.blocks.insert(block.id, slot);
         self.namespace.stored.last_block = add.block;
@@ -330,19 +333,19 @@ impl Applying<'_> {
         Ok(id)
     }
 
-    fn reopen_block(&mut self, reopen: &edit::ReopenBlock) -> Outcome {
+    fn reopen_block(&mut self, reopen: &edit::ReopenBlock) -> ApplyResult {
         let id = InodeId(reopen.file);
         let block = self.file(id)?.blocks.pop();
         let block = block.ok_or(Inconsistent("there is no block to reopen"))?;
         self.effects.changed.push(block.id);
-        let pending = Pending { block, pipeline: load_pipeline(&reopen.pipeline) };
+        let pending = PendingBlock { block, pipeline: load_pipeline(&reopen.pipeline) };
         if self.writer(id)?.pending.replace(pending).is_some() {
             return Err(Inconsistent("two blocks of a file are being written"));
         }
         Ok(id)
     }
 
-    fn complete(&mut self, complete: &edit::Complete) -> Outcome {
+    fn complete(&mut self, complete: &edit::Complete) -> ApplyResult {
         let stamp = GenerationStamp(complete.last_stamp);
         let id = self.finish_block(InodeId(complete.file), complete.last_length, Some(stamp))?;
         self.namespace.stored.writers.remove(&id);

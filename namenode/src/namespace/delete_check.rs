@@ -107,7 +107,7 @@ impl DeleteCheck {
 impl Namespace {
     fn check_deletable(&self, caller: &Subject, id: InodeId, path: &FsPath) -> FsResult<()> {
         self.check_removable(caller, id, path)?;
-        if self.has_entries(id) {
+        if self.has_children(id) {
             self.check(caller, id, Rights::ALL, path)?;
         }
         Ok(())

@@ -47,8 +47,8 @@ impl Namespace {
             if let Some(file) = self.stored.inodes.remove(id).and_then(|inode| inode.file) {
                 freed.extend(self.drop_writer(id));
                 debris.add_blocks(file.blocks);
-            } else if let Some(entries) = self.directories.remove(&id) {
-                debris.add_inodes(entries.into_runs());
+            } else if let Some(children) = self.directories.remove(&id) {
+                debris.add_inodes(children.into_runs());
             }
         }
         freed

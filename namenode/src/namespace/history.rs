@@ -6,14 +6,14 @@
 use verbline_protocol::Position;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct History {
+pub(crate) struct EpochHistory {
     /// The last position of each epoch, in order.
     pub(super) epoch_ends: Vec<Position>,
     /// Up to here, the operator has accepted the loss of unknown edits.
     pub(super) disowned: Position,
 }
 
-impl History {
+impl EpochHistory {
     pub fn last(&self) -> Position {
         self.epoch_ends.last().copied().unwrap_or_default()
     }

@@ -5,16 +5,16 @@ use std::iter::once;
 use rustc_hash::FxHashMap;
 use verbline_protocol::{BlockId, GenerationStamp, InodeId, RequestId};
 
-use super::items::{End, Item, Kind, StoredFile, StoredInode, StoredReplies, StoredWriter};
+use super::items::{Item, ItemKind, StoredFile, StoredInode, StoredReplies, StoredWriter, Trailer};
 use super::{
-    BlockSlot, Entries, File, Inconsistent, Inode, Namespace, Pending, Principal, ROOT, Snapshot,
-    Writer,
+    BlockSlot, Children, File, FileWriter, Inconsistent, Inode, Namespace, PendingBlock, Principal,
+    ROOT, Snapshot,
 };
 use crate::edit::{load_pipeline, store_pipeline};
 
 const REPLIES_PER_ITEM: usize = 4096;
 
-fn inode_items((id, inode): (InodeId, &Inode)) -> impl Iterator<Item = Kind> {
+fn inode_items((id, inode): (InodeId, &Inode)) -> impl Iterator<Item = ItemKind> {
     let stored = StoredInode {
         id: id.0,
         parent: inode.parent.0,
@@ -30,11 +30,11 @@ fn inode_items((id, inode): (InodeId, &Inode)) -> impl Iterator<Item = Kind> {
         }),
     };
     let blocks = inode.file.iter().flat_map(|file| &file.blocks);
-    once(Kind::Inode(stored)).chain(blocks.map(|&block| Kind::Block(block.into())))
+    once(ItemKind::Inode(stored)).chain(blocks.map(|&block| ItemKind::Block(block.into())))
 }
 
-fn writer_item((file, writer): (&InodeId, &Writer)) -> Kind {
-    Kind::Writer(StoredWriter {
+fn writer_item((file, writer): (&InodeId, &FileWriter)) -> ItemKind {
+    ItemKind::Writer(StoredWriter {
         file: file.0,
         holder: writer.holder.clone(),
         pending: writer.pending.as_ref().map(|pending| pending.block.into()),
@@ -54,7 +54,7 @@ impl Snapshot {
                 calls.chunks(REPLIES_PER_ITEM).map(move |calls| {
                     let (calls, inodes) =
                         calls.iter().map(|&(call, inode)| (call, inode.0)).unzip();
-                    Kind::Replies(StoredReplies {
+                    ItemKind::Replies(StoredReplies {
                         period_end_ms: period.end_ms,
                         client: client.into(),
                         calls,
@@ -63,21 +63,23 @@ impl Snapshot {
                 })
             })
         });
-        let end = End {
+        let end = Trailer {
             last_inode: self.last_inode,
             last_block: self.last_block,
             last_stamp: self.last_stamp,
             disowned: self.history.disowned.into(),
             is_in_safe_mode: self.is_in_safe_mode,
         };
-        (self.history.epoch_ends.iter().map(|&end| Kind::EpochEnd(end.into())))
-            .chain(self.principals.iter().map(|name| Kind::Principal(name.to_string())))
+        (self.history.epoch_ends.iter().map(|&end| ItemKind::EpochEnd(end.into())))
+            .chain(self.principals.iter().map(|name| ItemKind::Principal(name.to_string())))
             .chain(self.inodes.iter().flat_map(inode_items))
             .chain(self.writers.iter().map(writer_item))
             .chain(replies)
-            .chain(self.revocations.iter().map(|tokens| Kind::Revocation(tokens.clone().into())))
-            .chain(self.hosts.as_deref().cloned().map(Kind::Hosts))
-            .chain([Kind::End(end)])
+            .chain(
+                self.revocations.iter().map(|tokens| ItemKind::Revocation(tokens.clone().into())),
+            )
+            .chain(self.hosts.as_deref().cloned().map(ItemKind::Hosts))
+            .chain([ItemKind::Trailer(end)])
             .map(|kind| Item { kind: Some(kind) })
     }
 }
@@ -86,8 +88,8 @@ impl Snapshot {
 #[derive(Default)]
 pub(crate) struct Restorer {
     namespace: Namespace,
-    /// A rename can put an inode in a later directory, so the entries are made at the end.
-    children: FxHashMap<InodeId, Vec<InodeId>>,
+    /// A rename can put an inode in a later directory, so directories are filled at the end.
+    by_parent: FxHashMap<InodeId, Vec<InodeId>>,
     has_ended: bool,
 }
 
@@ -99,12 +101,12 @@ impl Restorer {
             .ok_or(Inconsistent("an item is of an unknown kind, or follows the end"))?;
         let stored = &mut self.namespace.stored;
         match kind {
-            Kind::EpochEnd(end) => stored.history.record(end.into()),
-            Kind::Principal(name) => {
+            ItemKind::EpochEnd(end) => stored.history.record(end.into()),
+            ItemKind::Principal(name) => {
                 self.namespace.intern(&name);
             }
-            Kind::Inode(inode) => self.add_inode(inode)?,
-            Kind::Block(block) => {
+            ItemKind::Inode(inode) => self.add_inode(inode)?,
+            ItemKind::Block(block) => {
                 let id = InodeId(stored.last_inode);
                 let file = stored
                     .inodes
@@ -118,7 +120,7 @@ impl Restorer {
                 file.blocks.reserve_exact(file.blocks.is_empty().into());
                 file.blocks.push(block.into());
             }
-            Kind::Writer(writer) => {
+            ItemKind::Writer(writer) => {
                 let id = InodeId(writer.file);
                 let file = stored
                     .inodes
@@ -131,20 +133,20 @@ impl Restorer {
                         BlockSlot { file: id, index: file.blocks.len() },
                     );
                 }
-                let pending = writer.pending.map(|block| Pending {
+                let pending = writer.pending.map(|block| PendingBlock {
                     block: block.into(),
                     pipeline: load_pipeline(&writer.pipeline),
                 });
                 stored.writers.insert(
                     id,
-                    Writer {
+                    FileWriter {
                         holder: writer.holder,
                         pending,
                         recovery: writer.recovery.map(GenerationStamp),
                     },
                 );
             }
-            Kind::Replies(replies) => {
+            ItemKind::Replies(replies) => {
                 for (call, inode) in replies.calls.into_iter().zip(replies.inodes) {
                     stored.replies.remember(
                         replies.period_end_ms,
@@ -153,9 +155,9 @@ impl Restorer {
                     );
                 }
             }
-            Kind::Revocation(tokens) => stored.revocations.push(tokens.into()),
-            Kind::Hosts(lists) => stored.hosts = Some(lists.into()),
-            Kind::End(end) => {
+            ItemKind::Revocation(tokens) => stored.revocations.push(tokens.into()),
+            ItemKind::Hosts(lists) => stored.hosts = Some(lists.into()),
+            ItemKind::Trailer(end) => {
                 stored.last_inode = end.last_inode;
                 stored.last_block = end.last_block;
                 stored.last_stamp = end.last_stamp;
@@ -171,10 +173,10 @@ impl Restorer {
         let id = InodeId(stored.id);
         let parent = InodeId(stored.parent);
         if stored.file.is_none() {
-            self.namespace.directories.insert(id, Entries::default());
+            self.namespace.directories.insert(id, Children::default());
         }
         if id != ROOT {
-            self.children.entry(parent).or_default().push(id);
+            self.by_parent.entry(parent).or_default().push(id);
         }
         let inode = Inode {
             parent,
@@ -198,16 +200,16 @@ impl Restorer {
     }
 
     pub fn finish(self) -> Result<Namespace, Inconsistent> {
-        let Self { mut namespace, children, has_ended } = self;
+        let Self { mut namespace, by_parent, has_ended } = self;
         if !has_ended {
             return Err(Inconsistent("what follows fails its checksum, or is cut short"));
         }
-        for (parent, ids) in children {
-            let entries = namespace
+        for (parent, ids) in by_parent {
+            let children = namespace
                 .directories
                 .get_mut(&parent)
                 .ok_or(Inconsistent("a parent is not a directory"))?;
-            *entries = Entries::of(ids, &namespace.stored.inodes)
+            *children = Children::of(ids, &namespace.stored.inodes)
                 .ok_or(Inconsistent("a name is used twice"))?;
         }
         let has_edits = namespace.history().last().index > 0;

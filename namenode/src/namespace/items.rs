@@ -8,12 +8,12 @@ use crate::host_lists::HostLists;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Item {
-    #[prost(oneof = "Kind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
-    pub(super) kind: Option<Kind>,
+    #[prost(oneof = "ItemKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9")]
+    pub(super) kind: Option<ItemKind>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
-pub(super) enum Kind {
+pub(super) enum ItemKind {
     #[prost(message, tag = 1)]
     EpochEnd(StoredPosition),
     /// The name of a user or a group. They are numbered from 0, in the order of their items.
@@ -29,7 +29,7 @@ pub(super) enum Kind {
     #[prost(message, tag = 6)]
     Replies(StoredReplies),
     #[prost(message, tag = 7)]
-    End(End),
+    Trailer(Trailer),
     #[prost(message, tag = 8)]
     Revocation(StoredRevocation),
     #[prost(message, tag = 9)]
@@ -112,7 +112,7 @@ pub(super) struct StoredReplies {
 
 /// An image without this is cut short.
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct End {
+pub(super) struct Trailer {
     #[prost(uint64, tag = 1)]
     pub(super) last_inode: u64,
     #[prost(uint64, tag = 2)]

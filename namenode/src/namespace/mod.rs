@@ -3,10 +3,10 @@
 
 mod access;
 mod apply;
+mod children;
 mod debris;
 mod delete_check;
 mod deletion;
-mod entries;
 mod history;
 mod image;
 mod inodes;
@@ -30,10 +30,10 @@ use verbline_protocol::{
 };
 
 pub(crate) use self::access::{Rights, Subject};
+use self::children::Children;
 use self::debris::Debris;
 pub(crate) use self::delete_check::{DeleteCheck, RecentChanges};
-use self::entries::Entries;
-pub(crate) use self::history::History;
+pub(crate) use self::history::EpochHistory;
 pub(crate) use self::image::Restorer;
 pub(crate) use self::inodes::File;
 use self::inodes::{Inode, Inodes, Principal};
@@ -52,7 +52,7 @@ pub(crate) struct Snapshot {
     inodes: Inodes,
     /// Users' and groups' names, by [`Principal`].
     principals: Vec<Arc<str>>,
-    writers: BTreeMap<InodeId, Writer>,
+    writers: BTreeMap<InodeId, FileWriter>,
     last_inode: u64,
     last_block: u64,
     last_stamp: u64,
@@ -62,14 +62,14 @@ pub(crate) struct Snapshot {
     is_in_safe_mode: bool,
     /// `None` until the lists are first set.
     hosts: Option<Arc<HostLists>>,
-    history: History,
+    history: EpochHistory,
 }
 
 /// A snapshot's state, and the indexes that follow from it.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Namespace {
     stored: Snapshot,
-    directories: FxHashMap<InodeId, Entries>,
+    directories: FxHashMap<InodeId, Children>,
     blocks: IdTable<BlockId, BlockSlot>,
     principals: HashMap<Arc<str>, Principal>,
     debris: Debris,
@@ -85,16 +85,16 @@ struct BlockSlot {
 
 /// The writer of an open file: who holds its lease, and the block that they are writing.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Writer {
+pub(crate) struct FileWriter {
     pub holder: String,
-    pub pending: Option<Pending>,
+    pub pending: Option<PendingBlock>,
     /// The stamp of the newest recovery. Once there is one, the holder has lost the file.
     pub recovery: Option<GenerationStamp>,
 }
 
 /// The block being written.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Pending {
+pub(crate) struct PendingBlock {
     /// With the committed stamp, and the length that is known to be durable.
     pub block: Block,
     pub pipeline: Vec<DatanodeId>,
@@ -119,7 +119,7 @@ pub(crate) fn public_name(holder: &str) -> &str {
 }
 
 impl Snapshot {
-    pub fn history(&self) -> &History {
+    pub fn history(&self) -> &EpochHistory {
         &self.history
     }
 }
@@ -130,7 +130,7 @@ impl Namespace {
         (!self.has_debris()).then(|| self.stored.clone())
     }
 
-    pub fn history(&self) -> &History {
+    pub fn history(&self) -> &EpochHistory {
         &self.stored.history
     }
 
@@ -138,7 +138,7 @@ impl Namespace {
         &self.stored.replies
     }
 
-    pub fn writers(&self) -> &BTreeMap<InodeId, Writer> {
+    pub fn writers(&self) -> &BTreeMap<InodeId, FileWriter> {
         &self.stored.writers
     }
 
@@ -161,7 +161,7 @@ impl Namespace {
             .ok_or_else(|| ErrorKind::IsDirectory.because(format_args!("{id} is a directory")))
     }
 
-    pub fn pending(&self, file: InodeId) -> Option<&Pending> {
+    pub fn pending(&self, file: InodeId) -> Option<&PendingBlock> {
         self.writers().get(&file)?.pending.as_ref()
     }
 
@@ -201,7 +201,7 @@ impl Namespace {
     }
 
     /// The blocks that are being written, with their files.
-    pub fn pending_blocks(&self) -> impl Iterator<Item = (&File, &Pending)> {
+    pub fn pending_blocks(&self) -> impl Iterator<Item = (&File, &PendingBlock)> {
         let writers = self.writers().iter();
         writers.filter_map(|(&id, writer)| Some((self.file(id).ok()?, writer.pending.as_ref()?)))
     }

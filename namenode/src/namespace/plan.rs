@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
-use super::access::Walk;
+use super::access::PathWalk;
 use super::inodes::MAX_BLOCKS_PER_FILE;
 use super::{Namespace, Rights, Subject, is_directory, not_found, public_name};
 use crate::edit::{self, Action};
@@ -31,8 +31,8 @@ fn ancestor(path: &FsPath, count: usize) -> &str {
     path.as_str().rsplitn(count + 1, '/').last().unwrap_or_default()
 }
 
-/// The mode of a directory that is made for a new file: that of the directory `above` it, but closed
-/// to the group, or to others, if the `file` is.
+/// The mode of a directory that is made for a new file: that of the directory `above` it, but
+/// closed to the group, or to others, if the `file` is.
 fn mode_above_file(above: u16, file: u16) -> u16 {
     let shut_out = [0o070, 0o007].into_iter().filter(|class| file & class == 0);
     shut_out.fold(above, |mode, class| mode & !class)
@@ -44,7 +44,7 @@ impl Namespace {
         &self,
         caller: &Subject,
         path: &FsPath,
-        walk: &Walk<'_>,
+        walk: &PathWalk<'_>,
         parents: bool,
     ) -> FsResult<()> {
         if !self.directories.contains_key(&walk.reached) {
@@ -143,7 +143,10 @@ impl Namespace {
     pub fn plan_append(&self, caller: &Subject, path: &FsPath, holder: &str) -> Plan {
         let file = self.reach_file(caller, path, Rights::WRITE)?;
         self.check_not_being_written(file, path)?;
-        Ok(Some(Action::Append(edit::Append { file: file.0, holder: holder.to_owned() })))
+        Ok(Some(Action::OpenForAppend(edit::OpenForAppend {
+            file: file.0,
+            holder: holder.to_owned(),
+        })))
     }
 
     pub fn plan_concat(&self, caller: &Subject, target: &FsPath, sources: &[FsPath]) -> Plan {
@@ -223,12 +226,12 @@ impl Namespace {
         }
     }
 
-    pub(super) fn has_entries(&self, id: InodeId) -> bool {
-        self.directories.get(&id).is_some_and(|entries| entries.len() > 0)
+    pub(super) fn has_children(&self, id: InodeId) -> bool {
+        self.directories.get(&id).is_some_and(|children| children.len() > 0)
     }
 
     fn check_empty(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
-        if self.has_entries(id) {
+        if self.has_children(id) {
             Err(ErrorKind::NotEmpty.because(format_args!("{path} is not empty")))
         } else {
             Ok(())
@@ -280,7 +283,7 @@ impl Namespace {
         let mut at_stake =
             protection.directories.iter().filter(is_lost).chain(is_inside.then_some(path));
         let is_in_use =
-            |directory: &&FsPath| self.look_up(directory).is_some_and(|id| self.has_entries(id));
+            |directory: &&FsPath| self.look_up(directory).is_some_and(|id| self.has_children(id));
         match at_stake.find(is_in_use) {
             Some(directory) => Err(ErrorKind::PermissionDenied.because(format_args!(
                 "Cannot delete/rename non-empty protected directory {directory} \

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use verbline_protocol::{ErrorKind, FileStatus, FsPath, FsResult, InodeId, Page, Summary};
 
 use super::tree_walk::{Budget, Total, TreeWalk};
-use super::{Entries, File, Namespace, Rights, Subject, is_directory, not_found};
+use super::{Children, File, Namespace, Rights, Subject, is_directory, not_found};
 
 impl Namespace {
     fn length(&self, id: InodeId, file: &File) -> u64 {
@@ -33,7 +33,7 @@ impl Namespace {
             status.is_being_written = self.writers().contains_key(&id);
         } else {
             status.is_directory = true;
-            status.entries = self.directories.get(&id).map_or(0, Entries::len) as u64;
+            status.entries = self.directories.get(&id).map_or(0, Children::len) as u64;
         }
         Ok(status)
     }
@@ -57,7 +57,7 @@ impl Namespace {
         page: usize,
     ) -> FsResult<Page<FileStatus>> {
         let id = self.find(caller, path)?.reached;
-        self.page_of_entries(caller, id, path, after, page)
+        self.page_of_children(caller, id, path, after, page)
     }
 
     pub fn list_inode(
@@ -68,10 +68,10 @@ impl Namespace {
         page: usize,
     ) -> FsResult<Page<FileStatus>> {
         self.check_reachable(caller, id)?;
-        self.page_of_entries(caller, id, self.lazy_path_of(id), after, page)
+        self.page_of_children(caller, id, self.lazy_path_of(id), after, page)
     }
 
-    fn page_of_entries(
+    fn page_of_children(
         &self,
         caller: &Subject,
         id: InodeId,
@@ -79,11 +79,11 @@ impl Namespace {
         after: &str,
         page: usize,
     ) -> FsResult<Page<FileStatus>> {
-        let entries = self.directories.get(&id).ok_or_else(|| {
+        let children = self.directories.get(&id).ok_or_else(|| {
             ErrorKind::NotDirectory.because(format_args!("{path} is not a directory"))
         })?;
         self.check(caller, id, Rights::READ_EXECUTE, path)?;
-        let mut rest = entries.after(after, &self.stored.inodes);
+        let mut rest = children.after(after, &self.stored.inodes);
         let items =
             rest.by_ref().take(page).map(|id| self.describe(id)).collect::<FsResult<_>>()?;
         Ok(Page { items, has_more: rest.next().is_some() })

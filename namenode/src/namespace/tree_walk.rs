@@ -81,10 +81,10 @@ impl<T> TreeWalk<T> {
         }
         debug_assert_eq!(self.levels[0].directory, self.top, "the walk has left its tree");
         while let Some(level) = self.levels.last_mut() {
-            match level.visit_entries(namespace, budget, &mut visit)? {
-                Stop::Below(lower) => self.levels.push(lower),
-                Stop::OutOfBudget => break,
-                Stop::End => {
+            match level.visit_children(namespace, budget, &mut visit)? {
+                LevelStop::Below(lower) => self.levels.push(lower),
+                LevelStop::OutOfBudget => break,
+                LevelStop::End => {
                     let total = std::mem::take(&mut level.total);
                     self.levels.pop();
                     match self.levels.last_mut() {
@@ -109,36 +109,36 @@ impl<T> TreeWalk<T> {
     }
 }
 
-enum Stop<T> {
+enum LevelStop<T> {
     Below(Level<T>),
     OutOfBudget,
     End,
 }
 
 impl<T: Total> Level<T> {
-    fn visit_entries(
+    fn visit_children(
         &mut self,
         namespace: &Namespace,
         budget: &mut Budget,
         visit: &mut impl FnMut(InodeId) -> FsResult<T>,
-    ) -> FsResult<Stop<T>> {
-        let Some(entries) = namespace.directories.get(&self.directory) else {
-            return Ok(Stop::End);
+    ) -> FsResult<LevelStop<T>> {
+        let Some(children) = namespace.directories.get(&self.directory) else {
+            return Ok(LevelStop::End);
         };
-        for id in entries.after(&self.after, &namespace.stored.inodes) {
+        for id in children.after(&self.after, &namespace.stored.inodes) {
             if budget.is_spent() {
-                return Ok(Stop::OutOfBudget);
+                return Ok(LevelStop::OutOfBudget);
             }
             let inode = namespace.inode(id)?;
             let total = visit(id)?;
             self.after.clone_from(&inode.name);
             let Some(file) = &inode.file else {
                 budget.spend(1);
-                return Ok(Stop::Below(Level { directory: id, after: "".into(), total }));
+                return Ok(LevelStop::Below(Level { directory: id, after: "".into(), total }));
             };
             budget.spend(1 + file.blocks.len() / BLOCKS_PER_VISIT);
             self.total.add(total);
         }
-        Ok(Stop::End)
+        Ok(LevelStop::End)
     }
 }

@@ -6,7 +6,7 @@ use verbline_protocol::{
 };
 
 use super::inodes::MAX_BLOCKS_PER_FILE;
-use super::{File, Namespace, Pending, Plan, Writer};
+use super::{File, FileWriter, Namespace, PendingBlock, Plan};
 use crate::edit::{self, Action, store_pipeline};
 
 /// More blocks than a namenode can add, yet few enough to keep ids exact in JSON.
@@ -29,7 +29,7 @@ fn check_length(file: &File, block: Block, least: u64) -> FsResult<u64> {
 
 impl Namespace {
     /// The file that `lease` is writing.
-    pub fn leased(&self, lease: &Lease) -> FsResult<(&File, &Writer)> {
+    pub fn leased(&self, lease: &Lease) -> FsResult<(&File, &FileWriter)> {
         let file =
             self.check_exists(lease.file).and_then(|()| self.file(lease.file)).map_err(|_| {
                 ErrorKind::LeaseLost.because("the file being written has been deleted or replaced")
@@ -46,7 +46,7 @@ impl Namespace {
     }
 
     /// The block that `lease` is writing, which must be `block`.
-    pub fn leased_block(&self, lease: &Lease, block: BlockId) -> FsResult<&Pending> {
+    pub fn leased_block(&self, lease: &Lease, block: BlockId) -> FsResult<&PendingBlock> {
         let (_, writer) = self.leased(lease)?;
         let pending = writer.pending.as_ref().filter(|pending| pending.block.id == block);
         pending.ok_or_else(|| out_of_step(lease))
@@ -67,7 +67,7 @@ impl Namespace {
         let (file, writer) = self.leased(lease)?;
         match (&writer.pending, claimed) {
             (None, claimed) if claimed == file.blocks.last().copied() => Ok(0),
-            (Some(Pending { block, .. }), Some(claimed))
+            (Some(PendingBlock { block, .. }), Some(claimed))
                 if (block.id, block.stamp) == (claimed.id, claimed.stamp) =>
             {
                 check_length(file, claimed, block.length.max(1))
@@ -214,8 +214,8 @@ impl Namespace {
     pub fn plan_complete(&self, lease: &Lease, last: Option<Block>) -> Plan {
         let is_held =
             self.writers().get(&lease.file).is_some_and(|writer| writer.holder == lease.holder);
-        // The file may have been opened again since the reply was lost, and have grown. A writer asks
-        // only once its whole pipeline has every byte, so a recovery has kept them all too.
+        // The file may have been opened again since the reply was lost, and have grown. A writer
+        // asks only once its whole pipeline has every byte, so a recovery has kept them all too.
         let is_kept = |file: &File, last: Block| {
             let mut newest_first = file
                 .blocks
@@ -236,7 +236,8 @@ impl Namespace {
         Ok(Some(Action::Complete(edit::Complete { file: lease.file.0, last_length, last_stamp })))
     }
 
-    /// Takes the file from the holder of `lease`. One that has no block being written is closed at once.
+    /// Takes the file from the holder of `lease`. One that has no block being written is closed at
+    /// once.
     pub fn plan_recovery(&self, lease: &Lease) -> Option<Action> {
         let file = lease.file.0;
         let writer =

@@ -4,8 +4,8 @@ use verbline_protocol::{Claim, ClusterId, FetchedImage, FsResult, Group, GroupVi
 use verbline_rpc::{Context, Streaming};
 
 use super::RpcDoor;
-use crate::audit::Event;
-use crate::entry::Member;
+use crate::audit::AuditEvent;
+use crate::log_entry::Member;
 
 impl Group for RpcDoor {
     async fn view(&self) -> FsResult<GroupView> {
@@ -26,20 +26,22 @@ impl Group for RpcDoor {
 
     async fn hand_over(&self, context: &Context, claim: Claim, to: String) -> FsResult<()> {
         let caller = self.caller(context, claim)?;
-        self.api.administer(&caller, Event::on("failover", &to), self.group.hand_over(&to)).await
+        self.api
+            .administer(&caller, AuditEvent::on("failover", &to), self.group.hand_over(&to))
+            .await
     }
 
     async fn remove_member(&self, context: &Context, claim: Claim, name: String) -> FsResult<()> {
         let caller = self.caller(context, claim)?;
         let removal = self.group.remove_member(&name);
-        self.api.administer(&caller, Event::on("removeMember", &name), removal).await
+        self.api.administer(&caller, AuditEvent::on("removeMember", &name), removal).await
     }
 
     async fn fetch_image(&self, context: &Context, claim: Claim) -> FsResult<FetchedImage> {
         let caller = self.caller(context, claim)?;
         let image = self
             .api
-            .administer(&caller, Event::named("fetchImage"), self.core.checkpoint())
+            .administer(&caller, AuditEvent::named("fetchImage"), self.core.checkpoint())
             .await?;
         let pieces = Streaming::new(self.core.storage.stream_image(&image));
         Ok(FetchedImage { last_edit: image.applied.last_edit, pieces })

@@ -11,8 +11,8 @@ use verbline_rpc::Context;
 use verbline_transfer::Pause;
 
 use super::RpcDoor;
-use crate::cluster::Contact;
-use crate::core::{State, between_slices};
+use crate::cluster::LastContact;
+use crate::core::{NamenodeState, between_slices};
 
 /// How long a registration waits to hear who has an address.
 const PROBE_TIME: Duration = Duration::from_secs(5);
@@ -46,7 +46,7 @@ impl RpcDoor {
     }
 
     /// `None` from a standby, which may lag. The revocations are left out if they are `known`.
-    fn leaders_word(&self, state: &State, known: Option<u64>) -> Option<LeadersWord> {
+    fn leaders_word(&self, state: &NamenodeState, known: Option<u64>) -> Option<LeadersWord> {
         let members = state.applied.roster.members.iter().filter(|_| !state.is_alone());
         let revocations = &state.cluster.revocations;
         state.is_leading().then(|| LeadersWord {
@@ -84,8 +84,8 @@ impl Membership for RpcDoor {
         while !self.core.update_cluster(|cluster, _| cluster.make_way_for(&datanode)) {
             between_slices().await;
         }
-        let welcome = |state: &mut State| {
-            let contact = Contact::new(context.peer(), self.core.now());
+        let welcome = |state: &mut NamenodeState| {
+            let contact = LastContact::new(context.peer(), self.core.now());
             Ok(Welcome {
                 cluster: self.core.cluster_id(),
                 registration: state.cluster.register(&datanode, contact, &state.namespace)?,
@@ -107,8 +107,8 @@ impl Membership for RpcDoor {
         heartbeat: Heartbeat,
     ) -> FsResult<Orders> {
         self.require_secret(context, "sendHeartbeat")?;
-        let answer = |state: &mut State| {
-            let contact = Contact::new(context.peer(), self.core.now());
+        let answer = |state: &mut NamenodeState| {
+            let contact = LastContact::new(context.peer(), self.core.now());
             let orders =
                 state.cluster.heartbeat(registration, heartbeat, contact, &state.namespace)?;
             self.core.revocations_followed.notify_waiters();

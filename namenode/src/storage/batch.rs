@@ -5,12 +5,12 @@ use std::io::{BufReader, Read};
 use prost::Message;
 use verbline_disk::{DiskError, DiskFile, During, FileCursor, FileFormat};
 
-use crate::entry::decode_all;
+use crate::log_entry::decode_all;
 
 const MAGIC: [u8; 4] = *b"BTCH";
 /// Version 1 has the index of the last synced edit here.
 const UNUSED: [u8; 8] = [0; 8];
-pub(super) const HEADER: usize = 24;
+pub(super) const HEADER_SIZE: usize = 24;
 /// The most bytes of records in one batch.
 pub(super) const MAX_LENGTH: usize = 16 << 20;
 
@@ -52,11 +52,11 @@ impl<'file> BatchReader<'file> {
     /// The next batch's records, still encoded. It must not be called again after the last.
     pub fn next_encoded(&mut self) -> Result<Option<Vec<u8>>, DiskError> {
         self.offset = self.next;
-        let Some(header) = BatchHeader::decode(self.offset, &self.read(HEADER)?) else {
+        let Some(header) = BatchHeader::decode(self.offset, &self.read(HEADER_SIZE)?) else {
             return Ok(None);
         };
         let records = self.read(header.length)?;
-        self.next += (HEADER + records.len()) as u64;
+        self.next += (HEADER_SIZE + records.len()) as u64;
         Ok(header.matches(&records).then_some(records))
     }
 
@@ -99,7 +99,7 @@ impl BatchHeader {
             length: u32::from_le_bytes(*length) as usize,
             checksum: u32::from_le_bytes(*checksum),
         };
-        (rest.starts_with(&header_checksum(offset, &bytes[..HEADER - 4]))
+        (rest.starts_with(&header_checksum(offset, &bytes[..HEADER_SIZE - 4]))
             && header.length <= MAX_LENGTH)
             .then_some(header)
     }

@@ -9,40 +9,44 @@ use verbline_protocol::FsResult;
 
 use super::Storage;
 use super::errors::{cannot_save, stopped};
-use super::folder::{Kind, NameFolder};
+use super::folder::{FileKind, NameFolder};
 use super::image::{self, Image};
-use super::journal_state::Turn;
+use super::journal_state::RollRequest;
 use super::segment::StagedSegment;
-use crate::entry::{Applied, EntryId};
+use crate::log_entry::{Applied, EntryId};
 use crate::namespace::Snapshot;
 
 /// The sole right to change the folder's names. It moves into each job on the disk's queue, since
 /// that runs on even if its caller is cancelled.
-type Hold = OwnedMutexGuard<Option<Arc<NameFolder>>>;
+type FolderGuard = OwnedMutexGuard<Option<Arc<NameFolder>>>;
 
 impl Storage {
-    pub(super) async fn hold_folder(&self) -> Hold {
+    pub(super) async fn lock_folder(&self) -> FolderGuard {
         Arc::clone(&self.folder).lock_owned().await
     }
 
     /// Runs `work` on the disk's queue, and gives the lock back with its result.
     pub(super) async fn run_locked<T: Send + 'static>(
         &self,
-        hold: Hold,
+        guard: FolderGuard,
         work: impl FnOnce(&NameFolder) -> Result<T, DiskError> + Send + 'static,
-    ) -> FsResult<(T, Hold)> {
+    ) -> FsResult<(T, FolderGuard)> {
         let job = move || {
-            let done = work(hold.as_ref().ok_or_else(stopped)?).map_err(cannot_save)?;
-            Ok((done, hold))
+            let done = work(guard.as_ref().ok_or_else(stopped)?).map_err(cannot_save)?;
+            Ok((done, guard))
         };
         self.queue.run(job).await.map_err(cannot_save)?
     }
 
-    pub(super) async fn turn_journal(&self, hold: Hold, image: Option<EntryId>) -> FsResult<Hold> {
-        let (segment, hold) = self.run_locked(hold, StagedSegment::new).await?;
-        let turned = self.journal.turn(Turn { segment, image });
-        let turning = tokio::spawn(async move { turned.await.map(|()| hold) });
-        turning.await.map_err(|_| stopped())?
+    pub(super) async fn roll_journal(
+        &self,
+        guard: FolderGuard,
+        image: Option<EntryId>,
+    ) -> FsResult<FolderGuard> {
+        let (segment, guard) = self.run_locked(guard, StagedSegment::new).await?;
+        let rolled = self.journal.roll(RollRequest { segment, image });
+        let rolling = tokio::spawn(async move { rolled.await.map(|()| guard) });
+        rolling.await.map_err(|_| stopped())?
     }
 
     /// Starts a new file of the journal, stores what `snapshot` then gives, and deletes what is no
@@ -52,24 +56,24 @@ impl Storage {
         snapshot: impl Future<Output = FsResult<(Snapshot, Applied)>>,
     ) -> FsResult<Image> {
         // A save that has failed may still have left its image.
-        let newest = |folder: &NameFolder| Ok(folder.list(Kind::Image)?.pop().unwrap_or(0));
-        let (previous, mut hold) = self.run_locked(self.hold_folder().await, newest).await?;
+        let newest = |folder: &NameFolder| Ok(folder.list(FileKind::Image)?.pop().unwrap_or(0));
+        let (previous, mut guard) = self.run_locked(self.lock_folder().await, newest).await?;
         // One new file does for any number of tries.
         let is_file_old = || self.journal.first_of_file() <= previous + 1;
         if is_file_old() {
-            hold = self.turn_journal(hold, None).await?;
+            guard = self.roll_journal(guard, None).await?;
         }
         let (snapshot, applied) = snapshot.await?;
         // The next start tells by this that the journal's last file is not missing.
         if is_file_old() && applied.last.index > previous {
-            hold = self.turn_journal(hold, None).await?;
+            guard = self.roll_journal(guard, None).await?;
         }
         // Others may have committed what is not synced here yet.
         self.journal.flush().await?;
         let cluster_id = self.owner.cluster_id;
         let publish = self.image.clone();
         let save = move |folder: &NameFolder| {
-            let name = folder.name(Kind::Image, applied.last.index);
+            let name = folder.name(FileKind::Image, applied.last.index);
             folder
                 .files
                 .replace(&name, |file| image::write(file, cluster_id, &applied, &snapshot))?;
@@ -80,6 +84,6 @@ impl Storage {
             tracing::info!("saved {name}");
             Ok(image)
         };
-        Ok(self.run_locked(hold, save).await?.0)
+        Ok(self.run_locked(guard, save).await?.0)
     }
 }

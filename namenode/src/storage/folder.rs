@@ -16,28 +16,28 @@ use crate::error::Error;
 const FOREIGN: &str = ".foreign";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum FileKind {
     /// Numbered by its first entry.
     Journal,
     /// Numbered by its last entry.
     Image,
 }
 
-struct Name<'text> {
+struct FileName<'text> {
     generation: u64,
-    kind: Kind,
+    kind: FileKind,
     index: u64,
     /// Marks a file that is staged, or kept aside.
     suffix: &'text str,
 }
 
-impl<'text> Name<'text> {
+impl<'text> FileName<'text> {
     fn parse(name: &'text str) -> Option<Self> {
         let (stem, suffix) = name.split_at(name.find('.').unwrap_or(name.len()));
         let (generation, rest) = stem.strip_prefix("verbline-")?.split_once('-')?;
         let (kind, index) = match rest.split_once('-')? {
-            ("journal", index) => (Kind::Journal, index),
-            ("image", index) => (Kind::Image, index),
+            ("journal", index) => (FileKind::Journal, index),
+            ("image", index) => (FileKind::Image, index),
             _ => return None,
         };
         let parsed = Self {
@@ -50,10 +50,10 @@ impl<'text> Name<'text> {
     }
 }
 
-fn name_of(generation: u64, kind: Kind, index: u64) -> String {
+fn name_of(generation: u64, kind: FileKind, index: u64) -> String {
     let kind = match kind {
-        Kind::Journal => "journal",
-        Kind::Image => "image",
+        FileKind::Journal => "journal",
+        FileKind::Image => "image",
     };
     format!("verbline-{generation}-{kind}-{index:020}")
 }
@@ -71,11 +71,13 @@ impl NameFolder {
             "namenode",
             keys::NAME_FOLDER.name(),
             &[formats::JOURNAL, formats::IMAGE],
-            |name| Name::parse(name).is_some(),
+            |name| FileName::parse(name).is_some(),
         )?;
         let names = files.names_in("")?;
-        let in_place =
-            names.iter().filter_map(|name| Name::parse(name)).filter(|name| name.suffix.is_empty());
+        let in_place = names
+            .iter()
+            .filter_map(|name| FileName::parse(name))
+            .filter(|name| name.suffix.is_empty());
         Ok(Self { generation: in_place.map(|name| name.generation).max().unwrap_or(0), files })
     }
 
@@ -90,46 +92,47 @@ impl NameFolder {
         Err(Error::NotFormatted(path.to_owned()))
     }
 
-    pub fn name(&self, kind: Kind, index: u64) -> String {
+    pub fn name(&self, kind: FileKind, index: u64) -> String {
         name_of(self.generation, kind, index)
     }
 
     pub fn foreign_image(&self, index: u64) -> String {
-        self.name(Kind::Image, index) + FOREIGN
+        self.name(FileKind::Image, index) + FOREIGN
     }
 
     /// Gives each foreign image that counts its lasting name, and deletes what is older.
     pub fn adopt_foreign_images(&self) -> Result<(), DiskError> {
-        let journals = self.list(Kind::Journal)?;
-        for index in self.list_ending_in(Kind::Image, FOREIGN)? {
+        let journals = self.list(FileKind::Journal)?;
+        for index in self.list_ending_in(FileKind::Image, FOREIGN)? {
             if journals.contains(&(index + 1)) {
-                self.files.rename(&self.foreign_image(index), &self.name(Kind::Image, index))?;
+                self.files
+                    .rename(&self.foreign_image(index), &self.name(FileKind::Image, index))?;
                 self.files.sync("")?;
-                self.remove_before(Kind::Image, index)?;
-                self.remove_before(Kind::Journal, index + 1)?;
+                self.remove_before(FileKind::Image, index)?;
+                self.remove_before(FileKind::Journal, index + 1)?;
             }
         }
         Ok(())
     }
 
-    fn remove_before(&self, kind: Kind, first_kept: u64) -> Result<(), DiskError> {
+    fn remove_before(&self, kind: FileKind, first_kept: u64) -> Result<(), DiskError> {
         let mut older = self.list(kind)?.into_iter().filter(|&index| index < first_kept);
         older.try_for_each(|index| self.files.remove(&self.name(kind, index)))
     }
 
     /// The numbers of the files of one kind, in order.
-    pub fn list(&self, kind: Kind) -> Result<Vec<u64>, DiskError> {
+    pub fn list(&self, kind: FileKind) -> Result<Vec<u64>, DiskError> {
         self.list_ending_in(kind, "")
     }
 
-    fn list_ending_in(&self, kind: Kind, suffix: &str) -> Result<Vec<u64>, DiskError> {
+    fn list_ending_in(&self, kind: FileKind, suffix: &str) -> Result<Vec<u64>, DiskError> {
         let names = self.files.names_in("")?;
-        let is_listed = |name: &Name<'_>| {
+        let is_listed = |name: &FileName<'_>| {
             (name.generation, name.kind, name.suffix) == (self.generation, kind, suffix)
         };
         Ok(names
             .iter()
-            .filter_map(|name| Name::parse(name))
+            .filter_map(|name| FileName::parse(name))
             .filter(is_listed)
             .map(|name| name.index)
             .collect())
@@ -138,15 +141,15 @@ impl NameFolder {
     /// Whether a start would find the image of entry `image`, unless that is 0, and the journal
     /// that follows it.
     pub fn has_start(&self, image: u64) -> Result<bool, DiskError> {
-        let has_image = image == 0 || self.list(Kind::Image)?.contains(&image);
+        let has_image = image == 0 || self.list(FileKind::Image)?.contains(&image);
         let has_journal =
-            self.list(Kind::Journal)?.first().is_some_and(|&first| first <= image + 1);
+            self.list(FileKind::Journal)?.first().is_some_and(|&first| first <= image + 1);
         Ok(has_image && has_journal)
     }
 
     /// Deletes what a crash left half made, and the files of earlier generations.
     pub fn sweep(&self) -> Result<(), DiskError> {
-        let is_left_over = |name: Name<'_>| {
+        let is_left_over = |name: FileName<'_>| {
             name.suffix.ends_with(STAGED)
                 || name.suffix == FOREIGN
                 || name.generation < self.generation && name.suffix.is_empty()
@@ -154,17 +157,19 @@ impl NameFolder {
         let names = self.files.names_in("")?;
         names
             .iter()
-            .filter(|name| Name::parse(name).is_some_and(is_left_over))
+            .filter(|name| FileName::parse(name).is_some_and(is_left_over))
             .try_for_each(|name| self.files.remove(name))
     }
 
     /// Keeps the two newest images, and the journal from the older of them on.
     pub fn remove_old_files(&self) -> Result<(), DiskError> {
-        let images = self.list(Kind::Image)?;
+        let images = self.list(FileKind::Image)?;
         let [older @ .., previous, _] = images.as_slice() else { return Ok(()) };
-        older.iter().try_for_each(|&index| self.files.remove(&self.name(Kind::Image, index)))?;
-        let journals = self.list(Kind::Journal)?;
+        older
+            .iter()
+            .try_for_each(|&index| self.files.remove(&self.name(FileKind::Image, index)))?;
+        let journals = self.list(FileKind::Journal)?;
         let mut covered = journals.windows(2).filter(|pair| pair[1] <= previous + 1);
-        covered.try_for_each(|pair| self.files.remove(&self.name(Kind::Journal, pair[0])))
+        covered.try_for_each(|pair| self.files.remove(&self.name(FileKind::Journal, pair[0])))
     }
 }

@@ -1,5 +1,5 @@
-//! Makes a name folder, all at once. One that holds a file system is replaced only with `force`; one
-//! with anything else in it, never. All functions block.
+//! Makes a name folder, all at once. One that holds a file system is replaced only with `force`;
+//! one with anything else in it, never. All functions block.
 
 use std::path::Path;
 
@@ -10,10 +10,10 @@ use verbline_protocol::{ClusterId, ErrorKind, Position};
 use super::folder::NameFolder;
 use super::image;
 use super::replay::Replay;
-use super::segment::{self, Opening, Owner};
+use super::segment::{self, JournalOwner, SegmentStart};
 use crate::edit::Edit;
-use crate::entry::{Applied, Content, Edits, EntryId, Member, PlacedEdit, Roster};
 use crate::error::Error;
+use crate::log_entry::{Applied, Edits, EntryContent, EntryId, Member, PlacedEdit, Roster};
 use crate::namespace::{Namespace, Snapshot};
 
 pub(crate) fn is_formatted(disk: &Disk, path: &Path) -> Result<bool, DiskError> {
@@ -39,17 +39,19 @@ impl NewFolder {
 
     /// For a new cluster, whose one namenode is `founder`.
     pub fn format(self, founder: Member, make_root: Edit) -> Result<ClusterId, DiskError> {
-        let owner = Owner { cluster_id: ClusterId(Uuid::new_v4()), member_id: founder.id };
+        let owner = JournalOwner { cluster_id: ClusterId(Uuid::new_v4()), member_id: founder.id };
         let make_root = PlacedEdit::new(Position { epoch: 0, index: 1 }, make_root);
-        let contents =
-            [Content::Edits(Edits::of_one(&make_root)), Content::Roster(Roster::of_one(founder))];
-        self.begin(owner, Opening::committed(EntryId::default(), contents))?;
+        let contents = [
+            EntryContent::Edits(Edits::of_one(&make_root)),
+            EntryContent::Roster(Roster::of_one(founder)),
+        ];
+        self.begin(owner, SegmentStart::committed(EntryId::default(), contents))?;
         Ok(owner.cluster_id)
     }
 
     /// For a member that gets everything from its leader.
-    pub fn prepare_to_join(self, owner: Owner) -> Result<(), DiskError> {
-        self.begin(owner, Opening::committed(EntryId::default(), []))
+    pub fn prepare_to_join(self, owner: JournalOwner) -> Result<(), DiskError> {
+        self.begin(owner, SegmentStart::committed(EntryId::default(), []))
     }
 
     /// For a new group of an existing cluster, whose one member is `founder`.
@@ -62,12 +64,12 @@ impl NewFolder {
         let applied = Applied::of_edits_alone(snapshot.history().last().index);
         let name = self.0.foreign_image(applied.last.index);
         self.0.files.replace(&name, |file| image::write(file, cluster_id, &applied, snapshot))?;
-        let owner = Owner { cluster_id, member_id: founder.id };
-        let roster = Content::Roster(Roster::of_one(founder));
-        self.begin(owner, Opening::committed(applied.last, [roster]))
+        let owner = JournalOwner { cluster_id, member_id: founder.id };
+        let roster = EntryContent::Roster(Roster::of_one(founder));
+        self.begin(owner, SegmentStart::committed(applied.last, [roster]))
     }
 
-    fn begin(self, owner: Owner, opening: Opening) -> Result<(), DiskError> {
+    fn begin(self, owner: JournalOwner, opening: SegmentStart) -> Result<(), DiskError> {
         segment::create(&self.0, owner, opening)?;
         self.0.adopt_foreign_images()?;
         self.0.sweep()

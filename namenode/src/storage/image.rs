@@ -7,7 +7,7 @@ use verbline_protocol::ClusterId;
 use super::batch::{self, BatchReader};
 use super::formats;
 use crate::edit::StoredUuid;
-use crate::entry::Applied;
+use crate::log_entry::Applied;
 use crate::namespace::{Namespace, Restorer, Snapshot};
 
 const BATCH_SIZE: usize = if cfg!(test) { 256 } else { 256 << 10 };
@@ -15,7 +15,7 @@ const BATCH_SIZE: usize = if cfg!(test) { 256 } else { 256 << 10 };
 const BATCHES_PER_SYNC: usize = 32;
 
 #[derive(Clone, PartialEq, Message)]
-struct Header {
+struct ImageHeader {
     #[prost(message, required, tag = 1)]
     cluster_id: StoredUuid,
     /// From version 2 on.
@@ -38,7 +38,7 @@ pub(super) fn write(
     snapshot: &Snapshot,
 ) -> Result<(), DiskError> {
     let header = formats::IMAGE
-        .encode(&Header { cluster_id: cluster_id.0.into(), applied: Some(applied.clone()) });
+        .encode(&ImageHeader { cluster_id: cluster_id.0.into(), applied: Some(applied.clone()) });
     file.write_at(0, &header)?;
     let mut offset = header.len() as u64;
     let mut items = snapshot.items().peekable();
@@ -62,7 +62,7 @@ pub(super) fn write(
 }
 
 pub(super) fn read(file: DiskFile) -> Result<(Image, Namespace), DiskError> {
-    let (mut reader, header) = BatchReader::new::<Header>(&file, formats::IMAGE)?;
+    let (mut reader, header) = BatchReader::new::<ImageHeader>(&file, formats::IMAGE)?;
     let mut restorer = Restorer::default();
     while let Some(items) = reader.next()? {
         for item in items {
@@ -80,7 +80,7 @@ pub(super) fn read(file: DiskFile) -> Result<(Image, Namespace), DiskError> {
 
 /// Checks every checksum, with no memory for a namespace.
 pub(crate) fn check(file: &DiskFile) -> Result<(), DiskError> {
-    let (mut reader, _) = BatchReader::new::<Header>(file, formats::IMAGE)?;
+    let (mut reader, _) = BatchReader::new::<ImageHeader>(file, formats::IMAGE)?;
     while reader.next_encoded()?.is_some() {}
     if reader.offset < file.length()? {
         return Err(reader.damaged("a batch fails its checksum"));

@@ -11,7 +11,7 @@ use super::Storage;
 use super::errors::{cannot_save, refusal};
 use super::folder::NameFolder;
 use super::image::{self, Image};
-use crate::entry::Applied;
+use crate::log_entry::Applied;
 use crate::namespace::Namespace;
 
 const PIECE_SIZE: u64 = if cfg!(test) { 300 } else { 256 << 10 };
@@ -48,7 +48,7 @@ impl Storage {
             folder.files.remove(&incoming_name(folder))?;
             folder.files.open_file(&incoming_name(folder), Access::Create)
         };
-        let (file, _) = self.run_locked(self.hold_folder().await, create).await?;
+        let (file, _) = self.run_locked(self.lock_folder().await, create).await?;
         let mut pieces = pin!(pieces);
         let mut offset = 0;
         while let Some(piece) = pieces.next().await.transpose()? {
@@ -73,7 +73,7 @@ impl Storage {
     pub async fn discard_received(&self) {
         let remove = |folder: &NameFolder| folder.files.remove(&incoming_name(folder));
         // The next one, or the next start, tries again.
-        let _ = self.run_locked(self.hold_folder().await, remove).await;
+        let _ = self.run_locked(self.lock_folder().await, remove).await;
     }
 
     /// Makes the image that was received the start of this member's log, and returns its namespace.
@@ -91,15 +91,15 @@ impl Storage {
             folder.files.sync("")?;
             Ok((image, namespace))
         };
-        let ((image, namespace), hold) = self.run_locked(self.hold_folder().await, read).await?;
-        let hold = self.turn_journal(hold, Some(last)).await?;
+        let ((image, namespace), guard) = self.run_locked(self.lock_folder().await, read).await?;
+        let guard = self.roll_journal(guard, Some(last)).await?;
         let publish = self.image.clone();
         let adopt = move |folder: &NameFolder| {
             folder.adopt_foreign_images()?;
             publish.send_replace(Some(image));
             Ok(())
         };
-        self.run_locked(hold, adopt).await?;
+        self.run_locked(guard, adopt).await?;
         Ok(namespace)
     }
 }

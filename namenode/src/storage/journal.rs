@@ -7,8 +7,8 @@
 //! before it applies it, and a standby calls [`Journal::check_room`] before it takes entries.
 //!
 //! Records reach the disk in the order of the calls. They gather in memory while the task in
-//! `writer.rs` writes and syncs the batch before them, so many share each sync. Each waiter is called
-//! once: when its batch is synced, or with the reason why it never will be.
+//! `writer.rs` writes and syncs the batch before them, so many share each sync. Each waiter is
+//! called once: when its batch is synced, or with the reason why it never will be.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,10 +20,10 @@ use verbline_disk::Queue;
 use verbline_protocol::{FsError, FsResult};
 
 use super::errors::{refusal, stopped};
-use super::journal_state::{Shared, State, Turn, Unwritten, Waiter};
-use super::log::{Found, Log, up_to_size};
+use super::journal_state::{JournalShared, JournalState, NextBatch, RollRequest, Waiter};
+use super::log::{EntrySource, Log, up_to_size};
 use super::segment::{GROWTH, Record};
-use crate::entry::{Entry, EntryId, Vote};
+use crate::log_entry::{EntryId, LogEntry, Vote};
 
 /// More than the edits of any one call.
 pub(super) const HEADROOM: u64 = GROWTH / 4;
@@ -32,7 +32,7 @@ const MARGIN: u64 = GROWTH / 128;
 
 /// Whether an edit may use up the last of a full disk.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Need {
+pub(crate) enum SpacePriority {
     Usual,
     Vital,
 }
@@ -45,7 +45,7 @@ pub(crate) struct LogBounds {
 
 #[derive(Clone)]
 pub(crate) struct Journal {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<JournalShared>,
     /// For entries that have left memory.
     pub(super) reads: Queue,
     /// It is closed once the writer has let go of the folder.
@@ -74,9 +74,9 @@ impl Journal {
     }
 
     /// Keeps room for an edit, so that a full disk refuses it before it takes effect.
-    pub fn promise(&self, length: usize, need: Need) -> FsResult<()> {
+    pub fn promise(&self, length: usize, priority: SpacePriority) -> FsResult<()> {
         let mut state = self.shared.state.lock();
-        let margin = if need == Need::Usual { MARGIN } else { 0 };
+        let margin = if priority == SpacePriority::Usual { MARGIN } else { 0 };
         state.check_room(length as u64 + margin)?;
         state.promised += length as u64;
         Ok(())
@@ -98,21 +98,21 @@ impl Journal {
     }
 
     /// Has the writer tell `waiter` once it has dealt with what `change` adds.
-    fn add(&self, waiter: Waiter, change: impl FnOnce(&mut Log, &mut Unwritten)) {
+    fn add(&self, waiter: Waiter, change: impl FnOnce(&mut Log, &mut NextBatch)) {
         let mut state = self.shared.state.lock();
         if state.is_closed {
             drop(state);
             waiter(Err(self.why_closed()));
             return;
         }
-        let State { log, unwritten, .. } = &mut *state;
-        change(log, unwritten);
-        unwritten.waiters.push(waiter);
+        let JournalState { log, next_batch, .. } = &mut *state;
+        change(log, next_batch);
+        next_batch.waiters.push(waiter);
         self.shared.work_added.notify_one();
     }
 
     /// The change is queued at once, and the future ends when it is synced.
-    fn store<C: FnOnce(&mut Log, &mut Unwritten)>(
+    fn store<C: FnOnce(&mut Log, &mut NextBatch)>(
         &self,
         change: C,
     ) -> impl Future<Output = FsResult<()>> + use<C> {
@@ -126,20 +126,20 @@ impl Journal {
     }
 
     /// The entries can be read at once, and `waiter` hears when they are synced.
-    pub fn append(&self, entries: impl IntoIterator<Item = Entry>, waiter: Waiter) {
-        self.add(waiter, |log, unwritten| {
+    pub fn append(&self, entries: impl IntoIterator<Item = LogEntry>, waiter: Waiter) {
+        self.add(waiter, |log, next_batch| {
             for entry in entries {
-                unwritten.first_entry.get_or_insert(entry.id.index);
-                Record::Entry(entry.clone()).encode_to(&mut unwritten.records);
+                next_batch.first_entry.get_or_insert(entry.id.index);
+                Record::Entry(entry.clone()).encode_to(&mut next_batch.records);
                 log.append(entry);
             }
         });
     }
 
     pub async fn save_vote(&self, vote: Vote) -> FsResult<()> {
-        let change = |log: &mut Log, unwritten: &mut Unwritten| {
+        let change = |log: &mut Log, next_batch: &mut NextBatch| {
             log.vote = Some(vote);
-            Record::Vote(vote).encode_to(&mut unwritten.records);
+            Record::Vote(vote).encode_to(&mut next_batch.records);
         };
         self.store(change).await
     }
@@ -148,9 +148,9 @@ impl Journal {
     pub async fn truncate_after(&self, last: EntryId) -> FsResult<()> {
         // So that no batch has an entry along with the one that overrides it.
         self.flush().await?;
-        let change = |log: &mut Log, unwritten: &mut Unwritten| {
+        let change = |log: &mut Log, next_batch: &mut NextBatch| {
             log.truncate_after(last);
-            Record::Truncation(last).encode_to(&mut unwritten.records);
+            Record::Truncation(last).encode_to(&mut next_batch.records);
         };
         self.store(change).await
     }
@@ -171,23 +171,23 @@ impl Journal {
     }
 
     /// Rolls to the next segment after what is queued. The future ends once its file has its name.
-    pub(super) fn turn(&self, next: Turn) -> impl Future<Output = FsResult<()>> + use<> {
-        self.store(move |_, unwritten| {
+    pub(super) fn roll(&self, request: RollRequest) -> impl Future<Output = FsResult<()>> + use<> {
+        self.store(move |_, next_batch| {
             debug_assert!(
-                unwritten.next.is_none(),
+                next_batch.roll.is_none(),
                 "two rolls overlap, so the folder was not locked"
             );
-            unwritten.next = Some(next);
+            next_batch.roll = Some(request);
         })
     }
 
     /// The first entries that it has of `range`, or none. Unless there are no more, they make up at
     /// least one, and not much over `size` bytes.
-    pub async fn read(&self, range: Range<u64>, size: usize) -> FsResult<Vec<Entry>> {
+    pub async fn read(&self, range: Range<u64>, size: usize) -> FsResult<Vec<LogEntry>> {
         let found = self.shared.state.lock().log.find(range, size);
         match found {
-            Found::InMemory(entries) => Ok(entries),
-            Found::OnDisk(run, range) => {
+            EntrySource::InMemory(entries) => Ok(entries),
+            EntrySource::OnDisk(run, range) => {
                 let read = self.reads.run(move || run.read(range)).await.flatten();
                 Ok(up_to_size(read.map_err(|error| refusal("read its journal", &error))?, size))
             }

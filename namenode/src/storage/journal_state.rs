@@ -12,10 +12,10 @@ use super::batch;
 use super::errors::stopped;
 use super::log::Log;
 use super::segment::StagedSegment;
-use crate::entry::EntryId;
+use crate::log_entry::EntryId;
 
 /// More than an entry, its batch and a seal add to the bytes of its edits.
-const OVERHEAD: u64 = 4 * batch::HEADER as u64 + 64;
+const OVERHEAD: u64 = 4 * batch::HEADER_SIZE as u64 + 64;
 /// The most bytes that may wait to be written.
 const MOST_WAITING: u64 = batch::MAX_LENGTH as u64 / 2;
 
@@ -24,8 +24,8 @@ pub(crate) type Waiter = Box<dyn FnOnce(FsResult<()>) + Send>;
 
 /// Where the journal and its writer meet.
 #[derive(Default)]
-pub(super) struct Shared {
-    pub state: Mutex<State>,
+pub(super) struct JournalShared {
+    pub state: Mutex<JournalState>,
     /// Wakes the writer.
     pub work_added: Notify,
     /// Signals that the writer has reserved what it could.
@@ -35,9 +35,9 @@ pub(super) struct Shared {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct JournalState {
     pub log: Log,
-    pub unwritten: Unwritten,
+    pub next_batch: NextBatch,
     /// The first entry of the file that is being written.
     pub first: u64,
     /// Where in that file the next batch goes.
@@ -57,23 +57,23 @@ pub(super) struct State {
 
 /// What has gathered for the writer since it took its last batch.
 #[derive(Default)]
-pub(super) struct Unwritten {
+pub(super) struct NextBatch {
     pub records: Vec<u8>,
     pub first_entry: Option<u64>,
-    pub next: Option<Turn>,
+    pub roll: Option<RollRequest>,
     pub waiters: Vec<Waiter>,
 }
 
 /// A request to go on in a new segment, which HDFS calls rolling the edit log.
-pub(super) struct Turn {
+pub(super) struct RollRequest {
     pub segment: StagedSegment,
     /// The last entry of another member's image, to go on from.
     pub image: Option<EntryId>,
 }
 
-impl State {
+impl JournalState {
     fn waiting(&self) -> u64 {
-        self.unwritten.records.len() as u64 + self.promised
+        self.next_batch.records.len() as u64 + self.promised
     }
 
     /// The reserved bytes that nothing has a claim to yet.

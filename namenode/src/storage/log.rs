@@ -8,8 +8,8 @@ use prost::Message;
 use verbline_disk::DiskError;
 
 use super::batch::BatchReader;
-use super::segment::{Opening, Record, Segment};
-use crate::entry::{Entry, EntryId, Vote};
+use super::segment::{Record, Segment, SegmentStart};
+use crate::log_entry::{EntryId, LogEntry, Vote};
 
 /// The bytes of entries that stay in memory for members that lag a little.
 const TAIL_SIZE: usize = if cfg!(test) { 300 } else { 2 << 20 };
@@ -24,33 +24,33 @@ pub(super) struct Log {
     pub committed: EntryId,
     synced: u64,
     pub last: EntryId,
-    tail: VecDeque<Entry>,
+    tail: VecDeque<LogEntry>,
     tail_size: usize,
     /// In order. Each holds the entries up to the next one's first.
-    runs: VecDeque<Run>,
+    runs: VecDeque<BatchRun>,
     /// The last entry of the last run, which may be void by now.
     last_noted: u64,
 }
 
 /// Batches of one file whose entries follow each other.
 #[derive(Clone)]
-pub(super) struct Run {
+pub(super) struct BatchRun {
     segment: Segment,
     offset: u64,
     first: u64,
 }
 
-pub(super) enum Found {
-    InMemory(Vec<Entry>),
-    OnDisk(Run, Range<u64>),
+pub(super) enum EntrySource {
+    InMemory(Vec<LogEntry>),
+    OnDisk(BatchRun, Range<u64>),
 }
 
-fn memory_size(entry: &Entry) -> usize {
-    size_of::<Entry>() + entry.encoded_len()
+fn memory_size(entry: &LogEntry) -> usize {
+    size_of::<LogEntry>() + entry.encoded_len()
 }
 
 impl Log {
-    pub fn append(&mut self, entry: Entry) {
+    pub fn append(&mut self, entry: LogEntry) {
         self.last = entry.id;
         self.tail_size += memory_size(&entry);
         self.tail.push_back(entry);
@@ -85,7 +85,7 @@ impl Log {
                 && (run.offset..run.offset + RUN_SIZE).contains(&offset)
         });
         if !goes_on || first <= self.last_noted {
-            self.runs.push_back(Run { segment: segment.clone(), offset, first });
+            self.runs.push_back(BatchRun { segment: segment.clone(), offset, first });
         }
         self.last_noted = last;
         self.synced = last;
@@ -113,7 +113,7 @@ impl Log {
 
     /// Forgets the entries up to `last`. Returns runs whose files must not be closed under a lock.
     #[must_use]
-    pub fn purge(&mut self, last: EntryId) -> Vec<Run> {
+    pub fn purge(&mut self, last: EntryId) -> Vec<BatchRun> {
         if last.index <= self.purged.index {
             return Vec::new();
         }
@@ -142,35 +142,38 @@ impl Log {
     }
 
     /// For a file that starts after the last committed entry.
-    pub fn opening(&self) -> Opening {
+    pub fn opening(&self) -> SegmentStart {
         let entries = self.in_memory(self.committed.index + 1..u64::MAX).cloned();
         let records = self.vote.map(Record::Vote).into_iter().chain(entries.map(Record::Entry));
-        Opening { after: self.committed, records: records.collect() }
+        SegmentStart { after: self.committed, records: records.collect() }
     }
 
-    pub fn in_memory(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &Entry> {
+    pub fn in_memory(&self, range: Range<u64>) -> impl DoubleEndedIterator<Item = &LogEntry> {
         let position = |index| self.tail.partition_point(|entry| entry.id.index < index);
         self.tail.range(position(range.start)..position(range.end.max(range.start)))
     }
 
     /// The first entries that it has of `range`, until they make up `size` bytes.
-    pub fn find(&self, range: Range<u64>, size: usize) -> Found {
+    pub fn find(&self, range: Range<u64>, size: usize) -> EntrySource {
         let start = range.start.max(self.purged.index + 1);
         let oldest = self.tail.front().map_or(self.last.index + 1, |entry| entry.id.index);
         let begun = self.runs.partition_point(|run| run.first <= start);
         if let Some(run) = begun.checked_sub(1).filter(|_| start < oldest.min(range.end)) {
             let next_run = self.runs.get(begun).map_or(u64::MAX, |next| next.first);
             let end = range.end.min(oldest).min(next_run);
-            return Found::OnDisk(self.runs[run].clone(), start..end);
+            return EntrySource::OnDisk(self.runs[run].clone(), start..end);
         }
-        Found::InMemory(up_to_size(self.in_memory(start..range.end).cloned(), size))
+        EntrySource::InMemory(up_to_size(self.in_memory(start..range.end).cloned(), size))
     }
 }
 
 /// The first entries, until they make up `size` bytes.
-pub(super) fn up_to_size(entries: impl IntoIterator<Item = Entry>, size: usize) -> Vec<Entry> {
+pub(super) fn up_to_size(
+    entries: impl IntoIterator<Item = LogEntry>,
+    size: usize,
+) -> Vec<LogEntry> {
     let mut taken = 0;
-    let has_room = |entry: &Entry| {
+    let has_room = |entry: &LogEntry| {
         let had_room = taken < size;
         taken += memory_size(entry);
         had_room
@@ -178,9 +181,9 @@ pub(super) fn up_to_size(entries: impl IntoIterator<Item = Entry>, size: usize) 
     entries.into_iter().take_while(has_room).collect()
 }
 
-impl Run {
+impl BatchRun {
     /// This blocks.
-    pub fn read(&self, range: Range<u64>) -> Result<Vec<Entry>, DiskError> {
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<LogEntry>, DiskError> {
         let mut reader = BatchReader::at(&self.segment.file, self.offset);
         let mut entries = Vec::new();
         while (entries.len() as u64) < range.end - range.start {

@@ -29,18 +29,18 @@ pub(crate) use self::errors::stopped;
 use self::folder::NameFolder;
 pub(crate) use self::founding::{NewFolder, is_formatted, read_backup};
 pub(crate) use self::image::{Image, check as check_image};
-pub(crate) use self::journal::{Journal, LogBounds, Need};
-pub(crate) use self::replay::Committed;
-use self::replay::{Loaded, Replay};
-pub(crate) use self::rescue::Estate;
-pub(crate) use self::segment::Owner;
-use self::writer::Writer;
-use crate::entry::Member;
+pub(crate) use self::journal::{Journal, LogBounds, SpacePriority};
+pub(crate) use self::replay::CommittedState;
+use self::replay::{LoadedFolder, Replay};
+pub(crate) use self::rescue::RescueSnapshot;
+pub(crate) use self::segment::JournalOwner;
+use self::writer::JournalWriter;
 use crate::environment::Host;
 use crate::error::Error;
+use crate::log_entry::Member;
 
 pub(crate) struct Storage {
-    pub owner: Owner,
+    pub owner: JournalOwner,
     pub journal: Journal,
     /// The newest image.
     pub image: watch::Sender<Option<Image>>,
@@ -53,10 +53,10 @@ pub(crate) struct Storage {
 }
 
 /// This blocks.
-fn load(host: &Host, path: &Path, founder: Member) -> Result<(NameFolder, Loaded), Error> {
+fn load(host: &Host, path: &Path, founder: Member) -> Result<(NameFolder, LoadedFolder), Error> {
     let folder = NameFolder::open_formatted(&host.disk, path)?;
-    let (replay, tail) = Replay::run(&folder)?;
-    let loaded = replay.finish(tail, founder, host.now_ms())?;
+    let (replay, last_segment) = Replay::run(&folder)?;
+    let loaded = replay.finish(last_segment, founder, host.now_ms())?;
     folder.sweep()?;
     Ok((folder, loaded))
 }
@@ -67,7 +67,7 @@ impl Storage {
         host: &Host,
         path: &Path,
         founder: Member,
-    ) -> Result<(Self, Committed), Error> {
+    ) -> Result<(Self, CommittedState), Error> {
         let new_queue = || host.disk.queue(path, 1, None);
         let queue = new_queue()?;
         let loading = {
@@ -75,7 +75,7 @@ impl Storage {
             let path = path.to_owned();
             queue.run(move || load(&host, &path, founder))
         };
-        let (folder, Loaded { owner, committed, image, end }) = loading.await??;
+        let (folder, LoadedFolder { owner, committed, image, end }) = loading.await??;
         tracing::info!(
             "loaded {} files and directories and {} blocks, with {} edits from the journal",
             committed.namespace.inode_count(),
@@ -87,7 +87,7 @@ impl Storage {
         let reads = new_queue()?;
         let storage = Self {
             owner,
-            journal: Writer::start(Arc::clone(&folder), owner, end, writes, reads),
+            journal: JournalWriter::start(Arc::clone(&folder), owner, end, writes, reads),
             image: watch::Sender::new(image),
             path: folder.files.path().to_owned(),
             folder: Arc::new(Mutex::new(Some(folder))),

@@ -6,12 +6,12 @@ use verbline_disk::{Access, DiskError, During};
 use verbline_protocol::ClusterId;
 
 use super::batch::{BatchHeader, BatchReader};
-use super::folder::{Kind, NameFolder};
+use super::folder::{FileKind, NameFolder};
 use super::formats;
 use super::image::{self, Image};
 use super::log::Log;
-use super::segment::{self, Header, Opening, Owner, Record, Segment};
-use crate::entry::{Applied, Content, EntryId, Member, Roster};
+use super::segment::{self, JournalOwner, Record, Segment, SegmentHeader, SegmentStart};
+use crate::log_entry::{Applied, EntryContent, EntryId, Member, Roster};
 use crate::namespace::Namespace;
 
 const ADVICE: &str = "nothing was changed\n  try: in a group, empty the name folder and run \
@@ -19,21 +19,21 @@ const ADVICE: &str = "nothing was changed\n  try: in a group, empty the name fol
 const HAS_READ: &str = "a replay has read a file of the journal";
 
 /// The state after the entries that are known to be committed.
-pub(crate) struct Committed {
+pub(crate) struct CommittedState {
     pub namespace: Namespace,
     pub applied: Applied,
 }
 
-pub(super) struct Loaded {
-    pub owner: Owner,
-    pub committed: Committed,
+pub(super) struct LoadedFolder {
+    pub owner: JournalOwner,
+    pub committed: CommittedState,
     /// The one that it started from.
     pub image: Option<Image>,
-    pub end: End,
+    pub end: JournalEnd,
 }
 
 /// Where a replay has ended.
-pub(super) struct End {
+pub(super) struct JournalEnd {
     pub log: Log,
     pub segment: Segment,
     /// Where the next batch goes.
@@ -49,13 +49,13 @@ pub(super) struct Replay<'a> {
     image: Option<Image>,
     /// Newer images that cannot be read, by their names.
     damaged: Vec<(String, DiskError)>,
-    committed: Committed,
+    committed: CommittedState,
     /// At first, the image may be ahead of it.
     log: Log,
 }
 
 /// The journal's last file.
-pub(super) struct Tail {
+pub(super) struct LastSegment {
     segment: Segment,
     /// Of its sound batches.
     end: u64,
@@ -64,7 +64,7 @@ pub(super) struct Tail {
 }
 
 fn read_image(folder: &NameFolder, index: u64) -> Result<(Image, Namespace), DiskError> {
-    let file = folder.files.open_file(&folder.name(Kind::Image, index), Access::Read)?;
+    let file = folder.files.open_file(&folder.name(FileKind::Image, index), Access::Read)?;
     let (image, namespace) = image::read(file)?;
     let last = image.applied.last.index;
     if last != index {
@@ -78,10 +78,10 @@ fn read_image(folder: &NameFolder, index: u64) -> Result<(Image, Namespace), Dis
 impl<'a> Replay<'a> {
     /// Starts from the newest image that is sound. It finishes the change to a foreign image, and
     /// changes nothing else.
-    pub fn run(folder: &'a NameFolder) -> Result<(Self, Tail), DiskError> {
+    pub fn run(folder: &'a NameFolder) -> Result<(Self, LastSegment), DiskError> {
         folder.adopt_foreign_images()?;
-        let images = folder.list(Kind::Image)?;
-        let journals = folder.list(Kind::Journal)?;
+        let images = folder.list(FileKind::Image)?;
+        let journals = folder.list(FileKind::Journal)?;
         let mut replay = Self::from_newest_image(folder, &images)?;
         let next = replay.committed.applied.last.index + 1;
         let Some(start) = journals.iter().rposition(|&first| first <= next) else {
@@ -93,10 +93,10 @@ impl<'a> Replay<'a> {
             replay.read_file(pair[0], pair[1] - 1)?;
         }
         let newest_image = images.last().copied().unwrap_or(0);
-        let tail = replay.read_file(journals[journals.len() - 1], newest_image)?;
-        replay.check_only_last_batch_is_torn(&tail)?;
-        replay.check_is_last(&tail.segment, &images)?;
-        Ok((replay, tail))
+        let last_segment = replay.read_file(journals[journals.len() - 1], newest_image)?;
+        replay.check_only_last_batch_is_torn(&last_segment)?;
+        replay.check_is_last(&last_segment.segment, &images)?;
+        Ok((replay, last_segment))
     }
 
     fn from_newest_image(folder: &'a NameFolder, images: &[u64]) -> Result<Self, DiskError> {
@@ -110,7 +110,7 @@ impl<'a> Replay<'a> {
                 }
                 Err(error @ DiskError::TooNew { .. }) => return Err(error),
                 Err(error) if error.is_out_of_resources() => return Err(error),
-                Err(error) => damaged.push((folder.name(Kind::Image, index), error)),
+                Err(error) => damaged.push((folder.name(FileKind::Image, index), error)),
             }
         }
         let (image, namespace): (Option<Image>, _) = start.unzip();
@@ -121,17 +121,17 @@ impl<'a> Replay<'a> {
             member_id: None,
             image,
             damaged,
-            committed: Committed { namespace: namespace.unwrap_or_default(), applied },
+            committed: CommittedState { namespace: namespace.unwrap_or_default(), applied },
             log: Log::default(),
         })
     }
 
     /// Replays the file that starts at entry `first`, and which is known to reach `synced`.
-    fn read_file(&mut self, first: u64, synced: u64) -> Result<Tail, DiskError> {
-        let name = self.folder.name(Kind::Journal, first);
+    fn read_file(&mut self, first: u64, synced: u64) -> Result<LastSegment, DiskError> {
+        let name = self.folder.name(FileKind::Journal, first);
         let file = self.folder.files.open_file(&name, Access::Update)?;
         file.settle()?;
-        let (mut reader, header) = BatchReader::new::<Header>(&file, formats::JOURNAL)?;
+        let (mut reader, header) = BatchReader::new::<SegmentHeader>(&file, formats::JOURNAL)?;
         self.begin_file(first, header).map_err(|problem| reader.damaged(problem))?;
         let is_version_1 = header.member_id.is_none();
         let segment = Segment { file: file.clone(), first, is_version_1 };
@@ -150,10 +150,10 @@ impl<'a> Replay<'a> {
         }
         let mut rest = Vec::new();
         file.cursor(reader.offset).read_to_end(&mut rest).during("read", file.path())?;
-        Ok(Tail { segment, end: reader.offset, rest })
+        Ok(LastSegment { segment, end: reader.offset, rest })
     }
 
-    fn begin_file(&mut self, first: u64, header: Header) -> Result<(), String> {
+    fn begin_file(&mut self, first: u64, header: SegmentHeader) -> Result<(), String> {
         let cluster_id = ClusterId(header.cluster_id.into());
         if *self.cluster_id.get_or_insert(cluster_id) != cluster_id {
             return Err("it belongs to another cluster than the files before it".into());
@@ -206,7 +206,7 @@ impl<'a> Replay<'a> {
     }
 
     fn commit(&mut self, index: u64) -> Result<(), String> {
-        let Committed { namespace, applied } = &mut self.committed;
+        let CommittedState { namespace, applied } = &mut self.committed;
         for entry in self.log.in_memory(applied.last.index + 1..index.saturating_add(1)) {
             if let Some(edits) = entry.edits() {
                 namespace.replay(edits)?;
@@ -222,8 +222,9 @@ impl<'a> Replay<'a> {
         format!("entry {lost} cannot be read, although the journal was synced beyond it; {ADVICE}")
     }
 
-    /// Detects that the journal's last file is missing. A checkpoint rolls the journal before it saves
-    /// its image, so the last file must start later than the entry after the second newest image.
+    /// Detects that the journal's last file is missing. A checkpoint rolls the journal before it
+    /// saves its image, so the last file must start later than the entry after the second newest
+    /// image.
     fn check_is_last(&self, segment: &Segment, images: &[u64]) -> Result<(), DiskError> {
         let previous = match images {
             [] => return Ok(()),
@@ -240,7 +241,7 @@ impl<'a> Replay<'a> {
     /// Each batch is written once the one before is synced, so only the last can be torn.
     fn check_only_last_batch_is_torn(
         &self,
-        Tail { segment, end, rest }: &Tail,
+        LastSegment { segment, end, rest }: &LastSegment,
     ) -> Result<(), DiskError> {
         let is_header =
             |skip: usize| BatchHeader::decode(end + skip as u64, &rest[skip..]).is_some();
@@ -259,11 +260,17 @@ impl<'a> Replay<'a> {
 
     /// Makes the folder ready for more entries, and sets what is unsound aside under the time
     /// `now_ms`. A folder of version 1 becomes that of a group whose one member is `founder`.
-    pub fn finish(mut self, tail: Tail, founder: Member, now_ms: u64) -> Result<Loaded, DiskError> {
-        self.drop_torn_tail(&tail, now_ms)?;
+    pub fn finish(
+        mut self,
+        last_segment: LastSegment,
+        founder: Member,
+        now_ms: u64,
+    ) -> Result<LoadedFolder, DiskError> {
+        self.drop_torn_tail(&last_segment, now_ms)?;
         let cluster_id = self.cluster_id.expect(HAS_READ);
-        let owner = Owner { cluster_id, member_id: self.member_id.unwrap_or(founder.id) };
-        let tail = if self.member_id.is_some() { tail } else { self.migrate(owner, founder)? };
+        let owner = JournalOwner { cluster_id, member_id: self.member_id.unwrap_or(founder.id) };
+        let last_segment =
+            if self.member_id.is_some() { last_segment } else { self.migrate(owner, founder)? };
         for (name, error) in &self.damaged {
             let aside = format!("{name}.damaged-{now_ms}");
             self.folder.files.rename(name, &aside)?;
@@ -275,26 +282,27 @@ impl<'a> Replay<'a> {
         if let Some(image) = &self.image {
             drop(self.log.purge(image.applied.last));
         }
-        let end = End { log: self.log, segment: tail.segment, offset: tail.end };
-        Ok(Loaded { owner, committed: self.committed, image: self.image, end })
+        let end =
+            JournalEnd { log: self.log, segment: last_segment.segment, offset: last_segment.end };
+        Ok(LoadedFolder { owner, committed: self.committed, image: self.image, end })
     }
 
     /// The old files stay as they are, and one new one follows them.
-    fn migrate(&mut self, owner: Owner, founder: Member) -> Result<Tail, DiskError> {
+    fn migrate(&mut self, owner: JournalOwner, founder: Member) -> Result<LastSegment, DiskError> {
         let last = self.log.last;
-        let roster = Content::Roster(Roster::of_one(founder));
-        segment::create(self.folder, owner, Opening::committed(last, [roster]))?;
+        let roster = EntryContent::Roster(Roster::of_one(founder));
+        segment::create(self.folder, owner, SegmentStart::committed(last, [roster]))?;
         self.read_file(last.index + 1, last.index + 1)
     }
 
-    fn drop_torn_tail(&self, tail: &Tail, now_ms: u64) -> Result<(), DiskError> {
-        let Tail { segment: Segment { file, first, .. }, end, rest } = tail;
+    fn drop_torn_tail(&self, last_segment: &LastSegment, now_ms: u64) -> Result<(), DiskError> {
+        let LastSegment { segment: Segment { file, first, .. }, end, rest } = last_segment;
         if rest.is_empty() {
             return Ok(());
         }
         // Zeros hold nothing, but batches that were written over them could tear a copy.
         if let Some(last_written) = rest.iter().rposition(|&byte| byte != 0) {
-            let aside = format!("{}.torn-{now_ms}", self.folder.name(Kind::Journal, *first));
+            let aside = format!("{}.torn-{now_ms}", self.folder.name(FileKind::Journal, *first));
             formats::TORN_TAIL.store(&self.folder.files, &aside, end, &rest[..=last_written])?;
             tracing::warn!(
                 "{} ends in a write that was never acknowledged; its {} bytes are kept in {aside}",

@@ -1,5 +1,5 @@
-//! When files of the name folder are deleted or replaced under a running namenode, its memory may have
-//! the only copy of the namespace. This puts that back on disk.
+//! When files of the name folder are deleted or replaced under a running namenode, its memory may
+//! have the only copy of the namespace. This puts that back on disk.
 
 use std::path::{Path, PathBuf};
 
@@ -7,14 +7,14 @@ use verbline_disk::DiskError;
 use verbline_protocol::{ClusterId, FsResult};
 
 use super::Storage;
-use super::folder::{Kind, NameFolder};
+use super::folder::{FileKind, NameFolder};
 use super::founding::NewFolder;
-use crate::entry::{Applied, Member};
 use crate::environment::Host;
+use crate::log_entry::{Applied, Member};
 use crate::namespace::Snapshot;
 
 /// A namespace that is to outlive its process, as that of a new group of one.
-pub(crate) struct Estate {
+pub(crate) struct RescueSnapshot {
     pub snapshot: Snapshot,
     pub founder: Member,
     /// Whether there are other members. A new group must not start beside them by itself.
@@ -28,10 +28,10 @@ impl Storage {
         &self,
         snapshot: impl Future<Output = FsResult<(Snapshot, Applied)>>,
     ) -> FsResult<()> {
-        let hold = self.hold_folder().await;
+        let guard = self.lock_folder().await;
         let image = self.image_index();
         let found =
-            self.queue.run(move || hold.as_ref().map(|folder| folder.has_start(image))).await;
+            self.queue.run(move || guard.as_ref().map(|folder| folder.has_start(image))).await;
         match found {
             Ok(Some(Ok(false))) => {}
             Ok(Some(Err(error))) if error.is_not_found() => {}
@@ -50,12 +50,12 @@ impl Storage {
     }
 
     /// For a folder that has lost files, and is closed.
-    pub async fn rescue(&self, estate: Estate) {
+    pub async fn rescue(&self, snapshot: RescueSnapshot) {
         let host = self.host.clone();
         let path = self.path.clone();
         let cluster_id = self.owner.cluster_id;
-        let has_other_members = estate.has_other_members;
-        match self.queue.run(move || save(&host, &path, cluster_id, estate)).await.flatten() {
+        let has_other_members = snapshot.has_other_members;
+        match self.queue.run(move || save(&host, &path, cluster_id, snapshot)).await.flatten() {
             Ok(saved) if saved == self.path => tracing::error!(
                 "{} was emptied while in use; the namespace is saved there again, and nothing is \
                  lost\n  try: find what deleted the files, then start the namenode again",
@@ -88,12 +88,12 @@ fn save(
     host: &Host,
     path: &Path,
     cluster_id: ClusterId,
-    Estate { snapshot, founder, has_other_members }: Estate,
+    RescueSnapshot { snapshot, founder, has_other_members }: RescueSnapshot,
 ) -> Result<PathBuf, DiskError> {
     let last = snapshot.history().last().index;
     let mut folder = NameFolder::open(&host.disk, path)?;
     if folder.generation > 0 || has_other_members {
-        let aside = format!("{}.rescued-{}", folder.name(Kind::Image, last), host.now_ms());
+        let aside = format!("{}.rescued-{}", folder.name(FileKind::Image, last), host.now_ms());
         folder = NameFolder::open(&host.disk, &path.join(aside))?;
     }
     let saved = folder.files.path().to_owned();

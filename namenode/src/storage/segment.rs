@@ -1,30 +1,30 @@
 //! The journal's files, called segments, and their records. All functions block.
 //!
-//! A segment starts after a committed entry. It repeats the vote and all later entries, and overrides
-//! what earlier segments say of them.
+//! A segment starts after a committed entry. It repeats the vote and all later entries, and
+//! overrides what earlier segments say of them.
 
 use prost::{Message, Oneof};
 use verbline_disk::{DiskError, DiskFile, OpenFolder};
 use verbline_protocol::ClusterId;
 
 use super::batch::{self, BatchReader};
-use super::folder::{Kind, NameFolder};
+use super::folder::{FileKind, NameFolder};
 use super::formats;
 use crate::edit::StoredUuid;
-use crate::entry::{Content, Edits, Entry, EntryId, PlacedEdit, Vote};
+use crate::log_entry::{Edits, EntryContent, EntryId, LogEntry, PlacedEdit, Vote};
 
 /// Disk space is reserved up to a multiple of this, so that a restart asks for none that is new.
 pub(super) const GROWTH: u64 = if cfg!(test) { 1400 } else { 1 << 20 };
 
 /// Whose a journal is.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) struct Owner {
+pub(crate) struct JournalOwner {
     pub cluster_id: ClusterId,
     pub member_id: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(super) struct Header {
+pub(super) struct SegmentHeader {
     #[prost(message, required, tag = 1)]
     pub cluster_id: StoredUuid,
     /// From version 2 on.
@@ -38,7 +38,7 @@ pub(super) struct Header {
 #[derive(Clone, PartialEq, Oneof)]
 pub(super) enum Record {
     #[prost(message, tag = 1)]
-    Entry(Entry),
+    Entry(LogEntry),
     #[prost(message, tag = 2)]
     Vote(Vote),
     /// The entries after this one are void.
@@ -63,7 +63,7 @@ impl Record {
     /// Version 1 had one namenode, so each edit was committed once it was written.
     fn of_version_1(edit: &PlacedEdit) -> [Self; 2] {
         let id = EntryId { term: 0, index: edit.position().index };
-        let entry = Entry { id, content: Some(Content::Edits(Edits::of_one(edit))) };
+        let entry = LogEntry { id, content: Some(EntryContent::Edits(Edits::of_one(edit))) };
         [Self::Entry(entry), Self::Commit(id.index)]
     }
 }
@@ -93,16 +93,16 @@ impl Segment {
 }
 
 /// What a new file starts with.
-pub(super) struct Opening {
+pub(super) struct SegmentStart {
     pub after: EntryId,
     pub records: Vec<Record>,
 }
 
-impl Opening {
+impl SegmentStart {
     /// Of entries that follow `after`, and are all committed.
-    pub fn committed(after: EntryId, contents: impl IntoIterator<Item = Content>) -> Self {
+    pub fn committed(after: EntryId, contents: impl IntoIterator<Item = EntryContent>) -> Self {
         let entry = |(index, content)| {
-            Record::Entry(Entry { id: EntryId { index, ..after }, content: Some(content) })
+            Record::Entry(LogEntry { id: EntryId { index, ..after }, content: Some(content) })
         };
         let mut records: Vec<_> = (after.index + 1..).zip(contents).map(entry).collect();
         records.push(Record::Commit(after.index + records.len() as u64));
@@ -110,8 +110,8 @@ impl Opening {
     }
 
     /// The header and the first batch, and where that starts.
-    pub fn encode(self, owner: Owner) -> (Vec<u8>, u64) {
-        let mut bytes = formats::JOURNAL.encode(&Header {
+    pub fn encode(self, owner: JournalOwner) -> (Vec<u8>, u64) {
+        let mut bytes = formats::JOURNAL.encode(&SegmentHeader {
             cluster_id: owner.cluster_id.0.into(),
             member_id: Some(owner.member_id),
             previous_term: self.after.term,
@@ -127,8 +127,12 @@ impl Opening {
 }
 
 /// Makes a file of the journal, all at once.
-pub(super) fn create(folder: &NameFolder, owner: Owner, opening: Opening) -> Result<(), DiskError> {
-    let name = folder.name(Kind::Journal, opening.after.index + 1);
+pub(super) fn create(
+    folder: &NameFolder,
+    owner: JournalOwner,
+    opening: SegmentStart,
+) -> Result<(), DiskError> {
+    let name = folder.name(FileKind::Journal, opening.after.index + 1);
     let (bytes, _) = opening.encode(owner);
     folder.files.replace(&name, |file| file.write_at(0, &bytes))
 }
@@ -143,7 +147,7 @@ pub(super) struct StagedSegment {
 impl StagedSegment {
     pub fn new(folder: &NameFolder) -> Result<Self, DiskError> {
         let names = folder.files.open_to_sync("")?;
-        let name = folder.name(Kind::Journal, 0);
+        let name = folder.name(FileKind::Journal, 0);
         Ok(Self { file: folder.files.stage(&name, |file| file.reserve(0..GROWTH))?, names })
     }
 
@@ -156,7 +160,7 @@ impl StagedSegment {
     ) -> Result<Segment, DiskError> {
         self.file.write_at(0, opening)?;
         self.file.sync()?;
-        folder.files.rename_open(&mut self.file, &folder.name(Kind::Journal, first))?;
+        folder.files.rename_open(&mut self.file, &folder.name(FileKind::Journal, first))?;
         self.names.sync()?;
         Ok(Segment { file: self.file, first, is_version_1: false })
     }

@@ -21,9 +21,9 @@ use super::batch;
 use super::errors::{refusal, stopped};
 use super::folder::NameFolder;
 use super::journal::Journal;
-use super::journal_state::{Shared, State, Turn, Unwritten, Waiter};
-use super::replay::End;
-use super::segment::{GROWTH, Owner, Record, Segment, StagedSegment};
+use super::journal_state::{JournalShared, JournalState, NextBatch, RollRequest, Waiter};
+use super::replay::JournalEnd;
+use super::segment::{GROWTH, JournalOwner, Record, Segment, StagedSegment};
 
 /// How long after the last batch a *seal* follows: a batch with no entries, which shows a replay
 /// that the one before it was synced, and so cannot be a torn tail.
@@ -31,10 +31,10 @@ const SEAL_DELAY: Duration = Duration::from_millis(100);
 /// How often an idle journal checks that its file is still in place.
 const IDLE_CHECK: Duration = Duration::from_secs(1);
 
-pub(super) struct Writer {
-    shared: Arc<Shared>,
+pub(super) struct JournalWriter {
+    shared: Arc<JournalShared>,
     folder: Arc<NameFolder>,
-    owner: Owner,
+    owner: JournalOwner,
     segment: Segment,
     landmark: Option<Landmark>,
     /// The last index that the journal shows to be committed.
@@ -54,16 +54,20 @@ struct Landmark {
 }
 
 /// The next file, and what it is to start with.
-struct Turning {
+struct PlannedRoll {
     segment: StagedSegment,
     opening: Vec<u8>,
     batch_offset: u64,
     entries: RangeInclusive<u64>,
 }
 
-impl Turning {
+impl PlannedRoll {
     /// Later records go to the new file.
-    fn plan(Turn { segment, image }: Turn, state: &mut State, owner: Owner) -> Self {
+    fn plan(
+        RollRequest { segment, image }: RollRequest,
+        state: &mut JournalState,
+        owner: JournalOwner,
+    ) -> Self {
         if let Some(image) = image {
             state.log.skip_to(image);
         }
@@ -84,19 +88,21 @@ enum Chore {
     Close,
 }
 
-impl Writer {
+impl JournalWriter {
     /// Starts one in the queue of `writes`. It holds `folder` until its journal is closed.
     pub fn start(
         folder: Arc<NameFolder>,
-        owner: Owner,
-        End { log, segment, offset }: End,
+        owner: JournalOwner,
+        JournalEnd { log, segment, offset }: JournalEnd,
         writes: Queue,
         reads: Queue,
     ) -> Journal {
         let commit_written = log.committed.index;
         let first = segment.first;
-        let state = State { log, first, end: offset, allocated: offset, ..State::default() };
-        let shared = Arc::new(Shared { state: Mutex::new(state), ..Shared::default() });
+        let state =
+            JournalState { log, first, end: offset, allocated: offset, ..JournalState::default() };
+        let shared =
+            Arc::new(JournalShared { state: Mutex::new(state), ..JournalShared::default() });
         let (publish, failure) = watch::channel(None);
         let writer = Self {
             shared: Arc::clone(&shared),
@@ -139,7 +145,7 @@ impl Writer {
                 if state.is_closed {
                     return Chore::Close;
                 }
-                if !state.unwritten.waiters.is_empty() || state.wants_room {
+                if !state.next_batch.waiters.is_empty() || state.wants_room {
                     return Chore::Write;
                 }
             }
@@ -167,11 +173,11 @@ impl Writer {
         if self.is_sealed { self.check_in_place() } else { self.write_next(true) }
     }
 
-    /// Writes what is queued as one batch, and turns to the next file if there is one.
+    /// Writes what is queued as one batch, and rolls to the next file if there is one.
     fn write_next(&mut self, even_if_empty: bool) -> Result<(), DiskError> {
         let mut state = self.shared.state.lock();
-        let Unwritten { mut records, first_entry, next, waiters } =
-            std::mem::take(&mut state.unwritten);
+        let NextBatch { mut records, first_entry, roll, waiters } =
+            std::mem::take(&mut state.next_batch);
         debug_assert!(self.waiters.is_empty(), "the waiters of the last batch were not told");
         debug_assert!(first_entry.is_none() || !records.is_empty(), "an entry has no record");
         self.waiters = waiters;
@@ -188,7 +194,7 @@ impl Writer {
         state.end += batch.as_ref().map_or(0, |batch| batch.len() as u64);
         let end = state.end;
         let entries = first_entry.map(|first| first..=state.log.last.index);
-        let next = next.map(|turn| Turning::plan(turn, &mut state, self.owner));
+        let roll = roll.map(|request| PlannedRoll::plan(request, &mut state, self.owner));
         drop(state);
 
         if let Some(batch) = batch {
@@ -198,8 +204,8 @@ impl Writer {
         if let Some(entries) = entries {
             self.shared.state.lock().log.note_batch(&self.segment, offset, entries);
         }
-        if let Some(next) = next {
-            self.turn(next, end)?;
+        if let Some(roll) = roll {
+            self.roll(roll, end)?;
         }
         for waiter in self.waiters.drain(..) {
             waiter(Ok(()));
@@ -211,16 +217,16 @@ impl Writer {
         self.segment.file.write_at(offset, batch)?;
         self.segment.file.sync()?;
         self.check_in_place()?;
-        self.landmark = Some(Landmark { offset, header: batch[..batch::HEADER].to_vec() });
+        self.landmark = Some(Landmark { offset, header: batch[..batch::HEADER_SIZE].to_vec() });
         self.shared.syncs.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
 
     /// `end` is the length of the file that is left behind.
-    fn turn(&mut self, next: Turning, end: u64) -> Result<(), DiskError> {
+    fn roll(&mut self, roll: PlannedRoll, end: u64) -> Result<(), DiskError> {
         self.check_in_place()?;
-        let first = *next.entries.start();
-        let segment = next.segment.put_in_place(&self.folder, first, &next.opening)?;
+        let first = *roll.entries.start();
+        let segment = roll.segment.put_in_place(&self.folder, first, &roll.opening)?;
         // This gives its reserved space back.
         std::mem::replace(&mut self.segment, segment).file.set_length(end)?;
         self.landmark = None;
@@ -229,7 +235,7 @@ impl Writer {
         self.is_sealed = true;
         let mut state = self.shared.state.lock();
         state.first = first;
-        state.log.note_batch(&self.segment, next.batch_offset, next.entries);
+        state.log.note_batch(&self.segment, roll.batch_offset, roll.entries);
         Ok(())
     }
 
@@ -256,7 +262,7 @@ impl Writer {
     fn check_in_place(&self) -> Result<(), DiskError> {
         self.segment.file.check_named()?;
         let Some(landmark) = &self.landmark else { return Ok(()) };
-        let mut found = [0; batch::HEADER];
+        let mut found = [0; batch::HEADER_SIZE];
         match self.segment.file.read_at(landmark.offset, &mut found) {
             Ok(()) if landmark.header == found => Ok(()),
             Ok(()) | Err(DiskError::Damaged { .. }) => {
@@ -267,14 +273,14 @@ impl Writer {
     }
 }
 
-impl Drop for Writer {
+impl Drop for JournalWriter {
     fn drop(&mut self) {
         let mut state = self.shared.state.lock();
         state.is_closed = true;
-        let unwritten = std::mem::take(&mut state.unwritten);
+        let next_batch = std::mem::take(&mut state.next_batch);
         drop(state);
         let cause = self.failure.borrow().clone().unwrap_or_else(stopped);
-        for waiter in self.waiters.drain(..).chain(unwritten.waiters) {
+        for waiter in self.waiters.drain(..).chain(next_batch.waiters) {
             waiter(Err(cause.clone()));
         }
         self.shared.room_made.notify_waiters();

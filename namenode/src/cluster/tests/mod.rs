@@ -121,8 +121,8 @@ impl Started {
         }
     }
 
-    fn contact(&self, number: u8) -> Contact {
-        Contact {
+    fn contact(&self, number: u8) -> LastContact {
+        LastContact {
             time: self.now,
             source: host(number),
             transport: Transport::Tcp,

@@ -31,7 +31,7 @@ impl Model {
         self.0.get_mut(path).ok_or(NotFound)
     }
 
-    fn has_entries(&self, top: &str) -> bool {
+    fn has_children(&self, top: &str) -> bool {
         self.0.keys().any(|path| is_below(path, top))
     }
 
@@ -86,7 +86,7 @@ impl Model {
             Some(_) if !overwrite => return Err(AlreadyExists),
             Some(_) if from == to => return Ok(()),
             Some(None) if moves_file => return Err(IsDirectory),
-            Some(None) if self.has_entries(to) => return Err(NotEmpty),
+            Some(None) if self.has_children(to) => return Err(NotEmpty),
             Some(Some(_)) if !moves_file => return Err(NotDirectory),
             Some(_) => drop(self.0.remove(to)),
         }
@@ -106,7 +106,7 @@ impl Model {
 
     fn delete(&mut self, top: &str, recursive: bool) -> Result<(), ErrorKind> {
         self.get(top)?;
-        if !recursive && self.has_entries(top) {
+        if !recursive && self.has_children(top) {
             return Err(NotEmpty);
         }
         self.0.retain(|path, _| path != top && !is_below(path, top));
@@ -139,7 +139,8 @@ fn listed(namespace: &Namespace) -> BTreeMap<String, Node> {
     found
 }
 
-/// One step of the writer of an open file. Returns the bytes that it added, and whether it closed it.
+/// One step of the writer of an open file. Returns the bytes that it added, and whether it closed
+/// it.
 fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool) {
     let lease = Lease { file: fs.namespace.look_up(&path(name)).unwrap(), holder: "w".into() };
     let last = fs.namespace.file(lease.file).unwrap().blocks.last().copied();

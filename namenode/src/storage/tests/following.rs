@@ -1,4 +1,5 @@
-//! What only a member of a larger group does: vote, take back entries, and go on from another's image.
+//! What only a member of a larger group does: vote, take back entries, and go on from another's
+//! image.
 
 use super::*;
 
@@ -23,7 +24,7 @@ impl Running {
     /// One entry with no edits for each of `terms`. None is committed.
     fn append_blanks(&self, terms: &[u64]) -> FsResult<()> {
         let journal = &self.storage.journal;
-        let blank = |(index, &term)| Entry { id: EntryId { term, index }, content: None };
+        let blank = |(index, &term)| LogEntry { id: EntryId { term, index }, content: None };
         journal.append((journal.bounds().last.index + 1..).zip(terms).map(blank), Box::new(drop));
         self.runtime.block_on(journal.flush())
     }

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use super::*;
-use crate::entry::Roster;
+use crate::log_entry::Roster;
 
 const ARCHIVES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../integration/tests/stored");
 
@@ -25,7 +25,7 @@ fn unpacked(archive: &str) -> SimulatedDisk {
     disk.after_restart()
 }
 
-fn open(disk: &SimulatedDisk, id: u64) -> Option<(Owner, Committed)> {
+fn open(disk: &SimulatedDisk, id: u64) -> Option<(JournalOwner, CommittedState)> {
     new_runtime().block_on(async {
         let (storage, committed) =
             Storage::open(&host_of(disk), Path::new(FOLDER), member(id)).await.ok()?;

@@ -15,7 +15,7 @@ use verbline_protocol::{ClusterId, ErrorKind, FsPath, FsResult, Position, Reques
 
 use super::*;
 use crate::edit::{Action, Edit, MakeRoot};
-use crate::entry::{Applied, Content, Edits, Entry, EntryId, PlacedEdit, Vote};
+use crate::log_entry::{Applied, Edits, EntryContent, EntryId, LogEntry, PlacedEdit, Vote};
 use crate::namespace::Namespace;
 use crate::namespace::tests::superuser;
 
@@ -55,7 +55,7 @@ struct Running {
 impl Running {
     fn start(disk: &SimulatedDisk) -> Result<Self, Error> {
         let runtime = Rc::new(new_runtime());
-        let (storage, Committed { mut namespace, mut applied }) =
+        let (storage, CommittedState { mut namespace, mut applied }) =
             runtime.block_on(Storage::open(&host_of(disk), Path::new(FOLDER), member(1)))?;
         let last = storage.journal.bounds().last;
         let rest = storage.journal.read(applied.last.index + 1..u64::MAX, usize::MAX);
@@ -83,7 +83,7 @@ impl Running {
             journal.check_room(edits.encoded.len())?;
             self.namespace.replay(&edits).unwrap();
             let id = EntryId { term: self.term, index: self.applied.last.index + 1 };
-            let entry = Entry { id, content: Some(Content::Edits(edits)) };
+            let entry = LogEntry { id, content: Some(EntryContent::Edits(edits)) };
             self.applied.note(&entry);
             journal.append([entry], Box::new(drop));
         }
@@ -179,7 +179,7 @@ fn batch_ends(journal: &[u8]) -> Vec<usize> {
         .filter(|&start| batch::BatchHeader::decode(start as u64, &journal[start..]).is_some());
     starts
         .filter(|&start| length(start) > 8)
-        .map(|start| start + batch::HEADER + length(start))
+        .map(|start| start + batch::HEADER_SIZE + length(start))
         .collect()
 }
 
@@ -233,7 +233,7 @@ fn a_format_happens_wholly_or_not_at_all() {
 fn a_journal_cut_at_any_byte_opens_with_all_earlier_edits_and_goes_on() {
     let (disk, journal) = (disk_after("111"), name("journal", 1));
     let ends = batch_ends(&contents(&disk, &journal));
-    for cut in ends[0]..=ends[3] + batch::HEADER {
+    for cut in ends[0]..=ends[3] + batch::HEADER_SIZE {
         let left = tampered(&disk, &journal, |bytes| bytes.truncate(cut));
         let whole = ends.iter().filter(|&&end| end <= cut).count() as u64;
         assert_eq!(
@@ -348,7 +348,7 @@ fn a_missing_file_of_the_journal_is_refused() {
     for script in ["1c1", "1c1c1", "1cc1"] {
         let disk = disk_after(script);
         let folder = NameFolder::open(&disk.disk(), Path::new(FOLDER)).unwrap();
-        let last = folder.list(folder::Kind::Journal).unwrap().pop().unwrap();
+        let last = folder.list(folder::FileKind::Journal).unwrap().pop().unwrap();
         folder.files.remove(&name("journal", last)).unwrap();
         drop(folder);
         assert!(last_index(&disk).unwrap_err().contains("is missing"), "{script}");

@@ -1,26 +1,26 @@
-//! A directory's entries, sorted by name. The names stay in the inodes, so an entry costs one id,
-//! and the list is cut into runs, so a change moves few of them however large the directory is.
+//! A directory's children, sorted by name. The names stay in the inodes, so a child costs one id.
+//! The list is cut into runs, so a change moves few ids however large the directory is.
 
 use verbline_protocol::InodeId;
 
 use super::inodes::Inodes;
 
-pub(super) type Entries = Runs<512>;
+pub(super) type Children = SortedRuns<512>;
 
 #[derive(Debug, Default)]
-pub(super) struct Runs<const MAX_RUN: usize> {
+pub(super) struct SortedRuns<const MAX_RUN: usize> {
     /// None is empty.
     runs: Vec<Vec<InodeId>>,
     count: usize,
 }
 
-impl<const MAX_RUN: usize> PartialEq for Runs<MAX_RUN> {
+impl<const MAX_RUN: usize> PartialEq for SortedRuns<MAX_RUN> {
     fn eq(&self, other: &Self) -> bool {
         self.iter().eq(other.iter())
     }
 }
 
-impl<const MAX_RUN: usize> Runs<MAX_RUN> {
+impl<const MAX_RUN: usize> SortedRuns<MAX_RUN> {
     /// `None` if two have the same name.
     pub fn of(ids: Vec<InodeId>, inodes: &Inodes) -> Option<Self> {
         let mut named: Vec<_> = ids.into_iter().map(|id| (inodes.name(id), id)).collect();
@@ -106,7 +106,7 @@ fn short_runs_behave_as_a_sorted_map() {
 
     let mut random = fastrand::Rng::with_seed(1);
     let mut inodes = Inodes::default();
-    let mut runs = Runs::<4>::default();
+    let mut runs = SortedRuns::<4>::default();
     let mut model = std::collections::BTreeMap::new();
     for id in (0..5000).map(InodeId) {
         let name = random.u8(..60).to_string();
@@ -133,6 +133,9 @@ fn short_runs_behave_as_a_sorted_map() {
             assert_eq!(runs.insert(id, &inodes), model.insert(name, id));
         }
         assert_eq!(runs.len(), model.len());
-        assert_eq!(Runs::of(model.values().copied().collect(), &inodes).as_ref(), Some(&runs));
+        assert_eq!(
+            SortedRuns::of(model.values().copied().collect(), &inodes).as_ref(),
+            Some(&runs)
+        );
     }
 }

@@ -23,16 +23,16 @@ pub(crate) struct EntryId {
 }
 
 #[derive(Clone, PartialEq, Message, Serialize, Deserialize)]
-pub(crate) struct Entry {
+pub(crate) struct LogEntry {
     #[prost(message, required, tag = 1)]
     pub id: EntryId,
     /// A leader's first entry has none.
-    #[prost(oneof = "Content", tags = "2, 3")]
-    pub content: Option<Content>,
+    #[prost(oneof = "EntryContent", tags = "2, 3")]
+    pub content: Option<EntryContent>,
 }
 
 #[derive(Clone, PartialEq, Oneof, Serialize, Deserialize)]
-pub(crate) enum Content {
+pub(crate) enum EntryContent {
     #[prost(message, tag = 2)]
     Edits(Edits),
     #[prost(message, tag = 3)]
@@ -122,11 +122,11 @@ impl Applied {
         Self { last: EntryId { term: 0, index: last_edit }, last_edit, ..Self::default() }
     }
 
-    pub fn note(&mut self, entry: &Entry) {
+    pub fn note(&mut self, entry: &LogEntry) {
         self.last = entry.id;
         match &entry.content {
-            Some(Content::Edits(edits)) => self.last_edit = edits.last,
-            Some(Content::Roster(roster)) => {
+            Some(EntryContent::Edits(edits)) => self.last_edit = edits.last,
+            Some(EntryContent::Roster(roster)) => {
                 self.roster = roster.clone();
                 self.roster_entry = entry.id;
             }
@@ -135,10 +135,10 @@ impl Applied {
     }
 }
 
-impl Entry {
+impl LogEntry {
     pub fn edits(&self) -> Option<&Edits> {
         match &self.content {
-            Some(Content::Edits(edits)) => Some(edits),
+            Some(EntryContent::Edits(edits)) => Some(edits),
             _ => None,
         }
     }
