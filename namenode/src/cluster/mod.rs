@@ -119,7 +119,7 @@ impl Cluster {
         })
     }
 
-    /// Has the replicas deleted of blocks that no file has any more.
+    /// Forgets blocks that no file has any more, and queues their replicas for deletion.
     pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
         for &block in blocks {
             self.census.forget(block);

@@ -111,7 +111,7 @@ impl Core {
         Cluster::new(self.cluster_id(), self.settings.cluster, namespace, self.now())
     }
 
-    /// For the leader's word that its entries up to `index` are committed.
+    /// For a message from the leader which says that its entries up to `index` are committed.
     pub fn note_leaders_commit(&self, index: u64) {
         if self.peek(|state| state.catch_up == CatchUp::Done) {
             return;

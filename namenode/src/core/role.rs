@@ -30,7 +30,8 @@ impl Core {
             transaction
                 .edit_in_any_mode(Action::SetSafeMode(edit::SetSafeMode { is_on: false }))?;
         }
-        // In a group, one member's files may be outdated, so only the operator's word changes them.
+        // In a group, one member's files may be outdated, so only `-refreshNodes` changes the
+        // lists.
         let namespace = &transaction.state.namespace;
         if (is_restart || !namespace.has_had_hosts())
             && *namespace.hosts() != self.host_files.at_start

@@ -1,4 +1,4 @@
-//! Passes the lead to another member: on an operator's word, before a stop, or for a sick disk.
+//! Passes the lead to another member: when an operator asks, before a stop, or for a sick disk.
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! The namespace: a deterministic state machine. `plan` and `writing` check a request and turn it
-//! into an edit without changing anything; `apply` is the only code that changes the state.
+//! into an edit without changing anything. `apply` carries edits out, and nothing else changes what
+//! a caller can see.
 
 mod access;
 mod apply;

@@ -38,6 +38,7 @@ impl Storage {
         self.queue.run(job).await.map_err(cannot_save)?
     }
 
+    /// Goes on in a new segment, after the last entry of another member's `image` if there is one.
     pub(super) async fn roll_journal(
         &self,
         guard: FolderGuard,
@@ -45,6 +46,8 @@ impl Storage {
     ) -> FsResult<FolderGuard> {
         let (segment, guard) = self.run_locked(guard, StagedSegment::new).await?;
         let rolled = self.journal.roll(RollRequest { segment, image });
+        // In a task, so that the folder stays locked until the roll ends, even if this is
+        // cancelled.
         let rolling = tokio::spawn(async move { rolled.await.map(|()| guard) });
         rolling.await.map_err(|_| stopped())?
     }
@@ -58,7 +61,7 @@ impl Storage {
         // A save that has failed may still have left its image.
         let newest = |folder: &NameFolder| Ok(folder.list(FileKind::Image)?.pop().unwrap_or(0));
         let (previous, mut guard) = self.run_locked(self.lock_folder().await, newest).await?;
-        // One new file does for any number of tries.
+        // A try that has failed may have rolled the journal already, and once is enough.
         let is_file_old = || self.journal.first_of_file() <= previous + 1;
         if is_file_old() {
             guard = self.roll_journal(guard, None).await?;

@@ -14,7 +14,7 @@ use super::log::Log;
 use super::segment::StagedSegment;
 use crate::log_entry::EntryId;
 
-/// More than an entry, its batch and a seal add to the bytes of its edits.
+/// An upper bound on the bytes that an entry's framing, its batch and a seal add to its edits.
 const OVERHEAD: u64 = 4 * batch::HEADER_SIZE as u64 + 64;
 /// The most bytes that may wait to be written.
 const MOST_WAITING: u64 = batch::MAX_LENGTH as u64 / 2;

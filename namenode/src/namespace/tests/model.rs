@@ -116,7 +116,8 @@ impl Model {
 
 /// Everything that paged listings show.
 fn listed(namespace: &Namespace) -> BTreeMap<String, Node> {
-    let (mut found, mut unlisted) = (BTreeMap::new(), vec![(String::new(), String::new())]);
+    let mut found = BTreeMap::new();
+    let mut unlisted = vec![(String::new(), String::new())];
     while let Some((directory, after)) = unlisted.pop() {
         let page =
             namespace.list(&superuser(), &path(&format!("{directory}/")), &after, 3).unwrap();
@@ -128,10 +129,8 @@ fn listed(namespace: &Namespace) -> BTreeMap<String, Node> {
                 .map(|last| (directory.clone(), last.name.clone())),
         );
         for status in page.items {
-            let (name, file) = (
-                format!("{directory}/{}", status.name),
-                (!status.is_directory).then_some((status.length, status.is_being_written)),
-            );
+            let name = format!("{directory}/{}", status.name);
+            let file = (!status.is_directory).then_some((status.length, status.is_being_written));
             unlisted.extend(status.is_directory.then(|| (name.clone(), String::new())));
             assert_eq!(found.insert(name, Node { mode: status.mode, file }), None);
         }
@@ -197,16 +196,20 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
 #[test]
 fn random_changes_match_a_model_and_the_journal_and_images_give_the_same_state() {
     for seed in 0..200 {
-        let (mut fs, mut model, mut random) =
-            (Recorded::new(), Model::default(), Rng::with_seed(seed));
-        let (width, mut snapshots) = (random.u8(2..20), Vec::new());
+        let mut fs = Recorded::new();
+        let mut model = Model::default();
+        let mut random = Rng::with_seed(seed);
+        let width = random.u8(2..20);
+        let mut snapshots = Vec::new();
         for step in 0..400 {
-            let mut name = || {
+            let mut random_name = || {
                 (0..random.usize(1..4))
                     .map(|depth| format!("/{}", random.u8(..if depth == 0 { width } else { 3 })))
                     .collect::<String>()
             };
-            let (name, other, flag) = (name(), name(), random.bool());
+            let name = random_name();
+            let other = random_name();
+            let flag = random.bool();
             let (found, expected) = match random.u8(..12) {
                 0 | 1 => (fs.create(&name, flag).map(drop), model.create(&name, flag)),
                 2 => (fs.mkdir(&name, flag), model.mkdir(&name, flag)),

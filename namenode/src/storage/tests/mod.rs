@@ -105,7 +105,7 @@ impl Running {
         self.runtime.block_on(self.storage.checkpoint(snapshot)).map(drop)
     }
 
-    /// An edit that is not committed yet lies on both sides of the turn to the journal's new file.
+    /// An edit that is not committed yet lies on both sides of the roll to the journal's new file.
     fn checkpoint(&mut self) -> FsResult<()> {
         Rc::clone(&self.runtime).block_on(self.append(1))?;
         self.save_image()?;
@@ -143,7 +143,8 @@ fn last_index(disk: &SimulatedDisk) -> Result<u64, String> {
 
 /// Has `change` edit a file of a copy of the disk.
 fn tampered(disk: &SimulatedDisk, name: &str, change: impl FnOnce(&mut Vec<u8>)) -> SimulatedDisk {
-    let (copy, mut bytes) = (disk.after_restart(), contents(disk, name));
+    let copy = disk.after_restart();
+    let mut bytes = contents(disk, name);
     change(&mut bytes);
     NameFolder::open(&copy.disk(), Path::new(FOLDER))
         .unwrap()
@@ -231,7 +232,8 @@ fn a_format_happens_wholly_or_not_at_all() {
 
 #[test]
 fn a_journal_cut_at_any_byte_opens_with_all_earlier_edits_and_goes_on() {
-    let (disk, journal) = (disk_after("111"), name("journal", 1));
+    let disk = disk_after("111");
+    let journal = name("journal", 1);
     let ends = batch_ends(&contents(&disk, &journal));
     for cut in ends[0]..=ends[3] + batch::HEADER_SIZE {
         let left = tampered(&disk, &journal, |bytes| bytes.truncate(cut));
