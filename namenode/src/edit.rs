@@ -1,12 +1,12 @@
 //! Edits as the journal stores them: protocol buffers with explicit tags, apart from the RPC's
-//! types. A tag is never reused. A new kind of edit raises the journal's format version, and so does
-//! a new field, unless an older release, which would drop it unseen, can do without.
+//! types. A tag is never reused. A new kind of edit raises the journal's format version, and so
+//! does a new field, unless an older release, which would drop it unseen, can do without.
 
 use prost::{Message, Oneof};
 use uuid::Uuid;
 use verbline_protocol::{DatanodeId, RequestId, Revocation};
 
-use crate::hosts::HostLists;
+use crate::host_lists::HostLists;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Edit {
@@ -14,7 +14,7 @@ pub(crate) struct Edit {
     #[prost(uint64, tag = 1)]
     pub time_ms: u64,
     #[prost(message, optional, tag = 2)]
-    pub request: Option<Request>,
+    pub request: Option<StoredRequestId>,
     #[prost(
         oneof = "Action",
         tags = "3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22"
@@ -23,7 +23,7 @@ pub(crate) struct Edit {
 }
 
 #[derive(Clone, Copy, PartialEq, Message)]
-pub(crate) struct Request {
+pub(crate) struct StoredRequestId {
     #[prost(message, required, tag = 1)]
     client: StoredUuid,
     #[prost(uint64, tag = 2)]
@@ -38,6 +38,7 @@ pub(crate) struct StoredUuid {
     low: u64,
 }
 
+/// What an edit does. A new kind takes the next tag, here and in the list on [`Edit::action`].
 #[derive(Clone, PartialEq, Oneof)]
 pub(crate) enum Action {
     #[prost(message, tag = 3)]
@@ -61,7 +62,7 @@ pub(crate) enum Action {
     #[prost(message, tag = 12)]
     SetAttributes(SetAttributes),
     #[prost(message, tag = 13)]
-    Append(Append),
+    OpenForAppend(OpenForAppend),
     #[prost(message, tag = 14)]
     ReopenBlock(ReopenBlock),
     #[prost(message, tag = 15)]
@@ -158,8 +159,9 @@ pub(crate) struct Complete {
     pub last_stamp: u64,
 }
 
+/// Opens a closed file for a new writer.
 #[derive(Clone, PartialEq, Message)]
-pub(crate) struct Append {
+pub(crate) struct OpenForAppend {
     #[prost(uint64, tag = 1)]
     pub file: u64,
     #[prost(string, tag = 2)]
@@ -272,7 +274,7 @@ pub(crate) struct Concat {
     pub sources: Vec<u64>,
 }
 
-/// An operator's word. From version 2 on.
+/// An operator turns safe mode on or off. From version 2 on.
 #[derive(Clone, Copy, PartialEq, Message)]
 pub(crate) struct SetSafeMode {
     #[prost(bool, tag = 1)]
@@ -308,14 +310,14 @@ impl From<StoredRevocation> for Revocation {
 
 impl Edit {
     pub fn new(time_ms: u64, request: Option<RequestId>, action: Action) -> Self {
-        let request =
-            request.map(|RequestId { client, call }| Request { client: client.into(), call });
+        let request = request
+            .map(|RequestId { client, call }| StoredRequestId { client: client.into(), call });
         Self { time_ms, request, action: Some(action) }
     }
 }
 
-impl From<Request> for RequestId {
-    fn from(request: Request) -> Self {
+impl From<StoredRequestId> for RequestId {
+    fn from(request: StoredRequestId) -> Self {
         Self { client: request.client.into(), call: request.call }
     }
 }

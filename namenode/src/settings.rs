@@ -8,9 +8,8 @@ use uuid::Uuid;
 use verbline_conf::{Address, Config, keys, login_name};
 use verbline_protocol::{FsPath, ServerDefaults};
 
-use crate::Error;
-use crate::entry::Member;
-use crate::users::UserSettings;
+use crate::error::Error;
+use crate::log_entry::Member;
 
 pub(crate) struct Settings {
     pub address: Address,
@@ -29,6 +28,7 @@ pub(crate) struct Settings {
     pub defaults: ServerDefaults,
     pub cluster: ClusterSettings,
     pub group: GroupSettings,
+    pub users: UserSettings,
 }
 
 #[derive(Clone)]
@@ -54,11 +54,16 @@ impl GroupSettings {
     /// This namenode, for a new name folder.
     pub fn new_member(&self) -> Member {
         let id = Uuid::new_v4().as_u64_pair().1;
-        self.corrected(&Member { id, name: self.own_name.clone(), address: String::new() })
+        self.with_configured_address(&Member {
+            id,
+            name: self.own_name.clone(),
+            address: String::new(),
+        })
     }
 
-    /// The settings' word on its address counts before the log's, so that all members can move at once.
-    pub fn corrected(&self, member: &Member) -> Member {
+    /// The member at the address that the settings give it. That overrides the one in the log, so
+    /// that all members can move at once.
+    pub fn with_configured_address(&self, member: &Member) -> Member {
         let address = self.addresses.get(&member.name).unwrap_or(&member.address);
         Member { address: address.clone(), ..member.clone() }
     }
@@ -85,6 +90,14 @@ pub(crate) struct ClusterSettings {
     pub return_time: Duration,
     pub stale_after: Duration,
     pub dead_after: Duration,
+}
+
+#[derive(Clone)]
+pub(crate) struct UserSettings {
+    pub checks_permissions: bool,
+    pub superuser: String,
+    pub supergroup: String,
+    pub static_groups: BTreeMap<String, Vec<String>>,
 }
 
 impl Settings {
@@ -120,6 +133,7 @@ impl Settings {
             defaults,
             cluster,
             group: GroupSettings::from_config(config)?,
+            users: UserSettings::from_config(config)?,
         })
     }
 }
@@ -136,9 +150,9 @@ impl Protection {
 }
 
 impl UserSettings {
-    pub fn from_config(config: &Config) -> Result<Self, Error> {
+    fn from_config(config: &Config) -> Result<Self, Error> {
         Ok(Self {
-            are_checked: config.get(&keys::CHECK_PERMISSIONS)?,
+            checks_permissions: config.get(&keys::CHECK_PERMISSIONS)?,
             superuser: login_name(),
             supergroup: config.get(&keys::SUPERGROUP)?,
             static_groups: config.get(&keys::STATIC_GROUPS)?,

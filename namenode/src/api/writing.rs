@@ -1,40 +1,41 @@
-//! What a writer does under its lease, and how another takes the file from it.
+//! What a writer does under its lease.
 
 use verbline_protocol::{
-    Block, BlockAccess, BlockId, DatanodeId, ErrorKind, FsError, FsPath, FsResult, Grant, InodeId,
-    Lease, WriteScope,
+    Block, BlockAccess, BlockId, DatanodeId, ErrorKind, FsResult, Grant, InodeId, Lease, WriteScope,
 };
 
 use super::arguments::require;
 use super::changes::had_no_effect;
 use super::{Api, PAGE};
-use crate::audit::Event;
 use crate::caller::Caller;
-use crate::core::{CALL_WAIT, State, Transaction};
+use crate::core::{NamenodeState, Transaction};
 use crate::edit::Action;
-use crate::namespace::{File, Plan, Rights};
+use crate::namespace::{File, Plan};
 
-/// Holds back an `action` that finishes a block, until enough datanodes have reported that.
+/// Holds back an `action` that finishes a block, until enough datanodes have reported the block.
 fn once_reported(
-    state: &State,
+    state: &NamenodeState,
     lease: &Lease,
     action: Option<Action>,
     finished: Option<Block>,
 ) -> Plan {
-    let finished =
-        finished.filter(|_| action.is_some() && state.namespace.pending(lease.file).is_some());
-    match finished.filter(|&block| !state.cluster.has_enough_replicas(block)) {
-        Some(block) => Err(ErrorKind::RetryLater
-            .because(format_args!("too few datanodes have reported {}", block.id))),
-        None => Ok(action),
+    let finishes_block = action.is_some() && state.namespace.pending(lease.file).is_some();
+    if finishes_block
+        && let Some(block) = finished
+        && !state.cluster.has_enough_replicas(block)
+    {
+        return Err(ErrorKind::RetryLater
+            .because(format_args!("too few datanodes have reported {}", block.id)));
     }
+    Ok(action)
 }
 
 impl Api {
     /// The permission to write the block that is being written, if one is. It is not signed yet.
-    fn grant(&self, state: &State, lease: &Lease) -> FsResult<Option<Grant>> {
-        let State { namespace, cluster, .. } = state;
-        let Some(pending) = &namespace.leased(lease)?.1.pending else { return Ok(None) };
+    fn grant(&self, state: &NamenodeState, lease: &Lease) -> FsResult<Option<Grant>> {
+        let NamenodeState { namespace, cluster, .. } = state;
+        let (_, writer) = namespace.leased(lease)?;
+        let Some(pending) = &writer.pending else { return Ok(None) };
         let pipeline = cluster.addresses(&pending.pipeline);
         if pipeline.len() < pending.pipeline.len() && cluster.is_gathering(self.core.now()) {
             return Err(ErrorKind::RetryLater.because(format_args!(
@@ -52,7 +53,13 @@ impl Api {
         }))
     }
 
-    fn sign(&self, state: &State, caller: &Caller, file: InodeId, grant: Grant) -> FsResult<Grant> {
+    fn sign(
+        &self,
+        state: &NamenodeState,
+        caller: &Caller,
+        file: InodeId,
+        grant: Grant,
+    ) -> FsResult<Grant> {
         let block_size = state.namespace.file(file)?.block_size;
         let token = self.block_token(caller, grant.block.id, || {
             BlockAccess::Write(Box::new(WriteScope {
@@ -70,7 +77,7 @@ impl Api {
         &self,
         transaction: &mut Transaction<'_>,
         lease: &Lease,
-        plan: impl FnOnce(&State) -> Plan,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
     ) -> FsResult<()> {
         if transaction.state.namespace.leased(lease).is_ok() {
             self.core.leases.renew(lease.file);
@@ -78,13 +85,17 @@ impl Api {
         transaction.change(None, plan).map(drop)
     }
 
-    async fn write_under(&self, lease: &Lease, plan: impl FnOnce(&State) -> Plan) -> FsResult<()> {
+    async fn write_under(
+        &self,
+        lease: &Lease,
+        plan: impl FnOnce(&NamenodeState) -> Plan,
+    ) -> FsResult<()> {
         self.core.write(|transaction| self.change_open_file(transaction, lease, plan)).await
     }
 
     pub async fn renew_lease(&self, caller: &Caller, lease: Lease) -> FsResult<Option<BlockId>> {
         let lease = caller.own_lease(lease);
-        let renew = |State { namespace, cluster, .. }: &State| {
+        let renew = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let (file, writer) = namespace.leased(&lease)?;
             self.core.leases.renew(lease.file);
             let now = self.core.now();
@@ -104,7 +115,7 @@ impl Api {
         last: Block,
     ) -> FsResult<Option<Grant>> {
         let lease = caller.own_lease(lease);
-        let plan = |State { namespace, cluster, .. }: &State| {
+        let plan = |NamenodeState { namespace, cluster, .. }: &NamenodeState| {
             let pipeline = |file: &File| cluster.pipeline_to_append(last, file, self.core.now());
             namespace.plan_reopen_block(&lease, last, pipeline)
         };
@@ -122,7 +133,7 @@ impl Api {
         block: BlockId,
     ) -> FsResult<Grant> {
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| state.namespace.plan_stamp(&lease, block);
+        let plan = |state: &NamenodeState| state.namespace.plan_issue_stamp(&lease, block);
         let issue = |transaction: &mut Transaction<'_>| {
             let mut grant = self.grant(transaction.state, &lease)?.ok_or_else(had_no_effect)?;
             self.change_open_file(transaction, &lease, plan)?;
@@ -141,13 +152,15 @@ impl Api {
         pipeline: &[DatanodeId],
     ) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        self.write_under(&lease, |state| state.namespace.plan_pipeline(&lease, block, pipeline))
-            .await
+        self.write_under(&lease, |state| {
+            state.namespace.plan_commit_pipeline(&lease, block, pipeline)
+        })
+        .await
     }
 
     pub async fn commit_length(&self, caller: &Caller, lease: Lease, block: Block) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        self.write_under(&lease, |state| state.namespace.plan_length(&lease, block)).await
+        self.write_under(&lease, |state| state.namespace.plan_commit_length(&lease, block)).await
     }
 
     pub async fn add_block(
@@ -162,9 +175,9 @@ impl Api {
             format_args!("a writer may exclude {PAGE} datanodes at most"),
         )?;
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| {
-            let place = |file: &File| {
-                let pipeline = state.cluster.place(
+        let plan = |state: &NamenodeState| {
+            let choose_pipeline = |file: &File| {
+                let pipeline = state.cluster.choose_pipeline(
                     file.replication,
                     file.block_size,
                     caller.origin.address,
@@ -173,15 +186,15 @@ impl Api {
                 )?;
                 Ok(pipeline.into_iter().map(|datanode| datanode.id).collect())
             };
-            let action = state.namespace.plan_add_block(&lease, previous, place)?;
+            let action = state.namespace.plan_add_block(&lease, previous, choose_pipeline)?;
             once_reported(state, &lease, action, previous)
         };
         let add = |transaction: &mut Transaction<'_>| {
             self.change_open_file(transaction, &lease, plan)?;
             let state = &*transaction.state;
             let mut grant = self.grant(state, &lease)?.ok_or_else(had_no_effect)?;
-            // A member without a replica must mean that nothing was written, so a new pipeline is
-            // whole or void.
+            // Recovery takes a datanode with no replica as proof that nothing was acknowledged. So
+            // the writer gets the whole journalled pipeline, or none of it.
             if state.namespace.leased_block(&lease, grant.block.id)?.pipeline.len()
                 > grant.pipeline.len()
             {
@@ -194,12 +207,12 @@ impl Api {
 
     pub async fn end_block(&self, caller: &Caller, lease: Lease, last: Block) -> FsResult<()> {
         let lease = caller.own_lease(lease);
-        let plan = |state: &State| {
+        let plan = |state: &NamenodeState| {
             once_reported(state, &lease, state.namespace.plan_end_block(&lease, last)?, Some(last))
         };
         let end = |transaction: &mut Transaction<'_>| {
             self.change_open_file(transaction, &lease, plan)?;
-            transaction.change(None, |state| state.namespace.plan_abandon_pipelineless(&lease))
+            transaction.change(None, |state| state.namespace.plan_drop_placeholder(&lease))
         };
         self.core.write_when_reported(end).await.map(drop)
     }
@@ -223,66 +236,19 @@ impl Api {
         let lease = caller.own_lease(lease);
         if self.core.peek(|state| state.namespace.leased(&lease).is_err()) {
             // This may be a retry. Its answer tells how long the file is, as `status` would.
-            self.ask(caller, |state, user| state.namespace.check_reachable(user, lease.file))
-                .await
-                .or_else(
-                    |error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) },
-                )?;
+            let reachable = self
+                .read_as(caller, |state, user| state.namespace.check_reachable(user, lease.file));
+            if let Err(error) = reachable.await
+                && error.kind() != ErrorKind::NotFound
+            {
+                return Err(error);
+            }
         }
-        let plan = |state: &State| {
+        let plan = |state: &NamenodeState| {
             once_reported(state, &lease, state.namespace.plan_complete(&lease, last)?, last)
         };
         let close =
             |transaction: &mut Transaction<'_>| self.change_open_file(transaction, &lease, plan);
         self.core.write_when_reported(close).await
-    }
-
-    pub async fn recover_lease(&self, caller: &Caller, path: &FsPath, force: bool) -> FsResult<()> {
-        let command = if force { "forceRecoverLease" } else { "recoverLease" };
-        let demanded = self.lease_to_recover(caller, path, force).await;
-        let Some(lease) = self.audit(caller, Event::on(command, path.as_str()), demanded)? else {
-            return Ok(());
-        };
-        let check_closed = |State { namespace, cluster, .. }: &State| {
-            let writer = namespace.writers().get(&lease.file);
-            if writer.is_none_or(|writer| writer.holder != lease.holder) {
-                return Ok(());
-            }
-            cluster.check_changeable(self.core.now())?;
-            Err(self.demand_recovery(lease.file, path, force))
-        };
-        let attempted = self.core.leases.attempted.notified();
-        match self.core.read(check_closed).await {
-            Err(error) if error.kind() == ErrorKind::RetryLater => {
-                drop(tokio::time::timeout(CALL_WAIT, attempted).await)
-            }
-            settled => return settled,
-        }
-        self.core.read(check_closed).await
-    }
-
-    /// `None` if the file is closed.
-    async fn lease_to_recover(
-        &self,
-        caller: &Caller,
-        path: &FsPath,
-        force: bool,
-    ) -> FsResult<Option<Lease>> {
-        if force {
-            self.require_administrator(caller).await?;
-        }
-        let found = self.ask(caller, |State { namespace, .. }, user| {
-            let file = namespace.reach_file(user, path, Rights::WRITE)?;
-            let writer = namespace.writers().get(&file);
-            Ok(writer.map(|writer| Lease { file, holder: writer.holder.clone() }))
-        });
-        found.await
-    }
-
-    pub(super) fn demand_recovery(&self, file: InodeId, path: &FsPath, force: bool) -> FsError {
-        let problem = self.core.leases.demand(file, force);
-        let problem = problem.map(|problem| format!(": {problem}")).unwrap_or_default();
-        ErrorKind::RetryLater
-            .because(format_args!("{path} is being recovered from its last writer{problem}"))
     }
 }

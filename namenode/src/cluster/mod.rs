@@ -1,22 +1,32 @@
-//! What the datanodes have told the namenode since it started. None of it is stored, and none
-//! of it does I/O; the time comes in with each call.
+//! What the datanodes have told the namenode since it started, and the orders that follow from it.
+//! None of it is stored, and none of it does I/O; the time comes in with each call.
+//!
+//! A repair goes from `reports` by the `agenda` to `planning`, and leaves with a heartbeat's
+//! `orders`.
 
 mod agenda;
 mod block_set;
 mod census;
 mod copies;
+mod counting;
 mod datanode;
+mod holders;
 mod lead;
+mod locations;
+mod move_batch;
 mod moves;
 mod orders;
 mod pipelines;
 mod placement;
+mod planning;
 mod registry;
-mod repair;
+mod repairs;
+mod replica_check;
 mod replica_map;
 mod reports;
 mod retirement;
 mod safe_mode;
+mod sent_orders;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -26,39 +36,41 @@ use std::net::IpAddr;
 use std::time::Instant;
 
 use verbline_protocol::{
-    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
-    GenerationStamp, Health, LocatedBlock, Replica, ReplicaState, Revocations,
+    BlockId, ClusterId, DatanodeAddress, DatanodeId, DatanodeReport, ErrorKind, FsResult,
+    GenerationStamp, Health, Revocations,
 };
 
 use self::block_set::BlockSet;
 use self::census::Census;
-pub(crate) use self::datanode::Contact;
-use self::datanode::Datanode;
-use self::pipelines::Condition;
-use self::repair::Repairs;
+use self::datanode::DatanodeDescriptor;
+pub(crate) use self::datanode::LastContact;
+use self::repairs::Repairs;
 use self::replica_map::ReplicaMap;
 use self::safe_mode::SafeMode;
-use crate::namespace::{Namespace, Pending};
+use crate::namespace::Namespace;
 use crate::settings::ClusterSettings;
+
+/// Blocks looked at under one hold of the lock.
+const BLOCKS_PER_ROUND: usize = 10_000;
 
 pub(crate) struct Cluster {
     id: ClusterId,
     settings: ClusterSettings,
-    datanodes: BTreeMap<DatanodeId, Datanode>,
+    datanodes: BTreeMap<DatanodeId, DatanodeDescriptor>,
     /// Replicas of blocks that a file has; those awaiting deletion are not here.
     replicas: ReplicaMap,
     /// The datanodes that are to retire, each with the blocks that it is still needed for.
     retiring: BTreeMap<DatanodeId, BlockSet>,
-    /// An operator's word on the balancer's bandwidth.
+    /// The balancer's bytes per second, if an operator has overridden them.
     pub move_bandwidth: Option<u64>,
     pub safe_mode: SafeMode,
-    /// As the datanodes are to follow them.
+    /// The revoked tokens, as they are sent to datanodes.
     pub revocations: Revocations,
     pub repairs: Repairs,
     census: Census,
     started: Instant,
     /// Whether datanodes have ever been given a block.
-    has_history: bool,
+    has_issued_blocks: bool,
     is_leading: bool,
 }
 
@@ -82,11 +94,12 @@ impl Cluster {
             is_leading: false,
             census: Census::default(),
             started,
-            has_history: namespace.has_issued(BlockId(1), GenerationStamp(1)),
+            has_issued_blocks: namespace.has_issued(BlockId(1), GenerationStamp(1)),
         }
     }
 
-    /// Whether a lack of datanodes or replicas may well be over in a moment.
+    /// Whether datanodes are still registering or reporting, so that a lack of them or of replicas
+    /// may well be over in a moment.
     pub fn is_gathering(&self, now: Instant) -> bool {
         now.saturating_duration_since(self.started) < self.settings.return_time
             || self
@@ -98,14 +111,15 @@ impl Cluster {
     /// Safe mode that is about to end by itself only tells clients to wait.
     pub fn check_changeable(&self, now: Instant) -> FsResult<()> {
         self.safe_mode.check_off().map_err(|refusal| {
-            match self.safe_mode.is_only_starting() && self.is_gathering(now) {
-                true => ErrorKind::RetryLater.because(refusal),
-                false => refusal,
+            if self.safe_mode.is_only_starting() && self.is_gathering(now) {
+                ErrorKind::RetryLater.because(refusal)
+            } else {
+                refusal
             }
         })
     }
 
-    /// Dooms the replicas of blocks that no file has any more.
+    /// Forgets blocks that no file has any more, and queues their replicas for deletion.
     pub fn forget_blocks(&mut self, blocks: &[BlockId]) {
         for &block in blocks {
             self.census.forget(block);
@@ -122,41 +136,14 @@ impl Cluster {
         }
     }
 
+    /// Takes a replica out of the map, and schedules its block for repair. The datanode's own set
+    /// of blocks is left to the caller.
     fn unlist(&mut self, holder: DatanodeId, block: BlockId) {
         self.repairs.schedule([block]);
         if let Some(datanode) = self.datanodes.get_mut(&holder) {
             datanode.checks.remove(&block);
         }
         self.replicas.remove(holder, block);
-    }
-
-    /// The datanodes whose replica is whole and has the block's stamp and length.
-    fn holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
-        self.holders_in(block, ReplicaState::Finalized)
-    }
-
-    fn holders_in(&self, block: Block, state: ReplicaState) -> impl Iterator<Item = &Datanode> {
-        let wanted = Replica { block, state };
-        self.replicas
-            .of(block.id)
-            .filter(move |(_, replica)| *replica == wanted)
-            .filter_map(|(holder, _)| self.datanodes.get(&holder))
-    }
-
-    /// The [`Self::holders`], and those whose replica contains the block and has yet to be cut.
-    fn readable_holders(&self, block: Block) -> impl Iterator<Item = &Datanode> {
-        self.replicas
-            .of(block.id)
-            .filter(move |(_, replica)| replica.contains(block))
-            .filter_map(|(holder, _)| self.datanodes.get(&holder))
-    }
-
-    pub fn replica_count(&self, block: Block) -> usize {
-        self.holders(block).count()
-    }
-
-    pub fn has_enough_replicas(&self, block: Block) -> bool {
-        self.replica_count(block) >= self.settings.min_replication
     }
 
     /// Those of `pipeline` that have registered.
@@ -171,60 +158,6 @@ impl Cluster {
         now.saturating_duration_since(last_heard) >= self.settings.dead_after
     }
 
-    /// Where a finished block is.
-    pub fn locate(&self, block: Block, reader: IpAddr, now: Instant) -> LocatedBlock {
-        let holders = self.readable_holders(block).collect();
-        let corrupt = self.holders_in(block, ReplicaState::Corrupt).collect();
-        self.located(block, holders, corrupt, reader, now)
-    }
-
-    /// A block that is being written is held by its pipeline.
-    pub fn locate_pending(&self, pending: &Pending, reader: IpAddr, now: Instant) -> LocatedBlock {
-        let holders = self.members_in(pending, Condition::Intact).collect();
-        let corrupt = self.members_in(pending, Condition::Corrupt).collect();
-        let unregistered = pending.pipeline.iter().filter(|id| !self.datanodes.contains_key(id));
-        LocatedBlock {
-            is_being_written: true,
-            unregistered: unregistered.count(),
-            ..self.located(pending.block, holders, corrupt, reader, now)
-        }
-    }
-
-    /// Live holders first, the reader's own host first among those, and the rest at random.
-    fn located(
-        &self,
-        block: Block,
-        mut holders: Vec<&Datanode>,
-        corrupt: Vec<&Datanode>,
-        reader: IpAddr,
-        now: Instant,
-    ) -> LocatedBlock {
-        fastrand::shuffle(&mut holders);
-        holders.sort_by_key(|datanode| {
-            (
-                datanode.health(&self.settings, now).max(Health::Joining),
-                self.has_retired(datanode),
-                datanode.contact.source != reader,
-            )
-        });
-        let (dead, holders): (Vec<_>, _) = holders
-            .into_iter()
-            .partition(|datanode| datanode.health(&self.settings, now) == Health::Dead);
-        let addresses = |datanodes: Vec<&Datanode>| {
-            datanodes.iter().map(|datanode| datanode.address.clone()).collect()
-        };
-        LocatedBlock {
-            block,
-            offset: 0,
-            is_being_written: false,
-            holders: addresses(holders),
-            dead: addresses(dead),
-            corrupt: addresses(corrupt),
-            unregistered: 0,
-            token: None,
-        }
-    }
-
     /// The address of a datanode that is in touch, and does not follow this `version` of the
     /// revocations yet.
     pub fn unaware_of(&self, version: u64, now: Instant) -> Option<String> {
@@ -235,7 +168,7 @@ impl Cluster {
 
     /// Whether there is one datanode, and that only on loopback.
     pub fn is_one_host(&self) -> bool {
-        let is_local = |datanode: &Datanode| {
+        let is_local = |datanode: &DatanodeDescriptor| {
             datanode
                 .host
                 .trim_matches(['[', ']'])

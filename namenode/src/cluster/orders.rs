@@ -3,43 +3,23 @@
 //! Orders whose answer was lost are not sent again, since they may no longer be safe. The datanode
 //! is asked to report those blocks instead, which has each planned afresh.
 
-use verbline_protocol::{
-    BlockId, DatanodeId, ErrorKind, FsResult, Heartbeat, Orders, Registration,
-};
+use verbline_protocol::{DatanodeId, ErrorKind, FsResult, Heartbeat, Orders, Registration};
 
-use super::{Cluster, Contact};
+use super::sent_orders::SentOrders;
+use super::{Cluster, LastContact};
 use crate::namespace::Namespace;
 
 /// The most deletions in one heartbeat's answer.
 const DELETIONS_PER_HEARTBEAT: usize = 10_000;
 
-/// The blocks that the last answer to a datanode has named.
-#[derive(Default)]
-pub(super) struct SentOrders {
-    heartbeat: u64,
-    copies: Vec<BlockId>,
-    others: Vec<BlockId>,
-}
-
-impl SentOrders {
-    fn of(heartbeat: u64, orders: &Orders) -> Self {
-        let others = (orders.delete.iter().map(|&(id, _)| id))
-            .chain(orders.cut.iter().map(|(_, block)| block.id))
-            .chain(orders.check.iter().map(|block| block.id))
-            .chain(orders.report.iter().copied());
-        let moves = orders.moves.iter().flat_map(|moves| &moves.blocks);
-        let copies = orders.copy.iter().map(|(block, _)| block).chain(moves).map(|block| block.id);
-        Self { heartbeat, copies: copies.collect(), others: others.collect() }
-    }
-}
-
 impl Cluster {
-    /// The caller must hold the orders back until the namespace is committed, and its lead confirmed.
+    /// The caller must hold the orders back until the namespace is committed, and its lead
+    /// confirmed.
     pub fn heartbeat(
         &mut self,
         registration: Registration,
         heartbeat: Heartbeat,
-        contact: Contact,
+        contact: LastContact,
         namespace: &Namespace,
     ) -> FsResult<Orders> {
         let id = registration.datanode;
@@ -54,8 +34,10 @@ impl Cluster {
         let orders = if sent.heartbeat == heartbeat.last_answered {
             self.new_orders(id, heartbeat.copy_room, namespace)
         } else {
-            // Nothing new, so that what is lost cannot grow.
-            sent.copies.into_iter().for_each(|block| self.repairs.cancel_copy(block, id));
+            // The last answer was lost. This one has no new orders, so those in doubt stay few.
+            for block in sent.copies {
+                self.repairs.cancel_copy(block, id);
+            }
             Orders { report: sent.others, ..Orders::default() }
         };
         self.registered(registration)?.sent = SentOrders::of(heartbeat.sequence, &orders);
@@ -64,13 +46,12 @@ impl Cluster {
 
     fn new_orders(&mut self, id: DatanodeId, copy_room: usize, namespace: &Namespace) -> Orders {
         let mut orders = Orders::default();
-        // Until its full report is in, the datanode may yet turn out to be ahead.
-        let reported =
-            self.datanodes.get_mut(&id).filter(|datanode| datanode.unconfirmed.is_none());
-        let Some(datanode) = reported.filter(|_| self.is_leading && !self.safe_mode.is_behind())
-        else {
+        let Some(datanode) = self.datanodes.get_mut(&id) else { return orders };
+        // Until its full report is in, the datanode may yet turn out to be ahead of the journal.
+        let has_reported = datanode.unconfirmed.is_none();
+        if !has_reported || !self.is_leading || self.safe_mode.is_behind() {
             return orders;
-        };
+        }
         orders.position = namespace.history().last();
         if self.safe_mode.is_on() {
             return orders;
@@ -80,8 +61,8 @@ impl Cluster {
         orders.delete.extend(needless.take(DELETIONS_PER_HEARTBEAT));
         orders.copy = self.take_copies(id, copy_room, namespace, now);
         orders.moves = self.take_moves(id, namespace, now);
-        let room = DELETIONS_PER_HEARTBEAT - orders.delete.len();
-        orders.delete.extend(self.decide_trims(id, room, namespace, now));
+        let most_trims = DELETIONS_PER_HEARTBEAT - orders.delete.len();
+        orders.delete.extend(self.decide_trims(id, most_trims, namespace, now));
         orders.check = self.take_checks(id, now);
         orders.cut = self.take_cuts(id, namespace);
         orders

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use verbline_protocol::{Block, DatanodeAddress, DatanodeId, ErrorKind, FsResult, Health};
 
-use super::{Cluster, Datanode};
+use super::{Cluster, DatanodeDescriptor};
 use crate::namespace::File;
 
 /// Datanodes named in the error for a block that cannot be placed.
@@ -14,12 +14,13 @@ const MAX_REASONS: usize = 20;
 /// Picks up to `count` of `usable`: one that `is_home` if there are no `holders` yet, and then
 /// on hosts that have no replica. The chance of each goes by its free space.
 pub(super) fn spread(
-    usable: Vec<&Datanode>,
+    usable: Vec<&DatanodeDescriptor>,
     count: usize,
-    holders: &[&Datanode],
-    is_home: impl Fn(&Datanode) -> bool,
+    holders: &[&DatanodeDescriptor],
+    is_home: impl Fn(&DatanodeDescriptor) -> bool,
 ) -> Vec<DatanodeAddress> {
-    let draw = |datanode: &Datanode| {
+    // Sorting by exponential draws, each at the rate of its weight, is a weighted shuffle.
+    let draw = |datanode: &DatanodeDescriptor| {
         -(1.0 - fastrand::f64()).ln() / datanode.usage.remaining.max(1) as f64
     };
     let mut usable: Vec<_> =
@@ -39,7 +40,7 @@ pub(super) fn spread(
 impl Cluster {
     /// Up to `replication` datanodes: one on the writer's host first, then on as many hosts as
     /// there are.
-    pub fn place(
+    pub fn choose_pipeline(
         &self,
         replication: u16,
         block_size: u64,
@@ -47,26 +48,8 @@ impl Cluster {
         excluded: &[DatanodeId],
         now: Instant,
     ) -> FsResult<Vec<DatanodeAddress>> {
-        let objection = |datanode: &Datanode| match datanode.health(&self.settings, now) {
-            _ if excluded.contains(&datanode.address.id) => {
-                Some("the writer could not use it".to_owned())
-            }
-            _ if self.is_retiring(datanode) => Some("it is in dfs.hosts.exclude".to_owned()),
-            Health::Live if datanode.usage.largest_room >= block_size => None,
-            Health::Live if datanode.has_no_volume() => {
-                Some("none of its volumes answers".to_owned())
-            }
-            Health::Live => Some(format!(
-                "it has {} bytes free, and a block needs {block_size}",
-                datanode.usage.largest_room
-            )),
-            _ if datanode.is_stopping => Some("it has said that it is stopping".to_owned()),
-            Health::Joining => Some("it is still reporting its replicas".to_owned()),
-            _ => Some(format!(
-                "it has been silent for {} s",
-                (now - datanode.contact.time).as_secs()
-            )),
-        };
+        let objection =
+            |datanode: &DatanodeDescriptor| self.objection(datanode, block_size, excluded, now);
         let mut usable: Vec<_> =
             self.datanodes.values().filter(|datanode| objection(datanode).is_none()).collect();
         if usable.len() < self.settings.min_replication {
@@ -80,9 +63,10 @@ impl Cluster {
                     && !excluded.contains(&datanode.address.id)
             }));
         }
-        // Just after a restart, a short pipeline would leave a block with fewer replicas for nothing.
+        // Just after a restart, a short pipeline would leave a block with fewer replicas for
+        // nothing.
         let wanted =
-            if self.has_history { replication.into() } else { self.settings.min_replication };
+            if self.has_issued_blocks { replication.into() } else { self.settings.min_replication };
         let must_wait = usable.len() < wanted && self.is_gathering(now);
         if must_wait || usable.len() < self.settings.min_replication {
             let mut text = format!(
@@ -95,29 +79,51 @@ impl Cluster {
                 Some(format!("\n  {}: {}", datanode.address.address, objection(datanode)?))
             });
             text.extend(reasons.take(MAX_REASONS));
-            let is_late = |datanode: &Datanode| {
+            let is_late = |datanode: &DatanodeDescriptor| {
                 let health = datanode.health(&self.settings, now);
                 (health == Health::Stale || health == Health::Live && datanode.has_no_volume())
                     && !excluded.contains(&datanode.address.id)
                     && !self.is_retiring(datanode)
             };
-            return Err(if must_wait || self.datanodes.values().any(is_late) {
-                ErrorKind::RetryLater
-            } else {
-                ErrorKind::NoSpace
-            }
-            .because(text));
+            let may_pass = must_wait || self.datanodes.values().any(is_late);
+            let kind = if may_pass { ErrorKind::RetryLater } else { ErrorKind::NoSpace };
+            return Err(kind.because(text));
         }
 
         // One that has missed heartbeats may have crashed, and few of Hadoop's clients try another.
-        let is_punctual = |datanode: &&Datanode| {
+        let is_punctual = |datanode: &&DatanodeDescriptor| {
             now.saturating_duration_since(datanode.contact.time) < self.settings.return_time
         };
         if usable.iter().copied().filter(is_punctual).count() >= replication.into() {
             usable.retain(is_punctual);
         }
-        let is_at_writer = |datanode: &Datanode| datanode.contact.source == writer;
+        let is_at_writer = |datanode: &DatanodeDescriptor| datanode.contact.source == writer;
         Ok(spread(usable, replication.into(), &[], is_at_writer))
+    }
+
+    /// Why `datanode` cannot take a new block, if it cannot.
+    fn objection(
+        &self,
+        datanode: &DatanodeDescriptor,
+        block_size: u64,
+        excluded: &[DatanodeId],
+        now: Instant,
+    ) -> Option<String> {
+        if excluded.contains(&datanode.address.id) {
+            return Some("the writer could not use it".to_owned());
+        }
+        if self.is_retiring(datanode) {
+            return Some("it is in dfs.hosts.exclude".to_owned());
+        }
+        let free = datanode.usage.largest_room;
+        Some(match datanode.health(&self.settings, now) {
+            Health::Live if free >= block_size => return None,
+            Health::Live if datanode.has_no_volume() => "none of its volumes answers".to_owned(),
+            Health::Live => format!("it has {free} bytes free, and a block needs {block_size}"),
+            _ if datanode.is_stopping => "it has said that it is stopping".to_owned(),
+            Health::Joining => "it is still reporting its replicas".to_owned(),
+            _ => format!("it has been silent for {} s", (now - datanode.contact.time).as_secs()),
+        })
     }
 
     /// The holders through which a file's `last` block can grow. Appending makes all other replicas

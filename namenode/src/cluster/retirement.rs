@@ -1,17 +1,17 @@
 //! Follows the lists of hosts, and tells when a datanode's blocks are all safe without it.
 //!
 //! A retiring datanode serves reads and copies, but its replicas do not count towards a block's
-//! number. So ordinary repair does the work. Only the lists are stored; each leader finds the rest anew.
+//! number. So ordinary repair does the work. Only the lists are stored; each leader finds the rest
+//! anew.
 
 use std::time::Instant;
 
 use verbline_protocol::{
-    Block, BlockId, DatanodeId, ErrorKind, FsResult, Health, Introduction, Retirement,
+    BlockId, DatanodeId, ErrorKind, FsResult, Health, Introduction, Retirement,
 };
 
-use super::repair::BLOCKS_PER_ROUND;
-use super::{Cluster, Contact, Datanode};
-use crate::hosts::{HostLists, Names};
+use super::{BLOCKS_PER_ROUND, Cluster, DatanodeDescriptor, LastContact};
+use crate::host_lists::{DatanodeNames, HostLists};
 use crate::namespace::Namespace;
 
 /// So many of a datanode's blocks are searched for one that is stuck. The others leave in time.
@@ -20,10 +20,10 @@ const SAMPLE: usize = 100;
 pub(super) fn check_allowed(
     lists: &HostLists,
     newcomer: &Introduction,
-    contact: &Contact,
+    contact: &LastContact,
 ) -> FsResult<()> {
     let Introduction { address, host_name, .. } = newcomer;
-    if lists.allows(&Names { announced: address, host_name, source: contact.source }) {
+    if lists.allows(&DatanodeNames { announced: address, host_name, source: contact.source }) {
         return Ok(());
     }
     Err(ErrorKind::InvalidArgument.because(format_args!(
@@ -33,29 +33,24 @@ pub(super) fn check_allowed(
 }
 
 impl Cluster {
-    pub(super) fn is_retiring(&self, datanode: &Datanode) -> bool {
+    pub(super) fn is_retiring(&self, datanode: &DatanodeDescriptor) -> bool {
         self.retiring.contains_key(&datanode.address.id)
     }
 
-    pub(super) fn has_retired(&self, datanode: &Datanode) -> bool {
+    pub(super) fn has_retired(&self, datanode: &DatanodeDescriptor) -> bool {
         let left = self.retiring.get(&datanode.address.id);
         left.is_some_and(|left| left.is_empty()) && datanode.unconfirmed.is_none()
     }
 
     /// Whether it may be given new replicas.
-    pub(super) fn takes_replicas(&self, datanode: &Datanode, now: Instant) -> bool {
+    pub(super) fn takes_replicas(&self, datanode: &DatanodeDescriptor, now: Instant) -> bool {
         datanode.health(&self.settings, now) == Health::Live && !self.is_retiring(datanode)
-    }
-
-    /// The live holders of good replicas that are not retiring.
-    pub(super) fn staying_holders(&self, block: Block, now: Instant) -> Vec<&Datanode> {
-        self.holders(block).filter(|holder| self.takes_replicas(holder, now)).collect()
     }
 
     /// Refuses lists that would shut out a datanode whose replicas are still needed. Otherwise it
     /// returns a line for each excluded host that is no datanode's.
     pub fn review_hosts(&self, lists: &HostLists, now: Instant) -> FsResult<Vec<String>> {
-        let is_needed = |datanode: &&Datanode| {
+        let is_needed = |datanode: &&DatanodeDescriptor| {
             datanode.health(&self.settings, now) != Health::Dead
                 && !datanode.blocks.is_empty()
                 && !self.has_retired(datanode)
@@ -88,13 +83,13 @@ impl Cluster {
         let is_silent = datanode.health(&self.settings, now) >= Health::Stale;
         let is_gone = !is_excluded && is_silent && self.has_retired(datanode);
         if is_gone || !lists.allows(&datanode.names()) {
-            self.datanodes.entry(id).and_modify(Datanode::dismiss);
+            self.datanodes.entry(id).and_modify(DatanodeDescriptor::dismiss);
             return;
         }
         if is_excluded == self.is_retiring(datanode) {
             return;
         }
-        self.repairs.agenda.add_in_bulk(&datanode.blocks);
+        self.repairs.agenda.add_rescan(&datanode.blocks);
         let address = &datanode.address.address;
         if !is_excluded {
             tracing::info!("datanode {address} is back in service");
@@ -127,15 +122,15 @@ impl Cluster {
         true
     }
 
-    /// As in HDFS, a file that wants a replica on more datanodes than there are needs only the usual
-    /// number.
+    /// As in HDFS, a file that wants a replica on more datanodes than there are needs only the
+    /// usual number.
     fn replicas_needed(&self, replication: u16, now: Instant) -> usize {
         let staying = self.datanodes.values().filter(|node| self.takes_replicas(node, now)).count();
         usize::from(replication).min(staying.max(self.settings.usual_replication))
     }
 
     /// Notes whether each retiring datanode is still needed for this block.
-    pub(super) fn note_progress(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
+    pub(super) fn update_retirements(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
         if self.retiring.is_empty() {
             return;
         }
@@ -162,7 +157,7 @@ impl Cluster {
 
     pub(super) fn retirement_of(
         &self,
-        datanode: &Datanode,
+        datanode: &DatanodeDescriptor,
         namespace: &Namespace,
         now: Instant,
     ) -> Option<Retirement> {
@@ -187,8 +182,9 @@ impl Cluster {
         let holders = self.staying_holders(block, now);
         let staying: Vec<_> =
             self.datanodes.values().filter(|node| self.takes_replicas(node, now)).collect();
-        let could_hold =
-            |node: &&&Datanode| node.usage.largest_room >= block.length || node.blocks.contains(id);
+        let could_hold = |node: &&&DatanodeDescriptor| {
+            node.usage.largest_room >= block.length || node.blocks.contains(id)
+        };
         if holders.len() >= needed {
             None
         } else if staying.len() < needed {

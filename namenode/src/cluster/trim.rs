@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 
 use verbline_protocol::{Block, BlockId, DatanodeId, GenerationStamp, Replica, ReplicaState};
 
-use super::{Cluster, Datanode};
+use super::replica_check::{CheckStage, ReplicaCheck};
+use super::{Cluster, DatanodeDescriptor};
 use crate::namespace::Namespace;
 
 /// Checks that one datanode may have in hand.
@@ -16,18 +17,12 @@ const CHECKS_PER_DATANODE: usize = 2000;
 /// After this long, a check that is unanswered is given up, and one that has passed is outdated.
 const CHECK_TIME: Duration = Duration::from_secs(600);
 
-/// A survivor's check of its replica.
-pub(super) struct Check {
-    block: Block,
-    progress: Progress,
-    since: Instant,
-}
-
-#[derive(PartialEq)]
-enum Progress {
-    Unsent,
-    Sent,
-    Passed,
+/// What becomes of a proposed trim.
+enum TrimVerdict {
+    Keep,
+    Wait,
+    CheckFirst { survivor: DatanodeId, block: Block },
+    Delete(GenerationStamp),
 }
 
 impl Cluster {
@@ -41,7 +36,7 @@ impl Cluster {
         let mut needless: Vec<_> =
             replicas.filter(|(_, replica)| *replica != good).map(|(holder, _)| holder).collect();
         while kept.len() > wanted {
-            let neighbours = |datanode: &Datanode| {
+            let neighbours = |datanode: &DatanodeDescriptor| {
                 kept.iter().filter(|other| other.host == datanode.host).count()
             };
             let worst = (0..kept.len()).max_by_key(|&index| {
@@ -66,29 +61,30 @@ impl Cluster {
         namespace: &Namespace,
         now: Instant,
     ) -> Vec<(BlockId, GenerationStamp)> {
+        debug_assert!(self.may_give_orders(), "a standby, or safe mode, orders a deletion");
         let proposed =
             self.datanodes.get(&holder).into_iter().flat_map(|datanode| &datanode.proposed_trims);
         let proposed: Vec<_> = proposed.take(limit).map(|(&id, &since)| (id, since)).collect();
         let mut deletions = Vec::new();
         for (id, since) in proposed {
-            match self.judge(holder, id, since, namespace, now) {
-                Verdict::Wait => {}
-                Verdict::CheckFirst { survivor, block } => {
-                    let check = Check { block, progress: Progress::Unsent, since: now };
+            match self.judge_trim(holder, id, since, namespace, now) {
+                TrimVerdict::Wait => {}
+                TrimVerdict::CheckFirst { survivor, block } => {
+                    let check = ReplicaCheck { block, stage: CheckStage::Unsent, since: now };
                     if let Some(survivor) = self.datanodes.get_mut(&survivor) {
                         survivor.checks.insert(id, check);
                     }
                 }
-                Verdict::Keep => {
+                TrimVerdict::Keep => {
                     self.withdraw_proposal(holder, id);
                     // The reason may pass unseen, as when a holder is stale between two rounds.
                     self.repairs.schedule([id]);
                 }
-                Verdict::Delete(stamp) => {
+                TrimVerdict::Delete(stamp) => {
                     self.withdraw_proposal(holder, id);
                     if let Some(datanode) = self.datanodes.get_mut(&holder) {
                         datanode.blocks.remove(id);
-                        datanode.doomed.insert(id);
+                        datanode.being_deleted.insert(id);
                     }
                     deletions.push((id, stamp));
                     self.unlist(holder, id);
@@ -121,43 +117,40 @@ impl Cluster {
         datanode.checks.retain(|_, check| now.saturating_duration_since(check.since) < CHECK_TIME);
         let mut blocks = Vec::new();
         for check in datanode.checks.values_mut() {
-            if check.progress == Progress::Unsent {
-                check.progress = Progress::Sent;
+            if check.stage == CheckStage::Unsent {
+                check.stage = CheckStage::Sent;
                 blocks.push(check.block);
             }
         }
         blocks
     }
 
-    pub(super) fn check_passed(&mut self, holder: DatanodeId, block: Block) {
+    pub(super) fn note_check_passed(&mut self, holder: DatanodeId, block: Block) {
         let Some(datanode) = self.datanodes.get_mut(&holder) else { return };
         if let Some(check) = datanode.checks.get_mut(&block.id).filter(|check| check.block == block)
         {
-            check.progress = Progress::Passed;
+            check.stage = CheckStage::Passed;
             check.since = datanode.contact.time;
         }
     }
 
-    fn judge(
+    fn judge_trim(
         &self,
         holder: DatanodeId,
         id: BlockId,
         since: Instant,
         namespace: &Namespace,
         now: Instant,
-    ) -> Verdict {
-        let (Some((block, file)), Some(replica)) =
-            (namespace.finished_block(id), self.replicas.on(holder, id))
-        else {
-            return Verdict::Keep;
-        };
+    ) -> TrimVerdict {
+        let Some((block, file)) = namespace.finished_block(id) else { return TrimVerdict::Keep };
+        let Some(replica) = self.replicas.on(holder, id) else { return TrimVerdict::Keep };
         let wanted = usize::from(file.replication).max(1);
         let mut others = self.staying_holders(block, now);
         others.retain(|other| other.address.id != holder);
         // One with a higher stamp than the namenode's is cut first, if it has the block's bytes.
         let is_to_be_cut = replica.block.stamp > block.stamp && replica.contains(block);
         if others.len() < wanted || self.repairs.is_copying(id) || is_to_be_cut {
-            return Verdict::Keep;
+            return TrimVerdict::Keep;
         }
         let mut checks = others
             .iter()
@@ -166,31 +159,24 @@ impl Cluster {
             .peekable();
         if checks.peek().is_none() {
             // At random among equals, so that one whose disk hangs is not asked for ever.
-            let has_room = others.iter().filter(|other| other.checks.len() < CHECKS_PER_DATANODE);
-            let survivor = has_room
+            let not_busy = others.iter().filter(|other| other.checks.len() < CHECKS_PER_DATANODE);
+            let survivor = not_busy
                 .min_by_key(|other| (other.proposed_trims.contains_key(&id), fastrand::u32(..)));
-            return survivor.map_or(Verdict::Wait, |survivor| Verdict::CheckFirst {
+            return survivor.map_or(TrimVerdict::Wait, |survivor| TrimVerdict::CheckFirst {
                 survivor: survivor.address.id,
                 block,
             });
         }
-        let is_checked = checks.any(|check| check.progress == Progress::Passed);
+        let is_checked = checks.any(|check| check.stage == CheckStage::Passed);
         let epoch = namespace.history().last().epoch;
         let is_heard_from =
-            |other: &&&Datanode| other.contact.time > since && other.fenced_at >= epoch;
+            |other: &&&DatanodeDescriptor| other.contact.time > since && other.fenced_at >= epoch;
         let heard_from = others.iter().filter(is_heard_from).count();
         let is_fenced = self.datanodes.get(&holder).is_some_and(|holder| holder.fenced_at >= epoch);
         if is_checked && is_fenced && heard_from >= wanted {
-            Verdict::Delete(replica.block.stamp)
+            TrimVerdict::Delete(replica.block.stamp)
         } else {
-            Verdict::Wait
+            TrimVerdict::Wait
         }
     }
-}
-
-enum Verdict {
-    Keep,
-    Wait,
-    CheckFirst { survivor: DatanodeId, block: Block },
-    Delete(GenerationStamp),
 }

@@ -1,7 +1,33 @@
 //! One term as the leader: the edits that wait to be proposed, and the answers that wait for them.
+//! docs/replication.md has the argument.
 //!
-//! A leader applies an edit at once. Edits gather here while the entry before them is committed, so
-//! many share each entry, and none can overtake another or leave a gap.
+//! # Contract
+//!
+//! A leader applies an edit before it is committed. So its namespace may show what a crash would
+//! lose, and, if it has been deposed unawares, may lack what another leader has done. A [`Barrier`]
+//! keeps both from callers: **an answer that has passed one shows only committed edits, and lacks
+//! none that was acknowledged before its call came.**
+//!
+//! Whoever answers a call must do this, as `Core::read` and `Core::write` do:
+//!
+//! 1. Under the state's lock, compute the answer, and give each edit that it has applied to
+//!    [`Leadership::add_edit`]. The lock keeps them in order.
+//! 2. Under the same hold of the lock, take a barrier for the namespace's last edit. If the call
+//!    has made an edit, its commit proves the lead. If not, the barrier also needs a *round*, in
+//!    which a majority confirms the lead. That must begin after the answer was computed, since an
+//!    earlier one says nothing of an election in between. A group of one needs none.
+//! 3. Release the lock, and answer only once [`Barrier::pass`] has succeeded.
+//!
+//! The term's tasks, in `group/leading.rs`, must do this:
+//!
+//! - One takes [`Leadership::next_edits`], and has each entry committed before it takes the next.
+//!   So the log has no gap, and the edits that gather meanwhile share an entry and a sync.
+//! - One calls [`Leadership::begin_round`], asks a majority, and calls
+//!   [`Leadership::confirm_round`]. All answers that wait share that round.
+//!
+//! A barrier fails while the leadership has *trouble*: for good once the term has ended, and for as
+//! long as a majority is silent. The edits of such a call may still be committed, so its client
+//! retries with the same request id.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -13,9 +39,7 @@ use tokio::time::Instant;
 use verbline_protocol::{FsError, FsResult};
 
 use super::refusals::Refusals;
-use super::{Core, Transaction};
-use crate::edit::{self, Action};
-use crate::entry::{Applied, Edits};
+use crate::log_entry::{Applied, Edits};
 use crate::storage::stopped;
 
 /// An entry takes no more edits once it has so many bytes.
@@ -25,27 +49,30 @@ pub(crate) struct Leadership {
     pub term: u64,
     pub(super) since: Instant,
     pub(super) refusals: Mutex<Refusals>,
-    /// It takes no changes while it hands over, so that it has none to take back.
+    /// A leader takes no changes while it hands over, so that it has none to take back.
     pub is_handing_over: AtomicBool,
     unproposed: Mutex<Unproposed>,
     edit_added: Notify,
     /// Rounds in which a majority is asked whether this member still leads.
     rounds_begun: AtomicU64,
     round_wanted: Notify,
-    progress: watch::Sender<Progress>,
+    progress: watch::Sender<CommitProgress>,
 }
 
 #[derive(Default)]
 struct Unproposed {
+    /// Entries that take no more edits, oldest first.
     full: VecDeque<Edits>,
+    /// The edits of the entry after those.
     encoded: Vec<u8>,
+    /// The index of the term's latest edit, or 0 before its first.
     last: u64,
-    /// Who waits to hear of the entry that ends with each of these edits.
+    /// Snapshots that wait for the entry that ends with their last edit, each with that index.
     boundaries: Vec<(u64, oneshot::Sender<Applied>)>,
 }
 
 #[derive(Default)]
-struct Progress {
+struct CommitProgress {
     committed_edit: u64,
     confirmed_round: u64,
     /// Why answers had better not wait: the lead has ended, or a majority is silent.
@@ -67,7 +94,7 @@ impl Barrier {
 
     pub async fn pass(self) -> FsResult<()> {
         let Some(Awaited { leadership, edit, round }) = self.0 else { return Ok(()) };
-        let outcome = |progress: &Progress| {
+        let outcome = |progress: &CommitProgress| {
             let has_come = progress.committed_edit >= edit && progress.confirmed_round >= round;
             if has_come { Some(Ok(())) } else { progress.trouble.clone().map(Err) }
         };
@@ -87,7 +114,7 @@ impl Unproposed {
 }
 
 impl Leadership {
-    fn new(term: u64) -> Self {
+    pub(super) fn new(term: u64) -> Self {
         Self {
             term,
             since: Instant::now(),
@@ -103,6 +130,10 @@ impl Leadership {
 
     pub(super) fn add_edit(&self, index: u64, encoded: &[u8]) {
         let mut unproposed = self.unproposed.lock();
+        debug_assert!(
+            unproposed.last == 0 || index == unproposed.last + 1,
+            "edit {index} would leave a gap in the log"
+        );
         if unproposed.encoded.is_empty() {
             self.edit_added.notify_one();
         }
@@ -113,7 +144,7 @@ impl Leadership {
         }
     }
 
-    /// The edits to propose next, once the last ones are committed.
+    /// Waits for edits, and takes those of one entry. The entry before must be committed.
     pub async fn next_edits(&self) -> Edits {
         loop {
             {
@@ -129,7 +160,7 @@ impl Leadership {
         }
     }
 
-    /// Has an entry end with the latest edit, and tells of that entry once it is applied.
+    /// Ends the current entry at the latest edit. The receiver hears when that entry is applied.
     pub(super) fn mark_boundary(&self) -> oneshot::Receiver<Applied> {
         let (tell, applied) = oneshot::channel();
         let mut unproposed = self.unproposed.lock();
@@ -149,8 +180,13 @@ impl Leadership {
         self.progress.send_modify(|progress| progress.committed_edit = applied.last_edit);
     }
 
-    /// A confirmation counts only if its round begins after this.
-    pub(super) fn barrier(self: &Arc<Self>, edit: u64, needs_confirmation: bool) -> Barrier {
+    /// For an answer that may show the edits up to `edit`. If it `needs_confirmation`, this asks
+    /// for a round, which begins after now.
+    pub(super) fn request_barrier(
+        self: &Arc<Self>,
+        edit: u64,
+        needs_confirmation: bool,
+    ) -> Barrier {
         let mut round = 0;
         if needs_confirmation {
             round = self.rounds_begun.load(Ordering::SeqCst) + 1;
@@ -165,7 +201,8 @@ impl Leadership {
         self.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1
     }
 
-    pub fn confirm(&self, round: u64) {
+    pub fn confirm_round(&self, round: u64) {
+        debug_assert_eq!(round, self.rounds_begun.load(Ordering::SeqCst), "two rounds overlap");
         self.progress.send_modify(|progress| progress.confirmed_round = round);
     }
 
@@ -173,72 +210,11 @@ impl Leadership {
         self.progress.borrow().trouble.clone()
     }
 
-    fn set_trouble(&self, trouble: Option<FsError>) {
+    pub(super) fn set_trouble(&self, trouble: Option<FsError>) {
         self.progress.send_if_modified(|progress| {
-            std::mem::replace(&mut progress.trouble, trouble) != progress.trouble
+            let has_changed = progress.trouble != trouble;
+            progress.trouble = trouble;
+            has_changed
         });
-    }
-}
-
-impl Core {
-    /// Waits until all earlier entries are applied, and then begins to serve. The first entry of
-    /// `term` must be on its way. `None` if a later term has begun meanwhile.
-    pub async fn begin_lead(&self, term: u64) -> FsResult<Option<Arc<Leadership>>> {
-        self.wait_until(|state| state.applied.last.term >= term).await;
-        self.storage.journal.make_room().await;
-        let mut state = self.state.write();
-        if state.applied.last.term > term || !state.is_settled() {
-            return Ok(None);
-        }
-        self.end_catching_up(&mut state);
-        let is_restart = state.planned_in.is_none() && state.is_alone();
-        let leadership = Arc::new(Leadership::new(term));
-        state.leadership = Some(Arc::clone(&leadership));
-        state.planned_in = Some(term);
-        let mut transaction = Transaction::begin(self, &mut state)?;
-        transaction.begin_epoch(0, Action::BeginEpoch(edit::BeginEpoch {}))?;
-        if is_restart && transaction.state.namespace.is_in_safe_mode() {
-            // As in HDFS, where it lasts only as long as the process.
-            transaction
-                .commit_in_any_mode(Action::SetSafeMode(edit::SetSafeMode { is_on: false }))?;
-        }
-        // In a group, one member's files may be outdated, so only the operator's word changes them.
-        let namespace = &transaction.state.namespace;
-        if (is_restart || !namespace.has_had_hosts())
-            && *namespace.hosts() != self.host_files.at_start
-        {
-            transaction.commit_in_any_mode(Action::SetHosts(self.host_files.at_start.clone()))?;
-        }
-        self.publish_revocations(&mut state);
-        self.leases.renew_all();
-        let super::State { namespace, cluster, .. } = &mut *state;
-        cluster.take_lead(namespace);
-        self.progressed.notify_waiters();
-        Ok(Some(leadership))
-    }
-
-    /// While there is `trouble`, calls fail with it. Their changes may still be committed later.
-    pub fn note_trouble(&self, trouble: Option<FsError>) {
-        if let Some(leadership) = &self.state.read().leadership {
-            leadership.set_trouble(trouble);
-        }
-    }
-
-    pub fn leadership(&self) -> Option<Arc<Leadership>> {
-        self.state.read().leadership.clone()
-    }
-
-    /// Edits that are not committed stay in the namespace until the log shows what became of them.
-    pub fn end_lead(&self) {
-        let mut state = self.state.write();
-        let Some(leadership) = state.leadership.take() else { return };
-        // With other members, a caller does well to try those.
-        let failure = self.storage.journal.failure().filter(|_| state.is_alone());
-        leadership.set_trouble(Some(failure.unwrap_or_else(|| self.not_leader())));
-        state.cluster.give_up_lead();
-        self.storage.journal.end_promises(usize::MAX);
-        self.reported.notify_waiters();
-        self.leases.attempted.notify_waiters();
-        self.progressed.notify_waiters();
     }
 }

@@ -7,7 +7,9 @@
 mod following;
 mod leadership;
 mod refusals;
+mod role;
 mod snapshots;
+mod state;
 mod transaction;
 
 use std::sync::Arc;
@@ -20,20 +22,20 @@ use verbline_conf::Config;
 use verbline_protocol::{ClusterId, ErrorKind, FsError, FsResult, Origin, Revocations};
 use verbline_transfer::RunningClock;
 
-use self::following::CatchUp;
-use self::leadership::Barrier;
 pub(crate) use self::leadership::Leadership;
-pub(crate) use self::transaction::{Request, Transaction};
-use crate::audit::{Event, Line};
+use self::state::CatchUp;
+pub(crate) use self::state::NamenodeState;
+pub(crate) use self::transaction::{ClientRequest, Transaction};
+use crate::audit::{AuditEvent, AuditLine};
 use crate::cluster::Cluster;
-use crate::entry::Applied;
-use crate::hosts::HostFiles;
+use crate::environment::Host;
+use crate::error::Error;
+use crate::host_files::HostFiles;
 use crate::leases::Leases;
 use crate::namespace::{Namespace, RecentChanges};
 use crate::settings::Settings;
-use crate::storage::{Committed, Storage};
-use crate::users::{UserSettings, Users};
-use crate::{Error, Host};
+use crate::storage::{CommittedState, Storage};
+use crate::users::Users;
 
 /// How long one call waits for datanodes, before it tells its caller to try again.
 pub(crate) const CALL_WAIT: Duration = Duration::from_secs(5);
@@ -58,23 +60,10 @@ pub(crate) struct Core {
     /// Signals that a deletion has left something to clear away.
     pub debris_left: Notify,
     /// What callers are told while this member does not lead.
-    pub excuse: Mutex<String>,
+    pub not_leader_reason: Mutex<String>,
     /// Signals that entries have been applied, or that this member's role has changed.
     progressed: Notify,
-    state: RwLock<State>,
-}
-
-pub(crate) struct State {
-    /// On a leader, and for a while on one that was, it has edits beyond `applied`.
-    pub namespace: Namespace,
-    pub recent: RecentChanges,
-    pub cluster: Cluster,
-    /// As far as the log is committed and applied.
-    pub applied: Applied,
-    /// The term in which this process has last led. It has applied that term's edits already.
-    planned_in: Option<u64>,
-    leadership: Option<Arc<Leadership>>,
-    catch_up: CatchUp,
+    state: RwLock<NamenodeState>,
 }
 
 pub(crate) async fn between_slices() {
@@ -86,16 +75,15 @@ impl Core {
         host: &Host,
         config: &Config,
         settings: Settings,
-        users: UserSettings,
         authority: Option<Arc<Authority>>,
     ) -> Result<Self, Error> {
         let host_files = HostFiles::open(host, config).await?;
         let founder = settings.group.new_member();
-        let (storage, Committed { namespace, applied }) =
+        let (storage, CommittedState { namespace, applied }) =
             Storage::open(host, &settings.folder, founder).await?;
         let clock = RunningClock::start(settings.heartbeat.min(settings.lease_limit / 8));
         let cluster_id = storage.owner.cluster_id;
-        let state = State {
+        let state = NamenodeState {
             namespace,
             recent: RecentChanges::default(),
             cluster: Cluster::new(cluster_id, settings.cluster, &Namespace::default(), clock.now()),
@@ -106,17 +94,17 @@ impl Core {
         };
         let core = Self {
             leases: Leases::new(settings.lease_limit),
+            users: Users::new(settings.users.clone()),
             settings,
             host: host.clone(),
             clock,
             storage,
-            users: Users::new(users),
             host_files,
             authority,
             revocations_followed: Notify::new(),
             reported: Notify::new(),
             debris_left: Notify::new(),
-            excuse: Mutex::new("the namenode is starting".into()),
+            not_leader_reason: Mutex::new("the namenode is starting".into()),
             progressed: Notify::new(),
             state: RwLock::new(state),
         };
@@ -129,7 +117,7 @@ impl Core {
     }
 
     /// Puts the namespace's revocations in force here, and has the datanodes told.
-    fn publish_revocations(&self, State { namespace, cluster, .. }: &mut State) {
+    fn publish_revocations(&self, NamenodeState { namespace, cluster, .. }: &mut NamenodeState) {
         let version = namespace.history().last().index;
         cluster.revocations = Revocations { version, list: namespace.revocations().to_vec() };
         if let Some(authority) = &self.authority {
@@ -137,12 +125,18 @@ impl Core {
         }
     }
 
-    pub fn audit(&self, user: Option<&str>, origin: Origin, event: Event<'_>, is_allowed: bool) {
+    pub fn audit(
+        &self,
+        user: Option<&str>,
+        origin: Origin,
+        event: AuditEvent<'_>,
+        is_allowed: bool,
+    ) {
         let is_quiet = || self.settings.unaudited.iter().any(|command| command == event.command);
         if let Some(log) = &self.host.audit_log
             && !(is_allowed && is_quiet())
         {
-            log.add(&Line { time_ms: self.host.now_ms(), is_allowed, user, origin, event });
+            log.add(&AuditLine { time_ms: self.host.now_ms(), is_allowed, user, origin, event });
         }
     }
 
@@ -152,18 +146,18 @@ impl Core {
 
     /// Clears away one slice of what deletions have left. Returns whether more is left.
     pub fn clear_debris(&self) -> bool {
-        let State { namespace, cluster, .. } = &mut *self.state.write();
+        let NamenodeState { namespace, cluster, .. } = &mut *self.state.write();
         cluster.forget_blocks(&namespace.clear_debris());
         namespace.has_debris()
     }
 
     /// For the namenode's own use: what this shows may be outdated, or not committed yet.
-    pub fn peek<T>(&self, query: impl FnOnce(&State) -> T) -> T {
+    pub fn peek<T>(&self, query: impl FnOnce(&NamenodeState) -> T) -> T {
         query(&self.state.read())
     }
 
     /// Waits until `condition` holds. It is checked as entries are applied, and as roles change.
-    pub async fn wait_until(&self, condition: impl Fn(&State) -> bool) {
+    pub async fn wait_until(&self, condition: impl Fn(&NamenodeState) -> bool) {
         loop {
             let progressed = self.progressed.notified();
             if self.peek(&condition) {
@@ -173,106 +167,47 @@ impl Core {
         }
     }
 
-    /// Changes what is known of the datanodes. As with [`Self::peek`], the result may not leave.
+    /// Changes what is known of the datanodes. As with [`Self::peek`], the result may be outdated.
     pub fn update_cluster<T>(&self, change: impl FnOnce(&mut Cluster, &Namespace) -> T) -> T {
-        let State { namespace, cluster, .. } = &mut *self.state.write();
+        let NamenodeState { namespace, cluster, .. } = &mut *self.state.write();
         change(cluster, namespace)
     }
 
-    /// As [`Self::update_cluster`], for the answer to a datanode. Only a leader's answer says anything
-    /// about the namespace, and so only that waits.
+    /// As [`Self::update_cluster`], for the answer to a datanode. Only a leader's answer says
+    /// anything about the namespace, and so only that waits.
     pub async fn answer_datanode<T>(
         &self,
-        change: impl FnOnce(&mut State) -> FsResult<T>,
+        change: impl FnOnce(&mut NamenodeState) -> FsResult<T>,
     ) -> FsResult<T> {
         let (answer, barrier) = {
             let mut state = self.state.write();
-            (change(&mut state)?, state.barrier(false))
+            let answer = change(&mut state)?;
+            (answer, state.read_barrier())
         };
         barrier.pass().await?;
         Ok(answer)
     }
 
     pub fn not_leader(&self) -> FsError {
-        ErrorKind::NotLeader.because(&*self.excuse.lock())
+        ErrorKind::NotLeader.because(&*self.not_leader_reason.lock())
     }
 
-    pub async fn read<T>(&self, query: impl FnOnce(&State) -> FsResult<T>) -> FsResult<T> {
+    /// Answers a query as the leader. The result, or the error, may be given to a caller.
+    pub async fn read<T>(&self, query: impl FnOnce(&NamenodeState) -> FsResult<T>) -> FsResult<T> {
         let (result, barrier) = {
             let state = self.state.read();
             if !state.is_leading() {
                 return Err(self.not_leader());
             }
-            (query(&state), state.barrier(false))
+            let result = query(&state);
+            (result, state.read_barrier())
         };
         barrier.pass().await?;
         result
     }
 
-    pub async fn write<T>(
-        &self,
-        change: impl FnOnce(&mut Transaction<'_>) -> FsResult<T>,
-    ) -> FsResult<T> {
-        self.storage.journal.make_room().await;
-        let (result, barrier) = {
-            let mut state = self.state.write();
-            let before = state.last_edit();
-            let result = change(&mut Transaction::begin(self, &mut state)?);
-            (result, state.barrier(state.last_edit() > before))
-        };
-        barrier.pass().await?;
-        result
-    }
-
-    /// As [`Self::write`], but a change that must wait is tried again after each block report.
-    pub async fn write_when_reported<T>(
-        &self,
-        change: impl Fn(&mut Transaction<'_>) -> FsResult<T>,
-    ) -> FsResult<T> {
-        let deadline = tokio::time::Instant::now() + CALL_WAIT;
-        loop {
-            let reported = self.reported.notified();
-            let result = self.write(&change).await;
-            let must_wait =
-                result.as_ref().is_err_and(|error| error.kind() == ErrorKind::RetryLater);
-            if !must_wait
-                || tokio::time::Instant::now() >= deadline
-                || tokio::time::timeout_at(deadline, reported).await.is_err()
-            {
-                return result;
-            }
-        }
-    }
-}
-
-impl State {
-    /// As far as this member knows.
-    pub fn is_leading(&self) -> bool {
-        self.leadership.is_some()
-    }
-
-    /// Whether there is no other member, not even one that is about to get a vote.
-    pub fn is_alone(&self) -> bool {
-        self.applied.roster.members.len() == 1
-    }
-
-    fn last_edit(&self) -> u64 {
-        self.namespace.history().last().index
-    }
-
-    /// Whether the namespace has just the edits that are committed.
-    fn is_settled(&self) -> bool {
-        self.last_edit() == self.applied.last_edit
-    }
-
-    /// What an answer from this state must wait for. The commit of a new edit is proof of the lead.
-    fn barrier(&self, has_new_edit: bool) -> Barrier {
-        let needs_confirmation = !has_new_edit && !self.is_alone();
-        match &self.leadership {
-            Some(leadership) if needs_confirmation || !self.is_settled() => {
-                leadership.barrier(self.last_edit(), needs_confirmation)
-            }
-            _ => Barrier::NONE,
-        }
+    /// Waits until the edits so far are committed and the lead is confirmed. It fails on a standby.
+    pub async fn confirm_lead(&self) -> FsResult<()> {
+        self.read(|_| Ok(())).await
     }
 }

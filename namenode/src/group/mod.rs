@@ -1,9 +1,10 @@
-//! The namenodes as a Raft group. One namenode is a group of one. docs/replication.md has the argument
-//! for its safety.
+//! The namenodes as a Raft group. One namenode is a group of one. docs/replication.md has the
+//! argument for its safety.
 //!
 //! No other module knows openraft.
 
 mod contacts;
+mod hand_over;
 mod leading;
 mod log_store;
 mod messages;
@@ -11,6 +12,7 @@ mod receiving;
 mod roster;
 mod sending;
 mod state_machine;
+mod tasks;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -25,32 +27,29 @@ use openraft::async_runtime::watch::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use openraft::{Config, Raft, SnapshotPolicy};
 use tokio::sync::Mutex;
-use tokio::task::JoinSet;
 use verbline_protocol::{ErrorKind, FsError, FsResult};
-use verbline_rpc::{Endpoint, ServerBuilder};
+use verbline_rpc::Endpoint;
 
-use self::contacts::Contacts;
+use self::contacts::MemberContacts;
 use self::log_store::LogStore;
-use self::messages::ReplicationServer;
-use self::receiving::Receiver;
 use self::sending::Network;
 use self::state_machine::StateMachine;
-use self::types::Types;
+use self::types::RaftTypes;
 use crate::core::Core;
-use crate::entry::Member;
+use crate::log_entry::Member;
 use crate::settings::GroupSettings;
 
 pub(crate) struct Group {
     core: Arc<Core>,
-    raft: Raft<Types, StateMachine>,
-    contacts: Arc<Contacts>,
+    raft: Raft<RaftTypes, StateMachine>,
+    contacts: Arc<MemberContacts>,
     /// Held while the roster is being changed.
-    changing: Mutex<()>,
+    roster_lock: Mutex<()>,
     /// Where it listens, for a namenode that has no name.
     pub own_address: OnceLock<SocketAddr>,
 }
 
-fn failed(cause: impl std::fmt::Display) -> FsError {
+fn unavailable(cause: impl std::fmt::Display) -> FsError {
     ErrorKind::Unavailable.because(cause)
 }
 
@@ -75,12 +74,12 @@ fn raft_config(settings: &GroupSettings) -> FsResult<Config> {
         state_machine_channel_size: Some(16),
         ..Config::default()
     };
-    config.validate().map_err(failed)
+    config.validate().map_err(unavailable)
 }
 
 impl Group {
     pub async fn open(core: &Arc<Core>, endpoint: &Endpoint) -> FsResult<Arc<Self>> {
-        let contacts = Arc::new(Contacts::new(endpoint.clone()));
+        let contacts = Arc::new(MemberContacts::new(endpoint.clone()));
         let raft = Raft::new(
             core.storage.owner.member_id,
             Arc::new(raft_config(&core.settings.group)?),
@@ -90,28 +89,12 @@ impl Group {
         );
         let group = Self {
             core: Arc::clone(core),
-            raft: raft.await.map_err(failed)?,
+            raft: raft.await.map_err(unavailable)?,
             contacts,
-            changing: Mutex::new(()),
+            roster_lock: Mutex::new(()),
             own_address: OnceLock::new(),
         };
         Ok(Arc::new(group))
-    }
-
-    /// Each of these tasks ends only with a reason for the namenode to stop.
-    pub async fn start(self: &Arc<Self>, tasks: &mut JoinSet<FsError>) -> FsResult<()> {
-        tasks.spawn(leading::lead_when_elected(Arc::clone(self)));
-        tasks.spawn(view::keep_in_touch(Arc::clone(self)));
-        tasks.spawn(Arc::clone(self).follow_images());
-        if self.core.peek(|state| state.is_alone()) {
-            // It has nobody to wait for.
-            self.raft.trigger().elect(false).await.map_err(failed)?;
-        }
-        Ok(())
-    }
-
-    pub fn add_service(self: &Arc<Self>, server: ServerBuilder) -> ServerBuilder {
-        server.add(ReplicationServer::new(Receiver::new(self)))
     }
 
     pub async fn shutdown(&self) {
@@ -121,29 +104,11 @@ impl Group {
         }
     }
 
-    /// Tells Raft of each new image. It keeps the entries since the one before, as the folder does.
-    async fn follow_images(self: Arc<Self>) -> FsError {
-        let mut images = self.core.storage.image.subscribe();
-        let mut previous = self.core.storage.image_index();
-        while images.changed().await.is_ok() {
-            let trigger = self.raft.trigger();
-            let purged = match previous.checked_sub(1) {
-                Some(last) => trigger.purge_log(last).await,
-                None => Ok(()),
-            };
-            if purged.and(trigger.snapshot().await).is_err() {
-                break;
-            }
-            previous = self.core.storage.image_index();
-        }
-        self.why_stopped()
-    }
-
     fn why_stopped(&self) -> FsError {
         self.core.storage.journal.failure().unwrap_or_else(|| {
             let state = self.raft.metrics().borrow_watched().running_state.clone();
             let cause = state.err().map_or("it has stopped".into(), |fatal| fatal.to_string());
-            failed(format_args!("replication has failed: {cause}"))
+            unavailable(format_args!("replication has failed: {cause}"))
         })
     }
 
@@ -155,14 +120,17 @@ impl Group {
         self.core.settings.group.heartbeat()
     }
 
-    fn metrics(&self) -> RaftServerMetrics<Types> {
+    fn metrics(&self) -> RaftServerMetrics<RaftTypes> {
         self.raft.server_metrics().borrow_watched().clone()
     }
 
     /// By the newest roster in the log, which counts even before it is committed.
     fn members(&self) -> Vec<Member> {
         let roster = self.metrics().membership_config;
-        roster.nodes().map(|node| self.core.settings.group.corrected(&Member::of(node))).collect()
+        roster
+            .nodes()
+            .map(|node| self.core.settings.group.with_configured_address(&Member::of(node)))
+            .collect()
     }
 
     fn others(&self) -> Vec<Member> {

@@ -11,24 +11,35 @@ use prost::Message;
 use tokio::sync::Mutex;
 use tokio::time::{timeout, timeout_at};
 use verbline_protocol::{ErrorKind, FsResult};
-use verbline_rpc::{Bulk, Context, Streaming};
+use verbline_rpc::{Bulk, Context, ServerBuilder, Streaming};
 
-use super::messages::{Append, Appended, Ballot, Candidacy, Replication};
+use super::messages::{
+    AppendEntries, AppendEntriesReply, Ballot, Candidacy, Replication, ReplicationServer,
+};
 use super::state_machine::as_snapshot;
-use super::{Group, failed};
-use crate::entry::{Applied, Entry, EntryId, Vote};
+use super::types::RaftTypes;
+use super::{Group, unavailable};
+use crate::log_entry::{Applied, EntryId, LogEntry, Vote};
 
 /// The longest wait for the next piece of an image.
 const PIECE_TIME: Duration = Duration::from_secs(30);
 
-pub(super) struct Receiver {
+struct ReplicationService {
     group: Arc<Group>,
     /// Held while an image is on its way.
     receiving: Mutex<()>,
 }
 
+impl Group {
+    /// Has `server` take the other members' calls.
+    pub fn add_service(self: &Arc<Self>, server: ServerBuilder) -> ServerBuilder {
+        let service = ReplicationService { group: Arc::clone(self), receiving: Mutex::new(()) };
+        server.add(ReplicationServer::new(service))
+    }
+}
+
 impl Candidacy {
-    fn into_raft(self) -> VoteRequest<super::Types> {
+    fn into_raft(self) -> VoteRequest<RaftTypes> {
         VoteRequest {
             vote: self.vote.to_raft(),
             last_log_id: self.last.to_raft(),
@@ -38,7 +49,7 @@ impl Candidacy {
 }
 
 impl Ballot {
-    fn of(response: &VoteResponse<super::Types>) -> Self {
+    fn of(response: &VoteResponse<RaftTypes>) -> Self {
         Self {
             vote: Vote::of(&response.vote),
             is_granted: response.vote_granted,
@@ -47,11 +58,11 @@ impl Ballot {
     }
 }
 
-impl Append {
-    /// openraft trusts its callers in this.
+impl AppendEntries {
+    /// Checks that the entries follow each other, which openraft takes on trust.
     fn check(&self) -> FsResult<()> {
         let mut last = self.after;
-        let follows = |entry: &Entry| {
+        let follows = |entry: &LogEntry| {
             let before = std::mem::replace(&mut last, entry.id);
             before.index.checked_add(1) == Some(last.index) && before.term <= last.term
         };
@@ -63,12 +74,8 @@ impl Append {
     }
 }
 
-impl Receiver {
-    pub fn new(group: &Arc<Group>) -> Self {
-        Self { group: Arc::clone(group), receiving: Mutex::new(()) }
-    }
-
-    fn admit(&self, context: &Context, to: u64) -> FsResult<()> {
+impl ReplicationService {
+    fn check_caller(&self, context: &Context, to: u64) -> FsResult<()> {
         if context.client_name().is_some() {
             return Err(ErrorKind::PermissionDenied.because("this needs the cluster's secret"));
         }
@@ -86,37 +93,37 @@ impl Receiver {
         to: u64,
         work: impl Future<Output = FsResult<T>>,
     ) -> FsResult<T> {
-        self.admit(context, to)?;
+        self.check_caller(context, to)?;
         let late = |_| ErrorKind::RetryLater.because("the member's disk is not keeping up");
         timeout_at(context.deadline().into(), work).await.map_err(late)?
     }
 
-    async fn take_entries(&self, append: Append) -> FsResult<Appended> {
+    async fn take_entries(&self, append: AppendEntries) -> FsResult<AppendEntriesReply> {
         append.check()?;
-        let Append { leader, after, entries, committed } = append;
+        let AppendEntries { leader, after, entries, committed } = append;
         let core = &self.group.core;
         if !entries.is_empty() {
-            core.storage.journal.make_room().await;
-            core.storage.journal.check_room(entries.iter().map(Entry::encoded_len).sum())?;
+            core.storage.journal.reserve_space().await;
+            core.storage.journal.check_room(entries.iter().map(LogEntry::encoded_len).sum())?;
         }
-        let entries = entries.into_iter().map(Entry::into_raft).collect::<Result<_, _>>();
+        let entries = entries.into_iter().map(LogEntry::into_raft).collect::<Result<_, _>>();
         let request = AppendEntriesRequest {
             vote: leader.to_raft(),
             prev_log_id: after.to_raft(),
             entries: entries.map_err(|error| ErrorKind::InvalidArgument.because(error))?,
             leader_commit: committed.to_raft(),
         };
-        Ok(match self.group.raft.append_entries(request).await.map_err(failed)? {
+        Ok(match self.group.raft.append_entries(request).await.map_err(unavailable)? {
             Ok(last) => {
                 if committed.term == leader.term {
                     core.note_leaders_commit(committed.index);
                 }
-                Appended::UpTo(EntryId::of(last.as_ref()))
+                AppendEntriesReply::UpTo(EntryId::of(last.as_ref()))
             }
             Err(AppendError::Conflict { log_id, .. }) => {
-                Appended::Conflict(EntryId::of(Some(&log_id)))
+                AppendEntriesReply::Conflict(EntryId::of(Some(&log_id)))
             }
-            Err(AppendError::HigherVote(vote)) => Appended::Outvoted(Vote::of(&vote)),
+            Err(AppendError::HigherVote(vote)) => AppendEntriesReply::Outvoted(Vote::of(&vote)),
         })
     }
 
@@ -135,22 +142,28 @@ impl Receiver {
         let snapshot =
             as_snapshot(image).map_err(|error| ErrorKind::InvalidArgument.because(error))?;
         let response = self.group.raft.install_full_snapshot(leader.to_raft(), snapshot).await;
-        Ok(Vote::of(&response.map_err(failed)?.vote))
+        Ok(Vote::of(&response.map_err(unavailable)?.vote))
     }
 }
 
-impl Replication for Receiver {
-    async fn append(&self, context: &Context, to: u64, append: Append) -> FsResult<Appended> {
+impl Replication for ReplicationService {
+    async fn append(
+        &self,
+        context: &Context,
+        to: u64,
+        append: AppendEntries,
+    ) -> FsResult<AppendEntriesReply> {
         self.answer(context, to, self.take_entries(append)).await
     }
 
     async fn vote(&self, context: &Context, to: u64, candidacy: Candidacy) -> FsResult<Ballot> {
-        let vote = async { self.group.raft.vote(candidacy.into_raft()).await.map_err(failed) };
+        let vote = async { self.group.raft.vote(candidacy.into_raft()).await.map_err(unavailable) };
         Ok(Ballot::of(&self.answer(context, to, vote).await?))
     }
 
     async fn pre_vote(&self, context: &Context, to: u64, candidacy: Candidacy) -> FsResult<Ballot> {
-        let vote = async { self.group.raft.pre_vote(candidacy.into_raft()).await.map_err(failed) };
+        let vote =
+            async { self.group.raft.pre_vote(candidacy.into_raft()).await.map_err(unavailable) };
         Ok(Ballot::of(&self.answer(context, to, vote).await?))
     }
 
@@ -162,12 +175,12 @@ impl Replication for Receiver {
         applied: Applied,
         pieces: Streaming<FsResult<Bulk>>,
     ) -> FsResult<Vote> {
-        self.admit(context, to)?;
+        self.check_caller(context, to)?;
         if !leader.has_won || applied.last.term > leader.term || applied.last.index == 0 {
             return Err(ErrorKind::InvalidArgument.because("no leader can have sent this image"));
         }
         let busy = |_| ErrorKind::RetryLater.because("it is still taking another image");
-        let _turn = self.receiving.try_lock().map_err(busy)?;
+        let _guard = self.receiving.try_lock().map_err(busy)?;
         let taken = self.take_image(leader, applied, pieces).await;
         self.group.core.storage.discard_received().await;
         taken
@@ -183,7 +196,12 @@ impl Replication for Receiver {
     ) -> FsResult<()> {
         let request = TransferLeaderRequest::new(leader.to_raft(), successor, last.to_raft());
         let transfer = async {
-            self.group.raft.handle_transfer_leader(request).await.map_err(failed)?.map_err(failed)
+            self.group
+                .raft
+                .handle_transfer_leader(request)
+                .await
+                .map_err(unavailable)?
+                .map_err(unavailable)
         };
         self.answer(context, to, transfer).await
     }

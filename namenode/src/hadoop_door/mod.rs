@@ -3,29 +3,24 @@
 mod changes;
 mod locations;
 mod queries;
+mod retry;
 mod unsupported;
 mod writing;
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use prost::Message;
-use tokio::time::{Instant, sleep};
 use verbline_access::Identifier;
 use verbline_hadoop::ipc::{self, Call, Peer, Service};
 use verbline_hadoop::{Exception, Gate, Outcome, classes};
-use verbline_protocol::{Door, ErrorKind, FsResult, Origin, RequestId, Stranger};
+use verbline_protocol::{Door, Origin, RequestId, Stranger};
 use verbline_rpc::{Endpoint, ServerBuilder};
 use verbline_transfer::Peers;
 
 use crate::api::Api;
 use crate::caller::Caller;
 use crate::core::Core;
-
-/// Few of Hadoop's clients try again by themselves, so the door does that for so long.
-const PATIENCE: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(100);
 
 struct HadoopDoor {
     api: Api,
@@ -34,14 +29,14 @@ struct HadoopDoor {
     datanodes: Peers,
 }
 
-enum User {
+enum HadoopUser {
     /// Under `ipc.auth=none`.
     Stated(String),
     Proved(Identifier),
 }
 
 /// One call that is being answered.
-struct Visit<'a> {
+struct HadoopCall<'a> {
     door: &'a HadoopDoor,
     api: &'a Api,
     caller: Caller,
@@ -72,32 +67,6 @@ fn invalid_token(problem: impl std::fmt::Display) -> Exception {
     Exception::new(classes::INVALID_TOKEN, problem)
 }
 
-/// Tries again while `attempt` fails in a way that is `passing`.
-async fn waiting_out<T, F>(passing: &[ErrorKind], attempt: impl Fn() -> F) -> FsResult<T>
-where
-    F: Future<Output = FsResult<T>>,
-{
-    let mut deadline = None;
-    loop {
-        match attempt().await {
-            Err(error) if passing.contains(&error.kind()) => {
-                if Instant::now() >= *deadline.get_or_insert(Instant::now() + PATIENCE) {
-                    return Err(error);
-                }
-                sleep(PAUSE).await;
-            }
-            outcome => return outcome,
-        }
-    }
-}
-
-async fn patiently<T, F>(attempt: impl Fn() -> F) -> FsResult<T>
-where
-    F: Future<Output = FsResult<T>>,
-{
-    waiting_out(&[ErrorKind::RetryLater], attempt).await
-}
-
 /// Boxed, so that no call takes the room of the largest.
 fn encoded<M: Message>(
     answer: impl Future<Output = Outcome<M>>,
@@ -106,26 +75,26 @@ fn encoded<M: Message>(
 }
 
 impl Service for HadoopDoor {
-    type Identity = User;
+    type Identity = HadoopUser;
 
     fn gate(&self) -> &Gate {
         &self.gate
     }
 
-    fn believe(&self, user: String) -> User {
-        User::Stated(user)
+    fn believe(&self, user: String) -> HadoopUser {
+        HadoopUser::Stated(user)
     }
 
-    fn find_token(&self, identifier: &[u8]) -> Outcome<(User, [u8; 32])> {
+    fn find_token(&self, identifier: &[u8]) -> Outcome<(HadoopUser, [u8; 32])> {
         let authority = self.core.authority.as_ref().ok_or_else(|| invalid_token("no secret"))?;
         let token = Identifier::decode(identifier).map_err(invalid_token)?;
         let password = authority.password(&token);
-        Ok((User::Proved(token), password))
+        Ok((HadoopUser::Proved(token), password))
     }
 
-    fn check_standing(&self, user: &User) -> Outcome<()> {
+    fn check_standing(&self, user: &HadoopUser) -> Outcome<()> {
         match (user, &self.core.authority) {
-            (User::Proved(token), Some(authority)) => {
+            (HadoopUser::Proved(token), Some(authority)) => {
                 authority.check_standing(token).map_err(invalid_token)
             }
             _ => Ok(()),
@@ -136,10 +105,10 @@ impl Service for HadoopDoor {
         self.api.audit_stranger(Stranger { door: Door::Hadoop, address, user: None, path: None });
     }
 
-    async fn call(&self, peer: &Peer<User>, call: Call) -> Outcome<Vec<u8>> {
+    async fn call(&self, peer: &Peer<HadoopUser>, call: Call) -> Outcome<Vec<u8>> {
         let (user, token) = match &peer.identity {
-            User::Stated(user) => (user, None),
-            User::Proved(token) => (&token.user, Some(token)),
+            HadoopUser::Stated(user) => (user, None),
+            HadoopUser::Proved(token) => (&token.user, Some(token)),
         };
         let origin = Origin {
             door: Door::Hadoop,
@@ -148,12 +117,13 @@ impl Service for HadoopDoor {
             token_issued_ms: None,
         };
         let caller = Caller { user: user.clone(), origin, connected: peer.connected };
-        let visit = Visit { door: self, api: &self.api, caller, token, request: call.request };
-        visit.answer(&call).await
+        let answering =
+            HadoopCall { door: self, api: &self.api, caller, token, request: call.request };
+        answering.answer(&call).await
     }
 }
 
-impl Visit<'_> {
+impl HadoopCall<'_> {
     async fn answer(&self, call: &Call) -> Outcome<Vec<u8>> {
         match call.method.as_str() {
             "getFileInfo" | "getFileLinkInfo" => encoded(self.status(call.arguments()?)).await,

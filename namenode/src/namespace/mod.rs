@@ -1,11 +1,13 @@
 //! The namespace: a deterministic state machine. `plan` and `writing` check a request and turn it
-//! into an edit without changing anything; `apply` is the only code that changes the state.
+//! into an edit without changing anything. `apply` carries edits out, and nothing else changes what
+//! a caller can see.
 
 mod access;
 mod apply;
+mod children;
 mod debris;
 mod delete_check;
-mod entries;
+mod deletion;
 mod history;
 mod image;
 mod inodes;
@@ -29,16 +31,16 @@ use verbline_protocol::{
 };
 
 pub(crate) use self::access::{Rights, Subject};
+use self::children::Children;
 use self::debris::Debris;
 pub(crate) use self::delete_check::{DeleteCheck, RecentChanges};
-use self::entries::Entries;
-pub(crate) use self::history::History;
+pub(crate) use self::history::EpochHistory;
 pub(crate) use self::image::Restorer;
 pub(crate) use self::inodes::File;
 use self::inodes::{Inode, Inodes, Principal};
 pub(crate) use self::plan::Plan;
 use self::replies::Replies;
-use crate::hosts::HostLists;
+use crate::host_lists::HostLists;
 use crate::id_table::IdTable;
 
 const ROOT: InodeId = InodeId(1);
@@ -51,42 +53,49 @@ pub(crate) struct Snapshot {
     inodes: Inodes,
     /// Users' and groups' names, by [`Principal`].
     principals: Vec<Arc<str>>,
-    writers: BTreeMap<InodeId, Writer>,
+    writers: BTreeMap<InodeId, FileWriter>,
     last_inode: u64,
     last_block: u64,
     last_stamp: u64,
     replies: Replies,
     revocations: Vec<Revocation>,
-    /// On an operator's word.
+    /// Whether an operator has turned safe mode on.
     is_in_safe_mode: bool,
-    /// `None` until they are first set.
+    /// `None` until the lists are first set.
     hosts: Option<Arc<HostLists>>,
-    history: History,
+    history: EpochHistory,
 }
 
 /// A snapshot's state, and the indexes that follow from it.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Namespace {
     stored: Snapshot,
-    directories: FxHashMap<InodeId, Entries>,
-    /// The file of each block, and its place there.
-    blocks: IdTable<BlockId, (InodeId, usize)>,
+    directories: FxHashMap<InodeId, Children>,
+    blocks: IdTable<BlockId, BlockSlot>,
     principals: HashMap<Arc<str>, Principal>,
     debris: Debris,
 }
 
-/// The lease on an open file.
+/// Where a block is in the namespace.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct BlockSlot {
+    file: InodeId,
+    /// Among the file's finished blocks. That of a block being written is one past their end.
+    index: usize,
+}
+
+/// The writer of an open file: who holds its lease, and the block that they are writing.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Writer {
+pub(crate) struct FileWriter {
     pub holder: String,
-    pub pending: Option<Pending>,
+    pub pending: Option<PendingBlock>,
     /// The stamp of the newest recovery. Once there is one, the holder has lost the file.
     pub recovery: Option<GenerationStamp>,
 }
 
 /// The block being written.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Pending {
+pub(crate) struct PendingBlock {
     /// With the committed stamp, and the length that is known to be durable.
     pub block: Block,
     pub pipeline: Vec<DatanodeId>,
@@ -111,7 +120,7 @@ pub(crate) fn public_name(holder: &str) -> &str {
 }
 
 impl Snapshot {
-    pub fn history(&self) -> &History {
+    pub fn history(&self) -> &EpochHistory {
         &self.history
     }
 }
@@ -122,7 +131,7 @@ impl Namespace {
         (!self.has_debris()).then(|| self.stored.clone())
     }
 
-    pub fn history(&self) -> &History {
+    pub fn history(&self) -> &EpochHistory {
         &self.stored.history
     }
 
@@ -130,7 +139,7 @@ impl Namespace {
         &self.stored.replies
     }
 
-    pub fn writers(&self) -> &BTreeMap<InodeId, Writer> {
+    pub fn writers(&self) -> &BTreeMap<InodeId, FileWriter> {
         &self.stored.writers
     }
 
@@ -153,7 +162,7 @@ impl Namespace {
             .ok_or_else(|| ErrorKind::IsDirectory.because(format_args!("{id} is a directory")))
     }
 
-    pub fn pending(&self, file: InodeId) -> Option<&Pending> {
+    pub fn pending(&self, file: InodeId) -> Option<&PendingBlock> {
         self.writers().get(&file)?.pending.as_ref()
     }
 
@@ -162,13 +171,14 @@ impl Namespace {
     }
 
     fn intern(&mut self, name: &str) -> Principal {
-        self.principals.get(name).copied().unwrap_or_else(|| {
-            let (name, principal) =
-                (Arc::from(name), Principal(self.stored.principals.len() as u32));
-            self.stored.principals.push(Arc::clone(&name));
-            self.principals.insert(name, principal);
-            principal
-        })
+        if let Some(&known) = self.principals.get(name) {
+            return known;
+        }
+        let name = Arc::from(name);
+        let principal = Principal(self.stored.principals.len() as u32);
+        self.stored.principals.push(Arc::clone(&name));
+        self.principals.insert(name, principal);
+        principal
     }
 
     pub fn has_block(&self, id: BlockId) -> bool {
@@ -176,12 +186,12 @@ impl Namespace {
     }
 
     pub fn file_with_block(&self, id: BlockId) -> Option<InodeId> {
-        self.blocks.get(id).map(|&(file, _)| file)
+        self.blocks.get(id).map(|slot| slot.file)
     }
 
     /// The block and its file, if its length is fixed.
     pub fn finished_block(&self, id: BlockId) -> Option<(Block, &File)> {
-        let &(file, index) = self.blocks.get(id)?;
+        let &BlockSlot { file, index } = self.blocks.get(id)?;
         let file = self.file(file).ok()?;
         Some((*file.blocks.get(index)?, file))
     }
@@ -192,7 +202,7 @@ impl Namespace {
     }
 
     /// The blocks that are being written, with their files.
-    pub fn pending_blocks(&self) -> impl Iterator<Item = (&File, &Pending)> {
+    pub fn pending_blocks(&self) -> impl Iterator<Item = (&File, &PendingBlock)> {
         let writers = self.writers().iter();
         writers.filter_map(|(&id, writer)| Some((self.file(id).ok()?, writer.pending.as_ref()?)))
     }
@@ -218,7 +228,7 @@ impl Namespace {
 
     /// Empty unless the block is being written.
     pub fn pipeline_of(&self, id: BlockId) -> &[DatanodeId] {
-        let pending = self.blocks.get(id).and_then(|&(file, _)| self.pending(file));
+        let pending = self.blocks.get(id).and_then(|slot| self.pending(slot.file));
         pending.filter(|pending| pending.block.id == id).map_or(&[], |pending| &pending.pipeline)
     }
 

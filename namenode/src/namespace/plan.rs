@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use verbline_protocol::{Attributes, ErrorKind, FsError, FsPath, FsResult, InodeId, NewFile};
 
-use super::access::Walk;
-use super::writing::MAX_BLOCKS_PER_FILE;
+use super::access::PathWalk;
+use super::inodes::MAX_BLOCKS_PER_FILE;
 use super::{Namespace, Rights, Subject, is_directory, not_found, public_name};
 use crate::edit::{self, Action};
 use crate::settings::Protection;
 
 /// Names of users and groups are kept for good.
 const MAX_PRINCIPALS: usize = 1 << 20;
-/// That one call may join.
+/// The most files that one concat may join to its target.
 const MOST_SOURCES: usize = 10_000;
 /// Whoever makes a parent on the way can use it.
 const OWNER_RIGHTS: u16 = 0o700;
 
+/// The edit that carries a request out, `None` if it needs none, or why it is refused.
 pub(crate) type Plan = FsResult<Option<Action>>;
 
 fn exists(path: &FsPath) -> FsError {
@@ -30,8 +31,8 @@ fn ancestor(path: &FsPath, count: usize) -> &str {
     path.as_str().rsplitn(count + 1, '/').last().unwrap_or_default()
 }
 
-/// The mode of a directory that is made for a new file: that of the directory `above` it, but closed
-/// to the group, or to others, if the `file` is.
+/// The mode of a directory that is made for a new file: that of the directory `above` it, but
+/// closed to the group, or to others, if the `file` is.
 fn mode_above_file(above: u16, file: u16) -> u16 {
     let shut_out = [0o070, 0o007].into_iter().filter(|class| file & class == 0);
     shut_out.fold(above, |mode, class| mode & !class)
@@ -39,11 +40,11 @@ fn mode_above_file(above: u16, file: u16) -> u16 {
 
 impl Namespace {
     /// Checks that the missing names of `path` can be made.
-    fn check_room(
+    fn check_creatable(
         &self,
         caller: &Subject,
         path: &FsPath,
-        walk: &Walk<'_>,
+        walk: &PathWalk<'_>,
         parents: bool,
     ) -> FsResult<()> {
         if !self.directories.contains_key(&walk.reached) {
@@ -59,12 +60,9 @@ impl Namespace {
     }
 
     fn check_not_being_written(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
-        self.writers().get(&id).map_or(Ok(()), |writer| {
-            Err(ErrorKind::AnotherWriter.because(format_args!(
-                "{path} is being written by {}",
-                public_name(&writer.holder)
-            )))
-        })
+        let Some(writer) = self.writers().get(&id) else { return Ok(()) };
+        let holder = public_name(&writer.holder);
+        Err(ErrorKind::AnotherWriter.because(format_args!("{path} is being written by {holder}")))
     }
 
     fn check_principal(&self, name: &str) -> FsResult<()> {
@@ -76,7 +74,7 @@ impl Namespace {
         )))
     }
 
-    fn creation(
+    fn plan_creation(
         &self,
         caller: &Subject,
         parent: InodeId,
@@ -113,8 +111,8 @@ impl Namespace {
                 Err(exists(path))
             };
         }
-        self.check_room(caller, path, &walk, parents)?;
-        self.creation(caller, walk.reached, &walk.missing, mode, None)
+        self.check_creatable(caller, path, &walk, parents)?;
+        self.plan_creation(caller, walk.reached, &walk.missing, mode, None)
     }
 
     pub fn plan_file(&self, caller: &Subject, path: &FsPath, new: &NewFile) -> Plan {
@@ -125,8 +123,8 @@ impl Namespace {
             holder: new.holder.clone(),
         });
         if !walk.missing.is_empty() {
-            self.check_room(caller, path, &walk, new.parents)?;
-            return self.creation(caller, walk.reached, &walk.missing, new.mode, file);
+            self.check_creatable(caller, path, &walk, new.parents)?;
+            return self.plan_creation(caller, walk.reached, &walk.missing, new.mode, file);
         }
         let (parent, name) = walk
             .entry
@@ -139,13 +137,16 @@ impl Namespace {
         }
         self.check(caller, walk.reached, Rights::WRITE, path)?;
         self.check_removable(caller, walk.reached, path)?;
-        self.creation(caller, parent, &[name], new.mode, file)
+        self.plan_creation(caller, parent, &[name], new.mode, file)
     }
 
     pub fn plan_append(&self, caller: &Subject, path: &FsPath, holder: &str) -> Plan {
         let file = self.reach_file(caller, path, Rights::WRITE)?;
         self.check_not_being_written(file, path)?;
-        Ok(Some(Action::Append(edit::Append { file: file.0, holder: holder.to_owned() })))
+        Ok(Some(Action::OpenForAppend(edit::OpenForAppend {
+            file: file.0,
+            holder: holder.to_owned(),
+        })))
     }
 
     pub fn plan_concat(&self, caller: &Subject, target: &FsPath, sources: &[FsPath]) -> Plan {
@@ -185,7 +186,8 @@ impl Namespace {
         to: &FsPath,
         overwrite: bool,
     ) -> Plan {
-        let (source, target) = (self.find(caller, from)?, self.walk(caller, to)?);
+        let source = self.find(caller, from)?;
+        let target = self.walk(caller, to)?;
         let moves_directory = self.directories.contains_key(&source.reached);
         let Some((from_parent, from_name)) =
             source.entry.filter(|_| !(moves_directory && to.is_below(from)))
@@ -195,7 +197,7 @@ impl Namespace {
         };
         self.check_removable(caller, source.reached, from)?;
         let (to_parent, to_name) = if let Some(&name) = target.missing.last() {
-            self.check_room(caller, to, &target, false)?;
+            self.check_creatable(caller, to, &target, false)?;
             (target.reached, name)
         } else if !overwrite {
             return Err(exists(to));
@@ -224,12 +226,12 @@ impl Namespace {
         }
     }
 
-    pub(super) fn has_entries(&self, id: InodeId) -> bool {
-        self.directories.get(&id).is_some_and(|entries| entries.len() > 0)
+    pub(super) fn has_children(&self, id: InodeId) -> bool {
+        self.directories.get(&id).is_some_and(|children| children.len() > 0)
     }
 
     fn check_empty(&self, id: InodeId, path: &FsPath) -> FsResult<()> {
-        if self.has_entries(id) {
+        if self.has_children(id) {
             Err(ErrorKind::NotEmpty.because(format_args!("{path} is not empty")))
         } else {
             Ok(())
@@ -252,7 +254,7 @@ impl Namespace {
     pub fn plan_delete_inode(&self, caller: &Subject, file: InodeId) -> Plan {
         self.check_reachable(caller, file)?;
         self.file(file)?;
-        self.check_removable(caller, file, self.shown(file))?;
+        self.check_removable(caller, file, self.lazy_path_of(file))?;
         let inode = self.inode(file)?;
         let delete = edit::Delete { parent: inode.parent.0, name: inode.name.to_string() };
         Ok(Some(Action::Delete(delete)))
@@ -281,7 +283,7 @@ impl Namespace {
         let mut at_stake =
             protection.directories.iter().filter(is_lost).chain(is_inside.then_some(path));
         let is_in_use =
-            |directory: &&FsPath| self.look_up(directory).is_some_and(|id| self.has_entries(id));
+            |directory: &&FsPath| self.look_up(directory).is_some_and(|id| self.has_children(id));
         match at_stake.find(is_in_use) {
             Some(directory) => Err(ErrorKind::PermissionDenied.because(format_args!(
                 "Cannot delete/rename non-empty protected directory {directory} \

@@ -1,38 +1,23 @@
 //! Calls from datanodes.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use verbline_protocol::{
     ErrorKind, FsResult, Heartbeat, Introduction, LeadersWord, Membership, Orders, Registration,
     Report, RunId, Welcome,
 };
-use verbline_rpc::{Context, Endpoint};
-use verbline_transfer::{Pause, Peers};
+use verbline_rpc::Context;
+use verbline_transfer::Pause;
 
 use super::RpcDoor;
-use crate::cluster::Contact;
-use crate::core::{Core, State, between_slices};
+use crate::cluster::LastContact;
+use crate::core::{NamenodeState, between_slices};
 
 /// How long a registration waits to hear who has an address.
 const PROBE_TIME: Duration = Duration::from_secs(5);
 
-pub(super) struct Datanodes {
-    door: RpcDoor,
-    core: Arc<Core>,
-    peers: Peers,
-}
-
-impl Datanodes {
-    pub fn new(door: RpcDoor, core: &Arc<Core>, endpoint: &Endpoint) -> Self {
-        Self {
-            door,
-            core: Arc::clone(core),
-            peers: Peers::new(endpoint.clone(), core.clock.clone()),
-        }
-    }
-
+impl RpcDoor {
     async fn who_answers(&self, address: &str) -> Option<RunId> {
         let datanode = self.peers.datanode(address);
         loop {
@@ -61,14 +46,14 @@ impl Datanodes {
     }
 
     /// `None` from a standby, which may lag. The revocations are left out if they are `known`.
-    fn leaders_word(&self, state: &State, known: Option<u64>) -> Option<LeadersWord> {
+    fn leaders_word(&self, state: &NamenodeState, known: Option<u64>) -> Option<LeadersWord> {
         let members = state.applied.roster.members.iter().filter(|_| !state.is_alone());
         let revocations = &state.cluster.revocations;
         state.is_leading().then(|| LeadersWord {
             epoch: state.namespace.history().last().epoch,
             last_block: state.namespace.last_block(),
             namenodes: members
-                .map(|member| self.core.settings.group.corrected(member).address)
+                .map(|member| self.core.settings.group.with_configured_address(member).address)
                 .collect(),
             revocations: (known != Some(revocations.version)).then(|| revocations.clone()),
         })
@@ -88,9 +73,9 @@ impl Datanodes {
     }
 }
 
-impl Membership for Datanodes {
+impl Membership for RpcDoor {
     async fn register(&self, context: &Context, datanode: Introduction) -> FsResult<Welcome> {
-        self.door.require_secret(context, "registerDatanode")?;
+        self.require_secret(context, "registerDatanode")?;
         self.check_admissible(&datanode).await.inspect_err(|error| {
             tracing::warn!("refused the datanode at {}: {error}", context.peer().peer_addr.ip());
         })?;
@@ -99,8 +84,8 @@ impl Membership for Datanodes {
         while !self.core.update_cluster(|cluster, _| cluster.make_way_for(&datanode)) {
             between_slices().await;
         }
-        let welcome = |state: &mut State| {
-            let contact = Contact::new(context.peer(), self.core.now());
+        let welcome = |state: &mut NamenodeState| {
+            let contact = LastContact::new(context.peer(), self.core.now());
             Ok(Welcome {
                 cluster: self.core.cluster_id(),
                 registration: state.cluster.register(&datanode, contact, &state.namespace)?,
@@ -111,7 +96,7 @@ impl Membership for Datanodes {
     }
 
     async fn announce_stop(&self, context: &Context, registration: Registration) -> FsResult<()> {
-        self.door.require_secret(context, "stopDatanode")?;
+        self.require_secret(context, "stopDatanode")?;
         self.core.update_cluster(|cluster, _| cluster.note_stop(registration))
     }
 
@@ -121,9 +106,9 @@ impl Membership for Datanodes {
         registration: Registration,
         heartbeat: Heartbeat,
     ) -> FsResult<Orders> {
-        self.door.require_secret(context, "sendHeartbeat")?;
-        let answer = |state: &mut State| {
-            let contact = Contact::new(context.peer(), self.core.now());
+        self.require_secret(context, "sendHeartbeat")?;
+        let answer = |state: &mut NamenodeState| {
+            let contact = LastContact::new(context.peer(), self.core.now());
             let orders =
                 state.cluster.heartbeat(registration, heartbeat, contact, &state.namespace)?;
             self.core.revocations_followed.notify_waiters();
@@ -141,7 +126,7 @@ impl Membership for Datanodes {
         registration: Registration,
         report: Report,
     ) -> FsResult<()> {
-        self.door.require_secret(context, "blockReport")?;
+        self.require_secret(context, "blockReport")?;
         let core = &self.core;
         core.await_position(report.position).await?;
         core.update_cluster(|cluster, namespace| {

@@ -1,126 +1,61 @@
 //! The journal: this member's Raft log, with its vote.
 //!
-//! Records gather in memory while the [`Writer`] writes and syncs the batch before them, so many
-//! share each sync.
+//! # Contract
+//!
+//! A failed write ends the journal for good, so disk space is claimed before an entry is appended.
+//! First await [`Journal::reserve_space`]. A leader then calls [`Journal::promise`] for each edit
+//! before it applies it, and a standby calls [`Journal::check_room`] before it takes entries.
+//!
+//! Records reach the disk in the order of the calls. They gather in memory while the task in
+//! `writer.rs` writes and syncs the batch before them, so many share each sync. Each waiter is
+//! called once: when its batch is synced, or with the reason why it never will be.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot, watch};
-use tokio::time::Instant;
+use tokio::sync::{oneshot, watch};
 use verbline_disk::Queue;
-use verbline_protocol::{ErrorKind, FsError, FsResult};
+use verbline_protocol::{FsError, FsResult};
 
-use super::log::{Found, Log, up_to_size};
-use super::segment::{GROWTH, Record, StagedSegment};
-use super::{batch, refusal};
-use crate::entry::{Entry, EntryId, Vote};
+use super::errors::{refusal, stopped};
+use super::journal_state::{JournalShared, JournalState, NextBatch, RollRequest, Waiter};
+use super::log::{EntrySource, Log, up_to_size};
+use super::segment::{GROWTH, Record};
+use crate::log_entry::{EntryId, LogEntry, Vote};
 
 /// More than the edits of any one call.
 pub(super) const HEADROOM: u64 = GROWTH / 4;
 /// What users' edits leave of a full disk, for elections and for the operator.
 const MARGIN: u64 = GROWTH / 128;
-/// More than an entry, its batch and a seal add to the bytes of its edits.
-const OVERHEAD: u64 = 4 * batch::HEADER as u64 + 64;
-/// The most bytes that may wait to be written.
-const MOST_WAITING: u64 = batch::MAX_LENGTH as u64 / 2;
-
-/// Hears whether everything before it has been synced.
-pub(crate) type Waiter = Box<dyn FnOnce(FsResult<()>) + Send>;
 
 /// Whether an edit may use up the last of a full disk.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Need {
+pub(crate) enum SpacePriority {
     Usual,
     Vital,
 }
 
+/// The journal has the entries after `purged`, up to `last`. Earlier ones are only in an image.
+pub(crate) struct LogBounds {
+    pub purged: EntryId,
+    pub last: EntryId,
+}
+
 #[derive(Clone)]
 pub(crate) struct Journal {
-    pub(super) shared: Arc<Shared>,
+    pub(super) shared: Arc<JournalShared>,
     /// For entries that have left memory.
     pub(super) reads: Queue,
     /// It is closed once the writer has let go of the folder.
     pub(super) failure: watch::Receiver<Option<FsError>>,
 }
 
-#[derive(Default)]
-pub(super) struct Shared {
-    pub state: Mutex<State>,
-    /// Wakes the writer.
-    pub work_added: Notify,
-    /// Signals that the writer has reserved what it could.
-    pub room_made: Notify,
-    pub syncs: AtomicU64,
-    pub is_displaced: AtomicBool,
-}
-
-#[derive(Default)]
-pub(super) struct State {
-    pub log: Log,
-    pub unwritten: Unwritten,
-    /// The first entry of the file that is being written.
-    pub first: u64,
-    /// Where in that file the next batch goes.
-    pub end: u64,
-    /// Where its reserved space ends.
-    pub allocated: u64,
-    /// The bytes of edits that are on their way here.
-    pub promised: u64,
-    pub wants_room: bool,
-    /// Why the last try to reserve more has failed.
-    pub lack_of_room: Option<FsError>,
-    /// When the writer began what it is doing.
-    pub busy_since: Option<Instant>,
-    pub is_closed: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Unwritten {
-    pub records: Vec<u8>,
-    pub first_entry: Option<u64>,
-    pub next: Option<Turn>,
-    pub waiters: Vec<Waiter>,
-}
-
-/// To the next file.
-pub(super) struct Turn {
-    pub segment: StagedSegment,
-    /// The last entry of another member's image, to go on from.
-    pub image: Option<EntryId>,
-}
-
-impl State {
-    fn waiting(&self) -> u64 {
-        self.unwritten.records.len() as u64 + self.promised
-    }
-
-    /// The reserved bytes that nothing has a claim to yet.
-    pub fn room(&self) -> u64 {
-        self.allocated.saturating_sub(self.end + self.waiting() + OVERHEAD)
-    }
-
-    fn check_room(&self, length: u64) -> FsResult<()> {
-        let is_short = self.room() < length;
-        if self.is_closed {
-            Err(stopped())
-        } else if let Some(cause) = self.lack_of_room.as_ref().filter(|_| is_short) {
-            Err(cause.clone())
-        } else if is_short || self.waiting() + length > MOST_WAITING {
-            Err(ErrorKind::RetryLater.because("the journal's disk is not keeping up"))
-        } else {
-            Ok(())
-        }
-    }
-}
-
 impl Journal {
     /// Waits until the next edits have disk space, or that has been tried. The writer reserves it
     /// ahead, so this seldom waits.
-    pub async fn make_room(&self) {
+    pub async fn reserve_space(&self) {
         let room_made = {
             let mut state = self.shared.state.lock();
             if state.is_closed || state.room() >= HEADROOM {
@@ -139,9 +74,10 @@ impl Journal {
     }
 
     /// Keeps room for an edit, so that a full disk refuses it before it takes effect.
-    pub fn promise(&self, length: usize, need: Need) -> FsResult<()> {
+    pub fn promise(&self, length: usize, priority: SpacePriority) -> FsResult<()> {
         let mut state = self.shared.state.lock();
-        state.check_room(length as u64 + if need == Need::Usual { MARGIN } else { 0 })?;
+        let margin = if priority == SpacePriority::Usual { MARGIN } else { 0 };
+        state.check_room(length as u64 + margin)?;
         state.promised += length as u64;
         Ok(())
     }
@@ -162,20 +98,21 @@ impl Journal {
     }
 
     /// Has the writer tell `waiter` once it has dealt with what `change` adds.
-    fn add(&self, waiter: Waiter, change: impl FnOnce(&mut Log, &mut Unwritten)) {
+    fn add(&self, waiter: Waiter, change: impl FnOnce(&mut Log, &mut NextBatch)) {
         let mut state = self.shared.state.lock();
         if state.is_closed {
             drop(state);
-            return waiter(Err(self.why_closed()));
+            waiter(Err(self.why_closed()));
+            return;
         }
-        let State { log, unwritten, .. } = &mut *state;
-        change(log, unwritten);
-        unwritten.waiters.push(waiter);
+        let JournalState { log, next_batch, .. } = &mut *state;
+        change(log, next_batch);
+        next_batch.waiters.push(waiter);
         self.shared.work_added.notify_one();
     }
 
     /// The change is queued at once, and the future ends when it is synced.
-    fn store<C: FnOnce(&mut Log, &mut Unwritten)>(
+    fn store<C: FnOnce(&mut Log, &mut NextBatch)>(
         &self,
         change: C,
     ) -> impl Future<Output = FsResult<()>> + use<C> {
@@ -188,21 +125,21 @@ impl Journal {
         async { outcome.await.unwrap_or_else(|_| Err(stopped())) }
     }
 
-    /// They can be read at once.
-    pub fn append(&self, entries: impl IntoIterator<Item = Entry>, waiter: Waiter) {
-        self.add(waiter, |log, unwritten| {
+    /// The entries can be read at once, and `waiter` hears when they are synced.
+    pub fn append(&self, entries: impl IntoIterator<Item = LogEntry>, waiter: Waiter) {
+        self.add(waiter, |log, next_batch| {
             for entry in entries {
-                unwritten.first_entry.get_or_insert(entry.id.index);
-                Record::Entry(entry.clone()).encode_to(&mut unwritten.records);
+                next_batch.first_entry.get_or_insert(entry.id.index);
+                Record::Entry(entry.clone()).encode_to(&mut next_batch.records);
                 log.append(entry);
             }
         });
     }
 
     pub async fn save_vote(&self, vote: Vote) -> FsResult<()> {
-        let change = |log: &mut Log, unwritten: &mut Unwritten| {
+        let change = |log: &mut Log, next_batch: &mut NextBatch| {
             log.vote = Some(vote);
-            Record::Vote(vote).encode_to(&mut unwritten.records);
+            Record::Vote(vote).encode_to(&mut next_batch.records);
         };
         self.store(change).await
     }
@@ -211,9 +148,9 @@ impl Journal {
     pub async fn truncate_after(&self, last: EntryId) -> FsResult<()> {
         // So that no batch has an entry along with the one that overrides it.
         self.flush().await?;
-        let change = |log: &mut Log, unwritten: &mut Unwritten| {
+        let change = |log: &mut Log, next_batch: &mut NextBatch| {
             log.truncate_after(last);
-            Record::Truncation(last).encode_to(&mut unwritten.records);
+            Record::Truncation(last).encode_to(&mut next_batch.records);
         };
         self.store(change).await
     }
@@ -223,7 +160,7 @@ impl Journal {
         self.store(|_, _| {}).await
     }
 
-    /// The next batch records it, so that a start can apply those entries at once.
+    /// The next batch records the commit, so that a start can apply the entries up to it at once.
     pub fn note_commit(&self, index: u64) {
         self.shared.state.lock().log.commit(index);
     }
@@ -233,18 +170,24 @@ impl Journal {
         self.reads.spawn(move || drop(runs));
     }
 
-    /// Turns to the next file after what is queued. The future ends once that has its name.
-    pub(super) fn turn(&self, next: Turn) -> impl Future<Output = FsResult<()>> + use<> {
-        self.store(move |_, unwritten| unwritten.next = Some(next))
+    /// Rolls to the next segment after what is queued. The future ends once its file has its name.
+    pub(super) fn roll(&self, request: RollRequest) -> impl Future<Output = FsResult<()>> + use<> {
+        self.store(move |_, next_batch| {
+            debug_assert!(
+                next_batch.roll.is_none(),
+                "two rolls overlap, so the folder was not locked"
+            );
+            next_batch.roll = Some(request);
+        })
     }
 
     /// The first entries that it has of `range`, or none. Unless there are no more, they make up at
     /// least one, and not much over `size` bytes.
-    pub async fn read(&self, range: Range<u64>, size: usize) -> FsResult<Vec<Entry>> {
+    pub async fn read(&self, range: Range<u64>, size: usize) -> FsResult<Vec<LogEntry>> {
         let found = self.shared.state.lock().log.find(range, size);
         match found {
-            Found::InMemory(entries) => Ok(entries),
-            Found::OnDisk(run, range) => {
+            EntrySource::InMemory(entries) => Ok(entries),
+            EntrySource::OnDisk(run, range) => {
                 let read = self.reads.run(move || run.read(range)).await.flatten();
                 Ok(up_to_size(read.map_err(|error| refusal("read its journal", &error))?, size))
             }
@@ -255,10 +198,9 @@ impl Journal {
         self.shared.state.lock().log.vote
     }
 
-    /// The last entry that is only in an image, and the last of all.
-    pub fn bounds(&self) -> (EntryId, EntryId) {
+    pub fn bounds(&self) -> LogBounds {
         let log = &self.shared.state.lock().log;
-        (log.purged, log.last)
+        LogBounds { purged: log.purged, last: log.last }
     }
 
     /// The first entry of the file that is being written.
@@ -300,8 +242,4 @@ impl Journal {
         let mut failure = self.failure.clone();
         while failure.changed().await.is_ok() {}
     }
-}
-
-pub(crate) fn stopped() -> FsError {
-    ErrorKind::RetryLater.because("the namenode is stopping")
 }

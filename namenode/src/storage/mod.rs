@@ -1,12 +1,17 @@
 //! The name folder: images of the namespace, and the journal of the entries since.
 
 mod batch;
+mod checkpoint;
+mod errors;
 mod folder;
+mod formats;
 mod founding;
 mod image;
-mod images;
+mod image_transfer;
 mod journal;
+mod journal_state;
 mod log;
+mod reload;
 mod replay;
 mod rescue;
 mod segment;
@@ -18,30 +23,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::{Mutex, watch};
-use verbline_disk::{Disk, DiskError, Queue};
-use verbline_protocol::{ErrorKind, FsError};
+use verbline_disk::Queue;
 
+pub(crate) use self::errors::stopped;
 use self::folder::NameFolder;
 pub(crate) use self::founding::{NewFolder, is_formatted, read_backup};
 pub(crate) use self::image::{Image, check as check_image};
-pub(crate) use self::journal::{Journal, Need, stopped};
-pub(crate) use self::replay::Committed;
-use self::replay::{Loaded, Replay};
-pub(crate) use self::rescue::Estate;
-pub(crate) use self::segment::Owner;
-use self::writer::Writer;
-use crate::entry::Member;
-use crate::{Error, Host};
-
-fn refusal(action: &str, error: &DiskError) -> FsError {
-    let kind = if error.is_out_of_space() { ErrorKind::NoSpace } else { ErrorKind::Unavailable };
-    kind.because(format_args!("the namenode cannot {action}: {error}"))
-}
+pub(crate) use self::journal::{Journal, LogBounds, SpacePriority};
+pub(crate) use self::replay::CommittedState;
+use self::replay::{LoadedFolder, Replay};
+pub(crate) use self::rescue::RescueSnapshot;
+pub(crate) use self::segment::JournalOwner;
+use self::writer::JournalWriter;
+use crate::environment::Host;
+use crate::error::Error;
+use crate::log_entry::Member;
 
 pub(crate) struct Storage {
-    pub owner: Owner,
+    pub owner: JournalOwner,
     pub journal: Journal,
-    /// The newest.
+    /// The newest image.
     pub image: watch::Sender<Option<Image>>,
     /// Locked while its names are being changed, and gone once this is closed.
     folder: Arc<Mutex<Option<Arc<NameFolder>>>>,
@@ -51,17 +52,11 @@ pub(crate) struct Storage {
     path: PathBuf,
 }
 
-/// This and the next block.
-fn open_formatted(disk: &Disk, path: &Path) -> Result<NameFolder, Error> {
-    let folder = disk.has_folder(path)?.then(|| NameFolder::open(disk, path));
-    let folder = folder.transpose()?.filter(|folder| folder.generation > 0);
-    folder.ok_or_else(|| Error::NotFormatted(path.to_owned()))
-}
-
-fn load(host: &Host, path: &Path, founder: Member) -> Result<(NameFolder, Loaded), Error> {
-    let folder = open_formatted(&host.disk, path)?;
-    let (replay, tail) = Replay::of(&folder)?;
-    let loaded = replay.finish(tail, founder, host.now_ms())?;
+/// This blocks.
+fn load(host: &Host, path: &Path, founder: Member) -> Result<(NameFolder, LoadedFolder), Error> {
+    let folder = NameFolder::open_formatted(&host.disk, path)?;
+    let (replay, last_segment) = Replay::run(&folder)?;
+    let loaded = replay.finish(last_segment, founder, host.now_ms())?;
     folder.sweep()?;
     Ok((folder, loaded))
 }
@@ -72,7 +67,7 @@ impl Storage {
         host: &Host,
         path: &Path,
         founder: Member,
-    ) -> Result<(Self, Committed), Error> {
+    ) -> Result<(Self, CommittedState), Error> {
         let new_queue = || host.disk.queue(path, 1, None);
         let queue = new_queue()?;
         let loading = {
@@ -80,7 +75,7 @@ impl Storage {
             let path = path.to_owned();
             queue.run(move || load(&host, &path, founder))
         };
-        let (folder, Loaded { owner, committed, image, end }) = loading.await??;
+        let (folder, LoadedFolder { owner, committed, image, end }) = loading.await??;
         tracing::info!(
             "loaded {} files and directories and {} blocks, with {} edits from the journal",
             committed.namespace.inode_count(),
@@ -88,9 +83,11 @@ impl Storage {
             committed.applied.last_edit - image.as_ref().map_or(0, |image| image.applied.last_edit)
         );
         let folder = Arc::new(folder);
+        let writes = new_queue()?;
+        let reads = new_queue()?;
         let storage = Self {
             owner,
-            journal: Writer::start(Arc::clone(&folder), owner, end, [new_queue()?, new_queue()?]),
+            journal: JournalWriter::start(Arc::clone(&folder), owner, end, writes, reads),
             image: watch::Sender::new(image),
             path: folder.files.path().to_owned(),
             folder: Arc::new(Mutex::new(Some(folder))),

@@ -31,7 +31,7 @@ impl Model {
         self.0.get_mut(path).ok_or(NotFound)
     }
 
-    fn has_entries(&self, top: &str) -> bool {
+    fn has_children(&self, top: &str) -> bool {
         self.0.keys().any(|path| is_below(path, top))
     }
 
@@ -86,7 +86,7 @@ impl Model {
             Some(_) if !overwrite => return Err(AlreadyExists),
             Some(_) if from == to => return Ok(()),
             Some(None) if moves_file => return Err(IsDirectory),
-            Some(None) if self.has_entries(to) => return Err(NotEmpty),
+            Some(None) if self.has_children(to) => return Err(NotEmpty),
             Some(Some(_)) if !moves_file => return Err(NotDirectory),
             Some(_) => drop(self.0.remove(to)),
         }
@@ -106,7 +106,7 @@ impl Model {
 
     fn delete(&mut self, top: &str, recursive: bool) -> Result<(), ErrorKind> {
         self.get(top)?;
-        if !recursive && self.has_entries(top) {
+        if !recursive && self.has_children(top) {
             return Err(NotEmpty);
         }
         self.0.retain(|path, _| path != top && !is_below(path, top));
@@ -116,7 +116,8 @@ impl Model {
 
 /// Everything that paged listings show.
 fn listed(namespace: &Namespace) -> BTreeMap<String, Node> {
-    let (mut found, mut unlisted) = (BTreeMap::new(), vec![(String::new(), String::new())]);
+    let mut found = BTreeMap::new();
+    let mut unlisted = vec![(String::new(), String::new())];
     while let Some((directory, after)) = unlisted.pop() {
         let page =
             namespace.list(&superuser(), &path(&format!("{directory}/")), &after, 3).unwrap();
@@ -128,10 +129,8 @@ fn listed(namespace: &Namespace) -> BTreeMap<String, Node> {
                 .map(|last| (directory.clone(), last.name.clone())),
         );
         for status in page.items {
-            let (name, file) = (
-                format!("{directory}/{}", status.name),
-                (!status.is_directory).then_some((status.length, status.is_being_written)),
-            );
+            let name = format!("{directory}/{}", status.name);
+            let file = (!status.is_directory).then_some((status.length, status.is_being_written));
             unlisted.extend(status.is_directory.then(|| (name.clone(), String::new())));
             assert_eq!(found.insert(name, Node { mode: status.mode, file }), None);
         }
@@ -139,7 +138,8 @@ fn listed(namespace: &Namespace) -> BTreeMap<String, Node> {
     found
 }
 
-/// One step of the writer of an open file. Returns the bytes that it added, and whether it closed it.
+/// One step of the writer of an open file. Returns the bytes that it added, and whether it closed
+/// it.
 fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool) {
     let lease = Lease { file: fs.namespace.look_up(&path(name)).unwrap(), holder: "w".into() };
     let last = fs.namespace.file(lease.file).unwrap().blocks.last().copied();
@@ -152,13 +152,13 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
             (fs.run(|namespace| namespace.plan_complete(&lease, grown.or(last))), (added, true))
         }
         (1, Some(grown), _) => {
-            (fs.run(|namespace| namespace.plan_length(&lease, grown)), (added, false))
+            (fs.run(|namespace| namespace.plan_commit_length(&lease, grown)), (added, false))
         }
         (2, Some(grown), _) => {
-            fs.run(|namespace| namespace.plan_stamp(&lease, grown.id)).unwrap();
+            fs.run(|namespace| namespace.plan_issue_stamp(&lease, grown.id)).unwrap();
             (
                 fs.run(|namespace| {
-                    namespace.plan_pipeline(
+                    namespace.plan_commit_pipeline(
                         &lease,
                         Block { stamp: namespace.last_stamp(), ..grown },
                         &PIPELINE[..1],
@@ -196,16 +196,20 @@ fn step_of_writer(fs: &mut Recorded, name: &str, random: &mut Rng) -> (u64, bool
 #[test]
 fn random_changes_match_a_model_and_the_journal_and_images_give_the_same_state() {
     for seed in 0..200 {
-        let (mut fs, mut model, mut random) =
-            (Recorded::new(), Model::default(), Rng::with_seed(seed));
-        let (width, mut snapshots) = (random.u8(2..20), Vec::new());
+        let mut fs = Recorded::new();
+        let mut model = Model::default();
+        let mut random = Rng::with_seed(seed);
+        let width = random.u8(2..20);
+        let mut snapshots = Vec::new();
         for step in 0..400 {
-            let mut name = || {
+            let mut random_name = || {
                 (0..random.usize(1..4))
                     .map(|depth| format!("/{}", random.u8(..if depth == 0 { width } else { 3 })))
                     .collect::<String>()
             };
-            let (name, other, flag) = (name(), name(), random.bool());
+            let name = random_name();
+            let other = random_name();
+            let flag = random.bool();
             let (found, expected) = match random.u8(..12) {
                 0 | 1 => (fs.create(&name, flag).map(drop), model.create(&name, flag)),
                 2 => (fs.mkdir(&name, flag), model.mkdir(&name, flag)),

@@ -9,13 +9,13 @@ use std::rc::Rc;
 use futures_util::{StreamExt, stream};
 use tokio::runtime::{Builder, Runtime};
 use uuid::Uuid;
-use verbline_disk::Access;
 use verbline_disk::simulation::SimulatedDisk;
-use verbline_protocol::{ClusterId, FsPath, FsResult, Position, RequestId};
+use verbline_disk::{Access, DiskError};
+use verbline_protocol::{ClusterId, ErrorKind, FsPath, FsResult, Position, RequestId};
 
 use super::*;
 use crate::edit::{Action, Edit, MakeRoot};
-use crate::entry::{Applied, Content, Edits, Entry, EntryId, PlacedEdit, Vote};
+use crate::log_entry::{Applied, Edits, EntryContent, EntryId, LogEntry, PlacedEdit, Vote};
 use crate::namespace::Namespace;
 use crate::namespace::tests::superuser;
 
@@ -55,9 +55,9 @@ struct Running {
 impl Running {
     fn start(disk: &SimulatedDisk) -> Result<Self, Error> {
         let runtime = Rc::new(new_runtime());
-        let (storage, Committed { mut namespace, mut applied }) =
+        let (storage, CommittedState { mut namespace, mut applied }) =
             runtime.block_on(Storage::open(&host_of(disk), Path::new(FOLDER), member(1)))?;
-        let last = storage.journal.bounds().1;
+        let last = storage.journal.bounds().last;
         let rest = storage.journal.read(applied.last.index + 1..u64::MAX, usize::MAX);
         for entry in runtime.block_on(rest)?.iter().take_while(|entry| entry.content.is_some()) {
             namespace.replay(entry.edits().unwrap()).unwrap();
@@ -74,7 +74,7 @@ impl Running {
     async fn append(&mut self, count: usize) -> FsResult<()> {
         let journal = &self.storage.journal;
         for _ in 0..count {
-            journal.make_room().await;
+            journal.reserve_space().await;
             let index = self.namespace.history().last().index + 1;
             let name = FsPath::new(&format!("/{:x<90} {index}.", "")).unwrap();
             let action = self.namespace.plan_directory(&superuser(), &name, 0, false).unwrap();
@@ -83,7 +83,7 @@ impl Running {
             journal.check_room(edits.encoded.len())?;
             self.namespace.replay(&edits).unwrap();
             let id = EntryId { term: self.term, index: self.applied.last.index + 1 };
-            let entry = Entry { id, content: Some(Content::Edits(edits)) };
+            let entry = LogEntry { id, content: Some(EntryContent::Edits(edits)) };
             self.applied.note(&entry);
             journal.append([entry], Box::new(drop));
         }
@@ -105,7 +105,7 @@ impl Running {
         self.runtime.block_on(self.storage.checkpoint(snapshot)).map(drop)
     }
 
-    /// An edit that is not committed yet lies on both sides of the turn to the journal's new file.
+    /// An edit that is not committed yet lies on both sides of the roll to the journal's new file.
     fn checkpoint(&mut self) -> FsResult<()> {
         Rc::clone(&self.runtime).block_on(self.append(1))?;
         self.save_image()?;
@@ -143,7 +143,8 @@ fn last_index(disk: &SimulatedDisk) -> Result<u64, String> {
 
 /// Has `change` edit a file of a copy of the disk.
 fn tampered(disk: &SimulatedDisk, name: &str, change: impl FnOnce(&mut Vec<u8>)) -> SimulatedDisk {
-    let (copy, mut bytes) = (disk.after_restart(), contents(disk, name));
+    let copy = disk.after_restart();
+    let mut bytes = contents(disk, name);
     change(&mut bytes);
     NameFolder::open(&copy.disk(), Path::new(FOLDER))
         .unwrap()
@@ -179,7 +180,7 @@ fn batch_ends(journal: &[u8]) -> Vec<usize> {
         .filter(|&start| batch::BatchHeader::decode(start as u64, &journal[start..]).is_some());
     starts
         .filter(|&start| length(start) > 8)
-        .map(|start| start + batch::HEADER + length(start))
+        .map(|start| start + batch::HEADER_SIZE + length(start))
         .collect()
 }
 
@@ -231,9 +232,10 @@ fn a_format_happens_wholly_or_not_at_all() {
 
 #[test]
 fn a_journal_cut_at_any_byte_opens_with_all_earlier_edits_and_goes_on() {
-    let (disk, journal) = (disk_after("111"), name("journal", 1));
+    let disk = disk_after("111");
+    let journal = name("journal", 1);
     let ends = batch_ends(&contents(&disk, &journal));
-    for cut in ends[0]..=ends[3] + batch::HEADER {
+    for cut in ends[0]..=ends[3] + batch::HEADER_SIZE {
         let left = tampered(&disk, &journal, |bytes| bytes.truncate(cut));
         let whole = ends.iter().filter(|&&end| end <= cut).count() as u64;
         assert_eq!(
@@ -348,7 +350,7 @@ fn a_missing_file_of_the_journal_is_refused() {
     for script in ["1c1", "1c1c1", "1cc1"] {
         let disk = disk_after(script);
         let folder = NameFolder::open(&disk.disk(), Path::new(FOLDER)).unwrap();
-        let last = folder.list(folder::Kind::Journal).unwrap().pop().unwrap();
+        let last = folder.list(folder::FileKind::Journal).unwrap().pop().unwrap();
         folder.files.remove(&name("journal", last)).unwrap();
         drop(folder);
         assert!(last_index(&disk).unwrap_err().contains("is missing"), "{script}");

@@ -1,23 +1,14 @@
-//! Which datanodes may register, and which are to retire. The lists are read from files, and then
-//! journalled with their names resolved, so that every leader follows the same ones.
+//! Which datanodes may register, and which are to retire. The lists are journalled with their names
+//! resolved, so that every leader follows the same ones.
 
 use std::net::{IpAddr, ToSocketAddrs};
-use std::time::Duration;
 
 use prost::Message;
-use verbline_conf::{Address, Config, HostList, is_same_host, keys};
-use verbline_disk::Queue;
-use verbline_protocol::{ErrorKind, FsError, FsResult};
+use verbline_conf::{Address, is_same_host};
 
-use crate::{Error, Host};
-
-/// For reading the files and resolving their names.
-const READ_TIME: Duration = Duration::from_secs(60);
 const MOST_ADDRESSES_OF_NAME: usize = 16;
-/// Of both lists together, encoded. Some ten thousand hosts fit.
-const MOST_BYTES: usize = 512 << 10;
 
-/// From version 2 on.
+/// `dfs.hosts` and `dfs.hosts.exclude`, as they are stored from version 2 on.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct HostLists {
     /// If it is empty, any datanode may register.
@@ -39,8 +30,8 @@ pub(crate) struct ListedHost {
     addresses: Vec<String>,
 }
 
-/// All that a datanode goes by.
-pub(crate) struct Names<'a> {
+/// The names and addresses by which a list can name a datanode.
+pub(crate) struct DatanodeNames<'a> {
     /// As `host:port`.
     pub announced: &'a str,
     pub host_name: &'a str,
@@ -60,7 +51,7 @@ impl ListedHost {
         Self { name: host.host.clone(), port: host.port.into(), addresses }
     }
 
-    pub fn matches(&self, datanode: &Names<'_>) -> bool {
+    pub fn matches(&self, datanode: &DatanodeNames<'_>) -> bool {
         let (host, port) = datanode.announced.rsplit_once(':').unwrap_or_default();
         if self.port != 0 && port.parse() != Ok(self.port) {
             return false;
@@ -84,71 +75,22 @@ impl std::fmt::Display for ListedHost {
 }
 
 impl HostLists {
-    pub fn allows(&self, datanode: &Names<'_>) -> bool {
+    pub fn allows(&self, datanode: &DatanodeNames<'_>) -> bool {
         self.allowed.is_empty() || self.allowed.iter().any(|host| host.matches(datanode))
     }
 
-    pub fn excludes(&self, datanode: &Names<'_>) -> bool {
+    pub fn excludes(&self, datanode: &DatanodeNames<'_>) -> bool {
         self.excluded.iter().any(|host| host.matches(datanode))
-    }
-}
-
-/// The lists as the files have them.
-#[derive(Default)]
-pub(crate) struct ReadLists {
-    pub lists: HostLists,
-    /// A line for each file, for the operator.
-    pub origins: Vec<String>,
-}
-
-pub(crate) struct HostFiles {
-    config: Config,
-    queue: Queue,
-    pub at_start: HostLists,
-}
-
-fn invalid(problem: impl std::fmt::Display) -> FsError {
-    ErrorKind::InvalidArgument.because(problem)
-}
-
-fn read_lists(config: &Config) -> FsResult<ReadLists> {
-    let mut origins = Vec::new();
-    let mut read = |key| {
-        let Some(HostList { path, hosts, .. }) = config.host_list(key).map_err(invalid)? else {
-            return Ok(Vec::new());
-        };
-        origins.push(format!("{} is {}; hosts in it: {}", key.name(), path.display(), hosts.len()));
-        FsResult::Ok(hosts.iter().map(ListedHost::resolve).collect())
-    };
-    let allowed = read(&keys::ALLOWED_HOSTS)?;
-    let excluded = read(&keys::EXCLUDED_HOSTS)?;
-    let lists = HostLists { allowed, excluded };
-    if lists.encoded_len() > MOST_BYTES {
-        return Err(invalid("dfs.hosts and dfs.hosts.exclude name too many hosts"));
-    }
-    Ok(ReadLists { lists, origins })
-}
-
-impl HostFiles {
-    pub async fn open(host: &Host, config: &Config) -> Result<Self, Error> {
-        let queue = host.disk.queue("the lists of hosts".as_ref(), 1, Some(READ_TIME))?;
-        let copy = config.clone();
-        let at_start = queue.run(move || read_lists(&copy)).await??.lists;
-        Ok(Self { config: config.clone(), queue, at_start })
-    }
-
-    /// As in HDFS, the settings are read again too, since they may name other files by now.
-    pub async fn read_again(&self) -> FsResult<ReadLists> {
-        let config = self.config.clone();
-        let reading = self.queue.run(move || read_lists(&config.reloaded().map_err(invalid)?));
-        reading.await.map_err(|error| ErrorKind::Other.because(error))?
     }
 }
 
 #[test]
 fn a_listed_host_matches_by_any_name_or_address_and_by_its_port() {
-    let datanode =
-        Names { announced: "192.0.2.1:9866", host_name: "n1.site", source: [192, 0, 2, 9].into() };
+    let datanode = DatanodeNames {
+        announced: "192.0.2.1:9866",
+        host_name: "n1.site",
+        source: [192, 0, 2, 9].into(),
+    };
     let listed = |name: &str, port, address: &str| {
         ListedHost { name: name.into(), port, addresses: vec![address.into()] }.matches(&datanode)
     };

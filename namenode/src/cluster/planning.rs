@@ -1,41 +1,24 @@
-//! Examines blocks whose replicas have changed. It has replicas that contain their block cut to it,
-//! and asks for copies where good ones are too few, and for trims where they are too many.
+//! Plans the repair of each block on the agenda. It has replicas that contain their block cut to
+//! it, and asks for copies where good ones are too few, and for trims where they are too many.
 
 use std::time::Instant;
 
-use rustc_hash::FxHashMap;
 use verbline_protocol::{Block, BlockId, DatanodeId, Health, Replica, ReplicaState};
 
-use super::agenda::Agenda;
 use super::block_set::BlockSet;
-use super::copies::{Copying, Failures};
-use super::{Cluster, Datanode};
+use super::repairs::Repairs;
+use super::{BLOCKS_PER_ROUND, Cluster};
 use crate::namespace::Namespace;
 
-/// Blocks looked at under one hold of the lock.
-pub(super) const BLOCKS_PER_ROUND: usize = 10_000;
 /// The most cuts in one heartbeat's answer.
 const CUTS_PER_HEARTBEAT: usize = 1000;
-
-#[derive(Default)]
-pub(crate) struct Repairs {
-    pub(super) agenda: Agenda,
-    pub(super) copies: FxHashMap<BlockId, Copying>,
-    pub(super) failures: FxHashMap<BlockId, Failures>,
-}
-
-impl Repairs {
-    pub fn schedule(&mut self, blocks: impl IntoIterator<Item = BlockId>) {
-        self.agenda.add(blocks);
-    }
-}
 
 fn needs_cut(replica: Replica, block: Block) -> bool {
     replica.contains(block) && replica != Replica { block, state: ReplicaState::Finalized }
 }
 
 impl Cluster {
-    /// One round of planning. Returns whether blocks may still be waiting to be examined.
+    /// One round of planning. Returns whether blocks may still be on the agenda.
     pub fn plan_repairs(&mut self, namespace: &Namespace, now: Instant) -> bool {
         for datanode in self.datanodes.values_mut() {
             datanode.lacking.retain(|&block| namespace.is_pending(block));
@@ -44,7 +27,7 @@ impl Cluster {
             return true;
         }
         if !self.is_leading {
-            // Should it lead, it starts with every block.
+            // A standby needs no agenda, since a new leader starts with every block.
             self.repairs = Repairs::default();
             return false;
         }
@@ -54,16 +37,16 @@ impl Cluster {
         }
         let may_repair = !self.safe_mode.is_on();
         self.note_changes_of_health(now);
-        self.count_pending(namespace, now);
+        self.recount_pending(namespace, now);
         self.repairs.end_overdue_copies(now);
         self.review_moves(namespace, now);
         self.repairs.agenda.retry_stuck_if_due(now);
         for _ in 0..BLOCKS_PER_ROUND {
-            let Some(id) = self.repairs.agenda.next(may_repair) else { return false };
-            self.count(id, namespace, now);
-            self.note_progress(id, namespace, now);
+            let Some(id) = self.repairs.agenda.pop(may_repair) else { return false };
+            self.recount(id, namespace, now);
+            self.update_retirements(id, namespace, now);
             if may_repair {
-                self.plan_repair(id, namespace, now);
+                self.plan_block_repair(id, namespace, now);
             } else {
                 self.repairs.agenda.postpone(id);
             }
@@ -74,9 +57,10 @@ impl Cluster {
     fn note_changes_of_health(&mut self, now: Instant) {
         for datanode in self.datanodes.values_mut() {
             let health = datanode.health(&self.settings, now);
-            if std::mem::replace(&mut datanode.planned_health, health) == health {
+            if datanode.planned_health == health {
                 continue;
             }
+            datanode.planned_health = health;
             match health {
                 Health::Live => self.repairs.agenda.retry_stuck(),
                 Health::Stale => self.repairs.cancel_copies_involving(datanode.address.id),
@@ -92,25 +76,8 @@ impl Cluster {
                 }
                 _ => continue,
             }
-            self.repairs.agenda.add_in_bulk(&datanode.blocks);
+            self.repairs.agenda.add_rescan(&datanode.blocks);
         }
-    }
-
-    /// The holders of good replicas whose health is `worst` or better.
-    pub(super) fn good_holders(&self, block: Block, worst: Health, now: Instant) -> Vec<&Datanode> {
-        self.holders(block)
-            .filter(|datanode| datanode.health(&self.settings, now) <= worst)
-            .collect()
-    }
-
-    /// The holders that need no copy: they have the block, or will once they are cut.
-    pub(super) fn counted_holders(
-        &self,
-        block: Block,
-        now: Instant,
-    ) -> impl Iterator<Item = &Datanode> {
-        self.readable_holders(block)
-            .filter(move |datanode| datanode.health(&self.settings, now) != Health::Dead)
     }
 
     fn propose_cuts(&mut self, block: Block) {
@@ -140,10 +107,9 @@ impl Cluster {
         proposed.into_iter().filter_map(cut).collect()
     }
 
-    fn plan_repair(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
+    fn plan_block_repair(&mut self, id: BlockId, namespace: &Namespace, now: Instant) {
         let Some((block, file)) = namespace.finished_block(id) else {
-            self.repairs.copies.remove(&id);
-            self.repairs.failures.remove(&id);
+            self.repairs.forget(id);
             return;
         };
         self.propose_cuts(block);
@@ -152,11 +118,11 @@ impl Cluster {
         let staying =
             self.counted_holders(block, now).filter(|holder| !self.is_retiring(holder)).count();
         if self.repairs.is_copying(id) {
-            // Its end has the block examined again.
+            // The end of the copy schedules the block again.
         } else if staying < wanted {
             self.offer_to_sources(block, good, now);
         } else {
-            self.repairs.failures.remove(&id);
+            self.repairs.forget_failures(id);
             self.propose_trims(block, wanted, now);
         }
     }
