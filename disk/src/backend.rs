@@ -44,7 +44,7 @@ pub(crate) trait Threads: Send + Sync {
 
 pub(crate) trait Backend: Send + Sync {
     fn threads(&self, most: usize) -> io::Result<Box<dyn Threads>>;
-    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn Handle>>;
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn FileHandle>>;
     fn length(&self, path: &Path) -> io::Result<u64>;
     /// Within one folder, the only kind of rename that every file system keeps whole in a crash.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
@@ -64,7 +64,7 @@ pub(crate) trait FolderHandle: Send + Sync {
     fn sync_names(&self) -> io::Result<()>;
 }
 
-pub(crate) trait Handle: Send + Sync {
+pub(crate) trait FileHandle: Send + Sync {
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize>;
     /// Fails, or stops short, where it would wait for the device.
     fn read_cached_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize>;

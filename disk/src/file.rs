@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::backend::Handle;
-use crate::queue::note_answer;
+use crate::backend::FileHandle;
+use crate::job::note_answer;
 use crate::{DiskError, During};
 
 /// All methods block. Nothing is durable before [`Self::sync`], and a power cut may keep any of
 /// the 512-byte sectors that were written since. Clones share one descriptor.
 #[derive(Clone)]
 pub struct DiskFile {
-    pub(crate) handle: Arc<dyn Handle>,
+    pub(crate) handle: Arc<dyn FileHandle>,
     pub(crate) path: PathBuf,
 }
 
@@ -25,7 +25,9 @@ pub struct FileCursor<'file> {
 
 impl Read for FileCursor<'_> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        self.file.handle.read_at(self.offset, bytes).inspect(|&count| self.offset += count as u64)
+        let count = self.file.handle.read_at(self.offset, bytes)?;
+        self.offset += count as u64;
+        Ok(count)
     }
 }
 
@@ -50,8 +52,8 @@ impl DiskFile {
         }
     }
 
-    /// Fills `bytes` if the kernel has them all in its cache. If not, [`Self::read_at`] gets them, or
-    /// says what is wrong. A sick disk can still make this block.
+    /// Fills `bytes` if the kernel has them all in its cache. If not, [`Self::read_at`] gets them,
+    /// or says what is wrong. A sick disk can still make this block.
     pub fn read_cached_at(&self, offset: u64, bytes: &mut [u8]) -> bool {
         let outcome = self.handle.read_cached_at(offset, bytes);
         note_answer();

@@ -3,18 +3,12 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use crate::backend::{Access, Backend, FolderHandle, Lock, Space};
-use crate::local::Local;
-use crate::{DiskError, DiskFile, During, FileFormat};
+use crate::backend::{Access, Lock, Space};
+use crate::{Disk, DiskError, DiskFile, During, FileFormat, OpenFolder};
 
 /// Ends the name of a file that is not yet in its place. A crash may leave one behind.
 pub const STAGED: &str = ".new";
-
-/// Where folders are kept.
-#[derive(Clone)]
-pub struct Disk(pub(crate) Arc<dyn Backend>);
 
 /// A folder that this process alone uses, until this is dropped. Names are relative to it, and
 /// may lead into a folder inside it. All methods block.
@@ -24,67 +18,18 @@ pub struct Folder {
     _lock: Option<Lock>,
 }
 
-/// A folder that can be synced with no further descriptor.
-pub struct OpenFolder {
-    handle: Box<dyn FolderHandle>,
-    path: PathBuf,
-}
-
-impl OpenFolder {
-    /// Makes its names durable. This blocks.
-    pub fn sync(&self) -> Result<(), DiskError> {
-        self.handle.sync_names().during("sync", &self.path)
-    }
-}
-
 impl Disk {
-    /// The host's own file systems.
-    pub fn local() -> Self {
-        Self(Arc::new(Local))
-    }
-
-    /// Whether there is such a folder. A disk that cannot tell is an error.
-    pub fn has_folder(&self, path: &Path) -> Result<bool, DiskError> {
-        use io::ErrorKind::{NotADirectory, NotFound};
-        match self.0.is_folder(path) {
-            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(false),
-            found => found.during("stat", path),
-        }
-    }
-
-    fn open_to_sync(&self, path: &Path) -> Result<OpenFolder, DiskError> {
-        let handle = self.0.open_folder(path).during("sync", path)?;
-        Ok(OpenFolder { handle, path: path.to_owned() })
-    }
-
-    fn create_durably(&self, path: &Path) -> Result<(), DiskError> {
-        let Some(parent) = path.parent() else { return Ok(()) };
-        if self.has_folder(path)? {
-            return Ok(());
-        }
-        self.create_durably(parent)?;
-        match self.0.create_folder(path) {
-            // Another daemon may be making the same parent.
-            Err(_) if self.has_folder(path)? => {}
-            made => made.during("create", path)?,
-        }
-        self.open_to_sync(parent)?.sync()
-    }
-
-    /// Opens a file that lies in no daemon's folder.
-    pub fn open_to_read(&self, path: &Path) -> Result<DiskFile, DiskError> {
-        let handle = self.0.open(path, Access::Read).during("open", path)?;
-        Ok(DiskFile { handle, path: path.to_owned() })
-    }
-
-    /// Any other fault of the file is for its reader to find.
+    /// Fails only if the file is of a newer release. Any other fault is for its reader to find.
     fn check_version(&self, path: &Path, formats: &[FileFormat]) -> Result<(), DiskError> {
         let Ok(handle) = self.0.open(path, Access::Read) else { return Ok(()) };
         let file = DiskFile { handle, path: path.to_owned() };
-        let mut faults = formats
-            .iter()
-            .filter_map(|format| format.decode::<()>(&mut file.cursor(0), path).err());
-        faults.find(|fault| matches!(fault, DiskError::TooNew { .. })).map_or(Ok(()), Err)
+        for format in formats {
+            let header = format.decode::<()>(&mut file.cursor(0), path);
+            if let Err(too_new @ DiskError::TooNew { .. }) = header {
+                return Err(too_new);
+            }
+        }
+        Ok(())
     }
 
     /// Opens the folder that `key` names, making it if need be, for a daemon of the kind `owner`.
@@ -102,14 +47,12 @@ impl Disk {
         self.create_durably(&path)?;
         let names = self.0.names_in(&path).during("list", &path)?;
         // First, since a newer release may have names that this one takes for foreign.
-        names
-            .iter()
-            .filter(|name| is_own(name))
-            .try_for_each(|name| self.check_version(&path.join(name), formats))?;
+        for name in names.iter().filter(|name| is_own(name)) {
+            self.check_version(&path.join(name), formats)?;
+        }
         // A disk's own root has lost+found.
-        if let Some(entry) =
-            names.iter().filter(|name| *name != "lost+found" && !is_own(name)).min()
-        {
+        let foreign = names.iter().filter(|name| *name != "lost+found" && !is_own(name));
+        if let Some(entry) = foreign.min() {
             return Err(DiskError::Foreign { path, entry: entry.clone(), owner, key });
         }
         let lock = match self.0.lock(&path) {
@@ -154,8 +97,9 @@ impl Folder {
         if name.is_empty() { self.path.clone() } else { self.path.join(name) }
     }
 
-    /// Either the folder's mode or those of its entries are enough. The folder may be another
-    /// user's, and its entries may come from a copy that lost their modes.
+    /// Succeeds if either the folder or all of its entries can be closed to other users. It tries
+    /// both: the folder may be another user's, and its entries may come from a copy that lost their
+    /// modes.
     fn make_private<'a>(&self, names: impl Iterator<Item = &'a String>) -> Result<(), DiskError> {
         let close = |path: PathBuf| {
             self.disk.0.make_private(&path).during("keep other users out of", &path)

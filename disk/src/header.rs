@@ -5,12 +5,12 @@ use std::path::Path;
 
 use prost::Message;
 
-use crate::{Access, DiskError, During, Folder};
+use crate::{DiskError, During};
 
 /// Magic, version, the message's length, and the CRC32C of those and the message. Every version
 /// keeps this layout, so that a newer file can be told from a damaged one.
-const FIXED: usize = 20;
-const MAX_MESSAGE: usize = 4096 - FIXED;
+const FIXED_SIZE: usize = 20;
+const MAX_MESSAGE: usize = 4096 - FIXED_SIZE;
 
 /// One kind of file.
 #[derive(Debug, Clone, Copy)]
@@ -29,12 +29,13 @@ impl FileFormat {
     /// The header that holds `message`.
     pub fn encode(self, message: &impl Message) -> Vec<u8> {
         let body = message.encode_to_vec();
-        let start = [
-            &self.magic[..],
-            [self.version, body.len() as u32].map(u32::to_le_bytes).as_flattened(),
-        ]
-        .concat();
-        [&start[..], &checksum_of(&start, &body).to_le_bytes(), &body].concat()
+        let mut header = self.magic.to_vec();
+        header.extend(self.version.to_le_bytes());
+        header.extend((body.len() as u32).to_le_bytes());
+        let checksum = checksum_of(&header, &body);
+        header.extend(checksum.to_le_bytes());
+        header.extend(body);
+        header
     }
 
     /// Reads a header from the start of the file at `path`, and returns its message and length.
@@ -52,7 +53,7 @@ impl FileFormat {
                 result => result.during("read", path).map(|()| bytes),
             }
         };
-        let fixed = read(FIXED)?;
+        let fixed = read(FIXED_SIZE)?;
         if !fixed.starts_with(&self.magic) {
             return Err(DiskError::damaged(
                 path,
@@ -61,9 +62,12 @@ impl FileFormat {
             ));
         }
         let field = |index: usize| u32::from_le_bytes(fixed.as_chunks().0[index]);
-        let (version, length, checksum) = (field(2), field(3) as usize, field(4));
+        // The magic takes the place of the first two fields.
+        let version = field(2);
+        let length = field(3) as usize;
+        let checksum = field(4);
         let body = read(length.min(MAX_MESSAGE))?;
-        if version == 0 || checksum_of(&fixed[..FIXED - 4], &body) != checksum {
+        if version == 0 || checksum_of(&fixed[..FIXED_SIZE - 4], &body) != checksum {
             return Err(DiskError::damaged(path, 8, "its header fails its checksum"));
         }
         if version > self.version {
@@ -74,33 +78,7 @@ impl FileFormat {
             });
         }
         let message = M::decode(&body[..]).map_err(|error| DiskError::damaged(path, 8, error))?;
-        Ok((message, (FIXED + length) as u64))
-    }
-
-    /// Reads a file that is only a header; `None` if it does not exist.
-    pub fn load<M: Message + Default>(
-        self,
-        folder: &Folder,
-        name: &str,
-    ) -> Result<Option<M>, DiskError> {
-        match folder.open_file(name, Access::Read) {
-            Err(error) if error.is_not_found() => Ok(None),
-            Err(error) => Err(error),
-            Ok(file) => {
-                self.decode(&mut file.cursor(0), file.path()).map(|(message, _)| Some(message))
-            }
-        }
-    }
-
-    /// Replaces a file with a header and `rest`; see [`Folder::replace`].
-    pub fn store(
-        self,
-        folder: &Folder,
-        name: &str,
-        message: &impl Message,
-        rest: &[u8],
-    ) -> Result<(), DiskError> {
-        folder.replace(name, |file| file.write_at(0, &[&self.encode(message), rest].concat()))
+        Ok((message, (FIXED_SIZE + length) as u64))
     }
 }
 

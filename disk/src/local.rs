@@ -11,7 +11,7 @@ use rustix::fs::FallocateFlags;
 use rustix::io::{Errno, ReadWriteFlags};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::backend::{Access, Backend, FolderHandle, Handle, Lock, Space, Threads, Work};
+use crate::backend::{Access, Backend, FileHandle, FolderHandle, Lock, Space, Threads, Work};
 
 /// What `statfs` calls NFS.
 const NFS: i128 = 0x6969;
@@ -46,7 +46,7 @@ impl Backend for Local {
         Ok(Box::new(Pool(Some(runtime))))
     }
 
-    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn Handle>> {
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn FileHandle>> {
         let mut options = File::options();
         options.read(true).write(access != Access::Read).create_new(access == Access::Create);
         Ok(Arc::new(options.mode(0o600).open(path)?))
@@ -115,7 +115,7 @@ impl FolderHandle for File {
     }
 }
 
-impl Handle for File {
+impl FileHandle for File {
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
         FileExt::read_at(self, bytes, offset)
     }
@@ -147,8 +147,8 @@ impl Handle for File {
             // NFS 3 and some others cannot set space aside, but can say whether there is any.
             Err(Errno::OPNOTSUPP) => {
                 let system = rustix::fs::fstatvfs(self)?;
-                let has_room = system.f_bavail.saturating_mul(system.f_frsize) >= length;
-                if has_room { Ok(()) } else { Err(Errno::NOSPC.into()) }
+                let has_space = system.f_bavail.saturating_mul(system.f_frsize) >= length;
+                if has_space { Ok(()) } else { Err(Errno::NOSPC.into()) }
             }
             reserved => Ok(reserved?),
         }

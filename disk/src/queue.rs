@@ -1,10 +1,8 @@
 //! Runs blocking file work for one folder on threads of its own, so that a disk that hangs holds
 //! nothing that another needs.
 
-use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -12,31 +10,19 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::backend::{Threads, Work};
+use crate::job::Job;
 use crate::{Disk, DiskError, During};
 
 /// A call's wait is counted in this many steps, so a pause of this process counts as one at most.
 const STEPS_TO_LIMIT: u32 = 30;
 const SHORTEST_STEP: Duration = Duration::from_millis(10);
 
-thread_local! {
-    static CURRENT_JOB: RefCell<Option<Arc<Job>>> = const { RefCell::new(None) };
-}
-
-/// Says that the disk has answered a call of this thread's job. So a long job is not a hung one.
-pub(crate) fn note_answer() {
-    CURRENT_JOB.with_borrow(|job| {
-        if let Some(job) = job {
-            job.waited_ms.store(0, Ordering::Relaxed);
-        }
-    });
-}
-
 /// Jobs for one disk. A job must hold no lock over a disk call, since that call may never return.
 /// Clones are the same queue.
 #[derive(Clone)]
-pub struct Queue(Arc<Shared>);
+pub struct Queue(Arc<QueueState>);
 
-struct Shared {
+struct QueueState {
     path: PathBuf,
     threads: Box<dyn Threads>,
     /// One for each thread.
@@ -55,7 +41,7 @@ struct BriefWork {
     waiting: Vec<Work>,
 }
 
-impl Shared {
+impl QueueState {
     fn do_brief_work(&self) {
         loop {
             let mut brief = self.brief.lock();
@@ -82,29 +68,17 @@ fn with_reply<T: Send + 'static>(
     (replying, outcome)
 }
 
-#[derive(Default)]
-struct Job {
-    /// For the disk call that it is in.
-    waited_ms: AtomicU64,
-    is_hung: Notify,
-}
-
-impl Job {
-    fn waited(&self) -> Duration {
-        Duration::from_millis(self.waited_ms.load(Ordering::Relaxed))
-    }
-}
-
 impl Disk {
     /// A queue with up to `threads` threads, which are made when they are needed. With a `limit`, a
-    /// call that takes that long counts as hung, and a task of the current runtime watches for that.
+    /// call that takes that long counts as hung, and a task of the current runtime watches for
+    /// that.
     pub fn queue(
         &self,
         path: &Path,
         threads: usize,
         limit: Option<Duration>,
     ) -> Result<Queue, DiskError> {
-        let shared = Arc::new(Shared {
+        let state = Arc::new(QueueState {
             path: path.to_owned(),
             // One more for brief work.
             threads: self.0.threads(threads + 1).during("start threads for", path)?,
@@ -116,20 +90,21 @@ impl Disk {
         });
         if let Some(limit) = limit {
             let step = (limit / STEPS_TO_LIMIT).max(SHORTEST_STEP);
-            tokio::spawn(watch(Arc::downgrade(&shared), step));
+            tokio::spawn(watch_for_hangs(Arc::downgrade(&state), step));
         }
-        Ok(Queue(shared))
+        Ok(Queue(state))
     }
 }
 
-async fn watch(queue: Weak<Shared>, step: Duration) {
+/// Adds each `step` to the wait of every running job, and wakes the callers of those that hang.
+async fn watch_for_hangs(queue: Weak<QueueState>, step: Duration) {
     loop {
         tokio::time::sleep(step).await;
         let Some(queue) = queue.upgrade() else { return };
         for job in queue.running.lock().iter() {
-            job.waited_ms.fetch_add(step.as_millis() as u64, Ordering::Relaxed);
+            job.add_wait(step);
             if job.waited() >= queue.limit {
-                job.is_hung.notify_waiters();
+                job.hung.notify_waiters();
                 queue.changed.notify_waiters();
             }
         }
@@ -145,7 +120,7 @@ impl Queue {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, DiskError> {
-        let slot = self.free_slot().await?;
+        let slot = self.acquire_slot().await?;
         let (work, outcome) = with_reply(work);
         let job = Arc::<Job>::default();
         self.start(Arc::clone(&job), Some(slot), work);
@@ -163,12 +138,12 @@ impl Queue {
         self.unless_hung(&job, outcome).await
     }
 
-    /// Returns the job that will do it.
+    /// Returns the job that will run `work`.
     fn add_brief(&self, work: Work) -> Result<Arc<Job>, DiskError> {
         let mut brief = self.0.brief.lock();
         if let Some(BriefWork { job, waiting }) = &mut *brief {
             if job.waited() >= self.0.limit {
-                return Err(self.hung());
+                return Err(self.hang_error());
             }
             waiting.push(work);
             return Ok(Arc::clone(job));
@@ -189,7 +164,7 @@ impl Queue {
         tokio::select! {
             biased;
             Ok(outcome) = outcome => Ok(outcome.unwrap_or_else(|panic| resume_unwind(panic))),
-            () = job.is_hung.notified() => Err(self.hung()),
+            () = job.hung.notified() => Err(self.hang_error()),
         }
     }
 
@@ -218,11 +193,12 @@ impl Queue {
         self.0.running.lock().iter().all(|job| job.waited() >= self.0.limit)
     }
 
-    fn hung(&self) -> DiskError {
+    fn hang_error(&self) -> DiskError {
         DiskError::Hung { path: self.0.path.clone(), limit: self.0.limit }
     }
 
-    async fn free_slot(&self) -> Result<OwnedSemaphorePermit, DiskError> {
+    /// Waits for a free thread, unless every thread is in a call that hangs.
+    async fn acquire_slot(&self) -> Result<OwnedSemaphorePermit, DiskError> {
         let jammed = async {
             loop {
                 let changed = self.0.changed.notified();
@@ -235,7 +211,7 @@ impl Queue {
         tokio::select! {
             biased;
             Ok(slot) = Arc::clone(&self.0.slots).acquire_owned() => Ok(slot),
-            () = jammed => Err(self.hung()),
+            () = jammed => Err(self.hang_error()),
         }
     }
 
@@ -246,24 +222,22 @@ impl Queue {
         work: impl FnOnce() + Send + 'static,
     ) {
         self.0.running.lock().push(Arc::clone(&job));
-        let started = Started { queue: Arc::clone(&self.0), job, slot };
+        let running = RunningJob { queue: Arc::clone(&self.0), job, slot };
         self.0.threads.spawn(Box::new(move || {
-            let outer = CURRENT_JOB.replace(Some(Arc::clone(&started.job)));
-            work();
-            CURRENT_JOB.set(outer);
-            drop(started);
+            running.job.run(work);
+            drop(running);
         }));
     }
 }
 
 /// A job counts as running until this is dropped.
-struct Started {
-    queue: Arc<Shared>,
+struct RunningJob {
+    queue: Arc<QueueState>,
     job: Arc<Job>,
     slot: Option<OwnedSemaphorePermit>,
 }
 
-impl Drop for Started {
+impl Drop for RunningJob {
     fn drop(&mut self) {
         // First, or a waiter could find only hung jobs and no free slot.
         self.slot = None;

@@ -2,60 +2,34 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
 use rustix::io::Errno;
 
-use super::content::{File, Folder, Node};
-use super::{CallKind, Fault, SimulatedDisk, State, Trouble};
-use crate::backend::{Access, Backend, FolderHandle, Handle, Lock, Space, Threads, Work};
+use super::content::{FileContent, FolderContent, Node};
+use super::state::{DiskState, Fault, Trouble};
+use super::{CallKind, SimulatedDisk};
+use crate::backend::{Access, Backend, FileHandle, FolderHandle, Lock, Space, Threads, Work};
 
 const CAPACITY: u64 = 1 << 40;
 
-struct OpenFile {
+struct SimulatedFile {
     disk: SimulatedDisk,
     path: PathBuf,
     index: usize,
 }
 
-struct OpenFolder {
+struct SimulatedFolder {
     disk: SimulatedDisk,
     path: PathBuf,
     index: usize,
 }
 
-impl State {
-    fn find(&self, path: &Path) -> io::Result<Node> {
-        let mut names = path.components().filter(|name| matches!(name, Component::Normal(_)));
-        let found = names.try_fold(Node::Folder(0), |node, name| match node {
-            Node::Folder(index) => {
-                self.folders[index].cached.get(name.as_os_str().to_str()?).copied()
-            }
-            Node::File(_) => None,
-        });
-        found.ok_or(ErrorKind::NotFound.into())
-    }
-
-    fn file(&self, path: &Path) -> io::Result<usize> {
-        match self.find(path)? {
-            Node::File(index) => Ok(index),
-            Node::Folder(_) => Err(ErrorKind::IsADirectory.into()),
-        }
-    }
-
-    pub(super) fn folder(&self, path: &Path) -> io::Result<usize> {
-        match self.find(path)? {
-            Node::Folder(index) => Ok(index),
-            Node::File(_) => Err(ErrorKind::NotADirectory.into()),
-        }
-    }
-}
-
-/// One call, whose time has come.
-struct Call<'disk> {
-    state: MutexGuard<'disk, State>,
+/// One disk call that the scheduler has let through. It has the disk to itself.
+struct DiskCall<'disk> {
+    state: MutexGuard<'disk, DiskState>,
     is_to_fail: bool,
     is_full: bool,
 }
@@ -65,7 +39,7 @@ fn crashed() -> io::Error {
 }
 
 impl SimulatedDisk {
-    fn call(&self, path: &Path, kind: CallKind) -> io::Result<Call<'_>> {
+    fn begin_call(&self, path: &Path, kind: CallKind) -> io::Result<DiskCall<'_>> {
         if let Some(scheduler) = &self.scheduler {
             scheduler.before_call(path, kind);
         }
@@ -76,19 +50,19 @@ impl SimulatedDisk {
         let trouble = state.trouble_of(path);
         let is_to_fail =
             matches!(trouble, Some(Trouble::Failing(chance)) if state.random.f64() < chance);
-        Ok(Call { state, is_to_fail, is_full: trouble == Some(Trouble::Full) })
+        Ok(DiskCall { state, is_to_fail, is_full: trouble == Some(Trouble::Full) })
     }
 
-    /// A call that is not a step.
-    fn look(&self, path: &Path) -> io::Result<Call<'_>> {
-        let call = self.call(path, CallKind::Cached)?;
+    /// Begins a call that counts as no step, and fails it at once if its folder is failing.
+    fn begin_lookup(&self, path: &Path) -> io::Result<DiskCall<'_>> {
+        let call = self.begin_call(path, CallKind::Cached)?;
         if call.is_to_fail { Err(Errno::IO.into()) } else { Ok(call) }
     }
 }
 
-impl Call<'_> {
+impl DiskCall<'_> {
     /// Counts a step. If it is to fail, `harm` runs in its place.
-    fn step(&mut self, harm: impl FnOnce(&mut State)) -> io::Result<()> {
+    fn step(&mut self, harm: impl FnOnce(&mut DiskState)) -> io::Result<()> {
         let state = &mut *self.state;
         let fault = state.fault.filter(|&(step, _)| step == state.steps).map(|(_, fault)| fault);
         state.steps += 1;
@@ -103,7 +77,7 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn check_room(&self, file: usize, end: usize) -> io::Result<()> {
+    fn check_space(&self, file: usize, end: usize) -> io::Result<()> {
         let file = &self.state.files[file];
         let grows = end > file.cached.len().max(file.reserved);
         if self.is_full && grows { Err(Errno::NOSPC.into()) } else { Ok(()) }
@@ -150,42 +124,42 @@ impl Backend for SimulatedDisk {
         Ok(Box::new(self.clone()))
     }
 
-    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn Handle>> {
-        let mut call = self.look(path)?;
+    fn open(&self, path: &Path, access: Access) -> io::Result<Arc<dyn FileHandle>> {
+        let mut call = self.begin_lookup(path)?;
         if access == Access::Create {
             call.create(path, Node::File(call.state.files.len()))?;
-            call.state.files.push(File::default());
+            call.state.files.push(FileContent::default());
         }
         let index = call.state.file(path)?;
-        call.state.files[index].opened += 1;
-        Ok(Arc::new(OpenFile { disk: self.clone(), path: path.to_owned(), index }))
+        call.state.files[index].descriptors += 1;
+        Ok(Arc::new(SimulatedFile { disk: self.clone(), path: path.to_owned(), index }))
     }
 
     fn length(&self, path: &Path) -> io::Result<u64> {
-        let state = self.look(path)?.state;
+        let state = self.begin_lookup(path)?.state;
         Ok(state.files[state.file(path)?].cached.len() as u64)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let mut call = self.call(from, CallKind::Cached)?;
+        let mut call = self.begin_call(from, CallKind::Cached)?;
         let node = call.state.find(from)?;
         call.link(&[(from, None), (to, Some(node))])
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        let mut call = self.call(path, CallKind::Cached)?;
+        let mut call = self.begin_call(path, CallKind::Cached)?;
         call.state.file(path)?;
         call.link(&[(path, None)])
     }
 
     fn is_folder(&self, path: &Path) -> io::Result<bool> {
-        Ok(matches!(self.look(path)?.state.find(path)?, Node::Folder(_)))
+        Ok(matches!(self.begin_lookup(path)?.state.find(path)?, Node::Folder(_)))
     }
 
     fn create_folder(&self, path: &Path) -> io::Result<()> {
-        let mut call = self.call(path, CallKind::Cached)?;
+        let mut call = self.begin_call(path, CallKind::Cached)?;
         call.create(path, Node::Folder(call.state.folders.len()))?;
-        call.state.folders.push(Folder::default());
+        call.state.folders.push(FolderContent::default());
         Ok(())
     }
 
@@ -194,13 +168,13 @@ impl Backend for SimulatedDisk {
     }
 
     fn names_in(&self, path: &Path) -> io::Result<Vec<String>> {
-        let state = self.look(path)?.state;
+        let state = self.begin_lookup(path)?.state;
         Ok(state.folders[state.folder(path)?].cached.keys().cloned().collect())
     }
 
     fn open_folder(&self, path: &Path) -> io::Result<Box<dyn FolderHandle>> {
-        let index = self.look(path)?.state.folder(path)?;
-        Ok(Box::new(OpenFolder { disk: self.clone(), path: path.to_owned(), index }))
+        let index = self.begin_lookup(path)?.state.folder(path)?;
+        Ok(Box::new(SimulatedFolder { disk: self.clone(), path: path.to_owned(), index }))
     }
 
     fn lock(&self, _: &Path) -> io::Result<Lock> {
@@ -208,7 +182,7 @@ impl Backend for SimulatedDisk {
     }
 
     fn space(&self, folder: &Path) -> io::Result<Space> {
-        let call = self.look(folder)?;
+        let call = self.begin_lookup(folder)?;
         Ok(Space {
             device: call.state.folder(folder)? as u64,
             capacity: CAPACITY,
@@ -218,18 +192,18 @@ impl Backend for SimulatedDisk {
     }
 }
 
-impl FolderHandle for OpenFolder {
+impl FolderHandle for SimulatedFolder {
     fn sync_names(&self) -> io::Result<()> {
-        let mut call = self.disk.call(&self.path, CallKind::Sync)?;
+        let mut call = self.disk.begin_call(&self.path, CallKind::Sync)?;
         call.step(|_| ())?;
         call.state.folders[self.index].sync();
         Ok(())
     }
 }
 
-impl Handle for OpenFile {
+impl FileHandle for SimulatedFile {
     fn read_at(&self, offset: u64, mut bytes: &mut [u8]) -> io::Result<usize> {
-        let state = self.disk.look(&self.path)?.state;
+        let state = self.disk.begin_lookup(&self.path)?.state;
         let rest = state.files[self.index].cached.get(offset as usize..).unwrap_or_default();
         io::Write::write(&mut bytes, rest)
     }
@@ -242,8 +216,8 @@ impl Handle for OpenFile {
 
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let offset = offset as usize;
-        let mut call = self.disk.call(&self.path, CallKind::Cached)?;
-        call.check_room(self.index, offset + bytes.len())?;
+        let mut call = self.disk.begin_call(&self.path, CallKind::Cached)?;
+        call.check_space(self.index, offset + bytes.len())?;
         call.step(|state| {
             // The kernel copies a page at a time.
             let part =
@@ -257,19 +231,19 @@ impl Handle for OpenFile {
     }
 
     fn length(&self) -> io::Result<u64> {
-        Ok(self.disk.look(&self.path)?.state.files[self.index].cached.len() as u64)
+        Ok(self.disk.begin_lookup(&self.path)?.state.files[self.index].cached.len() as u64)
     }
 
     fn set_length(&self, length: u64) -> io::Result<()> {
-        let mut call = self.disk.call(&self.path, CallKind::Cached)?;
+        let mut call = self.disk.begin_call(&self.path, CallKind::Cached)?;
         call.step(|_| ())?;
         call.state.files[self.index].set_length(length as usize);
         Ok(())
     }
 
     fn reserve(&self, range: Range<u64>) -> io::Result<()> {
-        let mut call = self.disk.call(&self.path, CallKind::Cached)?;
-        call.check_room(self.index, range.end as usize)?;
+        let mut call = self.disk.begin_call(&self.path, CallKind::Cached)?;
+        call.check_space(self.index, range.end as usize)?;
         call.step(|_| ())?;
         let file = &mut call.state.files[self.index];
         file.reserved = file.reserved.max(range.end as usize);
@@ -277,27 +251,27 @@ impl Handle for OpenFile {
     }
 
     fn is_at(&self, path: &Path) -> io::Result<bool> {
-        Ok(self.disk.look(path)?.state.file(path)? == self.index)
+        Ok(self.disk.begin_lookup(path)?.state.file(path)? == self.index)
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut call = self.disk.call(&self.path, CallKind::Sync)?;
-        call.step(|State { files, random, .. }| files[self.index].fail_to_sync(random))?;
+        let mut call = self.disk.begin_call(&self.path, CallKind::Sync)?;
+        call.step(|DiskState { files, random, .. }| files[self.index].fail_to_sync(random))?;
         call.state.files[self.index].sync();
         Ok(())
     }
 
     fn drop_cache(&self) -> io::Result<()> {
-        self.disk.look(&self.path)?.state.files[self.index].drop_cache();
+        self.disk.begin_lookup(&self.path)?.state.files[self.index].drop_cache();
         Ok(())
     }
 }
 
-impl Drop for OpenFile {
+impl Drop for SimulatedFile {
     fn drop(&mut self) {
         // After a crash, the files are the next process's.
         if let Some(file) = self.disk.state.lock().files.get_mut(self.index) {
-            file.opened -= 1;
+            file.descriptors -= 1;
         }
     }
 }

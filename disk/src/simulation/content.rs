@@ -14,7 +14,7 @@ pub(super) enum Node {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct File {
+pub(super) struct FileContent {
     pub cached: Vec<u8>,
     durable: Vec<u8>,
     /// Each version that a sector has had since the last sync.
@@ -24,17 +24,17 @@ pub(super) struct File {
     /// Up to here it can grow on a full disk.
     pub reserved: usize,
     /// How many descriptors it has.
-    pub opened: usize,
+    pub descriptors: usize,
 }
 
-impl File {
+impl FileContent {
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         let end = offset + bytes.len();
         if end > self.cached.len() {
             self.set_length(end);
         }
         self.cached[offset..end].copy_from_slice(bytes);
-        self.soil(offset, end);
+        self.mark_dirty(offset, end);
     }
 
     pub fn set_length(&mut self, length: usize) {
@@ -42,10 +42,11 @@ impl File {
         self.cached.resize(length, 0);
         self.lengths.push(length);
         // What is cut off reads as zeros if the file grows again.
-        self.soil(length, before);
+        self.mark_dirty(length, before);
     }
 
-    fn soil(&mut self, start: usize, end: usize) {
+    /// Records the present version of each sector that has any of the bytes `start..end`.
+    fn mark_dirty(&mut self, start: usize, end: usize) {
         for sector in (start / SECTOR..end.div_ceil(SECTOR)).filter(|_| start < end) {
             let mut version = self.cached.chunks(SECTOR).nth(sector).unwrap_or_default().to_vec();
             version.resize(SECTOR, 0);
@@ -58,9 +59,11 @@ impl File {
     fn write_back(&mut self, length: usize, mut pick: impl FnMut(usize) -> Option<usize>) {
         self.durable.resize(length, 0);
         for (sector, versions) in std::mem::take(&mut self.sectors) {
-            let place = self.durable.chunks_mut(SECTOR).nth(sector);
-            if let (Some(place), Some(version)) = (place, pick(versions.len())) {
-                place.copy_from_slice(&versions[version][..place.len()]);
+            let picked = pick(versions.len());
+            if let Some(on_disk) = self.durable.chunks_mut(SECTOR).nth(sector)
+                && let Some(version) = picked
+            {
+                on_disk.copy_from_slice(&versions[version][..on_disk.len()]);
             }
         }
         self.lengths.clear();
@@ -109,7 +112,7 @@ impl File {
 pub(super) type Change = Vec<(String, Option<Node>)>;
 
 #[derive(Clone, Default)]
-pub(super) struct Folder {
+pub(super) struct FolderContent {
     pub cached: BTreeMap<String, Node>,
     durable: BTreeMap<String, Node>,
     unsynced: Vec<Change>,
@@ -124,7 +127,7 @@ fn apply(entries: &mut BTreeMap<String, Node>, change: &Change) {
     }
 }
 
-impl Folder {
+impl FolderContent {
     pub fn change(&mut self, change: Change) {
         apply(&mut self.cached, &change);
         self.unsynced.push(change);

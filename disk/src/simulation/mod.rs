@@ -3,19 +3,20 @@
 
 mod backend;
 mod content;
+mod state;
 #[cfg(test)]
 mod tests;
 mod troubles;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use self::content::{File, Folder};
-pub use self::troubles::Trouble;
+use self::content::FolderContent;
+use self::state::DiskState;
+pub use self::state::{Fault, Trouble};
 use crate::Disk;
 pub use crate::backend::Work;
 
@@ -38,44 +39,23 @@ pub enum CallKind {
     Sync,
 }
 
-/// What happens at one step, which is an operation that changes the disk.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fault {
-    /// The process ends: this step and all later ones fail.
-    Crash,
-    /// This step alone fails. A write leaves part of its bytes, and a sync gives up on some.
-    Failure,
-}
-
 /// Clones are the same disk, as one process sees it.
 #[derive(Clone)]
 pub struct SimulatedDisk {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<DiskState>>,
     scheduler: Option<Arc<dyn Scheduler>>,
 }
 
-#[derive(Clone, Default)]
-struct State {
-    files: Vec<File>,
-    /// The first is the root.
-    folders: Vec<Folder>,
-    random: Rng,
-    steps: u64,
-    fault: Option<(u64, Fault)>,
-    has_crashed: bool,
-    /// By the folder that has each.
-    troubles: BTreeMap<PathBuf, Trouble>,
-}
-
-impl State {
-    fn for_next_process(mut self) -> SimulatedDisk {
-        self.files.iter_mut().for_each(|file| file.opened = 0);
-        let state = Self { steps: 0, fault: None, has_crashed: false, ..self };
-        SimulatedDisk { state: Arc::new(Mutex::new(state)), scheduler: None }
-    }
-}
-
 impl SimulatedDisk {
+    /// The disk as a process finds it that starts on `state`.
+    fn for_new_process(mut state: DiskState) -> Self {
+        for file in &mut state.files {
+            file.descriptors = 0;
+        }
+        let state = DiskState { steps: 0, fault: None, has_crashed: false, ..state };
+        Self { state: Arc::new(Mutex::new(state)), scheduler: None }
+    }
+
     /// An empty one.
     pub fn new() -> Self {
         Self::with_seed(0)
@@ -83,8 +63,9 @@ impl SimulatedDisk {
 
     /// An empty one, whose faults follow from `seed`.
     pub fn with_seed(seed: u64) -> Self {
-        let folders = vec![Folder::default()];
-        State { folders, random: Rng::with_seed(seed), ..State::default() }.for_next_process()
+        let folders = vec![FolderContent::default()];
+        let random = Rng::with_seed(seed);
+        Self::for_new_process(DiskState { folders, random, ..DiskState::default() })
     }
 
     /// For a process whose disk work `scheduler` runs.
@@ -92,12 +73,12 @@ impl SimulatedDisk {
         Disk(Arc::new(Self { state: Arc::clone(&self.state), scheduler: Some(scheduler) }))
     }
 
-    /// Ends the process: every further call on this disk fails. Returns the disk as the next process
-    /// finds it.
+    /// Ends the process: every further call on this disk fails. Returns the disk as the next
+    /// process finds it.
     #[must_use]
     pub fn crash(&self) -> Self {
-        let dead = State { has_crashed: true, ..State::default() };
-        std::mem::replace(&mut *self.state.lock(), dead).for_next_process()
+        let dead = DiskState { has_crashed: true, ..DiskState::default() };
+        Self::for_new_process(std::mem::replace(&mut *self.state.lock(), dead))
     }
 
     /// For the code under test.
@@ -108,7 +89,7 @@ impl SimulatedDisk {
     /// The disk as the next process finds it, cache and all.
     #[must_use]
     pub fn after_restart(&self) -> Self {
-        self.state.lock().clone().for_next_process()
+        Self::for_new_process(self.state.lock().clone())
     }
 
     /// The disk as it may be after a power cut; see [`Self::lose_power`].
@@ -121,7 +102,7 @@ impl SimulatedDisk {
 
     /// Loses some of what is unsynced. Seed 0 loses all of it, and seed 1 none.
     pub fn lose_power(&self, seed: u64) {
-        let State { files, folders, random, .. } = &mut *self.state.lock();
+        let DiskState { files, folders, random, .. } = &mut *self.state.lock();
         *random = Rng::with_seed(random.u64(..) ^ seed);
         let mut chance =
             || if seed < 2 { seed as f64 } else { [0.2, 0.5, 0.8, 0.98][random.usize(..4)] };
@@ -145,7 +126,8 @@ impl SimulatedDisk {
                 let disk = self.after_restart();
                 {
                     let mut state = disk.state.lock();
-                    (state.fault, state.random) = (Some((step, fault)), Rng::with_seed(step));
+                    state.fault = Some((step, fault));
+                    state.random = Rng::with_seed(step);
                 }
                 let outcome = work(&disk);
                 let cuts = (0..POWER_CUTS).map(|seed| (Some(seed), disk.after_power_cut(seed)));

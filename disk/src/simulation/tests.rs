@@ -10,7 +10,8 @@ fn open(disk: &SimulatedDisk) -> Result<Folder, DiskError> {
 }
 
 fn read(disk: &SimulatedDisk) -> Option<Vec<u8>> {
-    let (file, mut bytes) = (open(disk).unwrap().open_file("f", Access::Read).ok()?, Vec::new());
+    let file = open(disk).unwrap().open_file("f", Access::Read).ok()?;
+    let mut bytes = Vec::new();
     file.cursor(0).read_to_end(&mut bytes).unwrap();
     Some(bytes)
 }

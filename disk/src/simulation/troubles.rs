@@ -1,34 +1,11 @@
-//! What can befall one folder of a simulated disk, which stands for a volume.
+//! What a test can do to a simulated disk while it is in use: make a folder fail or fill up, empty
+//! it, damage a byte, or write the cache back.
 
 use std::path::Path;
 
-use super::content::{File, Node};
-use super::{SimulatedDisk, State};
-
-/// A lasting state of a folder, and of all below it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Trouble {
-    /// Each call fails with this chance, as with [`Fault::Failure`](super::Fault::Failure).
-    Failing(f64),
-    /// No file or folder can be made, and none can grow beyond what it has reserved.
-    Full,
-}
-
-impl State {
-    pub(super) fn trouble_of(&self, path: &Path) -> Option<Trouble> {
-        let mut troubles = self.troubles.iter();
-        troubles.find(|(folder, _)| path.starts_with(folder)).map(|(_, &trouble)| trouble)
-    }
-
-    /// The names and indexes of the files anywhere below a folder.
-    fn files_below(&self, folder: usize) -> Vec<(String, usize)> {
-        let files_of = |(name, &node): (&String, &Node)| match node {
-            Node::File(index) => vec![(name.clone(), index)],
-            Node::Folder(index) => self.files_below(index),
-        };
-        self.folders[folder].cached.iter().flat_map(files_of).collect()
-    }
-}
+use super::SimulatedDisk;
+use super::content::FileContent;
+use super::state::Trouble;
 
 impl SimulatedDisk {
     /// Begins a folder's trouble, or with `None` ends it. It outlasts processes and power cuts.
@@ -75,10 +52,10 @@ impl SimulatedDisk {
         let mut is_named = vec![false; state.files.len()];
         state.files_below(0).into_iter().for_each(|(_, index)| is_named[index] = true);
         for (file, is_named) in state.files.iter_mut().zip(is_named) {
-            if is_named || file.opened > 0 {
+            if is_named || file.descriptors > 0 {
                 file.sync();
             } else {
-                *file = File::default();
+                *file = FileContent::default();
             }
         }
     }
