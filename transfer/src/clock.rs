@@ -1,5 +1,5 @@
-//! Time as this process has lived it. A process that was stopped, swapped out or starved has not
-//! been listening, and so must not take the silence for a peer's.
+//! A clock that leaves out the time in which this process was stopped, swapped out or starved. The
+//! process was not listening then, so that silence must not be blamed on a peer.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -13,9 +13,10 @@ const LONGEST_TICK: Duration = Duration::from_millis(500);
 
 /// A clock that stands still while its runtime does. Clones are the same clock.
 #[derive(Clone)]
-pub struct RunningClock(Arc<Mutex<State>>);
+pub struct RunningClock(Arc<Mutex<PauseTally>>);
 
-struct State {
+/// How long this process has been held up, judged by how late a periodic task wakes.
+struct PauseTally {
     tick: Duration,
     /// When the ticker counts as held up. `None` once its runtime has ended.
     overdue_at: Option<Instant>,
@@ -23,53 +24,54 @@ struct State {
     earlier_pauses: Duration,
 }
 
-impl State {
-    fn paused(&self, now: Instant) -> Duration {
+impl PauseTally {
+    fn total(&self, now: Instant) -> Duration {
         let overdue = self.overdue_at.map(|time| now.saturating_duration_since(time));
         self.earlier_pauses + overdue.unwrap_or_default()
     }
 }
 
-/// Lets the clock run on by itself if the runtime drops its task.
-struct Ticker(Weak<Mutex<State>>);
+/// The periodic task. If the runtime drops it, the clock runs on in real time.
+struct Ticker(Weak<Mutex<PauseTally>>);
 
 impl Ticker {
     async fn run(self, tick: Duration) {
         loop {
             tokio::time::sleep(tick).await;
-            let Some(state) = self.0.upgrade() else { return };
-            let mut state = state.lock();
+            let Some(tally) = self.0.upgrade() else { return };
+            let mut tally = tally.lock();
             let now = Instant::now();
-            state.earlier_pauses = state.paused(now);
-            state.overdue_at = Some(now + 2 * state.tick);
+            tally.earlier_pauses = tally.total(now);
+            tally.overdue_at = Some(now + 2 * tally.tick);
         }
     }
 }
 
 impl Drop for Ticker {
     fn drop(&mut self) {
-        if let Some(state) = self.0.upgrade() {
-            state.lock().overdue_at = None;
+        if let Some(tally) = self.0.upgrade() {
+            tally.lock().overdue_at = None;
         }
     }
 }
 
 impl RunningClock {
-    /// Starts one on the current runtime. Of each pause, it counts at most `precision`, or a second.
+    /// Starts one on the current runtime. Of each pause, it counts at most `precision`, or a
+    /// second.
     pub fn start(precision: Duration) -> Self {
         let tick = (precision / 2).clamp(SHORTEST_TICK, LONGEST_TICK);
         let overdue_at = Some(Instant::now() + 2 * tick);
-        let state =
-            Arc::new(Mutex::new(State { tick, overdue_at, earlier_pauses: Duration::ZERO }));
-        tokio::spawn(Ticker(Arc::downgrade(&state)).run(tick));
-        Self(state)
+        let tally =
+            Arc::new(Mutex::new(PauseTally { tick, overdue_at, earlier_pauses: Duration::ZERO }));
+        tokio::spawn(Ticker(Arc::downgrade(&tally)).run(tick));
+        Self(tally)
     }
 
     /// To be compared only with other readings of this clock.
     pub fn now(&self) -> std::time::Instant {
-        let state = self.0.lock();
+        let tally = self.0.lock();
         let now = Instant::now();
-        (now - state.paused(now)).into_std()
+        (now - tally.total(now)).into_std()
     }
 
     /// Runs `wait`, and also says whether this process was paused for much of that time.
@@ -87,7 +89,7 @@ impl RunningClock {
 /// Whether a process has itself been held up while it waited.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Pause {
-    /// Not to speak of.
+    /// Not at all, or too briefly to matter.
     None,
     /// For so long that a time-out proves nothing.
     Long,

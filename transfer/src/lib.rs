@@ -1,6 +1,6 @@
 //! How clients and daemons reach each other: the search for the active namenode, a pool of
-//! connections to datanodes, the sending end of a pipeline, and the clock by which a peer's silence is
-//! judged. This crate promises no stable API.
+//! connections to datanodes, the sending end of a pipeline, and the clock by which a peer's silence
+//! is judged. This crate promises no stable API.
 
 mod clock;
 mod namenodes;

@@ -12,8 +12,8 @@ use verbline_rpc::{CallError, Connection, Endpoint};
 
 use crate::search::Members;
 
-/// A call that takes this long has the other members asked whether the lead has ended. A leader that is
-/// frozen or cut off would not say so.
+/// A call that takes this long has the other members asked whether the lead has ended. A leader
+/// that is frozen or cut off would not say so.
 const SLOW_CALL: Duration = Duration::from_millis(500);
 /// How often a leader that is in use is asked who the members are.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -31,10 +31,10 @@ pub struct Namenodes {
 pub struct Leader {
     /// It was opened after the lead began, as a change requires.
     pub files: FilesClient,
-    /// A connection of their own, which other calls cannot fill. It is made when first needed.
+    /// For leases, on a connection that other calls cannot fill. It is made when first needed.
     pub renewals: FilesClient,
     /// Completes once the other members say that it leads no more. It runs only while calls wait.
-    end: Shared<BoxFuture<'static, ()>>,
+    end_of_lead: Shared<BoxFuture<'static, ()>>,
     refreshed: Mutex<Instant>,
 }
 
@@ -53,7 +53,7 @@ fn new_search(members: &Arc<Members>) -> Search {
         Ok(Arc::new(Leader {
             renewals: FilesClient::new(members.endpoint.connect_lazy(&address)),
             files: FilesClient::new(connection),
-            end: members.await_end_of_lead(view.term).boxed().shared(),
+            end_of_lead: members.await_end_of_lead(view.term).boxed().shared(),
             refreshed: Mutex::new(Instant::now()),
         }))
     };
@@ -73,7 +73,8 @@ impl Namenodes {
         self.members.addresses()
     }
 
-    /// It waits a few seconds for an election, and not at all for members that refuse to connect.
+    /// The known leader, or else the outcome of a search, which dials the members. That waits a few
+    /// seconds for an election, and not at all for members that refuse to connect.
     pub async fn leader(&self) -> Result<Arc<Leader>, Failure> {
         let search = {
             let search = self.search.lock();
@@ -106,8 +107,9 @@ impl Namenodes {
         let outcome = tokio::select! {
             biased;
             outcome = call(Arc::clone(&leader)) => outcome,
-            () = self.superseded(&leader) => {
-                Err(CallError::Service(ErrorKind::NotLeader.because("the namenode has lost the lead")))
+            () = self.await_end_of_lead(&leader) => {
+                let cause = ErrorKind::NotLeader.because("the namenode has lost the lead");
+                Err(CallError::Service(cause))
             }
         };
         outcome.map_err(|error| {
@@ -123,15 +125,16 @@ impl Namenodes {
         })
     }
 
-    async fn superseded(&self, leader: &Leader) {
-        if self.members.is_one() {
+    async fn await_end_of_lead(&self, leader: &Leader) {
+        if self.members.is_single_namenode() {
             return std::future::pending().await;
         }
         sleep(SLOW_CALL).await;
-        leader.end.clone().await;
+        leader.end_of_lead.clone().await;
     }
 
-    /// The group may have grown, and once its leader has gone it may be too late to ask.
+    /// Asks the leader who the members are, in the background. The group may have grown, and once
+    /// its leader has gone it may be too late to ask.
     fn refresh_if_due(&self, leader: &Leader) {
         let now = Instant::now();
         let mut refreshed = leader.refreshed.lock();

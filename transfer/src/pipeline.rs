@@ -21,14 +21,17 @@ fn pipeline_timeout(base: Duration, length: usize) -> Duration {
     base.min(LONGEST_TIMEOUT) + step * length.saturating_sub(1) as u32
 }
 
-/// An open write. Dropping it before its last packet ends the write, and the replicas keep what
-/// they have.
+/// An open write to the first of a list of datanodes, which forwards it to the rest. Dropping it
+/// before its last packet ends the write, and the replicas keep what they have.
+///
+/// The caller may have at most [`PACKET_WINDOW`] packets unacknowledged, and must keep any that it
+/// wants to send again. After a failure, it must open a new pipeline.
 pub struct Pipeline {
-    /// What its nodes said.
+    /// What its nodes said when it opened.
     pub opened: OpenedWrite,
-    /// The way down.
+    /// Towards the datanodes.
     pub packets: Packets,
-    /// The way up.
+    /// Back from them.
     pub acknowledgements: Acknowledgements,
 }
 
@@ -39,6 +42,7 @@ pub struct Packets(mpsc::Sender<Packet>);
 pub struct Acknowledgements {
     head: Head,
     stream: Streaming<WriteEvent>,
+    /// Keeps the connection open, even if the pool drops it.
     _connection: BlocksClient,
 }
 
@@ -98,6 +102,7 @@ impl Pipeline {
                 WriteEvent::Acknowledged => Err(out_of_turn()),
             }
         };
+        // The outer error blames the first node. The inner one is its report, and names any node.
         let (opened, stream) = head.wait_for(answer).await??;
         let acknowledgements = Acknowledgements { head, stream, _connection: datanode };
         Ok(Some(Self { opened, packets: Packets(packets), acknowledgements }))
@@ -123,7 +128,9 @@ async fn next_event(stream: &mut Streaming<WriteEvent>) -> Result<WriteEvent, Fa
     }
 }
 
-async fn receive(stream: &mut Streaming<WriteEvent>) -> Result<Acknowledgement, Failure> {
+async fn next_acknowledgement(
+    stream: &mut Streaming<WriteEvent>,
+) -> Result<Acknowledgement, Failure> {
     match next_event(stream).await? {
         WriteEvent::Acknowledged => Ok(Ok(())),
         WriteEvent::Failed(error) => Ok(Err(error)),
@@ -134,12 +141,12 @@ async fn receive(stream: &mut Streaming<WriteEvent>) -> Result<Acknowledgement, 
 impl Acknowledgements {
     /// Waits until every node has the oldest packet that is not acknowledged yet. Cancel-safe.
     pub async fn next(&mut self) -> Acknowledgement {
-        self.head.wait_for(receive(&mut self.stream)).await?
+        self.head.wait_for(next_acknowledgement(&mut self.stream)).await?
     }
 
     /// Waits, with no limit, until a pipeline that has no packet in flight fails. Cancel-safe.
     pub async fn failure(&mut self) -> PipelineError {
-        let failure = match receive(&mut self.stream).await {
+        let failure = match next_acknowledgement(&mut self.stream).await {
             Ok(Err(error)) => return error,
             Ok(Ok(())) => out_of_turn(),
             Err(failure) => failure,

@@ -13,12 +13,13 @@ use verbline_protocol::{Failure, GroupClient, GroupView, Role};
 use verbline_rpc::{Connection, Endpoint};
 
 /// Between two questions to one member.
-const PAUSE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How long a search goes on once a member has said that it does not lead.
 const ELECTION_WAIT: Duration = Duration::from_secs(3);
-/// More than a group can have. Members that were learnt of first make way.
+/// More than a group can have. Beyond this, the addresses that were named longest ago are dropped.
 const MOST_LEARNT: usize = 16;
 
+/// The addresses of the namenodes: those in the settings, and those that their answers have named.
 pub(crate) struct Members {
     pub endpoint: Endpoint,
     given: Vec<String>,
@@ -29,9 +30,9 @@ pub(crate) struct Members {
 #[derive(Default)]
 struct Answers(BTreeMap<String, Option<Result<GroupView, Failure>>>);
 
-async fn ask(connection: Connection, pause: Duration) -> (Connection, Result<GroupView, Failure>) {
-    if !pause.is_zero() {
-        sleep(pause).await;
+async fn ask(connection: Connection, delay: Duration) -> (Connection, Result<GroupView, Failure>) {
+    if !delay.is_zero() {
+        sleep(delay).await;
     }
     let view = GroupClient::new(connection.clone()).view().await;
     (connection, view.map_err(Failure::from))
@@ -46,7 +47,7 @@ impl Members {
         [&self.given[..], &self.learnt.lock()].concat()
     }
 
-    pub fn is_one(&self) -> bool {
+    pub fn is_single_namenode(&self) -> bool {
         self.given.len() + self.learnt.lock().len() == 1
     }
 
@@ -65,7 +66,8 @@ impl Members {
         learnt.drain(..excess);
     }
 
-    /// Returns a connection that is younger than the leader's lead, as far as this end can tell.
+    /// Asks all members until one says that it leads. The connection that it returns was opened
+    /// after that lead began, as far as this end can tell.
     pub async fn find_leader(&self) -> Result<(Connection, GroupView), Failure> {
         let mut answers = Answers::default();
         let mut questions = FuturesUnordered::new();
@@ -81,18 +83,19 @@ impl Members {
                 Some(deadline) => timeout_at(deadline, questions.next()).await.ok().flatten(),
                 None => questions.next().await,
             };
-            let Some((connection, answer)) = next else { return Err(answers.failure()) };
+            let Some((connection, answer)) = next else { return Err(answers.into_failure()) };
             let address = connection.address().to_owned();
             if let Ok(view) = &answer {
                 self.learn(view);
                 if view.role == Role::Active {
+                    // A member that has answered before did not lead when this connection was made.
                     let is_new = answers.0.get(&address).is_some_and(Option::is_none);
                     let connection =
                         if is_new { connection } else { self.endpoint.connect_lazy(&address) };
                     return Ok((connection, view.clone()));
                 }
                 deadline.get_or_insert(Instant::now() + ELECTION_WAIT);
-                questions.push(ask(connection, PAUSE));
+                questions.push(ask(connection, POLL_INTERVAL));
             }
             answers.0.insert(address, Some(answer));
         }
@@ -109,27 +112,31 @@ impl Members {
             match answer {
                 Ok(view) if view.role == Role::Active && view.term > term => return,
                 Ok(view) if view.has_leader => leaderless_since = None,
-                Ok(_)
-                    if leaderless_since.get_or_insert(Instant::now()).elapsed() > ELECTION_WAIT =>
-                {
-                    return;
+                Ok(_) => {
+                    let since = leaderless_since.get_or_insert(Instant::now());
+                    if since.elapsed() > ELECTION_WAIT {
+                        return;
+                    }
                 }
-                _ => {}
+                Err(_) => {}
             }
-            questions.push(ask(connection, 2 * PAUSE));
+            questions.push(ask(connection, 2 * POLL_INTERVAL));
         }
         std::future::pending().await
     }
 }
 
 impl Answers {
-    /// A handshake may take longer than an election. It has a limit of its own.
+    /// Whether a member knows of a leader while another has yet to answer. The search then outlasts
+    /// its deadline: a handshake may take longer than an election, and has a limit of its own.
     fn may_be_connecting_to_leader(&self) -> bool {
         let mut views = self.0.values().flatten().flatten();
         self.0.values().any(Option::is_none) && views.any(|view| view.has_leader)
     }
 
-    fn failure(self) -> Failure {
+    /// A member's own failure if it is the only one, or if all have failed for good. Otherwise a
+    /// silence that lists what each has said.
+    fn into_failure(self) -> Failure {
         let failures: Vec<_> =
             self.0.values().flatten().filter_map(|answer| answer.as_ref().err()).collect();
         let is_final = failures.iter().all(|failure| !failure.verdict.may_pass());
@@ -141,12 +148,12 @@ impl Answers {
         }
         let mut text = String::from("no namenode is active");
         for (address, answer) in self.0 {
-            let word = match answer {
+            let reason = match answer {
                 Some(Ok(view)) => view.refusal.unwrap_or_default(),
                 Some(Err(failure)) => failure.cause.to_string(),
                 None => "it does not answer".into(),
             };
-            text += &format!("\n  {address}: {word}");
+            text += &format!("\n  {address}: {reason}");
         }
         Failure::silence(text)
     }
