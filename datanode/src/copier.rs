@@ -4,17 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, DatanodeAddress, ErrorKind, FsResult, MoveOrders, OpenWrite, PACKET_WINDOW, Packet,
-    Position, WriteKind, packets_of,
+    Block, DatanodeAddress, ErrorKind, FsResult, OpenWrite, PACKET_WINDOW, Packet, Position,
+    WriteKind, packets_of,
 };
 use verbline_rpc::Endpoint;
 use verbline_transfer::{Peers, Pipeline};
 
-use crate::orders::Backlog;
 use crate::scanner::Suspects;
 use crate::store::{Reader, Store};
 
@@ -60,7 +58,13 @@ impl Copier {
         }
     }
 
-    async fn repair(
+    /// How many copies one namenode may have queued or running here.
+    pub fn queue_length(&self) -> usize {
+        self.queue_length
+    }
+
+    /// Copies at full speed, once the replica's volume has a stream free.
+    pub async fn repair(
         &self,
         block: Block,
         pipeline: Vec<DatanodeAddress>,
@@ -70,7 +74,8 @@ impl Copier {
         self.copy(block, pipeline, position, None).await
     }
 
-    async fn copy(
+    /// Returns once every datanode of `pipeline` has the whole block.
+    pub async fn copy(
         &self,
         block: Block,
         pipeline: Vec<DatanodeAddress>,
@@ -141,80 +146,5 @@ impl Copier {
         let last = offset + chunks.data.len() as u64 == length;
         let after = Prefix::before_chunk_of(offset);
         Ok(Packet { after, chunks, sync: false, last })
-    }
-}
-
-/// Returns whether the copy has succeeded.
-fn note_outcome(backlog: &Backlog, block: Block, outcome: FsResult<()>) -> bool {
-    let Err(cause) = outcome else { return true };
-    tracing::warn!("cannot copy {}: {cause}", block.id);
-    backlog.note_failed_copy(block.id);
-    false
-}
-
-/// The copies of one registration, which end with it.
-pub(crate) struct Copies {
-    copier: Arc<Copier>,
-    backlog: Arc<Backlog>,
-    /// Each says whether it has succeeded.
-    running: JoinSet<bool>,
-    moving: JoinSet<()>,
-    /// Whether the namenode probably has more, and those so far have gone well.
-    wants_more: bool,
-}
-
-impl Copies {
-    pub fn new(copier: &Arc<Copier>, backlog: &Arc<Backlog>) -> Self {
-        Self {
-            copier: Arc::clone(copier),
-            backlog: Arc::clone(backlog),
-            running: JoinSet::new(),
-            moving: JoinSet::new(),
-            wants_more: false,
-        }
-    }
-
-    pub fn room(&self) -> usize {
-        self.copier.queue_length.saturating_sub(self.running.len())
-    }
-
-    pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
-        for (block, pipeline) in orders {
-            let copier = Arc::clone(&self.copier);
-            let backlog = Arc::clone(&self.backlog);
-            self.running.spawn(async move {
-                note_outcome(&backlog, block, copier.repair(block, pipeline, position).await)
-            });
-        }
-        self.wants_more = self.room() == 0;
-    }
-
-    /// They take the place of any earlier ones, which the namenode no longer waits for.
-    pub fn start_moves(&mut self, orders: MoveOrders, position: Position) {
-        let MoveOrders { blocks, target, bytes_per_second } = orders;
-        let copier = Arc::clone(&self.copier);
-        let backlog = Arc::clone(&self.backlog);
-        self.moving = JoinSet::new();
-        self.moving.spawn(async move {
-            for block in blocks {
-                let copy =
-                    copier.copy(block, vec![target.clone()], position, Some(bytes_per_second));
-                note_outcome(&backlog, block, copy.await);
-            }
-        });
-    }
-
-    /// Waits for `time`, or only until it is time to fetch more orders.
-    pub async fn run_for(&mut self, time: Duration) {
-        let end = Instant::now() + time;
-        while let Ok(Some(ended)) = timeout_at(end, self.running.join_next()).await {
-            self.wants_more &=
-                ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
-            if self.wants_more && self.room() >= self.running.len() {
-                self.wants_more = false;
-                return;
-            }
-        }
-        tokio::time::sleep_until(end).await;
     }
 }

@@ -3,6 +3,8 @@
 
 mod address;
 mod copier;
+mod copies;
+mod error;
 mod fence;
 mod guard;
 mod hadoop_door;
@@ -39,8 +41,9 @@ use verbline_transfer::{Peers, RunningClock};
 use crate::address::Announcer;
 pub use crate::address::listening_address;
 use crate::copier::Copier;
+pub use crate::error::Error;
 use crate::guard::Guard;
-use crate::membership::{Member, Namenodes};
+use crate::membership::{KnownNamenodes, Member};
 use crate::replicas::Replicas;
 use crate::rpc_door::RpcDoor;
 use crate::scanner::{Scanner, Suspects};
@@ -51,18 +54,6 @@ use crate::write::Load;
 const MOST_CACHED_REPLICAS: usize = 1024;
 /// A stop waits this long for reads. Their clients then go on at another datanode.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
-
-/// Why the datanode cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages describe the variants")]
-pub enum Error {
-    #[error(transparent)]
-    Config(#[from] verbline_conf::Error),
-    #[error(transparent)]
-    Rpc(#[from] verbline_rpc::Error),
-    #[error(transparent)]
-    Fs(#[from] FsError),
-}
 
 /// Whether a volume has replicas, or cannot be read. A folder that is not a datanode's is an error.
 pub fn may_hold_replicas(config: &Config) -> Result<bool, Error> {
@@ -171,7 +162,7 @@ impl Datanode {
             store: Arc::clone(&store),
             copier: Arc::new(copier),
             scanner: scanner.clone(),
-            namenodes: Namenodes::new(namenodes),
+            namenodes: KnownNamenodes::new(namenodes),
             endpoint: endpoint.clone(),
             announcer,
             authority,

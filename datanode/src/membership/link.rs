@@ -13,36 +13,15 @@ use verbline_protocol::{
 };
 use verbline_rpc::CallError;
 
+use super::member::Member;
+use super::namenodes::Registered;
 use super::retries::Retries;
-use super::{Member, Namenodes};
-use crate::copier::Copies;
+use crate::copies::Copies;
 use crate::orders::Backlog;
 
 pub(super) struct Link {
     member: Arc<Member>,
     namenode: MembershipClient,
-}
-
-/// The sole right to register with one namenode. A second link would undo the first's registration.
-struct Seat<'a> {
-    namenodes: &'a Namenodes,
-    id: u64,
-}
-
-impl<'a> Seat<'a> {
-    fn take(namenodes: &'a Namenodes, id: u64) -> Option<Self> {
-        let mut linked = namenodes.linked.lock();
-        (!linked.contains_key(&id)).then(|| {
-            linked.insert(id, None);
-            Self { namenodes, id }
-        })
-    }
-}
-
-impl Drop for Seat<'_> {
-    fn drop(&mut self) {
-        self.namenodes.linked.lock().remove(&self.id);
-    }
 }
 
 /// Gives the cause of a failure that may pass, and fails with any other.
@@ -96,14 +75,14 @@ impl Link {
     async fn register_and_take_part(&self, was_registered: &mut bool) -> FsResult<()> {
         let Member { namenodes, store, scanner, registered, .. } = &*self.member;
         let view = GroupClient::new(self.namenode.connection().clone()).view().await?;
-        let Some(seat) = Seat::take(namenodes, view.id) else { return Ok(()) };
+        let Some(permit) = namenodes.try_link(view.id) else { return Ok(()) };
         // This host's end of the connection, which the announced address follows from.
         let route = self.namenode.connection().info().await?.local_addr.ip();
         let registration = self.register(route).await?;
         tracing::info!("registered with the namenode at {}", self.address());
         *was_registered = true;
         namenodes.note_refusal(self.address(), false);
-        namenodes.linked.lock().insert(seat.id, Some((self.namenode.clone(), registration)));
+        permit.note_registered(Registered { namenode: self.namenode.clone(), registration });
         registered.cancel();
         let backlog = Arc::new(Backlog::new(store));
         let Err(cause) = tokio::select! {

@@ -6,9 +6,9 @@ use std::ops::Bound;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{Block, BlockId, GenerationStamp, REPORT_PAGE, Replica, ReplicaState};
 
-use super::changes::Unreported;
 use super::name::{ReplicaName, Suffix};
 use super::replica_file::ReplicaFile;
+use super::unreported::{Change, Unreported};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Entry {
@@ -134,7 +134,7 @@ impl Catalog {
     pub fn release(&mut self, id: BlockId) -> Option<Growing> {
         self.claimed.remove(&id);
         self.promote_spare(id);
-        self.note(id, false);
+        self.note_change(id, Change::Updated);
         self.growing.remove(&id)
     }
 
@@ -238,14 +238,14 @@ impl Catalog {
         for &id in &lost {
             self.unlist(id);
             self.promote_spare(id);
-            self.note(id, true);
+            self.note_change(id, Change::Removed);
         }
         lost.len()
     }
 
-    pub fn note(&mut self, id: BlockId, was_removed: bool) {
+    pub fn note_change(&mut self, id: BlockId, change: Change) {
         for unreported in self.unreported.values_mut() {
-            unreported.note(id, was_removed);
+            unreported.note(id, change);
         }
     }
 

@@ -1,35 +1,13 @@
-//! What one namenode has yet to hear of the replicas.
+//! One namenode's subscription to the changes of the catalog, from which its reports are made.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::Notify;
-use verbline_protocol::{BlockId, ErrorKind, FsResult, Replica};
+use verbline_protocol::{BlockId, FsResult, Replica};
 
 use super::Store;
 use super::claim::SharedCatalog;
-
-/// A namenode that is further behind gets a full report instead.
-const MOST_UNREPORTED: usize = if cfg!(test) { 100 } else { 1 << 20 };
-
-#[derive(Default)]
-pub(super) struct Unreported {
-    /// Changed blocks, and whether each counts as removed before its replica, if any, is told.
-    blocks: BTreeMap<BlockId, bool>,
-    has_overflowed: bool,
-    added: Arc<Notify>,
-}
-
-impl Unreported {
-    pub fn note(&mut self, id: BlockId, was_removed: bool) {
-        if self.blocks.len() >= MOST_UNREPORTED {
-            self.has_overflowed = true;
-        } else {
-            *self.blocks.entry(id).or_default() |= was_removed;
-        }
-        self.added.notify_one();
-    }
-}
+use super::unreported::{Change, Unreported};
 
 /// Gathers changes for as long as it lasts.
 pub(crate) struct Changes {
@@ -62,7 +40,7 @@ impl Store {
 impl Changes {
     /// Has the block's replica told, and that no deletion of it is in hand any more.
     pub fn note_dealt_with(&self, id: BlockId) {
-        self.catalog.lock().unreported.entry(self.key).or_default().note(id, true);
+        self.catalog.lock().unreported.entry(self.key).or_default().note(id, Change::Removed);
     }
 
     /// Has each replica that is on its way out told now, and not only once its file is gone.
@@ -77,15 +55,14 @@ impl Changes {
     pub fn take(&self, limit: usize) -> FsResult<Taken> {
         let mut catalog = self.catalog.lock();
         let unreported = catalog.unreported.entry(self.key).or_default();
-        if unreported.has_overflowed {
-            return Err(ErrorKind::NotRegistered.because("it has fallen too far behind"));
-        }
-        let blocks: Vec<_> =
-            std::iter::from_fn(|| unreported.blocks.pop_first()).take(limit / 2).collect();
-        let mut taken = Taken { is_all: unreported.blocks.is_empty(), ..Taken::default() };
-        for (id, was_removed) in blocks {
+        // A block may be told as both present and removed.
+        let blocks = unreported.take(limit / 2)?;
+        let mut taken = Taken { is_all: unreported.is_empty(), ..Taken::default() };
+        for (id, change) in blocks {
             taken.present.extend(catalog.get(id).map(|entry| entry.replica));
-            taken.removed.extend(was_removed.then_some(id));
+            if change == Change::Removed {
+                taken.removed.push(id);
+            }
         }
         Ok(taken)
     }

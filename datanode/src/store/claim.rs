@@ -6,6 +6,7 @@ use parking_lot::{Mutex, MutexGuard};
 use verbline_protocol::{BlockId, ErrorKind, FsError, FsResult};
 
 use super::catalog::{Catalog, Entry};
+use super::unreported::Change;
 
 /// The catalog, as all threads share it. Its lock is never held over a disk call.
 #[derive(Default)]
@@ -32,8 +33,8 @@ impl SharedCatalog {
     }
 
     /// Has the namenode hear of the block.
-    pub fn note(&self, id: BlockId, was_removed: bool) {
-        self.lock().note(id, was_removed);
+    pub fn note_change(&self, id: BlockId, change: Change) {
+        self.lock().note_change(id, change);
     }
 }
 

@@ -11,6 +11,7 @@ mod errors;
 mod identity;
 mod name;
 mod open_replica;
+mod pending_removal;
 mod read_cache;
 mod reading;
 mod removal;
@@ -18,12 +19,15 @@ mod replica_file;
 mod replica_view;
 mod salvage;
 mod space;
+mod space_ledger;
 mod start;
 #[cfg(test)]
 mod tests;
+mod unreported;
 mod upkeep;
 mod volume;
 mod volumes;
+mod writer;
 mod writing;
 
 use std::path::PathBuf;
@@ -44,8 +48,9 @@ use self::errors::no_replica;
 use self::identity::Identity;
 pub(crate) use self::reading::Reader;
 pub(crate) use self::replica_view::ReplicaView;
+use self::unreported::Change;
 use self::volume::Volume;
-pub(crate) use self::writing::Writer;
+pub(crate) use self::writer::Writer;
 
 pub(crate) struct StoreSettings {
     pub folders: Vec<PathBuf>,
@@ -131,7 +136,7 @@ impl Store {
 
     /// Has the namenode hear of the block's replica, which has it plan for the block afresh.
     pub fn report(&self, id: BlockId) {
-        self.catalog.note(id, false);
+        self.catalog.note_change(id, Change::Updated);
     }
 
     pub fn random_block(&self) -> Option<BlockId> {

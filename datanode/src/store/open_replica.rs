@@ -17,6 +17,7 @@ use super::name::Suffix;
 use super::removal::set_aside;
 use super::replica_file::ReplicaFile;
 use super::space::Promise;
+use super::unreported::Change;
 
 /// An early sync waits for at least so many new bytes.
 const EARLY_SYNC_STEP: u64 = if cfg!(test) { 1 << 20 } else { 8 << 20 };
@@ -250,7 +251,7 @@ impl OpenReplica {
             if replica.synced.replace(replica.stored).is_none() {
                 replica.sync_name()?;
                 // From here on, the namenode counts on this replica.
-                replica.place.claim.catalog.note(replica.place.claim.id, false);
+                replica.place.claim.catalog.note_change(replica.place.claim.id, Change::Updated);
             }
             replica.file.set_marks(replica.stored, replica.stored)
         })

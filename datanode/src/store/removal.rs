@@ -12,6 +12,8 @@ use super::claim::Claim;
 use super::data_folder::DataFolder;
 use super::errors::disk_failure;
 use super::name::Suffix;
+use super::pending_removal::PendingRemoval;
+use super::unreported::Change;
 use super::volume::Volume;
 
 const REMOVALS_PER_JOB: usize = 100;
@@ -24,9 +26,9 @@ impl Store {
         match self.catalog.claim(id) {
             Ok((claim, Some(entry))) if entry.replica.block.stamp == stamp => {
                 self.catalog.lock().unlist(id);
-                self.volumes[entry.volume].remove_later(claim, entry);
+                self.volumes[entry.volume].remove_later(PendingRemoval::new(claim, entry));
             }
-            _ => self.catalog.note(id, true),
+            _ => self.catalog.note_change(id, Change::Removed),
         }
     }
 
@@ -37,7 +39,7 @@ impl Store {
                 && spare.is_outdated_by(&listed)
             {
                 self.catalog.lock().forget_spare(spare);
-                volume.remove_later(claim, spare);
+                volume.remove_later(PendingRemoval::new(claim, spare));
             }
         }
     }
@@ -62,9 +64,14 @@ impl Store {
         let Ok(folder) = volume.folder() else { return true };
         // On a full disk the position cannot be stored, and deleting is the way out.
         let _ = volume.learn(&folder, self.identity()).await;
-        let own = Arc::clone(volume);
-        let remove_all =
-            move || some.into_iter().for_each(|removal| removal.carry_out(&own, &folder));
+        let own_volume = Arc::clone(volume);
+        let remove_all = move || {
+            for mut removal in some {
+                if let Err(error) = removal.carry_out(&folder) {
+                    tracing::warn!("{}", own_volume.failure(error));
+                }
+            }
+        };
         // A hang is logged for the whole volume.
         let _ = volume.writes.run(remove_all).await;
         true
@@ -83,41 +90,6 @@ impl Store {
                 tracing::warn!("{}", disk_failure(error));
             }
         }
-    }
-}
-
-/// A replica that is no longer listed, and whose file has yet to go. Its end is reported. If the
-/// file is still there by then, it is listed again, so that the namenode orders it deleted again.
-pub(super) struct Removal {
-    claim: Claim,
-    entry: Entry,
-    is_done: bool,
-}
-
-impl Volume {
-    fn remove_later(&self, claim: Claim, entry: Entry) {
-        self.removals.lock().push_back(Removal { claim, entry, is_done: false });
-        self.removal_added.notify_one();
-    }
-}
-
-impl Removal {
-    /// This blocks.
-    fn carry_out(mut self, volume: &Volume, folder: &DataFolder) {
-        match folder.remove(self.entry.name()) {
-            Ok(()) => self.is_done = true,
-            Err(error) => tracing::warn!("{}", volume.failure(error)),
-        }
-    }
-}
-
-impl Drop for Removal {
-    fn drop(&mut self) {
-        let mut catalog = self.claim.catalog.lock();
-        if !self.is_done {
-            catalog.add_spare(self.entry);
-        }
-        catalog.note(self.claim.id, true);
     }
 }
 

@@ -8,27 +8,11 @@ use verbline_protocol::{ErrorKind, FsError, FsResult, Usage, VolumeReport};
 
 use super::Store;
 use super::replica_file::block_length;
+use super::space_ledger::SpaceLedger;
 use super::volume::Volume;
 
 /// A volume with a call that has taken this share of the time to a hang is the last choice.
 const SLOW_SHARE: u32 = 10;
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Room {
-    measured: Option<Space>,
-    /// What open writes may yet take.
-    promised: u64,
-    /// What they have taken that the measure may lack.
-    pub written: u64,
-}
-
-impl Room {
-    /// `written` is as it was before the measuring.
-    pub fn on_measured(&mut self, space: Space, written: u64) {
-        self.measured = Some(space);
-        self.written -= written;
-    }
-}
 
 /// Space on one volume that is kept for a write.
 pub(super) struct Promise {
@@ -41,21 +25,21 @@ pub(super) struct Promise {
 
 impl Promise {
     pub fn new(volume: &Arc<Volume>, bytes: u64) -> Self {
-        volume.room.lock().promised += bytes;
+        volume.space.lock().promised += bytes;
         Self { volume: Arc::clone(volume), bytes, kept: bytes }
     }
 
     /// Also keeps the rest again, if that was given up.
     pub fn use_up(&mut self, bytes: u64) {
         self.bytes = self.bytes.saturating_sub(bytes);
-        let mut room = self.volume.room.lock();
-        room.written += bytes;
-        room.promised = room.promised - self.kept + self.bytes;
+        let mut ledger = self.volume.space.lock();
+        ledger.written += bytes;
+        ledger.promised = ledger.promised - self.kept + self.bytes;
         self.kept = self.bytes;
     }
 
     pub fn give_up(&mut self) {
-        self.volume.room.lock().promised -= std::mem::take(&mut self.kept);
+        self.volume.space.lock().promised -= std::mem::take(&mut self.kept);
     }
 }
 
@@ -86,7 +70,7 @@ impl Store {
         let reserved = self.settings.reserved_space;
         let answering = self.volumes.iter().filter(|volume| volume.answering_folder().is_ok());
         let usable = answering.filter_map(|volume| {
-            let Room { measured, promised, written } = *volume.room.lock();
+            let SpaceLedger { measured, promised, written } = *volume.space.lock();
             let space = measured.map(|space| Space {
                 capacity: space.capacity.saturating_sub(reserved),
                 available: space.available.saturating_sub(reserved),

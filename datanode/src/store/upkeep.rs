@@ -70,7 +70,7 @@ impl Store {
         let Ok(folder) = volume.folder() else { return };
         let is_doubted = volume.take_doubt();
         let news = self.identity();
-        let written = volume.room.lock().written;
+        let written = volume.space.lock().written;
         let checked = volume.upkeep.run(move || {
             folder.probe(false)?;
             let space = folder.space()?;
@@ -78,7 +78,7 @@ impl Store {
             Ok((space, stored.and_then(|()| folder.learn(news))))
         });
         let outcome = checked.await.flatten().and_then(|(space, stored)| {
-            volume.room.lock().on_measured(space, written);
+            volume.space.lock().note_measurement(space, written);
             stored
         });
         match outcome {
@@ -147,9 +147,9 @@ impl Store {
         });
         let (space, found, folder) = scanning.await.flatten()?;
         {
-            let mut room = volume.room.lock();
-            let written = room.written;
-            room.on_measured(space, written);
+            let mut ledger = volume.space.lock();
+            let written = ledger.written;
+            ledger.note_measurement(space, written);
         }
         self.catalog.lock().begin_adopting(index);
         for some in found.chunks(ADOPTIONS_AT_ONCE) {

@@ -14,8 +14,8 @@ use verbline_protocol::{ErrorKind, FsError, FsResult, Sickness, VolumeReport};
 use super::data_folder::DataFolder;
 use super::errors::{disk_failure, is_fault_of_disk};
 use super::identity::Identity;
-use super::removal::Removal;
-use super::space::Room;
+use super::pending_removal::PendingRemoval;
+use super::space_ledger::SpaceLedger;
 
 const READ_THREADS: usize = 32;
 const WRITE_THREADS: usize = 64;
@@ -28,8 +28,8 @@ pub(super) struct Volume {
     pub writes: Queue,
     /// One job at a time, for the identity's file and for checks.
     pub upkeep: Queue,
-    pub room: Mutex<Room>,
-    pub removals: Mutex<VecDeque<Removal>>,
+    pub space: Mutex<SpaceLedger>,
+    pub removals: Mutex<VecDeque<PendingRemoval>>,
     pub removal_added: Notify,
     /// Asks for a check before its time.
     pub check_wanted: Notify,
@@ -63,7 +63,7 @@ impl Volume {
             writes: queue(WRITE_THREADS)?,
             upkeep: queue(1)?,
             path,
-            room: Mutex::default(),
+            space: Mutex::default(),
             removals: Mutex::default(),
             removal_added: Notify::new(),
             check_wanted: Notify::new(),
@@ -143,6 +143,12 @@ impl Volume {
             State::Closed { earlier, .. } => earlier.strong_count() == 0,
         };
         is_unused && !self.is_hung()
+    }
+
+    /// Queues a deletion for the volume's upkeep.
+    pub fn remove_later(&self, removal: PendingRemoval) {
+        self.removals.lock().push_back(removal);
+        self.removal_added.notify_one();
     }
 
     /// Converts an error, and has the volume checked if the whole of it may have failed.
