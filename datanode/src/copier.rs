@@ -14,7 +14,7 @@ use verbline_rpc::Endpoint;
 use verbline_transfer::{Peers, Pipeline};
 
 use crate::scanner::Suspects;
-use crate::store::{Reader, Store};
+use crate::store::{ReplicaReader, Store};
 
 /// Copies that may be in hand however few run at once. A short queue keeps the most endangered
 /// blocks from waiting behind others.
@@ -31,7 +31,7 @@ pub(crate) struct Copier {
     endpoint: Endpoint,
     peers: Arc<Peers>,
     suspects: Arc<Suspects>,
-    /// For each volume.
+    /// For each volume, one permit for each repair that may read from it at once.
     streams: Vec<Semaphore>,
     queue_length: usize,
     timeout: Duration,
@@ -67,18 +67,19 @@ impl Copier {
     pub async fn repair(
         &self,
         block: Block,
-        pipeline: Vec<DatanodeAddress>,
+        targets: Vec<DatanodeAddress>,
         position: Position,
     ) -> FsResult<()> {
-        let _stream = self.streams[self.store.volume_of(block.id).unwrap_or(0)].acquire().await;
-        self.copy(block, pipeline, position, None).await
+        let volume = self.store.volume_of(block.id).unwrap_or(0);
+        let _stream = self.streams[volume].acquire().await;
+        self.copy(block, targets, position, None).await
     }
 
-    /// Returns once every datanode of `pipeline` has the whole block.
+    /// Returns once every datanode of `targets` has the whole block.
     pub async fn copy(
         &self,
         block: Block,
-        pipeline: Vec<DatanodeAddress>,
+        targets: Vec<DatanodeAddress>,
         position: Position,
         bytes_per_second: Option<u64>,
     ) -> FsResult<()> {
@@ -90,11 +91,11 @@ impl Copier {
             kind: WriteKind::Copy,
             position,
             timeout: self.timeout,
-            pipeline,
+            pipeline: targets,
         };
-        let opened = Reader::open_for_upkeep(&self.store, block.id, block.stamp).await;
-        let reader =
-            opened.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))?;
+        let opened = ReplicaReader::open_for_upkeep(&self.store, block.id, block.stamp).await;
+        let reader = opened
+            .inspect_err(|error| self.suspects.add_if_implicated(block.id, block.stamp, error))?;
         if reader.block() != block {
             return Err(ErrorKind::NotFound.because(format_args!(
                 "its replica has changed to stamp {} and {} bytes",
@@ -139,10 +140,10 @@ impl Copier {
         }
     }
 
-    async fn read_packet(&self, reader: &Reader, offset: u64) -> FsResult<Packet> {
+    async fn read_packet(&self, reader: &ReplicaReader, offset: u64) -> FsResult<Packet> {
         let Block { id, stamp, length } = reader.block();
         let read = reader.read_checked(&self.endpoint, offset).await;
-        let chunks = read.inspect_err(|error| self.suspects.doubt(id, stamp, error))?;
+        let chunks = read.inspect_err(|error| self.suspects.add_if_implicated(id, stamp, error))?;
         let last = offset + chunks.data.len() as u64 == length;
         let after = Prefix::before_chunk_of(offset);
         Ok(Packet { after, chunks, sync: false, last })

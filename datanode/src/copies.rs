@@ -40,22 +40,23 @@ impl Copies {
         }
     }
 
-    pub fn room(&self) -> usize {
+    pub fn free_slots(&self) -> usize {
         self.copier.queue_length().saturating_sub(self.running.len())
     }
 
     pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
-        for (block, pipeline) in orders {
+        for (block, targets) in orders {
             let copier = Arc::clone(&self.copier);
             let backlog = Arc::clone(&self.backlog);
             self.running.spawn(async move {
-                note_outcome(&backlog, block, copier.repair(block, pipeline, position).await)
+                note_outcome(&backlog, block, copier.repair(block, targets, position).await)
             });
         }
-        self.wants_more = self.room() == 0;
+        self.wants_more = self.free_slots() == 0;
     }
 
-    /// They take the place of any earlier ones, which the namenode no longer waits for.
+    /// The balancer's moves, one after another. They cancel any earlier ones, which the namenode no
+    /// longer waits for.
     pub fn start_moves(&mut self, orders: MoveOrders, position: Position) {
         let MoveOrders { blocks, target, bytes_per_second } = orders;
         let copier = Arc::clone(&self.copier);
@@ -76,7 +77,7 @@ impl Copies {
         while let Ok(Some(ended)) = timeout_at(end, self.running.join_next()).await {
             self.wants_more &=
                 ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
-            if self.wants_more && self.room() >= self.running.len() {
+            if self.wants_more && self.free_slots() >= self.running.len() {
                 self.wants_more = false;
                 return;
             }

@@ -22,6 +22,7 @@ pub(crate) struct Guard {
     pub authority: Option<Arc<Authority>>,
 }
 
+/// Refuses any `user` but a holder of the secret, for whom it is `None`.
 pub(crate) fn check_daemon(user: Option<&str>) -> FsResult<()> {
     let Some(user) = user else { return Ok(()) };
     Err(ErrorKind::PermissionDenied.because(format_args!(

@@ -2,6 +2,7 @@
 //! This crate promises no stable API.
 
 mod address;
+mod block_queue;
 mod copier;
 mod copies;
 mod error;
@@ -14,7 +15,6 @@ mod replicas;
 mod rpc_door;
 mod scanner;
 mod store;
-mod waiting;
 mod write;
 
 use std::convert::Infallible;
@@ -125,7 +125,10 @@ impl Datanode {
         let copy_streams = config.get(&keys::COPY_STREAMS)?;
         let address = listening_address(config).await?;
         let authority = Authority::from_config(config)?;
-        let server = authority.iter().fold(server, |server, authority| authority.admit_to(server));
+        let server = match &authority {
+            Some(authority) => authority.admit_to(server),
+            None => server,
+        };
 
         let store = Arc::new(Store::open(disk, settings).await?);
         let id = store.id;
@@ -232,10 +235,11 @@ impl Datanode {
         self.announce_stop().await;
         tokio::join!(self.server.shutdown(), self.replicas.end_writes());
         self.upkeep.shutdown().await;
-        self.member.store.settled().await;
+        self.member.store.await_disk_calls().await;
     }
 }
 
+/// Gives a task that never ends the type of those that end with a reason to stop.
 async fn for_ever(task: impl Future<Output = Infallible>) -> FsError {
     match task.await {}
 }

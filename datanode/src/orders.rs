@@ -1,6 +1,5 @@
-//! Carries out the namenode's orders. Each volume has its own backlog, so that one which hangs
-//! holds up no other. Each order is about a replica here, which bounds them, and they end with their
-//! registration.
+//! Carries out one namenode's orders, and gathers their outcomes for its reports. Each volume has
+//! its own backlog, so that one which hangs holds up no other.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,31 +8,35 @@ use futures_util::future::select_all;
 use parking_lot::Mutex;
 use verbline_protocol::{Block, BlockId, FsResult, Orders, Position, REPORT_PAGE, Replica, Report};
 
+use crate::block_queue::BlockQueue;
 use crate::scanner::Scanner;
-use crate::store::{Changes, Store, Taken};
-use crate::waiting::Waiting;
+use crate::store::{ChangeBatch, Changes, Store};
 
+/// The orders of one registration, which end with it. Each is about a replica here, so there are no
+/// more of them than replicas.
 pub(crate) struct Backlog {
     store: Arc<Store>,
     volumes: Vec<VolumeBacklog>,
     failed_copies: Mutex<Vec<BlockId>>,
+    /// The replicas that have passed a check which the namenode has asked for.
     sound: Mutex<Vec<Block>>,
     changes: Changes,
-    fence: Mutex<Fence>,
+    fenced: Mutex<FencedEpoch>,
 }
 
 /// See [`Report::fenced_at`].
 #[derive(Default)]
-struct Fence {
+struct FencedEpoch {
     /// That of this namenode's last orders.
     epoch: u64,
-    told: u64,
+    /// What reports say. It catches up with `epoch` once all earlier changes have been reported.
+    reported: u64,
 }
 
 #[derive(Default)]
 struct VolumeBacklog {
-    cuts: Waiting<Cut>,
-    checks: Waiting<Block>,
+    cuts: BlockQueue<Cut>,
+    checks: BlockQueue<Block>,
 }
 
 struct Cut {
@@ -50,17 +53,22 @@ impl Backlog {
             failed_copies: Mutex::default(),
             sound: Mutex::default(),
             changes: store.watch_changes(),
-            fence: Mutex::default(),
+            fenced: Mutex::default(),
         }
     }
 
-    /// Takes all of `orders` but the copies. The namenode hears by itself of a replica that is gone.
+    /// Accepts all of `orders` but the copies. One about a replica that is gone is dropped, since
+    /// that loss is reported anyway.
     pub fn add(&self, orders: &Orders) {
         let position = orders.position;
-        self.store.learn(position);
+        self.store.note_position(position);
         self.note_epoch(position.epoch);
-        orders.report.iter().for_each(|&id| self.changes.note_dealt_with(id));
-        orders.delete.iter().for_each(|&(id, stamp)| self.store.delete(id, stamp));
+        for &id in &orders.report {
+            self.changes.note_dealt_with(id);
+        }
+        for &(id, stamp) in &orders.delete {
+            self.store.delete(id, stamp);
+        }
         for &(reported, block) in &orders.cut {
             if let Some(volume) = self.store.volume_of(block.id) {
                 self.volumes[volume].cuts.add(block.id, Cut { reported, block, position });
@@ -73,17 +81,18 @@ impl Backlog {
         }
     }
 
-    /// The datanode takes no orders from before it any more.
+    /// The datanode takes no orders from before `epoch` any more. The deletions that it has
+    /// accepted from then are reported before it says so.
     fn note_epoch(&self, epoch: u64) {
-        let mut fence = self.fence.lock();
-        if epoch > fence.epoch {
-            self.changes.note_removals_in_hand();
-            fence.epoch = epoch;
+        let mut fenced = self.fenced.lock();
+        if epoch > fenced.epoch {
+            self.changes.note_pending_removals();
+            fenced.epoch = epoch;
             self.changes.added.notify_one();
         }
     }
 
-    pub async fn work(&self, scanner: &Scanner) -> Infallible {
+    pub async fn carry_out(&self, scanner: &Scanner) -> Infallible {
         let of_volumes = self.volumes.iter().map(|volume| {
             Box::pin(async move {
                 tokio::select! {
@@ -100,7 +109,7 @@ impl Backlog {
             let (id, Cut { reported, block, position }) = volume.cuts.next().await;
             if let Err(error) = self.store.cut(reported, block, position).await {
                 tracing::warn!("cannot cut {id}: {error}");
-                self.store.report(id);
+                self.store.queue_report(id);
             }
         }
     }
@@ -108,12 +117,12 @@ impl Backlog {
     async fn check_replicas(&self, volume: &VolumeBacklog, scanner: &Scanner) -> Infallible {
         loop {
             let (id, block) = volume.checks.next().await;
-            if scanner.is_sound(block).await {
+            if scanner.verify(block).await {
                 self.sound.lock().push(block);
                 self.changes.added.notify_one();
             } else {
                 // This lets the namenode ask another datanode.
-                self.store.report(id);
+                self.store.queue_report(id);
             }
         }
     }
@@ -134,21 +143,21 @@ impl Backlog {
     }
 
     fn take_report(&self) -> FsResult<Option<Report>> {
-        let mut fence = self.fence.lock();
-        let Taken { present, removed, is_all } = self.changes.take(REPORT_PAGE / 2)?;
-        let is_news = is_all && fence.told < fence.epoch;
-        if is_news {
-            fence.told = fence.epoch;
+        let mut fenced = self.fenced.lock();
+        let ChangeBatch { present, removed, is_all } = self.changes.take(REPORT_PAGE / 2)?;
+        let has_fence_moved = is_all && fenced.reported < fenced.epoch;
+        if has_fence_moved {
+            fenced.reported = fenced.epoch;
         }
         let report = Report {
             present,
             removed,
             failed_copies: take_some(&mut self.failed_copies.lock(), REPORT_PAGE / 4),
             sound: take_some(&mut self.sound.lock(), REPORT_PAGE / 4),
-            fenced_at: fence.told,
+            fenced_at: fenced.reported,
             ..Report::default()
         };
-        Ok((is_news || report.items() > 0).then_some(report))
+        Ok((has_fence_moved || report.items() > 0).then_some(report))
     }
 }
 

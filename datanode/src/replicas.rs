@@ -33,6 +33,7 @@ pub(crate) struct Replicas {
     pub suspects: Arc<Suspects>,
     pub load: Arc<Load>,
     pub fences: Arc<Fences>,
+    /// The task of each open write.
     pub writes: TaskTracker,
 }
 
@@ -83,6 +84,7 @@ impl Replicas {
         Ok(write.start(Arc::clone(&self.peers), &self.writes, packets))
     }
 
+    /// Checks the writer's rights and the request, takes the block's fence, and counts the write.
     async fn admit(
         &self,
         user: Option<&str>,
@@ -95,7 +97,7 @@ impl Replicas {
         if open.pipeline.len() > MAX_REPLICATION.into() || open.block_size > MAX_BLOCK_SIZE {
             return Err(invalid("the pipeline or the block is too long"));
         }
-        // First, so that a write which resumes can have the place of the one that it stops.
+        // First, so that a write which resumes can have the admission of the one that it stops.
         let fence = self.fences.take(open.block, open.stamp).await?;
         Ok(Write {
             _admission: self.load.admit_write()?,
@@ -140,7 +142,7 @@ impl Replicas {
         bytes: Range<u64>,
     ) -> FsResult<Chunks> {
         let read = self.store.read_chunks(&self.endpoint, block, stamp, bytes);
-        read.await.inspect_err(|error| self.suspects.doubt(block, stamp, error))
+        read.await.inspect_err(|error| self.suspects.add_if_implicated(block, stamp, error))
     }
 
     pub fn suspect(
@@ -173,7 +175,7 @@ impl Replicas {
         let endpoint = self.endpoint.clone();
         let summarize = move |replica: &ReplicaView| summary_of(replica, &endpoint, block.length);
         let summary = self.store.read(block.id, block.stamp, summarize).await;
-        summary.inspect_err(|error| self.suspects.doubt(block.id, block.stamp, error))
+        summary.inspect_err(|error| self.suspects.add_if_implicated(block.id, block.stamp, error))
     }
 
     pub fn visible_replica(
@@ -204,7 +206,7 @@ impl Replicas {
     ) -> FsResult<Option<Replica>> {
         self.guard.check_recovery(caller)?;
         let _fence = self.fences.take(block, recovery).await?;
-        self.store.check_at_rest(block)?;
+        self.store.check_unclaimed(block)?;
         self.store.visible_replica(block, GenerationStamp(0))
     }
 
@@ -218,6 +220,6 @@ impl Replicas {
         self.guard.check_recovery(caller)?;
         check_granted(block.id, block.stamp, position)?;
         let _fence = self.fences.take(block.id, block.stamp).await?;
-        self.store.finish(block, committed, position).await
+        self.store.finish_recovery(block, committed, position).await
     }
 }

@@ -12,15 +12,15 @@ use verbline_protocol::{
 };
 use verbline_rpc::Endpoint;
 
-use crate::store::{Reader, Store};
-use crate::waiting::Waiting;
+use crate::block_queue::BlockQueue;
+use crate::store::{ReplicaReader, Store};
 
 /// Further suspects are left to the next reader that meets them, or to the slow scan.
 const MAX_SUSPECTS: usize = 1000;
 
 /// Replicas that have failed someone's check.
 #[derive(Default)]
-pub(crate) struct Suspects(Waiting<GenerationStamp>);
+pub(crate) struct Suspects(BlockQueue<GenerationStamp>);
 
 impl Suspects {
     pub fn add(&self, block: BlockId, stamp: GenerationStamp) {
@@ -30,7 +30,7 @@ impl Suspects {
     }
 
     /// Adds a replica that could not be read, unless the `error` says nothing about it.
-    pub fn doubt(&self, block: BlockId, stamp: GenerationStamp, error: &FsError) {
+    pub fn add_if_implicated(&self, block: BlockId, stamp: GenerationStamp, error: &FsError) {
         if matches!(error.kind(), ErrorKind::Corrupt | ErrorKind::Unavailable) {
             self.add(block, stamp);
         }
@@ -45,11 +45,11 @@ pub(crate) struct Scanner {
 }
 
 impl Scanner {
-    /// Whether there is a finalised replica of exactly this block, and all of it can be read.
-    pub async fn is_sound(&self, block: Block) -> bool {
+    /// Reads a replica through. True if it is finalised, is exactly this block, and is sound.
+    pub async fn verify(&self, block: Block) -> bool {
         let outcome = self.read_through(block, Duration::ZERO).await;
         if let Err(error) = &outcome {
-            self.suspects.doubt(block.id, block.stamp, error);
+            self.suspects.add_if_implicated(block.id, block.stamp, error);
         }
         let whole = Replica { block, state: ReplicaState::Finalized };
         outcome.is_ok() && self.store.replica(block.id, block.stamp) == Some(whole)
@@ -65,7 +65,7 @@ impl Scanner {
                 tracing::error!(
                     "a replica is corrupt, and will be replaced if a good one exists: {cause}"
                 );
-                self.store.condemn(replica.block).await;
+                self.store.mark_corrupt(replica.block).await;
             }
         }
     }
@@ -93,25 +93,29 @@ impl Scanner {
                 }
             }
             after = None;
-            if std::mem::replace(&mut is_whole_pass, true) {
+            if is_whole_pass {
                 sleep(period.saturating_sub(pass_start.elapsed())).await;
             }
+            is_whole_pass = true;
         }
     }
 
-    /// What is wrong with a finalised replica's bytes; not that they merely cannot be read just now.
+    /// What is wrong with a finalised replica's bytes; not that they merely cannot be read just
+    /// now.
     async fn find_damage(&self, replica: Replica, pause_per_packet: Duration) -> Option<FsError> {
-        let block = Some(replica).filter(|replica| replica.state == ReplicaState::Finalized)?.block;
+        if replica.state != ReplicaState::Finalized {
+            return None;
+        }
+        let block = replica.block;
         let cause = self.read_through(block, pause_per_packet).await.err()?;
         // A deletion or an append may be all that happened.
-        Some(cause).filter(|cause| {
-            cause.kind() == ErrorKind::Corrupt
-                && self.store.replica(block.id, block.stamp) == Some(replica)
-        })
+        let is_damaged = cause.kind() == ErrorKind::Corrupt
+            && self.store.replica(block.id, block.stamp) == Some(replica);
+        is_damaged.then_some(cause)
     }
 
     async fn read_through(&self, block: Block, pause_per_packet: Duration) -> FsResult<()> {
-        let reader = Reader::open_for_upkeep(&self.store, block.id, block.stamp).await?;
+        let reader = ReplicaReader::open_for_upkeep(&self.store, block.id, block.stamp).await?;
         for offset in (0..reader.block().length).step_by(PACKET_SIZE) {
             let length = reader.read_checked(&self.endpoint, offset).await?.data.len();
             if !pause_per_packet.is_zero() {

@@ -49,7 +49,8 @@ impl Service for HadoopDoor {
             to: Addressee { cluster: asked.cluster()?, datanode: self.replicas.store.id },
             token: peer.identity.as_ref().map(|ticket| &ticket.token),
         };
-        // If every datanode has none, the client takes the block for empty. So no doubt may say that.
+        // If every datanode says that it has none, the client takes the block for empty. So one
+        // that is unsure must fail in another way.
         let replica =
             self.replicas.visible_replica(caller, block.id, block.stamp)?.ok_or_else(|| {
                 let text = format_args!("the write of {} has not come here", block.id);

@@ -24,7 +24,7 @@ use verbline_rpc::network::{Socket, Visitor};
 use crate::guard::Caller;
 use crate::replicas::Replicas;
 
-/// Enough for a packet's header and checksums. Its data passes the buffer by.
+/// Enough for a packet's header and checksums. Its data is read past the buffer.
 const BUFFER: usize = 2 << 10;
 /// Of `BlockChecksumTypeProto`.
 const COMPOSITE_CRC: i32 = 2;
@@ -38,14 +38,14 @@ struct HadoopDoor {
     timeout: Duration,
 }
 
-/// What a request is about, and the right to ask it.
-struct Pass {
+/// The block that a request is about, and the ticket that gives the right to ask.
+struct Credentials {
     block: Block,
     to: Addressee,
     ticket: Ticket,
 }
 
-impl Pass {
+impl Credentials {
     fn caller(&self) -> Caller<'_> {
         Caller { user: self.ticket.user(), to: self.to, token: Some(&self.ticket.token) }
     }
@@ -81,10 +81,10 @@ impl HadoopDoor {
     /// A client may use the socket again after a read, for a moment.
     async fn serve_transfers(&self, visitor: Visitor) -> io::Result<()> {
         let Visitor { socket, first_byte, began, mut place, stopping, .. } = visitor;
-        let patience = self.replicas.endpoint.limits().handshake_time;
+        let request_time = self.replicas.endpoint.limits().handshake_time;
         let stream = &mut BufReader::with_capacity(BUFFER, socket);
         let first = Request::read(stream, first_byte, &self.gate);
-        let mut request = timeout_at((began + patience).into(), first).await??;
+        let mut request = timeout_at((began + request_time).into(), first).await??;
         let mut is_admitted = false;
         loop {
             let header = match &request {
@@ -93,31 +93,38 @@ impl HadoopDoor {
                 Request::Checksum(checksum) => &checksum.header,
                 Request::Unsupported(feature) => return self.refuse_feature(stream, feature).await,
             };
-            let admitted = self.check_pass(header).and_then(|pass| {
-                if !std::mem::replace(&mut is_admitted, true) {
+            let admitted = self.check_credentials(header).and_then(|credentials| {
+                if !is_admitted {
                     place.admit()?;
+                    is_admitted = true;
                 }
-                Ok(pass)
+                Ok(credentials)
             });
             match (admitted, request) {
                 (Err(refusal), _) => return self.answer(stream, refusal.into()).await,
-                (Ok(pass), Request::Read(read)) => self.read(stream, &pass, read).await?,
-                (Ok(pass), Request::Write(write)) => return self.write(stream, pass, write).await,
-                (Ok(pass), Request::Checksum(asked)) => self.digest(stream, &pass, asked).await?,
+                (Ok(credentials), Request::Read(read)) => {
+                    self.read(stream, &credentials, read).await?
+                }
+                (Ok(credentials), Request::Write(write)) => {
+                    return self.write(stream, credentials, write).await;
+                }
+                (Ok(credentials), Request::Checksum(asked)) => {
+                    self.digest(stream, &credentials, asked).await?
+                }
                 (Ok(_), Request::Unsupported(_)) => return Ok(()),
             }
-            let next = timeout(patience, Request::read_next(stream, &self.gate));
+            let next = timeout(request_time, Request::read_next(stream, &self.gate));
             let Some(next) = stopping.run_until_cancelled(next).await else { return Ok(()) };
             request = next??;
         }
     }
 
     /// No request names its datanode, but each names its cluster.
-    fn check_pass(&self, header: &BlockHeader) -> FsResult<Pass> {
+    fn check_credentials(&self, header: &BlockHeader) -> FsResult<Credentials> {
         if let Some(why) = self.gate.why_shut() {
             return Err(ErrorKind::Other.because(why));
         }
-        Ok(Pass {
+        Ok(Credentials {
             block: header.block.to_own(),
             to: Addressee { cluster: header.block.cluster()?, datanode: self.replicas.store.id },
             ticket: Ticket::from_message(&header.token, &self.gate)?,
@@ -134,42 +141,53 @@ impl HadoopDoor {
     }
 
     /// Each piece is checked anew, so a read ends soon after its user's token does.
-    async fn read_piece(&self, pass: &Pass, bytes: std::ops::Range<u64>) -> FsResult<Chunks> {
-        let Block { id, stamp, .. } = pass.block;
-        pass.ticket.check_holder(&self.gate)?;
-        // A client asks for a new ticket on this alone, and one that has expired is no other.
+    async fn read_piece(
+        &self,
+        credentials: &Credentials,
+        bytes: std::ops::Range<u64>,
+    ) -> FsResult<Chunks> {
+        let Block { id, stamp, .. } = credentials.block;
+        credentials.ticket.check_holder(&self.gate)?;
+        // An expired ticket gives `RetryLater`, but Hadoop's client gets a new one only on a
+        // denial.
         let as_denial = |error: verbline_protocol::FsError| match error.kind() {
             ErrorKind::RetryLater => ErrorKind::PermissionDenied.because(error),
             _ => error,
         };
-        let reading = self.replicas.read_piece(pass.caller(), id, stamp, bytes);
+        let reading = self.replicas.read_piece(credentials.caller(), id, stamp, bytes);
         reading.map_err(as_denial)?.await
     }
 
-    async fn read(&self, stream: &mut Stream, pass: &Pass, asked: ReadBlock) -> io::Result<()> {
+    async fn read(
+        &self,
+        stream: &mut Stream,
+        credentials: &Credentials,
+        asked: ReadBlock,
+    ) -> io::Result<()> {
         let bytes = asked.offset..asked.offset.saturating_add(asked.length);
-        transfer::send_block(stream, &self.gate, bytes, |piece| self.read_piece(pass, piece)).await
+        transfer::send_block(stream, &self.gate, bytes, |piece| self.read_piece(credentials, piece))
+            .await
     }
 
     async fn digest(
         &self,
         stream: &mut Stream,
-        pass: &Pass,
+        credentials: &Credentials,
         asked: ChecksumBlock,
     ) -> io::Result<()> {
         let is_composite =
             asked.options.is_some_and(|options| options.combination() == COMPOSITE_CRC);
         let digest = if is_composite {
-            let crc = self.replicas.whole_crc(pass.caller(), pass.block).await;
+            let crc = self.replicas.whole_crc(credentials.caller(), credentials.block).await;
             crc.map(|WholeCrc(crc)| crc.to_be_bytes().to_vec())
         } else {
-            self.replicas.digest(pass.caller(), pass.block).await.map(Vec::from)
+            self.replicas.digest(credentials.caller(), credentials.block).await.map(Vec::from)
         };
         let outcome = match digest {
             Ok(digest) => {
                 let checksum = BlockChecksum {
                     chunk_size: CHUNK as u32,
-                    chunks: pass.block.length.div_ceil(CHUNK as u64),
+                    chunks: credentials.block.length.div_ceil(CHUNK as u64),
                     digest,
                     options: is_composite
                         .then_some(ChecksumOptions { combination: Some(COMPOSITE_CRC) }),

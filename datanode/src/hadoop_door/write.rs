@@ -1,7 +1,7 @@
 //! The first hop of a write by one of Hadoop's clients.
 //!
-//! The stamp, the block's size and the datanodes' addresses all come from the ticket. The client only
-//! picks among those datanodes, so it cannot have this one dial elsewhere.
+//! The stamp, the block's size and the datanodes' addresses all come from the ticket. The client
+//! only picks among those datanodes, so it cannot have this one dial elsewhere.
 
 use std::io;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use verbline_protocol::{
     PACKET_WINDOW, Packet, PipelineError, WriteEvent, WriteKind,
 };
 
-use super::{BUFFER, HadoopDoor, Pass};
+use super::{BUFFER, Credentials, HadoopDoor};
 
 /// Of `BlockConstructionStage`.
 const STREAMING_RECOVERY: i32 = 3;
@@ -29,42 +29,47 @@ const CREATE: i32 = 6;
 const BUSY_TIME: Duration = Duration::from_secs(20);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 
-/// An open pipeline.
-struct Opened {
+/// The door's end of a write at this datanode, which forwards it to the others.
+struct OpenPipeline {
     write: OpenedWrite,
     packets: mpsc::Sender<FsResult<Packet>>,
     events: BoxStream<'static, WriteEvent>,
 }
 
-fn plan(pass: &Pass, asked: &WriteBlock, timeout: Duration) -> FsResult<OpenWrite> {
+/// Translates Hadoop's request, with no datanode but those that the ticket names.
+fn write_request(
+    credentials: &Credentials,
+    asked: &WriteBlock,
+    timeout: Duration,
+) -> FsResult<OpenWrite> {
     let denied = |problem| ErrorKind::PermissionDenied.because(problem);
-    let BlockAccess::Write(scope) = &pass.ticket.token.access else {
+    let BlockAccess::Write(scope) = &credentials.ticket.token.access else {
         return Err(denied("the block token is not for writing"));
     };
     let granted = |id| {
         let node = scope.pipeline.iter().find(|node| node.id == id).cloned();
         node.ok_or_else(|| denied("the block token names other datanodes"))
     };
-    let mut pipeline = vec![granted(pass.to.datanode)?];
+    let mut pipeline = vec![granted(credentials.to.datanode)?];
     for target in &asked.targets {
         pipeline.push(granted(target.id.to_own()?)?);
     }
     let kind = match asked.stage {
         CREATE => WriteKind::New,
         STREAMING_RECOVERY | CLOSE_RECOVERY => {
-            WriteKind::Resume { committed: pass.block.stamp, length: asked.acknowledged }
+            WriteKind::Resume { committed: credentials.block.stamp, length: asked.acknowledged }
         }
         _ => return Err(ErrorKind::Other.because("every append begins a new block in Verbline")),
     };
     Ok(OpenWrite {
-        block: pass.block.id,
+        block: credentials.block.id,
         stamp: scope.stamp,
         block_size: scope.block_size,
         kind,
         position: scope.position,
         timeout,
         pipeline,
-        token: Some(pass.ticket.token.clone()),
+        token: Some(credentials.ticket.token.clone()),
     })
 }
 
@@ -86,16 +91,16 @@ impl HadoopDoor {
     pub(super) async fn write(
         &self,
         stream: &mut super::Stream,
-        pass: Pass,
+        credentials: Credentials,
         asked: WriteBlock,
     ) -> io::Result<()> {
         let planned = IncomingPackets::<&[u8]>::check_kind(&asked.checksum)
-            .and_then(|()| plan(&pass, &asked, self.timeout));
+            .and_then(|()| write_request(&credentials, &asked, self.timeout));
         let open = match planned {
             Ok(open) => open,
             Err(error) => return self.answer(stream, error.into()).await,
         };
-        let opened = match self.open_pipeline_patiently(&pass, &open).await {
+        let opened = match self.open_pipeline_patiently(&credentials, &open).await {
             Ok(opened) => opened,
             Err(failure) => return self.answer(stream, refusal(failure)).await,
         };
@@ -110,10 +115,10 @@ impl HadoopDoor {
         let input = BufReader::with_capacity(BUFFER, input);
         let incoming =
             IncomingPackets::new(input, &self.gate, &asked.checksum, opened.write.stored)?;
-        let (pass_receipt, receipts) = mpsc::channel(2 * PACKET_WINDOW);
+        let (to_acknowledge, receipts) = mpsc::channel(2 * PACKET_WINDOW);
         let heartbeat = Notify::new();
         let receiving = async {
-            self.receive(&pass, incoming, opened.packets, pass_receipt, &heartbeat).await;
+            self.receive(&credentials, incoming, opened.packets, to_acknowledge, &heartbeat).await;
             std::future::pending().await
         };
         let acknowledging =
@@ -124,30 +129,35 @@ impl HadoopDoor {
         }
     }
 
-    async fn open_pipeline(&self, pass: &Pass, open: &OpenWrite) -> Result<Opened, PipelineError> {
+    async fn open_pipeline(
+        &self,
+        credentials: &Credentials,
+        open: &OpenWrite,
+    ) -> Result<OpenPipeline, PipelineError> {
         let (packets, mut unsent) = mpsc::channel(1);
         let unsent = stream::poll_fn(move |context| unsent.poll_recv(context));
         let mut events =
-            self.replicas.write(pass.ticket.user(), open.clone(), unsent).await?.boxed();
+            self.replicas.write(credentials.ticket.user(), open.clone(), unsent).await?.boxed();
         match events.next().await {
-            Some(WriteEvent::Opened(write)) => Ok(Opened { write, packets, events }),
+            Some(WriteEvent::Opened(write)) => Ok(OpenPipeline { write, packets, events }),
             other => Err(failure_in(other, &open.pipeline[0])),
         }
     }
 
     async fn open_pipeline_patiently(
         &self,
-        pass: &Pass,
+        credentials: &Credentials,
         open: &OpenWrite,
-    ) -> Result<Opened, PipelineError> {
+    ) -> Result<OpenPipeline, PipelineError> {
         let deadline = Instant::now() + BUSY_TIME;
         let may_pass = |failure: &PipelineError| {
             // A write that resumes has spent its stamp once it has got past this datanode.
-            let can_repeat = open.kind == WriteKind::New || failure.node.id == pass.to.datanode;
+            let can_repeat =
+                open.kind == WriteKind::New || failure.node.id == credentials.to.datanode;
             can_repeat && failure.cause.kind() == ErrorKind::RetryLater
         };
         loop {
-            match self.open_pipeline(pass, open).await {
+            match self.open_pipeline(credentials, open).await {
                 Err(failure) if may_pass(&failure) && Instant::now() < deadline => {
                     sleep(BUSY_PAUSE).await;
                 }
@@ -156,29 +166,33 @@ impl HadoopDoor {
         }
     }
 
-    /// Reads a packet only once the pipeline has taken the one before, so that those which wait are merged.
+    /// Reads a packet only once the pipeline has taken the one before, so that those which wait are
+    /// merged.
     async fn receive(
         &self,
-        pass: &Pass,
+        credentials: &Credentials,
         mut incoming: IncomingPackets<'_, impl AsyncBufRead + Unpin>,
         packets: mpsc::Sender<FsResult<Packet>>,
-        pass_receipt: mpsc::Sender<Receipt>,
+        to_acknowledge: mpsc::Sender<Receipt>,
         heartbeat: &Notify,
     ) {
-        while let Ok(room) = packets.reserve().await {
+        while let Ok(slot) = packets.reserve().await {
             let arrival = incoming.next().await;
-            match pass.ticket.check_holder(&self.gate).and(arrival) {
+            match credentials.ticket.check_holder(&self.gate).and(arrival) {
                 Ok(Arrival::Heartbeat) => heartbeat.notify_one(),
                 Ok(Arrival::Packet(packet, receipt)) => {
                     let is_last = packet.last;
                     // The receiver outlives this loop.
-                    let _ = pass_receipt.send(receipt).await;
-                    room.send(Ok(packet));
+                    let _ = to_acknowledge.send(receipt).await;
+                    slot.send(Ok(packet));
                     if is_last {
                         return;
                     }
                 }
-                Err(error) => return room.send(Err(error)),
+                Err(error) => {
+                    slot.send(Err(error));
+                    return;
+                }
             }
         }
     }
@@ -212,16 +226,18 @@ impl HadoopDoor {
         }
     }
 
+    /// Hadoop's acknowledgement of a failure, which names the datanode by its index in the
+    /// pipeline.
     fn blame(&self, pipeline: &[DatanodeAddress], failure: &PipelineError) -> PacketAck {
         if self.replicas.fences.stopping.is_cancelled() {
             return PacketAck::failure(0, Status::Restarting);
         }
-        let place = pipeline.iter().position(|node| node.id == failure.node.id);
-        PacketAck::failure(place.unwrap_or(0), Status::Error)
+        let index = pipeline.iter().position(|node| node.id == failure.node.id);
+        PacketAck::failure(index.unwrap_or(0), Status::Error)
     }
 }
 
-impl Opened {
+impl OpenPipeline {
     /// Ends a block of which every datanode has every byte.
     async fn finish(mut self, here: &DatanodeAddress) -> Result<(), PipelineError> {
         let last =

@@ -1,5 +1,5 @@
-//! The link to one namenode: registers, reports and sends heartbeats. It never gives up on an absent
-//! namenode, and registers again only with one that does not know it.
+//! The link to one namenode: registers, reports and sends heartbeats. It never gives up on an
+//! absent namenode, and registers again only with one that does not know it.
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -25,13 +25,14 @@ pub(super) struct Link {
 }
 
 /// Gives the cause of a failure that may pass, and fails with any other.
-fn passing(error: CallError<FsError>) -> FsResult<FsError> {
+fn transient_cause(error: CallError<FsError>) -> FsResult<FsError> {
     let Failure { verdict, cause } = error.into();
     if verdict.may_pass() { Ok(cause) } else { Err(cause) }
 }
 
 /// Whether no later registration can fare better: the namenode is of another cluster, another
-/// datanode has this one's id or address, its host is not allowed, or there is no address to announce.
+/// datanode has this one's id or address, its host is not allowed, or there is no address to
+/// announce.
 fn is_final(refusal: &FsError) -> bool {
     matches!(
         refusal.kind(),
@@ -54,7 +55,7 @@ impl Link {
         let mut retries = Retries::new(self.member.interval);
         loop {
             let mut was_registered = false;
-            let Err(cause) = self.register_and_take_part(&mut was_registered).await else {
+            let Err(cause) = self.register_and_serve(&mut was_registered).await else {
                 // Another link leads to the same namenode.
                 sleep(self.member.interval).await;
                 continue;
@@ -66,13 +67,15 @@ impl Link {
             if self.member.namenodes.note_refusal(self.address(), refuses) {
                 return cause;
             }
-            retries.complain(self.address(), cause);
+            retries.warn_if_new(self.address(), cause);
             sleep(retries.next_pause()).await;
         }
     }
 
-    /// Its loops run side by side, so that no long report, slow disk or copy delays a heartbeat.
-    async fn register_and_take_part(&self, was_registered: &mut bool) -> FsResult<()> {
+    /// Returns `Ok` at once if another link leads to this namenode, and otherwise runs until it
+    /// fails. Its loops run side by side, so that no long report, slow disk or copy delays a
+    /// heartbeat.
+    async fn register_and_serve(&self, was_registered: &mut bool) -> FsResult<()> {
         let Member { namenodes, store, scanner, registered, .. } = &*self.member;
         let view = GroupClient::new(self.namenode.connection().clone()).view().await?;
         let Some(permit) = namenodes.try_link(view.id) else { return Ok(()) };
@@ -88,7 +91,7 @@ impl Link {
         let Err(cause) = tokio::select! {
             failure = self.send_heartbeats(registration, route, &backlog) => failure,
             failure = self.send_reports(registration, &backlog) => failure,
-            never = backlog.work(scanner) => Ok(never),
+            never = backlog.carry_out(scanner) => Ok(never),
         };
         Err(cause)
     }
@@ -109,7 +112,7 @@ impl Link {
         };
         let Welcome { cluster, registration, leader } =
             self.namenode.register(introduction).await?;
-        member.store.join(cluster, leader.as_ref().map(|leader| leader.last_block)).await?;
+        member.store.join_cluster(cluster, leader.as_ref().map(|leader| leader.last_block)).await?;
         let epoch = member.namenodes.epoch.lock();
         if let Some(word) = leader.filter(|word| word.epoch >= *epoch) {
             self.follow(&word);
@@ -117,8 +120,11 @@ impl Link {
         Ok(registration)
     }
 
+    /// Takes in the leader's revocations and its list of namenodes.
     fn follow(&self, word: &LeadersWord) {
-        if let (Some(authority), Some(revocations)) = (&self.member.authority, &word.revocations) {
+        if let Some(authority) = &self.member.authority
+            && let Some(revocations) = &word.revocations
+        {
             authority.learn(revocations.clone());
         }
         self.member.namenodes.learnt.send_if_modified(|learnt| {
@@ -126,8 +132,8 @@ impl Link {
         });
     }
 
-    /// Takes all but the copies. False if they are from a leader that has been deposed.
-    fn take(&self, orders: &Orders, backlog: &Backlog) -> bool {
+    /// Accepts all orders but the copies. False if they are from a leader that has been deposed.
+    fn accept_orders(&self, orders: &Orders, backlog: &Backlog) -> bool {
         let mut epoch = self.member.namenodes.epoch.lock();
         if let Some(word) = &orders.leader {
             if word.epoch < *epoch {
@@ -160,20 +166,20 @@ impl Link {
         loop {
             copies.run_for(pause).await;
             heartbeat.sequence += 1;
-            heartbeat.copy_room = copies.room();
+            heartbeat.copy_room = copies.free_slots();
             heartbeat.usage = self.member.usage();
             let orders = match self.namenode.heartbeat(registration, heartbeat).await {
                 Ok(orders) => orders,
                 Err(error) => {
-                    retries.complain(self.address(), passing(error)?);
+                    retries.warn_if_new(self.address(), transient_cause(error)?);
                     pause = retries.next_pause();
                     continue;
                 }
             };
             retries = Retries::new(*interval);
             pause = *interval;
-            if !self.take(&orders, backlog) {
-                // To the namenode, they are as if lost.
+            if !self.accept_orders(&orders, backlog) {
+                // `last_answered` stays, so the namenode takes these orders for lost.
                 continue;
             }
             heartbeat.last_answered = heartbeat.sequence;
@@ -182,7 +188,7 @@ impl Link {
                 copies.start_moves(moves, orders.position);
             }
             if let Some(word) = orders.leader {
-                store.bound_doubt(word.last_block);
+                store.bound_possible_losses(word.last_block);
                 if let Some(revocations) = word.revocations {
                     heartbeat.revocations = revocations.version;
                     // An administrator waits to hear that they are in force.
@@ -211,27 +217,25 @@ impl Link {
             after = present.last().map(|replica| replica.block.id);
             let ends_full_report = present.len() < REPORT_PAGE;
             sequence += 1;
-            self.send(
-                registration,
-                Report { sequence, present, ends_full_report, ..Report::default() },
-            )
-            .await?;
+            let report = Report { sequence, present, ends_full_report, ..Report::default() };
+            self.send_report(registration, report).await?;
             if ends_full_report {
                 break;
             }
         }
         loop {
             sequence += 1;
-            self.send(registration, Report { sequence, ..backlog.next_report().await? }).await?;
+            self.send_report(registration, Report { sequence, ..backlog.next_report().await? })
+                .await?;
         }
     }
 
-    async fn send(&self, registration: Registration, mut report: Report) -> FsResult<()> {
+    async fn send_report(&self, registration: Registration, mut report: Report) -> FsResult<()> {
         // It is read last, so that it covers the edits behind all that the report tells.
         report.position = self.member.store.identity().position;
         let mut retries = Retries::new(self.member.interval);
         while let Err(error) = self.namenode.report(registration, report.clone()).await {
-            passing(error)?;
+            transient_cause(error)?;
             sleep(retries.next_pause()).await;
         }
         Ok(())

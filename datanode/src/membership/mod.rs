@@ -1,5 +1,5 @@
-//! The datanode's side of membership. It keeps a link to each namenode of the group, so that any can
-//! take over with all replicas known, and one that is away delays no other.
+//! The datanode's side of membership. It keeps a link to each namenode of the group, so that any
+//! can take over with all replicas known, and one that is away delays no other.
 
 mod link;
 mod member;
@@ -26,11 +26,15 @@ impl Member {
     pub async fn run(self: Arc<Self>) -> FsError {
         let store = &self.store;
         let refusal = store.broken.run_until_cancelled(self.keep_links()).await;
-        refusal
-            .or_else(|| store.check_enough_volumes().err())
-            .unwrap_or_else(|| ErrorKind::Other.because("the volumes have failed"))
+        if let Some(refusal) = refusal {
+            return refusal;
+        }
+        // A volume may have come back since the store gave up.
+        let failure = store.check_enough_volumes().err();
+        failure.unwrap_or_else(|| ErrorKind::Other.because("the volumes have failed"))
     }
 
+    /// Keeps one link running for each known address, until a link says that all refuse for good.
     async fn keep_links(self: &Arc<Self>) -> FsError {
         let mut learnt = self.namenodes.learnt.subscribe();
         let mut links = JoinSet::new();

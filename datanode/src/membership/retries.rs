@@ -9,12 +9,12 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 pub(super) struct Retries {
     pause: Duration,
     longest_pause: Duration,
-    last_complaint: Option<FsError>,
+    last_warning: Option<FsError>,
 }
 
 impl Retries {
     pub fn new(longest_pause: Duration) -> Self {
-        Self { pause: FIRST_PAUSE, longest_pause, last_complaint: None }
+        Self { pause: FIRST_PAUSE, longest_pause, last_warning: None }
     }
 
     pub fn next_pause(&mut self) -> Duration {
@@ -22,13 +22,13 @@ impl Retries {
         std::mem::replace(&mut self.pause, next)
     }
 
-    pub fn complain(&mut self, address: &str, cause: FsError) {
-        if self.last_complaint.as_ref() != Some(&cause) {
+    pub fn warn_if_new(&mut self, address: &str, cause: FsError) {
+        if self.last_warning.as_ref() != Some(&cause) {
             tracing::warn!(
                 "no contact with the namenode at {address}; keeping all replicas and trying again: \
                  {cause}"
             );
-            self.last_complaint = Some(cause);
+            self.last_warning = Some(cause);
         }
     }
 }

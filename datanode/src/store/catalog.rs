@@ -1,4 +1,8 @@
-//! The list of replicas, and what the namenodes have yet to hear of it.
+//! The replicas that this datanode has, in memory. It does no I/O.
+//!
+//! Each block has at most one *listed* replica, which readers and the namenodes see. Any others are
+//! *spares*. Only the holder of a block's claim changes its files, and the claim's end has the
+//! block reported. Only the loss of a volume takes a claimed block's entry away from its holder.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Bound;
@@ -47,16 +51,30 @@ impl Entry {
         listed.replica.state == ReplicaState::Finalized && listed.merit() > self.merit()
     }
 
-    /// Of two replicas of one block, the greater is the one to use.
-    fn merit(&self) -> (bool, GenerationStamp, bool, u64) {
+    fn merit(&self) -> Merit {
         let Replica { block, state } = self.replica;
-        (!self.is_replaced, block.stamp, state == ReplicaState::Finalized, block.length)
+        Merit {
+            is_current: !self.is_replaced,
+            stamp: block.stamp,
+            is_finalized: state == ReplicaState::Finalized,
+            length: block.length,
+        }
     }
+}
+
+/// Of two replicas of one block, the greater is the one to use. The first field that differs
+/// decides.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Merit {
+    is_current: bool,
+    stamp: GenerationStamp,
+    is_finalized: bool,
+    length: u64,
 }
 
 /// A replica that is being written, for its readers. They need not know its name, which changes.
 #[derive(Clone)]
-pub(super) struct Growing {
+pub(super) struct GrowingReplica {
     pub file: ReplicaFile,
     /// What they may see.
     pub visible: Prefix,
@@ -68,15 +86,17 @@ pub(super) struct Catalog {
     /// Further replicas of listed blocks: what a copy has replaced, or what a volume has come back
     /// with. When the listed one goes, the best of them takes its place.
     spares: BTreeMap<BlockId, Vec<Entry>>,
+    /// The listed replicas for which [`Entry::is_unsalvaged`] holds.
     unsalvaged: BTreeSet<BlockId>,
     /// Blocks whose file is being changed, which nothing else may touch.
     claimed: HashSet<BlockId>,
-    pub growing: HashMap<BlockId, Growing>,
+    /// The claimed blocks that readers see through their writer's open file.
+    pub growing: HashMap<BlockId, GrowingReplica>,
     /// For each namenode that it is registered with.
     pub unreported: BTreeMap<u64, Unreported>,
     /// Nothing is listed on these.
     failed_volumes: BTreeSet<usize>,
-    /// Those, and any whose replicas are only being listed.
+    /// The failed volumes, and any whose replicas are still being adopted.
     incomplete_volumes: BTreeSet<usize>,
     /// By volume.
     holdings: BTreeMap<usize, Holdings>,
@@ -97,7 +117,7 @@ impl Catalog {
         self.holdings.get(&volume).copied().unwrap_or_default()
     }
 
-    fn discount(&mut self, entry: &Entry) {
+    fn subtract_from_holdings(&mut self, entry: &Entry) {
         let holdings = self.holdings.entry(entry.volume).or_default();
         holdings.replicas -= 1;
         holdings.bytes -= entry.replica.block.length;
@@ -119,7 +139,7 @@ impl Catalog {
         self.claimed.contains(&id)
     }
 
-    /// Among them are all whose replicas are being deleted.
+    /// The claimed blocks that have no listed replica. They include all that are being deleted.
     pub fn claimed_and_unlisted(&self) -> Vec<BlockId> {
         self.claimed.iter().copied().filter(|id| !self.entries.contains_key(id)).collect()
     }
@@ -129,17 +149,25 @@ impl Catalog {
         self.claimed.insert(id)
     }
 
-    /// Returns the readers' descriptor, which is not to be closed under the lock.
+    /// Ends a claim, and has the block reported. Returns the readers' descriptor, which must not be
+    /// closed under the lock.
     #[must_use]
-    pub fn release(&mut self, id: BlockId) -> Option<Growing> {
-        self.claimed.remove(&id);
+    pub fn release(&mut self, id: BlockId) -> Option<GrowingReplica> {
+        let was_claimed = self.claimed.remove(&id);
+        debug_assert!(was_claimed, "{id} is released but was not claimed");
         self.promote_spare(id);
         self.note_change(id, Change::Updated);
         self.growing.remove(&id)
     }
 
-    /// Returns the entry that this one takes the place of.
-    pub fn list(&mut self, entry: Entry) -> Option<Entry> {
+    /// Makes this its block's listed replica, unless its volume has failed. Returns the entry that
+    /// it replaces.
+    pub fn insert(&mut self, entry: Entry) -> Option<Entry> {
+        debug_assert_ne!(entry.suffix, Suffix::Copy, "a copy is no replica until it is whole");
+        debug_assert!(
+            entry.replica.state != ReplicaState::Finalized || entry.suffix == Suffix::Finalized,
+            "a replica is finalised only once it has its final name: {entry:?}"
+        );
         if self.failed_volumes.contains(&entry.volume) {
             return None;
         }
@@ -150,13 +178,22 @@ impl Catalog {
         holdings.bytes += length;
         if entry.is_unsalvaged() {
             self.unsalvaged.insert(id);
+        } else {
+            self.unsalvaged.remove(&id);
         }
         let entry = Entry { is_replaced: false, ..entry };
-        self.entries.insert(id, entry).inspect(|old| self.discount(old))
+        self.entries.insert(id, entry).inspect(|old| self.subtract_from_holdings(old))
     }
 
-    pub fn unlist(&mut self, id: BlockId) -> Option<Entry> {
-        self.entries.remove(&id).inspect(|old| self.discount(old))
+    pub fn remove(&mut self, id: BlockId) -> Option<Entry> {
+        self.unsalvaged.remove(&id);
+        self.entries.remove(&id).inspect(|old| self.subtract_from_holdings(old))
+    }
+
+    /// Lets readers see a replica through the file that its writer has open.
+    pub fn set_growing(&mut self, id: BlockId, growing: GrowingReplica) {
+        debug_assert!(self.is_claimed(id), "{id} is being written without a claim");
+        self.growing.insert(id, growing);
     }
 
     pub fn add_spare(&mut self, entry: Entry) {
@@ -174,12 +211,16 @@ impl Catalog {
         }
     }
 
-    /// Lists the block's best replica, unless the block is being changed.
+    /// Swaps the block's best spare for its listed replica if that is worse or absent, unless the
+    /// block is being changed.
     fn promote_spare(&mut self, id: BlockId) {
-        let best = self.spares.get(&id).into_iter().flatten().copied().max_by_key(Entry::merit);
-        let Some(best) = best.filter(|_| !self.is_claimed(id)) else { return };
+        if self.is_claimed(id) {
+            return;
+        }
+        let spares = self.spares.get(&id).into_iter().flatten().copied();
+        let Some(best) = spares.max_by_key(Entry::merit) else { return };
         if self.entries.get(&id).is_none_or(|listed| listed.merit() < best.merit())
-            && let Some(worse) = self.list(best)
+            && let Some(worse) = self.insert(best)
         {
             self.add_spare(worse);
         }
@@ -194,8 +235,7 @@ impl Catalog {
         spares.filter(|spare| spare.volume == volume).filter(is_outdated).copied().collect()
     }
 
-    pub fn unsalvaged_on(&mut self, volume: usize) -> Vec<BlockId> {
-        self.unsalvaged.retain(|id| self.entries.get(id).is_some_and(Entry::is_unsalvaged));
+    pub fn unsalvaged_on(&self, volume: usize) -> Vec<BlockId> {
         self.unsalvaged.iter().copied().filter(|id| self.entries[id].volume == volume).collect()
     }
 
@@ -220,12 +260,12 @@ impl Catalog {
                 self.add_spare(entry);
                 self.promote_spare(id);
             } else {
-                self.list(entry);
+                self.insert(entry);
             }
         }
     }
 
-    /// Returns the number of replicas that are lost with it.
+    /// Forgets all that is on a volume that has failed. Returns how many listed replicas that was.
     pub fn drop_volume(&mut self, volume: usize) -> usize {
         self.failed_volumes.insert(volume);
         self.incomplete_volumes.insert(volume);
@@ -236,13 +276,14 @@ impl Catalog {
         let on_it = self.entries.iter().filter(|(_, entry)| entry.volume == volume);
         let lost: Vec<_> = on_it.map(|(&id, _)| id).collect();
         for &id in &lost {
-            self.unlist(id);
+            self.remove(id);
             self.promote_spare(id);
             self.note_change(id, Change::Removed);
         }
         lost.len()
     }
 
+    /// Has every namenode hear of the block.
     pub fn note_change(&mut self, id: BlockId, change: Change) {
         for unreported in self.unreported.values_mut() {
             unreported.note(id, change);

@@ -17,12 +17,14 @@ pub(crate) struct Changes {
     pub added: Arc<Notify>,
 }
 
+/// The changes for one report.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Taken {
+pub(crate) struct ChangeBatch {
     /// As they are now.
     pub present: Vec<Replica>,
     /// Lost, deleted, or dealt with.
     pub removed: Vec<BlockId>,
+    /// Whether no change is left for a later report.
     pub is_all: bool,
 }
 
@@ -38,13 +40,13 @@ impl Store {
 }
 
 impl Changes {
-    /// Has the block's replica told, and that no deletion of it is in hand any more.
+    /// Has the next report say that no deletion of the block is pending, and what replica it has.
     pub fn note_dealt_with(&self, id: BlockId) {
         self.catalog.lock().unreported.entry(self.key).or_default().note(id, Change::Removed);
     }
 
-    /// Has each replica that is on its way out told now, and not only once its file is gone.
-    pub fn note_removals_in_hand(&self) {
+    /// Has each replica that waits to be deleted reported now, and not only once its file is gone.
+    pub fn note_pending_removals(&self) {
         let leaving = self.catalog.lock().claimed_and_unlisted();
         for id in leaving {
             self.note_dealt_with(id);
@@ -52,19 +54,19 @@ impl Changes {
     }
 
     /// Up to `limit` changes.
-    pub fn take(&self, limit: usize) -> FsResult<Taken> {
+    pub fn take(&self, limit: usize) -> FsResult<ChangeBatch> {
         let mut catalog = self.catalog.lock();
         let unreported = catalog.unreported.entry(self.key).or_default();
         // A block may be told as both present and removed.
         let blocks = unreported.take(limit / 2)?;
-        let mut taken = Taken { is_all: unreported.is_empty(), ..Taken::default() };
+        let mut batch = ChangeBatch { is_all: unreported.is_empty(), ..ChangeBatch::default() };
         for (id, change) in blocks {
-            taken.present.extend(catalog.get(id).map(|entry| entry.replica));
+            batch.present.extend(catalog.get(id).map(|entry| entry.replica));
             if change == Change::Removed {
-                taken.removed.push(id);
+                batch.removed.push(id);
             }
         }
-        Ok(taken)
+        Ok(batch)
     }
 }
 

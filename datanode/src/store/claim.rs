@@ -23,7 +23,8 @@ impl SharedCatalog {
         self.catalog.lock()
     }
 
-    /// Also returns the block's entry, which only the claim's holder can now change.
+    /// Fails at once if the block is claimed. Also returns its listed replica, which only the
+    /// claim's holder can now change.
     pub fn claim(self: &Arc<Self>, id: BlockId) -> FsResult<(Claim, Option<Entry>)> {
         let mut catalog = self.lock();
         if !catalog.claim(id) {

@@ -27,6 +27,16 @@ pub(super) struct DataFolder {
     durable_folders: Mutex<BTreeSet<String>>,
 }
 
+/// The folders inside [`BLOCKS`] in which replicas are kept, in order. Other entries are left
+/// alone.
+fn replica_folders(folder: &Folder) -> Result<Vec<String>, DiskError> {
+    let names = folder.names_in(BLOCKS)?;
+    let present: BTreeSet<_> = names.iter().map(|name| format!("{BLOCKS}/{name}")).collect();
+    let possible = (0..256).map(|low_byte| folder_of(BlockId(low_byte)));
+    Ok(possible.filter(|inner| present.contains(inner)).collect())
+}
+
+/// To be safe, any entry of any folder inside [`BLOCKS`] counts as a replica.
 fn has_any_replica(folder: &Folder) -> Result<bool, DiskError> {
     for inner in folder.names_in(BLOCKS)? {
         if !folder.names_in(&format!("{BLOCKS}/{inner}"))?.is_empty() {
@@ -81,7 +91,7 @@ impl DataFolder {
                 "the replicas beside it are gone; start the datanode again"
             }
             Some(_) => {
-                return match folder.probe(true) {
+                return match folder.probe_by_writing() {
                     Err(error) if !error.is_out_of_space() => Err(error),
                     _ => Ok(folder),
                 };
@@ -103,12 +113,12 @@ impl DataFolder {
     }
 
     /// Whether `news` adds nothing to what it has stored.
-    pub fn knows(&self, news: Identity) -> bool {
+    pub fn has_stored(&self, news: Identity) -> bool {
         self.identity().is_some_and(|stored| stored.merged(news) == Some(stored))
     }
 
     /// Durably adds `news` to the identity.
-    pub fn learn(&self, news: Identity) -> Result<(), DiskError> {
+    pub fn persist_identity(&self, news: Identity) -> Result<(), DiskError> {
         let stored = self.identity();
         let merged = stored.and_then(|stored| stored.merged(news)).unwrap_or(news);
         if Some(merged) != stored {
@@ -127,18 +137,22 @@ impl DataFolder {
         self.folder.length(identity::FILE_NAME).map(drop)
     }
 
-    /// Checks that the volume is still there, and with `writes`, that it still takes data.
-    pub fn probe(&self, writes: bool) -> Result<(), DiskError> {
-        // An open file would hide that it has been deleted, and keep its space.
+    /// Checks that the volume is still there, and is still this datanode's. It closes the replicas
+    /// that were kept open: an open file would hide that it has been deleted, and keep its space.
+    pub fn probe(&self) -> Result<Identity, DiskError> {
         self.read_cache.clear();
         self.check_present()?;
         let stored = self.identity();
-        let found = Identity::load(&self.folder)?
-            .filter(|found| Some(found.id) == stored.map(|stored| stored.id));
-        let found = found.ok_or_else(|| {
+        let found = Identity::load(&self.folder)?;
+        let confirmed = stored.filter(|stored| found.is_some_and(|found| found.id == stored.id));
+        confirmed.ok_or_else(|| {
             DiskError::damaged(&self.folder.path().join(identity::FILE_NAME), 0, "it is gone")
-        })?;
-        if writes { stored.unwrap_or(found).store(&self.folder) } else { Ok(()) }
+        })
+    }
+
+    /// As [`Self::probe`], and checks that it takes data, by writing its identity again.
+    pub fn probe_by_writing(&self) -> Result<(), DiskError> {
+        self.probe()?.store(&self.folder)
     }
 
     pub fn create(&self, name: ReplicaName) -> Result<ReplicaFile, DiskError> {
@@ -182,6 +196,7 @@ impl DataFolder {
         ReplicaFile::open(&self.folder, &name.to_string(), name.id, access)
     }
 
+    /// Makes the names in the block's folder durable.
     pub fn sync_name(&self, id: BlockId) -> Result<(), DiskError> {
         self.folder.sync(&folder_of(id))
     }
@@ -192,6 +207,7 @@ impl DataFolder {
         removed
     }
 
+    /// For a folder that has just been opened.
     pub fn has_replicas(&self) -> Result<bool, DiskError> {
         let mut listings = (0..256).map(|low| self.folder.names_in(&folder_of(BlockId(low))));
         let first = listings.find(|names| {
@@ -200,19 +216,16 @@ impl DataFolder {
         first.transpose().map(|names| names.is_some())
     }
 
-    /// Lists the replicas, after mending those that a crash left unfinished.
+    /// Finds the replicas, makes their names durable, and mends those that a crash left unfinished.
     pub fn scan(&self, volume: usize) -> Result<Vec<Entry>, DiskError> {
         self.folder.create_inside(BLOCKS)?;
         self.folder.sync(BLOCKS)?;
-        let (present, mut found) = (self.folder.names_in(BLOCKS)?, Vec::new());
-        for folder in (0..256)
-            .map(|low| folder_of(BlockId(low)))
-            .filter(|folder| present.iter().any(|name| *folder == format!("{BLOCKS}/{name}")))
-        {
+        let mut found = Vec::new();
+        for folder in replica_folders(&self.folder)? {
             // A process that was killed may have left names that are visible but not durable.
             self.folder.sync(&folder)?;
-            for path in self.folder.names_in(&folder)?.iter().map(|name| format!("{folder}/{name}"))
-            {
+            for file_name in self.folder.names_in(&folder)? {
+                let path = format!("{folder}/{file_name}");
                 match ReplicaName::parse(&path) {
                     Some(name) => {
                         let entry = |replica| Entry::new(replica, volume, name.suffix);
@@ -229,16 +242,21 @@ impl DataFolder {
         Ok(found)
     }
 
-    /// Returns how much of an unfinished replica is good.
+    /// Cuts an unfinished replica to what is good, durably, and returns that length.
     pub fn salvage(&self, name: ReplicaName) -> Result<u64, DiskError> {
         let file = ReplicaFile::open_unfinished(&self.folder, &name.to_string(), name.id)?;
         Ok(file.salvage(Prefix::default())?.length)
     }
 
+    /// The replica in a file that a start has found. It salvages an unfinished one, and deletes a
+    /// copy.
     fn recover(&self, name: ReplicaName) -> Result<Option<Replica>, DiskError> {
         let stored = || self.folder.length(&name.to_string()).map(block_length);
         let (length, state) = match name.suffix {
-            Suffix::Copy => return self.remove(name).map(|()| None),
+            Suffix::Copy => {
+                self.remove(name)?;
+                return Ok(None);
+            }
             Suffix::Finalized => (stored()?, ReplicaState::Finalized),
             Suffix::Corrupt => (stored()?, ReplicaState::Corrupt),
             Suffix::Writing => match self.salvage(name) {

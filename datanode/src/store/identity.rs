@@ -12,7 +12,7 @@ pub(super) const FILE_NAME: &str = "verbline-identity";
 pub(super) const FORMAT: FileFormat = FileFormat { magic: *b"VRBLDNID", version: 1 };
 
 #[derive(Clone, PartialEq, Message)]
-struct Stored {
+struct StoredIdentity {
     #[prost(bytes, tag = 1)]
     datanode: Vec<u8>,
     /// Empty until the first registration.
@@ -45,7 +45,7 @@ pub(super) struct VolumeSet {
 
 impl VolumeSet {
     /// The highest block whose replica may be on a volume that is gone.
-    pub fn last_doubtful_block(self) -> BlockId {
+    pub fn last_possibly_lost_block(self) -> BlockId {
         let unknown = if self.changes == 0 { 0 } else { u64::MAX };
         self.last_block_before_change.unwrap_or(BlockId(unknown))
     }
@@ -77,13 +77,15 @@ impl Identity {
     }
 
     pub(super) fn load(folder: &Folder) -> Result<Option<Self>, DiskError> {
-        let Some(stored) = FORMAT.load::<Stored>(folder, FILE_NAME)? else { return Ok(None) };
+        let Some(stored) = FORMAT.load::<StoredIdentity>(folder, FILE_NAME)? else {
+            return Ok(None);
+        };
         let uuid = |bytes: &[u8]| {
             Uuid::from_slice(bytes)
                 .map_err(|error| DiskError::damaged(&folder.path().join(FILE_NAME), 0, error))
         };
         let cluster =
-            (!stored.cluster.is_empty()).then(|| uuid(&stored.cluster)).transpose()?.map(ClusterId);
+            if stored.cluster.is_empty() { None } else { Some(ClusterId(uuid(&stored.cluster)?)) };
         Ok(Some(Self {
             id: DatanodeId(uuid(&stored.datanode)?),
             cluster,
@@ -98,7 +100,7 @@ impl Identity {
 
     pub(super) fn store(self, folder: &Folder) -> Result<(), DiskError> {
         let cluster = self.cluster.map(|cluster| cluster.0.as_bytes().to_vec()).unwrap_or_default();
-        let stored = Stored {
+        let stored = StoredIdentity {
             datanode: self.id.0.as_bytes().to_vec(),
             cluster,
             epoch: self.position.epoch,

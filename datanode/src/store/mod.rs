@@ -42,15 +42,15 @@ use verbline_protocol::{
     BlockId, ClusterId, DatanodeId, ErrorKind, FsResult, GenerationStamp, Replica,
 };
 
-pub(crate) use self::changes::{Changes, Taken};
+pub(crate) use self::changes::{ChangeBatch, Changes};
 use self::claim::{SharedCatalog, being_changed};
 use self::errors::no_replica;
 use self::identity::Identity;
-pub(crate) use self::reading::Reader;
+pub(crate) use self::reading::ReplicaReader;
 pub(crate) use self::replica_view::ReplicaView;
 use self::unreported::Change;
 use self::volume::Volume;
-pub(crate) use self::writer::Writer;
+pub(crate) use self::writer::ReplicaWriter;
 
 pub(crate) struct StoreSettings {
     pub folders: Vec<PathBuf>,
@@ -70,16 +70,18 @@ pub(crate) struct StoreSettings {
 
 pub(crate) struct Store {
     pub id: DatanodeId,
-    /// Signals that too many volumes have failed.
+    /// A latch, which is cancelled once too many volumes have failed.
     pub broken: CancellationToken,
     settings: StoreSettings,
     disk: Disk,
-    /// All that is known. Each volume stores it in its own time.
+    /// The newest. Each volume stores it in its own time.
     identity: Mutex<Identity>,
-    /// This and the next follow the identity once a volume has stored it.
+    /// That of the identity, once a volume has stored it.
     cluster: OnceLock<ClusterId>,
-    last_doubtful_block: Mutex<BlockId>,
+    /// Up to this block, a replica may have been on a volume that is gone.
+    last_possibly_lost_block: Mutex<BlockId>,
     volumes: Vec<Arc<Volume>>,
+    /// Held while a volume is chosen, so that two writes are not promised the same space.
     choosing: Mutex<()>,
     catalog: Arc<SharedCatalog>,
 }
@@ -95,47 +97,48 @@ impl Store {
         self.catalog.lock().get(id).map(|entry| entry.volume)
     }
 
-    /// Having no replica tells others that the write never began, which a datanode that has lost
-    /// a volume cannot know.
+    /// As [`Self::replica`], but `None` promises that the block's write never came here. A datanode
+    /// that has lost a volume cannot know that, and fails instead. So does a replica with an older
+    /// stamp.
     pub fn visible_replica(
         &self,
         id: BlockId,
         stamp: GenerationStamp,
     ) -> FsResult<Option<Replica>> {
-        let (entry, is_whole) = {
-            let catalog = self.catalog.lock();
-            (catalog.get(id), catalog.has_all_volumes())
-        };
+        let catalog = self.catalog.lock();
+        let entry = catalog.get(id);
+        let has_all_volumes = catalog.has_all_volumes();
+        drop(catalog);
         match entry.map(|entry| entry.replica) {
-            None if !is_whole => Err(ErrorKind::Unavailable
+            None if !has_all_volumes => Err(ErrorKind::Unavailable
                 .because(format_args!("its replica of {id} may be on a volume that has failed"))),
-            None if id <= *self.last_doubtful_block.lock() => {
-                Err(ErrorKind::Unavailable.because(format_args!(
+            None if id <= *self.last_possibly_lost_block.lock() => Err(ErrorKind::Unavailable
+                .because(format_args!(
                     "its replica of {id} may be on a volume that is gone, or has come back empty"
-                )))
-            }
+                ))),
             Some(replica) if replica.block.stamp < stamp => Err(no_replica(id, stamp)),
             replica => Ok(replica),
         }
     }
 
     /// Fails while a disk call may yet change the replica, as one that hangs may.
-    pub fn check_at_rest(&self, id: BlockId) -> FsResult<()> {
+    pub fn check_unclaimed(&self, id: BlockId) -> FsResult<()> {
         if self.catalog.lock().is_claimed(id) { Err(being_changed(id)) } else { Ok(()) }
     }
 
     /// Lets readers see `prefix` of a replica that is being written.
-    pub fn reveal(&self, id: BlockId, stamp: GenerationStamp, prefix: Prefix) {
+    pub fn make_visible(&self, id: BlockId, stamp: GenerationStamp, prefix: Prefix) {
         let mut catalog = self.catalog.lock();
-        if catalog.get(id).is_some_and(|entry| {
-            entry.replica.block.stamp == stamp && entry.replica.block.length < prefix.length
-        }) {
+        let Some(entry) = catalog.get(id) else { return };
+        let visible = entry.replica.block;
+        // After a recovery, a writer repeats packets that readers may have seen already.
+        if visible.stamp == stamp && visible.length < prefix.length {
             catalog.growing.entry(id).and_modify(|growing| growing.visible = prefix);
         }
     }
 
     /// Has the namenode hear of the block's replica, which has it plan for the block afresh.
-    pub fn report(&self, id: BlockId) {
+    pub fn queue_report(&self, id: BlockId) {
         self.catalog.note_change(id, Change::Updated);
     }
 

@@ -45,12 +45,11 @@ impl ReplicaName {
             .find(|suffix| path.ends_with(suffix.text()))?;
         let (id, stamp) =
             path.strip_suffix(suffix.text())?.rsplit_once("/blk_")?.1.split_once('_')?;
-        Some(Self {
-            id: BlockId(id.parse().ok()?),
-            stamp: GenerationStamp(stamp.parse().ok()?),
-            suffix,
-        })
-        .filter(|name| name.to_string() == path)
+        let id = BlockId(id.parse().ok()?);
+        let stamp = GenerationStamp(stamp.parse().ok()?);
+        let name = Self { id, stamp, suffix };
+        // Only in its own folder, and with its numbers written as this datanode writes them.
+        (name.to_string() == path).then_some(name)
     }
 }
 

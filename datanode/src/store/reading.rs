@@ -1,4 +1,5 @@
-//! Opens replicas for reading, each in the queue of its volume, for a client, a copy or the scanner.
+//! Opens replicas for reading, each in the queue of its volume, for a client, a copy or the
+//! scanner.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -26,17 +27,17 @@ impl Store {
         stamp: GenerationStamp,
         work: impl FnOnce(&ReplicaView) -> FsResult<T> + Send + 'static,
     ) -> FsResult<T> {
-        let wanted = self.wanted(id, stamp)?;
+        let lookup = self.begin_lookup(id, stamp)?;
         let capacity = self.settings.cached_replicas / self.volumes.len();
-        let queue = &self.volumes[wanted.volume].reads;
+        let queue = &self.volumes[lookup.volume].reads;
         queue
-            .run(move || work(&*wanted.open_through_cache(capacity)?))
+            .run(move || work(&*lookup.open_through_cache(capacity)?))
             .await
             .map_err(disk_failure)?
     }
 
-    /// See [`ReplicaView::read`]. A short read first tries the cheap way, which works if the replica
-    /// is open and its bytes are in the kernel's cache.
+    /// See [`ReplicaView::read`]. A short read first tries the cheap way, which works if the
+    /// replica is open and its bytes are in the kernel's cache.
     pub async fn read_chunks(
         &self,
         endpoint: &Endpoint,
@@ -46,10 +47,10 @@ impl Store {
     ) -> FsResult<Chunks> {
         let length = (bytes.end - bytes.start) as usize;
         if length <= SHORT_READ {
-            let wanted = self.wanted(id, stamp)?;
-            let queue = &self.volumes[wanted.volume].reads;
+            let lookup = self.begin_lookup(id, stamp)?;
+            let queue = &self.volumes[lookup.volume].reads;
             let endpoint = endpoint.clone();
-            let read = move || wanted.already_open()?.read_cached(&endpoint, bytes.start, length);
+            let read = move || lookup.already_open()?.read_cached(&endpoint, bytes.start, length);
             if let Some(chunks) = queue.run_brief(read).await.map_err(disk_failure)? {
                 return Ok(chunks);
             }
@@ -58,20 +59,20 @@ impl Store {
         self.read(id, stamp, move |replica| replica.read(&endpoint, bytes.start, length)).await
     }
 
-    fn wanted(&self, id: BlockId, stamp: GenerationStamp) -> FsResult<Wanted> {
+    fn begin_lookup(&self, id: BlockId, stamp: GenerationStamp) -> FsResult<ReplicaLookup> {
         let volume = self.volume_of(id).ok_or_else(|| no_replica(id, stamp))?;
         let folder = self.volumes[volume].folder()?;
-        Ok(Wanted { catalog: Arc::clone(&self.catalog), folder, volume, id, stamp })
+        Ok(ReplicaLookup { catalog: Arc::clone(&self.catalog), folder, volume, id, stamp })
     }
 }
 
 /// A replica that stays open for many reads.
-pub(crate) struct Reader {
+pub(crate) struct ReplicaReader {
     view: Arc<ReplicaView>,
     queue: Queue,
 }
 
-impl Reader {
+impl ReplicaReader {
     /// Fails at once on a volume that hangs, so that the datanode's own work goes on elsewhere. It
     /// opens the file afresh, and so finds out if that is gone.
     pub async fn open_for_upkeep(
@@ -79,10 +80,10 @@ impl Reader {
         id: BlockId,
         stamp: GenerationStamp,
     ) -> FsResult<Self> {
-        let wanted = store.wanted(id, stamp)?;
-        let volume = &store.volumes[wanted.volume];
+        let lookup = store.begin_lookup(id, stamp)?;
+        let volume = &store.volumes[lookup.volume];
         volume.answering_folder()?;
-        let view = volume.reads.run(move || wanted.open()).await.map_err(disk_failure)??;
+        let view = volume.reads.run(move || lookup.open()).await.map_err(disk_failure)??;
         Ok(Self { view: Arc::new(view), queue: volume.reads.clone() })
     }
 
@@ -99,7 +100,7 @@ impl Reader {
 }
 
 /// A replica to open, if it has this stamp or a later one. All methods block.
-struct Wanted {
+struct ReplicaLookup {
     catalog: Arc<SharedCatalog>,
     folder: Arc<DataFolder>,
     volume: usize,
@@ -107,7 +108,7 @@ struct Wanted {
     stamp: GenerationStamp,
 }
 
-impl Wanted {
+impl ReplicaLookup {
     fn already_open(&self) -> Option<Arc<ReplicaView>> {
         self.folder.read_cache.find(self.finalized()?).ok()
     }
@@ -115,13 +116,13 @@ impl Wanted {
     fn open_through_cache(&self, capacity: usize) -> FsResult<Arc<ReplicaView>> {
         let Some(block) = self.finalized() else { return self.open().map(Arc::new) };
         let cache = &self.folder.read_cache;
-        let generation = match cache.find(block) {
+        let version = match cache.find(block) {
             Ok(view) => return Ok(view),
-            Err(generation) => generation,
+            Err(version) => version,
         };
         let view = Arc::new(self.open()?);
         if self.finalized() == Some(view.block) {
-            cache.keep(&view, generation, capacity);
+            cache.keep(&view, version, capacity);
         }
         Ok(view)
     }
@@ -140,10 +141,10 @@ impl Wanted {
     fn open(&self) -> FsResult<ReplicaView> {
         let &Self { ref catalog, ref folder, volume, id, stamp } = self;
         for _ in 0..MOST_TRIES {
-            let (entry, growing) = {
-                let catalog = catalog.lock();
-                (catalog.get(id), catalog.growing.get(&id).cloned())
-            };
+            let before = catalog.lock();
+            let entry = before.get(id);
+            let growing = before.growing.get(&id).cloned();
+            drop(before);
             let entry = entry.filter(|entry| entry.replica.block.stamp >= stamp);
             let entry = entry.ok_or_else(|| no_replica(id, stamp))?;
             let block = entry.replica.block;
@@ -158,12 +159,12 @@ impl Wanted {
                 });
             }
             let opened = folder.open_replica(entry.name(), Access::Read).and_then(|file| {
-                Ok(ReplicaView { last_checksum: file.whole(block.length)?.tail, file, block })
+                Ok(ReplicaView { last_checksum: file.read_end(block.length)?.tail, file, block })
             });
             // No lock has kept a rename or an append out, so look whether one has come.
-            let catalog = catalog.lock();
-            let is_unchanged = catalog.get(id) == Some(entry) && !catalog.growing.contains_key(&id);
-            if is_unchanged && (opened.is_ok() || !catalog.is_claimed(id)) {
+            let after = catalog.lock();
+            let is_unchanged = after.get(id) == Some(entry) && !after.growing.contains_key(&id);
+            if is_unchanged && (opened.is_ok() || !after.is_claimed(id)) {
                 return opened.map_err(unreadable);
             }
         }

@@ -25,7 +25,7 @@ impl Store {
     pub fn delete(&self, id: BlockId, stamp: GenerationStamp) {
         match self.catalog.claim(id) {
             Ok((claim, Some(entry))) if entry.replica.block.stamp == stamp => {
-                self.catalog.lock().unlist(id);
+                self.catalog.lock().remove(id);
                 self.volumes[entry.volume].remove_later(PendingRemoval::new(claim, entry));
             }
             _ => self.catalog.note_change(id, Change::Removed),
@@ -63,12 +63,12 @@ impl Store {
         }
         let Ok(folder) = volume.folder() else { return true };
         // On a full disk the position cannot be stored, and deleting is the way out.
-        let _ = volume.learn(&folder, self.identity()).await;
+        let _ = volume.persist_identity(&folder, self.identity()).await;
         let own_volume = Arc::clone(volume);
         let remove_all = move || {
             for mut removal in some {
                 if let Err(error) = removal.carry_out(&folder) {
-                    tracing::warn!("{}", own_volume.failure(error));
+                    tracing::warn!("{}", own_volume.note_failure(error));
                 }
             }
         };
@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Marks a finalised replica as corrupt, unless it has changed meanwhile.
-    pub async fn condemn(&self, block: Block) {
+    pub async fn mark_corrupt(&self, block: Block) {
         let Ok((claim, Some(entry))) = self.catalog.claim(block.id) else { return };
         let volume = Arc::clone(&self.volumes[entry.volume]);
         if entry.replica == (Replica { block, state: ReplicaState::Finalized })
@@ -96,13 +96,13 @@ impl Store {
 /// Even if its file cannot be renamed, the replica stops counting as good. This blocks.
 pub(super) fn set_aside(claim: &Claim, entry: Entry, volume: &Volume, folder: &DataFolder) {
     let replica = Replica { state: ReplicaState::Corrupt, ..entry.replica };
-    claim.catalog.lock().list(Entry { replica, ..entry });
+    claim.catalog.lock().insert(Entry { replica, ..entry });
     let aside = Entry { replica, suffix: Suffix::Corrupt, ..entry };
     let renamed = folder.rename(entry.name(), aside.name()).and_then(|()| {
-        claim.catalog.lock().list(aside);
+        claim.catalog.lock().insert(aside);
         folder.sync_name(claim.id)
     });
     if let Err(error) = renamed {
-        tracing::warn!("{}", volume.failure(error));
+        tracing::warn!("{}", volume.note_failure(error));
     }
 }

@@ -1,4 +1,4 @@
-//! One replica's file: a header page, then segments of checksums and the 1 MiB that they cover.
+//! One replica's file: a header page, then sections of checksums and the 1 MiB that they cover.
 //!
 //! With data and checksums in one file, one sync covers both and one rename finalises both.
 
@@ -14,9 +14,9 @@ const MARKS: FileFormat = FileFormat { magic: *b"VRBLMARK", version: 1 };
 /// The marks have a sector of their own, which a disk replaces all at once.
 const MARKS_OFFSET: u64 = 512;
 const HEADER_PAGE: u64 = 4096;
-const SEGMENT_DATA: u64 = 1 << 20;
-const SEGMENT_CHECKSUMS: u64 = checksum::size_for(SEGMENT_DATA as usize) as u64;
-const SEGMENT: u64 = SEGMENT_CHECKSUMS + SEGMENT_DATA;
+const SECTION_DATA: u64 = 1 << 20;
+const SECTION_CHECKSUMS: u64 = checksum::size_for(SECTION_DATA as usize) as u64;
+const SECTION: u64 = SECTION_CHECKSUMS + SECTION_DATA;
 const CRC32C: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq, Message)]
@@ -59,34 +59,53 @@ struct StoredMarks {
 
 /// The bytes of the block in a file of `size` bytes.
 pub(super) fn block_length(size: u64) -> u64 {
-    let segments = size.saturating_sub(HEADER_PAGE);
-    segments / SEGMENT * SEGMENT_DATA + (segments % SEGMENT).saturating_sub(SEGMENT_CHECKSUMS)
+    let sections = size.saturating_sub(HEADER_PAGE);
+    sections / SECTION * SECTION_DATA + (sections % SECTION).saturating_sub(SECTION_CHECKSUMS)
 }
 
 /// The size of the file of a block of `length` bytes.
 pub(super) fn file_size(length: u64) -> u64 {
-    length.saturating_add(HEADER_PAGE + length.div_ceil(SEGMENT_DATA) * SEGMENT_CHECKSUMS)
+    length.saturating_add(HEADER_PAGE + length.div_ceil(SECTION_DATA) * SECTION_CHECKSUMS)
+}
+
+/// Where the block's byte at `offset` lies.
+fn data_offset(offset: u64) -> u64 {
+    file_size(offset + 1) - 1
 }
 
 /// Where the checksum of the block's byte at `offset` lies.
-fn checksum_place(offset: u64) -> u64 {
+fn checksum_offset(offset: u64) -> u64 {
     HEADER_PAGE
-        + offset / SEGMENT_DATA * SEGMENT
-        + offset % SEGMENT_DATA / CHUNK as u64 * WIDTH as u64
+        + offset / SECTION_DATA * SECTION
+        + offset % SECTION_DATA / CHUNK as u64 * WIDTH as u64
 }
 
 /// Part of a buffer, and where it lies in the file.
-type Extent = (Range<usize>, u64);
+struct Extent {
+    in_buffer: Range<usize>,
+    in_file: u64,
+}
 
-/// The extents of data and of checksums for `length` bytes from `offset`.
-fn extents(offset: u64, length: usize) -> impl Iterator<Item = (Extent, Extent)> {
-    let (mut done, lead) = (0, offset as usize % CHUNK);
+/// What one section has of a read or a write.
+struct SectionPart {
+    data: Extent,
+    checksums: Extent,
+}
+
+/// Splits `length` bytes from `offset` of the block among the sections.
+fn section_parts(offset: u64, length: usize) -> impl Iterator<Item = SectionPart> {
+    // The bytes of the first chunk that come before the buffer.
+    let lead = offset as usize % CHUNK;
+    let mut done = 0;
     std::iter::from_fn(move || {
         let at = offset + done as u64;
-        let data = done..length.min(done + (SEGMENT_DATA - at % SEGMENT_DATA) as usize);
+        let data = done..length.min(done + (SECTION_DATA - at % SECTION_DATA) as usize);
         done = data.end;
         let checksums = (lead + data.start) / CHUNK * WIDTH..checksum::size_for(lead + data.end);
-        (!data.is_empty()).then(|| ((data, file_size(at + 1) - 1), (checksums, checksum_place(at))))
+        (!data.is_empty()).then(|| SectionPart {
+            data: Extent { in_buffer: data, in_file: data_offset(at) },
+            checksums: Extent { in_buffer: checksums, in_file: checksum_offset(at) },
+        })
     })
 }
 
@@ -137,7 +156,7 @@ impl ReplicaFile {
         match Self::open(folder, name, block, Access::Update) {
             Err(damage @ DiskError::Damaged { .. }) => {
                 let replica = Self { file: folder.open_file(name, Access::Update)? };
-                if replica.marks()?.synced.length > 0 {
+                if replica.read_marks()?.synced.length > 0 {
                     return Err(damage);
                 }
                 replica.file.set_length(0)?;
@@ -155,12 +174,15 @@ impl ReplicaFile {
         data: &[u8],
         checksums: &[u8],
     ) -> Result<(), DiskError> {
-        extents(offset, data.len()).try_for_each(
-            |((data_part, data_at), (checksum_part, checksums_at))| {
-                self.file.write_at(data_at, &data[data_part])?;
-                self.file.write_at(checksums_at, &checksums[checksum_part])
-            },
-        )
+        for part in section_parts(offset, data.len()) {
+            self.file.write_at(part.data.in_file, &data[part.data.in_buffer])?;
+            self.file.write_at(part.checksums.in_file, &checksums[part.checksums.in_buffer])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn sync(&self) -> Result<(), DiskError> {
+        self.file.sync()
     }
 
     pub fn read(
@@ -169,47 +191,52 @@ impl ReplicaFile {
         data: &mut [u8],
         checksums: &mut [u8],
     ) -> Result<(), DiskError> {
-        extents(offset, data.len()).try_for_each(
-            |((data_part, data_at), (checksum_part, checksums_at))| {
-                self.file.read_at(checksums_at, &mut checksums[checksum_part])?;
-                self.file.read_at(data_at, &mut data[data_part])
-            },
-        )
+        for part in section_parts(offset, data.len()) {
+            self.file.read_at(part.checksums.in_file, &mut checksums[part.checksums.in_buffer])?;
+            self.file.read_at(part.data.in_file, &mut data[part.data.in_buffer])?;
+        }
+        Ok(())
     }
 
     /// As [`Self::read`], but false if the kernel's cache lacks any of it.
     pub fn read_cached(&self, offset: u64, data: &mut [u8], checksums: &mut [u8]) -> bool {
-        extents(offset, data.len()).all(|((data_part, data_at), (checksum_part, checksums_at))| {
-            self.file.read_cached_at(checksums_at, &mut checksums[checksum_part])
-                && self.file.read_cached_at(data_at, &mut data[data_part])
+        section_parts(offset, data.len()).all(|part| {
+            self.file
+                .read_cached_at(part.checksums.in_file, &mut checksums[part.checksums.in_buffer])
+                && self.file.read_cached_at(part.data.in_file, &mut data[part.data.in_buffer])
         })
     }
 
     pub fn read_checksums(&self, offset: u64, length: usize) -> Result<Vec<u8>, DiskError> {
         let mut checksums = vec![0; checksum::size_for(length)];
-        extents(offset, length)
-            .try_for_each(|(_, (part, place))| self.file.read_at(place, &mut checksums[part]))?;
+        for part in section_parts(offset, length) {
+            self.file.read_at(part.checksums.in_file, &mut checksums[part.checksums.in_buffer])?;
+        }
         Ok(checksums)
     }
 
+    /// Returns the data, and then the checksums.
     pub(super) fn read_owned(&self, range: Range<u64>) -> Result<(Vec<u8>, Vec<u8>), DiskError> {
         let length = (range.end - range.start) as usize;
-        let (mut data, mut checksums) = (vec![0; length], vec![0; checksum::size_for(length)]);
-        self.read(range.start, &mut data, &mut checksums).map(|()| (data, checksums))
+        let mut data = vec![0; length];
+        let mut checksums = vec![0; checksum::size_for(length)];
+        self.read(range.start, &mut data, &mut checksums)?;
+        Ok((data, checksums))
     }
 
     /// The whole of a replica that has `length` bytes, by its stored checksum.
-    pub(super) fn whole(&self, length: u64) -> Result<Prefix, DiskError> {
-        let (start, mut tail) = (Prefix::before_chunk_of(length), [0; WIDTH]);
+    pub(super) fn read_end(&self, length: u64) -> Result<Prefix, DiskError> {
+        let start = Prefix::before_chunk_of(length);
+        let mut tail = [0; WIDTH];
         if start.length < length {
-            self.file.read_at(checksum_place(length), &mut tail)?;
+            self.file.read_at(checksum_offset(length), &mut tail)?;
         }
         Ok(Prefix { length, tail: u32::from_be_bytes(tail) })
     }
 
     /// The first `length` bytes of a replica that has `whole`. The chunk in which they end is
     /// verified, so that no new checksum ever vouches for damaged bytes.
-    pub(super) fn prefix(&self, length: u64, whole: u64) -> Result<Prefix, DiskError> {
+    pub(super) fn read_prefix(&self, length: u64, whole: u64) -> Result<Prefix, DiskError> {
         let start = Prefix::before_chunk_of(length);
         if start.length == length {
             return Ok(start);
@@ -219,7 +246,7 @@ impl ReplicaFile {
         if start.sound_length(&data, &checksums) < data.len() {
             return Err(DiskError::damaged(
                 self.file.path(),
-                file_size(start.length + 1) - 1,
+                data_offset(start.length),
                 "a chunk fails its checksum",
             ));
         }
@@ -229,21 +256,23 @@ impl ReplicaFile {
     /// Ends the replica at `end`, leaving no checksum of a later byte.
     pub(super) fn cut(&self, end: Prefix) -> Result<(), DiskError> {
         self.file.set_length(file_size(end.length))?;
-        if end.length.is_multiple_of(SEGMENT_DATA) {
+        if end.length.is_multiple_of(SECTION_DATA) {
             return Ok(());
         }
-        let place = checksum_place(end.length);
-        let mut found = vec![0; (SEGMENT_CHECKSUMS - (place - HEADER_PAGE) % SEGMENT) as usize];
-        self.file.read_at(place, &mut found)?;
+        let first_checksum = checksum_offset(end.length);
+        let mut found =
+            vec![0; (SECTION_CHECKSUMS - (first_checksum - HEADER_PAGE) % SECTION) as usize];
+        self.file.read_at(first_checksum, &mut found)?;
         let mut wanted = vec![0; found.len()];
         wanted[..WIDTH].copy_from_slice(&end.tail.to_be_bytes());
-        // No more than differs, which a full disk has room for.
+        // Only up to the last byte that differs, so that a full disk needs no new space.
         let last_wrong = found.iter().zip(&wanted).rposition(|(found, wanted)| found != wanted);
-        last_wrong.map_or(Ok(()), |last| self.file.write_at(place, &wanted[..=last]))
+        let Some(last_wrong) = last_wrong else { return Ok(()) };
+        self.file.write_at(first_checksum, &wanted[..=last_wrong])
     }
 
     /// A replica that has never been synced has none.
-    pub(super) fn marks(&self) -> Result<Marks, DiskError> {
+    pub(super) fn read_marks(&self) -> Result<Marks, DiskError> {
         match MARKS.decode::<StoredMarks>(&mut self.file.cursor(MARKS_OFFSET), self.file.path()) {
             Ok((marks, _)) => Ok(Marks {
                 synced: Prefix { length: marks.synced_length, tail: marks.synced_tail },
@@ -254,7 +283,7 @@ impl ReplicaFile {
         }
     }
 
-    pub(super) fn set_marks(&self, synced: Prefix, syncing: Prefix) -> Result<(), DiskError> {
+    pub(super) fn write_marks(&self, synced: Prefix, syncing: Prefix) -> Result<(), DiskError> {
         let marks = StoredMarks {
             synced_length: synced.length,
             synced_tail: synced.tail,

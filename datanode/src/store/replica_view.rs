@@ -24,7 +24,7 @@ impl ReplicaView {
         Ok(self.chunks(data, checksums))
     }
 
-    /// As [`Self::read`], if that needs neither the device nor an error.
+    /// As [`Self::read`], but `None` if the kernel's cache lacks any of it, or anything is wrong.
     pub fn read_cached(&self, endpoint: &Endpoint, offset: u64, length: usize) -> Option<Chunks> {
         let (mut data, mut checksums) = self.buffers(endpoint, offset, length).ok()?;
         let is_filled = self.file.read_cached(offset, &mut data, &mut checksums);
@@ -61,8 +61,8 @@ impl ReplicaView {
         Chunks { data: data.freeze(), checksums: checksums.into() }
     }
 
-    /// Hands `visit` the length and the checksums of each piece of the first `length` bytes. It reads
-    /// no data but the last partial chunk, which may have grown beyond `length`.
+    /// Hands `visit` the length and the checksums of each piece of the first `length` bytes. It
+    /// reads no data but the last partial chunk, which may have grown beyond `length`.
     fn visit_checksums(
         &self,
         endpoint: &Endpoint,
@@ -96,13 +96,9 @@ impl ReplicaView {
     }
 
     pub(super) fn read_checked(&self, endpoint: &Endpoint, offset: u64) -> FsResult<Chunks> {
-        let chunks = self.read(
-            endpoint,
-            offset,
-            self.block.length.saturating_sub(offset).min(PACKET_SIZE as u64) as usize,
-        )?;
-        Prefix::before_chunk_of(offset)
-            .verify(self.block.id, &chunks.data, &chunks.checksums)
-            .map(|()| chunks)
+        let length = self.block.length.saturating_sub(offset).min(PACKET_SIZE as u64);
+        let chunks = self.read(endpoint, offset, length as usize)?;
+        Prefix::before_chunk_of(offset).verify(self.block.id, &chunks.data, &chunks.checksums)?;
+        Ok(chunks)
     }
 }

@@ -15,7 +15,7 @@ use super::volume::Volume;
 const SLOW_SHARE: u32 = 10;
 
 /// Space on one volume that is kept for a write.
-pub(super) struct Promise {
+pub(super) struct SpacePromise {
     pub volume: Arc<Volume>,
     /// What the write may yet take.
     bytes: u64,
@@ -23,13 +23,13 @@ pub(super) struct Promise {
     kept: u64,
 }
 
-impl Promise {
+impl SpacePromise {
     pub fn new(volume: &Arc<Volume>, bytes: u64) -> Self {
         volume.space.lock().promised += bytes;
         Self { volume: Arc::clone(volume), bytes, kept: bytes }
     }
 
-    /// Also keeps the rest again, if that was given up.
+    /// Counts `bytes` as written. If the rest was given up, it is kept again.
     pub fn use_up(&mut self, bytes: u64) {
         self.bytes = self.bytes.saturating_sub(bytes);
         let mut ledger = self.volume.space.lock();
@@ -43,30 +43,40 @@ impl Promise {
     }
 }
 
-impl Drop for Promise {
+impl Drop for SpacePromise {
     fn drop(&mut self) {
         self.give_up();
     }
 }
 
 /// A volume that answers.
-struct Usable<'a> {
+struct UsableVolume<'a> {
     volume: &'a Arc<Volume>,
-    /// Less what is reserved.
+    /// Less `dfs.datanode.du.reserved`.
     space: Space,
     /// What has been promised or written since.
     taken: u64,
 }
 
-/// Volumes on one device share its space, and each has measured it at another time.
-fn room_of(own: &Usable<'_>, all: &[Usable<'_>]) -> u64 {
+/// One volume's entry in the weighted random choice for a new replica.
+struct Draw<'a> {
+    volume: &'a Arc<Volume>,
+    is_slow: bool,
+    /// Exponentially distributed, with the volume's free space as its rate. So the chance of having
+    /// the lowest is in proportion to that space.
+    lot: f64,
+}
+
+/// What a new write may take on `own`. Volumes on one device share its space, and each has
+/// measured it at another time.
+fn unpromised_space(own: &UsableVolume<'_>, all: &[UsableVolume<'_>]) -> u64 {
     let sharing = || all.iter().filter(|other| other.space.device == own.space.device);
     let available = sharing().map(|other| other.space.available).min().unwrap_or(0);
-    sharing().fold(available, |room, other| room.saturating_sub(other.taken))
+    sharing().fold(available, |left, other| left.saturating_sub(other.taken))
 }
 
 impl Store {
-    fn usable_volumes(&self) -> Vec<Usable<'_>> {
+    fn usable_volumes(&self) -> Vec<UsableVolume<'_>> {
         let reserved = self.settings.reserved_space;
         let answering = self.volumes.iter().filter(|volume| volume.answering_folder().is_ok());
         let usable = answering.filter_map(|volume| {
@@ -76,7 +86,7 @@ impl Store {
                 available: space.available.saturating_sub(reserved),
                 ..space
             })?;
-            Some(Usable { volume, space, taken: promised.saturating_add(written) })
+            Some(UsableVolume { volume, space, taken: promised.saturating_add(written) })
         });
         usable.collect()
     }
@@ -117,8 +127,8 @@ impl Store {
         }
     }
 
-    /// Picks a volume that has room for a file of `size` bytes. The chance of each goes by its room.
-    pub(super) fn promise(&self, size: u64) -> FsResult<Promise> {
+    /// Keeps space for a file of `size` bytes on a random volume, weighted by free space.
+    pub(super) fn promise_space(&self, size: u64) -> FsResult<SpacePromise> {
         let _alone = self.choosing.lock();
         let usable = self.usable_volumes();
         // A replica beside an identity with no cluster could be taken for another cluster's.
@@ -126,19 +136,26 @@ impl Store {
             let stored = volume.folder().ok().and_then(|folder| folder.identity());
             stored.is_some_and(|stored| stored.cluster == self.cluster())
         };
-        let draws = usable.iter().filter(|usable| has_joined(usable.volume)).filter_map(|own| {
-            let room = Some(room_of(own, &usable)).filter(|&room| room >= size)?;
-            let is_slow = own.volume.longest_wait() >= self.settings.hung_after / SLOW_SHARE;
-            Some((is_slow, -(1.0 - fastrand::f64()).ln() / room as f64, own.volume))
+        let joined = usable.iter().filter(|usable| has_joined(usable.volume));
+        let draws = joined.filter_map(|own| {
+            let free = unpromised_space(own, &usable);
+            (free >= size).then(|| Draw {
+                volume: own.volume,
+                is_slow: own.volume.longest_wait() >= self.settings.hung_after / SLOW_SHARE,
+                lot: -(1.0 - fastrand::f64()).ln() / free as f64,
+            })
         });
-        match draws.min_by(|left, right| left.0.cmp(&right.0).then(left.1.total_cmp(&right.1))) {
-            Some((_, _, volume)) => Ok(Promise::new(volume, size)),
-            None => Err(no_room(&usable, size)),
+        let winner = draws.min_by(|left, right| {
+            left.is_slow.cmp(&right.is_slow).then(left.lot.total_cmp(&right.lot))
+        });
+        match winner {
+            Some(draw) => Ok(SpacePromise::new(draw.volume, size)),
+            None => Err(no_space(&usable, size)),
         }
     }
 }
 
-fn no_room(usable: &[Usable<'_>], size: u64) -> FsError {
+fn no_space(usable: &[UsableVolume<'_>], size: u64) -> FsError {
     match usable.iter().map(|usable| usable.space.available).max() {
         None => ErrorKind::DiskHung.because("none of its volumes answers"),
         Some(most) if most >= size => ErrorKind::RetryLater

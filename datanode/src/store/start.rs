@@ -23,7 +23,7 @@ pub(super) fn sickness_of(error: &DiskError) -> Sickness {
     }
 }
 
-/// Any other error says that the settings name the wrong folder.
+/// Whether the volume is at fault. Any other error says that the settings name the wrong folder.
 fn is_sickness(error: &DiskError) -> bool {
     matches!(error, DiskError::Io { .. } | DiskError::Damaged { .. } | DiskError::Hung { .. })
 }
@@ -82,18 +82,20 @@ impl Store {
             disk: disk.clone(),
             identity: Mutex::new(identity),
             cluster: identity.cluster.map(OnceLock::from).unwrap_or_default(),
-            last_doubtful_block: Mutex::new(identity.volumes.last_doubtful_block()),
+            last_possibly_lost_block: Mutex::new(identity.volumes.last_possibly_lost_block()),
             volumes,
             choosing: Mutex::default(),
             catalog: Arc::default(),
         };
+        // Each counts as failed until its replicas are in the catalog.
         for volume in &store.volumes {
             store.catalog.lock().drop_volume(volume.index);
         }
         store.check_enough_volumes()?;
-        let both = store.volumes.iter().zip(folders);
-        join_all(both.filter_map(|(volume, folder)| Some(store.start_volume(volume, folder?))))
-            .await;
+        let with_folders = store.volumes.iter().zip(folders);
+        let starts =
+            with_folders.filter_map(|(volume, folder)| Some(store.start_volume(volume, folder?)));
+        join_all(starts).await;
         store.check_can_start()?;
         for report in store.volume_reports().iter().filter(|report| report.sickness.is_some()) {
             tracing::error!("going on without a volume: {report}");
@@ -107,11 +109,18 @@ impl Store {
         }
     }
 
-    /// With no volume that answers, it does not even know which datanode it is.
+    /// At least one volume must be open, even if the others only hang. With none, the datanode does
+    /// not even know who it is.
     fn check_can_start(&self) -> FsResult<()> {
         self.check_enough_volumes()?;
-        let folders = self.volumes.iter().map(|volume| volume.folder().map(drop));
-        folders.reduce(Result::or).unwrap_or(Ok(()))
+        let mut last_refusal = None;
+        for volume in &self.volumes {
+            match volume.folder() {
+                Ok(_) => return Ok(()),
+                Err(refusal) => last_refusal = Some(refusal),
+            }
+        }
+        last_refusal.map_or(Ok(()), Err)
     }
 
     /// Whether a folder has replicas, or cannot be read. This blocks.

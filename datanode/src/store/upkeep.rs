@@ -36,10 +36,10 @@ impl Store {
         loop {
             if volume.folder().is_ok() {
                 let _ = timeout(interval, volume.check_wanted.notified()).await;
-                self.check(volume).await;
+                self.check_volume(volume).await;
             } else {
                 sleep(interval * CHECKS_PER_RETRY).await;
-                self.try_again(volume).await;
+                self.try_to_reopen(volume).await;
             }
         }
     }
@@ -66,16 +66,16 @@ impl Store {
     }
 
     /// Checks that an open volume is still there, and after a failed call, that it takes data.
-    pub(super) async fn check(&self, volume: &Volume) {
+    pub(super) async fn check_volume(&self, volume: &Volume) {
         let Ok(folder) = volume.folder() else { return };
-        let is_doubted = volume.take_doubt();
+        let has_failed_call = volume.take_failed_call();
         let news = self.identity();
         let written = volume.space.lock().written;
         let checked = volume.upkeep.run(move || {
-            folder.probe(false)?;
+            folder.probe()?;
             let space = folder.space()?;
-            let stored = if is_doubted { folder.probe(true) } else { Ok(()) };
-            Ok((space, stored.and_then(|()| folder.learn(news))))
+            let stored = if has_failed_call { folder.probe_by_writing() } else { Ok(()) };
+            Ok((space, stored.and_then(|()| folder.persist_identity(news))))
         });
         let outcome = checked.await.flatten().and_then(|(space, stored)| {
             volume.space.lock().note_measurement(space, written);
@@ -91,7 +91,8 @@ impl Store {
         }
     }
 
-    /// Does as a start would for the unfinished replicas that a full or failing disk has left unusable.
+    /// Does as a start would for the unfinished replicas that a full or failing disk has left
+    /// unusable.
     async fn salvage_again(&self, volume: &Volume) {
         let unsalvaged = self.catalog.lock().unsalvaged_on(volume.index);
         for id in unsalvaged {
@@ -101,7 +102,7 @@ impl Store {
             let salvage = move || {
                 let block = Block { length: folder.salvage(entry.name())?, ..entry.replica.block };
                 let replica = Replica { block, state: ReplicaState::RecoveredAtStart };
-                claim.catalog.lock().list(Entry { replica, ..entry });
+                claim.catalog.lock().insert(Entry { replica, ..entry });
                 Ok::<_, DiskError>(())
             };
             if is_due && let Err(error) = volume.writes.run(salvage).await.flatten() {
@@ -110,7 +111,7 @@ impl Store {
         }
     }
 
-    pub(super) async fn try_again(&self, volume: &Volume) {
+    pub(super) async fn try_to_reopen(&self, volume: &Volume) {
         if !volume.may_be_opened() {
             return;
         }
@@ -123,7 +124,9 @@ impl Store {
         };
         match reopened.await {
             Ok(found) => {
-                found.iter().for_each(|entry| self.report(entry.replica.block.id));
+                for entry in &found {
+                    self.queue_report(entry.replica.block.id);
+                }
                 let path = volume.path.display();
                 tracing::warn!("the volume {path} works again, and has {} replicas", found.len());
             }
@@ -132,7 +135,8 @@ impl Store {
         }
     }
 
-    /// Lists a folder's replicas, and returns them.
+    /// Scans a closed volume's folder, enters its replicas in the catalog, and opens the volume.
+    /// Returns the replicas.
     pub(super) async fn take_into_use(
         &self,
         volume: &Volume,
@@ -141,7 +145,7 @@ impl Store {
         let identity = self.identity();
         let index = volume.index;
         let scanning = volume.upkeep.run(move || {
-            learn_if_possible(&folder, identity)?;
+            persist_identity_if_possible(&folder, identity)?;
             let found = folder.scan(index)?;
             Ok((folder.space()?, found, folder))
         });
@@ -156,7 +160,7 @@ impl Store {
             self.catalog.lock().adopt(some);
             tokio::task::yield_now().await;
         }
-        // Only now, or a new file could take the name of one that is about to be listed.
+        // Only now, or a new file could take the name of a replica that has yet to be adopted.
         volume.open(Arc::new(folder));
         self.catalog.lock().end_adopting(index);
         Ok(found)
@@ -164,9 +168,9 @@ impl Store {
 }
 
 /// On a full disk, an identity that is only out of date must not keep a volume from being read.
-fn learn_if_possible(folder: &DataFolder, identity: Identity) -> Result<(), DiskError> {
-    match folder.learn(identity) {
+fn persist_identity_if_possible(folder: &DataFolder, identity: Identity) -> Result<(), DiskError> {
+    match folder.persist_identity(identity) {
         Err(error) if error.is_out_of_space() && folder.identity().is_some() => Ok(()),
-        learnt => learnt,
+        outcome => outcome,
     }
 }

@@ -33,16 +33,16 @@ pub(super) struct Volume {
     pub removal_added: Notify,
     /// Asks for a check before its time.
     pub check_wanted: Notify,
-    is_doubted: AtomicBool,
+    has_failed_call: AtomicBool,
     hung_after: Duration,
-    state: Mutex<State>,
+    state: Mutex<VolumeState>,
 }
 
-enum State {
+enum VolumeState {
     Open(Arc<DataFolder>),
     Closed {
         why: Sickness,
-        /// It is not opened again before every job is done with this.
+        /// The folder as it was open. The volume is not opened again while any job still holds it.
         earlier: Weak<DataFolder>,
     },
 }
@@ -67,9 +67,9 @@ impl Volume {
             removals: Mutex::default(),
             removal_added: Notify::new(),
             check_wanted: Notify::new(),
-            is_doubted: false.into(),
+            has_failed_call: false.into(),
             hung_after,
-            state: Mutex::new(State::Closed { why: Sickness::Hung, earlier: Weak::new() }),
+            state: Mutex::new(VolumeState::Closed { why: Sickness::Hung, earlier: Weak::new() }),
         })
     }
 
@@ -79,8 +79,8 @@ impl Volume {
 
     pub fn folder(&self) -> FsResult<Arc<DataFolder>> {
         match &*self.state.lock() {
-            State::Open(folder) => Ok(Arc::clone(folder)),
-            State::Closed { why, .. } => Err(self.refusal(why.clone())),
+            VolumeState::Open(folder) => Ok(Arc::clone(folder)),
+            VolumeState::Closed { why, .. } => Err(self.refusal(why.clone())),
         }
     }
 
@@ -106,8 +106,8 @@ impl Volume {
     /// Its replicas and space are left at 0.
     pub fn report(&self) -> VolumeReport {
         let why_closed = match &*self.state.lock() {
-            State::Open(_) => None,
-            State::Closed { why, .. } => Some(why.clone()),
+            VolumeState::Open(_) => None,
+            VolumeState::Closed { why, .. } => Some(why.clone()),
         };
         self.report_of(why_closed.or_else(|| self.is_hung().then_some(Sickness::Hung)))
     }
@@ -123,24 +123,27 @@ impl Volume {
     }
 
     pub fn open(&self, folder: Arc<DataFolder>) {
-        *self.state.lock() = State::Open(folder);
+        let mut state = self.state.lock();
+        debug_assert!(matches!(*state, VolumeState::Closed { .. }), "a volume is opened twice");
+        *state = VolumeState::Open(folder);
     }
 
     /// Returns whether it was open.
     pub fn close(&self, why: Sickness) -> bool {
         let mut state = self.state.lock();
-        let (earlier, was_open) = match &*state {
-            State::Open(folder) => (Arc::downgrade(folder), true),
-            State::Closed { earlier, .. } => (earlier.clone(), false),
+        let was_open = matches!(*state, VolumeState::Open(_));
+        let earlier = match &*state {
+            VolumeState::Open(folder) => Arc::downgrade(folder),
+            VolumeState::Closed { earlier, .. } => earlier.clone(),
         };
-        *state = State::Closed { why, earlier };
+        *state = VolumeState::Closed { why, earlier };
         was_open
     }
 
     pub fn may_be_opened(&self) -> bool {
         let is_unused = match &*self.state.lock() {
-            State::Open(_) => false,
-            State::Closed { earlier, .. } => earlier.strong_count() == 0,
+            VolumeState::Open(_) => false,
+            VolumeState::Closed { earlier, .. } => earlier.strong_count() == 0,
         };
         is_unused && !self.is_hung()
     }
@@ -151,26 +154,30 @@ impl Volume {
         self.removal_added.notify_one();
     }
 
-    /// Converts an error, and has the volume checked if the whole of it may have failed.
-    pub fn failure(&self, error: DiskError) -> FsError {
+    /// Has the volume checked soon if the whole of it may have failed, and converts the error.
+    pub fn note_failure(&self, error: DiskError) -> FsError {
         if matches!(error, DiskError::Io { .. }) && is_fault_of_disk(&error) {
-            self.is_doubted.store(true, Ordering::Relaxed);
+            self.has_failed_call.store(true, Ordering::Relaxed);
             self.check_wanted.notify_one();
         }
         disk_failure(error)
     }
 
     /// Whether a call has failed since this was last asked.
-    pub fn take_doubt(&self) -> bool {
-        self.is_doubted.swap(false, Ordering::Relaxed)
+    pub fn take_failed_call(&self) -> bool {
+        self.has_failed_call.swap(false, Ordering::Relaxed)
     }
 
     /// Makes sure that the folder has durably stored all of `news`.
-    pub async fn learn(&self, folder: &Arc<DataFolder>, news: Identity) -> Result<(), DiskError> {
-        if folder.knows(news) {
+    pub async fn persist_identity(
+        &self,
+        folder: &Arc<DataFolder>,
+        news: Identity,
+    ) -> Result<(), DiskError> {
+        if folder.has_stored(news) {
             return Ok(());
         }
         let folder = Arc::clone(folder);
-        self.upkeep.run(move || folder.learn(news)).await?
+        self.upkeep.run(move || folder.persist_identity(news)).await?
     }
 }

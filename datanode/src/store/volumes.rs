@@ -15,7 +15,8 @@ impl Store {
         self.volumes.len()
     }
 
-    /// One that only hangs does not count against the datanode, since it may answer again.
+    /// Fails if more volumes have failed than are tolerated. One that only hangs does not count,
+    /// since it may answer again.
     pub fn check_enough_volumes(&self) -> FsResult<()> {
         let cause_of = |report: VolumeReport| match report.sickness? {
             Sickness::Failed(cause) => Some(cause),
@@ -55,7 +56,7 @@ impl Store {
     }
 
     /// Waits for the disk calls that are under way, except those that hang.
-    pub async fn settled(&self) {
+    pub async fn await_disk_calls(&self) {
         for queue in self.volumes.iter().flat_map(|volume| volume.queues()) {
             queue.settled().await;
         }
@@ -70,28 +71,34 @@ impl Store {
         self.cluster.get().copied()
     }
 
-    /// Notes that the cluster's journal has come as far as `position`. A volume stores that before
-    /// it deletes or syncs a replica.
-    pub fn learn(&self, position: Position) -> Identity {
+    /// Notes, in memory, that the cluster's journal has come as far as `position`. Returns the
+    /// identity with just that position, which a volume must store before it syncs a replica for
+    /// it.
+    pub fn note_position(&self, position: Position) -> Identity {
         let mut identity = self.identity.lock();
         identity.position = identity.position.max(position);
         Identity { position, ..*identity }
     }
 
-    /// After a change of its volumes, a replica that it lacks may have been lost. That cannot be so
-    /// for a block beyond the leader's `last_block`.
-    pub fn bound_doubt(&self, last_block: BlockId) {
+    /// After its set of volumes has changed, any replica that this datanode lacks may have been
+    /// lost. This narrows that to the blocks up to the leader's `last_block`, since later ones are
+    /// newer than the change.
+    pub fn bound_possible_losses(&self, last_block: BlockId) {
         let mut identity = self.identity.lock();
         if identity.volumes.changes > 0 {
             identity.volumes.last_block_before_change.get_or_insert(last_block);
         }
-        *self.last_doubtful_block.lock() = identity.volumes.last_doubtful_block();
+        *self.last_possibly_lost_block.lock() = identity.volumes.last_possibly_lost_block();
     }
 
     /// Durably notes what a registration has told. Only a leader tells its `last_block`.
-    pub async fn join(&self, cluster: ClusterId, last_block: Option<BlockId>) -> FsResult<()> {
+    pub async fn join_cluster(
+        &self,
+        cluster: ClusterId,
+        last_block: Option<BlockId>,
+    ) -> FsResult<()> {
         if let Some(last_block) = last_block {
-            self.bound_doubt(last_block);
+            self.bound_possible_losses(last_block);
         }
         let news = {
             let mut identity = self.identity.lock();
@@ -109,11 +116,15 @@ impl Store {
         Ok(())
     }
 
+    /// Succeeds as soon as one volume has stored `news`, and otherwise gives the last failure.
     async fn store_on_any_volume(&self, news: Identity) -> FsResult<()> {
         let mut stores = FuturesUnordered::new();
         for volume in &self.volumes {
             stores.push(async move {
-                volume.learn(&volume.folder()?, news).await.map_err(|error| volume.failure(error))
+                volume
+                    .persist_identity(&volume.folder()?, news)
+                    .await
+                    .map_err(|error| volume.note_failure(error))
             });
         }
         let mut outcome = Ok(());

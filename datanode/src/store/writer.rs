@@ -11,38 +11,43 @@ use verbline_protocol::{ErrorKind, FsResult, Packet};
 use super::data_folder::DataFolder;
 use super::errors::disk_failure;
 use super::identity::Identity;
-use super::open_replica::{OpenReplica, Place};
+use super::open_replica::{OpenReplica, WriteResources};
 use super::volume::Volume;
 
 const TAKEN: &str = "only the end of a writer takes its replica";
 
 /// A replica that is open for writing. A method that fails has closed it, unless the disk hangs.
-pub(crate) struct Writer {
+///
+/// An early sync runs beside the writes that follow it. Whatever syncs or closes the replica waits
+/// for that first, and hands its outcome to the replica.
+pub(crate) struct ReplicaWriter {
+    /// `None` only once a job has taken it, and the writer with it.
     replica: Option<OpenReplica>,
     queue: Queue,
-    /// What the volume must have stored before the replica counts as durable.
-    grant: Identity,
+    /// With the position of the write's grant. The volume must have stored it before the replica
+    /// counts as durable.
+    identity: Identity,
     /// See [`OpenReplica::begin_early_sync`].
     early_sync: Option<JoinHandle<Result<(), DiskError>>>,
 }
 
-/// Stores the grant's position. A full disk must not keep a file from being closed; the volume's
-/// next check tries again.
-pub(super) async fn store_grant(
+/// Stores `identity` for the sake of its position. A full disk must not keep a file from being
+/// closed; the volume's next check tries again.
+pub(super) async fn persist_position(
     volume: &Volume,
     folder: &Arc<DataFolder>,
-    grant: Identity,
+    identity: Identity,
 ) -> FsResult<()> {
-    match volume.learn(folder, grant).await {
-        Err(error) if !error.is_out_of_space() => Err(volume.failure(error)),
+    match volume.persist_identity(folder, identity).await {
+        Err(error) if !error.is_out_of_space() => Err(volume.note_failure(error)),
         _ => Ok(()),
     }
 }
 
-impl Writer {
-    pub(super) fn new(replica: OpenReplica, grant: Identity) -> Self {
-        let queue = replica.place.promise.volume.writes.clone();
-        Self { queue, replica: Some(replica), grant, early_sync: None }
+impl ReplicaWriter {
+    pub(super) fn new(replica: OpenReplica, identity: Identity) -> Self {
+        let queue = replica.volume().writes.clone();
+        Self { queue, replica: Some(replica), identity, early_sync: None }
     }
 
     fn replica(&self) -> &OpenReplica {
@@ -59,42 +64,44 @@ impl Writer {
 
     /// Lets other writes have the space that is kept for the block, until its next packet.
     pub fn give_up_space(&mut self) {
-        self.replica.as_mut().expect(TAKEN).place.promise.give_up();
+        self.replica.as_mut().expect(TAKEN).resources.promise.give_up();
     }
 
     /// Stores a packet that has been verified. Returns the writer unless the packet was its last.
     pub async fn write(mut self, packet: Packet) -> FsResult<Option<Self>> {
         if packet.sync || packet.last && self.must_sync_at_end() {
-            let Place { folder, promise, .. } = &self.replica().place;
-            if let Err(error) = store_grant(&promise.volume, folder, self.grant).await {
-                return self.close().await.and(Err(error));
+            let WriteResources { folder, promise, .. } = &self.replica().resources;
+            if let Err(error) = persist_position(&promise.volume, folder, self.identity).await {
+                self.close().await?;
+                return Err(error);
             }
         }
         let syncs = packet.sync || packet.last;
+        // An early sync that still runs stays out of this step, unless the step syncs too.
         let running_sync = self.early_sync.take_if(|sync| !syncs && !sync.is_finished());
-        let grant = self.grant;
+        let identity = self.identity;
         let write = move |replica: OpenReplica| {
-            Ok(replica.write(&packet)?.map(|rest| Self::new(rest, grant)))
+            Ok(replica.write(&packet)?.map(|next| Self::new(next, identity)))
         };
-        let Some(mut rest) = self.end_with(write).await? else { return Ok(None) };
-        rest.early_sync = running_sync.or_else(|| rest.sync_early());
-        Ok(Some(rest))
+        let Some(mut next) = self.into_job(write).await? else { return Ok(None) };
+        next.early_sync = running_sync.or_else(|| next.spawn_early_sync());
+        Ok(Some(next))
     }
 
-    fn sync_early(&mut self) -> Option<JoinHandle<Result<(), DiskError>>> {
+    fn spawn_early_sync(&mut self) -> Option<JoinHandle<Result<(), DiskError>>> {
         let file = self.replica.as_mut().expect(TAKEN).begin_early_sync()?;
         let queue = self.queue.clone();
         Some(tokio::spawn(async move { queue.run(move || file.sync()).await.flatten() }))
     }
 
-    /// Keeps what it has.
+    /// Ends the write unfinished. The replica keeps what it has.
     pub async fn close(self) -> FsResult<()> {
-        self.end_with(|_| Ok(())).await
+        self.into_job(|_| Ok(())).await
     }
 
     /// Gives up on a write that has had no packet, leaving no new replica behind.
     pub async fn withdraw(self) -> FsResult<()> {
-        self.end_with(|replica| {
+        self.into_job(|replica| {
             replica.withdraw();
             Ok(())
         })
@@ -102,7 +109,7 @@ impl Writer {
     }
 
     /// Hands the replica to `work`, in the volume's queue, once any early sync has ended well.
-    pub(super) async fn end_with<T: Send + 'static>(
+    pub(super) async fn into_job<T: Send + 'static>(
         mut self,
         work: impl FnOnce(OpenReplica) -> FsResult<T> + Send + 'static,
     ) -> FsResult<T> {
@@ -129,7 +136,7 @@ impl Writer {
     }
 }
 
-impl Drop for Writer {
+impl Drop for ReplicaWriter {
     fn drop(&mut self) {
         if let Some(replica) = self.replica.take() {
             self.queue.spawn(move || drop(replica));

@@ -1,5 +1,5 @@
-//! How much writing a datanode takes on. Nothing here waits, so pipelines that cross cannot deadlock,
-//! and an idle write holds no memory.
+//! How much writing a datanode takes on. Nothing here waits, so pipelines that cross cannot
+//! deadlock, and an idle write holds no memory.
 
 use std::sync::Arc;
 

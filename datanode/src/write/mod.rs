@@ -1,11 +1,19 @@
 //! One write at one datanode: checks each packet, and then forwards and stores it from one buffer.
 //!
-//! Three loops run side by side, and each sees the packets in order:
+//! The caller has checked the writer's rights, and holds the block's fence. The writer gets
+//! `Opened`, then one `Acknowledged` for each packet, in order. `Failed` may take the place of any
+//! of those, and comes last. A packet is acknowledged only once this datanode and all after it have
+//! stored it, and while the write lasts, only then do readers see it.
 //!
-//! 1. `receive` checks a packet, sends it down the pipeline, and hands it to the other two.
+//! The replica is opened first, and then the rest of the pipeline. After that, three loops run side
+//! by side, and each sees the packets in order:
+//!
+//! 1. `receive` checks a packet, sends it downstream, and hands it to the other two.
 //! 2. `store_packets` writes it. This loop is never cancelled, so the fence outlasts its I/O.
-//! 3. `acknowledge` waits for that and for the rest of the pipeline. It then shows the bytes to readers,
-//!    and tells the writer.
+//! 3. `acknowledge` waits for that and for the datanodes downstream. It then makes the bytes
+//!    visible before it tells the writer, so that whoever reads after an `hflush` finds them.
+//!
+//! A failure or a stop cancels the first and the third. The replica keeps what it has stored.
 
 mod load;
 mod progress;
@@ -21,14 +29,14 @@ use tokio_util::task::TaskTracker;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
     Chunks, DatanodeAddress, ErrorKind, FsError, FsResult, OpenWrite, OpenedWrite, PACKET_SIZE,
-    Packet, PipelineError, WriteEvent, WriteKind,
+    PACKET_WINDOW, Packet, PipelineError, WriteEvent, WriteKind,
 };
 use verbline_transfer::{Acknowledgements, Packets, Peers, Pipeline};
 
 pub(crate) use self::load::Load;
 use self::progress::{Progress, events};
 use crate::fence::Fence;
-use crate::store::{Store, Writer};
+use crate::store::{ReplicaWriter, Store};
 
 /// After this long without a packet, others may have the disk space that was kept for the block.
 const IDLE_TIME: Duration = Duration::from_secs(2);
@@ -39,17 +47,20 @@ pub(crate) struct Write {
     pub load: Arc<Load>,
     /// This datanode, as its writer knows it.
     pub here: DatanodeAddress,
+    /// The writer's request. Its pipeline starts with `here`.
     pub open: OpenWrite,
     pub fence: Fence,
+    /// Counts it among the datanode's open writes.
     pub _admission: OwnedSemaphorePermit,
 }
 
-/// A packet on its way to the disk. The window bounds the queues of these and of the next.
+/// A packet on its way to the disk. The window bounds the queue of these.
 struct Unstored {
     packet: Packet,
     stored: oneshot::Sender<FsResult<()>>,
 }
 
+/// A packet that waits for the disk and for the datanodes downstream. The window bounds these too.
 struct Unacknowledged {
     /// The block up to the packet's end.
     end: Prefix,
@@ -58,12 +69,12 @@ struct Unacknowledged {
 }
 
 /// An end that is no fault of this datanode.
-fn ended(why: impl std::fmt::Display) -> FsError {
+fn write_ended(why: impl std::fmt::Display) -> FsError {
     ErrorKind::WriteEnded.because(format_args!("the write has ended: {why}"))
 }
 
 impl Write {
-    /// Has one of `tasks` open the replica and the rest of the pipeline, and see the write to its end.
+    /// Runs the whole write as one of `tasks`, and returns what its writer is to be told.
     pub fn start<P>(
         self,
         peers: Arc<Peers>,
@@ -73,58 +84,73 @@ impl Write {
     where
         P: Stream<Item = FsResult<Packet>> + Send + 'static,
     {
-        let (progress, news) = watch::channel(Progress::default());
+        debug_assert!(
+            self.fence.is_for(self.open.block, self.open.stamp),
+            "a write needs the fence of its own block and stamp"
+        );
+        debug_assert_eq!(
+            self.open.pipeline.first(),
+            Some(&self.here),
+            "a write's pipeline starts with this datanode"
+        );
+        let (progress, updates) = watch::channel(Progress::default());
         tasks.spawn(async move {
             match self.open_all(&peers).await {
-                Ok((replica, next)) => self.run(replica, next, packets, progress).await,
+                Ok((replica, downstream)) => self.run(replica, downstream, packets, progress).await,
                 Err(failure) => {
-                    // First, so that the writer's next try finds the room free.
+                    // First, so that the writer's next try finds the fence and the admission free.
                     drop(self);
-                    progress.send_modify(|progress| progress.failure = Some(failure));
+                    progress.send_modify(|progress| progress.note_failure(failure));
                 }
             }
         });
-        events(news)
+        events(updates)
     }
 
-    /// This datanode comes first, so that a refusal anywhere leaves no new replica behind.
-    async fn open_all(&self, peers: &Peers) -> Result<(Writer, Option<Pipeline>), PipelineError> {
+    /// Opens the replica, and then the rest of the pipeline, if there is any. In that order, a
+    /// refusal anywhere leaves no new replica behind.
+    async fn open_all(
+        &self,
+        peers: &Peers,
+    ) -> Result<(ReplicaWriter, Option<Pipeline>), PipelineError> {
         let failed_here = |cause| self.failed_here(cause);
         let replica = self.store.open_for_writing(&self.open).await.map_err(failed_here)?;
-        let pipeline = self.open.pipeline.iter().skip(1).cloned().collect();
-        let rest = OpenWrite { pipeline, token: None, ..self.open };
-        match self.unless_stopped(Pipeline::open(peers, rest)).await {
-            Ok(next) => Ok((replica, next)),
-            Err(error) => replica.withdraw().await.map_err(failed_here).and(Err(error)),
+        let later_nodes = self.open.pipeline.iter().skip(1).cloned().collect();
+        let forwarded = OpenWrite { pipeline: later_nodes, token: None, ..self.open };
+        match self.unless_stopped(Pipeline::open(peers, forwarded)).await {
+            Ok(downstream) => Ok((replica, downstream)),
+            Err(error) => {
+                replica.withdraw().await.map_err(failed_here)?;
+                Err(error)
+            }
         }
     }
 
     async fn run(
         self,
-        replica: Writer,
-        next: Option<Pipeline>,
+        replica: ReplicaWriter,
+        downstream: Option<Pipeline>,
         packets: impl Stream<Item = FsResult<Packet>>,
         progress: watch::Sender<Progress>,
     ) {
-        let syncs_at_end =
-            replica.must_sync_at_end() && next.as_ref().is_none_or(|next| next.opened.syncs_at_end);
+        let syncs_at_end = replica.must_sync_at_end()
+            && downstream.as_ref().is_none_or(|rest| rest.opened.syncs_at_end);
         let opened = OpenedWrite { stored: replica.stored(), syncs_at_end };
-        progress.send_modify(|progress| progress.opened = Some(opened));
+        progress.send_modify(|progress| progress.note_opened(opened));
 
-        let (down, up) = next.map(|next| (next.packets, next.acknowledgements)).unzip();
+        let (to_downstream, from_downstream) =
+            downstream.map(|rest| (rest.packets, rest.acknowledgements)).unzip();
         let (to_store, unstored) = unbounded_channel();
         let (to_acknowledge, unacknowledged) = unbounded_channel();
         let relay = async {
-            let both = async {
-                tokio::try_join!(
-                    self.receive(packets, down, to_store, to_acknowledge, progress.subscribe()),
-                    self.acknowledge(unacknowledged, up, &progress),
-                )
-            };
+            let updates = progress.subscribe();
+            let receiving = self.receive(packets, to_downstream, to_store, to_acknowledge, updates);
+            let acknowledging = self.acknowledge(unacknowledged, from_downstream, &progress);
+            let both = async { tokio::try_join!(receiving, acknowledging) };
             if let Err(failure) = self.unless_stopped(both).await {
                 tracing::warn!("the write of {} ended unfinished: {failure}", self.open.block);
                 self.fence.stop.cancel();
-                progress.send_modify(|progress| progress.failure = Some(failure));
+                progress.send_modify(|progress| progress.note_failure(failure));
             }
         };
         tokio::join!(relay, self.store_packets(replica, unstored));
@@ -133,7 +159,7 @@ impl Write {
     async fn receive(
         &self,
         packets: impl Stream<Item = FsResult<Packet>>,
-        down: Option<Packets>,
+        to_downstream: Option<Packets>,
         to_store: UnboundedSender<Unstored>,
         to_acknowledge: UnboundedSender<Unacknowledged>,
         mut progress: watch::Receiver<Progress>,
@@ -142,24 +168,30 @@ impl Write {
         let mut packets = pin!(packets);
         for received in 0_u64.. {
             // The sender outlives this loop.
-            let _ = progress.wait_for(|now| received < now.acknowledged + self.load.window()).await;
+            let _ =
+                progress.wait_for(|now| received < now.acknowledged() + self.load.window()).await;
+            debug_assert!(
+                received - progress.borrow().acknowledged() < PACKET_WINDOW as u64,
+                "downstream would drop a packet beyond the window"
+            );
             let packet = match packets.next().await {
                 Some(Ok(packet)) => packet,
-                Some(Err(cause)) => return Err(failed_here(ended(cause))),
-                None => return Err(failed_here(ended("its writer has left"))),
+                Some(Err(cause)) => return Err(failed_here(write_ended(cause))),
+                None => return Err(failed_here(write_ended("its writer has left"))),
             };
-            self.check(&packet).map_err(failed_here)?;
+            self.check_packet(&packet).map_err(failed_here)?;
             let Chunks { data, checksums } = &packet.chunks;
             let memory = self.load.admit_packet(data.len() as u32).map_err(failed_here)?;
             let end = packet.after.extended(data.len(), checksums);
             let is_last = packet.last;
 
-            if let Some(down) = &down {
-                down.send(packet.clone());
+            if let Some(to_downstream) = &to_downstream {
+                to_downstream.send(packet.clone());
             }
-            // If the replica has failed, the earlier packet that has met that ends the write.
-            let (tell, stored) = oneshot::channel();
-            let _ = to_store.send(Unstored { packet, stored: tell });
+            // A send fails only once the replica has failed or is stopped, which ends the write
+            // by way of `acknowledge`.
+            let (report_stored, stored) = oneshot::channel();
+            let _ = to_store.send(Unstored { packet, stored: report_stored });
             let _ = to_acknowledge.send(Unacknowledged { end, stored, _memory: memory });
             if is_last {
                 break;
@@ -168,7 +200,7 @@ impl Write {
         Ok(())
     }
 
-    fn check(&self, packet: &Packet) -> FsResult<()> {
+    fn check_packet(&self, packet: &Packet) -> FsResult<()> {
         let OpenWrite { block, block_size, kind, .. } = self.open;
         let Packet { after, chunks: Chunks { data, checksums }, last, .. } = packet;
         let end = after.length.saturating_add(data.len() as u64);
@@ -184,19 +216,21 @@ impl Write {
     }
 
     /// Runs until the last packet, a failure or a stop, and lets go of the replica.
-    async fn store_packets(&self, mut replica: Writer, mut unstored: UnboundedReceiver<Unstored>) {
+    async fn store_packets(
+        &self,
+        mut replica: ReplicaWriter,
+        mut unstored: UnboundedReceiver<Unstored>,
+    ) {
         let stop = &self.fence.stop;
         while let Some(Some(Unstored { packet, stored })) =
             stop.run_until_cancelled(next_to_store(&mut replica, &mut unstored)).await
         {
-            let (rest, outcome) = match replica.write(packet).await {
-                Ok(rest) => (rest, Ok(())),
-                Err(cause) => (None, Err(cause)),
-            };
-            // The write may have failed elsewhere.
-            let _ = stored.send(outcome);
-            let Some(rest) = rest else { return };
-            replica = rest;
+            let written = replica.write(packet).await;
+            // Nobody listens if the write has failed elsewhere.
+            let _ = stored.send(written.as_ref().map(|_| ()).map_err(FsError::clone));
+            // The last packet has finalised the replica, or a failure has closed it.
+            let Ok(Some(still_open)) = written else { return };
+            replica = still_open;
         }
         // A hang is logged for the whole volume.
         let _ = replica.close().await;
@@ -206,30 +240,31 @@ impl Write {
     async fn acknowledge(
         &self,
         mut unacknowledged: UnboundedReceiver<Unacknowledged>,
-        mut up: Option<Acknowledgements>,
+        mut from_downstream: Option<Acknowledgements>,
         progress: &watch::Sender<Progress>,
     ) -> Result<(), PipelineError> {
         loop {
+            let idle_failure = async { Some(from_downstream.as_mut()?.failure().await) };
             let oldest = tokio::select! {
                 biased;
                 oldest = unacknowledged.recv() => oldest,
-                Some(failure) = async { Some(up.as_mut()?.failure().await) } => return Err(failure),
+                Some(failure) = idle_failure => return Err(failure),
             };
             let Some(Unacknowledged { end, stored, _memory: memory }) = oldest else {
                 return Ok(());
             };
             let stored_here = async {
-                let outcome = stored.await.unwrap_or_else(|_| Err(ended("it was stopped")));
+                let outcome = stored.await.unwrap_or_else(|_| Err(write_ended("it was stopped")));
                 outcome.map_err(|cause| self.failed_here(cause))
             };
-            let stored_below = async {
-                let Some(up) = &mut up else { return Ok(()) };
-                up.next().await
+            let stored_downstream = async {
+                let Some(from_downstream) = &mut from_downstream else { return Ok(()) };
+                from_downstream.next().await
             };
-            tokio::try_join!(stored_here, stored_below)?;
+            tokio::try_join!(stored_here, stored_downstream)?;
             drop(memory);
-            self.store.reveal(self.open.block, self.open.stamp, end);
-            progress.send_modify(|progress| progress.acknowledged += 1);
+            self.store.make_visible(self.open.block, self.open.stamp, end);
+            progress.send_modify(Progress::note_acknowledged);
         }
     }
 
@@ -238,7 +273,7 @@ impl Write {
         work: impl Future<Output = Result<T, PipelineError>>,
     ) -> Result<T, PipelineError> {
         let outcome = self.fence.stop.run_until_cancelled(work).await;
-        outcome.unwrap_or_else(|| Err(self.failed_here(ended("it was stopped"))))
+        outcome.unwrap_or_else(|| Err(self.failed_here(write_ended("it was stopped"))))
     }
 
     fn failed_here(&self, cause: FsError) -> PipelineError {
@@ -246,8 +281,9 @@ impl Write {
     }
 }
 
+/// Waits for the next packet. If that takes long, other writes may have the space of this one.
 async fn next_to_store(
-    replica: &mut Writer,
+    replica: &mut ReplicaWriter,
     unstored: &mut UnboundedReceiver<Unstored>,
 ) -> Option<Unstored> {
     if let Ok(next) = tokio::time::timeout(IDLE_TIME, unstored.recv()).await {

@@ -52,8 +52,8 @@ fn open_with(disk: &SimulatedDisk, folders: &[&str], sync_on_close: bool) -> FsR
 /// Does once what each volume's upkeep does in its own time.
 fn tend(store: &Store) {
     for volume in &store.volumes {
-        wait(store.try_again(volume));
-        wait(store.check(volume));
+        wait(store.try_to_reopen(volume));
+        wait(store.check_volume(volume));
         while wait(store.remove_some(volume)) {}
     }
 }
@@ -70,7 +70,12 @@ fn prefix(length: usize) -> Prefix {
     Prefix::default().followed_by(&DATA[..length])
 }
 
-fn begin(store: &Arc<Store>, stamp: u64, kind: WriteKind, block_size: usize) -> FsResult<Writer> {
+fn begin(
+    store: &Arc<Store>,
+    stamp: u64,
+    kind: WriteKind,
+    block_size: usize,
+) -> FsResult<ReplicaWriter> {
     wait(store.open_for_writing(&request(stamp, kind, block_size)))
 }
 
@@ -93,11 +98,11 @@ fn packet(start: usize, end: usize) -> Packet {
     Packet { after: prefix(start), chunks, sync: false, last: false }
 }
 
-fn append(replica: Writer, start: usize, end: usize, sync: bool) -> FsResult<Writer> {
+fn append(replica: ReplicaWriter, start: usize, end: usize, sync: bool) -> FsResult<ReplicaWriter> {
     wait(replica.write(Packet { sync, ..packet(start, end) })).map(Option::unwrap)
 }
 
-fn finalize(replica: Writer, start: usize, end: usize) -> FsResult<()> {
+fn finalize(replica: ReplicaWriter, start: usize, end: usize) -> FsResult<()> {
     wait(replica.write(Packet { last: true, ..packet(start, end) })).map(drop)
 }
 
@@ -127,7 +132,8 @@ fn verified(store: &Store) -> Option<Replica> {
         store.replica(ID, GenerationStamp(0)).filter(|replica| replica.block.length > 0)?;
     let (file, whole) = view(store);
     let length = whole.length as usize;
-    let (mut data, mut checksums) = (vec![0; length], vec![0; size_for(length)]);
+    let mut data = vec![0; length];
+    let mut checksums = vec![0; size_for(length)];
     file.read(0, &mut data, &mut checksums).unwrap();
     assert!(
         data == DATA[..length]
@@ -155,7 +161,8 @@ fn write_in_steps(
     start: usize,
     steps: &[(usize, bool)],
 ) -> (usize, bool) {
-    let (mut written, mut durable) = (start, start);
+    let mut written = start;
+    let mut durable = start;
     let outcome = store.as_ref().map_err(Clone::clone).and_then(|store| {
         let mut replica = begin(store, 2, kind, DATA.len())?;
         for &(end, sync) in steps {
@@ -195,7 +202,7 @@ fn check_durable(&(durable, is_finalized): &(usize, bool), left: &SimulatedDisk)
 
 /// The replicas that are to be reported as present, and as removed.
 fn take(changes: &Changes) -> (Vec<Replica>, Vec<BlockId>) {
-    let Taken { present, removed, .. } = changes.take(9).unwrap();
+    let ChangeBatch { present, removed, .. } = changes.take(9).unwrap();
     (present, removed)
 }
 
@@ -264,9 +271,9 @@ fn no_fault_at_any_step_of_a_start_or_a_recovery_loses_a_synced_byte() {
     }
     // The other replicas may lack some of what this one has synced.
     for length in [700, 1024, 2000, 3000] {
-        let finish = |disk: &SimulatedDisk| match open(disk)
-            .and_then(|store| wait(store.finish(block(2, length), GenerationStamp(1), POSITION)))
-        {
+        let finish = |disk: &SimulatedDisk| match open(disk).and_then(|store| {
+            wait(store.finish_recovery(block(2, length), GenerationStamp(1), POSITION))
+        }) {
             Ok(()) => (length, true),
             Err(_) => (length.min(900), false),
         };
@@ -313,13 +320,13 @@ fn after_a_change_of_volumes_only_later_blocks_are_known_never_to_have_come() {
         let disk = SimulatedDisk::new();
         for _ in 0..2 {
             let store = open_with(&disk, &["/a", "/b"], true).unwrap();
-            wait(store.join(cluster, Some(BlockId(5)))).unwrap();
+            wait(store.join_cluster(cluster, Some(BlockId(5)))).unwrap();
             assert!(is_sure(&store, 1));
         }
         assert!(!is_sure(&open_with(&disk, changed, true).unwrap(), 99));
         for last_block in [10, 20] {
             let store = open_with(&disk, changed, true).unwrap();
-            wait(store.join(cluster, Some(BlockId(last_block)))).unwrap();
+            wait(store.join_cluster(cluster, Some(BlockId(last_block)))).unwrap();
             assert_eq!([is_sure(&store, 10), is_sure(&store, 11)], [false, true]);
         }
     }
@@ -342,7 +349,7 @@ fn a_copy_replaces_a_bad_replica_only_once_it_is_whole() {
         write(&open(&disk).unwrap(), 1, WriteKind::Copy, 700).unwrap_err().kind(),
         ErrorKind::AlreadyExists
     );
-    wait(open(&disk).unwrap().condemn(block(1, 700)));
+    wait(open(&disk).unwrap().mark_corrupt(block(1, 700)));
     disk.at_every_step(
         |disk| open(disk).and_then(|store| write(&store, 2, WriteKind::Copy, 1500)).is_ok(),
         |&is_copied, left| {
@@ -368,7 +375,7 @@ fn a_replica_closed_without_a_sync_is_durable_after_one() {
 }
 
 #[test]
-fn a_killed_datanode_keeps_every_written_byte_across_segments_and_repeated_packets() {
+fn a_killed_datanode_keeps_every_written_byte_across_sections_and_repeated_packets() {
     let disk = SimulatedDisk::new();
     let mut replica = begin(&open(&disk).unwrap(), 1, WriteKind::New, DATA.len()).unwrap();
     for (start, end) in [
@@ -395,7 +402,7 @@ fn readers_see_one_moment_of_a_growing_replica_and_the_namenode_hears_its_end() 
     assert_eq!(seen(), prefix(700));
     assert_eq!(store.page(None), [Replica { block: block(2, 700), state: ReplicaState::Writing }]);
     for (stamp, length, expected) in [(1, 900, 700), (2, 800, 800), (2, 750, 800)] {
-        store.reveal(ID, GenerationStamp(stamp), prefix(length));
+        store.make_visible(ID, GenerationStamp(stamp), prefix(length));
         assert_eq!(seen(), prefix(expected));
     }
     let changes = store.watch_changes();

@@ -118,10 +118,10 @@ fn each_namenode_hears_of_a_change_and_one_that_is_too_far_behind_starts_afresh(
     let store = open(&disk_with_replica(3)).unwrap();
     let prompt = store.watch_changes();
     let slow = store.watch_changes();
-    store.report(ID);
+    store.queue_report(ID);
     assert_eq!([take(&prompt).0, take(&slow).0], [store.page(None), store.page(None)]);
     for id in 100..300 {
-        store.report(BlockId(id));
+        store.queue_report(BlockId(id));
         take(&prompt);
     }
     assert_eq!(slow.take(9).unwrap_err().kind(), ErrorKind::NotRegistered);

@@ -1,4 +1,4 @@
-//! Work that waits for its turn, with one item for each block at most.
+//! A queue of work with at most one item for each block, taken in the order of the blocks' ids.
 
 use std::collections::BTreeMap;
 
@@ -6,18 +6,18 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use verbline_protocol::BlockId;
 
-pub(crate) struct Waiting<T> {
+pub(crate) struct BlockQueue<T> {
     items: Mutex<BTreeMap<BlockId, T>>,
     added: Notify,
 }
 
-impl<T> Default for Waiting<T> {
+impl<T> Default for BlockQueue<T> {
     fn default() -> Self {
         Self { items: Mutex::default(), added: Notify::new() }
     }
 }
 
-impl<T> Waiting<T> {
+impl<T> BlockQueue<T> {
     pub fn len(&self) -> usize {
         self.items.lock().len()
     }
