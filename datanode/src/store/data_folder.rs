@@ -209,11 +209,7 @@ impl DataFolder {
 
     /// For a folder that has just been opened.
     pub fn has_replicas(&self) -> Result<bool, DiskError> {
-        let mut listings = (0..256).map(|low| self.folder.names_in(&folder_of(BlockId(low))));
-        let first = listings.find(|names| {
-            names.as_ref().map_or_else(|error| !error.is_not_found(), |names| !names.is_empty())
-        });
-        first.transpose().map(|names| names.is_some())
+        Ok(!self.was_blank && has_any_replica(&self.folder)?)
     }
 
     /// Finds the replicas, makes their names durable, and mends those that a crash left unfinished.
