@@ -27,12 +27,16 @@ impl Client {
         self.0.ask(|leader| async move { admin(&leader).report().await }).await
     }
 
-    /// Acts on safe mode, and returns why it is on afterwards, if it is. Only a superuser may change it.
+    /// Acts on safe mode, and returns why it is on afterwards, if it is. Only a superuser may
+    /// change it.
     ///
     /// # Errors
     /// [`SafeMode`](crate::ErrorKind::SafeMode) if only [`SafeModeAction::ForceExit`] can end it.
     pub async fn safe_mode(&self, action: SafeModeAction) -> Result<Option<String>> {
-        self.0.ask(|leader| async move { admin(&leader).safe_mode(self.0.claim.clone(), action).await }).await
+        let claim = &self.0.claim;
+        self.0
+            .ask(|leader| async move { admin(&leader).safe_mode(claim.clone(), action).await })
+            .await
     }
 
     /// Has the namenode write an image and trim its journal, while service goes on.
@@ -121,7 +125,11 @@ impl Client {
     #[doc(hidden)]
     pub async fn remove_namenode(&self, name: &str) -> Result<()> {
         let claim = &self.0.claim;
-        self.0.ask(|leader| async move { group(&leader).remove_member(claim.clone(), name.into()).await }).await
+        self.0
+            .ask(|leader| async move {
+                group(&leader).remove_member(claim.clone(), name.into()).await
+            })
+            .await
     }
 
     /// An image of the namespace as it is now.

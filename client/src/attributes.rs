@@ -9,10 +9,10 @@ use crate::{Client, ErrorKind, Result};
 impl Client {
     async fn set_attributes(&self, path: &str, new: Attributes) -> Result<()> {
         let new = &new;
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        let change = &self.0.change();
-        shared
+        let change = &self.0.new_change();
+        context
             .ask_to_change(|leader| async move {
                 leader.files.set_attributes(change.clone(), path.clone(), new.clone()).await
             })
@@ -23,7 +23,8 @@ impl Client {
     /// replicas afterwards, in their own time.
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`], [`ErrorKind::IsDirectory`] or [`ErrorKind::InvalidArgument`], among others.
+    /// [`ErrorKind::NotFound`], [`ErrorKind::IsDirectory`] or [`ErrorKind::InvalidArgument`], among
+    /// others.
     pub async fn set_replication(&self, path: &str, replication: u16) -> Result<()> {
         self.set_attributes(
             path,
@@ -80,8 +81,8 @@ impl Client {
             since
                 .ok_or_else(|| ErrorKind::InvalidArgument.because("a time must not be before 1970"))
         };
-        let (modified_ms, accessed_ms) =
-            (modified.map(in_ms).transpose()?, accessed.map(in_ms).transpose()?);
+        let modified_ms = modified.map(in_ms).transpose()?;
+        let accessed_ms = accessed.map(in_ms).transpose()?;
         self.set_attributes(path, Attributes { modified_ms, accessed_ms, ..Attributes::default() })
             .await
     }
@@ -91,11 +92,11 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::PermissionDenied`] or [`ErrorKind::NotFound`], among others.
     pub async fn check_access(&self, path: &str, rights: u8) -> Result<()> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        shared
+        context
             .ask(|leader| async move {
-                leader.files.check_access(shared.claim.clone(), path.clone(), rights).await
+                leader.files.check_access(context.claim.clone(), path.clone(), rights).await
             })
             .await
     }

@@ -1,5 +1,6 @@
-//! Evens out how full the datanodes are, in rounds. The namenode does the moving, and keeps each block
-//! safe meanwhile; this only pairs full datanodes with empty ones. It keeps no state between rounds.
+//! Evens out how full the datanodes are, in rounds. The namenode does the moving, and keeps each
+//! block safe meanwhile; this only pairs full datanodes with empty ones. It keeps no state between
+//! rounds.
 #![allow(
     clippy::exhaustive_structs,
     clippy::missing_errors_doc,
@@ -66,7 +67,7 @@ fn deviations<'a>(datanodes: &[&'a DatanodeReport], threshold: f64) -> [Vec<Devi
 impl Balancer {
     /// Waits for the moves that are under way, and then begins more.
     pub async fn next_round(&self) -> Result<Round> {
-        let all = self.settled_datanodes().await?;
+        let all = self.await_settled_datanodes().await?;
         let takes_part = |node: &&DatanodeReport| {
             node.health == Health::Live
                 && node.retirement.is_none()
@@ -79,11 +80,11 @@ impl Balancer {
         let mut round =
             Round { bytes_left: excess_of(&sources).max(excess_of(&targets)), bytes_moving: 0 };
         for source in &sources {
-            for (place, target) in targets.iter().enumerate() {
+            for (index, target) in targets.iter().enumerate() {
                 let bytes = self.begin_moves(source, target).await?;
                 if bytes > 0 {
                     round.bytes_moving += bytes;
-                    targets.remove(place);
+                    targets.remove(index);
                     break;
                 }
             }
@@ -91,7 +92,8 @@ impl Balancer {
         Ok(round)
     }
 
-    /// Neither passes the average, so nothing ever moves back.
+    /// Returns the bytes that will move. Neither datanode passes the average, so nothing ever moves
+    /// back.
     async fn begin_moves(&self, source: &Deviation<'_>, target: &Deviation<'_>) -> Result<u64> {
         if source.excess == 0 && target.excess == 0 {
             return Ok(0);
@@ -110,7 +112,7 @@ impl Balancer {
     }
 
     /// Once nothing moves, and each live datanode has since said how full it is.
-    async fn settled_datanodes(&self) -> Result<Vec<DatanodeReport>> {
+    async fn await_settled_datanodes(&self) -> Result<Vec<DatanodeReport>> {
         let mut quiet_since = None;
         loop {
             let asked = Instant::now();

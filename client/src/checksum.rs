@@ -8,7 +8,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 use verbline_protocol::FsPath;
 use verbline_protocol::checksum::{CHUNK, Prefix, WIDTH};
 
-use crate::read::{FileBlock, Source};
+use crate::read::{FileBlock, LocatedFile};
 use crate::{Client, ErrorKind, Result};
 
 const BLOCKS_AT_ONCE: usize = 8;
@@ -59,10 +59,10 @@ impl Client {
             return Ok(false);
         }
         let blocks = self.0.locate_all(&status, 0..status.length).await?;
-        let source = Source::new(Arc::clone(&self.0), FsPath::new(path)?, status);
+        let file = LocatedFile::new(Arc::clone(&self.0), FsPath::new(path)?, status);
         for located in blocks {
             let expected = digest_of(&mut bytes, located.block.length).await?;
-            if expected != Some(source.digest(FileBlock::new(located)).await?) {
+            if expected != Some(file.digest(FileBlock::new(located)).await?) {
                 return Ok(false);
             }
         }
@@ -91,8 +91,8 @@ impl Client {
         let (chunk, kind) = if blocks.is_empty() { (0, "CRC32") } else { (CHUNK as u32, "CRC32C") };
         let chunks_per_block =
             if blocks.len() > 1 { blocks[0].block.length.div_ceil(CHUNK as u64) } else { 0 };
-        let source = Source::new(Arc::clone(&self.0), path, status);
-        let digest = |located| source.digest(FileBlock::new(located));
+        let file = LocatedFile::new(Arc::clone(&self.0), path, status);
+        let digest = |located| file.digest(FileBlock::new(located));
         let digests = stream::iter(blocks).map(digest).buffered(BLOCKS_AT_ONCE);
         let mut digests = digests.try_collect::<Vec<_>>().await?.into_flattened();
         // HDFS digests the whole of a buffer that doubles as it fills.

@@ -11,7 +11,7 @@ use verbline_rpc::{ConnectionInfo, Endpoint};
 #[cfg(doc)]
 use crate::ErrorKind;
 use crate::Result;
-use crate::shared::Shared;
+use crate::context::ClientContext;
 
 /// A connection to a cluster. Clones share it.
 ///
@@ -19,13 +19,14 @@ use crate::shared::Shared;
 /// none is active, methods keep trying for `dfs.client.retry.time`, and a change still takes
 /// effect only once. If a method's future is dropped, its change may or may not have been made.
 #[derive(Clone)]
-pub struct Client(pub(crate) Arc<Shared>);
+pub struct Client(pub(crate) Arc<ClientContext>);
 
 impl Client {
     /// Connects to the namenode that `config` names.
     ///
-    /// A token in `HADOOP_TOKEN`, `HADOOP_TOKEN_FILE_LOCATION` or `ipc.token.file` decides the user.
-    /// With none, it needs the secret, and acts as `HADOOP_USER_NAME` or else as the login name.
+    /// A token in `HADOOP_TOKEN`, `HADOOP_TOKEN_FILE_LOCATION` or `ipc.token.file` decides the
+    /// user. With none, it needs the secret, and acts as `HADOOP_USER_NAME` or else as the login
+    /// name.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidArgument`] for a bad setting, [`ErrorKind::PermissionDenied`] for a
@@ -47,19 +48,20 @@ impl Client {
     }
 
     async fn await_namenode(&self) -> Result<()> {
-        let mut patience = self.0.patience();
+        let mut retries = self.0.retry_budget();
         let mut has_warned = self.0.retry_time.is_zero();
         while let Err(Failure { verdict, cause }) = self.0.namenodes.leader().await {
             if !verdict.may_pass() {
                 return Err(cause);
             }
-            if !std::mem::replace(&mut has_warned, true) {
+            if !has_warned {
+                has_warned = true;
                 tracing::warn!(
                     "waiting for the namenode, for up to {:?} (dfs.client.retry.time): {cause}",
                     self.0.retry_time
                 );
             }
-            patience.pause_or(cause).await?;
+            retries.pause_or(cause).await?;
         }
         Ok(())
     }
@@ -67,7 +69,7 @@ impl Client {
     /// A client that connects at its first call. It must be made within a runtime.
     #[doc(hidden)]
     pub fn unconnected(config: &Config, endpoint: Endpoint) -> Result<Self> {
-        Ok(Self(Arc::new(Shared::new(config, endpoint)?)))
+        Ok(Self(Arc::new(ClientContext::new(config, endpoint)?)))
     }
 
     /// The same connections, acting as another user. The cluster takes any name from a holder of
@@ -85,21 +87,24 @@ impl Client {
     }
 
     fn with_claim(&self, claim: Claim) -> Self {
-        Self(Arc::new(Shared { claim, ..Shared::clone(&self.0) }))
+        Self(Arc::new(ClientContext { claim, ..ClientContext::clone(&self.0) }))
     }
 
     /// The same connections, with this in the place of the process's id and host.
     #[doc(hidden)]
     #[must_use]
     pub fn with_writer_name(&self, name: &str) -> Self {
-        Self(Arc::new(Shared { writer_name: name.to_owned(), ..Shared::clone(&self.0) }))
+        Self(Arc::new(ClientContext {
+            writer_name: name.to_owned(),
+            ..ClientContext::clone(&self.0)
+        }))
     }
 
     /// The same connections, for readers that take damaged bytes where no replica has sound ones.
     #[doc(hidden)]
     #[must_use]
     pub fn taking_damaged_bytes(&self) -> Self {
-        Self(Arc::new(Shared { takes_damaged_bytes: true, ..Shared::clone(&self.0) }))
+        Self(Arc::new(ClientContext { takes_damaged_bytes: true, ..ClientContext::clone(&self.0) }))
     }
 
     /// The user who owns what this client makes.

@@ -38,8 +38,8 @@ impl Entries {
     /// The next entry. Its name is safe to use as one component of a local path. Cancel-safe.
     ///
     /// # Errors
-    /// [`NotFound`](crate::ErrorKind::NotFound) or [`NotDirectory`](crate::ErrorKind::NotDirectory),
-    /// among others.
+    /// [`NotFound`](crate::ErrorKind::NotFound) or
+    /// [`NotDirectory`](crate::ErrorKind::NotDirectory), among others.
     pub async fn next(&mut self) -> Result<Option<FileStatus>> {
         if self.page.len() == 0
             && let Some(after) = &self.after
@@ -53,9 +53,9 @@ impl Entries {
     }
 
     async fn page_after(&self, after: &str) -> Result<Page<FileStatus>> {
-        let shared = &self.client.0;
+        let context = &self.client.0;
         let page = |leader: Arc<Leader>| async move {
-            let claim = shared.claim.clone();
+            let claim = context.claim.clone();
             match &self.directory {
                 Directory::At(path) => leader.files.list(claim, path.clone(), after.into()).await,
                 Directory::Inode(inode) => {
@@ -63,7 +63,7 @@ impl Entries {
                 }
             }
         };
-        shared.ask(page).await
+        context.ask(page).await
     }
 
     /// All the remaining entries. If this future is dropped, they go with it.

@@ -29,9 +29,9 @@ impl Client {
     /// As [`Self::remove`], for a file.
     #[doc(hidden)]
     pub async fn remove_inode(&self, file: u64) -> Result<()> {
-        let shared = &self.0;
-        let change = &shared.change();
-        shared
+        let context = &self.0;
+        let change = &context.new_change();
+        context
             .ask_to_change(|leader| async move {
                 leader.files.delete_inode(change.clone(), InodeId(file)).await
             })

@@ -9,12 +9,13 @@ use tokio::time::{Instant, timeout_at};
 use verbline_protocol::length::{Answer, choose_length};
 use verbline_protocol::{FileStatus, FsPath, InodeId, LocatedBlock, Page};
 
+use crate::context::ClientContext;
 use crate::retry::Failures;
-use crate::shared::Shared;
 use crate::{Error, ErrorKind, Result};
 
-/// How long the rest of a pipeline is waited for, once the answers so far give a length. The shortest
-/// of all is what a recovery would keep, and what no later reader falls below.
+/// How long the rest of a pipeline is waited for, once the answers so far give a length. It is
+/// worth a wait, since a recovery would keep the shortest replica, and no later reader sees less
+/// than that.
 const STRAGGLER_TIME: Duration = Duration::from_secs(1);
 
 fn unmeasurable(last: &LocatedBlock, failures: &Failures) -> Error {
@@ -27,7 +28,7 @@ fn unmeasurable(last: &LocatedBlock, failures: &Failures) -> Error {
     ErrorKind::Unavailable.because(text)
 }
 
-impl Shared {
+impl ClientContext {
     pub async fn locate(
         &self,
         file: InodeId,
@@ -72,15 +73,15 @@ impl Shared {
         Ok(blocks)
     }
 
-    /// Raises the length of a file's `last` block, which is being written, to what has been flushed.
-    /// Where the datanodes in reach cannot vouch for that, it waits for others, or fails. `None` if
-    /// the block has been dropped for being empty.
+    /// Raises the length of a file's `last` block, which is being written, to what has been
+    /// flushed. Where the datanodes in reach cannot vouch for that, it waits for others, or fails.
+    /// `None` if the block has been dropped for being empty.
     pub async fn measure_last(
         &self,
         file: InodeId,
         mut last: LocatedBlock,
     ) -> Result<Option<LocatedBlock>> {
-        let mut patience = self.patience();
+        let mut retries = self.retry_budget();
         while last.is_being_written {
             let is_empty = match self.measure(&mut last).await {
                 Ok(()) if last.block.length > 0 => break,
@@ -90,7 +91,7 @@ impl Shared {
                     if last.unregistered == 0 && !failures.may_pass(&last) {
                         return Err(error);
                     }
-                    patience.pause_or(error).await?;
+                    retries.pause_or(error).await?;
                     false
                 }
             };
@@ -106,7 +107,8 @@ impl Shared {
         Ok(Some(last))
     }
 
-    /// Also puts the datanodes that have so much first.
+    /// Asks the block's datanodes how much they have, and sets its length by their answers. It also
+    /// puts the datanodes that have so much first.
     async fn measure(&self, located: &mut LocatedBlock) -> std::result::Result<(), Failures> {
         let block = located.block;
         let nodes: Vec<_> = located.sources().cloned().collect();
@@ -117,12 +119,9 @@ impl Shared {
         let ask = async |index: usize| {
             let node = &nodes[index];
             let datanode = self.datanode(node);
-            (
-                index,
-                datanode
-                    .visible_replica(node.addressee(), token.clone(), block.id, block.stamp)
-                    .await,
-            )
+            let asking =
+                datanode.visible_replica(node.addressee(), token.clone(), block.id, block.stamp);
+            (index, asking.await)
         };
         let mut calls: FuturesUnordered<_> = (0..nodes.len()).map(ask).collect();
         let mut deadline = None;

@@ -25,6 +25,7 @@ mod attributes;
 mod balancer;
 mod checksum;
 mod client;
+mod context;
 mod entries;
 mod inodes;
 mod layout;
@@ -33,7 +34,6 @@ mod operations;
 mod options;
 mod read;
 mod retry;
-mod shared;
 mod trash;
 mod write;
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use verbline_protocol::{FsPath, Lease, NewFile};
 
 use crate::entries::Directory;
-use crate::read::Source;
-use crate::write::Target;
+use crate::read::LocatedFile;
+use crate::write::LeasedFile;
 use crate::{
     BlockLocation, Client, CreateOptions, Entries, ErrorKind, FileReader, FileStatus, FileWriter,
     Result, ServerDefaults, Summary,
@@ -27,12 +27,12 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::NotFound`], among others.
     pub async fn status(&self, path: &str) -> Result<FileStatus> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
         let mut status =
-            shared
+            context
                 .ask(|leader| async move {
-                    leader.files.status(shared.claim.clone(), path.clone()).await
+                    leader.files.status(context.claim.clone(), path.clone()).await
                 })
                 .await?;
         // The name that was asked for is safe in a local path, whatever the namenode says.
@@ -51,7 +51,8 @@ impl Client {
     /// Makes a directory whose parent exists.
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among others.
+    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::NotDirectory`], among
+    /// others.
     pub async fn create_dir(&self, path: &str) -> Result<()> {
         self.make_directory(path, 0o777 & !self.0.umask, false).await
     }
@@ -83,10 +84,10 @@ impl Client {
     }
 
     async fn make_directory(&self, path: &str, mode: u16, parents: bool) -> Result<()> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        let change = &self.0.change();
-        shared
+        let change = &self.0.new_change();
+        context
             .ask_to_change(|leader| async move {
                 leader.files.make_directory(change.clone(), path.clone(), mode, parents).await
             })
@@ -97,7 +98,8 @@ impl Client {
     /// Moves a file or directory, atomically, to a name that is free.
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::OwnSubtree`], among others.
+    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::NotFound`] or [`ErrorKind::OwnSubtree`], among
+    /// others.
     pub async fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.move_to(from, to, false).await
     }
@@ -112,11 +114,11 @@ impl Client {
     }
 
     async fn move_to(&self, from: &str, to: &str, overwrite: bool) -> Result<()> {
-        let shared = &self.0;
+        let context = &self.0;
         let from = &FsPath::new(from)?;
         let to = &FsPath::new(to)?;
-        let change = &self.0.change();
-        shared
+        let change = &self.0.new_change();
+        context
             .ask_to_change(|leader| async move {
                 leader.files.rename(change.clone(), from.clone(), to.clone(), overwrite).await
             })
@@ -124,16 +126,16 @@ impl Client {
             .inspect(|()| warn_of_colon(to))
     }
 
-    /// Moves the bytes of the `sources` to the end of `target`, and deletes them, atomically. No byte
-    /// is copied.
+    /// Moves the bytes of the `sources` to the end of `target`, and deletes them, atomically. No
+    /// byte is copied.
     ///
     /// # Errors
-    /// [`ErrorKind::AnotherWriter`] if one is open, or [`ErrorKind::InvalidArgument`] if one is named
-    /// twice or has a larger block size than `target`, among others.
+    /// [`ErrorKind::AnotherWriter`] if one is open, or [`ErrorKind::InvalidArgument`] if one is
+    /// named twice or has a larger block size than `target`, among others.
     pub async fn concat(&self, target: &str, sources: &[&str]) -> Result<()> {
         let target = &FsPath::new(target)?;
         let sources = &sources.iter().map(|path| FsPath::new(path)).collect::<Result<Vec<_>>>()?;
-        let change = &self.0.change();
+        let change = &self.0.new_change();
         self.0
             .ask_to_change(|leader| async move {
                 leader.files.concat(change.clone(), target.clone(), sources.clone()).await
@@ -158,10 +160,10 @@ impl Client {
     }
 
     async fn delete(&self, path: &str, recursive: bool) -> Result<()> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        let change = &self.0.change();
-        shared
+        let change = &self.0.new_change();
+        context
             .ask_to_change(|leader| async move {
                 leader.files.delete(change.clone(), path.clone(), recursive).await
             })
@@ -172,7 +174,8 @@ impl Client {
     /// with no writer, for a minute or until [`Self::recover_lease`].
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
+    /// [`ErrorKind::AlreadyExists`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`],
+    /// among others.
     pub async fn create(&self, path: &str, options: CreateOptions) -> Result<FileWriter> {
         let (writer, _inode) = self.create_inode(path, options).await?;
         Ok(writer)
@@ -185,50 +188,51 @@ impl Client {
         path: &str,
         options: CreateOptions,
     ) -> Result<(FileWriter, u64)> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        let change = &self.0.change();
+        let change = &self.0.new_change();
         let new = &NewFile {
-            holder: shared.holder(change),
-            mode: options.mode.unwrap_or(0o666 & !shared.umask),
-            replication: options.replication.unwrap_or(shared.replication),
-            block_size: options.block_size.unwrap_or(shared.block_size),
+            holder: context.lease_holder(change),
+            mode: options.mode.unwrap_or(0o666 & !context.umask),
+            replication: options.replication.unwrap_or(context.replication),
+            block_size: options.block_size.unwrap_or(context.block_size),
             overwrite: options.overwrite,
             parents: options.parents,
         };
-        let opened = shared
+        let opened = context
             .ask_to_change(|leader| async move {
                 leader.files.create(change.clone(), path.clone(), new.clone()).await
             })
             .await?;
         warn_of_colon(path);
         let lease = Lease { file: opened.file, holder: new.holder.clone() };
-        let target = Target::new(shared, lease, new.block_size, new.replication);
-        Ok((FileWriter::start(target, None, opened.lease_time), opened.file.0))
+        let file = LeasedFile::new(context, lease, new.block_size, new.replication);
+        Ok((FileWriter::start(file, None, opened.lease_time), opened.file.0))
     }
 
     /// Opens a file for writing at its end. If its last writer has been silent for a minute, this
     /// first has the file recovered. Dropping this future is as in [`Self::create`].
     ///
     /// # Errors
-    /// [`ErrorKind::NotFound`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among others.
+    /// [`ErrorKind::NotFound`], [`ErrorKind::AnotherWriter`] or [`ErrorKind::IsDirectory`], among
+    /// others.
     pub async fn append(&self, path: &str) -> Result<FileWriter> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        let change = &self.0.change();
-        let holder = &shared.holder(change);
-        let (opened, status, last) = shared
+        let change = &self.0.new_change();
+        let holder = &context.lease_holder(change);
+        let (opened, status, last) = context
             .ask_to_change(|leader| async move {
                 leader.files.append(change.clone(), path.clone(), holder.clone()).await
             })
             .await?;
         let lease = Lease { file: opened.file, holder: holder.clone() };
-        let target = Target::new(shared, lease, status.block_size, status.replication);
-        Ok(FileWriter::start(target, last, opened.lease_time))
+        let file = LeasedFile::new(context, lease, status.block_size, status.replication);
+        Ok(FileWriter::start(file, last, opened.lease_time))
     }
 
-    /// Takes a file from its writer, alive or not, and closes it with every byte that was flushed. A
-    /// closed file is left as it is.
+    /// Takes a file from its writer, alive or not, and closes it with every byte that was flushed.
+    /// A closed file is left as it is.
     ///
     /// # Errors
     /// [`ErrorKind::RetryLater`] if its datanodes stay out of reach; the namenode keeps trying.
@@ -246,21 +250,22 @@ impl Client {
     }
 
     async fn take_lease(&self, path: &str, force: bool) -> Result<()> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        shared
+        context
             .ask(|leader| async move {
-                leader.files.recover_lease(shared.claim.clone(), path.clone(), force).await
+                leader.files.recover_lease(context.claim.clone(), path.clone(), force).await
             })
             .await
     }
 
-    /// Opens a file for reading. Of a file that is being written, all that had been flushed is read.
+    /// Opens a file for reading. Of a file that is being written, all that had been flushed is
+    /// read.
     ///
     /// # Errors
     /// [`ErrorKind::NotFound`] or [`ErrorKind::IsDirectory`], among others.
     pub async fn open(&self, path: &str) -> Result<FileReader> {
-        Source::open(Arc::clone(&self.0), FsPath::new(path)?).await.map(FileReader::new)
+        LocatedFile::open(Arc::clone(&self.0), FsPath::new(path)?).await.map(FileReader::new)
     }
 
     /// A file's blocks, and which datanodes have them. This leaves its access time as it is.
@@ -289,11 +294,11 @@ impl Client {
     /// # Errors
     /// [`ErrorKind::NotFound`] or [`ErrorKind::PermissionDenied`], among others.
     pub async fn summarize(&self, path: &str) -> Result<Summary> {
-        let shared = &self.0;
+        let context = &self.0;
         let path = &FsPath::new(path)?;
-        shared
+        context
             .ask(|leader| async move {
-                leader.files.summarize(shared.claim.clone(), path.clone()).await
+                leader.files.summarize(context.claim.clone(), path.clone()).await
             })
             .await
     }

@@ -13,16 +13,17 @@ const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// The namenode remembers a change for ten minutes. A later try could make it a second time.
 const LATEST_REPEAT: Duration = Duration::from_secs(8 * 60);
 
-pub(crate) struct Patience {
+/// The time that is left for trying one operation again, and the pause before its next try.
+pub(crate) struct RetryBudget {
     /// A pause of this process uses none of it up.
     clock: RunningClock,
     deadline: Instant,
-    /// By the real clock.
+    /// No try begins after this. It is by the real clock, which the namenode goes by too.
     last_try: Option<tokio::time::Instant>,
     pause: Duration,
 }
 
-impl Patience {
+impl RetryBudget {
     pub fn new(clock: &RunningClock, limit: Duration) -> Self {
         let deadline = clock.now() + limit;
         Self { clock: clock.clone(), deadline, last_try: None, pause: FIRST_PAUSE }
@@ -87,7 +88,7 @@ impl Failures {
         self.0.iter().all(|(_, failure)| failure.cause.kind() == ErrorKind::Corrupt)
     }
 
-    /// Whether one may yet answer that the namenode has not given up on.
+    /// Whether a datanode that the namenode still counts on has failed in a way that may pass.
     pub fn may_pass(&self, located: &LocatedBlock) -> bool {
         let mut failures = self.0.iter();
         failures.any(|(node, failure)| failure.verdict.may_pass() && located.holders.contains(node))

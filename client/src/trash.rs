@@ -67,7 +67,7 @@ impl Trash {
         }
         let mut attempt = 1;
         loop {
-            let target = self.free_place(&path).await?;
+            let target = self.find_free_path(&path).await?;
             let error = match self.move_to(&path, &target).await {
                 Ok(()) => return Ok(Some(target)),
                 Err(error) => error,
@@ -84,28 +84,29 @@ impl Trash {
         }
     }
 
-    /// As in Hadoop, a name that is taken gets the time in milliseconds at its end.
-    async fn free_place(&self, path: &FsPath) -> Result<String> {
-        let mut place = format!("{}/{CURRENT}", self.root());
+    /// Where `path` is to go. As in Hadoop, a name that is taken gets the time in milliseconds at
+    /// its end.
+    async fn find_free_path(&self, path: &FsPath) -> Result<String> {
+        let mut target = format!("{}/{CURRENT}", self.root());
         let mut may_exist = true;
         let mut names = path.names().peekable();
         while let Some(name) = names.next() {
-            place = format!("{place}/{name}");
+            target = format!("{target}/{name}");
             if !may_exist {
                 continue;
             }
-            let found = unless_absent(self.client.status(&place).await.map(Some))?;
+            let found = unless_absent(self.client.status(&target).await.map(Some))?;
             may_exist =
                 found.as_ref().is_some_and(|found| found.is_directory && names.peek().is_some());
             if found.is_some() && !may_exist {
                 let time = Timestamp::now().as_millisecond().to_string();
-                let room = (verbline_protocol::LONGEST_NAME - time.len()).min(name.len());
-                let kept = (0..=room).rfind(|&end| name.is_char_boundary(end)).unwrap_or(0);
-                place.truncate(place.len() - name.len() + kept);
-                place += &time;
+                let most_kept = (verbline_protocol::LONGEST_NAME - time.len()).min(name.len());
+                let kept = (0..=most_kept).rfind(|&end| name.is_char_boundary(end)).unwrap_or(0);
+                target.truncate(target.len() - name.len() + kept);
+                target += &time;
             }
         }
-        Ok(place)
+        Ok(target)
     }
 
     async fn move_to(&self, path: &FsPath, target: &str) -> Result<()> {
@@ -116,8 +117,8 @@ impl Trash {
         self.client.rename(path.as_str(), target).await
     }
 
-    /// Deletes the checkpoints that are older than `interval`, and makes a new one. A checkpoint that
-    /// cannot be deleted holds up no other; the first such error is returned.
+    /// Deletes the checkpoints that are older than `interval`, and makes a new one. A checkpoint
+    /// that cannot be deleted holds up no other; the first such error is returned.
     pub async fn expunge(&self, interval: Duration) -> Result<()> {
         let root = self.root();
         let now = Timestamp::now();

@@ -10,14 +10,20 @@ use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{Chunks, DatanodeAddress, DatanodeId, Failure, OpenedRead, packets_of};
 use verbline_rpc::{Bulk, Streaming};
 
-use super::replicas::{Answer, Choice};
-use super::source::{FileBlock, Source};
+use super::located_file::{FileBlock, LocatedFile};
+use super::replicas::{Candidates, ReplicaResult};
 use crate::{ErrorKind, Result};
 
 /// How long a read may be held up by telling a datanode of its bad replica.
 const SUSPECT_TIME: Duration = Duration::from_secs(2);
 
-type Packets = Streaming<Result<Chunks>>;
+type PacketStream = Streaming<Result<Chunks>>;
+
+/// The rest of a range, as one datanode is sending it.
+struct OpenStream {
+    holder: DatanodeId,
+    packets: PacketStream,
+}
 
 /// What becomes of bytes that do not match their checksums.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,21 +32,20 @@ enum Damage {
     Taken,
 }
 
-pub(super) struct Fetch {
-    source: Arc<Source>,
+pub(super) struct RangeFetch {
+    file: Arc<LocatedFile>,
     block: Arc<FileBlock>,
-    /// Within the block.
+    /// The bytes yet to be returned, as offsets in the block.
     left: Range<u64>,
-    /// Of what is left.
-    stream: Option<(DatanodeId, Packets)>,
+    stream: Option<OpenStream>,
 }
 
-impl Fetch {
+impl RangeFetch {
     /// For the file's `bytes`, as far as they lie in one block. No datanode is asked yet.
-    pub async fn new(source: Arc<Source>, bytes: Range<u64>) -> Result<Self> {
-        let block = source.block_at(bytes.start).await?;
+    pub async fn new(file: Arc<LocatedFile>, bytes: Range<u64>) -> Result<Self> {
+        let block = file.block_at(bytes.start).await?;
         let left = bytes.start - block.offset..bytes.end.min(block.end()) - block.offset;
-        Ok(Self { source, block, left, stream: None })
+        Ok(Self { file, block, left, stream: None })
     }
 
     /// The offset in the file at which it ends.
@@ -55,16 +60,16 @@ impl Fetch {
     /// At least one byte, unless it is done.
     pub async fn next(&mut self) -> Result<Bulk> {
         let mut open = self.stream.take();
-        let first = open.as_ref().map(|(holder, _)| *holder);
-        let choice = Choice { block: &self.block, takes_corrupt: true, first };
+        let first = open.as_ref().map(|open| open.holder);
+        let candidates = Candidates { block: &self.block, takes_corrupt: true, first };
         let ask = |holder: DatanodeAddress| {
-            let stream = open.take_if(|(sender, _)| *sender == holder.id);
-            self.next_from(holder, stream.map(|(_, stream)| stream), Damage::Refused)
+            let stream = open.take_if(|open| open.holder == holder.id);
+            self.next_from(holder, stream.map(|open| open.packets), Damage::Refused)
         };
-        let (data, stream) = match self.source.ask_replicas(choice, ask).await {
-            Err(error) if self.source.client.takes_damaged_bytes => {
+        let (data, stream) = match self.file.ask_replicas(candidates, ask).await {
+            Err(error) if self.file.client.takes_damaged_bytes => {
                 let ask = |holder| self.next_from(holder, None, Damage::Taken);
-                let damaged = Box::pin(self.source.ask_replicas(choice, ask)).await?;
+                let damaged = Box::pin(self.file.ask_replicas(candidates, ask)).await?;
                 tracing::warn!("taking damaged bytes: {error}");
                 damaged
             }
@@ -79,15 +84,15 @@ impl Fetch {
     async fn next_from(
         &self,
         holder: DatanodeAddress,
-        stream: Option<Packets>,
+        stream: Option<PacketStream>,
         damage: Damage,
-    ) -> Answer<(Bulk, Option<(DatanodeId, Packets)>)> {
+    ) -> ReplicaResult<(Bulk, Option<OpenStream>)> {
         let block = self.block.block;
         let before = Prefix::before_chunk_of(self.left.start);
         let OpenedRead { first: Chunks { data, checksums }, rest } = match stream {
             Some(stream) => self.receive(stream).await?,
             None => {
-                let datanode = self.source.client.datanode(&holder);
+                let datanode = self.file.client.datanode(&holder);
                 let bytes = before.length..self.left.end;
                 let token = self.block.token();
                 datanode.read(holder.addressee(), token, block.id, block.stamp, bytes).await?
@@ -105,11 +110,11 @@ impl Fetch {
             Box::pin(self.report_damage(&holder)).await;
             return Err(corrupt.into());
         }
-        Ok((data.slice(wanted), rest.map(|rest| (holder.id, rest))))
+        Ok((data.slice(wanted), rest.map(|packets| OpenStream { holder: holder.id, packets })))
     }
 
-    async fn receive(&self, mut stream: Packets) -> Answer<OpenedRead> {
-        let limit = self.source.client.datanode_timeout;
+    async fn receive(&self, mut stream: PacketStream) -> ReplicaResult<OpenedRead> {
+        let limit = self.file.client.datanode_timeout;
         match tokio::time::timeout(limit, stream.next()).await {
             Ok(Some(packet)) => Ok(OpenedRead { first: packet??, rest: Some(stream) }),
             Ok(None) => Err(ErrorKind::Other.because("it ended its stream early").into()),
@@ -120,7 +125,7 @@ impl Fetch {
     /// If this does not get through, the datanode's own scanner will find it.
     async fn report_damage(&self, holder: &DatanodeAddress) {
         let block = self.block.block;
-        let datanode = self.source.client.datanode(holder).with_timeout(SUSPECT_TIME);
+        let datanode = self.file.client.datanode(holder).with_timeout(SUSPECT_TIME);
         let token = self.block.token();
         let _ = datanode.suspect(holder.addressee(), token, block.id, block.stamp).await;
     }

@@ -1,9 +1,9 @@
 //! Streaming and positioned reads.
 
 mod fetch;
+mod located_file;
 mod replicas;
-mod run;
-mod source;
+mod sequence;
 
 use std::io::{self, SeekFrom};
 use std::ops::Range;
@@ -18,8 +18,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncSeek, ReadBuf};
 use verbline_rpc::Bulk;
 
-use self::run::Run;
-pub(crate) use self::source::{FileBlock, Source};
+pub(crate) use self::located_file::{FileBlock, LocatedFile};
+use self::sequence::ReadSequence;
 use crate::{ErrorKind, FileStatus, Result};
 
 /// What is fetched for a reader that does not say how much it wants, or that starts at the top.
@@ -29,33 +29,38 @@ const SHORTEST_READ: usize = 4 << 10;
 const RANGES_AT_ONCE: usize = 32;
 
 /// An open file. Every byte is checked against its checksum before it is returned. A replica that
-/// fails is passed over for another, and one that is slow is raced against another. If none answers,
-/// as while a datanode restarts, a read waits for up to `dfs.client.retry.time`.
+/// fails is passed over for another, and one that is slow is raced against another. If none
+/// answers, as while a datanode restarts, a read waits for up to `dfs.client.retry.time`.
 ///
 /// The I/O traits read ahead once reads follow each other, by up to about 12 MiB. An [`io::Error`]
 /// from them wraps this crate's [`Error`](crate::Error). The methods below read no more than they
 /// are asked for, and do not move the position. Several may run at once, and all are cancel-safe.
 pub struct FileReader {
-    source: Arc<Source>,
+    file: Arc<LocatedFile>,
     position: u64,
     /// The bytes from `position` on.
     current: Bytes,
     /// What follows those. The lock is never taken; it only lets threads share the reader.
-    run: Mutex<Option<BoxStream<'static, Result<Bulk>>>>,
+    sequence: Mutex<Option<BoxStream<'static, Result<Bulk>>>>,
 }
 
 impl FileReader {
-    pub(crate) fn new(source: Source) -> Self {
-        Self { source: Arc::new(source), position: 0, current: Bytes::new(), run: Mutex::new(None) }
+    pub(crate) fn new(file: LocatedFile) -> Self {
+        Self {
+            file: Arc::new(file),
+            position: 0,
+            current: Bytes::new(),
+            sequence: Mutex::new(None),
+        }
     }
 
     /// The file as it was when it was opened.
     pub fn status(&self) -> &FileStatus {
-        &self.source.status
+        &self.file.status
     }
 
-    fn run_at(&self, offset: u64, length: usize) -> Run {
-        Run::exactly(&self.source, offset..offset.saturating_add(length as u64))
+    fn sequence_at(&self, offset: u64, length: usize) -> ReadSequence {
+        ReadSequence::exactly(&self.file, offset..offset.saturating_add(length as u64))
     }
 
     /// Reads `length` bytes from `offset`, or fewer if the file ends first.
@@ -64,10 +69,10 @@ impl FileReader {
     /// If no replica of a block can be read; the error names the file, the block and each cause.
     /// [`ErrorKind::NotFound`] if the file has been deleted or replaced.
     pub async fn read_at(&self, offset: u64, length: usize) -> Result<Bytes> {
-        let mut run = self.run_at(offset, length);
-        let length = run.remaining() as usize;
+        let mut sequence = self.sequence_at(offset, length);
+        let length = sequence.remaining() as usize;
         let mut bytes = Vec::new();
-        while let Some(piece) = run.next().await? {
+        while let Some(piece) = sequence.next().await? {
             if piece.len() == length {
                 return Ok(piece.into());
             }
@@ -83,9 +88,9 @@ impl FileReader {
     /// # Errors
     /// As [`Self::read_at`]. Part of the buffer may have been filled.
     pub async fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        let mut run = self.run_at(offset, buffer.len());
+        let mut sequence = self.sequence_at(offset, buffer.len());
         let mut filled = 0;
-        while let Some(piece) = run.next().await? {
+        while let Some(piece) = sequence.next().await? {
             buffer[filled..][..piece.len()].copy_from_slice(&piece);
             filled += piece.len();
         }
@@ -108,7 +113,7 @@ impl FileReader {
     /// One range, cut at the file's end, in pieces of up to 1 MiB that are not copied. The stream
     /// outlives the reader, and ends with its first error.
     pub fn stream_range(&self, range: Range<u64>) -> impl Stream<Item = Result<Bytes>> + use<> {
-        Run::exactly(&self.source, range).into_stream().map_ok(Bytes::from).boxed()
+        ReadSequence::exactly(&self.file, range).into_stream().map_ok(Bytes::from).boxed()
     }
 
     /// The next bytes from the position, not copied. There are up to `wanted`, and none only at the
@@ -126,15 +131,15 @@ impl FileReader {
         if !self.current.is_empty() {
             return Poll::Ready(Ok(()));
         }
-        let run = self.run.get_mut().get_or_insert_with(|| {
+        let sequence = self.sequence.get_mut().get_or_insert_with(|| {
             let least = if self.position == 0 { USUAL_READ } else { SHORTEST_READ };
             let end = self.position.saturating_add(wanted.max(least) as u64);
-            Run::from(&self.source, self.position..end).into_stream().boxed()
+            ReadSequence::to_end(&self.file, self.position..end).into_stream().boxed()
         });
-        let next = ready!(run.poll_next_unpin(context));
+        let next = ready!(sequence.poll_next_unpin(context));
         if !matches!(next, Some(Ok(_))) {
             // After an error, a later read tries the same bytes again.
-            *self.run.get_mut() = None;
+            *self.sequence.get_mut() = None;
         }
         self.current = next.transpose()?.unwrap_or_default().into();
         Poll::Ready(Ok(()))
@@ -184,7 +189,7 @@ impl AsyncSeek for FileReader {
             _ => {
                 self.position = target;
                 self.current = Bytes::new();
-                *self.run.get_mut() = None;
+                *self.sequence.get_mut() = None;
             }
         }
         Ok(())

@@ -1,5 +1,5 @@
-//! Gets an answer about a block from whichever replica gives one. A slow replica is raced against the
-//! next. If none answers, it waits for datanodes that may only be restarting.
+//! Gets an answer about a block from whichever replica gives one. A slow replica is raced against
+//! the next. If none answers, it waits for datanodes that may only be restarting.
 
 use std::time::Duration;
 
@@ -8,18 +8,18 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout};
 use verbline_protocol::{AdminClient, Block, DatanodeAddress, DatanodeId, Failure, SafeModeAction};
 
-use super::source::{FileBlock, Source};
+use super::located_file::{FileBlock, LocatedFile};
 use crate::retry::Failures;
 use crate::{Error, ErrorKind, Result};
 
 /// How long a datanode that has failed, or has lost a race, is asked last.
 const SUSPICION_TIME: Duration = Duration::from_secs(30);
 
-pub(super) type Answer<T> = std::result::Result<T, Failure>;
+pub(super) type ReplicaResult<T> = std::result::Result<T, Failure>;
 
 /// Which replicas to ask.
 #[derive(Clone, Copy)]
-pub(super) struct Choice<'a> {
+pub(super) struct Candidates<'a> {
     pub block: &'a FileBlock,
     /// Whether the answer is checked, so that a corrupt replica's sound chunks will do.
     pub takes_corrupt: bool,
@@ -27,7 +27,7 @@ pub(super) struct Choice<'a> {
     pub first: Option<DatanodeId>,
 }
 
-impl Source {
+impl LocatedFile {
     /// The MD5 of a block's checksums.
     pub async fn digest(&self, block: FileBlock) -> Result<[u8; 16]> {
         let block = &block;
@@ -35,25 +35,25 @@ impl Source {
             let datanode = self.client.datanode(&holder);
             Ok(datanode.digest(holder.addressee(), block.token(), block.block).await?)
         };
-        self.ask_replicas(Choice { block, takes_corrupt: false, first: None }, digest).await
+        self.ask_replicas(Candidates { block, takes_corrupt: false, first: None }, digest).await
     }
 
-    /// Tries each replica, and then those that the namenode has learnt of since. It starts again for
-    /// as long as one may yet answer and the retry time lasts.
+    /// Tries each replica, and then those that the namenode has learnt of since. It starts again
+    /// for as long as one may yet answer and the retry time lasts.
     pub(super) async fn ask_replicas<T, F>(
         &self,
-        choice: Choice<'_>,
+        candidates: Candidates<'_>,
         mut ask: impl FnMut(DatanodeAddress) -> F,
     ) -> Result<T>
     where
-        F: Future<Output = Answer<T>>,
+        F: Future<Output = ReplicaResult<T>>,
     {
-        let block = choice.block;
-        let mut patience = self.client.patience();
+        let block = candidates.block;
+        let mut retries = self.client.retry_budget();
         let mut failures = Failures::default();
         let mut is_located_again = false;
         loop {
-            if let Some(answer) = self.race(choice, &mut failures, &mut ask).await {
+            if let Some(answer) = self.race(candidates, &mut failures, &mut ask).await {
                 return Ok(answer);
             }
             if !is_located_again {
@@ -67,7 +67,7 @@ impl Source {
                 let Some(reason) = Box::pin(self.reason_to_await_reports(block)).await else {
                     // The report that has just ended safe mode may have brought the block.
                     Box::pin(self.locate_again(block)).await?;
-                    if self.next_to_ask(choice, &failures, &[]).is_some() {
+                    if self.next_to_ask(candidates, &failures, &[]).is_some() {
                         continue;
                     }
                     return Err(error);
@@ -75,7 +75,7 @@ impl Source {
                 let text = format!("{error}\n  the namenode is in safe mode: {reason}");
                 error = error.kind().because(text);
             }
-            patience.pause_or(error).await?;
+            retries.pause_or(error).await?;
             failures = Failures::default();
             is_located_again = false;
         }
@@ -85,21 +85,22 @@ impl Source {
     /// it have failed or are slow. `None` if all fail.
     async fn race<T, F>(
         &self,
-        choice: Choice<'_>,
+        candidates: Candidates<'_>,
         failures: &mut Failures,
         ask: &mut impl FnMut(DatanodeAddress) -> F,
     ) -> Option<T>
     where
-        F: Future<Output = Answer<T>>,
+        F: Future<Output = ReplicaResult<T>>,
     {
         let mut answers = FuturesUnordered::new();
         // In the order of asking.
         let mut racing = Vec::new();
         loop {
+            // Each request beside the first needs a permit, which it keeps until it ends.
             let hedge =
                 if racing.is_empty() { None } else { self.client.hedges.try_acquire().ok() };
             if (racing.is_empty() || hedge.is_some())
-                && let Some(holder) = self.next_to_ask(choice, failures, &racing)
+                && let Some(holder) = self.next_to_ask(candidates, failures, &racing)
             {
                 racing.push(holder.id);
                 let answer = self.client.datanodes.clock().watch(ask(holder.clone()));
@@ -115,16 +116,17 @@ impl Source {
             match answer {
                 Ok(answer) => {
                     for &loser in racing.iter().take_while(|&&earlier| earlier != holder.id) {
-                        self.suspect(loser);
+                        self.mark_suspect(loser);
                     }
                     return Some(answer);
                 }
                 Err(failure) => {
                     let failure = pause.excuse(failure);
-                    if failure.verdict.is_peers_fault() && self.suspect(holder.id) {
-                        let (path, address) = (&self.path, &holder.address);
+                    if failure.verdict.is_peers_fault() && self.mark_suspect(holder.id) {
                         tracing::warn!(
-                            "cannot read {path} from datanode {address}: {}",
+                            "cannot read {} from datanode {}: {}",
+                            self.path,
+                            holder.address,
                             failure.cause
                         );
                     }
@@ -135,34 +137,36 @@ impl Source {
         }
     }
 
-    /// Only a good and live replica joins a race.
+    /// The best replica that has not failed and is not being asked. Only a good and live one joins
+    /// a race that has begun.
     fn next_to_ask(
         &self,
-        choice: Choice<'_>,
+        candidates: Candidates<'_>,
         failures: &Failures,
         racing: &[DatanodeId],
     ) -> Option<DatanodeAddress> {
-        let located = choice.block.located.lock();
+        let located = candidates.block.located.lock();
         let suspects = self.suspects.lock();
         let is_worth_asking = |node: &&DatanodeAddress| {
             !failures.includes(node)
                 && !racing.contains(&node.id)
                 && (racing.is_empty() || located.holders.contains(node))
-                && (choice.takes_corrupt || !located.corrupt.contains(node))
+                && (candidates.takes_corrupt || !located.corrupt.contains(node))
         };
         let rank = |node: &&DatanodeAddress| {
-            (choice.first != Some(node.id), suspects.get(&node.id).is_some_and(is_recent))
+            (candidates.first != Some(node.id), suspects.get(&node.id).is_some_and(is_recent))
         };
         located.sources().filter(is_worth_asking).min_by_key(rank).cloned()
     }
 
-    /// False if the datanode was under suspicion already.
-    fn suspect(&self, node: DatanodeId) -> bool {
+    /// Has the datanode asked last for a while. False if that was so already.
+    fn mark_suspect(&self, node: DatanodeId) -> bool {
         let earlier = self.suspects.lock().insert(node, Instant::now());
         !earlier.as_ref().is_some_and(is_recent)
     }
 
-    /// In safe mode, a block that nobody has reported may only be late.
+    /// Why the namenode is in safe mode, if it is and no datanode has reported the block. The
+    /// report may then only be late.
     async fn reason_to_await_reports(&self, block: &FileBlock) -> Option<String> {
         if block.located.lock().sources().next().is_some() {
             return None;

@@ -3,7 +3,7 @@
 use verbline_protocol::{DatanodeId, PipelineError, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Response {
+pub(super) enum Remedy {
     /// Try the same datanode again at once.
     Reconnect,
     /// Try it again after a pause.
@@ -20,14 +20,14 @@ pub(super) struct Blame {
 }
 
 impl Blame {
-    pub fn respond_to(&mut self, failure: &PipelineError) -> Response {
+    pub fn choose_remedy(&mut self, failure: &PipelineError) -> Remedy {
         match failure.verdict {
-            Verdict::Blameless => Response::Wait,
+            Verdict::Blameless => Remedy::Wait,
             Verdict::Disconnected if !self.reconnected.contains(&failure.node.id) => {
                 self.reconnected.push(failure.node.id);
-                Response::Reconnect
+                Remedy::Reconnect
             }
-            Verdict::Disconnected | Verdict::Silent | Verdict::Refused => Response::LeaveOut,
+            Verdict::Disconnected | Verdict::Silent | Verdict::Refused => Remedy::LeaveOut,
         }
     }
 }

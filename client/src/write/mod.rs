@@ -1,10 +1,11 @@
-//! Gathers written bytes into packets.
+//! The public writer. It gathers written bytes into pieces of up to a packet, and hands those to
+//! its streamer, a task that does all calls to the cluster.
 
 mod adding;
 mod blame;
 mod block;
+mod leased_file;
 mod streamer;
-mod target;
 mod unsynced;
 
 use std::future::poll_fn;
@@ -20,8 +21,8 @@ use tokio_util::sync::PollSender;
 use verbline_protocol::{Block, PACKET_SIZE};
 use verbline_rpc::{BulkMut, Endpoint};
 
-use self::streamer::{Piece, Streamer, Then};
-pub(crate) use self::target::Target;
+pub(crate) use self::leased_file::LeasedFile;
+use self::streamer::{NextStep, Piece, Streamer};
 use crate::{Error, ErrorKind, Result};
 
 /// A file that is open for writing. It goes on when a datanode fails or the namenode restarts.
@@ -40,36 +41,42 @@ pub struct FileWriter {
     sent: u64,
     buffer: Option<BulkMut>,
     pieces: PollSender<Piece>,
-    state: State,
+    streamer: StreamerTask,
 }
 
-enum State {
-    Writing(JoinHandle<Result<()>>),
+#[derive(PartialEq)]
+enum FlushKind {
+    Visible,
+    Durable,
+}
+
+enum StreamerTask {
+    Running(JoinHandle<Result<()>>),
     Ended(Result<()>),
 }
 
 impl FileWriter {
-    pub(crate) fn start(target: Target, last: Option<Block>, lease_time: Duration) -> Self {
+    pub(crate) fn start(file: LeasedFile, last: Option<Block>, lease_time: Duration) -> Self {
         let (pieces, receiver) = tokio::sync::mpsc::channel(1);
         Self {
-            endpoint: target.client.endpoint.clone(),
-            block_size: target.block_size,
+            endpoint: file.client.endpoint.clone(),
+            block_size: file.block_size,
             sent: last.map_or(0, |last| last.length),
             buffer: None,
             pieces: PollSender::new(pieces),
-            state: State::Writing(tokio::spawn(
-                Streamer::new(target, last).run(receiver, lease_time),
+            streamer: StreamerTask::Running(tokio::spawn(
+                Streamer::new(file, last).run(receiver, lease_time),
             )),
         }
     }
 
-    /// Returns once every datanode of the pipeline has the bytes so far. New readers then see them, and
-    /// they survive the end of any process, but not a power cut. Cancel-safe.
+    /// Returns once every datanode of the pipeline has the bytes so far. New readers then see them,
+    /// and they survive the end of any process, but not a power cut. Cancel-safe.
     ///
     /// # Errors
     /// As [`Self::close`].
     pub async fn hflush(&mut self) -> Result<()> {
-        self.flush_with(false).await
+        self.flush_with(FlushKind::Visible).await
     }
 
     /// As [`Self::hflush`], and the bytes are also on the datanodes' disks and their length on the
@@ -78,14 +85,15 @@ impl FileWriter {
     /// # Errors
     /// As [`Self::close`].
     pub async fn hsync(&mut self) -> Result<()> {
-        self.flush_with(true).await
+        self.flush_with(FlushKind::Durable).await
     }
 
-    async fn flush_with(&mut self, sync: bool) -> Result<()> {
+    async fn flush_with(&mut self, kind: FlushKind) -> Result<()> {
+        let sync = kind == FlushKind::Durable;
         let (done, is_done) = oneshot::channel();
-        let has_room = !self.is_stopped()
+        let has_slot = !self.is_stopped()
             && poll_fn(|context| self.pieces.poll_reserve(context)).await.is_ok();
-        if has_room && self.hand_over(Then::Flush { sync, done }) && is_done.await.is_ok() {
+        if has_slot && self.hand_over(NextStep::Flush { sync, done }) && is_done.await.is_ok() {
             return Ok(());
         }
         Err(poll_fn(|context| self.poll_refusal(context)).await)
@@ -108,12 +116,12 @@ impl FileWriter {
     }
 
     fn poll_end(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let result = match &mut self.state {
-            State::Ended(result) => return Poll::Ready(result.clone()),
-            State::Writing(task) => ready!(Pin::new(task).poll(context))
+        let result = match &mut self.streamer {
+            StreamerTask::Ended(result) => return Poll::Ready(result.clone()),
+            StreamerTask::Running(task) => ready!(Pin::new(task).poll(context))
                 .unwrap_or_else(|error| Err(ErrorKind::Other.because(error))),
         };
-        self.state = State::Ended(result.clone());
+        self.streamer = StreamerTask::Ended(result.clone());
         Poll::Ready(result)
     }
 
@@ -128,20 +136,21 @@ impl FileWriter {
         self.pieces.get_ref().is_none_or(|sender| sender.is_closed())
     }
 
-    /// Hands the buffer to the streamer, which has room; false if that has ended.
-    fn hand_over(&mut self, then: Then) -> bool {
+    /// Hands the buffer to the streamer, once a slot in its channel is reserved; false if that has
+    /// ended.
+    fn hand_over(&mut self, then: NextStep) -> bool {
         let data = self.buffer.take().map(BulkMut::freeze).unwrap_or_default();
         self.sent += data.len() as u64;
         self.pieces.send_item(Piece { data, then }).is_ok()
     }
 
-    fn poll_send(&mut self, context: &mut Context<'_>, then: Then) -> Poll<bool> {
-        self.pieces.poll_reserve(context).map(|room| room.is_ok() && self.hand_over(then))
+    fn poll_send(&mut self, context: &mut Context<'_>, then: NextStep) -> Poll<bool> {
+        self.pieces.poll_reserve(context).map(|slot| slot.is_ok() && self.hand_over(then))
     }
 
     fn poll_close(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
         if !self.is_stopped() {
-            ready!(self.poll_send(context, Then::Close));
+            ready!(self.poll_send(context, NextStep::Close));
             self.pieces.close();
         }
         self.poll_end(context)
@@ -156,7 +165,7 @@ impl AsyncWrite for FileWriter {
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         let is_full = this.buffer.as_ref().is_some_and(|buffer| buffer.len() == this.packet_size());
-        if this.is_stopped() || (is_full && !ready!(this.poll_send(context, Then::More))) {
+        if this.is_stopped() || (is_full && !ready!(this.poll_send(context, NextStep::More))) {
             return this.poll_refusal(context).map(|error| Err(error.into()));
         }
         let size = this.packet_size();

@@ -1,4 +1,5 @@
-//! The file that a writer has open.
+//! The file that a writer has open: its lease, the calls that need that, and the datanodes that
+//! this writer avoids.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,28 +11,40 @@ use verbline_protocol::{
 };
 use verbline_transfer::{Leader, Pipeline};
 
-use crate::shared::{Reply, Shared};
+use crate::context::{ClientContext, Reply};
 use crate::{Error, ErrorKind, Result};
 
 /// How long a writer avoids a datanode that has failed it.
 const EXCLUSION_TIME: Duration = Duration::from_secs(30);
 
-pub(crate) struct Target {
-    pub client: Arc<Shared>,
+pub(crate) struct LeasedFile {
+    pub client: Arc<ClientContext>,
     pub lease: LeaseClaim,
     pub block_size: u64,
     pub replication: u16,
-    pub failed: HashMap<DatanodeId, (Instant, PipelineError)>,
+    /// New blocks avoid these datanodes.
+    pub excluded: HashMap<DatanodeId, Exclusion>,
 }
 
-impl Target {
-    pub fn new(client: &Arc<Shared>, lease: Lease, block_size: u64, replication: u16) -> Self {
+/// Since when, and why, a writer avoids a datanode.
+pub(crate) struct Exclusion {
+    since: Instant,
+    pub failure: PipelineError,
+}
+
+impl LeasedFile {
+    pub fn new(
+        client: &Arc<ClientContext>,
+        lease: Lease,
+        block_size: u64,
+        replication: u16,
+    ) -> Self {
         Self {
             client: Arc::clone(client),
             lease: LeaseClaim { claim: client.claim.clone(), lease },
             block_size: block_size.max(1),
             replication,
-            failed: HashMap::new(),
+            excluded: HashMap::new(),
         }
     }
 
@@ -41,17 +54,18 @@ impl Target {
         F: Future<Output = Reply<T>>,
     {
         let one_try = || self.client.namenodes.call(|leader| call(leader, self.lease.clone()));
-        self.client.patience().call(&[ErrorKind::SafeMode], one_try).await
+        self.client.retry_budget().call(&[ErrorKind::SafeMode], one_try).await
     }
 
-    /// False if the datanode was being avoided already.
-    pub fn avoid(&mut self, failure: &PipelineError) -> bool {
+    /// Has new blocks avoid the datanode for a while. False if they did already.
+    pub fn exclude(&mut self, failure: &PipelineError) -> bool {
         tracing::warn!("writing without {failure}");
-        self.failed.insert(failure.node.id, (Instant::now(), failure.clone())).is_none()
+        let exclusion = Exclusion { since: Instant::now(), failure: failure.clone() };
+        self.excluded.insert(failure.node.id, exclusion).is_none()
     }
 
-    pub fn forgive_old_failures(&mut self) {
-        self.failed.retain(|_, (since, _)| since.elapsed() < EXCLUSION_TIME);
+    pub fn expire_exclusions(&mut self) {
+        self.excluded.retain(|_, exclusion| exclusion.since.elapsed() < EXCLUSION_TIME);
     }
 
     /// `None` if the grant names no datanode.

@@ -9,11 +9,11 @@ use verbline_protocol::{
     Block, BlockToken, DatanodeId, FsPath, InodeId, LocatedBlock, NEARBY_BLOCKS,
 };
 
-use crate::shared::Shared;
+use crate::context::ClientContext;
 use crate::{Error, ErrorKind, FileStatus, Result};
 
-pub(crate) struct Source {
-    pub(super) client: Arc<Shared>,
+pub(crate) struct LocatedFile {
+    pub(super) client: Arc<ClientContext>,
     pub(super) path: FsPath,
     pub(super) status: FileStatus,
     /// By their offsets.
@@ -45,8 +45,8 @@ impl FileBlock {
     }
 }
 
-impl Source {
-    pub async fn open(client: Arc<Shared>, path: FsPath) -> Result<Self> {
+impl LocatedFile {
+    pub async fn open(client: Arc<ClientContext>, path: FsPath) -> Result<Self> {
         let (mut status, mut blocks) = client.open(&path).await?;
         if let Some(last) = blocks.pop_if(|last| last.is_being_written) {
             let offset = last.offset;
@@ -56,12 +56,12 @@ impl Source {
             status.length = last.as_ref().map_or(offset, LocatedBlock::end);
             blocks.extend(last);
         }
-        let source = Self::new(client, path, status);
-        source.learn(blocks);
-        Ok(source)
+        let file = Self::new(client, path, status);
+        file.learn(blocks);
+        Ok(file)
     }
 
-    pub fn new(client: Arc<Shared>, path: FsPath, status: FileStatus) -> Self {
+    pub fn new(client: Arc<ClientContext>, path: FsPath, status: FileStatus) -> Self {
         Self { client, path, status, known: Mutex::default(), suspects: Mutex::default() }
     }
 

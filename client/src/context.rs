@@ -1,5 +1,5 @@
-//! What a client shares with its clones, readers and writers: its settings, its connections, and the
-//! way to call the active namenode.
+//! What a client shares with its clones, readers and writers: its settings, its connections, and
+//! the way to call the active namenode.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -13,13 +13,13 @@ use verbline_protocol::{BlocksClient, Change, Claim, DatanodeAddress, RequestId}
 use verbline_rpc::{CallError, Endpoint};
 use verbline_transfer::{Leader, Namenodes, Peers, RunningClock};
 
-use crate::retry::Patience;
+use crate::retry::RetryBudget;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) type Reply<T> = std::result::Result<T, CallError<Error>>;
 
 #[derive(Clone)]
-pub(crate) struct Shared {
+pub(crate) struct ClientContext {
     pub endpoint: Endpoint,
     pub namenodes: Arc<Namenodes>,
     pub datanodes: Arc<Peers>,
@@ -29,6 +29,7 @@ pub(crate) struct Shared {
     /// One for each such second request.
     pub hedges: Arc<Semaphore>,
     pub takes_damaged_bytes: bool,
+    /// The user whom it says it acts as.
     pub claim: Claim,
     pub warned_of_short_pipeline: Arc<AtomicBool>,
     pub retry_time: Duration,
@@ -37,11 +38,12 @@ pub(crate) struct Shared {
     pub umask: u16,
     /// What others are told of this process, if it is in their way.
     pub writer_name: String,
+    /// With the count of changes, it makes a request id by which the namenode knows a repeat.
     pub id: Uuid,
     pub changes: Arc<AtomicU64>,
 }
 
-impl Shared {
+impl ClientContext {
     pub fn new(config: &Config, endpoint: Endpoint) -> Result<Self> {
         check_protection(config, &endpoint)?;
         let datanode_timeout = config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?;
@@ -72,8 +74,9 @@ impl Shared {
         })
     }
 
-    pub fn patience(&self) -> Patience {
-        Patience::new(self.datanodes.clock(), self.retry_time)
+    /// The whole retry time, from now.
+    pub fn retry_budget(&self) -> RetryBudget {
+        RetryBudget::new(self.datanodes.clock(), self.retry_time)
     }
 
     /// Asks the active namenode, whichever that is, until it answers or the retry time is up.
@@ -81,22 +84,23 @@ impl Shared {
     where
         F: Future<Output = Reply<T>>,
     {
-        self.patience().call(&[], || self.namenodes.call(&call)).await
+        self.retry_budget().call(&[], || self.namenodes.call(&call)).await
     }
 
-    /// As [`Self::ask`], for a call with a [`Self::change`].
+    /// As [`Self::ask`], for a call with a [`Self::new_change`].
     pub async fn ask_to_change<T, F>(&self, call: impl Fn(Arc<Leader>) -> F) -> Result<T>
     where
         F: Future<Output = Reply<T>>,
     {
-        self.patience().for_change().call(&[], || self.namenodes.call(&call)).await
+        self.retry_budget().for_change().call(&[], || self.namenodes.call(&call)).await
     }
 
     pub fn datanode(&self, node: &DatanodeAddress) -> BlocksClient {
         self.datanodes.datanode(&node.address).with_timeout(self.datanode_timeout)
     }
 
-    pub fn change(&self) -> Change {
+    /// Takes a new request id. Every try of one change must carry the same.
+    pub fn new_change(&self) -> Change {
         Change {
             claim: self.claim.clone(),
             request: RequestId {
@@ -106,8 +110,8 @@ impl Shared {
         }
     }
 
-    /// Stands for the writer that `change` opens, and no other.
-    pub fn holder(&self, change: &Change) -> String {
+    /// The name of the lease's holder: it stands for the writer that `change` opens, and no other.
+    pub fn lease_holder(&self, change: &Change) -> String {
         format!("{} #{}-{}", self.writer_name, self.id.simple(), change.request.call)
     }
 }
