@@ -2,7 +2,10 @@
 //! This crate promises no stable API.
 
 mod address;
+mod block_queue;
 mod copier;
+mod copies;
+mod error;
 mod fence;
 mod guard;
 mod hadoop_door;
@@ -12,7 +15,6 @@ mod replicas;
 mod rpc_door;
 mod scanner;
 mod store;
-mod waiting;
 mod write;
 
 use std::convert::Infallible;
@@ -39,8 +41,9 @@ use verbline_transfer::{Peers, RunningClock};
 use crate::address::Announcer;
 pub use crate::address::listening_address;
 use crate::copier::Copier;
+pub use crate::error::Error;
 use crate::guard::Guard;
-use crate::membership::{Member, Namenodes};
+use crate::membership::{KnownNamenodes, Member};
 use crate::replicas::Replicas;
 use crate::rpc_door::RpcDoor;
 use crate::scanner::{Scanner, Suspects};
@@ -51,18 +54,6 @@ use crate::write::Load;
 const MOST_CACHED_REPLICAS: usize = 1024;
 /// A stop waits this long for reads. Their clients then go on at another datanode.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
-
-/// Why the datanode cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "the messages describe the variants")]
-pub enum Error {
-    #[error(transparent)]
-    Config(#[from] verbline_conf::Error),
-    #[error(transparent)]
-    Rpc(#[from] verbline_rpc::Error),
-    #[error(transparent)]
-    Fs(#[from] FsError),
-}
 
 /// Whether a volume has replicas, or cannot be read. A folder that is not a datanode's is an error.
 pub fn may_hold_replicas(config: &Config) -> Result<bool, Error> {
@@ -134,7 +125,10 @@ impl Datanode {
         let copy_streams = config.get(&keys::COPY_STREAMS)?;
         let address = listening_address(config).await?;
         let authority = Authority::from_config(config)?;
-        let server = authority.iter().fold(server, |server, authority| authority.admit_to(server));
+        let server = match &authority {
+            Some(authority) => authority.admit_to(server),
+            None => server,
+        };
 
         let store = Arc::new(Store::open(disk, settings).await?);
         let id = store.id;
@@ -171,7 +165,7 @@ impl Datanode {
             store: Arc::clone(&store),
             copier: Arc::new(copier),
             scanner: scanner.clone(),
-            namenodes: Namenodes::new(namenodes),
+            namenodes: KnownNamenodes::new(namenodes),
             endpoint: endpoint.clone(),
             announcer,
             authority,
@@ -241,10 +235,11 @@ impl Datanode {
         self.announce_stop().await;
         tokio::join!(self.server.shutdown(), self.replicas.end_writes());
         self.upkeep.shutdown().await;
-        self.member.store.settled().await;
+        self.member.store.await_disk_calls().await;
     }
 }
 
+/// Gives a task that never ends the type of those that end with a reason to stop.
 async fn for_ever(task: impl Future<Output = Infallible>) -> FsError {
     match task.await {}
 }
