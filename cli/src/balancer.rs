@@ -11,6 +11,8 @@ use crate::output::short_size;
 
 const USAGE: &str = "usage: verbline balancer [-threshold PERCENT] [-include HOST,...] [-exclude \
                      HOST,...] [-idleiterations N]";
+const HEADING: &str =
+    "Time Stamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved";
 const NO_BLOCK_CAN_MOVE: u8 = 254;
 const NO_PROGRESS: u8 = 253;
 
@@ -57,6 +59,14 @@ fn is_called(datanode: &DatanodeReport, name: &str) -> bool {
     [host, &datanode.address].contains(&name) || is_same_host(name, &datanode.host_name)
 }
 
+fn progress_line(number: u64, bytes_moved: u64, round: &Round) -> String {
+    let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S");
+    let moved = short_size(bytes_moved);
+    let left = short_size(round.bytes_left);
+    let moving = short_size(round.bytes_moving);
+    format!("{time}  {number:>10}  {moved:>19}  {left:>18}  {moving:>17}")
+}
+
 pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
     let Options { percent, included, excluded, most_idle_rounds } = Options::parse(arguments)?;
     let client = Client::from_config(config).await?;
@@ -77,9 +87,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
         bytes_per_second: config.get(&keys::BALANCE_BANDWIDTH)?,
         includes: Box::new(includes),
     };
-    say!(
-        "Time GenerationStamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved"
-    )?;
+    say!("{HEADING}")?;
     let mut moved = 0;
     let mut idle_rounds = 0;
     let mut last = Round { bytes_left: u64::MAX, bytes_moving: 0 };
@@ -91,9 +99,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
         } else {
             idle_rounds += 1;
         }
-        let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S");
-        let [already, left, moving] = [moved, round.bytes_left, round.bytes_moving].map(short_size);
-        say!("{time}  {number:>10}  {already:>19}  {left:>18}  {moving:>17}")?;
+        say!("{}", progress_line(number, moved, &round))?;
         if round.bytes_left == 0 {
             break;
         }
@@ -109,4 +115,10 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
     }
     say!("The cluster is balanced. Exiting...")?;
     Ok(ExitCode::SUCCESS)
+}
+
+#[test]
+fn the_heading_is_as_wide_as_the_lines_below_it() {
+    let line = progress_line(0, 0, &Round { bytes_left: 0, bytes_moving: 0 });
+    assert_eq!(line.len(), HEADING.len());
 }
