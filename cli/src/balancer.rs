@@ -7,6 +7,7 @@ use verbline_client::tools::{Balancer, Round};
 use verbline_client::{Client, DatanodeReport};
 use verbline_conf::{Config, is_same_host, keys};
 
+use crate::host_names::is_host_of;
 use crate::output::short_size;
 
 const USAGE: &str = "usage: verbline balancer [-threshold PERCENT] [-include HOST,...] [-exclude \
@@ -55,8 +56,9 @@ impl Options {
 }
 
 fn is_called(datanode: &DatanodeReport, name: &str) -> bool {
-    let (host, _port) = datanode.address.rsplit_once(':').unwrap_or_default();
-    [host, &datanode.address].contains(&name) || is_same_host(name, &datanode.host_name)
+    name == datanode.address
+        || is_host_of(name, &datanode.address)
+        || is_same_host(name, &datanode.host_name)
 }
 
 fn progress_line(number: u64, bytes_moved: u64, round: &Round) -> String {

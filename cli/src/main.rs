@@ -13,6 +13,7 @@ mod diagnostics;
 mod fsck;
 mod getconf;
 mod haadmin;
+mod host_names;
 mod launch;
 mod logging;
 mod process;

@@ -11,6 +11,7 @@ use verbline_conf::{host_name, is_own_address, keys};
 
 use super::messages::{Action, MARK, Request, STOP_TIME, VERSION};
 use crate::daemon::{Role, START_TIME};
+use crate::host_names::without_brackets;
 use crate::settings::Origin;
 
 /// Longer than the resolver's own tries, so that a slow answer does not make this host a remote one.
@@ -48,7 +49,7 @@ async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
 
 impl Host {
     pub async fn new(name: &str, role: Role) -> Self {
-        let name = name.trim_matches(['[', ']']);
+        let name = without_brackets(name);
         let has_own_address = async {
             let found = tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, 0)))
                 .await

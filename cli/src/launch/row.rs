@@ -5,6 +5,7 @@ use verbline_conf::is_same_host;
 
 use super::host::Host;
 use crate::daemon::{Phase, Role, Running};
+use crate::host_names::is_host_of;
 
 /// In edits.
 const SMALL_LAG: u64 = 10_000;
@@ -44,8 +45,7 @@ impl<'h> Row<'h> {
 
     pub fn is_on_host_of(&self, datanode: &DatanodeReport) -> bool {
         let listed = self.host.name.rsplit('@').next().unwrap_or_default();
-        let (announced, _) = datanode.address.rsplit_once(':').unwrap_or_default();
-        listed.eq_ignore_ascii_case(announced.trim_matches(['[', ']']))
+        is_host_of(listed, &datanode.address)
             || is_same_host(self.host_name.as_deref().unwrap_or(listed), &datanode.host_name)
     }
 
