@@ -1,5 +1,6 @@
 //! `-cat`, `-head`, `-tail` and `-checksum`.
 
+use std::fmt::Display;
 use std::io::{SeekFrom, Write};
 use std::time::Duration;
 
@@ -20,20 +21,21 @@ impl Location {
     }
 }
 
-/// Returns the number of bytes.
+/// Copies `source`, which is the file `name`, to `out`. Returns the number of bytes.
 pub(super) async fn print(
-    location: &Location,
+    name: impl Display,
     mut source: impl AsyncBufRead + Unpin,
+    out: &mut impl Write,
 ) -> Result<u64> {
     let mut printed = 0;
     loop {
-        let bytes = source.fill_buf().await.map_err(|error| about(location, error))?;
+        let bytes = source.fill_buf().await.map_err(|error| about(&name, error))?;
         let count = bytes.len();
         if count == 0 {
             return Ok(printed);
         }
         // This task runs on the main thread, so the reads ahead go on while it blocks.
-        Stdout.write_all(bytes).context("cannot write to standard output")?;
+        out.write_all(bytes).context("cannot write to standard output")?;
         source.consume(count);
         printed += count as u64;
     }
@@ -42,14 +44,16 @@ pub(super) async fn print(
 impl Shell<'_> {
     pub(super) async fn cat(&self) -> Result<()> {
         self.for_each(self.invocation.operands, false, async |item| {
-            print(&item.location, item.location.open().await?).await.map(drop)
+            print(&item.location, item.location.open().await?, &mut Stdout).await.map(drop)
         })
         .await
     }
 
     pub(super) async fn head(&self) -> Result<()> {
         self.for_each(self.invocation.operands, false, async |item| {
-            print(&item.location, item.location.open().await?.take(GLIMPSE)).await.map(drop)
+            print(&item.location, item.location.open().await?.take(GLIMPSE), &mut Stdout)
+                .await
+                .map(drop)
         })
         .await
     }
@@ -63,7 +67,7 @@ impl Shell<'_> {
                 (reader.status().inode, reader.status().length.saturating_sub(GLIMPSE));
             loop {
                 reader.seek(SeekFrom::Start(position)).await?;
-                position += print(location, reader).await?;
+                position += print(location, reader, &mut Stdout).await?;
                 if !self.invocation.has("-f") {
                     return Ok(());
                 }
