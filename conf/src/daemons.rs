@@ -1,7 +1,9 @@
-//! What a daemon checks in its settings before it starts, and what it warns of.
+//! The settings as a daemon takes them when it starts: what it refuses, what it warns of, and the
+//! values that no single key gives.
 
 use std::fmt::Display;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::keys::{self, Key};
 use crate::{Address, Config, Error, HttpPolicy, parse};
@@ -26,6 +28,41 @@ impl Config {
         self.log_daemon_warnings();
         self.check_datanode_security()?;
         self.check_memory_volumes()
+    }
+
+    /// Where the namenode of [`Self::namenode_address`] listens.
+    ///
+    /// # Errors
+    /// As [`Self::namenode_address`], or if the settings ask for access rules that it lacks.
+    #[doc(hidden)]
+    pub fn namenode_listening_address(&self) -> Result<Address, Error> {
+        self.check_namenode_security()?;
+        let given = self.rpc_address()?;
+        let address = given.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok)?;
+        Ok(Address {
+            host: self.get(&keys::NAMENODE_BIND_HOST)?.unwrap_or(address.host),
+            ..address
+        })
+    }
+
+    /// The interface whose address a datanode announces, and the key that names it.
+    ///
+    /// # Errors
+    /// As [`Self::get`].
+    #[doc(hidden)]
+    pub fn datanode_interface(&self) -> Result<Option<(String, &'static str)>, Error> {
+        let is_preferred_set = self.values.contains_key(keys::HOST_INTERFACE.name());
+        let key = if is_preferred_set { &keys::HOST_INTERFACE } else { &keys::DATANODE_INTERFACE };
+        Ok(self.get(key)?.map(|interface| (interface, key.name())))
+    }
+
+    /// The time between a datanode's scans, or `None` if it must never scan.
+    ///
+    /// # Errors
+    /// As [`Self::get`].
+    #[doc(hidden)]
+    pub fn scan_period(&self) -> Result<Option<Duration>, Error> {
+        Ok(Some(self.get(&keys::SCAN_PERIOD)?).filter(|period| *period != Duration::MAX))
     }
 
     /// Whether the name folder may be formatted.

@@ -40,8 +40,10 @@ impl Config {
     /// # Errors
     /// If a value is bad.
     pub fn endpoint_builder(&self) -> Result<EndpointBuilder, Error> {
-        self.check_security()?;
-        self.get(&keys::HADOOP_INFINIBAND).and(self.get(&keys::HADOOP_ROCE))?;
+        self.check_connection_security()?;
+        // These act only through the `ipc.*` keys, where a bad value would go unnoticed.
+        self.get(&keys::HADOOP_INFINIBAND)?;
+        self.get(&keys::HADOOP_ROCE)?;
         let mut builder = Endpoint::builder()
             .limits(self.limits()?)
             .device(self.get(&keys::RDMA_DEVICE)?)
@@ -96,7 +98,7 @@ impl Config {
         Ok(asked.map(|(_, key)| key))
     }
 
-    /// With the key that asks for it.
+    /// The level of sealing that the settings ask for, with the key that does.
     fn asked_sealing(&self) -> Result<Option<(Sealing, &'static str)>, Error> {
         let mut asked = self.get(&keys::SEAL)?.map(|level| (level, keys::SEAL.name()));
         for key in
@@ -109,7 +111,7 @@ impl Config {
         Ok(asked)
     }
 
-    /// Each value's form has its own check.
+    /// Refuses sealing without a secret. A malformed value passes, since its key reports it.
     pub(crate) fn check_secret_for_sealing(&self) -> Result<(), Error> {
         match (self.asked_sealing(), self.get(&keys::AUTHENTICATE)) {
             (Ok(Some((level, key))), Ok(false)) if level > Sealing::None => {

@@ -1,6 +1,6 @@
 //! What can be wrong with a configuration.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::Source;
 
@@ -44,4 +44,14 @@ pub enum Error {
     /// The RPC library refuses the settings.
     #[error(transparent)]
     Rpc(#[from] verbline_rpc::Error),
+}
+
+impl Error {
+    pub(crate) fn in_file(
+        path: &Path,
+        line: impl Into<Option<usize>>,
+        problem: impl ToString,
+    ) -> Self {
+        Self::File { path: path.to_owned(), line: line.into(), problem: problem.to_string() }
+    }
 }

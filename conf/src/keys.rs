@@ -1,4 +1,8 @@
-//! Every key, with its type, default and description. docs/configuration.md lists them from here.
+//! Every key, with its type, default and description.
+
+// To add a key, add an entry to `keys!` below, and read it with `config.get(&keys::NAME)`. Its
+// parser comes from `parse`. Then run `UPDATE_DOCS=1 cargo test -p verbline-conf`, which rewrites
+// the table in docs/configuration.md.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -27,6 +31,18 @@ impl<T> Key<T> {
     }
 }
 
+/// A key without its type, so that all of them fit in one list.
+pub(crate) struct Declaration {
+    pub name: &'static str,
+    default: &'static str,
+    /// For the reference page, which a test writes.
+    #[cfg(test)]
+    description: &'static str,
+    /// Parses a value, and discards the result.
+    pub check: fn(&str) -> Parsed<()>,
+}
+
+/// Each entry is a description, and then `CONSTANT: Type = "key", "default", parser;`.
 /// A key marked `@hidden` has a type that may have to change, and so is left out of the API.
 macro_rules! keys {
     ($($(#[doc = $doc:literal])+ $(@$hidden:ident)? $constant:ident: $type:ty = $name:literal, $default:literal, $parse:expr;)*) => {
@@ -37,12 +53,13 @@ macro_rules! keys {
             pub const $constant: Key<$type> = Key { name: $name, parse: $parse };
         )*
 
-        /// Name, default and description.
-        const ALL: &[(&str, &str, &str)] = &[$(($name, $default, concat!($($doc),+))),*];
-
-        pub(crate) fn check_each(config: &crate::Config) -> Vec<Result<(), crate::Error>> {
-            vec![$(config.get(&$constant).map(drop)),*]
-        }
+        pub(crate) const ALL: &[Declaration] = &[$(Declaration {
+            name: $name,
+            default: $default,
+            #[cfg(test)]
+            description: concat!($($doc),+),
+            check: |text| $constant.parse(text).map(drop),
+        }),*];
     };
 }
 
@@ -51,7 +68,8 @@ keys! {
     DEFAULT_FS: Address = "fs.defaultFS", "hdfs://localhost:8020", parse::file_system;
     /// The folder under which the daemons keep their state by default.
     STATE_FOLDER: PathBuf = "hadoop.tmp.dir", "${user.home}/.verbline/${host.name}", parse::folder;
-    /// Where the namenode writes its audit log, and daemons that `start-dfs` started write their logs.
+    /// Where the namenode writes its audit log, and daemons that `start-dfs` started write their
+    /// logs.
     LOG_FOLDER: PathBuf = "hadoop.log.dir", "${hadoop.tmp.dir}/logs", parse::folder;
     /// The size at which a log starts a new file.
     LOG_SIZE: u64 = "hadoop.log.maxfilesize", "64m", parse::size;
@@ -79,8 +97,8 @@ keys! {
     MOST_HEDGES: usize = "dfs.client.hedged.read.threadpool.size", "16", |text| parse::number(text, 0..=1 << 20);
     /// The permission bits that new files and directories lack, in octal or as in `u=rwx,g=rx,o=`.
     UMASK: u16 = "fs.permissions.umask-mode", "022", parse::umask;
-    /// How long what `dfs -rm` deletes stays in the trash. With 0 at both the namenode and the client,
-    /// there is none. A bare number is in minutes.
+    /// How long what `dfs -rm` deletes stays in the trash. With 0 at both the namenode and the
+    /// client, there is none. A bare number is in minutes.
     TRASH_INTERVAL: Duration = "fs.trash.interval", "0", parse::minutes;
     /// How often the namenode empties the trash of what is that old. 0: `fs.trash.interval`.
     TRASH_CHECKPOINT_INTERVAL: Duration = "fs.trash.checkpoint.interval", "0", parse::minutes;
@@ -122,8 +140,8 @@ keys! {
     @hidden HTTP_POLICY: HttpPolicy = "dfs.http.policy", "HTTP_ONLY", parse::via_from_str;
     /// A PEM file with this host's certificate for HTTPS, and then those that have signed it.
     HTTPS_CERTIFICATE: Option<PathBuf> = "ipc.https.certificate.file", "", |text| optional(text, parse::folder);
-    /// A PEM file with that certificate's private key, which must have no passphrase. Unset: the key
-    /// is in the certificate's file.
+    /// A PEM file with that certificate's private key, which must have no passphrase. Unset: the
+    /// key is in the certificate's file.
     HTTPS_KEY: Option<PathBuf> = "ipc.https.key.file", "", |text| optional(text, parse::folder);
     /// Commands, such as `getfileinfo`, of which the audit log has only the refusals.
     UNAUDITED_COMMANDS: Vec<String> = "dfs.namenode.audit.log.debug.cmdlist", "", |text| Ok(parse::items(text).map(Into::into).collect());
@@ -179,7 +197,8 @@ keys! {
     DATANODE_HTTP_ADDRESS: Option<Address> = "dfs.datanode.http.address", "", |text| optional(text, |text| parse::address(text, 9864));
     /// The same for HTTPS, with port 9865.
     DATANODE_HTTPS_ADDRESS: Option<Address> = "dfs.datanode.https.address", "", |text| optional(text, |text| parse::address(text, 9865));
-    /// The host that a datanode tells others to use. Unset: the address by which it reaches the namenode.
+    /// The host that a datanode tells others to use. Unset: the address by which it reaches the
+    /// namenode.
     DATANODE_HOST: Option<String> = "dfs.datanode.hostname", "", |text| optional(text, parse::host);
     /// The network interface, such as `ib0`, whose address a datanode tells others to use, unless
     /// `dfs.datanode.hostname` is set.
@@ -287,18 +306,21 @@ keys! {
 }
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    ALL.iter().map(|(name, ..)| *name)
+    ALL.iter().map(|key| key.name)
 }
 
 /// Whether Verbline reads a key, which may end in `@host`.
 #[doc(hidden)]
 pub fn is_read(key: &str) -> bool {
-    let name = key.split_once('@').map_or(key, |(name, _)| name);
-    default_of(name).is_some()
+    default_of(without_host(key)).is_some()
 }
 
-pub(crate) fn default_of(key: &str) -> Option<&'static str> {
-    ALL.iter().find(|(name, ..)| *name == key).map(|(_, default, _)| *default)
+pub(crate) fn without_host(key: &str) -> &str {
+    key.split_once('@').map_or(key, |(name, _)| name)
+}
+
+pub(crate) fn default_of(name: &str) -> Option<&'static str> {
+    ALL.iter().find(|key| key.name == name).map(|key| key.default)
 }
 
 #[test]
@@ -312,7 +334,7 @@ fn the_reference_page_is_current() {
     const HEADING: &str = "| Key | Default | Meaning |\n|---|---|---|\n";
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md");
     let page = std::fs::read_to_string(path).unwrap();
-    let rows = ALL.iter().map(|(name, default, description)| {
+    let rows = ALL.iter().map(|Declaration { name, default, description, .. }| {
         let default = if default.is_empty() { String::new() } else { format!("`{default}`") };
         format!("| `{name}` | {default} |{description} |\n")
     });

@@ -29,26 +29,26 @@ mod daemons;
 mod endpoint;
 mod error;
 mod files;
-mod hadoop;
 mod host;
 mod http_policy;
 pub mod keys;
 mod namenodes;
+mod old_keys;
 mod parse;
+mod rdma_hadoop;
 mod review;
 mod secret;
 mod unsupported;
+mod value;
 mod variables;
 
-#[doc(hidden)]
-pub use config::is_same_host;
-pub use config::{Config, Source};
+pub use config::Config;
 pub use endpoint::endpoint;
 pub use error::Error;
 #[doc(hidden)]
 pub use files::HostList;
 #[doc(hidden)]
-pub use host::{host_name, is_own_address, login_name};
+pub use host::{host_name, is_own_address, is_same_host, login_name};
 #[doc(hidden)]
 pub use http_policy::HttpPolicy;
 pub use keys::Key;
@@ -57,3 +57,4 @@ pub use namenodes::MOST_NAMENODES;
 pub use parse::Address;
 #[doc(hidden)]
 pub use review::Setting;
+pub use value::Source;

@@ -4,8 +4,7 @@
 use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
 
-use crate::config::is_same_host;
-use crate::{Address, Config, Error, host_name, is_own_address, keys};
+use crate::{Address, Config, Error, host_name, is_own_address, is_same_host, keys};
 
 /// The most members of a group.
 pub const MOST_NAMENODES: usize = 9;
@@ -54,6 +53,11 @@ impl Config {
             }
             _ => Err(self.bad_value(list, "its last part must be the name in dfs.nameservices")),
         }
+    }
+
+    /// Whether the settings name a group, and do so validly.
+    pub(crate) fn names_group(&self) -> bool {
+        self.nameservice().is_ok_and(|service| service.is_some())
     }
 
     /// The group's members by their ids, in the order of the settings. Empty if there is no group.
@@ -208,42 +212,29 @@ impl Config {
         Ok(members.into_iter().map(|(_, address)| address).collect())
     }
 
-    /// The member that `dfs.ha.namenode.id` names, or else the group's first.
-    fn member_address(&self) -> Result<Option<Address>, Error> {
+    /// The address of the member that `dfs.ha.namenode.id` names, or else of the group's first, or
+    /// else `dfs.namenode.rpc-address`. It may be a wildcard.
+    pub(crate) fn rpc_address(&self) -> Result<Option<Address>, Error> {
         let members = self.named_namenodes()?;
         let own = self.get(&keys::NAMENODE_ID)?;
+        let plain = self.get(&keys::NAMENODE_ADDRESS)?;
         let member = members.iter().find(|(id, _)| Some(id) == own.as_ref()).or(members.first());
-        Ok(member.map(|(_, address)| address.clone()))
+        Ok(member.map(|(_, address)| address.clone()).or(plain))
     }
 
-    /// Where the daemons find one namenode: `dfs.namenode.rpc-address`, or else `fs.defaultFS`. Of a
-    /// group, it is the member that `dfs.ha.namenode.id` names, or else the first.
+    /// Where the daemons find one namenode: `dfs.namenode.rpc-address`, or else `fs.defaultFS`. Of
+    /// a group, it is the member that `dfs.ha.namenode.id` names, or else the first.
     ///
     /// # Errors
     /// As [`Self::file_system_address`].
     #[doc(hidden)]
     pub fn namenode_address(&self) -> Result<Address, Error> {
-        match self.member_address()?.or(self.get(&keys::NAMENODE_ADDRESS)?) {
+        match self.rpc_address()? {
             Some(any) if any.is_wildcard() => {
                 Ok(Address { port: any.port, ..self.get(&keys::DEFAULT_FS)? })
             }
             given => given.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok),
         }
-    }
-
-    /// Where that namenode listens.
-    ///
-    /// # Errors
-    /// As [`Self::namenode_address`], or if the settings ask for access rules that it lacks.
-    #[doc(hidden)]
-    pub fn namenode_listening_address(&self) -> Result<Address, Error> {
-        self.check_namenode_security()?;
-        let given = self.member_address()?.or(self.get(&keys::NAMENODE_ADDRESS)?);
-        let address = given.map_or_else(|| self.get(&keys::DEFAULT_FS), Ok)?;
-        Ok(Address {
-            host: self.get(&keys::NAMENODE_BIND_HOST)?.unwrap_or(address.host),
-            ..address
-        })
     }
 
     /// What an operator should know of the group that the settings name.

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 
 use verbline_rpc::Sealing;
 
-use crate::{Config, Error, Source, hadoop, keys, namenodes, parse, unsupported};
+use crate::config::MAX_WARNINGS;
+use crate::{Config, Error, Source, keys, namenodes, old_keys, parse, unsupported};
 
 /// Hadoop has hundreds of keys under these, which mean nothing here.
 const HADOOPS_PREFIXES: &[&str] =
@@ -14,7 +15,6 @@ const OWN_PREFIXES: &[&str] = &["ipc.rdma.", "ipc.limits.", "ipc.https.", "ipc.h
 /// Keys of Hadoop's that look like misspellings of ours.
 const LOOKALIKES: &[&str] = &["dfs.https.address", "dfs.nameservice.id", "hadoop.rdma.dev.num"];
 const MAX_TYPOS: usize = 3;
-pub(crate) const MAX_WARNINGS: usize = 100;
 
 /// One key of a configuration.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,12 +30,13 @@ pub struct Setting {
     pub is_ignored: bool,
 }
 
-/// Those whose misspelling matters: ours, their old names, and those that are refused.
+/// The keys whose misspelling matters: ours, their old names, and those that are refused.
 fn known_names() -> impl Iterator<Item = &'static str> {
-    keys::names().chain(hadoop::old_names()).chain(unsupported::refused_names())
+    keys::names().chain(old_keys::old_names()).chain(unsupported::refused_names())
 }
 
-/// Of two that are equally near, the one with the same ending, which says most about a key.
+/// The known key that is fewest typos away. A tie goes to the one with the same ending, since the
+/// end says most about a key.
 fn nearest_name(key: &str, most_typos: usize) -> Option<&'static str> {
     let key = key.to_lowercase();
     let shared_end = |name: &str| {
@@ -46,7 +47,7 @@ fn nearest_name(key: &str, most_typos: usize) -> Option<&'static str> {
         .map(|name| (strsim::osa_distance(&key, &name.to_lowercase()), name))
         .filter(|&(typos, _)| typos <= most_typos)
         .min_by_key(|&(typos, name)| (typos, Reverse(shared_end(name))))
-        .map(|(_, name)| hadoop::current_name(name))
+        .map(|(_, name)| old_keys::current_name(name))
 }
 
 /// The warning for a key that nothing reads, unless it may well be one of Hadoop's.
@@ -79,7 +80,7 @@ impl Config {
     #[doc(hidden)]
     pub fn settings(&self) -> Vec<Setting> {
         let variables = self.variables();
-        let is_group = self.nameservice().is_ok_and(|service| service.is_some());
+        let is_group = self.names_group();
         let mut all: BTreeSet<&str> = keys::names().collect();
         all.extend(self.values.keys().map(String::as_str));
         let setting = |key: &str| {
@@ -112,7 +113,8 @@ impl Config {
             self.check_endpoint(),
             self.check_secret_for_sealing(),
         ];
-        let values = checks.into_iter().chain(keys::check_each(self)).filter_map(Result::err);
+        let forms = keys::ALL.iter().map(|key| self.parse_value(key.name, key.check));
+        let values = checks.into_iter().chain(forms).filter_map(Result::err);
         self.refused_features().chain(values).collect()
     }
 
@@ -144,8 +146,8 @@ impl Config {
             expected.insert(name);
         }
         let unknown = self.values.iter().filter_map(|(key, value)| {
-            let name = key.split('@').next().filter(|name| !expected.contains(name))?;
-            if namenodes::is_members_key(name) {
+            let name = keys::without_host(key);
+            if expected.contains(name) || namenodes::is_members_key(name) {
                 return None;
             }
             unknown_key_warning(name, &value.source)

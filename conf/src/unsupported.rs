@@ -4,7 +4,7 @@
 use self::Harmless::{AtLeast, AtMost, OneOf, SameAs};
 use crate::{Config, Error, parse};
 
-/// The values of a key that ask for nothing more than Verbline does. An empty one is always such.
+/// The values of a key that ask for nothing more than Verbline does. An empty one always counts.
 enum Harmless {
     /// Each item of the list must be one of these. A Java class is named without its package.
     OneOf(&'static [&'static str]),
@@ -161,7 +161,7 @@ fn is_one_of(item: &str, words: &[&str]) -> bool {
 }
 
 impl Config {
-    fn is_broken(&self, (key, harmless, _): &Rule) -> bool {
+    fn violates(&self, (key, harmless, _): &Rule) -> bool {
         let Some(text) = self.text(key).filter(|text| !text.is_empty()) else {
             return false;
         };
@@ -185,8 +185,8 @@ impl Config {
 
     /// Fails with the first refusal, and logs the others, so that one attempt names them all.
     fn check_rules(&self, tables: &[&[Rule]]) -> Result<(), Error> {
-        let broken = tables.iter().copied().flatten().filter(|rule| self.is_broken(rule));
-        let mut refusals = broken.map(|rule| self.refusal(rule));
+        let violated = tables.iter().copied().flatten().filter(|rule| self.violates(rule));
+        let mut refusals = violated.map(|rule| self.refusal(rule));
         let first = refusals.next();
         for other in refusals {
             tracing::error!("{other}");
@@ -195,7 +195,7 @@ impl Config {
     }
 
     /// For every process.
-    pub(crate) fn check_security(&self) -> Result<(), Error> {
+    pub(crate) fn check_connection_security(&self) -> Result<(), Error> {
         self.check_rules(&[CONNECTION_SECURITY])
     }
 
@@ -209,15 +209,16 @@ impl Config {
 
     /// All that any process would refuse.
     pub(crate) fn refused_features(&self) -> impl Iterator<Item = Error> {
-        refused_rules().filter(|rule| self.is_broken(rule)).map(|rule| self.refusal(rule))
+        refused_rules().filter(|rule| self.violates(rule)).map(|rule| self.refusal(rule))
     }
 
+    /// A warning for each key of [`PROMISES`] that asks for more than Verbline does.
     pub(crate) fn unkept_promises(&self) -> impl Iterator<Item = String> {
         // A group shares its journal by itself.
-        let is_group = self.nameservice().is_ok_and(|service| service.is_some());
+        let is_group = self.names_group();
         let applies = move |(key, ..): &&Rule| !is_group || *key != SHARED_JOURNAL;
-        let broken = PROMISES.iter().filter(applies).filter(|rule| self.is_broken(rule));
-        broken.map(|(key, _, instead)| self.bad_value(key, instead).to_string())
+        let violated = PROMISES.iter().filter(applies).filter(|rule| self.violates(rule));
+        violated.map(|(key, _, instead)| self.bad_value(key, instead).to_string())
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{problem, text};
-use crate::{Address, Config, Error, Key, Source, parse};
+use super::text;
+use crate::{Address, Config, Error, Key, parse};
 
 /// One such file.
 #[derive(Debug)]
@@ -30,25 +30,12 @@ impl Config {
         let Some(given) = self.get(key)? else { return Ok(None) };
         let path = self.folder().map_or_else(|| given.clone(), |folder| folder.join(&given));
         let mut hosts = Vec::new();
-        for (line, content) in (1..).zip(text::read(&path)?.lines()) {
-            for word in content.split('#').next().unwrap_or_default().split_whitespace() {
-                let advice = "write one host, or host:port, on each line";
-                let bad = || problem(&path, line, format_args!("{word:?} is not a host; {advice}"));
-                hosts.push(parse_host(word).ok_or_else(bad)?);
-            }
+        for (line, word) in text::words(&text::read(&path)?) {
+            let advice = "write one host, or host:port, on each line";
+            let bad =
+                || Error::in_file(&path, line, format_args!("{word:?} is not a host; {advice}"));
+            hosts.push(parse_host(word).ok_or_else(bad)?);
         }
         Ok(Some(HostList { path, hosts }))
-    }
-
-    /// The same settings, with the files as they are now.
-    ///
-    /// # Errors
-    /// As [`Self::load`].
-    #[doc(hidden)]
-    pub fn reloaded(&self) -> Result<Self, Error> {
-        let mut config = self.path().map_or_else(|| Ok(Self::new()), Self::load)?;
-        let given = self.values.iter().filter(|(_, value)| value.source == Source::Program);
-        config.values.extend(given.map(|(key, value)| (key.clone(), value.clone())));
-        Ok(config)
     }
 }

@@ -1,41 +1,20 @@
 //! Reads a config folder.
 
 mod host_list;
+mod limits;
 mod text;
 mod toml;
 mod workers;
 mod xml;
+mod xml_tree;
 
 use std::path::{Path, PathBuf};
 
 pub use self::host_list::HostList;
-use crate::{Config, Error, Source};
+use crate::{Config, Error};
 
 /// In the order in which they are read.
 const NAMES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "verbline.toml"];
-/// In one file, with all that it includes. Hadoop has some two thousand keys.
-const MAX_SETTINGS: usize = 10_000;
-/// In bytes, with any `@host`.
-const MAX_KEY_LENGTH: usize = 512;
-
-/// Refuses a file's `count`th key if it passes a limit.
-fn check_limits(key: &str, count: usize) -> Result<(), String> {
-    if key.len() > MAX_KEY_LENGTH {
-        Err(format!("a key is longer than {MAX_KEY_LENGTH} bytes"))
-    } else if count > MAX_SETTINGS {
-        Err(format!("there are more than {MAX_SETTINGS} settings"))
-    } else {
-        Ok(())
-    }
-}
-
-fn problem(path: &Path, line: impl Into<Option<usize>>, problem: impl ToString) -> Error {
-    Error::File { path: path.to_owned(), line: line.into(), problem: problem.to_string() }
-}
-
-fn source(path: &Path, line: usize) -> Source {
-    Source::File { path: path.to_owned(), line }
-}
 
 impl Config {
     /// Reads `core-site.xml`, `hdfs-site.xml` and `verbline.toml` from a folder, skipping those
@@ -45,24 +24,22 @@ impl Config {
     /// [`Error::File`], with the line, if one cannot be read or parsed. Values are checked later.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = std::path::absolute(path.as_ref())
-            .map_err(|error| problem(path.as_ref(), None, error))?;
+            .map_err(|error| Error::in_file(path.as_ref(), None, error))?;
         let mut config = Self { path: Some(path.clone()), ..Self::default() };
         if !path.is_dir() {
-            return config.read_file(&path).map(|()| config);
+            config.read_file(&path)?;
+            return Ok(config);
         }
         let names = text::names_in(&path)?;
         for name in NAMES {
-            match names.iter().find(|found| *found == name).or_else(|| {
-                names.iter().find(|found| {
-                    found.eq_ignore_ascii_case(name) || found.strip_suffix(".txt") == Some(name)
-                })
-            }) {
-                Some(found) if found == name => config.read_file(&path.join(name))?,
-                Some(found) => config.note(format!(
-                    "{} is not read; rename it to {name}",
-                    path.join(found).display()
-                )),
-                None => {}
+            let is_misnamed = |found: &&String| {
+                found.eq_ignore_ascii_case(name) || found.strip_suffix(".txt") == Some(name)
+            };
+            if names.iter().any(|found| found == name) {
+                config.read_file(&path.join(name))?;
+            } else if let Some(misnamed) = names.iter().find(is_misnamed) {
+                let misnamed = path.join(misnamed);
+                config.add_note(format!("{} is not read; rename it to {name}", misnamed.display()));
             }
         }
         Ok(config)
@@ -77,18 +54,24 @@ impl Config {
         Self::path_in_environment().map_or_else(|| Ok(Self::new()), Self::load)
     }
 
+    /// The same settings, with the files as they are now.
+    ///
+    /// # Errors
+    /// As [`Self::load`].
+    #[doc(hidden)]
+    pub fn reloaded(&self) -> Result<Self, Error> {
+        let mut config = self.path().map_or_else(|| Ok(Self::new()), Self::load)?;
+        let overrides = self.values.iter().filter(|(_, value)| value.is_override());
+        config.values.extend(overrides.map(|(key, value)| (key.clone(), value.clone())));
+        Ok(config)
+    }
+
     /// What [`Self::from_environment`] would load.
     #[doc(hidden)]
     pub fn path_in_environment() -> Option<PathBuf> {
         let mut named =
             ["VERBLINE_CONF_DIR", "HADOOP_CONF_DIR"].into_iter().filter_map(std::env::var_os);
         named.find(|path| !path.is_empty()).map(PathBuf::from)
-    }
-
-    /// The folder that [`Self::load`] read, or that its file is in.
-    #[doc(hidden)]
-    pub fn folder(&self) -> Option<&Path> {
-        self.path().and_then(|path| if path.is_dir() { Some(path) } else { path.parent() })
     }
 
     fn read_file(&mut self, path: &Path) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Text as editors really save it.
+//! Reads a config file as text, whatever encoding and line ends its editor gave it.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -7,7 +7,6 @@ use std::path::Path;
 
 use quick_xml::Reader;
 
-use super::problem;
 use crate::Error;
 
 const MAX_SIZE: u64 = 1 << 20;
@@ -29,17 +28,21 @@ pub(super) fn names_in(folder: &Path) -> Result<Vec<String>, Error> {
     let names = folder.read_dir().and_then(|entries| {
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
     });
-    names.map_err(|error| problem(folder, None, format_args!("cannot be read: {error}")))
+    names.map_err(|error| Error::in_file(folder, None, format_args!("cannot be read: {error}")))
 }
 
-/// With no byte order mark, and with `\n` for every kind of line end.
+/// The text has no byte order mark, and `\n` for every kind of line end.
 pub(super) fn read(path: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_SIZE + 1).read_to_end(&mut bytes))
-        .map_err(|error| problem(path, None, format_args!("cannot be read: {error}")))?;
+        .map_err(|error| Error::in_file(path, None, format_args!("cannot be read: {error}")))?;
     if bytes.len() as u64 > MAX_SIZE {
-        return Err(problem(path, None, "is larger than 1 MiB, which no config file should be"));
+        return Err(Error::in_file(
+            path,
+            None,
+            "is larger than 1 MiB, which no config file should be",
+        ));
     }
     let (text, is_damaged) = decode(&bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -47,9 +50,17 @@ pub(super) fn read(path: &Path) -> Result<String, Error> {
         |letter| letter == '\0' || is_damaged && letter == char::REPLACEMENT_CHARACTER;
     if let Some(offset) = text.find(is_unreadable) {
         let line = Lines::of(&text).at(offset);
-        return Err(problem(path, line, "this is not UTF-8 text; save the file as UTF-8"));
+        return Err(Error::in_file(path, line, "this is not UTF-8 text; save the file as UTF-8"));
     }
     Ok(text)
+}
+
+/// The words of a list of hosts, each with its line. A `#` starts a comment.
+pub(super) fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    (1..).zip(text.lines()).flat_map(|(line, content)| {
+        let before_comment = content.split('#').next().unwrap_or_default();
+        before_comment.split_whitespace().map(move |word| (line, word))
+    })
 }
 
 /// By the byte order mark, or else XML's declaration, or else as UTF-8. Also says whether any

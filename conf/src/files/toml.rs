@@ -4,38 +4,45 @@ use std::path::Path;
 
 use toml::de::{DeTable, DeValue};
 
+use super::limits::check_limits;
 use super::text::Lines;
-use super::{check_limits, problem, source};
-use crate::{Config, Error};
+use crate::value::Value;
+use crate::{Config, Error, Source};
 
-/// A key, its offset in the file, and its value if that has a form that settings take.
-type Entry = (String, usize, Option<String>);
+struct Entry {
+    key: String,
+    /// Of its value in the file, in bytes.
+    offset: usize,
+    /// `None` if the value has a form that no setting takes.
+    text: Option<String>,
+}
 
 pub(super) fn read(config: &mut Config, path: &Path, text: &str) -> Result<(), Error> {
     let lines = Lines::of(text);
     let table = DeTable::parse(text).map_err(|error| {
         let line = error.span().map(|span| lines.at(span.start));
         let shown = line.and_then(|line| text.lines().nth(line - 1)).unwrap_or_default().trim();
-        problem(path, line, format_args!("{shown:?} is not valid TOML: {}", error.message()))
+        Error::in_file(path, line, format_args!("{shown:?} is not valid TOML: {}", error.message()))
     })?;
     let mut entries = Vec::new();
     flatten(table.get_ref(), "", "", &mut entries)
-        .map_err(|(offset, excess)| problem(path, lines.at(offset), excess))?;
-    entries.sort_by_key(|(_, offset, _)| *offset);
-    for (key, offset, value) in entries {
+        .map_err(|(offset, excess)| Error::in_file(path, lines.at(offset), excess))?;
+    entries.sort_by_key(|entry| entry.offset);
+    for Entry { key, offset, text } in entries {
         let line = lines.at(offset);
-        let value = value.ok_or_else(|| {
-            problem(
+        let text = text.ok_or_else(|| {
+            Error::in_file(
                 path,
                 line,
                 format_args!("{key} must be text, a number, true, false, or a list of those"),
             )
         })?;
-        config.put(&key, value, source(path, line), false);
+        config.put(&key, Value::new(text, Source::file(path, line)));
     }
     Ok(())
 }
 
+/// Turns nested tables into dotted keys, between `prefix` and `host`, which is empty or `@name`.
 /// Fails with an offset and the limit that is passed there. The parser bounds the depth.
 fn flatten(
     table: &DeTable<'_>,
@@ -53,7 +60,7 @@ fn flatten(
                 flatten(inner, "", &format!("@{name}"), entries)?;
             }
             DeValue::Table(inner) => flatten(inner, &format!("{prefix}{name}."), host, entries)?,
-            other => entries.push((key, offset, as_text(other))),
+            other => entries.push(Entry { key, offset, text: as_text(other) }),
         }
     }
     Ok(())

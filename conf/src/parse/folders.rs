@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use super::{Parsed, items};
+use super::combinators::{Parsed, items};
 
-/// These are all the same here.
+/// The storage types that survive a restart. Verbline treats them all alike.
 const LASTING_TYPES: [&str; 4] = ["DISK", "SSD", "ARCHIVE", "NVDIMM"];
 const MEMORY_TYPE: &str = "RAM_DISK";
 
