@@ -323,11 +323,6 @@ pub(crate) fn default_of(name: &str) -> Option<&'static str> {
     ALL.iter().find(|key| key.name == name).map(|key| key.default)
 }
 
-#[test]
-fn every_default_is_valid() {
-    assert!(crate::Config::new().set("user.home", "/home/user").problems().is_empty());
-}
-
 /// With `UPDATE_DOCS=1` set, this rewrites the page instead.
 #[test]
 fn the_reference_page_is_current() {

@@ -186,3 +186,8 @@ impl Config {
         ))
     }
 }
+
+#[test]
+fn every_default_is_valid() {
+    assert!(Config::new().set("user.home", "/home/user").problems().is_empty());
+}
