@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
-use clap::{CommandFactory, Parser, Subcommand, value_parser};
+use clap::{Parser, Subcommand, value_parser};
 
-use crate::bench::Bench;
+use crate::bench::BenchCommand;
 use crate::daemon::Role;
 use crate::launch::DaemonAction;
 
@@ -19,7 +18,7 @@ pub struct Arguments {
     pub config: Option<PathBuf>,
 
     /// Change a setting; this and --config may also stand right after the command's name
-    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_setting)]
     pub settings: Vec<(String, String)>,
 
     /// Act on this host's namenode or datanode, in the background as start-dfs does
@@ -49,7 +48,8 @@ pub enum Command {
     Doctor {
         /// A Verbline server, as HOST:PORT
         address: Option<String>,
-        /// Also measure every pair of ports, against `bench serve`, for a report to paste into a bug
+        /// Also measure every pair of ports, against `bench serve`, for a report to paste into a
+        /// bug
         #[arg(long, requires = "address")]
         measure: bool,
         /// Print JSON
@@ -66,7 +66,8 @@ pub enum Command {
     },
     /// Run the namenode in the foreground, or prepare its folder
     Namenode {
-        /// -format [-force] | -bootstrapStandby [-force] | -importCheckpoint PATH [-force] | --contact FILE
+        /// -format [-force] | -bootstrapStandby [-force] | -importCheckpoint PATH [-force] |
+        /// --contact FILE
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -116,7 +117,8 @@ pub enum Command {
     },
     /// Check that every block under a path has good replicas
     Fsck {
-        /// A path, then any of -files, -blocks, -locations, -openforwrite, -list-corruptfileblocks and -delete
+        /// A path, then any of -files, -blocks, -locations, -openforwrite,
+        /// -list-corruptfileblocks and -delete
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
@@ -125,7 +127,7 @@ pub enum Command {
         /// The user that its holder acts as
         user: String,
         /// How long it lasts
-        #[arg(long, value_name = "TIME", default_value = "7d", value_parser = crate::token::validity)]
+        #[arg(long, value_name = "TIME", default_value = "7d", value_parser = crate::token::parse_validity)]
         valid: std::time::Duration,
         /// Write it to this file instead, which Hadoop's clients read too
         #[arg(long)]
@@ -133,7 +135,7 @@ pub enum Command {
     },
     /// Measure calls, the namenode, or files
     #[command(subcommand)]
-    Bench(Bench),
+    Bench(BenchCommand),
     /// Print a script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     /// What start-dfs runs on each host
@@ -145,8 +147,12 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it serves in the foreground, with standard error as its log.
     pub fn is_server(&self) -> bool {
-        matches!(self, Self::Namenode { .. } | Self::Datanode | Self::Bench(Bench::Serve { .. }))
+        matches!(
+            self,
+            Self::Namenode { .. } | Self::Datanode | Self::Bench(BenchCommand::Serve { .. })
+        )
     }
 
     /// The daemon that `--daemon` is to act on.
@@ -173,37 +179,12 @@ impl Command {
                 | Self::Dfsadmin { .. }
                 | Self::Haadmin { .. }
                 | Self::Fsck { .. }
-                | Self::Bench(Bench::Meta { .. } | Bench::Io { .. })
+                | Self::Bench(BenchCommand::Meta { .. } | BenchCommand::Io { .. })
         )
     }
 }
 
-pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
-    let words = |command: clap::Command, words: Vec<&'static str>| {
-        command.mut_arg("arguments", |arguments| {
-            arguments.value_parser(PossibleValuesParser::new(words))
-        })
-    };
-    let mut command = Arguments::command()
-        .mut_subcommand("dfs", |dfs| words(dfs, crate::shell::command_names().collect()))
-        .mut_subcommand("dfsadmin", |admin| {
-            words(admin, crate::dfsadmin::command_names().collect())
-        })
-        .mut_subcommand("haadmin", |admin| {
-            words(
-                admin,
-                vec!["-getAllServiceState", "-getServiceState", "-failover", "-removeMember"],
-            )
-        })
-        .mut_subcommand("getconf", |getconf| {
-            words(getconf, vec!["-confKey", "-all", "-namenodes", "-nnRpcAddresses", "-workers"])
-        });
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, "verbline", &mut script);
-    Ok(say!("{}", String::from_utf8_lossy(&script))?)
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(key, _)| !key.trim().is_empty());
     pair.map(|(key, value)| (key.into(), value.into())).ok_or("write it as KEY=VALUE")
 }
@@ -214,30 +195,33 @@ impl Arguments {
     }
 }
 
-/// Moves `-D`, `--config`, `--daemon` and Hadoop's `-fs` from after the command's name to before it. Hadoop's
-/// commands have words for options, so a parser could not tell `-Dkey=value` from one of theirs.
+/// Whether `word` is an option that every command takes, perhaps with its value attached.
+fn is_general_option(word: &OsString) -> bool {
+    let starts_with = |option: &str| word.as_encoded_bytes().starts_with(option.as_bytes());
+    word == "-fs" || ["-D", "--config", "--daemon"].into_iter().any(starts_with)
+}
+
+/// Moves `-D`, `--config`, `--daemon` and Hadoop's `-fs` from after the command's name to before
+/// it. Hadoop's commands have words for options, so a parser could not tell `-Dkey=value` from one
+/// of theirs.
 fn settings_first(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut rest = arguments.into_iter().peekable();
-    let (mut front, mut names): (Vec<_>, Vec<OsString>) =
-        (rest.next().into_iter().collect(), Vec::new());
+    // The program's name, and then the general options.
+    let mut front = Vec::from_iter(rest.next());
+    // The command's name, which has two words for `bench`.
+    let mut names: Vec<OsString> = Vec::new();
     loop {
-        let is_general = |word: &OsString| {
-            word == "-fs"
-                || ["-D", "--config", "--daemon"]
-                    .iter()
-                    .any(|start| word.as_encoded_bytes().starts_with(start.as_bytes()))
-        };
-        while let Some(option) = rest.next_if(is_general) {
-            let value = ["-D", "--config", "--daemon", "-fs"]
-                .iter()
-                .any(|bare| option == *bare)
-                .then(|| rest.next())
-                .flatten();
+        while let Some(option) = rest.next_if(is_general_option) {
+            let is_bare = ["-D", "--config", "--daemon", "-fs"].iter().any(|bare| option == *bare);
+            let value = if is_bare { rest.next() } else { None };
             match value {
                 Some(address) if option == "-fs" => {
-                    front.push(format!("-Dfs.defaultFS={}", address.display()).into())
+                    front.push(format!("-Dfs.defaultFS={}", address.display()).into());
                 }
-                value => front.extend([option].into_iter().chain(value)),
+                value => {
+                    front.push(option);
+                    front.extend(value);
+                }
             }
         }
         let expects_name = names.is_empty() || names == ["bench"];

@@ -14,10 +14,12 @@ const USAGE: &str = "usage: verbline balancer [-threshold PERCENT] [-include HOS
                      HOST,...] [-idleiterations N]";
 const HEADING: &str =
     "Time Stamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved";
+// Hadoop's exit codes.
 const NO_BLOCK_CAN_MOVE: u8 = 254;
 const NO_PROGRESS: u8 = 253;
 
-struct Options {
+struct BalancerOptions {
+    /// How far a datanode's share of used space may be from the average.
     percent: f64,
     /// Empty for all.
     included: Vec<String>,
@@ -25,7 +27,7 @@ struct Options {
     most_idle_rounds: u32,
 }
 
-impl Options {
+impl BalancerOptions {
     fn parse(arguments: &[String]) -> Result<Self> {
         let mut options =
             Self { percent: 10.0, included: Vec::new(), excluded: Vec::new(), most_idle_rounds: 5 };
@@ -70,7 +72,8 @@ fn progress_line(number: u64, bytes_moved: u64, round: &Round) -> String {
 }
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
-    let Options { percent, included, excluded, most_idle_rounds } = Options::parse(arguments)?;
+    let BalancerOptions { percent, included, excluded, most_idle_rounds } =
+        BalancerOptions::parse(arguments)?;
     let client = Client::from_config(config).await?;
     let datanodes = client.cluster_report().await?.datanodes;
     for name in included.iter().chain(&excluded) {

@@ -40,7 +40,8 @@ pub async fn run(config: Config, file: Option<PathBuf>) -> Result<()> {
 
 fn write_sample(folder: &Path) -> Result<PathBuf> {
     let path = folder.join("sample");
-    let (mut file, mut bytes) = (std::fs::File::create(&path)?, vec![0; 1 << 20]);
+    let mut file = std::fs::File::create(&path)?;
+    let mut bytes = vec![0; 1 << 20];
     for _ in 0..SAMPLE_MEBIBYTES {
         fastrand::fill(&mut bytes);
         file.write_all(&bytes).with_context(|| format!("cannot write {}", path.display()))?;
@@ -97,17 +98,18 @@ async fn store_and_compare(client: &Client, file: &Path) -> Result<()> {
     };
     let start = Instant::now();
     let options = CreateOptions::new().block_size(BLOCK_SIZE).replication(DATANODES as u16);
-    let (mut source, mut writer) =
-        (BufReader::with_capacity(1 << 20, open().await?), client.create(STORED, options).await?);
+    let mut source = BufReader::with_capacity(1 << 20, open().await?);
+    let mut writer = client.create(STORED, options).await?;
     let length = tokio::io::copy_buf(&mut source, &mut writer).await?;
     writer.close().await?;
-    let (blocks, speed) =
-        (length.div_ceil(BLOCK_SIZE), mebibytes_per_second(length, start.elapsed()));
+    let blocks = length.div_ceil(BLOCK_SIZE);
+    let speed = mebibytes_per_second(length, start.elapsed());
     say!("Stored {length} bytes in {blocks} blocks of {DATANODES} replicas, at {speed:.0} MiB/s")?;
 
     let start = Instant::now();
-    let (mut stored, mut original, mut expected) =
-        (client.open(STORED).await?, open().await?, Vec::new());
+    let mut stored = client.open(STORED).await?;
+    let mut original = open().await?;
+    let mut expected = Vec::new();
     ensure!(
         stored.status().length == length,
         "the stored file has {} bytes",
@@ -121,8 +123,9 @@ async fn store_and_compare(client: &Client, file: &Path) -> Result<()> {
         ensure!(found == expected, "the bytes read back differ from {}", file.display());
         stored.consume(expected.len());
     }
-    Ok(say!(
+    say!(
         "Read them back, identical, at {:.0} MiB/s",
         mebibytes_per_second(length, start.elapsed())
-    )?)
+    )?;
+    Ok(())
 }

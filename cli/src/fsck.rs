@@ -6,31 +6,34 @@ use anyhow::{Context, Result, bail, ensure};
 use verbline_client::{BlockLocation, Client, ClusterReport, ErrorKind, FileStatus, Health};
 use verbline_conf::Config;
 
+use crate::process::exit_code;
+
 const USAGE: &str = "usage: verbline fsck [PATH] [-files] [-blocks] [-locations] [-openforwrite] \
                      [-list-corruptfileblocks | -delete]";
 
 #[derive(Default)]
-struct Options {
+struct FsckOptions {
     lists_files: bool,
     lists_blocks: bool,
     lists_locations: bool,
     lists_open_files: bool,
-    /// It then prints nothing else.
+    /// The list of lost blocks then replaces all other output.
     lists_lost_blocks: bool,
     deletes: bool,
 }
 
+/// What the walk has found so far.
 #[derive(Default)]
-struct Check {
-    options: Options,
-    /// A block that is on all of these gets no line for wanting more.
+struct Tally {
+    options: FsckOptions,
+    /// How many the cluster has. A block that is on all of them gets no line for wanting more.
     datanodes: usize,
     files: u64,
     open_files: u64,
     bytes: u64,
     blocks: u64,
     under_replicated: u64,
-    /// Those of them that are on every datanode.
+    /// The under-replicated blocks that are on every datanode.
     on_every_datanode: u64,
     corrupt: u64,
     missing: u64,
@@ -38,7 +41,7 @@ struct Check {
     unchecked: u64,
 }
 
-impl Options {
+impl FsckOptions {
     fn parse(words: &[&str]) -> Result<Self> {
         let mut options = Self::default();
         for &word in words {
@@ -76,7 +79,7 @@ fn check_may_delete(report: &ClusterReport) -> Result<()> {
 pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
     let (options, paths): (Vec<_>, Vec<_>) =
         arguments.iter().map(String::as_str).partition(|word| word.starts_with('-'));
-    let options = Options::parse(&options)?;
+    let options = FsckOptions::parse(&options)?;
     let top = match paths[..] {
         [] if !options.deletes => "/",
         [top] => top,
@@ -87,41 +90,39 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
     if options.deletes {
         check_may_delete(&report)?;
     }
-    let mut check = Check { options, datanodes: report.datanodes.len(), ..Check::default() };
+    let mut tally = Tally { options, datanodes: report.datanodes.len(), ..Tally::default() };
     // By inode, since renames can make a path longer than a call may name.
     let mut pending = vec![(top.to_owned(), client.status(top).await?)];
     while let Some((path, status)) = pending.pop() {
         if status.is_directory {
             let listed = client.list_inode(status.inode).collect().await;
-            let entries = check.or_skip(&path, listed)?.unwrap_or_default();
-            pending.extend(
-                entries
-                    .into_iter()
-                    .rev()
-                    .map(|entry| (format!("{}/{}", path.trim_end_matches('/'), entry.name), entry)),
-            );
+            let entries = tally.or_skip(&path, listed)?.unwrap_or_default();
+            for entry in entries.into_iter().rev() {
+                pending.push((format!("{}/{}", path.trim_end_matches('/'), entry.name), entry));
+            }
         } else if status.length == 0 && !status.is_being_written {
-            check.file(&path, &status, &[])?;
+            tally.add_file(&path, &status, &[])?;
         } else {
             let located = client.blocks_of(&status, 0..u64::MAX).await;
-            if let Some(blocks) = check.or_skip(&path, located)? {
-                check.file(&path, &status, &blocks)?;
+            if let Some(blocks) = tally.or_skip(&path, located)? {
+                tally.add_file(&path, &status, &blocks)?;
                 let is_lost =
                     !status.is_being_written && blocks.iter().any(|block| block.holders.is_empty());
-                if is_lost && check.options.deletes {
+                if is_lost && tally.options.deletes {
                     check_may_delete(&client.cluster_report().await?)?;
-                    if check.or_skip(&path, client.remove_inode(status.inode).await)?.is_some() {
+                    if tally.or_skip(&path, client.remove_inode(status.inode).await)?.is_some() {
                         say!("{path}: deleted")?;
                     }
                 }
             }
         }
     }
-    check.summarise(top)
+    tally.print_summary(top)?;
+    Ok(exit_code(tally.lost_blocks() == 0 && tally.unchecked == 0))
 }
 
-impl Check {
-    /// The cluster stays in use during a check, and an entry that is closed to the user fails alone.
+impl Tally {
+    /// `None` for an entry that has been deleted during the walk, or that is closed to the user.
     fn or_skip<T>(&mut self, path: &str, found: verbline_client::Result<T>) -> Result<Option<T>> {
         match found {
             Ok(value) => Ok(Some(value)),
@@ -135,7 +136,12 @@ impl Check {
         }
     }
 
-    fn file(&mut self, path: &str, status: &FileStatus, blocks: &[BlockLocation]) -> Result<()> {
+    fn add_file(
+        &mut self,
+        path: &str,
+        status: &FileStatus,
+        blocks: &[BlockLocation],
+    ) -> Result<()> {
         self.files += 1;
         self.open_files += u64::from(status.is_being_written);
         self.bytes += status.length;
@@ -150,10 +156,12 @@ impl Check {
                 blocks.len()
             )?;
         }
-        blocks.iter().try_for_each(|located| self.block(path, status.replication.into(), located))
+        blocks
+            .iter()
+            .try_for_each(|located| self.add_block(path, status.replication.into(), located))
     }
 
-    fn block(&mut self, path: &str, wanted: usize, located: &BlockLocation) -> Result<()> {
+    fn add_block(&mut self, path: &str, wanted: usize, located: &BlockLocation) -> Result<()> {
         let BlockLocation { id, stamp, length, holders, dead, corrupt, .. } = located;
         if self.options.lists_blocks {
             let marked = |nodes: &[String], mark: &str| {
@@ -179,7 +187,7 @@ impl Check {
         *count += 1;
         if self.options.lists_lost_blocks {
             if holders.is_empty() {
-                if self.missing + self.corrupt == 1 {
+                if self.lost_blocks() == 1 {
                     say!("The list of corrupt blocks:")?;
                 }
                 say!("blk_{id}\t{path}")?;
@@ -192,16 +200,16 @@ impl Check {
         Ok(())
     }
 
-    fn summarise(&self, top: &str) -> Result<ExitCode> {
-        let lost = self.missing + self.corrupt;
+    fn lost_blocks(&self) -> u64 {
+        self.missing + self.corrupt
+    }
+
+    fn print_summary(&self, top: &str) -> Result<()> {
+        let lost = self.lost_blocks();
         let is_healthy = lost == 0;
         if self.options.lists_lost_blocks {
             say!("The filesystem under path '{top}' has {lost} CORRUPT files")?;
-            return Ok(if is_healthy && self.unchecked == 0 {
-                ExitCode::SUCCESS
-            } else {
-                ExitCode::FAILURE
-            });
+            return Ok(());
         }
         if self.on_every_datanode > 0 {
             say!(
@@ -225,7 +233,7 @@ impl Check {
         )?;
         if is_healthy && self.unchecked > 0 {
             say!("The check of '{top}' is INCOMPLETE: {} entries were refused", self.unchecked)?;
-            return Ok(ExitCode::FAILURE);
+            return Ok(());
         }
         let status = if is_healthy { "HEALTHY" } else { "CORRUPT" };
         say!("Status: {status}")?;
@@ -233,6 +241,6 @@ impl Check {
         say!(" Missing blocks:\t\t{}", self.missing)?;
         say!(" Corrupt blocks:\t\t{}", self.corrupt)?;
         say!("The filesystem under path '{top}' is {status}")?;
-        Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(())
     }
 }

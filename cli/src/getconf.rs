@@ -6,8 +6,11 @@ use anyhow::{Result, bail};
 use verbline_conf::{Config, keys};
 
 use crate::output::say_table;
+use crate::process::exit_code;
 
-/// As in Hadoop.
+pub const COMMAND_NAMES: [&str; 5] =
+    ["-confKey", "-all", "-namenodes", "-nnRpcAddresses", "-workers"];
+/// Hadoop's exit code for a key that has no value.
 const MISSING_KEY: u8 = 255;
 
 pub fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
@@ -41,20 +44,17 @@ pub fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
 
 /// Fails if any value cannot be used.
 fn print_all(config: &Config) -> Result<ExitCode> {
-    let folder = config.folder();
-    let shorten = |source: String| {
-        folder
-            .and_then(|folder| {
-                source.strip_prefix(&format!("{}/", folder.display())).map(String::from)
-            })
-            .unwrap_or(source)
-    };
+    let folder = config.folder().map_or(String::new(), |folder| format!("{}/", folder.display()));
+    let shorten = |source: String| source.strip_prefix(&folder).unwrap_or(&source).to_owned();
     let mut problems = config.problems();
     // A secret that is absent is made by the format, or handed out by `start-dfs`.
     if problems.is_empty() && config.get(&keys::SECRET_FILE)?.exists() {
         problems.extend(config.secret().err());
     }
-    let listed = config.workers().map_err(|problem| problems.push(problem)).ok().flatten();
+    let workers = config.workers().unwrap_or_else(|problem| {
+        problems.push(problem);
+        None
+    });
     let rows = config.settings().into_iter().map(|setting| {
         let mark = if setting.is_ignored { " (ignored)" } else { "" };
         [
@@ -63,17 +63,15 @@ fn print_all(config: &Config) -> Result<ExitCode> {
             setting.value.replace('\n', "\\n"),
         ]
     });
-    say_table(
-        ["KEY", "SOURCE", "VALUE"],
-        rows.chain(listed.map(|(path, hosts)| {
-            ["workers".into(), shorten(path.display().to_string()), hosts.join(" ")]
-        })),
-    )?;
+    let workers_row = workers.map(|(path, hosts)| {
+        ["workers".into(), shorten(path.display().to_string()), hosts.join(" ")]
+    });
+    say_table(["KEY", "SOURCE", "VALUE"], rows.chain(workers_row))?;
     for warning in config.daemon_warnings() {
         tracing::warn!("{warning}");
     }
     for problem in &problems {
         complain!("error: {problem}");
     }
-    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(exit_code(problems.is_empty()))
 }

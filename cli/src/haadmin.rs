@@ -10,13 +10,15 @@ use verbline_conf::Config;
 use verbline_protocol::{FsError, GroupClient, GroupView};
 use verbline_rpc::Endpoint;
 
+pub const COMMAND_NAMES: [&str; 4] =
+    ["-getAllServiceState", "-getServiceState", "-failover", "-removeMember"];
 const USAGE: &str = "usage: verbline haadmin -getAllServiceState | -getServiceState ID | -failover \
                      FROM TO | -removeMember ID";
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 
 /// What one namenode has said, or why it has not.
 struct Answer {
-    /// Empty if nothing tells it.
+    /// Its id in the group. Empty if neither it nor the settings give one.
     name: String,
     address: String,
     view: Result<GroupView, FsError>,
@@ -28,14 +30,16 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<()> {
         ["-getServiceState", name] => {
             let answer = ask_all(config).await?.into_iter().find(|answer| answer.name == name);
             let answer = answer.with_context(|| format!("no namenode is called {name:?}"))?;
-            Ok(say!("{}", answer.view?.role)?)
+            say!("{}", answer.view?.role)?;
+            Ok(())
         }
         ["-failover", from, to] => fail_over(&Client::from_config(config).await?, from, to).await,
         ["-removeMember", name] => {
             let client = Client::from_config(config).await?;
-            find(&client.cluster_report().await?.namenodes, name)?;
+            find_member(&client.cluster_report().await?.namenodes, name)?;
             client.remove_namenode(name).await?;
-            Ok(say!("{name} is no longer a member; stop it, and take it out of the settings")?)
+            say!("{name} is no longer a member; stop it, and take it out of the settings")?;
+            Ok(())
         }
         _ => bail!(USAGE),
     }
@@ -47,7 +51,7 @@ async fn ask(endpoint: &Endpoint, name: String, address: String) -> Answer {
     Answer { name: view.as_ref().map_or(name, |view| view.name.clone()), address, view }
 }
 
-/// Those in the settings, and then any others that those know.
+/// Asks the namenodes in the settings, and then any other members that the most recent view names.
 async fn ask_all(config: &Config) -> Result<Vec<Answer>> {
     let endpoint = &client_endpoint(config)?;
     let named = config.named_namenodes()?;
@@ -88,7 +92,7 @@ fn print_states(answers: &[Answer]) -> Result<()> {
     bail!("no namenode is active: {}", reason.as_deref().unwrap_or("none answers"))
 }
 
-fn find<'a>(members: &'a [NamenodeReport], name: &str) -> Result<&'a NamenodeReport> {
+fn find_member<'a>(members: &'a [NamenodeReport], name: &str) -> Result<&'a NamenodeReport> {
     members.iter().find(|member| member.name == name).with_context(|| {
         let names: Vec<_> = members.iter().map(|member| member.name.as_str()).collect();
         format!("the group has no member {name:?}; it has {names:?}")
@@ -97,8 +101,9 @@ fn find<'a>(members: &'a [NamenodeReport], name: &str) -> Result<&'a NamenodeRep
 
 async fn fail_over(client: &Client, from: &str, to: &str) -> Result<()> {
     let members = client.cluster_report().await?.namenodes;
-    let roles = [find(&members, from)?.role, find(&members, to)?.role];
+    let roles = [find_member(&members, from)?.role, find_member(&members, to)?.role];
     ensure!(roles.contains(&Role::Active), "{from} is not the active namenode");
     client.fail_over_to(to).await?;
-    Ok(say!("Failover to {to} successful")?)
+    say!("Failover to {to} successful")?;
+    Ok(())
 }

@@ -23,21 +23,30 @@ impl<'writer> FormatFields<'writer> for OneLine {
     }
 }
 
-/// To `file`, or else to standard error.
-pub fn start(is_daemon: bool, file: Option<Box<dyn io::Write + Send>>) {
-    let level = if is_daemon { LevelFilter::INFO } else { LevelFilter::WARN };
+/// Where the log goes, and for whom.
+pub enum Log {
+    /// Standard error, with only warnings and no times.
+    Command,
+    /// Standard error.
+    ForegroundServer,
+    DetachedServer(Box<dyn io::Write + Send>),
+}
+
+pub fn start(log: Log) {
+    let is_server = !matches!(log, Log::Command);
+    let level = if is_server { LevelFilter::INFO } else { LevelFilter::WARN };
     let wanted = std::env::var("VERBLINE_LOG").unwrap_or_default();
-    // The namenode says what matters of Raft in its own words. A later directive overrides this one.
+    // The namenode logs Raft's events in its own words. `VERBLINE_LOG` can turn openraft's on.
     let filter = EnvFilter::builder().parse_lossy(if wanted.is_empty() {
         format!("openraft=off,{level}")
     } else {
         format!("openraft=off,{wanted}")
     });
-    let has_colour = file.is_none() && io::stderr().is_terminal();
-    let writer = file.map_or_else(
-        || BoxMakeWriter::new(io::stderr),
-        |file| BoxMakeWriter::new(std::sync::Mutex::new(file)),
-    );
+    let has_colour = !matches!(log, Log::DetachedServer(_)) && io::stderr().is_terminal();
+    let writer = match log {
+        Log::DetachedServer(file) => BoxMakeWriter::new(std::sync::Mutex::new(file)),
+        Log::Command | Log::ForegroundServer => BoxMakeWriter::new(io::stderr),
+    };
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
@@ -45,13 +54,13 @@ pub fn start(is_daemon: bool, file: Option<Box<dyn io::Write + Send>>) {
         .with_ansi(has_colour)
         .log_internal_errors(false)
         .fmt_fields(OneLine);
-    if is_daemon { logger.init() } else { logger.without_time().init() }
+    if is_server { logger.init() } else { logger.without_time().init() }
 }
 
 #[test]
 fn no_message_field_or_span_starts_a_line() -> anyhow::Result<()> {
     let log = tempfile::NamedTempFile::new()?;
-    start(true, Some(Box::new(log.reopen()?)));
+    start(Log::DetachedServer(Box::new(log.reopen()?)));
     let name = "a\nb\rc\u{2028}d\u{85}e\u{b}f";
     tracing::error_span!("call", %name)
         .in_scope(|| tracing::error!(%name, "cannot read {name}\n  try: again"));

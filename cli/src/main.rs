@@ -6,6 +6,7 @@ mod output;
 mod arguments;
 mod balancer;
 mod bench;
+mod completions;
 mod daemon;
 mod demo;
 mod dfsadmin;
@@ -29,6 +30,8 @@ use verbline_conf::Config;
 
 use crate::arguments::{Arguments, Command};
 use crate::daemon::RotatingLog;
+use crate::logging::Log;
+use crate::output::Format;
 use crate::settings::Origin;
 
 fn main() -> ExitCode {
@@ -55,7 +58,9 @@ fn execute(arguments: Arguments) -> Result<ExitCode> {
     process::raise_limits();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = match action {
-        Some(action) => runtime.block_on(launch::act(&config, &origin, command.daemon()?, action)),
+        Some(action) => {
+            runtime.block_on(launch::act_on_daemon(&config, &origin, command.daemon()?, action))
+        }
         None => runtime.block_on(run(command, config, &origin)),
     };
     // A read of standard input may never end.
@@ -75,10 +80,11 @@ fn configure(
     if let Command::Detached { role } = command {
         let config = role.settings(&origin.load()?)?;
         let log = RotatingLog::open(&config, crate::daemon::log_path(&config, role)?)?;
-        logging::start(true, Some(Box::new(log)));
+        logging::start(Log::DetachedServer(Box::new(log)));
         return Ok((command, config, origin));
     }
-    logging::start(command.is_server() && daemon.is_none(), None);
+    let is_server = command.is_server() && daemon.is_none();
+    logging::start(if is_server { Log::ForegroundServer } else { Log::Command });
     match command {
         Command::Demo { .. } | Command::Agent | Command::Completions { .. } => origin.path = None,
         Command::Datanode if daemon.is_none() => {
@@ -94,6 +100,7 @@ fn configure(
     Ok((command, config, origin))
 }
 
+/// The first commands choose their own exit code. The others succeed unless they return an error.
 async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCode> {
     match command {
         Command::StartDfs { partial } => return launch::start(&config, origin, partial).await,
@@ -106,21 +113,25 @@ async fn run(command: Command, config: Config, origin: &Origin) -> Result<ExitCo
         Command::Dfs { arguments } => return shell::run(&config, &arguments).await,
         Command::Fsck { arguments } => return fsck::run(&config, &arguments).await,
         Command::Doctor { address, measure, json } => {
-            return diagnostics::doctor(&config, address.as_deref(), measure, json).await;
+            let format = Format::from_flag(json);
+            return match address {
+                Some(address) if measure => diagnostics::measure(&config, &address, format).await,
+                address => diagnostics::doctor(&config, address.as_deref(), format).await,
+            };
         }
         Command::Demo { file } => demo::run(config, file).await,
         Command::Devices { address, json } => {
-            diagnostics::devices(&config, address.as_deref(), json).await
+            diagnostics::devices(&config, address.as_deref(), Format::from_flag(json)).await
         }
         Command::Ping { address, count } => diagnostics::ping(&config, &address, count).await,
-        Command::Namenode { arguments } => daemon::namenode(&config, &arguments).await,
-        Command::Datanode => daemon::datanode(&config, None).await,
-        Command::Detached { role } => daemon::detached(&config, role).await,
+        Command::Namenode { arguments } => daemon::namenode::command(&config, &arguments).await,
+        Command::Datanode => daemon::datanode::run(&config, None).await,
+        Command::Detached { role } => daemon::run_detached(&config, role).await,
         Command::Token { user, valid, file } => {
             token::issue(&config, &user, valid, file.as_deref())
         }
         Command::Agent => launch::agent::run().await,
-        Command::Completions { shell } => arguments::print_completions(shell),
+        Command::Completions { shell } => completions::print(shell),
         Command::Haadmin { arguments } => haadmin::run(&config, &arguments).await,
         Command::Dfsadmin { arguments } => dfsadmin::run(&config, &arguments).await,
     }

@@ -67,8 +67,22 @@ pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
+/// How a command prints its results.
+#[derive(Clone, Copy)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    pub fn from_flag(json: bool) -> Self {
+        if json { Self::Json } else { Self::Text }
+    }
+}
+
 pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(say!("{}", serde_json::to_string_pretty(value)?)?)
+    say!("{}", serde_json::to_string_pretty(value)?)?;
+    Ok(())
 }
 
 /// Prints rows with their columns aligned.
@@ -88,17 +102,21 @@ pub fn say_rows<const COLUMNS: usize>(
     let widths: [_; COLUMNS] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(u16::MAX.into())
     });
-    rows.iter().try_for_each(|row| {
+    for row in rows {
+        // No line ends in padding.
         let used = row.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
         let cells = row.iter().zip(widths).take(used).enumerate().map(|(column, (cell, width))| {
-            match is_right(column) {
-                true => format!("{cell:>width$}"),
-                false if column + 1 == used => cell.clone(),
-                false => format!("{cell:width$}"),
+            if is_right(column) {
+                format!("{cell:>width$}")
+            } else if column + 1 == used {
+                cell.clone()
+            } else {
+                format!("{cell:width$}")
             }
         });
-        say!("{}", cells.collect::<Vec<_>>().join("  "))
-    })
+        say!("{}", cells.collect::<Vec<_>>().join("  "))?;
+    }
+    Ok(())
 }
 
 /// A size as Hadoop abbreviates it: `6`, `1 K`, `2.6 M`.
@@ -107,6 +125,7 @@ pub fn short_size(bytes: u64) -> String {
         .into_iter()
         .zip(1..)
         .map(|(unit, power)| (unit, 1_u64 << (10 * power)));
+    // From 1023.95 on, one decimal would round to 1024.0.
     match units.find(|&(_, scale)| (bytes as f64 / scale as f64) < 1023.95) {
         Some((unit, scale)) if bytes >= 1024 && bytes.is_multiple_of(scale) => {
             format!("{} {unit}", bytes / scale)

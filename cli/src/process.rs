@@ -1,12 +1,17 @@
-//! What belongs to the process as a whole: limits, descriptors and signals.
+//! What belongs to the process as a whole: limits, descriptors, signals and the exit code.
 
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::RawFd;
+use std::process::ExitCode;
 use std::task::Poll;
 
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix;
+
+pub fn exit_code(is_success: bool) -> ExitCode {
+    if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
 
 /// Takes all the locked memory and descriptors that the hard limits allow.
 pub fn raise_limits() {
@@ -41,7 +46,8 @@ fn is_ignored(signal: Signal) -> bool {
     mask.is_none_or(|mask| mask & (1 << (signal.as_raw() - 1)) != 0)
 }
 
-/// Signals that ask the process to stop, and no longer end it once this exists.
+/// Handlers for the signals that ask the process to stop. Once they are installed, those signals no
+/// longer end it, so the owner must wait for them.
 pub struct StopSignals(Vec<unix::Signal>);
 
 impl StopSignals {

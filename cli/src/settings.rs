@@ -1,7 +1,7 @@
 //! Where a command's settings come from.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -27,6 +27,7 @@ impl Origin {
         Ok(config)
     }
 
+    /// The options that give another `verbline` these settings.
     pub fn arguments(&self) -> impl Iterator<Item = OsString> {
         let path = self.path.iter().flat_map(|path| ["--config".into(), path.into()]);
         path.chain(self.settings.iter().map(|(key, value)| format!("-D{key}={value}").into()))
@@ -36,8 +37,8 @@ impl Origin {
         self.settings.iter().any(|(key, _)| key.trim() == keys::RETRY_TIME.name())
     }
 
-    /// A path with a file's extension may be a contact file that its namenode has yet to write. The wait is
-    /// `dfs.client.retry.time` if `-D` gives that, and otherwise no shorter than `at_least`.
+    /// A path with a file's extension may be a contact file that its namenode has yet to write.
+    /// The wait is `dfs.client.retry.time` if `-D` gives that, and otherwise at least `at_least`.
     pub fn wait_for_contact(&self, at_least: Duration) -> Result<()> {
         let is_awaited = |path: &&PathBuf| {
             let is_file_name = path.extension().is_some_and(|kind| kind == "toml" || kind == "xml");
@@ -53,13 +54,7 @@ impl Origin {
             "{} does not exist; waiting up to {limit:?} for a namenode to write it",
             path.display()
         );
-        // Listing the folder makes NFS forget that the name was absent.
-        while path
-            .parent()
-            .map(|folder| folder.read_dir().map(|mut entries| entries.next()))
-            .is_some()
-            && !path.exists()
-        {
+        while !exists_now(path) {
             ensure!(
                 start.elapsed() < limit,
                 "{} has not appeared within {limit:?} (dfs.client.retry.time)",
@@ -69,4 +64,12 @@ impl Origin {
         }
         Ok(())
     }
+}
+
+/// Lists the folder first, which makes NFS forget that the name was absent.
+fn exists_now(path: &Path) -> bool {
+    if let Some(Ok(mut entries)) = path.parent().map(Path::read_dir) {
+        entries.next();
+    }
+    path.exists()
 }

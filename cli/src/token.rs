@@ -14,9 +14,9 @@ use verbline_conf::{Address, Config, HttpPolicy, keys};
 use verbline_protocol::Revocation;
 use verbline_web::{Daemon, Scheme};
 
-/// The namenode takes no longer one.
+/// In bytes. The namenode refuses a longer name.
 const MAX_USER_LENGTH: usize = 255;
-/// Of a token's text on standard input.
+/// The most bytes that are read of a token on standard input.
 const MAX_TEXT: u64 = 1 << 20;
 
 fn authority(config: &Config) -> Result<Arc<Authority>> {
@@ -24,7 +24,7 @@ fn authority(config: &Config) -> Result<Arc<Authority>> {
         .context("ipc.auth is none, so there are no tokens; WebHDFS takes user.name= instead")
 }
 
-/// Prints it, or else writes Hadoop's token file.
+/// Prints a token for `user`, or else writes Hadoop's token file.
 pub fn issue(config: &Config, user: &str, valid: Duration, file: Option<&Path>) -> Result<()> {
     ensure!(!user.is_empty() && !user.contains(char::is_control), "{user:?} is not a user's name");
     ensure!(user.len() <= MAX_USER_LENGTH, "a user's name may have {MAX_USER_LENGTH} bytes");
@@ -33,7 +33,8 @@ pub fn issue(config: &Config, user: &str, valid: Duration, file: Option<&Path>) 
     let first = services.next().context("the settings name no namenode")?;
     let mut others: Vec<_> = services.chain(web_labels(config)?).collect();
     let Some(path) = file else {
-        return Ok(say!("{}", TokenList::new(&token, first, others).to_text())?);
+        say!("{}", TokenList::new(&token, first, others).to_text())?;
+        return Ok(());
     };
     // Some clients look for the host as their URL spells it.
     for address in config.file_system_addresses()? {
@@ -89,14 +90,14 @@ fn web_service(config: &Config, scheme: Scheme) -> Result<String> {
     Ok(resolve(&Address::new(host, port))?.to_string())
 }
 
-/// As a client on this host would.
+/// As Java's client on this host would, which prefers IPv4.
 fn resolve(address: &Address) -> Result<SocketAddr> {
     let all = address.to_string().to_socket_addrs().into_iter().flatten();
     let found = all.min_by_key(SocketAddr::is_ipv6);
     found.with_context(|| format!("cannot resolve the namenode's host, {}", address.host))
 }
 
-pub fn validity(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_validity(text: &str) -> Result<Duration, &'static str> {
     let time =
         text.parse().and_then(|span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     time.ok()
@@ -109,7 +110,8 @@ pub async fn revoke_user(config: &Config, user: &str) -> Result<()> {
     let client = Client::from_config(config).await?;
     let issued_ms = 0..=authority(config)?.now_ms();
     client.revoke(Revocation { user: user.into(), issued_ms, expires_ms: None }).await?;
-    Ok(say!("Revoked every token that {user} has been given so far")?)
+    say!("Revoked every token that {user} has been given so far")?;
+    Ok(())
 }
 
 /// `given` is a token file, `-` for standard input, or the token itself. No error repeats it.
@@ -138,8 +140,8 @@ pub async fn revoke_token(config: &Config, given: &str) -> Result<()> {
 #[test]
 fn validity_needs_a_unit_and_a_length() {
     assert_eq!(
-        ["7d", "90m"].map(validity),
+        ["7d", "90m"].map(parse_validity),
         [604_800, 5400].map(|seconds| Ok(Duration::from_secs(seconds)))
     );
-    assert!(["7", "0s", "-1d", "1y", ""].map(validity).iter().all(Result::is_err));
+    assert!(["7", "0s", "-1d", "1y", ""].map(parse_validity).iter().all(Result::is_err));
 }

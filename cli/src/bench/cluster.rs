@@ -7,7 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 use verbline_client::{Client, CreateOptions};
 use verbline_conf::Config;
 
-use super::Place;
+use super::options::ClusterOptions;
 use super::times::measure;
 use crate::output::{say_json, say_table};
 use crate::process::StopSignals;
@@ -26,73 +26,99 @@ impl Scratch {
     fn file(&self, number: u32) -> String {
         format!("{}/f{}", self.path, number % self.files)
     }
+
+    // The operations that are timed. Each hands its state back, as `measure` requires.
+
+    async fn create_empty(self: Arc<Self>, number: u32) -> Result<Arc<Self>> {
+        self.client.create(&self.file(number), CreateOptions::new()).await?.close().await?;
+        Ok(self)
+    }
+
+    async fn status(self: Arc<Self>, number: u32) -> Result<Arc<Self>> {
+        self.client.status(&self.file(number)).await?;
+        Ok(self)
+    }
+
+    async fn remove(self: Arc<Self>, number: u32) -> Result<Arc<Self>> {
+        self.client.remove(&self.file(number)).await?;
+        Ok(self)
+    }
 }
 
-/// Runs `work` in a new directory, which goes whatever happens.
+/// The files of `bench io`, each of which is one random MiB over and over.
+#[derive(Clone)]
+struct LargeFiles {
+    scratch: Arc<Scratch>,
+    bytes: Arc<[u8]>,
+    mib: u32,
+}
+
+impl LargeFiles {
+    async fn write(self, number: u32) -> Result<Self> {
+        let path = self.scratch.file(number);
+        let mut writer = self.scratch.client.create(&path, CreateOptions::new()).await?;
+        for _ in 0..self.mib {
+            writer.write_all(&self.bytes).await?;
+        }
+        writer.close().await?;
+        Ok(self)
+    }
+
+    /// The client checks every chunk against its writer's checksum.
+    async fn read(self, number: u32) -> Result<Self> {
+        let mut reader = self.scratch.client.open(&self.scratch.file(number)).await?;
+        let mut length = 0;
+        while let count @ 1.. = reader.fill_buf().await?.len() {
+            reader.consume(count);
+            length += count as u64;
+        }
+        let mib = self.mib;
+        ensure!(
+            length == u64::from(mib) * MIB as u64,
+            "a file of {mib} MiB has given {length} bytes"
+        );
+        Ok(self)
+    }
+}
+
+/// Runs `work` in a new directory, which is deleted whatever happens. Returns the transport's name
+/// beside the result.
 async fn in_scratch<T>(
     config: &Config,
-    place: &Place,
+    options: &ClusterOptions,
     files: u32,
     work: impl AsyncFnOnce(&Arc<Scratch>) -> Result<T>,
 ) -> Result<(String, T)> {
-    let (client, mut signals) = (Client::from_config(config).await?, StopSignals::catch()?);
-    let (transport, path) = (
-        client.connection_info().await?.path.transport().to_string(),
-        format!("{}/verbline-bench-{:08x}", place.under, fastrand::u32(..)),
-    );
+    let client = Client::from_config(config).await?;
+    let mut signals = StopSignals::catch()?;
+    let transport = client.connection_info().await?.path.transport().to_string();
+    let path = format!("{}/verbline-bench-{:08x}", options.under, fastrand::u32(..));
     client.create_dir(&path).await?;
     let scratch = Arc::new(Scratch { client, path, files });
-    let (outcome, removed) = (
-        signals.unless_received(work(&scratch)).await,
-        scratch.client.remove_all(&scratch.path).await,
-    );
+    let outcome = signals.unless_received(work(&scratch)).await;
+    let removed = scratch.client.remove_all(&scratch.path).await;
     let value = outcome.context("interrupted")??;
-    Ok(removed.map(|()| (transport, value))?)
+    removed?;
+    Ok((transport, value))
 }
 
-pub async fn meta(config: &Config, callers: u32, files: u32, place: &Place) -> Result<()> {
+pub async fn meta(
+    config: &Config,
+    callers: u32,
+    files: u32,
+    options: &ClusterOptions,
+) -> Result<()> {
     let (transport, [creates, statuses, deletes]) =
-        in_scratch(config, place, files, async |scratch| {
+        in_scratch(config, options, files, async |scratch| {
+            let state = |_| Arc::clone(scratch);
             Ok([
-                measure(
-                    callers,
-                    files,
-                    |_| Arc::clone(scratch),
-                    |scratch, number| async move {
-                        scratch
-                            .client
-                            .create(&scratch.file(number), CreateOptions::new())
-                            .await?
-                            .close()
-                            .await?;
-                        Ok(scratch)
-                    },
-                )
-                .await?,
-                measure(
-                    callers,
-                    STATUSES_PER_FILE * files,
-                    |_| Arc::clone(scratch),
-                    |scratch, number| async move {
-                        scratch.client.status(&scratch.file(number)).await?;
-                        Ok(scratch)
-                    },
-                )
-                .await?,
-                measure(
-                    callers,
-                    files,
-                    |_| Arc::clone(scratch),
-                    |scratch, number| async move {
-                        scratch.client.remove(&scratch.file(number)).await?;
-                        Ok(scratch)
-                    },
-                )
-                .await?,
+                measure(callers, files, state, Scratch::create_empty).await?,
+                measure(callers, STATUSES_PER_FILE * files, state, Scratch::status).await?,
+                measure(callers, files, state, Scratch::remove).await?,
             ])
         })
         .await?;
-    if place.json {
+    if options.json {
         return say_json(&serde_json::json!({
             "transport": transport,
             "creates_per_s": creates.per_second(),
@@ -111,59 +137,28 @@ pub async fn meta(config: &Config, callers: u32, files: u32, place: &Place) -> R
             ]
         },
     );
-    Ok(say_table(["OPERATION", "PER SECOND", "P50 µs", "P99 µs"], rows)?)
+    say_table(["OPERATION", "PER SECOND", "P50 µs", "P99 µs"], rows)?;
+    Ok(())
 }
 
-pub async fn io(config: &Config, mib: u32, files: u32, place: &Place) -> Result<()> {
+pub async fn io(config: &Config, mib: u32, files: u32, options: &ClusterOptions) -> Result<()> {
     let mut bytes = vec![0; MIB];
     fastrand::fill(&mut bytes);
-    let (transport, times) = in_scratch(config, place, files, async |scratch| {
-        let state = (Arc::clone(scratch), Arc::<[u8]>::from(bytes), mib);
-        let written = measure(
-            files,
-            files,
-            |_| state.clone(),
-            |(scratch, bytes, mib), number| async move {
-                let mut writer =
-                    scratch.client.create(&scratch.file(number), CreateOptions::new()).await?;
-                for _ in 0..mib {
-                    writer.write_all(&bytes).await?;
-                }
-                writer.close().await?;
-                Ok((scratch, bytes, mib))
-            },
-        )
-        .await?;
-        // The client checks every chunk against its writer's checksum.
-        let read = measure(
-            files,
-            files,
-            |_| state.clone(),
-            |(scratch, bytes, mib), number| async move {
-                let (mut reader, mut length) =
-                    (scratch.client.open(&scratch.file(number)).await?, 0);
-                while let count @ 1.. = reader.fill_buf().await?.len() {
-                    reader.consume(count);
-                    length += count as u64;
-                }
-                ensure!(
-                    length == u64::from(mib) * MIB as u64,
-                    "a file of {mib} MiB has given {length} bytes"
-                );
-                Ok((scratch, bytes, mib))
-            },
-        )
-        .await?;
+    let (transport, times) = in_scratch(config, options, files, async |scratch| {
+        let large = LargeFiles { scratch: Arc::clone(scratch), bytes: bytes.into(), mib };
+        let written = measure(files, files, |_| large.clone(), LargeFiles::write).await?;
+        let read = measure(files, files, |_| large.clone(), LargeFiles::read).await?;
         Ok([written, read])
     })
     .await?;
     let [write, read] = times.map(|times| times.per_second() * f64::from(mib));
-    if place.json {
+    if options.json {
         return say_json(&serde_json::json!({
             "transport": transport,
             "write_mib_per_s": write,
             "read_mib_per_s": read,
         }));
     }
-    Ok(say!("transport: {transport}\nwrite {write:.0} MiB/s, read {read:.0} MiB/s")?)
+    say!("transport: {transport}\nwrite {write:.0} MiB/s, read {read:.0} MiB/s")?;
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! `bench`: measures calls, the namenode and files, all through the public API.
 
 mod cluster;
+mod options;
 pub mod pairs;
 mod rpc;
 mod service;
@@ -10,115 +11,18 @@ mod times;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Subcommand, value_parser};
 use verbline_conf::Config;
 
-#[derive(Debug, Subcommand)]
-pub enum Bench {
-    /// Run the server for `bench rpc`
-    Serve {
-        /// Where to listen, as HOST:PORT
-        address: String,
-    },
-    /// Make calls to `bench serve`
-    Rpc(Load),
-    /// Create, examine and delete empty files in a running cluster
-    Meta {
-        /// Operations in flight at once
-        #[arg(long, default_value_t = 32, value_parser = value_parser!(u32).range(1..=65536))]
-        callers: u32,
-        /// Files to create; each is examined ten times
-        #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=10_000_000))]
-        files: u32,
-        #[command(flatten)]
-        place: Place,
-    },
-    /// Write and read files in a running cluster
-    Io {
-        /// The size of each file, in MiB
-        #[arg(long, default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
-        mib: u32,
-        /// Files at once
-        #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=256))]
-        files: u32,
-        #[command(flatten)]
-        place: Place,
-    },
-}
+pub use self::options::BenchCommand;
 
-#[derive(Debug, Args)]
-pub struct Place {
-    /// Where to make a directory for the files, which is deleted afterwards
-    #[arg(long, default_value = "/", value_name = "PATH")]
-    under: String,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(Debug, Clone, Default, Args)]
-pub struct Load {
-    /// The server, as HOST:PORT
-    address: String,
-    /// Bytes in each call
-    #[arg(long, default_value_t = 64, value_parser = value_parser!(u32).range(..=1 << 30))]
-    size: u32,
-    /// Calls in flight at once
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=65536))]
-    callers: u32,
-    /// Connections, among which the callers are shared out
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=4096))]
-    connections: u32,
-    /// Calls in all, or items with --stream
-    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000_000))]
-    calls: u32,
-    /// Send the bytes one way, from registered memory, instead of echoing them
-    #[arg(long)]
-    bulk: bool,
-    /// Call a method that the server runs with no task of its own
-    #[arg(long)]
-    inline: bool,
-    /// Call a method of an evolvable service
-    #[arg(long, conflicts_with_all = ["bulk", "inline", "stream"])]
-    evolvable: bool,
-    /// Read one stream from the server on each connection, instead of making calls
-    #[arg(long, conflicts_with_all = ["callers", "bulk", "inline", "histogram"])]
-    stream: bool,
-    /// Go through sizes from 64 bytes to 4 MiB, with fewer calls for the large ones
-    #[arg(long, conflicts_with = "size")]
-    sweep: bool,
-    /// Also show how the calls' times are spread
-    #[arg(long)]
-    histogram: bool,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-impl Load {
-    /// Echoes, with one call for each caller.
-    fn new(address: &str, size: u32, callers: u32) -> Self {
-        Self { address: address.to_owned(), size, callers, calls: callers, ..Self::default() }
-    }
-
-    /// Untimed calls come first, so that buffers are registered and pages touched.
-    fn warm_up_calls(&self) -> u32 {
-        (self.calls / 10).min(100)
-    }
-}
-
-fn mebibytes(count: f64, size: u32) -> f64 {
-    count * f64::from(size) / f64::from(1 << 20)
-}
-
-pub async fn run(config: &Config, bench: Bench) -> Result<ExitCode> {
+pub async fn run(config: &Config, bench: BenchCommand) -> Result<ExitCode> {
     match bench {
-        Bench::Serve { address } => service::serve(config, &address).await,
-        Bench::Rpc(load) => rpc::call(config, &load).await,
-        Bench::Meta { callers, files, place } => {
-            cluster::meta(config, callers, files, &place).await
+        BenchCommand::Serve { address } => service::serve(config, &address).await,
+        BenchCommand::Rpc(load) => rpc::run(config, &load).await,
+        BenchCommand::Meta { callers, files, options } => {
+            cluster::meta(config, callers, files, &options).await
         }
-        Bench::Io { mib, files, place } => cluster::io(config, mib, files, &place).await,
+        BenchCommand::Io { mib, files, options } => cluster::io(config, mib, files, &options).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }

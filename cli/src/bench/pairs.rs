@@ -6,8 +6,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 use verbline_rpc::{Endpoint, ErrorKind, PairReport};
 
+use super::options::Load;
+use super::rpc::measure_calls;
 use super::service::BenchClient;
-use super::{Load, rpc, stream};
+use super::stream::measure_streams;
 
 /// A run is repeated, each time with more calls, until it lasts this long.
 const LONG_ENOUGH: Duration = Duration::from_millis(300);
@@ -20,11 +22,11 @@ pub struct PairFigures {
     /// Of 64-byte calls, one at a time.
     pub p50_us: f64,
     pub p99_us: f64,
-    /// Of those, with 64 in flight.
+    /// Of 64-byte calls, with 64 in flight.
     pub calls_per_s: f64,
     /// Of 1 MiB values, with four in flight.
     pub send_gbit_per_s: f64,
-    /// Of a stream of those.
+    /// Of a stream of 1 MiB values.
     pub receive_gbit_per_s: f64,
 }
 
@@ -38,11 +40,11 @@ pub async fn measure(endpoint: &Endpoint, address: &str, pair: &PairReport) -> R
     };
     let load = |size, callers| Load::new(address, size, callers);
     let calls = async |load: &Load| {
-        let figures = rpc::run(endpoint, clients, String::new(), load).await?;
+        let figures = measure_calls(endpoint, clients, String::new(), load).await?;
         Ok((figures.calls_per_s, figures))
     };
     let items = async |load: &Load| {
-        let figures = stream::run(clients, String::new(), load).await?;
+        let figures = measure_streams(clients, String::new(), load).await?;
         Ok((figures.items_per_s, figures))
     };
     let alone = for_long_enough(load(SMALL, 1), calls).await?;

@@ -5,20 +5,22 @@ use serde::Serialize;
 use verbline_conf::Config;
 use verbline_rpc::{Bulk, ConnectionInfo, Endpoint};
 
+use super::options::Load;
 use super::service::{BenchClient, EvolvableBenchClient, random_payload};
+use super::stream::{StreamFigures, measure_streams};
 use super::times::{Bucket, measure};
-use super::{Load, mebibytes, stream};
 use crate::output::say_json;
 
 /// In a sweep, no size moves more bytes than all the calls would at this one.
 const SWEEP_FULL_SIZE: u32 = 16 << 10;
+/// The longest bar of a histogram, in characters.
 const BAR: usize = 50;
 
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Figures {
     Calls(CallFigures),
-    Stream(stream::Figures),
+    Stream(StreamFigures),
 }
 
 #[derive(Serialize)]
@@ -35,7 +37,7 @@ pub struct CallFigures {
     histogram: Vec<Bucket>,
 }
 
-pub async fn call(config: &Config, load: &Load) -> Result<()> {
+pub async fn run(config: &Config, load: &Load) -> Result<()> {
     ensure!(
         load.stream || load.connections <= load.callers,
         "--connections {} needs at least as many --callers",
@@ -55,9 +57,9 @@ pub async fn call(config: &Config, load: &Load) -> Result<()> {
     for step in if load.sweep { sweep(load) } else { vec![load.clone()] } {
         let transport = path.transport().to_string();
         let figures = if load.stream {
-            Figures::Stream(stream::run(&clients, transport, &step).await?)
+            Figures::Stream(measure_streams(&clients, transport, &step).await?)
         } else {
-            Figures::Calls(run(&endpoint, &clients, transport, &step).await?)
+            Figures::Calls(measure_calls(&endpoint, &clients, transport, &step).await?)
         };
         if !load.json {
             let label =
@@ -69,11 +71,10 @@ pub async fn call(config: &Config, load: &Load) -> Result<()> {
         }
         all.push(figures);
     }
-    match (load.json, load.sweep) {
-        (true, true) => say_json(&all),
-        (true, false) => all.iter().try_for_each(say_json),
-        (false, _) => Ok(()),
+    if !load.json {
+        return Ok(());
     }
+    if load.sweep { say_json(&all) } else { all.iter().try_for_each(say_json) }
 }
 
 fn sweep(load: &Load) -> Vec<Load> {
@@ -143,7 +144,7 @@ impl Caller {
     }
 }
 
-pub async fn run(
+pub async fn measure_calls(
     endpoint: &Endpoint,
     clients: &[BenchClient],
     transport: String,
@@ -163,7 +164,7 @@ pub async fn run(
         p99_us: times.percentile_us(99),
         mean_us: times.mean_us(),
         calls_per_s: times.per_second(),
-        mib_per_s: mebibytes(times.per_second(), load.size),
+        mib_per_s: load.mebibytes(times.per_second()),
         histogram: if load.histogram { times.histogram() } else { Vec::new() },
     })
 }

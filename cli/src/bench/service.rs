@@ -7,7 +7,7 @@ use verbline_rpc::{Bulk, Endpoint, Region, Streaming};
 
 use crate::process::StopSignals;
 
-/// That `Endpoint::buffer` gives from registered memory.
+/// The largest that `Endpoint::buffer` gives from registered memory.
 const LARGEST_BUFFER: u32 = 1 << 20;
 
 #[verbline_rpc::service(name = "bench")]
@@ -28,15 +28,15 @@ pub trait EvolvableBench {
     async fn echo(&self, value: Bulk) -> Bulk;
 }
 
-struct Target(Endpoint);
+struct Responder(Endpoint);
 
-impl EvolvableBench for Target {
+impl EvolvableBench for Responder {
     async fn echo(&self, value: Bulk) -> Bulk {
         value
     }
 }
 
-impl Bench for Target {
+impl Bench for Responder {
     async fn echo(&self, value: Bulk) -> Bulk {
         value
     }
@@ -78,8 +78,8 @@ pub fn random_payload(endpoint: &Endpoint, size: u32) -> Bulk {
 pub async fn serve(config: &Config, address: &str) -> Result<()> {
     config.create_secret_if_absent()?;
     let endpoint = config.endpoint()?;
-    let plain = BenchServer::new(Target(endpoint.clone()));
-    let evolvable = EvolvableBenchServer::new(Target(endpoint.clone()));
+    let plain = BenchServer::new(Responder(endpoint.clone()));
+    let evolvable = EvolvableBenchServer::new(Responder(endpoint.clone()));
     let server = endpoint.server().add(plain).add(evolvable).bind(address).await?;
     let mut signals = StopSignals::catch()?;
     tracing::info!("the benchmark server listens on {}", server.local_addr());

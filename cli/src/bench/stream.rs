@@ -7,30 +7,34 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use tokio::task::JoinSet;
 
+use super::options::Load;
 use super::service::BenchClient;
-use super::{Load, mebibytes};
 
 #[derive(Serialize)]
-pub struct Figures {
+pub struct StreamFigures {
     transport: String,
     size: u32,
     pub items_per_s: f64,
     pub mib_per_s: f64,
 }
 
-impl Figures {
+impl StreamFigures {
     pub fn print(&self, label: &str) -> std::io::Result<()> {
         say!("{label}{:.0} items/s, {:.1} MiB/s", self.items_per_s, self.mib_per_s)
     }
 }
 
-pub async fn run(clients: &[BenchClient], transport: String, load: &Load) -> Result<Figures> {
+pub async fn measure_streams(
+    clients: &[BenchClient],
+    transport: String,
+    load: &Load,
+) -> Result<StreamFigures> {
     read_all(clients, load.size, load.warm_up_calls()).await?;
     let start = Instant::now();
     read_all(clients, load.size, load.calls).await?;
     let items_per_s = f64::from(load.calls) / start.elapsed().as_secs_f64();
-    let mib_per_s = mebibytes(items_per_s, load.size);
-    Ok(Figures { transport, size: load.size, items_per_s, mib_per_s })
+    let mib_per_s = load.mebibytes(items_per_s);
+    Ok(StreamFigures { transport, size: load.size, items_per_s, mib_per_s })
 }
 
 /// Shares `items` out among the connections.

@@ -18,7 +18,8 @@ pub struct Bucket {
     pub calls: usize,
 }
 
-/// Each caller gets a state of its own, by its number, and passes it on from one operation to the next.
+/// Runs `count` operations, shared out among `callers` tasks. Each task gets a state of its own, by
+/// its number, and passes it on from one operation to the next.
 pub async fn measure<S, F>(
     callers: u32,
     count: u32,
@@ -44,8 +45,8 @@ where
         }
     });
     let finished = callers.collect::<JoinSet<_>>().join_all().await;
-    let (elapsed, mut sorted) =
-        (start.elapsed(), finished.into_iter().collect::<Result<Vec<_>>>()?.concat());
+    let elapsed = start.elapsed();
+    let mut sorted = finished.into_iter().collect::<Result<Vec<_>>>()?.concat();
     sorted.sort_unstable();
     Ok(Times { sorted, elapsed })
 }

@@ -1,4 +1,4 @@
-//! The contact file: a namenode's own settings with its real address, for those who come after it.
+//! The contact file: a namenode's settings with its real address, for datanodes and clients.
 //! An inherited config may hold other programs' credentials, so only what Verbline reads is copied.
 
 use std::collections::BTreeMap;
@@ -15,23 +15,23 @@ use verbline_protocol::WebAddresses;
 
 const HEADING: &str = "Written by a Verbline namenode, and removed when it stops.";
 
-/// The file goes when this does.
-pub struct Contact(PathBuf);
+/// Removes the file when it is dropped.
+pub struct ContactFile(PathBuf);
 
 /// Variables that the defaults use, or that have a value of their own unless one is given.
 const BUILT_IN_VARIABLES: [&str; 3] = ["user.home", "user.name", "host.name"];
 
-/// Whether `text` may use the variable `name`. In `${disks.${host.name}}`, the outer name depends on
-/// the host, so all count that begin and end as it does.
+/// Whether `text` may use the variable `name`. In `${disks.${host.name}}`, the outer name depends
+/// on the host, so every name counts that begins and ends as it does.
 fn refers_to(text: &str, name: &str) -> bool {
     let mut starts = Vec::new();
-    for (place, _) in text.match_indices(['{', '}']) {
-        if text[..=place].ends_with("${") {
-            starts.push(place + 1);
-        } else if text[place..].starts_with('}')
+    for (offset, _) in text.match_indices(['{', '}']) {
+        if text[..=offset].ends_with("${") {
+            starts.push(offset + 1);
+        } else if text[offset..].starts_with('}')
             && let Some(start) = starts.pop()
         {
-            let used = &text[start..place];
+            let used = &text[start..offset];
             let is_match = match (used.split_once("${"), used.rsplit_once('}')) {
                 (Some(("", _)), Some((_, ""))) => false,
                 (Some((first, _)), Some((_, last))) => {
@@ -110,57 +110,61 @@ fn settings(
     Ok(settings)
 }
 
-impl Contact {
-    /// It appears all at once: in XML if its name ends so, and otherwise in TOML.
+fn to_xml(settings: BTreeMap<String, String>) -> String {
+    let mut text = format!("<!-- {HEADING} -->\n<configuration>\n");
+    for (key, value) in settings {
+        let name = escape(key);
+        let value = escape(value);
+        text += &format!("  <property><name>{name}</name><value>{value}</value></property>\n");
+    }
+    text + "</configuration>\n"
+}
+
+fn to_toml(settings: BTreeMap<String, String>) -> String {
+    // A string in JSON is one in TOML too.
+    let quoted = serde_json::Value::String;
+    let mut text = format!("# {HEADING}\n");
+    for (key, value) in settings {
+        text += &format!("{} = {}\n", quoted(key), quoted(value));
+    }
+    text
+}
+
+/// Only an empty file or an earlier contact file may be replaced.
+fn may_write(path: &Path) -> bool {
+    let Ok(existing) = path.metadata() else { return true };
+    let has_heading = || std::fs::read_to_string(path).is_ok_and(|old| old.contains(HEADING));
+    existing.is_file() && (existing.len() == 0 || existing.len() <= 1 << 20 && has_heading())
+}
+
+impl ContactFile {
+    /// The file appears all at once: in XML if its name ends so, and otherwise in TOML.
     pub fn write(
         path: &Path,
         config: &Config,
         listening: SocketAddr,
         web: WebAddresses<SocketAddr>,
     ) -> Result<Self> {
-        let settings = settings(config, listening, web)?.into_iter();
-        let text = if path.extension().is_some_and(|ending| ending == "xml") {
-            let properties: String = settings
-                .map(|(key, value)| {
-                    format!(
-                        "  <property><name>{}</name><value>{}</value></property>\n",
-                        escape(key),
-                        escape(value)
-                    )
-                })
-                .collect();
-            format!("<!-- {HEADING} -->\n<configuration>\n{properties}</configuration>\n")
-        } else {
-            // A string in JSON is one in TOML too.
-            let quoted = serde_json::Value::String;
-            format!(
-                "# {HEADING}\n{}",
-                settings
-                    .map(|(key, value)| format!("{} = {}\n", quoted(key), quoted(value)))
-                    .collect::<String>()
-            )
-        };
-        let write = || {
-            let path = std::path::absolute(path)?;
-            let is_other = |found: std::fs::Metadata| {
-                !found.is_file()
-                    || found.len() > 1 << 20
-                    || found.len() > 0
-                        && !std::fs::read_to_string(&path).is_ok_and(|old| old.contains(HEADING))
-            };
-            ensure!(!path.metadata().is_ok_and(is_other), "it exists, and is no contact file");
-            let mut file = tempfile::Builder::new()
-                .permissions(Permissions::from_mode(0o600))
-                .tempfile_in(path.parent().unwrap_or(&path))?;
-            file.write_all(text.as_bytes())?;
-            file.persist(&path).map_err(|failure| failure.error)?;
-            Ok(Self(path))
-        };
-        write().with_context(|| format!("cannot write the contact file {}", path.display()))
+        let settings = settings(config, listening, web)?;
+        let is_xml = path.extension().is_some_and(|ending| ending == "xml");
+        let text = if is_xml { to_xml(settings) } else { to_toml(settings) };
+        Self::write_text(path, &text)
+            .with_context(|| format!("cannot write the contact file {}", path.display()))
+    }
+
+    fn write_text(path: &Path, text: &str) -> Result<Self> {
+        let path = std::path::absolute(path)?;
+        ensure!(may_write(&path), "it exists, and is no contact file");
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o600))
+            .tempfile_in(path.parent().unwrap_or(&path))?;
+        file.write_all(text.as_bytes())?;
+        file.persist(&path).map_err(|failure| failure.error)?;
+        Ok(Self(path))
     }
 }
 
-impl Drop for Contact {
+impl Drop for ContactFile {
     fn drop(&mut self) {
         if let Err(error) = std::fs::remove_file(&self.0) {
             tracing::warn!("cannot remove {}: {error}", self.0.display());

@@ -1,4 +1,5 @@
-//! Empties every user's trash of what is old enough. Each namenode runs this, and the active one acts.
+//! Empties every user's trash of what is old enough. Each namenode runs this, and only the active
+//! one acts.
 
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime};
@@ -14,7 +15,9 @@ const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 
 pub struct Emptier {
     client: Client,
+    /// How long a checkpoint of the trash is kept.
     interval: Duration,
+    /// How often the trash is emptied.
     period: Duration,
 }
 
@@ -27,7 +30,8 @@ impl Emptier {
         Ok(Self { client, interval, period: period.max(SHORTEST_PERIOD) })
     }
 
-    /// It acts at multiples of its period by the clock, so no restart or change of leader puts that off.
+    /// Acts whenever the wall clock is at a multiple of the period, so that no restart or change of
+    /// leader puts that off.
     pub async fn run(self, view: impl Fn() -> Option<GroupView>) -> Infallible {
         if self.interval.is_zero() {
             return std::future::pending().await;

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use verbline_conf::{Config, keys};
 
-use super::{Role, private};
+use super::private;
+use super::role::Role;
 
 /// With the host's name, since hosts may share the folder.
 pub fn log_path(config: &Config, role: Role) -> Result<PathBuf> {
@@ -40,7 +41,7 @@ impl RotatingLog {
             file,
         };
         for backup in (1..=u16::MAX).map_while(|number| File::open(log.numbered(number)).ok()) {
-            // One that is another user's is no reason to stay down.
+            // A backup that belongs to another user is no reason not to start.
             let _ = private::close_to_others(&backup);
         }
         Ok(log)
@@ -67,11 +68,11 @@ impl RotatingLog {
 impl Write for RotatingLog {
     /// It must be given whole lines, and splits none between files.
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
-        let room = self.limit.saturating_sub(self.size) as usize;
+        let bytes_left = self.limit.saturating_sub(self.size) as usize;
         let is_line_end = |&byte: &u8| byte == b'\n';
-        let length = if lines.len() <= room {
+        let length = if lines.len() <= bytes_left {
             lines.len()
-        } else if let Some(last) = lines[..room].iter().rposition(is_line_end) {
+        } else if let Some(last) = lines[..bytes_left].iter().rposition(is_line_end) {
             last + 1
         } else {
             if std::mem::take(&mut self.size) > 0 {
@@ -91,7 +92,8 @@ impl Write for RotatingLog {
 
 #[test]
 fn only_the_newest_lines_are_kept() -> Result<()> {
-    let (folder, mut config) = (tempfile::tempdir()?, Config::new());
+    let folder = tempfile::tempdir()?;
+    let mut config = Config::new();
     config
         .set("hadoop.log.dir", folder.path().display())
         .set("hadoop.log.maxfilesize", 4)

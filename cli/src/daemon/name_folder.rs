@@ -12,8 +12,8 @@ fn shown(config: &Config) -> Result<String> {
     Ok(config.get(&keys::NAME_FOLDER)?.display().to_string())
 }
 
-/// What goes before any new group.
-async fn check_may_found(config: &Config, force: bool) -> Result<()> {
+/// Makes the secret, and refuses if a new file system would hide or rival an existing one.
+async fn prepare_new_group(config: &Config, force: bool) -> Result<()> {
     if !force {
         renamed::check_no_earlier_file_system(config)?;
     }
@@ -25,7 +25,7 @@ async fn check_may_found(config: &Config, force: bool) -> Result<()> {
 }
 
 pub async fn format(config: &Config, force: bool) -> Result<String> {
-    check_may_found(config, force).await?;
+    prepare_new_group(config, force).await?;
     let cluster = verbline_namenode::format(config, force)?;
     Ok(format!("Formatted {} for cluster {cluster}", shown(config)?))
 }
@@ -38,7 +38,7 @@ pub async fn bootstrap_standby(config: &Config, force: bool) -> Result<String> {
 }
 
 pub async fn import_checkpoint(config: &Config, backup: &Path, force: bool) -> Result<String> {
-    check_may_found(config, force).await?;
+    prepare_new_group(config, force).await?;
     let inodes = verbline_namenode::import_checkpoint(&Host::local(), config, backup, force)?;
     Ok(format!("Made a new group in {}, with {inodes} files and directories", shown(config)?))
 }

@@ -14,41 +14,45 @@ use rustix::process::{Flock, FlockType, Pid, Signal, fcntl_getlk, kill_process};
 use serde::{Deserialize, Serialize};
 use verbline_conf::{Config, keys};
 
+use super::private;
 use super::renamed::on_any_host;
-use super::{Role, private};
+use super::role::Role;
 
 const MAX_LENGTH: u64 = 1 << 16;
 
+/// A daemon goes through these in order, though it may stop before it serves.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
     Starting,
-    /// The last two are a datanode's.
     Serving {
         address: SocketAddr,
         http: Option<SocketAddr>,
         https: Option<SocketAddr>,
+        /// A datanode's id.
         id: Option<String>,
+        /// Whether a datanode has registered with the namenode since its start.
         is_registered: bool,
     },
     Stopping,
 }
 
+/// A detached daemon that runs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Running {
+pub struct Process {
     pub pid: i32,
     pub phase: Phase,
 }
 
-/// It holds the process id, and on a second line the phase and the cluster.
+/// The file has the process id, and on a second line the phase and the identity, in JSON.
 pub struct PidFile {
     file: File,
-    cluster: Cluster,
+    identity: Identity,
 }
 
-/// Two configs may share a pid folder. One that has been edited keeps at least its namenode or
-/// its folders.
+/// Tells a cluster's daemon from another cluster's, since two configs may share a pid folder. A
+/// config that has been edited is taken to keep at least its namenode or its folders.
 #[derive(Serialize, Deserialize)]
-struct Cluster {
+struct Identity {
     namenode: String,
     /// A namenode's id in its group.
     member: Option<String>,
@@ -57,12 +61,12 @@ struct Cluster {
     pid_folder: PathBuf,
 }
 
-impl Cluster {
+impl Identity {
     fn of(config: &Config, role: Role) -> Result<Self> {
         Ok(Self {
             namenode: config.namenode_address()?.to_string(),
             member: role.member(config)?,
-            folders: role.folders(config)?.0,
+            folders: role.folders(config)?,
             pid_folder: on_any_host(config).get(&keys::PID_FOLDER)?,
         })
     }
@@ -82,13 +86,13 @@ impl PidFile {
         fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive).with_context(|| {
             format!("cannot lock {}; another {role} may have it", path.display())
         })?;
-        let locked = Self { file, cluster: Cluster::of(config, role)? };
+        let locked = Self { file, identity: Identity::of(config, role)? };
         locked.announce(&Phase::Starting)?;
         Ok(locked)
     }
 
     pub fn announce(&self, phase: &Phase) -> Result<()> {
-        let state = serde_json::to_string(&(phase, &self.cluster))?;
+        let state = serde_json::to_string(&(phase, &self.identity))?;
         let text = format!("{}\n{state}\n", std::process::id());
         self.file
             .write_all_at(text.as_bytes(), 0)
@@ -98,13 +102,13 @@ impl PidFile {
 }
 
 /// The process that has locked a pid file.
-struct Holder {
+struct LockHolder {
     pid: i32,
     /// `None` until it has written the file.
-    announced: Option<(Phase, Cluster)>,
+    announced: Option<(Phase, Identity)>,
 }
 
-impl Holder {
+impl LockHolder {
     fn of(path: &Path) -> Result<Option<Self>> {
         let file = match File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -118,7 +122,7 @@ impl Holder {
         };
         let mut text = String::new();
         let read = file.take(MAX_LENGTH).read_to_string(&mut text);
-        // Whatever is not the holder's own is from before it.
+        // Text that starts with another pid was left by an earlier daemon.
         let written = read.ok().and_then(|_| text.strip_prefix(&format!("{pid}\n")));
         let announced = written.and_then(|rest| serde_json::from_str(rest.lines().next()?).ok());
         Ok(Some(Self { pid, announced }))
@@ -130,11 +134,11 @@ impl Holder {
         let pid_folder = on_any_host(config).get(&keys::PID_FOLDER)?;
         let member = role.member(config)?;
         // One that was started before the settings named a group is known by its folder.
-        let folders = role.folders(config).map(|(folders, _)| folders).ok();
+        let folders = role.folders(config).ok();
         let is_ours = |holder: &Self| {
-            holder.announced.as_ref().is_some_and(|(_, cluster)| {
-                cluster.pid_folder == pid_folder
-                    && (cluster.member == member || Some(&cluster.folders) == folders.as_ref())
+            holder.announced.as_ref().is_some_and(|(_, identity)| {
+                identity.pid_folder == pid_folder
+                    && (identity.member == member || Some(&identity.folders) == folders.as_ref())
             })
         };
         // A process may end at any step of this, and is then passed over.
@@ -172,16 +176,16 @@ fn leads_to_pid_file(descriptor: &Path) -> bool {
     (name.starts_with("verbline-") && name.contains(".pid")) || name.starts_with(".nfs")
 }
 
-impl Running {
+impl Process {
     pub fn find(config: &Config, role: Role) -> Result<Option<Self>> {
         let path = path(config, role)?;
-        let holder = match Holder::of(&path)? {
-            None => Holder::of_lost_file(config, role)?,
+        let holder = match LockHolder::of(&path)? {
+            None => LockHolder::of_lost_file(config, role)?,
             holder => holder,
         };
-        let Some(Holder { pid, announced }) = holder else { return Ok(None) };
-        let (phase, cluster) = announced.unzip();
-        if let Some((other, own)) = cluster.zip(Cluster::of(config, role).ok())
+        let Some(LockHolder { pid, announced }) = holder else { return Ok(None) };
+        let (phase, identity) = announced.unzip();
+        if let Some((other, own)) = identity.zip(Identity::of(config, role).ok())
             && other.namenode != own.namenode
             && other.folders != own.folders
         {
@@ -195,6 +199,7 @@ impl Running {
         Ok(Some(Self { pid, phase: phase.unwrap_or(Phase::Starting) }))
     }
 
+    /// A process that has ended meanwhile is no error.
     pub fn signal(&self, signal: Signal) -> Result<()> {
         match Pid::from_raw(self.pid).map(|pid| kill_process(pid, signal)) {
             Some(Err(error)) if error != rustix::io::Errno::SRCH => {

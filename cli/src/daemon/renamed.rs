@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use verbline_conf::{Config, host_name};
 
-use super::Role;
+use super::role::Role;
 
 const HOST_NAME: &str = "host.name";
 /// Stands for the host's name in a path.
@@ -24,7 +24,7 @@ pub fn on_any_host(config: &Config) -> Config {
 }
 
 /// A folder with something in it, which these settings give to a host of another name.
-struct Namesake {
+struct EarlierFolder {
     host: String,
     folder: PathBuf,
     /// What this host uses in its place.
@@ -49,19 +49,19 @@ fn hosts_in(pattern: &str) -> Vec<String> {
     hosts
 }
 
-/// None once any of the role's own folders is in use.
-fn namesakes(config: &Config, role: Role) -> Result<Vec<Namesake>> {
+/// Empty once any of the role's own folders is in use.
+fn earlier_folders(config: &Config, role: Role) -> Result<Vec<EarlierFolder>> {
     let mut found = Vec::new();
-    if role.folders(config)?.0.iter().any(|folder| is_in_use(folder)) {
+    if role.folders(config)?.iter().any(|folder| is_in_use(folder)) {
         return Ok(found);
     }
-    for pattern in role.folders(&on_any_host(config))?.0 {
+    for pattern in role.folders(&on_any_host(config))? {
         let pattern = pattern.to_string_lossy();
         let folder_of = |host: &str| PathBuf::from(pattern.replace(ANY_HOST, host));
         for host in hosts_in(&pattern) {
             let folder = folder_of(&host);
             if is_in_use(&folder) {
-                found.push(Namesake { host, folder, own: folder_of(&host_name()) });
+                found.push(EarlierFolder { host, folder, own: folder_of(&host_name()) });
             }
         }
     }
@@ -70,11 +70,11 @@ fn namesakes(config: &Config, role: Role) -> Result<Vec<Namesake>> {
 
 /// Fails if this host has no file system, but one is kept under another host's name.
 pub fn check_no_earlier_file_system(config: &Config) -> Result<()> {
-    let namesakes = namesakes(config, Role::Namenode)?;
-    let Some(Namesake { own, .. }) = namesakes.first() else { return Ok(()) };
-    let places: Vec<_> = namesakes
+    let earlier = earlier_folders(config, Role::Namenode)?;
+    let Some(EarlierFolder { own, .. }) = earlier.first() else { return Ok(()) };
+    let places: Vec<_> = earlier
         .iter()
-        .map(|Namesake { host, folder, .. }| format!("as {host} in {}", folder.display()))
+        .map(|EarlierFolder { host, folder, .. }| format!("as {host} in {}", folder.display()))
         .collect();
     bail!(
         "this host, {}, has no file system in {}, but one was kept {}\n  try: if the host has \
@@ -90,8 +90,8 @@ pub fn check_no_earlier_file_system(config: &Config) -> Result<()> {
 /// For a datanode that starts empty. It may well be a new worker on a shared home, so it starts;
 /// if it is not, the namenode reports the blocks that are missing.
 pub fn earlier_volume_warning(config: &Config) -> Result<Option<String>> {
-    let namesakes = namesakes(config, Role::Datanode)?;
-    Ok(namesakes.first().map(|Namesake { host, folder, own }| {
+    let earlier = earlier_folders(config, Role::Datanode)?;
+    Ok(earlier.first().map(|EarlierFolder { host, folder, own }| {
         format!(
             "the datanode starts empty in {}, beside {}, the volume of {host}\n  try: if this \
              host has been renamed, stop the datanode and put its old volume in that place",

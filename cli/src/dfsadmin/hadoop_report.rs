@@ -81,7 +81,8 @@ fn print_datanode(datanode: &DatanodeReport) -> Result<()> {
     say!("DFS Remaining: {}", bytes(remaining))?;
     say!("DFS Used%: {}", percent(used, capacity))?;
     say!("DFS Remaining%: {}", percent(remaining, capacity))?;
-    Ok(say!("Num of Blocks: {}\n", datanode.replicas)?)
+    say!("Num of Blocks: {}\n", datanode.replicas)?;
+    Ok(())
 }
 
 #[test]

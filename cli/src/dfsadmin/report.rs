@@ -12,7 +12,8 @@ pub fn count_live(report: &ClusterReport) -> usize {
 fn print_retirement(address: &str, retirement: &Retirement) -> Result<()> {
     let Retirement { is_complete, blocks_left, open_files, obstacle, .. } = retirement;
     if *is_complete {
-        return Ok(say!("\n{address} has retired, and can be stopped")?);
+        say!("\n{address} has retired, and can be stopped")?;
+        return Ok(());
     }
     say!(
         "\n{address} is retiring: {blocks_left} blocks are left, {open_files} of them in open files"
@@ -95,6 +96,7 @@ pub fn print(report: &ClusterReport) -> Result<()> {
     print_fallbacks(report)
 }
 
+/// Says why datanodes are on TCP, with one paragraph for each cause.
 pub fn print_fallbacks(report: &ClusterReport) -> Result<()> {
     let mut by_cause = std::collections::BTreeMap::<_, Vec<_>>::new();
     for datanode in &report.datanodes {

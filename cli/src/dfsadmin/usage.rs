@@ -19,7 +19,7 @@ const COMMANDS: &[(&str, &str, &str)] = &[
     ("-help", "[COMMAND]", "Describe commands."),
 ];
 
-/// Hadoop's others.
+/// Hadoop's other commands and options.
 #[rustfmt::skip]
 const UNSUPPORTED: &[&str] = &[
     "-allowSnapshot", "-clrQuota", "-clrSpaceQuota", "-deleteBlockPool", "-disallowSnapshot",

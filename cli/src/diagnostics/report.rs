@@ -8,8 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 use verbline_rpc::{Checkup, Endpoint, PairReport, PortReport};
 
-use super::ports::say_ports;
-use super::say_checks;
+use super::tables::{say_checks, say_ports};
 use crate::bench::pairs::{PairFigures, measure};
 use crate::output::say_table;
 
@@ -80,7 +79,8 @@ impl Report {
         } else {
             self.print_measurements()?;
         }
-        Ok(say!("\n{}", self.checkup.verdict)?)
+        say!("\n{}", self.checkup.verdict)?;
+        Ok(())
     }
 
     fn print_measurements(&self) -> Result<()> {

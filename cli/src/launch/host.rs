@@ -9,12 +9,14 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use verbline_conf::{host_name, is_own_address, keys};
 
-use super::messages::{Action, MARK, Request, STOP_TIME, VERSION};
+use super::messages::{
+    Action, DaemonStatus, HostFacts, MARK, Preparation, Request, STOP_TIME, Started, VERSION,
+};
 use crate::daemon::{Role, START_TIME};
 use crate::host_names::without_brackets;
 use crate::settings::Origin;
 
-/// Longer than the resolver's own tries, so that a slow answer does not make this host a remote one.
+/// Longer than the resolver's own tries, so that a slow answer cannot make this host seem remote.
 const LOOKUP_TIME: Duration = Duration::from_secs(60);
 /// For ssh to connect and exchange keys, which takes long on a starved host.
 const CONNECT_TIME: Duration = Duration::from_secs(60);
@@ -47,18 +49,33 @@ async fn read_text(stream: Option<impl AsyncRead + Unpin>) -> String {
     String::from_utf8_lossy(&bytes).trim().replace("\r\n", "\n")
 }
 
+async fn resolves_to_this_host(name: &str) -> bool {
+    match tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, 0))).await {
+        Ok(Ok(mut addresses)) => addresses.any(|address| is_own_address(address.ip())),
+        _ => false,
+    }
+}
+
+/// The program and its options, to which the host and a command line are added.
+fn ssh_words() -> Result<Vec<String>> {
+    let replacement = words_of("VERBLINE_SSH")?;
+    let options = words_of("HADOOP_SSH_OPTS")?;
+    if !replacement.is_empty() {
+        return Ok([replacement, options].concat());
+    }
+    // ssh takes the first value of each option, so the operator can change only the later ones.
+    let mut words = vec!["ssh".to_owned(), "-oBatchMode=yes".to_owned()];
+    words.extend(options);
+    words.extend([format!("-oConnectTimeout={}", CONNECT_TIME.as_secs()), "-T".into()]);
+    Ok(words)
+}
+
 impl Host {
-    pub async fn new(name: &str, role: Role) -> Self {
+    /// Looks the name up, to learn whether it is this host's.
+    pub async fn resolve(name: &str, role: Role) -> Self {
         let name = without_brackets(name);
-        let has_own_address = async {
-            let found = tokio::time::timeout(LOOKUP_TIME, tokio::net::lookup_host((name, 0)))
-                .await
-                .ok()?
-                .ok()?;
-            found.into_iter().find(|address| is_own_address(address.ip()))
-        };
         let is_local = !name.contains('@')
-            && (name.eq_ignore_ascii_case(&host_name()) || has_own_address.await.is_some());
+            && (name.eq_ignore_ascii_case(&host_name()) || resolves_to_this_host(name).await);
         Self {
             name: name.to_owned(),
             is_local,
@@ -68,31 +85,50 @@ impl Host {
         }
     }
 
-    /// For a table.
+    /// Such as `datanode` or `namenode nn1`.
     pub fn daemon_name(&self, role: Role) -> String {
         let member = self.member.as_ref().filter(|_| role == Role::Namenode);
         member.map_or(role.to_string(), |id| format!("{role} {id}"))
     }
 
-    fn command(&self) -> Result<Command> {
+    /// Reports a problem of this host's on standard error.
+    pub fn complain(&self, problem: impl std::fmt::Display) {
+        complain!("{}: {}", self.name, format!("{problem:#}").replace('\n', "\n  "));
+    }
+
+    /// Checks the host's binary, settings and folders for all its roles.
+    pub async fn check(&self, origin: &Origin) -> Result<HostFacts> {
+        self.ask(origin, Action::Check(self.roles.clone())).await
+    }
+
+    /// The host keeps `secret` only if it has none.
+    pub async fn start(
+        &self,
+        origin: &Origin,
+        role: Role,
+        secret: Option<Vec<u8>>,
+        preparation: Option<Preparation>,
+    ) -> Result<Started> {
+        self.ask(origin, Action::Start { role, secret, preparation }).await
+    }
+
+    /// Returns a few words on what was done.
+    pub async fn stop(&self, origin: &Origin, role: Role) -> Result<String> {
+        self.ask(origin, Action::Stop(role)).await
+    }
+
+    pub async fn status(&self, origin: &Origin, role: Role) -> Result<DaemonStatus> {
+        self.ask(origin, Action::Status(role)).await
+    }
+
+    fn agent_command(&self) -> Result<Command> {
         let binary = std::env::current_exe()?;
         if self.is_local {
             let mut command = Command::new(binary);
             command.arg("agent");
             return Ok(command);
         }
-        let (mut words, options) = (words_of("VERBLINE_SSH")?, words_of("HADOOP_SSH_OPTS")?);
-        // For each option, ssh takes the first value.
-        match words.is_empty() {
-            true => {
-                words.extend(
-                    ["ssh", "-oBatchMode=yes"].map(String::from).into_iter().chain(options).chain(
-                        [format!("-oConnectTimeout={}", CONNECT_TIME.as_secs()), "-T".into()],
-                    ),
-                )
-            }
-            false => words.extend(options),
-        }
+        let words = ssh_words()?;
         let mut command = Command::new(&words[0]);
         let binary =
             shlex::try_quote(binary.to_str().context("the path of verbline is not UTF-8")?)?;
@@ -105,12 +141,13 @@ impl Host {
         Ok(command)
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, origin: &Origin, action: Action) -> Result<T> {
+    /// Runs the agent once, which may cost a login.
+    async fn ask<T: DeserializeOwned>(&self, origin: &Origin, action: Action) -> Result<T> {
         let limit = ANSWER_TIME
             + match action {
                 Action::Start { .. } => STOP_TIME + START_TIME,
                 Action::Check(_) | Action::Stop(_) => 2 * STOP_TIME,
-                Action::Examine(_) => Duration::ZERO,
+                Action::Status(_) => Duration::ZERO,
             };
         let mut origin = origin.clone();
         origin.settings.extend(self.member.clone().map(|id| (keys::NAMENODE_ID.name().into(), id)));
@@ -120,7 +157,7 @@ impl Host {
             log_filter: std::env::var("VERBLINE_LOG").ok(),
             action,
         })?;
-        let mut command = self.command()?;
+        let mut command = self.agent_command()?;
         let child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -129,11 +166,12 @@ impl Host {
             .spawn();
         let mut child = child
             .with_context(|| format!("cannot run {}", command.as_std().get_program().display()))?;
-        let (input, output, errors) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let input = child.stdin.take();
+        let output = child.stdout.take();
+        let errors = child.stderr.take();
         let send = async {
             if let Some(mut input) = input {
-                // If it does not listen, its status and its errors say why.
+                // If the agent does not read, its status and its errors say why.
                 let _ = input.write_all(&request).await;
             }
         };

@@ -4,9 +4,9 @@ use anyhow::Result;
 use verbline_client::{Client, ClusterReport};
 use verbline_rpc::ConnectionInfo;
 
-use super::roster::{self, Entry};
-use super::row::Row;
-use crate::daemon::{Phase, Role, Running};
+use super::roster::{self, RosterEntry};
+use super::view::DaemonView;
+use crate::daemon::{Phase, Process, Role};
 use crate::dfsadmin::print_fallbacks;
 use crate::output::say_table;
 
@@ -32,12 +32,12 @@ struct Line {
 }
 
 impl Line {
-    fn of(row: &Row<'_>) -> Self {
+    fn of(view: &DaemonView<'_>) -> Self {
         Self {
-            host: row.host.name.clone(),
-            daemon: row.host.daemon_name(row.role),
-            state: row.state.into(),
-            pid: row.running.as_ref().map(|running| running.pid.to_string()),
+            host: view.host.name.clone(),
+            daemon: view.host.daemon_name(view.role),
+            state: view.state.into(),
+            pid: view.process.as_ref().map(|process| process.pid.to_string()),
             ..Self::default()
         }
     }
@@ -57,61 +57,61 @@ impl Line {
 }
 
 /// What this process has from the active namenode.
-struct Contact {
+struct NamenodeAnswer {
     report: ClusterReport,
     connection: ConnectionInfo,
 }
 
-fn namenode_line(row: &Row<'_>, contact: Option<&Contact>) -> Line {
-    let mut line = Line::of(row);
-    let Some(running) = &row.running else { return line };
-    let (Phase::Serving { address, .. }, Some(contact)) = (&running.phase, contact) else {
+fn namenode_line(view: &DaemonView<'_>, answer: Option<&NamenodeAnswer>) -> Line {
+    let mut line = Line::of(view);
+    let Some(process) = &view.process else { return line };
+    let (Phase::Serving { address, .. }, Some(answer)) = (&process.phase, answer) else {
         line.state += ", but out of touch";
         return line;
     };
-    if let Some(member) = row.as_member(&contact.report) {
+    if let Some(member) = view.as_member(&answer.report) {
         line.state += &format!(", {}", member.role);
     }
-    let path = &contact.connection.path;
+    let path = &answer.connection.path;
     line.address = Some(address.to_string());
     line.transport = Some(path.transport().to_string());
     line.rdma_port = path.rdma().map(|path| path.peer_port.clone());
     line
 }
 
-fn datanode_line(entry: &Entry<'_>) -> Line {
-    let mut line = entry.row.map(Line::of).unwrap_or_default();
+fn datanode_line(entry: &RosterEntry<'_>) -> Line {
+    let mut line = entry.view.map(Line::of).unwrap_or_default();
     if line.pid.is_some() && !entry.is_live {
         line.state += ", but out of touch";
     }
-    let Some(known) = entry.known else { return line };
-    if entry.row.is_none() {
-        line.host = known.host_name.clone();
+    let Some(reported) = entry.reported else { return line };
+    if entry.view.is_none() {
+        line.host = reported.host_name.clone();
         line.daemon = Role::Datanode.to_string();
-        line.state = known.health.to_string();
-        line.address = Some(known.address.clone());
+        line.state = reported.health.to_string();
+        line.address = Some(reported.address.clone());
     }
-    if known.retirement.is_some() {
+    if reported.retirement.is_some() {
         line.state += if entry.has_retired() { ", retired" } else { ", retiring" };
     }
     if entry.is_live {
-        line.address = Some(known.address.clone());
-        line.transport = Some(known.transport.clone());
-        line.rdma_port = known.rdma_port.clone();
+        line.address = Some(reported.address.clone());
+        line.transport = Some(reported.transport.clone());
+        line.rdma_port = reported.rdma_port.clone();
     }
     line
 }
 
-fn print_count(datanodes: &[Entry<'_>]) -> Result<()> {
+fn print_count(datanodes: &[RosterEntry<'_>]) -> Result<()> {
     let expected = datanodes.iter().filter(|entry| entry.is_expected()).count();
-    let live = datanodes.iter().filter(|entry| entry.is_live).filter_map(|entry| entry.known);
-    let on_rdma = live.clone().filter(|known| known.rdma_port.is_some()).count();
+    let live = datanodes.iter().filter(|entry| entry.is_live).filter_map(|entry| entry.reported);
+    let on_rdma = live.clone().filter(|reported| reported.rdma_port.is_some()).count();
     say!("{} of {expected} datanodes are live, {on_rdma} of those on RDMA", live.count())?;
     Ok(())
 }
 
-fn print_status_pages(namenode: &Row<'_>) -> Result<()> {
-    let Some(Running { phase: Phase::Serving { http, https, .. }, .. }) = &namenode.running else {
+fn print_status_pages(namenode: &DaemonView<'_>) -> Result<()> {
+    let Some(Process { phase: Phase::Serving { http, https, .. }, .. }) = &namenode.process else {
         return Ok(());
     };
     for (scheme, address) in [("http", http), ("https", https)] {
@@ -126,22 +126,22 @@ fn print_status_pages(namenode: &Row<'_>) -> Result<()> {
     Ok(())
 }
 
-pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<Verdict> {
-    let contact = match client {
-        Some(client) => Some(Contact {
+pub async fn print(views: &[DaemonView<'_>], client: Option<&Client>) -> Result<Verdict> {
+    let answer = match client {
+        Some(client) => Some(NamenodeAnswer {
             report: client.cluster_report().await?,
             connection: client.connection_info().await?,
         }),
         None => None,
     };
-    let namenodes: Vec<_> = rows.iter().filter(|row| row.role == Role::Namenode).collect();
-    let datanodes = roster::datanodes(rows, contact.as_ref().map(|contact| &contact.report));
+    let namenodes: Vec<_> = views.iter().filter(|view| view.role == Role::Namenode).collect();
+    let datanodes = roster::datanodes(views, answer.as_ref().map(|answer| &answer.report));
     let lines = namenodes
         .iter()
-        .map(|row| namenode_line(row, contact.as_ref()))
+        .map(|view| namenode_line(view, answer.as_ref()))
         .chain(datanodes.iter().map(datanode_line));
     say_table(HEADING, lines.map(Line::cells))?;
-    let Some(Contact { report, .. }) = &contact else {
+    let Some(NamenodeAnswer { report, .. }) = &answer else {
         return Ok(Verdict { are_listed_well: false, are_all_well: false });
     };
     print_count(&datanodes)?;
@@ -152,11 +152,12 @@ pub async fn print(rows: &[Row<'_>], client: Option<&Client>) -> Result<Verdict>
     if let Some(reason) = &report.safe_mode {
         say!("Safe mode is on: {reason}")?;
     }
-    let is_group_whole = namenodes.iter().all(|row| row.running.is_some() && row.has_vote(report));
+    let is_group_whole =
+        namenodes.iter().all(|view| view.process.is_some() && view.has_vote(report));
     let missing: Vec<_> =
         datanodes.iter().filter(|entry| entry.is_expected() && !entry.is_live).collect();
     Ok(Verdict {
-        are_listed_well: is_group_whole && missing.iter().all(|entry| entry.row.is_none()),
+        are_listed_well: is_group_whole && missing.iter().all(|entry| entry.view.is_none()),
         are_all_well: is_group_whole && missing.is_empty(),
     })
 }

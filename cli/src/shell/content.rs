@@ -91,7 +91,8 @@ impl Shell<'_> {
             } else {
                 String::new()
             };
-            Ok(say!("{location}\t{}\t{}{block_size}", checksum.algorithm, checksum.value)?)
+            say!("{location}\t{}\t{}{block_size}", checksum.algorithm, checksum.value)?;
+            Ok(())
         })
         .await
     }

@@ -88,7 +88,8 @@ impl Shell<'_> {
             location.shown.clone()
         };
         if self.invocation.has("-C") {
-            return Ok(say!("{path}")?);
+            say!("{path}")?;
+            return Ok(());
         }
         let replicas =
             if status.is_directory { "-".into() } else { status.replication.to_string() };
@@ -96,12 +97,13 @@ impl Shell<'_> {
             .map_err(|_| about(location, "its time is past the year 9999"))?
             .to_zoned(zone.clone())
             .strftime("%Y-%m-%d %H:%M");
-        Ok(say!(
+        say!(
             "{} {replicas:>3} {:owner$} {:group$} {:>size$} {time} {path}",
             status.permissions(),
             status.owner,
             status.group,
             self.size(status.length)
-        )?)
+        )?;
+        Ok(())
     }
 }

@@ -81,7 +81,8 @@ impl Shell<'_> {
         if uses_trash {
             match Trash::new(client).take(path).await {
                 Ok(Some(place)) => {
-                    return Ok(say!("Moved: '{}' to trash at: {cluster}{place}", location.url())?);
+                    say!("Moved: '{}' to trash at: {cluster}{place}", location.url())?;
+                    return Ok(());
                 }
                 Ok(None) => {}
                 Err(error) if is_excused(&error) => return Ok(()),
@@ -105,7 +106,10 @@ impl Shell<'_> {
         match removed {
             Err(error) if is_excused(&error) => Ok(()),
             Err(error) => Err(location.error(error)),
-            Ok(()) => Ok(say!("Deleted {location}")?),
+            Ok(()) => {
+                say!("Deleted {location}")?;
+                Ok(())
+            }
         }
     }
 

@@ -47,7 +47,8 @@ impl Shell<'_> {
             Ok(())
         })
         .await?;
-        Ok(say_rows(&rows, |_| false)?)
+        say_rows(&rows, |_| false)?;
+        Ok(())
     }
 
     pub(super) async fn df(&self) -> Result<()> {
@@ -70,7 +71,8 @@ impl Shell<'_> {
             Ok(())
         })
         .await?;
-        Ok(say_rows(if rows.len() > 1 { &rows } else { &[] }, |column| column > 0)?)
+        say_rows(if rows.len() > 1 { &rows } else { &[] }, |column| column > 0)?;
+        Ok(())
     }
 
     pub(super) async fn count(&self) -> Result<()> {
@@ -95,11 +97,12 @@ impl Shell<'_> {
         }
         self.for_each(self.invocation.operands, false, async |item| {
             let Summary { directories, files, bytes, .. } = item.summary().await?;
-            Ok(print(
+            print(
                 ["none", "inf", "none", "inf"],
                 [directories, files, bytes].map(|count| self.size(count)),
                 &item.location.shown,
-            )?)
+            )?;
+            Ok(())
         })
         .await
     }

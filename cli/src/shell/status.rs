@@ -53,7 +53,8 @@ impl Shell<'_> {
                     letter.into()
                 };
             }
-            Ok(say!("{line}")?)
+            say!("{line}")?;
+            Ok(())
         })
         .await
     }

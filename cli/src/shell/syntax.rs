@@ -172,9 +172,10 @@ pub(super) fn help(names: &[OsString]) -> Result<()> {
         named.collect::<Result<Vec<_>, _>>()?
     };
     commands.iter().try_for_each(|syntax| say!("{}\n    {}", syntax.line(), syntax.summary))?;
-    Ok(say!(
+    say!(
         "\nA PATH may have the globs * ? [a-z] {{a,b}}, and a relative one starts at /user/NAME."
-    )?)
+    )?;
+    Ok(())
 }
 
 /// An argument that is no path, such as a mode or a format.

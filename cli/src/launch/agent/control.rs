@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use verbline_conf::Config;
 
 use super::logs::{Logs, output_path};
-use crate::daemon::{Phase, Role, Running, START_TIME, private};
+use crate::daemon::{Phase, Process, Role, START_TIME, private};
 use crate::launch::messages::{Request, STOP_TIME, Started};
 
 const POLL: Duration = Duration::from_millis(20);
@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(20);
 const USUAL_START_TIME: Duration = Duration::from_secs(5);
 
 /// Polls until `check` gives a value; `None` if the time runs out.
-fn wait<T>(limit: Duration, mut check: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+fn poll<T>(limit: Duration, mut check: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
     let start = Instant::now();
     loop {
         match check()? {
@@ -26,13 +26,13 @@ fn wait<T>(limit: Duration, mut check: impl FnMut() -> Result<Option<T>>) -> Res
     }
 }
 
-/// The daemon, after waiting for the end of one that is stopping.
-pub fn settled(config: &Config, role: Role) -> Result<Option<Running>> {
-    let is_stopping = |found: &Option<Running>| {
-        found.as_ref().is_some_and(|running| running.phase == Phase::Stopping)
+/// The daemon's process. If that is stopping, this waits for its end.
+pub fn find_unless_stopping(config: &Config, role: Role) -> Result<Option<Process>> {
+    let is_stopping = |found: &Option<Process>| {
+        found.as_ref().is_some_and(|process| process.phase == Phase::Stopping)
     };
-    let found = wait(STOP_TIME, || {
-        Ok(Some(Running::find(config, role)?).filter(|found| !is_stopping(found)))
+    let found = poll(STOP_TIME, || {
+        Ok(Some(Process::find(config, role)?).filter(|found| !is_stopping(found)))
     })?;
     found.with_context(|| {
         format!(
@@ -59,43 +59,44 @@ fn spawn(request: &Request, config: &Config, role: Role) -> Result<Child> {
 
 /// Returns once the daemon serves, or has its pid file and is slow to go on.
 pub fn start(request: &Request, config: &Config, role: Role) -> Result<Started> {
-    let was_running = settled(config, role)?.is_some();
+    let was_running = find_unless_stopping(config, role)?.is_some();
     let logs = Logs::from_now_on(config, role)?;
     let mut child = (!was_running).then(|| spawn(request, config, role)).transpose()?;
     let spawned = Instant::now();
-    let running = wait(START_TIME, || {
+    let process = poll(START_TIME, || {
         let status = child.as_mut().map(Child::try_wait).transpose()?.flatten();
-        match (Running::find(config, role)?, status) {
+        match (Process::find(config, role)?, status) {
             (None, Some(status)) => {
-                bail!("the {role} ended just after its start ({status}); {}", logs.ends())
+                bail!("the {role} ended just after its start ({status}); {}", logs.read_tails())
             }
-            (None, None) if was_running => bail!("the {role} has just ended; {}", logs.ends()),
-            (found, _) => Ok(found.filter(|running| match running.phase {
+            (None, None) if was_running => {
+                bail!("the {role} has just ended; {}", logs.read_tails())
+            }
+            (found, _) => Ok(found.filter(|process| match process.phase {
                 Phase::Starting => spawned.elapsed() >= USUAL_START_TIME,
                 Phase::Serving { .. } => true,
                 Phase::Stopping => false,
             })),
         }
     })?;
-    let running = running.with_context(|| {
-        format!("the {role} has not come up within {START_TIME:?}; {}", logs.ends())
+    let process = process.with_context(|| {
+        format!("the {role} has not come up within {START_TIME:?}; {}", logs.read_tails())
     })?;
-    Ok(Started { running, was_running, note: None })
+    Ok(Started { process, was_running, note: None })
 }
 
 pub fn stop(config: &Config, role: Role) -> Result<String> {
     for (signal, outcome) in
         [(Signal::TERM, "stopped"), (Signal::KILL, "killed, since it did not stop")]
     {
-        let Some(running) = Running::find(config, role)? else { return Ok("not running".into()) };
-        running.signal(signal)?;
-        if wait(STOP_TIME, || {
-            Ok(Running::find(config, role)?
-                .is_none_or(|found| found.pid != running.pid)
-                .then_some(()))
-        })?
-        .is_some()
-        {
+        let Some(process) = Process::find(config, role)? else { return Ok("not running".into()) };
+        process.signal(signal)?;
+        let ended = poll(STOP_TIME, || {
+            let has_ended =
+                Process::find(config, role)?.is_none_or(|found| found.pid != process.pid);
+            Ok(has_ended.then_some(()))
+        })?;
+        if ended.is_some() {
             return Ok(outcome.into());
         }
     }

@@ -34,7 +34,8 @@ impl Logs {
         Ok(logs)
     }
 
-    pub fn ends(&self) -> String {
+    /// The last lines of each file, as part of a sentence.
+    pub fn read_tails(&self) -> String {
         let mut ends = Vec::new();
         for (path, offset) in &self.0 {
             match last_lines(path, *offset) {

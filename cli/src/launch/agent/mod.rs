@@ -13,16 +13,18 @@ use self::check::check;
 pub use self::check::read_secret;
 use self::control::{start, stop};
 use self::logs::Logs;
-use super::messages::{Action, MARK, Preparation, Request, Started, State, VERSION};
-use crate::daemon::{Running, name_folder};
+use super::messages::{Action, DaemonStatus, MARK, Preparation, Request, Started, VERSION};
+use crate::daemon::{Process, name_folder};
 
 pub async fn run() -> Result<()> {
     let request: serde_json::Value = serde_json::from_reader(std::io::stdin().take(1 << 20))
         .context("this command is for start-dfs to use")?;
     let answer = answer(request).await.map_err(|error| format!("{error:#}"));
-    Ok(say!("\n{MARK}{}", serde_json::to_string(&answer)?)?)
+    say!("\n{MARK}{}", serde_json::to_string(&answer)?)?;
+    Ok(())
 }
 
+/// The version is compared before the rest is parsed, which another version may spell otherwise.
 async fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
     ensure!(
         request["version"] == VERSION,
@@ -36,7 +38,9 @@ async fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
     Ok(match &request.action {
         Action::Check(roles) => serde_json::to_value(check(&config, roles)?),
         Action::Start { role, secret, preparation } => {
-            secret.as_ref().map(|secret| config.copy_secret_if_absent(secret)).transpose()?;
+            if let Some(secret) = secret {
+                config.copy_secret_if_absent(secret)?;
+            }
             let note = match preparation {
                 Some(Preparation::Format) => Some(name_folder::format(&config, false).await?),
                 Some(Preparation::Join) => {
@@ -47,10 +51,10 @@ async fn answer(request: serde_json::Value) -> Result<serde_json::Value> {
             serde_json::to_value(Started { note, ..start(&request, &config, *role)? })
         }
         Action::Stop(role) => serde_json::to_value(stop(&config, *role)?),
-        Action::Examine(role) => serde_json::to_value(State {
+        Action::Status(role) => serde_json::to_value(DaemonStatus {
             host_name: verbline_conf::host_name(),
-            running: Running::find(&config, *role)?,
-            log: Logs::whole(&config, *role)?.ends(),
+            process: Process::find(&config, *role)?,
+            log: Logs::whole(&config, *role)?.read_tails(),
         }),
     }?)
 }
