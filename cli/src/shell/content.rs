@@ -6,20 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncSeekExt};
-use verbline_client::FileReader;
 
-use super::location::{Item, Location};
-use super::{Shell, about};
+use super::context::Shell;
+use super::errors::about;
+use super::location::Item;
 use crate::output::Stdout;
 
-/// What `-head` and `-tail` show.
-const GLIMPSE: u64 = 1024;
-
-impl Location {
-    pub(super) async fn open(&self) -> Result<FileReader> {
-        self.client.open(&self.path).await.map_err(|error| self.error(error))
-    }
-}
+/// The bytes that `-head` and `-tail` show.
+const EXCERPT_LENGTH: u64 = 1024;
 
 /// Copies `source`, which is the file `name`, to `out`. Returns the number of bytes.
 pub(super) async fn print(
@@ -43,15 +37,15 @@ pub(super) async fn print(
 
 impl Shell<'_> {
     pub(super) async fn cat(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |item| {
+        self.for_each(self.invocation.operands, async |item| {
             print(&item.location, item.location.open().await?, &mut Stdout).await.map(drop)
         })
         .await
     }
 
     pub(super) async fn head(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |item| {
-            print(&item.location, item.location.open().await?.take(GLIMPSE), &mut Stdout)
+        self.for_each(self.invocation.operands, async |item| {
+            print(&item.location, item.location.open().await?.take(EXCERPT_LENGTH), &mut Stdout)
                 .await
                 .map(drop)
         })
@@ -61,10 +55,10 @@ impl Shell<'_> {
     pub(super) async fn tail(&self) -> Result<()> {
         let pause =
             Duration::from_millis(self.invocation.number("-s")?.unwrap_or(1000).max(1).into());
-        self.for_each(self.invocation.operands, false, async |Item { location, .. }| {
+        self.for_each(self.invocation.operands, async |Item { location, .. }| {
             let mut reader = location.open().await?;
-            let (inode, mut position) =
-                (reader.status().inode, reader.status().length.saturating_sub(GLIMPSE));
+            let inode = reader.status().inode;
+            let mut position = reader.status().length.saturating_sub(EXCERPT_LENGTH);
             loop {
                 reader.seek(SeekFrom::Start(position)).await?;
                 position += print(location, reader, &mut Stdout).await?;
@@ -80,7 +74,7 @@ impl Shell<'_> {
     }
 
     pub(super) async fn checksum(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |Item { location, status }| {
+        self.for_each(self.invocation.operands, async |Item { location, status }| {
             let checksum = location
                 .client
                 .checksum(&location.path)

@@ -2,30 +2,37 @@
 
 use std::time::SystemTime;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use verbline_client::{CreateOptions, ErrorKind};
 
-use super::location::{Item, Location};
+use super::context::Shell;
+use super::errors::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, UsageError, about};
+use super::location::{Item, Location, Lookup, into_itself, is_same_cluster};
 use super::syntax::Verb;
-use super::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, Shell, Usage, about};
 
-pub(super) fn into_itself(source: &Location, target: &Location) -> anyhow::Error {
-    anyhow!("`{source}' to `{target}': is a subdirectory of itself")
+async fn check_same_cluster(source: &Location, target: &Location) -> Result<()> {
+    ensure!(
+        is_same_cluster(source, target).await?,
+        about(source, "Does not match target filesystem")
+    );
+    Ok(())
 }
 
-/// One cluster may go by several names.
-pub(super) async fn is_same_cluster(one: &Location, other: &Location) -> Result<bool> {
-    Ok(one.cluster == other.cluster
-        || one.client.cluster_report().await?.cluster_id
-            == other.client.cluster_report().await?.cluster_id)
+async fn rename(source: &Location, target: &Location) -> Result<()> {
+    check_same_cluster(source, target).await?;
+    let renamed = source.client.rename(&source.path, &target.path).await;
+    renamed.map_err(|error| match error.kind() {
+        ErrorKind::OwnSubtree => into_itself(source, target),
+        _ => target.creation_error(error),
+    })
 }
 
 impl Shell<'_> {
     pub(super) async fn mkdir(&self) -> Result<()> {
         let parents = self.invocation.has("-p");
-        self.for_each_path(async |(location, status)| match status {
+        self.for_each_path(async |Lookup { location, status }| match status {
             Some(status) if !status.is_directory => Err(about(location, NOT_DIRECTORY)),
             Some(_) if parents => Ok(()),
             Some(_) => Err(about(location, EXISTS)),
@@ -47,22 +54,10 @@ impl Shell<'_> {
     pub(super) async fn mv(&self) -> Result<()> {
         let (operands, target) = self.invocation.sources_and_target();
         let sources = self.items(operands).await?;
-        let (target, inside) = self.destination(target, sources.len().max(operands.len())).await?;
+        let (target, placement) =
+            self.destination(target, sources.len().max(operands.len())).await?;
         for Item { location: source, status } in sources {
-            let target = if inside { target.join(&status.name) } else { target.clone() };
-            let moved = async {
-                ensure!(
-                    is_same_cluster(&source, &target).await?,
-                    about(&source, "Does not match target filesystem")
-                );
-                source.client.rename(&source.path, &target.path).await.map_err(|error| match error
-                    .kind()
-                {
-                    ErrorKind::OwnSubtree => into_itself(&source, &target),
-                    _ => target.creation_error(error),
-                })
-            };
-            self.note(moved.await)?;
+            self.or_report(rename(&source, &placement.path_for(&target, &status.name)).await)?;
         }
         Ok(())
     }
@@ -70,15 +65,12 @@ impl Shell<'_> {
     /// Nothing is joined unless every source is found.
     pub(super) async fn concat(&self) -> Result<()> {
         let [target, operands @ ..] = self.invocation.operands else { return Ok(()) };
-        let (target, _) = self.one_path(target).await?;
+        let target = self.one_path(target).await?.location;
         let sources = self.items(operands).await?;
         for Item { location, .. } in &sources {
-            ensure!(
-                is_same_cluster(location, &target).await?,
-                about(location, "Does not match target filesystem")
-            );
+            check_same_cluster(location, &target).await?;
         }
-        if self.failed.get() {
+        if self.has_failed() {
             return Ok(());
         }
         let paths: Vec<_> = sources.iter().map(|source| source.location.path.as_str()).collect();
@@ -86,7 +78,7 @@ impl Shell<'_> {
     }
 
     pub(super) async fn rmdir(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |Item { location, status }| {
+        self.for_each(self.invocation.operands, async |Item { location, status }| {
             ensure!(status.is_directory, about(location, NOT_DIRECTORY));
             match location.client.remove(&location.path).await {
                 Err(error)
@@ -106,19 +98,19 @@ impl Shell<'_> {
             let time = DateTime::strptime("%Y%m%d:%H%M%S", text)
                 .and_then(|time| time.to_zoned(TimeZone::system()));
             time.map(SystemTime::from).map_err(|_| {
-                Usage(format!(
+                UsageError(format!(
                     "Unable to parse the specified timestamp {text}. The expected format is \
                      yyyyMMdd:HHmmss"
                 ))
             })
         };
-        let (given, [modified, accessed]) = (
-            self.invocation.value("-t").map(parse).transpose()?,
-            ["-m", "-a"].map(|option| self.invocation.has(option)),
-        );
-        let (time, must_be_empty) =
-            (given.unwrap_or_else(SystemTime::now), self.invocation.verb == Verb::Touchz);
-        self.for_each_path(async |(location, status)| {
+        let given = self.invocation.value("-t").map(parse).transpose()?;
+        let time = given.unwrap_or_else(SystemTime::now);
+        // With neither option, both times are set.
+        let modified = (self.invocation.has("-m") || !self.invocation.has("-a")).then_some(time);
+        let accessed = (self.invocation.has("-a") || !self.invocation.has("-m")).then_some(time);
+        let must_be_empty = self.invocation.verb == Verb::Touchz;
+        self.for_each_path(async |Lookup { location, status }| {
             let Location { client, path, .. } = &location;
             match status {
                 Some(status) if must_be_empty && status.is_directory => {
@@ -142,14 +134,7 @@ impl Shell<'_> {
                     }
                 }
             }
-            client
-                .set_times(
-                    path,
-                    (modified || !accessed).then_some(time),
-                    (accessed || !modified).then_some(time),
-                )
-                .await
-                .map_err(|error| location.error(error))
+            client.set_times(path, modified, accessed).await.map_err(|error| location.error(error))
         })
         .await
     }

@@ -5,14 +5,16 @@ use std::io::Write;
 
 use anyhow::{Result, bail};
 
+use super::context::Shell;
+use super::errors::UsageError;
 use super::glob::NameGlob;
+use super::invocation::text_of;
 use super::location::Item;
-use super::syntax::text_of;
-use super::{Shell, Usage};
+use super::paths::Depth;
 use crate::output::Stdout;
 
-/// They are taken in turn, until a test fails.
-enum Step {
+/// A test or an action of the expression, as POSIX calls it. They run in turn until a test fails.
+enum Primary {
     Name(NameGlob),
     /// With the pattern in lower case.
     NameInAnyCase(NameGlob),
@@ -20,25 +22,27 @@ enum Step {
     Print(char),
 }
 
-fn parse(words: &[OsString]) -> Result<Vec<Step>> {
-    let mut steps = Vec::new();
+fn parse(words: &[OsString]) -> Result<Vec<Primary>> {
+    let mut primaries = Vec::new();
     let mut words = words.iter().map(|word| text_of(word));
     while let Some(word) = words.next().transpose()? {
         let mut pattern =
-            || words.next().unwrap_or_else(|| Err(Usage(format!("{word} needs a pattern"))));
+            || words.next().unwrap_or_else(|| Err(UsageError(format!("{word} needs a pattern"))));
         match word {
-            "-name" => steps.push(Step::Name(NameGlob::new(pattern()?)?)),
-            "-iname" => steps.push(Step::NameInAnyCase(NameGlob::new(&pattern()?.to_lowercase())?)),
-            "-print" => steps.push(Step::Print('\n')),
-            "-print0" => steps.push(Step::Print('\0')),
+            "-name" => primaries.push(Primary::Name(NameGlob::new(pattern()?)?)),
+            "-iname" => {
+                primaries.push(Primary::NameInAnyCase(NameGlob::new(&pattern()?.to_lowercase())?))
+            }
+            "-print" => primaries.push(Primary::Print('\n')),
+            "-print0" => primaries.push(Primary::Print('\0')),
             "-a" | "-and" => {}
-            _ => bail!(Usage(format!("Unexpected argument: {word}"))),
+            _ => bail!(UsageError(format!("Unexpected argument: {word}"))),
         }
     }
-    if !steps.iter().any(|step| matches!(step, Step::Print(_))) {
-        steps.push(Step::Print('\n'));
+    if !primaries.iter().any(|primary| matches!(primary, Primary::Print(_))) {
+        primaries.push(Primary::Print('\n'));
     }
-    Ok(steps)
+    Ok(primaries)
 }
 
 impl Shell<'_> {
@@ -46,15 +50,17 @@ impl Shell<'_> {
         let operands = self.invocation.operands;
         let paths = operands.iter().take_while(|word| !word.as_encoded_bytes().starts_with(b"-"));
         let (paths, expression) = operands.split_at(paths.count());
-        let steps = parse(expression)?;
-        self.for_each(paths, true, async |Item { location, status }| {
-            for step in &steps {
-                match step {
-                    Step::Name(glob) if !glob.matches(&status.name) => break,
-                    Step::NameInAnyCase(glob) if !glob.matches(&status.name.to_lowercase()) => {
+        let primaries = parse(expression)?;
+        self.walk(paths, Depth::Tree, async |Item { location, status }| {
+            for primary in &primaries {
+                match primary {
+                    Primary::Name(glob) if !glob.matches(&status.name) => break,
+                    Primary::NameInAnyCase(glob) if !glob.matches(&status.name.to_lowercase()) => {
                         break;
                     }
-                    Step::Print(end) => Stdout.write_all(format!("{location}{end}").as_bytes())?,
+                    Primary::Print(end) => {
+                        Stdout.write_all(format!("{location}{end}").as_bytes())?
+                    }
                     _ => {}
                 }
             }

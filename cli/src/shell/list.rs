@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use verbline_client::FileStatus;
 
+use super::context::Shell;
+use super::errors::about;
 use super::location::Item;
-use super::{Shell, about};
 
 /// As in Hadoop, columns widen to fit what has been listed so far.
 struct Columns {
@@ -21,49 +22,53 @@ struct Columns {
 impl Shell<'_> {
     pub(super) async fn ls(&self) -> Result<()> {
         let mut columns = Columns { owner: 0, group: 0, size: 10, zone: TimeZone::system() };
-        self.for_each(self.invocation.operands, false, async |top| {
-            self.list_one(top, &mut columns).await
-        })
-        .await
+        self.for_each(self.invocation.operands, async |top| self.list_one(top, &mut columns).await)
+            .await
     }
 
     async fn list_one(&self, top: &Item, columns: &mut Columns) -> Result<()> {
         if !top.status.is_directory || self.invocation.has("-d") {
             self.widen(columns, &top.status);
-            return self.print(columns, top);
+            return self.print_entry(columns, top);
         }
-        let (recursive, mut unlisted) =
-            (self.invocation.has("-R"), self.last_first(top, columns).await?);
+        let recursive = self.invocation.has("-R");
+        // A stack, with the next line on top.
+        let mut unlisted = self.fetch_sorted(top, columns).await?;
+        unlisted.reverse();
         if !(recursive || unlisted.is_empty() || self.invocation.has("-C")) {
             say!("Found {} items", unlisted.len())?;
         }
         while let Some(item) = unlisted.pop() {
-            self.note(self.print(columns, &item))?;
+            self.or_report(self.print_entry(columns, &item))?;
             if recursive && item.status.is_directory {
-                unlisted
-                    .extend(self.note(self.last_first(&item, columns).await)?.unwrap_or_default());
+                let entries = self.or_report(self.fetch_sorted(&item, columns).await)?;
+                unlisted.extend(entries.unwrap_or_default().into_iter().rev());
             }
         }
         Ok(())
     }
 
-    /// A directory's entries, as a stack.
-    async fn last_first(&self, directory: &Item, columns: &mut Columns) -> Result<Vec<Item>> {
+    /// A directory's entries in the order of the listing. It widens the columns to fit them.
+    async fn fetch_sorted(&self, directory: &Item, columns: &mut Columns) -> Result<Vec<Item>> {
         let mut entries = directory.location.entries().await?;
-        entries.iter().for_each(|entry| self.widen(columns, &entry.status));
-        let key = |status: &FileStatus| match () {
-            () if self.invocation.has("-t") => Some(self.time_ms(status)),
-            () => self.invocation.has("-S").then_some(status.length),
-        };
-        // Equals stay in the order of their names, either way.
-        match self.invocation.has("-r") {
-            true if entries.first().is_some_and(|first| key(&first.status).is_none()) => {
-                return Ok(entries);
-            }
-            true => entries.sort_by_key(|entry| key(&entry.status)),
-            false => entries.sort_by_key(|entry| Reverse(key(&entry.status))),
+        for entry in &entries {
+            self.widen(columns, &entry.status);
         }
-        entries.reverse();
+        let by_time = self.invocation.has("-t");
+        let is_reversed = self.invocation.has("-r");
+        if by_time || self.invocation.has("-S") {
+            let key = |Item { status, .. }: &Item| {
+                if by_time { self.time_ms(status) } else { status.length }
+            };
+            // Equals stay in the order of their names, either way.
+            if is_reversed {
+                entries.sort_by_key(key);
+            } else {
+                entries.sort_by_key(|entry| Reverse(key(entry)));
+            }
+        } else if is_reversed {
+            entries.reverse();
+        }
         Ok(entries)
     }
 
@@ -74,10 +79,10 @@ impl Shell<'_> {
     fn widen(&self, columns: &mut Columns, status: &FileStatus) {
         columns.owner = columns.owner.max(status.owner.chars().count());
         columns.group = columns.group.max(status.group.chars().count());
-        columns.size = columns.size.max(self.size(status.length).len());
+        columns.size = columns.size.max(self.format_size(status.length).len());
     }
 
-    fn print(
+    fn print_entry(
         &self,
         Columns { owner, group, size, zone }: &Columns,
         Item { location, status }: &Item,
@@ -102,7 +107,7 @@ impl Shell<'_> {
             status.permissions(),
             status.owner,
             status.group,
-            self.size(status.length)
+            self.format_size(status.length)
         )?;
         Ok(())
     }

@@ -4,10 +4,10 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::rc::Rc;
 
-use anyhow::Result;
-use verbline_client::{Client, ErrorKind, FileStatus};
+use anyhow::{Result, anyhow};
+use verbline_client::{Client, ErrorKind, FileReader, FileStatus};
 
-use super::{EXISTS, IS_DIRECTORY, NOT_FOUND, about};
+use super::errors::{EXISTS, IS_DIRECTORY, NOT_FOUND, about};
 
 #[derive(Debug, Clone)]
 pub(super) struct Location {
@@ -20,7 +20,13 @@ pub(super) struct Location {
     pub path: String,
 }
 
-/// Something that exists.
+/// A path that may or may not exist.
+pub(super) struct Lookup {
+    pub location: Location,
+    pub status: Option<FileStatus>,
+}
+
+/// A file or a directory that exists.
 #[derive(Debug, Clone)]
 pub(super) struct Item {
     pub location: Location,
@@ -53,7 +59,7 @@ impl Location {
         }
     }
 
-    /// In one step, for names of which only the first ones may be `..`.
+    /// As [`Self::join`] for each name, but in linear time. Any `..` must come before the others.
     pub fn join_all(&self, names: &[impl Borrow<str>]) -> Self {
         let ups = names.iter().take_while(|name| (*name).borrow() == "..").count();
         let above = (0..ups).fold(self.clone(), |location, _| location.join(".."));
@@ -100,6 +106,10 @@ impl Location {
         }
     }
 
+    pub async fn open(&self) -> Result<FileReader> {
+        self.client.open(&self.path).await.map_err(|error| self.error(error))
+    }
+
     pub async fn entries(&self) -> Result<Vec<Item>> {
         let entries = async { self.client.list(&self.path)?.collect().await }
             .await
@@ -109,6 +119,18 @@ impl Location {
             .map(|status| Item { location: self.join(&status.name), status })
             .collect())
     }
+}
+
+/// The error for a directory that is to be copied or moved into itself.
+pub(super) fn into_itself(source: &Location, target: &Location) -> anyhow::Error {
+    anyhow!("`{source}' to `{target}': is a subdirectory of itself")
+}
+
+/// One cluster may go by several names.
+pub(super) async fn is_same_cluster(one: &Location, other: &Location) -> Result<bool> {
+    Ok(one.cluster == other.cluster
+        || one.client.cluster_report().await?.cluster_id
+            == other.client.cluster_report().await?.cluster_id)
 }
 
 impl fmt::Display for Location {

@@ -1,6 +1,7 @@
 //! The modes that `-chmod` takes.
 
 const STICKY: u16 = 0o1000;
+const ALL_CLASSES: u16 = 0o777 | STICKY;
 
 /// The mode that `change`, in octal or as in `u+x,go-r`, makes of `mode`; `None` if it is neither.
 pub(super) fn changed_mode(change: &str, mode: u16, is_directory: bool) -> Option<u16> {
@@ -10,26 +11,43 @@ pub(super) fn changed_mode(change: &str, mode: u16, is_directory: bool) -> Optio
             .filter(|&mode| mode <= 0o1777 && change.len() >= 3);
     }
     let is_searchable = is_directory || mode & 0o111 != 0;
-    change.split(',').try_fold(mode, |mode, clause| {
-        let (who, rest) = clause.trim().split_at(clause.trim().find(['+', '-', '='])?);
-        let (operator, rights) = rest.split_at(1);
-        let classes = who.chars().try_fold(0, |all, class| {
-            Some(all | [0o700, 0o070, 0o007 | STICKY, 0o777 | STICKY]["ugoa".find(class)?])
-        })?;
-        let classes = if who.is_empty() { 0o777 | STICKY } else { classes };
-        let bits = rights.chars().try_fold(0, |all, right| {
-            Some(
-                all | [0o444, 0o222, 0o111, 0o111 * u16::from(is_searchable), STICKY]
-                    ["rwxXt".find(right)?],
-            )
-        })? & classes;
-        match operator {
-            "=" => Some(mode & !classes | bits),
-            _ if rights.is_empty() => None,
-            "+" => Some(mode | bits),
-            _ => Some(mode & !bits),
-        }
-    })
+    change
+        .split(',')
+        .try_fold(mode, |mode, clause| apply_clause(mode, clause.trim(), is_searchable))
+}
+
+/// Applies a clause such as `go-r`. `X` stands for `x` only if `is_searchable`.
+fn apply_clause(mode: u16, clause: &str, is_searchable: bool) -> Option<u16> {
+    let (who, rest) = clause.split_at(clause.find(['+', '-', '='])?);
+    let (operator, rights) = rest.split_at(1);
+    let mut classes = if who.is_empty() { ALL_CLASSES } else { 0 };
+    for class in who.chars() {
+        classes |= match class {
+            'u' => 0o700,
+            'g' => 0o070,
+            'o' => 0o007 | STICKY,
+            'a' => ALL_CLASSES,
+            _ => return None,
+        };
+    }
+    let mut bits = 0;
+    for right in rights.chars() {
+        bits |= match right {
+            'r' => 0o444,
+            'w' => 0o222,
+            'X' if !is_searchable => 0,
+            'x' | 'X' => 0o111,
+            't' => STICKY,
+            _ => return None,
+        };
+    }
+    bits &= classes;
+    match operator {
+        "=" => Some(mode & !classes | bits),
+        _ if rights.is_empty() => None,
+        "+" => Some(mode | bits),
+        _ => Some(mode & !bits),
+    }
 }
 
 #[test]

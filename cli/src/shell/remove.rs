@@ -10,13 +10,14 @@ use verbline_client::ErrorKind;
 use verbline_client::tools::Trash;
 use verbline_conf::keys;
 
+use super::context::Shell;
+use super::errors::{IS_DIRECTORY, NOT_FOUND, about};
 use super::glob::ends_in_dots;
-use super::location::{Item, Location};
+use super::location::{Item, Location, Lookup};
 use super::paths::as_text;
-use super::{IS_DIRECTORY, NOT_FOUND, Shell, about};
 
 /// The end of the input is a no.
-fn is_confirmed(question: &str) -> Result<bool> {
+fn ask_to_confirm(question: &str) -> Result<bool> {
     loop {
         complain!("{question} (Y or N)");
         let mut answer = String::new();
@@ -39,25 +40,28 @@ impl Shell<'_> {
     }
 
     pub(super) async fn rm(&self) -> Result<()> {
+        // By cluster. It stays empty with -skipTrash.
         let mut has_trash = HashMap::new();
         for typed in self.invocation.operands {
-            for item in self.note(self.doomed(typed).await)?.unwrap_or_default() {
+            for item in self.or_report(self.items_to_remove(typed).await)?.unwrap_or_default() {
                 let cluster = Rc::clone(&item.location.cluster);
                 if !self.invocation.has("-skipTrash") && !has_trash.contains_key(&cluster) {
-                    let Some(interval) = self.note(self.trash_interval(&item.location).await)?
+                    let Some(interval) =
+                        self.or_report(self.trash_interval(&item.location).await)?
                     else {
                         break;
                     };
                     has_trash.insert(Rc::clone(&cluster), !interval.is_zero());
                 }
-                self.note(self.remove(&item, has_trash.get(&cluster) == Some(&true)).await)?;
+                let uses_trash = has_trash.get(&cluster) == Some(&true);
+                self.or_report(self.remove(&item, uses_trash).await)?;
             }
         }
         Ok(())
     }
 
     /// What one operand of `-rm` names.
-    async fn doomed(&self, typed: &OsStr) -> Result<Vec<Item>> {
+    async fn items_to_remove(&self, typed: &OsStr) -> Result<Vec<Item>> {
         // As in POSIX. `/data/$name/..` is far more often a slip than a way to name `/data`.
         ensure!(
             !ends_in_dots(as_text(typed)?),
@@ -65,7 +69,7 @@ impl Shell<'_> {
         );
         let found = self.expand(typed).await?.into_iter();
         let items: Vec<_> = found
-            .filter_map(|(location, status)| Some(Item { location, status: status? }))
+            .filter_map(|Lookup { location, status }| Some(Item { location, status: status? }))
             .collect();
         ensure!(!items.is_empty() || self.invocation.has("-f"), about(typed.display(), NOT_FOUND));
         Ok(items)
@@ -80,8 +84,8 @@ impl Shell<'_> {
         };
         if uses_trash {
             match Trash::new(client).take(path).await {
-                Ok(Some(place)) => {
-                    say!("Moved: '{}' to trash at: {cluster}{place}", location.url())?;
+                Ok(Some(in_trash)) => {
+                    say!("Moved: '{}' to trash at: {cluster}{in_trash}", location.url())?;
                     return Ok(());
                 }
                 Ok(None) => {}
@@ -97,7 +101,7 @@ impl Shell<'_> {
                 }
             }
         }
-        if !self.may_delete(location).await? {
+        if !self.confirm_deletion(location).await? {
             complain!("Delete aborted at user request.");
             return Ok(());
         }
@@ -113,18 +117,20 @@ impl Shell<'_> {
         }
     }
 
-    async fn may_delete(&self, location: &Location) -> Result<bool> {
+    /// With `-safely`, asks the user before many files are deleted.
+    async fn confirm_deletion(&self, location: &Location) -> Result<bool> {
         let limit = self.config.get(&keys::SAFE_DELETION)?;
         if !self.invocation.has("-safely") || limit == 0 {
             return Ok(true);
         }
         let summary = location.client.summarize(&location.path).await;
         let files = summary.map_err(|error| location.error(error))?.files;
-        Ok(files <= limit || is_confirmed(&format!("Proceed deleting {files} files?"))?)
+        Ok(files <= limit || ask_to_confirm(&format!("Proceed deleting {files} files?"))?)
     }
 
     pub(super) async fn expunge(&self) -> Result<()> {
-        let (root, _) = self.one_path(self.invocation.value("-fs").unwrap_or("/").as_ref()).await?;
+        let root =
+            self.one_path(self.invocation.value("-fs").unwrap_or("/").as_ref()).await?.location;
         let trash = Trash::new(&root.client);
         if self.invocation.has("-immediate") {
             return Ok(trash.empty().await?);

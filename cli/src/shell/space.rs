@@ -3,12 +3,12 @@
 use anyhow::Result;
 use verbline_client::{Space, Summary};
 
-use super::Shell;
+use super::context::Shell;
 use super::location::Item;
 use crate::output::say_rows;
 
 impl Item {
-    async fn summary(&self) -> Result<Summary> {
+    async fn summarize(&self) -> Result<Summary> {
         let Self { location, status } = self;
         if status.is_directory {
             return location
@@ -18,7 +18,8 @@ impl Item {
                 .map_err(|error| location.error(error));
         }
         let mut summary = Summary::default();
-        (summary.files, summary.bytes) = (1, status.length);
+        summary.files = 1;
+        summary.bytes = status.length;
         summary.replicated_bytes = status.length.saturating_mul(status.replication.into());
         Ok(summary)
     }
@@ -29,17 +30,17 @@ impl Shell<'_> {
         let heading =
             ["SIZE", "DISK_SPACE_CONSUMED_WITH_ALL_REPLICAS", "FULL_PATH_NAME"].map(String::from);
         let mut rows = Vec::from_iter(self.invocation.has("-v").then_some(heading));
-        self.for_each(self.invocation.operands, false, async |top| {
+        self.for_each(self.invocation.operands, async |top| {
             let items = if top.status.is_directory && !self.invocation.has("-s") {
                 top.location.entries().await?
             } else {
                 vec![top.clone()]
             };
             for item in items {
-                rows.extend(self.note(item.summary().await)?.map(|summary| {
+                rows.extend(self.or_report(item.summarize().await)?.map(|summary| {
                     [
-                        self.size(summary.bytes),
-                        self.size(summary.replicated_bytes),
+                        self.format_size(summary.bytes),
+                        self.format_size(summary.replicated_bytes),
                         item.location.shown,
                     ]
                 }));
@@ -52,20 +53,18 @@ impl Shell<'_> {
     }
 
     pub(super) async fn df(&self) -> Result<()> {
-        let (root, mut rows) = (
-            ["/".into()],
-            vec![["Filesystem", "Size", "Used", "Available", "Use%"].map(String::from)],
-        );
+        let mut rows = vec![["Filesystem", "Size", "Used", "Available", "Use%"].map(String::from)];
+        let root = ["/".into()];
         let operands =
             if self.invocation.operands.is_empty() { &root } else { self.invocation.operands };
-        self.for_each(operands, false, async |Item { location, .. }| {
+        self.for_each(operands, async |Item { location, .. }| {
             let Space { capacity: size, used, remaining: available, .. } =
                 location.client.cluster_report().await?.space;
             rows.push([
                 location.cluster.to_string(),
-                self.size(size),
-                self.size(used),
-                self.size(available),
+                self.format_size(size),
+                self.format_size(used),
+                self.format_size(available),
                 format!("{:.0}%", 100.0 * used as f64 / size.max(1) as f64),
             ]);
             Ok(())
@@ -76,10 +75,8 @@ impl Shell<'_> {
     }
 
     pub(super) async fn count(&self) -> Result<()> {
-        let (has_quotas, has_counts) = (
-            self.invocation.has("-q") || self.invocation.has("-u"),
-            self.invocation.has("-q") || !self.invocation.has("-u"),
-        );
+        let has_quotas = self.invocation.has("-q") || self.invocation.has("-u");
+        let has_counts = self.invocation.has("-q") || !self.invocation.has("-u");
         let print = |[names, names_left, space, space_left]: [&str; 4],
                      [directories, files, bytes]: [String; 3],
                      path: &str| {
@@ -95,11 +92,11 @@ impl Shell<'_> {
                 "PATHNAME",
             )?;
         }
-        self.for_each(self.invocation.operands, false, async |item| {
-            let Summary { directories, files, bytes, .. } = item.summary().await?;
+        self.for_each(self.invocation.operands, async |item| {
+            let Summary { directories, files, bytes, .. } = item.summarize().await?;
             print(
                 ["none", "inf", "none", "inf"],
-                [directories, files, bytes].map(|count| self.size(count)),
+                [directories, files, bytes].map(|count| self.format_size(count)),
                 &item.location.shown,
             )?;
             Ok(())

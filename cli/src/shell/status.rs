@@ -4,8 +4,10 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use verbline_client::{ErrorKind, FileStatus};
 
-use super::syntax::text_of;
-use super::{Shell, Usage, about};
+use super::context::Shell;
+use super::errors::{UsageError, about};
+use super::invocation::text_of;
+use super::location::{Location, Lookup};
 
 fn field(letter: char, status: &FileStatus) -> Result<String> {
     let in_utc = |ms: u64| {
@@ -31,6 +33,29 @@ fn field(letter: char, status: &FileStatus) -> Result<String> {
     })
 }
 
+/// Replaces each `%` and the letter after it with a [`field`].
+fn format_status(format: &str, status: &FileStatus) -> Result<String> {
+    let mut line = String::new();
+    let mut letters = format.chars();
+    while let Some(letter) = letters.next() {
+        if letter != '%' {
+            line.push(letter);
+        } else if let Some(letter) = letters.next() {
+            line += &field(letter, status)?;
+        }
+    }
+    Ok(line)
+}
+
+/// `rights` are bits as in one class of a mode.
+async fn has_access(location: &Location, rights: u8) -> Result<bool> {
+    match location.client.check_access(&location.path, rights).await {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+        Err(error) => Err(error.into()),
+    }
+}
+
 impl Shell<'_> {
     pub(super) async fn stat(&self) -> Result<()> {
         let (format, operands) = match self.invocation.operands {
@@ -41,18 +66,9 @@ impl Shell<'_> {
             }
             all => ("%y", all),
         };
-        self.for_each(operands, false, async |item| {
-            let (mut letters, mut line) = (format.chars(), String::new());
-            while let Some(letter) = letters.next() {
-                line += &if letter == '%' {
-                    letters
-                        .next()
-                        .map_or(Ok(String::new()), |letter| field(letter, &item.status))
-                        .map_err(|error| about(&item.location, error))?
-                } else {
-                    letter.into()
-                };
-            }
+        self.for_each(operands, async |item| {
+            let line = format_status(format, &item.status)
+                .map_err(|error| about(&item.location, error))?;
             say!("{line}")?;
             Ok(())
         })
@@ -60,32 +76,27 @@ impl Shell<'_> {
     }
 
     pub(super) async fn test(&self) -> Result<()> {
-        let flag = match Vec::from_iter(
-            ["-d", "-e", "-f", "-s", "-w", "-r", "-z"]
-                .into_iter()
-                .filter(|flag| self.invocation.has(flag)),
-        )[..]
-        {
+        let flags = ["-d", "-e", "-f", "-s", "-w", "-r", "-z"];
+        let given: Vec<_> = flags.into_iter().filter(|flag| self.invocation.has(flag)).collect();
+        let flag = match given[..] {
             [flag] => flag,
-            [] => bail!(Usage("No test flag given".into())),
-            _ => bail!(Usage("Only one test flag is allowed".into())),
+            [] => bail!(UsageError("No test flag given".into())),
+            _ => bail!(UsageError("Only one test flag is allowed".into())),
         };
-        self.for_each_path(async |(location, status)| {
+        self.for_each_path(async |Lookup { location, status }| {
             let holds = match (flag, status) {
                 (_, None) => false,
-                ("-d" | "-f", Some(status)) => status.is_directory == (flag == "-d"),
-                ("-z" | "-s", Some(status)) => (status.length == 0) == (flag == "-z"),
-                ("-r" | "-w", _) => match location
-                    .client
-                    .check_access(&location.path, if flag == "-r" { 4 } else { 2 })
-                    .await
-                {
-                    Err(error) if error.kind() == ErrorKind::PermissionDenied => false,
-                    checked => checked.map(|()| true)?,
-                },
-                _ => true,
+                ("-d", Some(status)) => status.is_directory,
+                ("-f", Some(status)) => !status.is_directory,
+                ("-z", Some(status)) => status.length == 0,
+                ("-s", Some(status)) => status.length > 0,
+                ("-r", Some(_)) => has_access(&location, 0o4).await?,
+                ("-w", Some(_)) => has_access(&location, 0o2).await?,
+                (_, Some(_)) => true,
             };
-            self.failed.set(self.failed.get() || !holds);
+            if !holds {
+                self.mark_failed();
+            }
             Ok(())
         })
         .await

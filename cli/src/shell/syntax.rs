@@ -1,11 +1,8 @@
-//! The shell's commands, their options and their numbers of arguments.
+//! The table of the shell's commands, with their options, operands and summaries.
 
-use std::ffi::{OsStr, OsString};
+use super::errors::UsageError;
 
-use anyhow::{Result, bail};
-
-use super::Usage;
-
+/// What a command does. Commands that are aliases share one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Verb {
     Append,
@@ -41,14 +38,14 @@ pub(super) enum Verb {
     Touchz,
 }
 
-struct Syntax {
-    verb: Verb,
-    name: &'static str,
+pub(super) struct Syntax {
+    pub verb: Verb,
+    pub name: &'static str,
     /// With commas between them; one that takes a value has its name after a space.
     options: &'static str,
     /// Brackets mark one that is optional, and dots one that may be repeated.
     operands: &'static str,
-    summary: &'static str,
+    pub summary: &'static str,
 }
 
 const fn command(
@@ -81,16 +78,17 @@ const UNSUPPORTED: &[(&[&str], &str)] = &[
 ];
 
 /// The error for a command, or for a command and an option, that is not in [`COMMANDS`].
-fn refusal(words: &str, otherwise: String) -> Usage {
-    let reason =
-        UNSUPPORTED.iter().find(|(all, _)| all.contains(&words)).map(|(_, reason)| *reason);
-    let reason = reason
-        .or(words.starts_with("-cp -p").then_some("-p keeps owners, modes and times together"));
-    Usage(reason.map_or(otherwise, |reason| format!("{words} is not supported: {reason}")))
+pub(super) fn refusal(words: &str, otherwise: String) -> UsageError {
+    let reason = match UNSUPPORTED.iter().find(|(all, _)| all.contains(&words)) {
+        Some((_, reason)) => reason,
+        None if words.starts_with("-cp -p") => "-p keeps owners, modes and times together",
+        None => return UsageError(otherwise),
+    };
+    UsageError(format!("{words} is not supported: {reason}"))
 }
 
 #[rustfmt::skip]
-const COMMANDS: &[Syntax] = &[
+pub(super) const COMMANDS: &[Syntax] = &[
     command(Verb::Append, "-appendToFile", "", "LOCAL... PATH", "Add local files, or standard input (-), to a file. It is made if need be."),
     command(Verb::Cat, "-cat", "-ignoreCrc", "PATH...", "Write files to standard output. -ignoreCrc: take damaged bytes where there are no sound ones."),
     command(Verb::Checksum, "-checksum", "-v", "PATH...", "Print checksums, which depend on the block size. -v prints that too."),
@@ -136,127 +134,29 @@ impl Syntax {
         self.options.split_terminator(',')
     }
 
-    fn line(&self) -> String {
+    /// Whether `option` takes a value; `None` if the command has no such option.
+    pub fn takes_value(&self, option: &str) -> Option<bool> {
+        let declared = self.options().find(|own| own.split(' ').next() == Some(option))?;
+        Some(declared.contains(' '))
+    }
+
+    pub fn fewest_operands(&self) -> usize {
+        self.operands.split_whitespace().filter(|operand| !operand.starts_with('[')).count()
+    }
+
+    pub fn repeats_operands(&self) -> bool {
+        self.operands.contains("...")
+    }
+
+    /// Such as `-mkdir [-p] PATH...`.
+    pub fn line(&self) -> String {
         let options: String = self.options().map(|option| format!("[{option}] ")).collect();
         format!("{} {options}{}", self.name, self.operands).trim_end().into()
     }
 }
 
-fn find(name: &str) -> Option<&'static Syntax> {
+pub(super) fn find(name: &str) -> Option<&'static Syntax> {
     COMMANDS.iter().find(|syntax| {
         syntax.name == name || syntax.verb == Verb::Help && ["--help", "-h"].contains(&name)
     })
-}
-
-/// Of one command, or else of all.
-pub(super) fn usage(name: Option<&str>) -> String {
-    match name.and_then(find) {
-        Some(syntax) => format!("Usage: verbline dfs {}", syntax.line()),
-        None => COMMANDS
-            .iter()
-            .fold("Usage: verbline dfs [-D key=value]... COMMAND".into(), |text, syntax| {
-                text + "\n  " + &syntax.line()
-            }),
-    }
-}
-
-pub(super) fn help(names: &[OsString]) -> Result<()> {
-    let named = names.iter().map(|name| {
-        let name = name.to_string_lossy();
-        find(&format!("-{}", name.trim_start_matches('-')))
-            .ok_or_else(|| Usage(format!("Unknown command {name}")))
-    });
-    let commands = if names.is_empty() {
-        COMMANDS.iter().collect()
-    } else {
-        named.collect::<Result<Vec<_>, _>>()?
-    };
-    commands.iter().try_for_each(|syntax| say!("{}\n    {}", syntax.line(), syntax.summary))?;
-    say!(
-        "\nA PATH may have the globs * ? [a-z] {{a,b}}, and a relative one starts at /user/NAME."
-    )?;
-    Ok(())
-}
-
-/// An argument that is no path, such as a mode or a format.
-pub(super) fn text_of(argument: &OsStr) -> Result<&str, Usage> {
-    argument.to_str().ok_or_else(|| Usage(format!("{argument:?} is not UTF-8")))
-}
-
-pub(super) struct Invocation<'a> {
-    pub verb: Verb,
-    /// Without its dash.
-    pub name: &'static str,
-    options: Vec<(&'a str, &'a str)>,
-    /// One that is not UTF-8 fails alone, where it is used.
-    pub operands: &'a [OsString],
-}
-
-impl<'a> Invocation<'a> {
-    pub fn parse(command: &str, mut rest: &'a [OsString]) -> Result<Self> {
-        let syntax = find(command).ok_or_else(|| refusal(command, "Unknown command".into()))?;
-        let mut options = Vec::new();
-        while let [word, after @ ..] = rest
-            && let Some(word) = word.to_str()
-            && word.starts_with('-')
-            && word != "-"
-        {
-            let (option, value) = match (
-                syntax.options().find(|option| option.split(' ').next() == Some(word)),
-                after,
-            ) {
-                (Some(option), [value, ..]) if option.contains(' ') => {
-                    (word, Some(text_of(value)?))
-                }
-                (Some(option), _) if !option.contains(' ') => (word, None),
-                (Some(_), _) => bail!(Usage(format!("{word} needs a value"))),
-                (None, _) if word == "--" => {
-                    rest = after;
-                    break;
-                }
-                // A mode such as -w, a command's name, or an expression.
-                (None, _) if matches!(syntax.verb, Verb::Chmod | Verb::Help | Verb::Find) => break,
-                (None, _) => {
-                    bail!(refusal(&format!("{command} {word}"), format!("Illegal option {word}")))
-                }
-            };
-            options.push((option, value.unwrap_or_default()));
-            rest = &after[usize::from(value.is_some())..];
-        }
-        let (fewest, count) = (
-            syntax.operands.split_whitespace().filter(|operand| !operand.starts_with('[')).count(),
-            rest.len(),
-        );
-        if count < fewest {
-            bail!(Usage(format!("Not enough arguments: expected {fewest} but got {count}")));
-        } else if count > fewest && !syntax.operands.contains("...") {
-            bail!(Usage(format!("Too many arguments: expected {fewest} but got {count}")));
-        } else if rest.iter().any(|operand| operand.is_empty()) {
-            bail!(Usage("Can not create a Path from an empty string".into()));
-        }
-        Ok(Self { verb: syntax.verb, name: &syntax.name[1..], options, operands: rest })
-    }
-
-    pub fn value(&self, option: &str) -> Option<&'a str> {
-        self.options.iter().rfind(|(given, _)| *given == option).map(|(_, value)| *value)
-    }
-
-    pub fn has(&self, option: &str) -> bool {
-        self.value(option).is_some()
-    }
-
-    pub fn number(&self, option: &str) -> Result<Option<u32>> {
-        let parse = |text: &str| {
-            text.parse().map_err(|_| Usage(format!("{option} needs a number, not {text:?}")))
-        };
-        Ok(self.value(option).map(parse).transpose()?)
-    }
-
-    /// The sources and the target, which is `.` if there is only one operand.
-    pub fn sources_and_target(&self) -> (&'a [OsString], &'a OsStr) {
-        match self.operands {
-            [sources @ .., target] if !sources.is_empty() => (sources, target),
-            sources => (sources, OsStr::new(".")),
-        }
-    }
 }

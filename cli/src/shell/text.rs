@@ -8,8 +8,9 @@ use async_compression::tokio::bufread::{BzDecoder, GzipDecoder, ZlibDecoder};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, BufReader};
 
 use super::content::print;
+use super::context::Shell;
+use super::errors::about;
 use super::location::Item;
-use super::{Shell, about};
 use crate::output::Stdout;
 
 const BUFFER_SIZE: usize = 64 << 10;
@@ -74,7 +75,7 @@ async fn print_decoded(Item { location, status }: &Item) -> Result<()> {
 
 impl Shell<'_> {
     pub(super) async fn text(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, print_decoded).await
+        self.for_each(self.invocation.operands, print_decoded).await
     }
 }
 

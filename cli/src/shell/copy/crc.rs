@@ -1,4 +1,4 @@
-//! The file of checksums that `-get -crc` writes beside a copy, as Hadoop's local file system reads it.
+//! The checksums that `-get -crc` writes beside a copy, in the form of Hadoop's local file system.
 
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use tempfile::NamedTempFile;
 
-use super::local_error;
+use super::local_paths::local_error;
 
 const MAGIC: &[u8] = b"crc\0";
 const CHUNK: u32 = 512;

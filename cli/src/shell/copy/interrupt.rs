@@ -6,11 +6,13 @@ use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
 
 use crate::process::StopSignals;
-use crate::shell::Interrupted;
+use crate::shell::errors::Interrupted;
 
 /// How long a step that must not be cut short may go on after a signal.
 const GRACE_TIME: Duration = Duration::from_secs(10);
 
+/// A signal does not drop the copies. So each step of theirs that can wait must run in
+/// [`Self::at_once`] or [`Self::after_grace`], and all of them in [`Self::watch`].
 #[derive(Default)]
 pub(super) struct Interrupt(CancellationToken);
 

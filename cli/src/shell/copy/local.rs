@@ -11,13 +11,12 @@ use anyhow::{Result, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use tempfile::TempPath;
 
-use super::source::{Attributes, Source};
-use super::{Copying, PRIVATE_DIRECTORY, PRIVATE_FILE, UNFINISHED, is_descriptor, local_error};
-use crate::shell::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, about};
-
-pub(super) fn url_of(path: &Path) -> String {
-    format!("file:{}", std::path::absolute(path).unwrap_or_else(|_| path.into()).display())
-}
+use super::attributes::{Attributes, PRIVATE_DIRECTORY, PRIVATE_FILE};
+use super::copier::Copier;
+use super::local_paths::{is_descriptor, local_error, url_of};
+use super::source::Source;
+use super::unfinished::UNFINISHED;
+use crate::shell::errors::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, about};
 
 fn creation_error(path: &Path, error: io::Error) -> anyhow::Error {
     if error.kind() == io::ErrorKind::NotFound {
@@ -27,8 +26,8 @@ fn creation_error(path: &Path, error: io::Error) -> anyhow::Error {
     }
 }
 
-/// Not the owner: the cluster's users need not be this host's.
-pub(super) fn set(file: &File, attributes: &Attributes) -> io::Result<()> {
+/// Sets the times and the mode, but not the owner: the cluster's users need not be this host's.
+pub(super) fn set_attributes(file: &File, attributes: &Attributes) -> io::Result<()> {
     file.set_times(
         FileTimes::new().set_modified(attributes.modified).set_accessed(attributes.accessed),
     )?;
@@ -84,15 +83,17 @@ fn create_unfinished(directory: &Path, mode: u16) -> io::Result<(File, TempPath,
     Ok((file, path, CleanUp { directory: handle, name }))
 }
 
+/// Writes under a temporary name, and renames. It may be dropped at any point: [`CleanUp`] then
+/// deletes the unfinished file.
 pub(super) async fn write(
-    copying: &Copying<'_>,
+    copier: &Copier<'_>,
     source: &Source,
     target: &Path,
     attributes: Option<Attributes>,
 ) -> Result<()> {
     let failed = |error| local_error(target, error);
     let existing = target.metadata().ok();
-    ensure!(existing.is_none() || copying.replaces, about(target.display(), EXISTS));
+    ensure!(existing.is_none() || copier.replaces, about(target.display(), EXISTS));
     let reader = source.open().await?;
     if let Some(existing) = &existing {
         ensure!(!existing.is_dir(), about(target.display(), IS_DIRECTORY));
@@ -101,7 +102,7 @@ pub(super) async fn write(
             let mut options = tokio::fs::File::options();
             options.write(true).append(existing.is_file());
             let mut stream = options.open(target).await.map_err(failed)?;
-            return copying.pour(source, reader, target.display(), &mut stream).await;
+            return copier.copy_bytes(source, reader, target.display(), &mut stream).await;
         }
     }
     // A link stays, and what it leads to is replaced.
@@ -113,18 +114,18 @@ pub(super) async fn write(
         create_unfinished(resolved.parent().unwrap_or(&resolved), mode)
             .map_err(|error| creation_error(target, error))?;
     let mut file = tokio::fs::File::from_std(file);
-    copying.pour(source, reader, target.display(), &mut file).await?;
+    copier.copy_bytes(source, reader, target.display(), &mut file).await?;
     if existing.is_some() {
         // The old file goes only once the new one would survive a power cut.
         file.sync_all().await.map_err(failed)?;
     }
     let file = file.into_std().await;
     match (&attributes, &existing) {
-        (Some(attributes), _) => set(&file, attributes).map_err(failed)?,
+        (Some(attributes), _) => set_attributes(&file, attributes).map_err(failed)?,
         (None, Some(replaced)) => inherit(&file, replaced).map_err(failed)?,
         (None, None) => {}
     }
-    let renamed = if copying.replaces {
+    let renamed = if copier.replaces {
         unfinished.persist(resolved)
     } else {
         unfinished.persist_noclobber(resolved)

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{is_descriptor, is_special, local_error};
-use crate::shell::about;
+use super::local_paths::{is_descriptor, is_special, local_error};
+use crate::shell::errors::about;
 use crate::shell::location::Location;
 
-/// Parents come before their entries.
+/// The local sources that have been copied.
 #[derive(Default)]
-pub(super) struct Copied {
+pub(super) struct MovedSources {
+    /// Each with its metadata from before the copy. Parents come before their entries.
     paths: Vec<(PathBuf, Metadata)>,
     /// The links to directories. They go, and what they lead to stays.
     links: HashSet<PathBuf>,
@@ -42,7 +43,7 @@ fn remove(path: &Path, before: &Metadata) -> Result<()> {
     std::fs::remove_file(path).map_err(failed)
 }
 
-impl Copied {
+impl MovedSources {
     /// Refuses a second file for one target, which would replace the only copy of the first.
     pub fn claim(&mut self, target: &Location) -> Result<()> {
         let is_first = self.targets.insert(target.path.clone());
@@ -50,8 +51,8 @@ impl Copied {
         Ok(())
     }
 
-    /// With what it was like before the copy. A pipe, a device or a descriptor stays.
-    pub fn note(&mut self, path: PathBuf, before: Metadata) {
+    /// Marks a source for deletion, unless it is a pipe, a device, a descriptor or behind a link.
+    pub fn record(&mut self, path: PathBuf, before: Metadata) {
         // `link/` would be followed.
         let path: PathBuf = path.components().collect();
         let is_behind_link = path.ancestors().skip(1).any(|ancestor| self.links.contains(ancestor));
@@ -64,7 +65,7 @@ impl Copied {
         self.paths.push((path, before));
     }
 
-    /// Gives the outcome for each.
+    /// Deletes each source as the iterator reaches it, entries before their parents.
     pub fn remove_all(self) -> impl Iterator<Item = Result<()>> {
         self.paths.into_iter().rev().map(|(path, before)| remove(&path, &before))
     }

@@ -5,17 +5,19 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail, ensure};
 use verbline_client::{ErrorKind, FileStatus};
 
-use super::source::{Attributes, Source};
-use super::{Copying, PRIVATE_DIRECTORY, PRIVATE_FILE, UNFINISHED};
+use super::attributes::{Attributes, PRIVATE_DIRECTORY, PRIVATE_FILE};
+use super::copier::Copier;
+use super::source::Source;
+use super::unfinished::UNFINISHED;
+use crate::shell::errors::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, about};
 use crate::shell::location::Location;
-use crate::shell::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, about};
 
 /// How long a failed copy tries to delete its unfinished file.
 const CLEAN_UP_TIME: Duration = Duration::from_secs(10);
 
 /// As `cp -p` does, it keeps the owner and the group only where the user may. The mode comes
 /// last, so that its rights never go to the group that the copy had on the way.
-pub(super) async fn set(
+pub(super) async fn set_attributes(
     location: &Location,
     attributes: &Attributes,
 ) -> verbline_client::Result<()> {
@@ -54,13 +56,13 @@ pub(super) async fn make_directory(
 
 /// Returns the file that is to be replaced.
 async fn check_target(
-    copying: &Copying<'_>,
+    copier: &Copier<'_>,
     source: &Source,
     target: &Location,
 ) -> Result<Option<FileStatus>> {
     let Some(existing) = target.look_up().await? else { return Ok(None) };
     ensure!(!existing.is_directory, about(target, IS_DIRECTORY));
-    ensure!(copying.replaces, about(target, EXISTS));
+    ensure!(copier.replaces, about(target, EXISTS));
     ensure!(
         !source.may_be_closed(),
         about(
@@ -82,21 +84,25 @@ fn inherited_from(replaced: FileStatus) -> Attributes {
     }
 }
 
+/// Creates a file under a temporary name, fills it, sets its attributes, and renames it.
+///
+/// The caller must not drop it, since the clean-up takes calls. A signal ends the filling at once,
+/// but the creation and the rename get time to finish, so that their outcome is known.
 pub(super) async fn write(
-    copying: &Copying<'_>,
+    copier: &Copier<'_>,
     source: &Source,
     target: &Location,
     attributes: Option<Attributes>,
 ) -> Result<()> {
-    let Copying { interrupt, .. } = copying;
+    let Copier { interrupt, .. } = copier;
     let client = &target.client;
-    let replaced = interrupt.at_once(check_target(copying, source, target)).await?;
-    let attributes = attributes.or(replaced.filter(|_| copying.updates).map(inherited_from));
+    let replaced = interrupt.at_once(check_target(copier, source, target)).await?;
+    let attributes = attributes.or(replaced.filter(|_| copier.updates).map(inherited_from));
     let reader = interrupt.at_once(source.open()).await?;
 
     // Its own name for each copy, so that neither a rival nor one that was killed is in the way.
     let unfinished = target.join("..").join(&format!(".{:016x}{UNFINISHED}", fastrand::u64(..)));
-    let mut options = copying.options.clone();
+    let mut options = copier.create_options.clone();
     if attributes.is_some() {
         options = options.mode(PRIVATE_FILE);
     }
@@ -107,10 +113,10 @@ pub(super) async fn write(
     let (mut writer, inode) = interrupt.after_grace(create).await?;
 
     let fill = async {
-        copying.pour(source, reader, target, &mut writer).await?;
+        copier.copy_bytes(source, reader, target, &mut writer).await?;
         writer.close().await.map_err(|error| about(target, error))?;
         if let Some(attributes) = &attributes {
-            set(&unfinished, attributes).await.map_err(|error| target.error(error))?;
+            set_attributes(&unfinished, attributes).await.map_err(|error| target.error(error))?;
         }
         Ok(())
     };
@@ -120,7 +126,7 @@ pub(super) async fn write(
     }
 
     let rename = async {
-        Ok(if copying.replaces {
+        Ok(if copier.replaces {
             client.replace(&unfinished.path, &target.path).await
         } else {
             client.rename(&unfinished.path, &target.path).await

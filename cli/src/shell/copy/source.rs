@@ -1,4 +1,4 @@
-//! What is copied.
+//! What is copied: standard input, a local path, a path in a cluster, or several files as one.
 
 use std::fmt;
 use std::fs::{File, Metadata};
@@ -17,38 +17,23 @@ use rustix::fs::OFlags;
 use tokio::io::{AsyncBufRead, BufReader};
 use tokio_util::io::StreamReader;
 
-use super::target::Target;
-use super::{NOT_REGULAR, PRIVATE_DIRECTORY, READ_SIZE, is_special, local_error};
+use super::attributes::Attributes;
+use super::local_paths::local_error;
+use crate::shell::errors::{IS_DIRECTORY, about};
 use crate::shell::location::Item;
-use crate::shell::{IS_DIRECTORY, NOT_UTF8, about};
+
+const READ_SIZE: usize = 1 << 20;
 
 pub(super) enum Source {
     Input,
-    /// With what following it gave.
+    /// With its metadata, after any links; `None` if that could not be read.
     Local(PathBuf, Option<Metadata>),
     Remote(Item),
-    /// One after another.
+    /// The files of `-getmerge`, one after another.
     Merged {
         files: Vec<Item>,
         adds_newlines: bool,
     },
-}
-
-/// What `-p` keeps.
-pub(super) struct Attributes {
-    pub owner: Option<String>,
-    pub group: Option<String>,
-    pub mode: u16,
-    pub modified: SystemTime,
-    pub accessed: SystemTime,
-}
-
-impl Attributes {
-    /// A directory's `mode` without the rights that these deny to others; `None` if it has none.
-    pub fn narrow(&self, mode: u16) -> Option<u16> {
-        let denied = 0o777 & !(self.mode | PRIVATE_DIRECTORY);
-        (mode & denied != 0).then_some(mode & !denied)
-    }
 }
 
 /// Rust's own standard input takes a descriptor that cannot be read for an empty one.
@@ -82,6 +67,7 @@ fn merged(files: Vec<Item>, adds_newlines: bool) -> impl AsyncBufRead {
 }
 
 impl Source {
+    /// Reads the path's metadata.
     pub fn local(path: PathBuf) -> Self {
         let metadata = path.metadata().ok();
         Self::Local(path, metadata)
@@ -131,7 +117,7 @@ impl Source {
         }
     }
 
-    /// Whether it can be read twice.
+    /// Whether it is a regular file, and so can be read twice.
     pub fn is_file(&self) -> bool {
         match self {
             Self::Input | Self::Merged { .. } => false,
@@ -140,7 +126,7 @@ impl Source {
         }
     }
 
-    /// As far as it is known.
+    /// In bytes, or 0 if that is not known.
     pub fn length(&self) -> u64 {
         match self {
             Self::Local(_, Some(metadata)) if metadata.is_file() => metadata.len(),
@@ -156,27 +142,6 @@ impl Source {
             Self::Input | Self::Merged { .. } => None,
             Self::Local(path, _) => name_of(path),
             Self::Remote(item) => Some(item.status.name.clone()),
-        }
-    }
-
-    /// Pairs it with its place in a directory.
-    pub fn into_directory(self, directory: &Target) -> (Self, Target) {
-        let target = self.name().map_or_else(
-            || Target::Refused(about(&self, NOT_UTF8).to_string()),
-            |name| directory.join(&name),
-        );
-        (self, target)
-    }
-
-    /// The same for one that was found in a folder. A pipe or a device might never end, so it is
-    /// read only if the user names it.
-    pub fn into_copy_of_its_folder(self, directory: &Target) -> (Self, Target) {
-        match &self {
-            Self::Local(path, Some(metadata)) if is_special(metadata) => {
-                let target = Target::refused(path, NOT_REGULAR);
-                (self, target)
-            }
-            _ => self.into_directory(directory),
         }
     }
 

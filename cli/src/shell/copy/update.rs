@@ -4,15 +4,12 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 
+use super::local_paths::local_error;
 use super::source::Source;
 use super::target::Target;
-use super::{UNFINISHED, local_error};
-use crate::shell::about;
+use super::unfinished::is_unfinished;
+use crate::shell::errors::about;
 use crate::shell::location::Location;
-
-fn is_unfinished(name: &str) -> bool {
-    name.starts_with('.') && name.ends_with(UNFINISHED)
-}
 
 /// By checksums, so no byte of the cluster's file is read.
 async fn has_bytes_of(location: &Location, other: &Source) -> Result<bool> {
@@ -20,10 +17,25 @@ async fn has_bytes_of(location: &Location, other: &Source) -> Result<bool> {
     compared.map_err(|error| about(location, error))
 }
 
-async fn has_lost_block(location: &Location) -> Result<bool> {
-    let blocks =
-        location.client.blocks(&location.path).await.map_err(|error| location.error(error))?;
-    Ok(blocks.iter().any(|block| block.holders.is_empty()))
+/// Whether `location` is a file with the bytes of `source`, and with a good replica of each block.
+async fn is_remote_copy(location: &Location, source: &Source) -> Result<bool> {
+    let Some(status) = location.look_up().await? else { return Ok(false) };
+    if status.is_directory || status.length != source.length() {
+        return Ok(false);
+    }
+    // A comparison would fail on a lost block, or wait for it, where the file is to be replaced.
+    let blocks = location.client.blocks_of(&status, 0..u64::MAX).await;
+    if blocks.map_err(|error| location.error(error))?.iter().any(|block| block.holders.is_empty()) {
+        return Ok(false);
+    }
+    // Checksums of whole files differ if their block sizes do, so only their equality settles it.
+    if let Source::Remote(item) = source
+        && let Ok(checksum) = location.client.checksum(&location.path).await
+        && item.location.client.checksum(&item.location.path).await == Ok(checksum)
+    {
+        return Ok(true);
+    }
+    has_bytes_of(location, source).await
 }
 
 impl Target {
@@ -60,6 +72,7 @@ impl Target {
         Ok(())
     }
 
+    /// Whether it has the bytes of `source` already. This may read the whole of one of the two.
     pub async fn is_copy_of(&self, source: &Source) -> Result<bool> {
         match (self, source) {
             (Self::Local(path), Source::Remote(item)) => {
@@ -69,19 +82,7 @@ impl Target {
                     && has_bytes_of(&item.location, &existing).await?)
             }
             (Self::Remote(location), _) if source.is_file() => {
-                let existing = location.look_up().await?.filter(|status| !status.is_directory);
-                if existing.is_none_or(|status| status.length != source.length())
-                    || has_lost_block(location).await?
-                {
-                    return Ok(false);
-                }
-                if let Source::Remote(item) = source
-                    && let Ok(checksum) = location.client.checksum(&location.path).await
-                    && item.location.client.checksum(&item.location.path).await == Ok(checksum)
-                {
-                    return Ok(true);
-                }
-                has_bytes_of(location, source).await
+                is_remote_copy(location, source).await
             }
             _ => Ok(false),
         }

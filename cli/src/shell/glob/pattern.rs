@@ -1,5 +1,8 @@
 //! The syntax of globs: braces, and the wildcards of one name.
 
+use std::iter::Peekable;
+use std::str::Chars;
+
 use anyhow::{Result, anyhow, ensure};
 
 const MAX_ALTERNATIVES: usize = 10_000;
@@ -33,32 +36,53 @@ impl Token {
     }
 }
 
-/// For one name.
+/// A glob for one name, with no braces.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Pattern(Vec<Token>);
+
+/// A glob for one name, which may have braces.
+pub struct NameGlob(Vec<Pattern>);
+
+impl NameGlob {
+    pub fn new(typed: &str) -> Result<Self> {
+        alternatives(typed)?.iter().map(|text| Pattern::new(text)).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(name))
+    }
+}
 
 fn illegal(problem: &str, pattern: &str) -> anyhow::Error {
     anyhow!("Illegal file pattern: {problem} in `{pattern}'")
 }
 
+/// The offsets of the first brace, of the commas directly inside it, and of its end. Empty if there
+/// is no brace, and `None` if it is not closed.
+fn first_group(text: &str) -> Option<Vec<usize>> {
+    let mut marks = Vec::new();
+    let mut depth = 0;
+    let mut letters = text.char_indices();
+    while let Some((offset, letter)) = letters.next()
+        && (depth > 0 || marks.is_empty())
+    {
+        match (letter, depth) {
+            ('\\', _) => drop(letters.next()),
+            ('{', 0) | (',' | '}', 1) => marks.push(offset),
+            _ => {}
+        }
+        depth += i32::from(letter == '{') - i32::from(letter == '}' && depth > 0);
+    }
+    (depth == 0).then_some(marks)
+}
+
 /// The patterns without braces that `pattern` stands for. A brace may hold slashes.
 pub(super) fn alternatives(pattern: &str) -> Result<Vec<String>> {
-    let (mut open, mut done) = (vec![pattern.to_owned()], Vec::new());
+    let mut open = vec![pattern.to_owned()];
+    let mut done = Vec::new();
     let mut produced = 0;
     while let Some(text) = open.pop() {
-        // The first brace, the commas directly inside it, and its end.
-        let (mut marks, mut depth, mut letters) = (Vec::new(), 0, text.char_indices());
-        while let Some((place, letter)) = letters.next()
-            && (depth > 0 || marks.is_empty())
-        {
-            match (letter, depth) {
-                ('\\', _) => drop(letters.next()),
-                ('{', 0) | (',' | '}', 1) => marks.push(place),
-                _ => {}
-            }
-            depth += i32::from(letter == '{') - i32::from(letter == '}' && depth > 0);
-        }
-        ensure!(depth == 0, illegal("unclosed group", pattern));
+        let marks = first_group(&text).ok_or_else(|| illegal("unclosed group", pattern))?;
         match marks[..] {
             [first, .., last] => {
                 for pair in marks.windows(2) {
@@ -82,9 +106,29 @@ pub(super) fn alternatives(pattern: &str) -> Result<Vec<String>> {
     Ok(done)
 }
 
+/// Takes what follows a `[`, up to and with its `]`. `None` if there is none.
+fn parse_class(letters: &mut Peekable<Chars<'_>>) -> Option<Token> {
+    let is_negated = letters.next_if(|&next| "^!".contains(next)).is_some();
+    let mut ranges = Vec::new();
+    while letters.next_if_eq(&']').is_none() {
+        letters.next_if_eq(&'\\');
+        let first = letters.next()?;
+        if letters.next_if_eq(&'-').is_none() {
+            ranges.push((first, first));
+        } else if let Some(last) = letters.next_if(|&last| last != ']') {
+            ranges.push((first, last));
+        } else {
+            // A dash at the end stands for itself.
+            ranges.extend([(first, first), ('-', '-')]);
+        }
+    }
+    Some(Token::Class { is_negated, ranges })
+}
+
 impl Pattern {
     pub fn new(text: &str) -> Result<Self> {
-        let (mut letters, mut tokens) = (text.chars().peekable(), Vec::new());
+        let mut letters = text.chars().peekable();
+        let mut tokens = Vec::new();
         while let Some(letter) = letters.next() {
             tokens.push(match letter {
                 '\\' => Token::Letter(
@@ -92,23 +136,8 @@ impl Pattern {
                 ),
                 '*' => Token::AnyRun,
                 '?' => Token::Class { is_negated: true, ranges: Vec::new() },
-                '[' => {
-                    let (is_negated, mut ranges) =
-                        (letters.next_if(|&next| "^!".contains(next)).is_some(), Vec::new());
-                    while letters.next_if_eq(&']').is_none() {
-                        letters.next_if_eq(&'\\');
-                        let first = letters
-                            .next()
-                            .ok_or_else(|| illegal("unclosed character class", text))?;
-                        match letters.next_if_eq(&'-').map(|_| letters.next_if(|&last| last != ']'))
-                        {
-                            Some(Some(last)) => ranges.push((first, last)),
-                            Some(None) => ranges.extend([(first, first), ('-', '-')]),
-                            None => ranges.push((first, first)),
-                        }
-                    }
-                    Token::Class { is_negated, ranges }
-                }
+                '[' => parse_class(&mut letters)
+                    .ok_or_else(|| illegal("unclosed character class", text))?,
                 other => Token::Letter(other),
             });
         }

@@ -7,8 +7,8 @@ use std::ops::Bound;
 use anyhow::{Result, ensure};
 use verbline_client::{ErrorKind, FileStatus};
 
+use super::operand::{Glob, Step};
 use super::pattern::Pattern;
-use super::{Glob, Step};
 use crate::shell::location::{Item, Location};
 
 /// The names that any glob may test. Beyond these, it may test each name that it has fetched once
@@ -28,7 +28,7 @@ pub struct Matches {
 
 /// What is known of one directory.
 #[derive(Default)]
-struct Directory {
+struct KnownEntries {
     /// `None` for a name that was looked up in vain.
     entries: BTreeMap<String, Option<FileStatus>>,
     is_listed: bool,
@@ -37,11 +37,12 @@ struct Directory {
 type ByPath = BTreeMap<String, Item>;
 
 struct Walk {
-    directories: HashMap<String, Directory>,
+    directories: HashMap<String, KnownEntries>,
     /// Whether a listing may be needed again.
-    may_return: bool,
+    keeps_listings: bool,
     /// By the directory's path.
     problems: BTreeMap<String, anyhow::Error>,
+    /// The budget of names to test, which grows by `tests_per_name` for each name fetched.
     tests_left: usize,
     tests_per_name: usize,
 }
@@ -51,7 +52,7 @@ impl Glob {
         let goes_up = self.routes.iter().flatten().any(|step| step.name() == Some(".."));
         let mut walk = Walk {
             directories: HashMap::new(),
-            may_return: goes_up || self.routes.len() > 1,
+            keeps_listings: goes_up || self.routes.len() > 1,
             problems: BTreeMap::new(),
             tests_left: FREE_TESTS,
             tests_per_name: self.typed_length,
@@ -89,7 +90,7 @@ impl Walk {
         Ok(reached)
     }
 
-    fn count_tests(&mut self, tests: usize) -> Result<()> {
+    fn spend_tests(&mut self, tests: usize) -> Result<()> {
         ensure!(
             tests <= self.tests_left,
             "Illegal file pattern: its braces give too many alternatives for so many entries"
@@ -98,7 +99,7 @@ impl Walk {
         Ok(())
     }
 
-    fn directory(&mut self, path: &str) -> &mut Directory {
+    fn known_mut(&mut self, path: &str) -> &mut KnownEntries {
         self.directories.entry(path.to_owned()).or_default()
     }
 
@@ -123,7 +124,7 @@ impl Walk {
         let listed = location.client.list(&location.path)?.collect().await?;
         self.tests_left += listed.len() * self.tests_per_name;
         let entries = listed.into_iter().map(|entry| (entry.name.clone(), Some(entry))).collect();
-        *self.directory(&location.path) = Directory { entries, is_listed: true };
+        *self.known_mut(&location.path) = KnownEntries { entries, is_listed: true };
         Ok(())
     }
 
@@ -133,17 +134,18 @@ impl Walk {
         pattern: &Pattern,
         reached: &mut ByPath,
     ) -> Result<()> {
-        if !self.directory(&location.path).is_listed {
+        if !self.known_mut(&location.path).is_listed {
             if self.problems.contains_key(&location.path) {
                 return Ok(());
             }
             if let Err(error) = self.list(location).await {
-                return self.pass_over(&location.path, location, error);
+                self.pass_over(&location.path, location, error)?;
+                return Ok(());
             }
         }
         let prefix = pattern.prefix();
         let from_prefix = (Bound::Included(prefix.as_str()), Bound::Unbounded);
-        let entries = self.directory(&location.path).entries.range::<str, _>(from_prefix);
+        let entries = self.known_mut(&location.path).entries.range::<str, _>(from_prefix);
         let mut tests = 0;
         for (name, status) in entries.take_while(|(name, _)| name.starts_with(&prefix)) {
             tests += 1;
@@ -152,24 +154,24 @@ impl Walk {
                 reached.insert(item.location.path.clone(), item);
             }
         }
-        if !self.may_return {
+        if !self.keeps_listings {
             self.directories.remove(&location.path);
         }
-        self.count_tests(tests)
+        self.spend_tests(tests)
     }
 
     async fn add_if_there(&mut self, location: Location, reached: &mut ByPath) -> Result<()> {
-        self.count_tests(1)?;
+        self.spend_tests(1)?;
         let (parent, name) = match location.path.rsplit_once('/').unwrap_or_default() {
             ("", name) if !name.is_empty() => ("/", name),
             // The root is the only entry of a directory with no path.
             parts => parts,
         };
-        let known = self.directory(parent);
+        let known = self.known_mut(parent);
         if !known.is_listed && !known.entries.contains_key(name) {
             self.look_up(&location, parent, name).await?;
         }
-        if let Some(status) = self.directory(parent).entries.get(name).cloned().flatten() {
+        if let Some(status) = self.known_mut(parent).entries.get(name).cloned().flatten() {
             reached.insert(location.path.clone(), Item { location, status });
         }
         Ok(())
@@ -182,7 +184,7 @@ impl Walk {
             Err(error) => self.pass_over(parent, location, error).map(|()| None)?,
         };
         self.tests_left += self.tests_per_name;
-        let known = self.directory(parent);
+        let known = self.known_mut(parent);
         known.entries.insert(name.to_owned(), status);
         let lookups = known.entries.len();
         if lookups >= FEW_LOOKUPS && lookups.is_power_of_two() {
