@@ -7,14 +7,19 @@ use verbline_client::tools::{Balancer, Round};
 use verbline_client::{Client, DatanodeReport};
 use verbline_conf::{Config, is_same_host, keys};
 
+use crate::host_names::is_host_of;
 use crate::output::short_size;
 
 const USAGE: &str = "usage: verbline balancer [-threshold PERCENT] [-include HOST,...] [-exclude \
                      HOST,...] [-idleiterations N]";
+const HEADING: &str =
+    "Time Stamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved";
+// Hadoop's exit codes.
 const NO_BLOCK_CAN_MOVE: u8 = 254;
 const NO_PROGRESS: u8 = 253;
 
-struct Options {
+struct BalancerOptions {
+    /// How far a datanode's share of used space may be from the average.
     percent: f64,
     /// Empty for all.
     included: Vec<String>,
@@ -22,7 +27,7 @@ struct Options {
     most_idle_rounds: u32,
 }
 
-impl Options {
+impl BalancerOptions {
     fn parse(arguments: &[String]) -> Result<Self> {
         let mut options =
             Self { percent: 10.0, included: Vec::new(), excluded: Vec::new(), most_idle_rounds: 5 };
@@ -53,12 +58,22 @@ impl Options {
 }
 
 fn is_called(datanode: &DatanodeReport, name: &str) -> bool {
-    let (host, _port) = datanode.address.rsplit_once(':').unwrap_or_default();
-    [host, &datanode.address].contains(&name) || is_same_host(name, &datanode.host_name)
+    name == datanode.address
+        || is_host_of(name, &datanode.address)
+        || is_same_host(name, &datanode.host_name)
+}
+
+fn progress_line(number: u64, bytes_moved: u64, round: &Round) -> String {
+    let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S");
+    let moved = short_size(bytes_moved);
+    let left = short_size(round.bytes_left);
+    let moving = short_size(round.bytes_moving);
+    format!("{time}  {number:>10}  {moved:>19}  {left:>18}  {moving:>17}")
 }
 
 pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
-    let Options { percent, included, excluded, most_idle_rounds } = Options::parse(arguments)?;
+    let BalancerOptions { percent, included, excluded, most_idle_rounds } =
+        BalancerOptions::parse(arguments)?;
     let client = Client::from_config(config).await?;
     let datanodes = client.cluster_report().await?.datanodes;
     for name in included.iter().chain(&excluded) {
@@ -77,9 +92,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
         bytes_per_second: config.get(&keys::BALANCE_BANDWIDTH)?,
         includes: Box::new(includes),
     };
-    say!(
-        "Time GenerationStamp           Iteration#  Bytes Already Moved  Bytes Left To Move  Bytes Being Moved"
-    )?;
+    say!("{HEADING}")?;
     let mut moved = 0;
     let mut idle_rounds = 0;
     let mut last = Round { bytes_left: u64::MAX, bytes_moving: 0 };
@@ -91,9 +104,7 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
         } else {
             idle_rounds += 1;
         }
-        let time = jiff::Zoned::now().strftime("%Y-%m-%d %H:%M:%S");
-        let [already, left, moving] = [moved, round.bytes_left, round.bytes_moving].map(short_size);
-        say!("{time}  {number:>10}  {already:>19}  {left:>18}  {moving:>17}")?;
+        say!("{}", progress_line(number, moved, &round))?;
         if round.bytes_left == 0 {
             break;
         }
@@ -109,4 +120,10 @@ pub async fn run(config: &Config, arguments: &[String]) -> Result<ExitCode> {
     }
     say!("The cluster is balanced. Exiting...")?;
     Ok(ExitCode::SUCCESS)
+}
+
+#[test]
+fn the_heading_is_as_wide_as_the_lines_below_it() {
+    let line = progress_line(0, 0, &Round { bytes_left: 0, bytes_moving: 0 });
+    assert_eq!(line.len(), HEADING.len());
 }

@@ -1,39 +1,35 @@
 //! `-cat`, `-head`, `-tail` and `-checksum`.
 
+use std::fmt::Display;
 use std::io::{SeekFrom, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncSeekExt};
-use verbline_client::FileReader;
 
-use super::location::{Item, Location};
-use super::{Shell, about};
+use super::context::Shell;
+use super::errors::about;
+use super::location::Item;
 use crate::output::Stdout;
 
-/// What `-head` and `-tail` show.
-const GLIMPSE: u64 = 1024;
+/// The bytes that `-head` and `-tail` show.
+const EXCERPT_LENGTH: u64 = 1024;
 
-impl Location {
-    pub(super) async fn open(&self) -> Result<FileReader> {
-        self.client.open(&self.path).await.map_err(|error| self.error(error))
-    }
-}
-
-/// Returns the number of bytes.
+/// Copies `source`, which is the file `name`, to `out`. Returns the number of bytes.
 pub(super) async fn print(
-    location: &Location,
+    name: impl Display,
     mut source: impl AsyncBufRead + Unpin,
+    out: &mut impl Write,
 ) -> Result<u64> {
     let mut printed = 0;
     loop {
-        let bytes = source.fill_buf().await.map_err(|error| about(location, error))?;
+        let bytes = source.fill_buf().await.map_err(|error| about(&name, error))?;
         let count = bytes.len();
         if count == 0 {
             return Ok(printed);
         }
         // This task runs on the main thread, so the reads ahead go on while it blocks.
-        Stdout.write_all(bytes).context("cannot write to standard output")?;
+        out.write_all(bytes).context("cannot write to standard output")?;
         source.consume(count);
         printed += count as u64;
     }
@@ -41,15 +37,17 @@ pub(super) async fn print(
 
 impl Shell<'_> {
     pub(super) async fn cat(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |item| {
-            print(&item.location, item.location.open().await?).await.map(drop)
+        self.for_each(self.invocation.operands, async |item| {
+            print(&item.location, item.location.open().await?, &mut Stdout).await.map(drop)
         })
         .await
     }
 
     pub(super) async fn head(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |item| {
-            print(&item.location, item.location.open().await?.take(GLIMPSE)).await.map(drop)
+        self.for_each(self.invocation.operands, async |item| {
+            print(&item.location, item.location.open().await?.take(EXCERPT_LENGTH), &mut Stdout)
+                .await
+                .map(drop)
         })
         .await
     }
@@ -57,13 +55,13 @@ impl Shell<'_> {
     pub(super) async fn tail(&self) -> Result<()> {
         let pause =
             Duration::from_millis(self.invocation.number("-s")?.unwrap_or(1000).max(1).into());
-        self.for_each(self.invocation.operands, false, async |Item { location, .. }| {
+        self.for_each(self.invocation.operands, async |Item { location, .. }| {
             let mut reader = location.open().await?;
-            let (inode, mut position) =
-                (reader.status().inode, reader.status().length.saturating_sub(GLIMPSE));
+            let inode = reader.status().inode;
+            let mut position = reader.status().length.saturating_sub(EXCERPT_LENGTH);
             loop {
                 reader.seek(SeekFrom::Start(position)).await?;
-                position += print(location, reader).await?;
+                position += print(location, reader, &mut Stdout).await?;
                 if !self.invocation.has("-f") {
                     return Ok(());
                 }
@@ -76,7 +74,7 @@ impl Shell<'_> {
     }
 
     pub(super) async fn checksum(&self) -> Result<()> {
-        self.for_each(self.invocation.operands, false, async |Item { location, status }| {
+        self.for_each(self.invocation.operands, async |Item { location, status }| {
             let checksum = location
                 .client
                 .checksum(&location.path)
@@ -87,7 +85,8 @@ impl Shell<'_> {
             } else {
                 String::new()
             };
-            Ok(say!("{location}\t{}\t{}{block_size}", checksum.algorithm, checksum.value)?)
+            say!("{location}\t{}\t{}{block_size}", checksum.algorithm, checksum.value)?;
+            Ok(())
         })
         .await
     }
