@@ -19,22 +19,14 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::crowd::{Crowd, Guest};
+use crate::connections::{Connection, Connections};
 use crate::ports::{Port, Scheme};
 use crate::socket::Socket;
+use crate::timeouts::{HEAD_TIME, SHUTDOWN_TIME, STALL_TIME};
 
 /// What one connection may hold in each direction, beside the piece of a body that is on its way.
 const BUFFER_SIZE: usize = 128 << 10;
-/// For a request's head, and so also for an idle connection, and for a client to take any answer
-/// but a download or a listing.
-pub(crate) const HEAD_TIME: Duration = Duration::from_secs(30);
-/// For a client that neither sends more of its upload nor takes more of its download. A job may
-/// keep a file open while it computes.
-pub(crate) const STALL_TIME: Duration = Duration::from_secs(600);
-/// How long a daemon that is stopping lets transfers run on.
-pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
-/// How long those that are then broken off have to clean up and answer.
-pub(crate) const GRACE: Duration = Duration::from_secs(5);
+/// After a failed `accept`, as when the process is out of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const WRONG_CLOCK: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\n\r\n\
     this host's clock is before 1970\n";
@@ -46,9 +38,10 @@ pub(crate) struct Peer {
     pub scheme: Scheme,
 }
 
-pub(crate) async fn run(
+/// Serves each connection to `port` in one of the `tasks`, until the daemon is `stopping`.
+pub(crate) async fn keep_accepting(
     port: Port,
-    crowd: Arc<Crowd>,
+    connections: Arc<Connections>,
     routes: Router,
     tasks: TaskTracker,
     stopping: CancellationToken,
@@ -58,50 +51,56 @@ pub(crate) async fn run(
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let Some(seat) = crowd.seat().await else { return };
-        let visit = Visit {
+        let slot = connections.admit().await;
+        let context = ConnectionContext {
             peer: Peer { address: address.ip().to_canonical(), scheme: port.scheme() },
-            guest: Arc::clone(&seat.guest),
+            connection: Arc::clone(&slot.connection),
             routes: routes.clone(),
             stopping: stopping.clone(),
         };
-        let served = set_up(stream, port.tls.as_ref().map(|tls| tls.acceptor()), visit);
+        let served = set_up_and_serve(stream, port.tls.as_ref().map(|tls| tls.acceptor()), context);
         tasks.spawn(async move {
-            if let Some(Err(error)) = seat.guest.evicted.run_until_cancelled(served).await {
+            if let Some(Err(error)) = slot.connection.evicted.run_until_cancelled(served).await {
                 tracing::debug!("an HTTP connection from {address} has failed: {error}");
             }
-            drop(seat);
+            drop(slot);
         });
     }
 }
 
 /// What one connection is served with.
-struct Visit {
+struct ConnectionContext {
     peer: Peer,
-    guest: Arc<Guest>,
+    connection: Arc<Connection>,
     routes: Router,
     stopping: CancellationToken,
 }
 
-async fn set_up(stream: TcpStream, tls: Option<TlsAcceptor>, visit: Visit) -> io::Result<()> {
+async fn set_up_and_serve(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    context: ConnectionContext,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
-    // A quiet stream may stay open for long, but not one whose host has gone.
+    // A quiet upload may stay open for long, but not one whose host has gone.
     sockopt::set_socket_keepalive(&stream, true)?;
     sockopt::set_tcp_keepidle(&stream, STALL_TIME)?;
     sockopt::set_tcp_user_timeout(&stream, STALL_TIME.as_millis() as u32)?;
-    let socket = Socket::new(stream, Arc::clone(&visit.guest));
-    let Some(tls) = tls else { return serve(socket, visit, SystemTime::now()).await };
+    let socket = Socket::new(stream, Arc::clone(&context.connection));
+    let Some(tls) = tls else { return serve(socket, context, SystemTime::now()).await };
     let handshake = tokio::time::timeout(HEAD_TIME, tls.accept(socket));
-    let Some(secured) = visit.stopping.run_until_cancelled(handshake).await else { return Ok(()) };
-    serve(secured??, visit, SystemTime::now()).await
+    let Some(secured) = context.stopping.run_until_cancelled(handshake).await else {
+        return Ok(());
+    };
+    serve(secured??, context, SystemTime::now()).await
 }
 
 async fn serve(
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
-    Visit { peer, guest, routes, stopping }: Visit,
+    ConnectionContext { peer, connection, routes, stopping }: ConnectionContext,
     now: SystemTime,
 ) -> io::Result<()> {
-    // hyper formats the date for every connection, and panics on such a one.
+    // hyper formats the date for every connection, and panics on one before 1970.
     if now < SystemTime::UNIX_EPOCH {
         socket.write_all(WRONG_CLOCK).await?;
         return socket.shutdown().await;
@@ -109,34 +108,35 @@ async fn serve(
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(peer);
-        let serving = guest.begin_request();
+        let busy = connection.begin_request();
         let answer = routes.call(request);
-        let guest = Arc::clone(&guest);
+        let connection = Arc::clone(&connection);
         async move {
-            // `map_err` keeps the body's length, and its closure lives as long as the body.
-            let hold = move |error| {
-                let _serving = &serving;
+            // The body must own the guard. Unlike other adapters, `map_err` keeps the body's
+            // length, and its closure lives as long as the body.
+            let hold_guard = move |error| {
+                let _busy = &busy;
                 error
             };
             let Ok(response) = answer.await;
-            guest.set_streaming(response.body().size_hint().exact().is_none());
-            io::Result::Ok(response.map(|body| body.map_err(hold)))
+            connection.set_streaming(response.body().size_hint().exact().is_none());
+            io::Result::Ok(response.map(|body| body.map_err(hold_guard)))
         }
     });
-    let connection = http1::Builder::new()
+    let serving = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIME)
         .max_buf_size(BUFFER_SIZE)
         .serve_connection(TokioIo::new(socket), service);
-    let mut connection = std::pin::pin!(connection);
-    match stopping.run_until_cancelled(connection.as_mut()).await {
+    let mut serving = std::pin::pin!(serving);
+    let ended = match stopping.run_until_cancelled(serving.as_mut()).await {
         Some(ended) => ended,
         None => {
-            connection.as_mut().graceful_shutdown();
-            tokio::time::timeout(DRAIN_TIME + GRACE, connection).await?
+            serving.as_mut().graceful_shutdown();
+            tokio::time::timeout(SHUTDOWN_TIME, serving).await?
         }
-    }
-    .map_err(io::Error::other)
+    };
+    ended.map_err(io::Error::other)
 }
 
 #[cfg(test)]
@@ -145,14 +145,14 @@ async fn a_clock_before_1970_is_named_in_the_answer() {
     use tokio::io::AsyncReadExt;
 
     let (mut client, socket) = tokio::io::duplex(1024);
-    let visit = Visit {
+    let context = ConnectionContext {
         peer: Peer { address: [127, 0, 0, 1].into(), scheme: Scheme::Http },
-        guest: Arc::clone(&Crowd::of(1).seat().await.unwrap().guest),
+        connection: Arc::clone(&Connections::with_limit(1).admit().await.connection),
         routes: Router::new(),
         stopping: CancellationToken::new(),
     };
     client.shutdown().await.unwrap();
-    serve(socket, visit, SystemTime::UNIX_EPOCH - Duration::from_secs(1)).await.unwrap();
+    serve(socket, context, SystemTime::UNIX_EPOCH - Duration::from_secs(1)).await.unwrap();
     let mut answer = String::new();
     client.read_to_string(&mut answer).await.unwrap();
     assert!(answer.starts_with("HTTP/1.1 503") && answer.contains("before 1970"), "{answer}");

@@ -10,6 +10,8 @@ use verbline_conf::{Address, Config, HttpPolicy, Key, keys};
 use crate::tls::Tls;
 use crate::{Daemon, Error};
 
+const ANY_FREE_PORT: u16 = 0;
+
 /// HTTP or HTTPS.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scheme {
@@ -38,22 +40,47 @@ impl Scheme {
         }
     }
 
-    /// Where `daemon` serves it.
+    /// The settings that say where `daemon` serves this scheme.
     pub fn keys(self, daemon: Daemon) -> PortKeys {
-        let (address, bind_host, usual_port) = match (daemon, self) {
-            (Daemon::Namenode, Self::Http) => {
-                (&keys::NAMENODE_HTTP_ADDRESS, Some(&keys::NAMENODE_HTTP_BIND_HOST), 9870)
-            }
-            (Daemon::Namenode, Self::Https) => {
-                (&keys::NAMENODE_HTTPS_ADDRESS, Some(&keys::NAMENODE_HTTPS_BIND_HOST), 9871)
-            }
-            (Daemon::Datanode, Self::Http) => (&keys::DATANODE_HTTP_ADDRESS, None, 9864),
-            (Daemon::Datanode, Self::Https) => (&keys::DATANODE_HTTPS_ADDRESS, None, 9865),
-        };
-        PortKeys { address, bind_host, usual_port }
+        match (daemon, self) {
+            (Daemon::Namenode, Self::Http) => PortKeys {
+                address: &keys::NAMENODE_HTTP_ADDRESS,
+                bind_host: Some(&keys::NAMENODE_HTTP_BIND_HOST),
+                usual_port: 9870,
+            },
+            (Daemon::Namenode, Self::Https) => PortKeys {
+                address: &keys::NAMENODE_HTTPS_ADDRESS,
+                bind_host: Some(&keys::NAMENODE_HTTPS_BIND_HOST),
+                usual_port: 9871,
+            },
+            (Daemon::Datanode, Self::Http) => PortKeys {
+                address: &keys::DATANODE_HTTP_ADDRESS,
+                bind_host: None,
+                usual_port: 9864,
+            },
+            (Daemon::Datanode, Self::Https) => PortKeys {
+                address: &keys::DATANODE_HTTPS_ADDRESS,
+                bind_host: None,
+                usual_port: 9865,
+            },
+        }
     }
 }
 
+impl PortKeys {
+    /// The value of [`Self::bind_host`], if there is such a key and it is set.
+    pub(crate) fn bind_host_in(
+        &self,
+        config: &Config,
+    ) -> Result<Option<String>, verbline_conf::Error> {
+        match self.bind_host {
+            Some(key) => config.get(key),
+            None => Ok(None),
+        }
+    }
+}
+
+/// A port that is bound. It is for HTTPS if it has `tls`.
 pub(crate) struct Port {
     pub listener: TcpListener,
     pub address: SocketAddr,
@@ -91,10 +118,13 @@ impl Port {
     ) -> Result<Self, Error> {
         let keys = scheme_of(tls.as_ref()).keys(daemon);
         let given = config.get(keys.address)?;
-        let bind_host = keys.bind_host.map(|key| config.get(key)).transpose()?.flatten();
+        let bind_host = keys.bind_host_in(config)?;
         let given_host = given.as_ref().map(|address| address.host.as_str());
         let host = bind_host.as_deref().or(given_host).unwrap_or(host);
-        let ports = given.as_ref().map_or(vec![keys.usual_port, 0], |address| vec![address.port]);
+        let ports = match &given {
+            Some(address) => vec![address.port],
+            None => vec![keys.usual_port, ANY_FREE_PORT],
+        };
         let addresses: Vec<_> = ports.iter().map(|port| format!("{host}:{port}")).collect();
         let (listener, address) = bind_first(&addresses).await.map_err(|cause| Error::Listen {
             address: addresses[0].clone(),
@@ -113,6 +143,7 @@ fn scheme_of(tls: Option<&Arc<Tls>>) -> Scheme {
     if tls.is_some() { Scheme::Https } else { Scheme::Http }
 }
 
+/// Binds the first of the `addresses` that is free.
 async fn bind_first(addresses: &[String]) -> io::Result<(TcpListener, SocketAddr)> {
     let mut failure = io::ErrorKind::AddrNotAvailable.into();
     for address in addresses {

@@ -9,23 +9,29 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
-use crate::crowd::Guest;
-use crate::listener::{HEAD_TIME, STALL_TIME};
+use crate::connections::Connection;
+use crate::timeouts::{HEAD_TIME, STALL_TIME};
 
 pub(crate) struct Socket<S> {
     stream: S,
-    guest: Arc<Guest>,
-    /// While a write waits: how long it has, in steps of [`HEAD_TIME`], and the next step.
-    stall: Option<(Duration, Pin<Box<Sleep>>)>,
+    connection: Arc<Connection>,
+    /// `Some` while a write waits for the client.
+    stall: Option<Stall>,
+}
+
+/// A wait is timed in steps of [`HEAD_TIME`]. Only a streamed answer gets more than one.
+struct Stall {
+    waited: Duration,
+    step: Pin<Box<Sleep>>,
 }
 
 impl<S> Socket<S> {
-    pub fn new(stream: S, guest: Arc<Guest>) -> Self {
-        Self { stream, guest, stall: None }
+    pub fn new(stream: S, connection: Arc<Connection>) -> Self {
+        Self { stream, connection, stall: None }
     }
 
     /// Passes the outcome of a write on, unless the write has waited for too long.
-    fn bounded<T>(
+    fn fail_if_stalled<T>(
         &mut self,
         context: &mut Context<'_>,
         written: Poll<io::Result<T>>,
@@ -34,12 +40,14 @@ impl<S> Socket<S> {
             self.stall = None;
             return written;
         }
-        let (waited, step) =
-            self.stall.get_or_insert_with(|| (Duration::ZERO, Box::pin(sleep(HEAD_TIME))));
+        let Stall { waited, step } = self.stall.get_or_insert_with(|| Stall {
+            waited: Duration::ZERO,
+            step: Box::pin(sleep(HEAD_TIME)),
+        });
         loop {
             ready!(step.as_mut().poll(context));
             *waited += HEAD_TIME;
-            if *waited >= STALL_TIME || !self.guest.is_streaming() {
+            if *waited >= STALL_TIME || !self.connection.is_streaming() {
                 let text = format!("the client has read nothing for {waited:?}");
                 return Poll::Ready(Err(io::Error::new(io::ErrorKind::TimedOut, text)));
             }
@@ -73,7 +81,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Socket<S> {
         parts: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
-        self.bounded(context, written)
+        self.fail_if_stalled(context, written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -95,11 +103,11 @@ async fn an_unread_answer_is_given_up_soon_and_a_download_much_later() {
     use tokio::io::AsyncWriteExt;
 
     for (is_download, limit) in [(false, HEAD_TIME), (true, STALL_TIME)] {
-        let seat = crate::crowd::Crowd::of(1).seat().await.unwrap();
-        seat.guest.set_streaming(is_download);
+        let slot = crate::connections::Connections::with_limit(1).admit().await;
+        slot.connection.set_streaming(is_download);
         let (stream, _client) = tokio::io::duplex(8);
         let start = tokio::time::Instant::now();
-        let written = Socket::new(stream, Arc::clone(&seat.guest)).write_all(&[0; 9]).await;
+        let written = Socket::new(stream, Arc::clone(&slot.connection)).write_all(&[0; 9]).await;
         assert_eq!(
             (written.unwrap_err().kind(), start.elapsed()),
             (io::ErrorKind::TimedOut, limit)

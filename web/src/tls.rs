@@ -43,7 +43,7 @@ fn read_pem(path: &Path, key: &Key<Option<PathBuf>>) -> Result<String, Error> {
 }
 
 impl PemFiles {
-    /// This blocks.
+    /// Reads both files, which blocks the thread.
     fn load(&self) -> Result<TlsAcceptor, Error> {
         let bad_chain =
             |cause: &dyn Display| unusable(&self.certificate, &keys::HTTPS_CERTIFICATE, cause);

@@ -8,9 +8,9 @@ use verbline_access::{Authority, Identifier, Refusal, TokenList};
 use verbline_client::ErrorKind;
 use verbline_protocol::{Door, Origin, Stranger};
 
-use super::error::{Outcome, RemoteException};
-use crate::Site;
+use super::exception::{Outcome, RemoteException};
 use crate::listener::Peer;
+use crate::site::Site;
 
 /// As in Hadoop.
 const ANONYMOUS: &str = "dr.who";
@@ -67,7 +67,7 @@ fn identify(
         let token = check_token(authority, text)?;
         return Ok((token.user.clone(), Some(token)));
     }
-    if site.own.is_foreign(&head.headers) {
+    if site.cross_site.is_foreign(&head.headers) {
         let refusal = "requests from web pages, or under an unknown host name, are refused";
         let answer = ErrorKind::PermissionDenied.because(refusal).into();
         return Err(TurnedAway { answer, user: None });
@@ -94,7 +94,7 @@ pub(super) async fn authenticate(
         }
         Err(TurnedAway { answer, user }) => {
             let stranger = Stranger { door, address, user, path: Some(path.into()) };
-            if let Err(error) = site.hasty_client.audit_stranger(stranger).await {
+            if let Err(error) = site.client_without_retries.audit_stranger(stranger).await {
                 tracing::warn!("the audit log lacks a refused request from {address}: {error}");
             }
             Err(answer)

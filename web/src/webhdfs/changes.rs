@@ -7,7 +7,7 @@ use verbline_client::ErrorKind::{
     self, AlreadyExists, IsDirectory, NotDirectory, NotFound, OwnSubtree,
 };
 
-use super::error::{Outcome, RemoteException};
+use super::exception::{Outcome, RemoteException};
 use super::queries::reply;
 use super::request::Request;
 

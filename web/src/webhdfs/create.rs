@@ -12,10 +12,10 @@ use axum::response::IntoResponse;
 use tokio::time::sleep;
 use verbline_client::{Client, CreateOptions, Error, ErrorKind, FileStatus, FileWriter};
 
-use super::error::Outcome;
+use super::exception::Outcome;
 use super::request::Request;
 use super::upload::{WRITE, check_whole, is_stream, receive, to_its_end};
-use crate::Site;
+use crate::site::Site;
 
 /// Hadoop's flags for a new file. All but the first two are hints.
 const FLAGS: &[&str] = &[
@@ -137,7 +137,8 @@ impl Creation {
         if present.inode == old.inode && present.mode != old.mode {
             Ok(present.mode)
         } else if is_stream(request) {
-            // Its writer may have set the mode that the old file had already, which leaves no trace.
+            // Its writer may have set the mode that the old file had already, which leaves no
+            // trace.
             Ok(self.mode & (present.mode | PRIVATE))
         } else {
             Ok(self.mode)

@@ -11,21 +11,21 @@ use futures_util::{StreamExt, TryFutureExt, TryStreamExt};
 use http_range_header::{EndPosition, StartPosition, parse_range_header};
 use verbline_client::FileReader;
 
-use super::error::Outcome;
+use super::exception::Outcome;
 use super::request::Request;
-use crate::Site;
+use crate::site::Site;
 
 /// The offset that a request starts at, in a file of `length` bytes.
 ///
-/// One past the end reads nothing. HDFS refuses it, after which Hadoop's client takes the whole file
-/// for empty.
+/// One past the end reads nothing. HDFS refuses it, after which Hadoop's client takes the whole
+/// file for empty.
 pub(super) fn offset_within(request: &Request, length: u64) -> Outcome<u64> {
     Ok(request.number("offset")?.unwrap_or(0).min(length))
 }
 
 /// The part of `length` bytes that the `Range` header asks for, which is empty if there is no such
-/// part. As HTTP allows, several ranges count as none. No `If-Range` can match, since no answer has a
-/// validator.
+/// part. As HTTP allows, several ranges count as none. No `If-Range` can match, since no answer has
+/// a validator.
 pub(super) fn asked_range(headers: &HeaderMap, length: u64) -> Option<Range<u64>> {
     let text = headers.get(header::RANGE).filter(|_| !headers.contains_key(header::IF_RANGE))?;
     let [range] = parse_range_header(text.to_str().ok()?).ok()?.ranges[..] else { return None };
@@ -78,7 +78,7 @@ fn body_of(site: &Arc<Site>, request: &Request, reader: FileReader, bytes: Range
     let revoked = request.revoked(site);
     let site = Arc::clone(site);
     let start = async move {
-        let slot = site.transfer_slot().await?;
+        let slot = site.acquire_transfer_slot().await?;
         let pieces = reader.stream_range(bytes).map_err(io::Error::from);
         io::Result::Ok(pieces.inspect_ok(move |_| {
             let _held = &slot;

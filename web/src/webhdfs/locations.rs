@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use verbline_client::{BlockLocation, FileStatus};
 
-use super::error::Outcome;
+use super::exception::Outcome;
 use super::queries::reply;
 use super::request::Request;
 

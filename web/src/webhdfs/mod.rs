@@ -1,13 +1,11 @@
 //! WebHDFS: Hadoop's REST interface, with its JSON, status codes and redirects.
 
-mod announced;
 mod authentication;
 mod changes;
 mod create;
 mod download;
-mod error;
+mod exception;
 mod locations;
-mod origin;
 mod queries;
 mod redirect;
 mod request;
@@ -21,15 +19,14 @@ use axum::extract::State;
 use axum::http::{HeaderValue, Method, header};
 use axum::response::{IntoResponse, Response};
 
-pub(crate) use self::announced::Announced;
-use self::error::{Outcome, RemoteException};
-pub(crate) use self::origin::OwnSite;
+use self::exception::{Outcome, RemoteException};
 use self::redirect::redirect;
 use self::request::Request;
+use crate::Daemon;
 use crate::listener::Peer;
-use crate::{Daemon, Site};
+use crate::site::Site;
 
-/// Hadoop's operations that there is no feature for.
+/// Hadoop's operations for features that Verbline lacks.
 const UNSUPPORTED: &[&str] = &[
     "ALLOWSNAPSHOT",
     "CANCELDELEGATIONTOKEN",
@@ -79,10 +76,10 @@ pub(crate) async fn handle(
     http: axum::extract::Request,
 ) -> Response {
     let (head, body) = http.into_parts();
-    let mut response =
-        async { dispatch(&site, Request::admit(&site, peer, head).await?, body).await }
-            .await
-            .into_response();
+    let mut response = match Request::admit(&site, peer, head).await {
+        Ok(request) => dispatch(&site, request, body).await.into_response(),
+        Err(refusal) => refusal.into_response(),
+    };
     // Whatever a file holds, no browser takes it for a page.
     for (name, value) in [
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -96,8 +93,8 @@ pub(crate) async fn handle(
 
 async fn dispatch(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
     let operation = request.text("op").unwrap_or_default().to_ascii_uppercase();
-    site.announced.wait_for_upload(&request, &operation).await;
-    // The server leaves the body out.
+    site.redirected_uploads.wait_until_begun(&request.client, &request.path, &operation).await;
+    // HEAD is answered as GET is, and hyper leaves the body out.
     let method =
         if request.head.method == Method::HEAD { Method::GET } else { request.head.method.clone() };
     match (method.as_str(), operation.as_str()) {

@@ -10,7 +10,7 @@ use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use verbline_client::{Entries, FileStatus};
 
-use super::error::{Outcome, RemoteException};
+use super::exception::{Outcome, RemoteException};
 use super::request::Request;
 
 const BATCH: usize = 1000;

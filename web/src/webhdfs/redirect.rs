@@ -6,10 +6,12 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use verbline_client::{DatanodeReport, ErrorKind, Health};
 
-use super::error::Outcome;
+use super::exception::Outcome;
 use super::request::Request;
 use super::{create, download, upload};
-use crate::{Scheme, Site};
+use crate::Scheme;
+use crate::redirected_uploads::UploadKind;
+use crate::site::Site;
 
 fn web_address(node: &DatanodeReport, scheme: Scheme) -> Option<&str> {
     match scheme {
@@ -35,11 +37,11 @@ pub(super) async fn redirect(site: &Site, request: &Request, operation: &str) ->
     match operation {
         "CREATE" => {
             create::Creation::check(request).await?;
-            site.announced.add(&request.path, None);
+            site.redirected_uploads.add(&request.path, UploadKind::Create);
         }
         "APPEND" => {
             let before = upload::check_appendable(request).await?;
-            site.announced.add(&request.path, Some(before));
+            site.redirected_uploads.add(&request.path, UploadKind::Append { before });
         }
         _ => holders = first_holders(request).await?,
     }

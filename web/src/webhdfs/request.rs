@@ -10,9 +10,10 @@ use verbline_client::{Client, ErrorKind, FileStatus};
 use verbline_protocol::Origin;
 
 use super::authentication::{TOKEN_HEADER, authenticate, bearer_token};
-use super::error::{Outcome, RemoteException};
+use super::exception::{Outcome, RemoteException};
+use crate::Scheme;
 use crate::listener::Peer;
-use crate::{Scheme, Site};
+use crate::site::Site;
 
 pub(super) struct Request {
     pub head: Parts,

@@ -13,10 +13,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use verbline_client::{ErrorKind, FileStatus, FileWriter};
 
-use super::error::Outcome;
+use super::exception::Outcome;
 use super::request::Request;
-use crate::Site;
-use crate::listener::{DRAIN_TIME, STALL_TIME};
+use crate::site::Site;
+use crate::timeouts::{DRAIN_TIME, STALL_TIME};
 
 pub(super) const WRITE: u8 = 2;
 /// A stream may be a log, which stays open for as long as its job runs.
@@ -80,7 +80,7 @@ pub(super) async fn to_its_end(
     site: &Site,
     upload: impl Future<Output = Outcome> + Send + 'static,
 ) -> Outcome {
-    let slot = site.transfer_slot().await?;
+    let slot = site.acquire_transfer_slot().await?;
     let task = site.tasks.spawn(async move {
         let _slot = slot;
         upload.await
