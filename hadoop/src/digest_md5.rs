@@ -42,7 +42,7 @@ impl Challenge {
         bool::from(claimed.as_bytes().ct_eq(expected.as_bytes())).then(|| proof.into())
     }
 
-    /// It takes the server's own nonce, so a recorded response is of no use.
+    /// Uses the server's own nonce, not the one in `response`, so that a replay fails.
     fn digest(&self, response: &Response, password: &str, method: &str) -> Option<String> {
         let nonce = &self.nonce;
         let user = response.get("username")?;
@@ -58,8 +58,8 @@ impl Challenge {
 }
 
 impl Response {
-    /// Takes `name=value` and `name="value"`, with commas between them. Hadoop's clients put no quote
-    /// or backslash in a value.
+    /// Takes `name=value` and `name="value"`, with commas between them. Hadoop's clients put no
+    /// quote or backslash in a value.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut rest = str::from_utf8(bytes).ok()?;
         let mut directives = HashMap::new();

@@ -52,8 +52,8 @@ pub fn request(mut bytes: &[u8]) {
     });
 }
 
-/// A writer's packets follow on from each other and fit a pipeline, until one is refused. The first two
-/// bytes choose the checksums.
+/// A writer's packets follow on from each other and fit a pipeline, until one is refused. The first
+/// two bytes choose the checksums.
 pub fn packets(bytes: &[u8]) {
     let Some((&[algorithm, chunk_size], input)) = bytes.split_first_chunk() else { return };
     let kind = ChecksumKind { algorithm: algorithm.into(), chunk_size: 4 * u32::from(chunk_size) };

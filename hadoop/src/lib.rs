@@ -10,6 +10,7 @@ mod exception;
 pub mod fuzzing;
 mod gate;
 pub mod ipc;
+mod memory;
 pub mod messages;
 mod ticket;
 pub mod transfer;

@@ -13,7 +13,7 @@ use crate::messages::Token;
 
 const KIND: &str = "HDFS_BLOCK_TOKEN";
 
-/// Leave to use one block.
+/// The namenode's permission for one user to use one block.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Ticket {
     /// The user's own token; `None` under `ipc.auth=none`.
@@ -36,12 +36,12 @@ fn forged() -> FsError {
 }
 
 impl Ticket {
-    /// For the datanode's own checks.
+    /// The holder's name, which the block token's signature covers.
     pub fn user(&self) -> Option<&str> {
         self.holder.as_ref().map(|holder| holder.user.as_str())
     }
 
-    /// Signed, if there is a secret.
+    /// The ticket as Hadoop's token. Its password is a signature, if there is a secret.
     pub fn to_message(&self, gate: &Gate) -> Token {
         let identifier = bincode::serde::encode_to_vec(self, encoding()).unwrap_or_default();
         let sign = |authority: &Authority| authority.ticket_password(&identifier).to_vec();
@@ -58,10 +58,12 @@ impl Ticket {
             return Err(forged());
         }
         let ticket = Self::decode(&message.identifier)?;
-        ticket.check_holder(gate).map(|()| ticket)
+        ticket.check_holder(gate)?;
+        Ok(ticket)
     }
 
-    /// The ticket with this `identifier`, which counts once its holder has proved the password.
+    /// The ticket with this `identifier`, and its password. The ticket is not to be trusted until
+    /// the client has proved that password.
     pub fn to_be_proved(identifier: &[u8], gate: &Gate) -> FsResult<(Self, [u8; 32])> {
         let authority = gate.authority.as_ref().ok_or_else(forged)?;
         Ok((Self::decode(identifier)?, authority.ticket_password(identifier)))

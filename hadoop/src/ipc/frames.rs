@@ -21,11 +21,12 @@ const LONGEST_FRAME: usize = 256 << 10;
 /// How long a client gets to read the last answers, and to close its end.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// The ids of the frames that are no calls.
-pub(super) const CONTEXT: i32 = -3;
-pub(super) const PING: i32 = -4;
-pub(super) const SASL: i32 = -33;
+/// The frames that are no calls have these ids.
+pub(super) const CONTEXT_CALL_ID: i32 = -3;
+pub(super) const PING_CALL_ID: i32 = -4;
+pub(super) const SASL_CALL_ID: i32 = -33;
 
+/// Of `RpcStatusProto`.
 const SUCCESS: i32 = 0;
 const ERROR: i32 = 1;
 /// Of `RpcErrorCodeProto`.
@@ -76,12 +77,13 @@ pub(super) fn put_answer(out: &mut Vec<u8>, request: RequestHeader, outcome: Out
     out.extend(body);
 }
 
-pub(super) struct Frames {
+/// A connection's socket, which is read and written a frame at a time.
+pub(super) struct FramedSocket {
     input: FramedRead<Box<dyn Socket>, LengthDelimitedCodec>,
     write_time: Duration,
 }
 
-impl Frames {
+impl FramedSocket {
     pub fn new(socket: Box<dyn Socket>, limits: &Limits) -> Self {
         let mut codec = LengthDelimitedCodec::new();
         codec.set_max_frame_length(limits.handshake_size);
@@ -98,6 +100,7 @@ impl Frames {
         }
     }
 
+    /// Raises the limit on a frame's length from that of the handshake.
     pub fn allow_calls(&mut self, limits: &Limits) {
         self.input.decoder_mut().set_max_frame_length(LONGEST_FRAME.min(limits.message_size));
     }
@@ -118,7 +121,8 @@ impl Frames {
         self.send(&frame).await
     }
 
-    /// To close with bytes unread would reset the connection, and could cost the client its answers.
+    /// To close with bytes unread would reset the connection, and could cost the client its
+    /// answers.
     pub async fn close(self) {
         let mut socket = self.input.into_inner();
         let drain = async {

@@ -5,6 +5,7 @@ use verbline_protocol::{self as own, BlockId, ClusterId, ErrorKind, FsResult, Ge
 use super::{Block, Datanode, DatanodeId, FileStatus, LocatedBlock, Permission, Token};
 
 const POOL_PREFIX: &str = "BP-";
+/// Of `FileType`.
 const DIRECTORY: i32 = 1;
 const FILE: i32 = 2;
 /// Of `StorageTypeProto`.
@@ -72,7 +73,7 @@ impl LocatedBlock {
             offset,
             is_corrupt: false,
             token,
-            // Some clients index these by the datanode's place.
+            // Some clients index these by the datanode's position in the list.
             storage_types: vec![DISK; datanodes.len()],
             storage_ids: datanodes.iter().map(|node| format!("DS-{}", node.id.uuid)).collect(),
             datanodes,
@@ -81,7 +82,7 @@ impl LocatedBlock {
 }
 
 impl Permission {
-    /// One that does not fit is left for the namenode to refuse.
+    /// A mode that is too large stays invalid, for the namenode to refuse.
     pub fn to_own(&self) -> u16 {
         self.mode.try_into().unwrap_or(u16::MAX)
     }

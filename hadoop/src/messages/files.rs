@@ -2,7 +2,13 @@
 
 use prost::Message;
 
-use super::{LocatedBlocks, Permission};
+use super::LocatedBlocks;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Permission {
+    #[prost(uint32, required, tag = 1)]
+    pub mode: u32,
+}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct FileStatus {

@@ -1,4 +1,5 @@
-//! The arguments and results of a writer's calls. A `file_id` that is absent or 0 leaves it to the path.
+//! The arguments and results of a writer's calls. If `file_id` is absent or 0, the path names the
+//! file.
 
 use prost::Message;
 

@@ -3,10 +3,11 @@
 use verbline_protocol::checksum::{CHUNK, WIDTH};
 use verbline_protocol::{ErrorKind, FsResult};
 
-use crate::gate::SMALL_PIECE;
+use crate::memory::SMALL_PIECE;
 use crate::messages::CRC32C;
 use crate::messages::transfer::ChecksumKind;
 
+/// Of `ChecksumTypeProto`.
 const NONE: i32 = 0;
 const CRC32: i32 = 1;
 
@@ -28,17 +29,18 @@ impl Checksums {
         )))
     }
 
-    /// Whether those of a packet at `offset` are the ones that a replica stores.
+    /// Whether a replica can store the checksums of a packet at `offset` as they are.
     pub fn are_stored_as_sent(self, offset: u64) -> bool {
         self.algorithm == CRC32C && self.chunk_size == CHUNK && offset.is_multiple_of(CHUNK as u64)
     }
 
+    /// The size of the checksums of `length` bytes.
     pub fn size_for(self, length: usize) -> usize {
         if self.algorithm == NONE { 0 } else { length.div_ceil(self.chunk_size) * WIDTH }
     }
 
-    /// A packet's chunks count from its own start.
-    pub fn are_right(self, data: &[u8], checksums: &[u8]) -> bool {
+    /// Whether `data` matches. A packet's chunks count from its own start, not from the block's.
+    pub fn matches(self, data: &[u8], checksums: &[u8]) -> bool {
         let compute = if self.algorithm == CRC32 { crc32fast::hash } else { crc32c::crc32c };
         let mut pairs = data.chunks(self.chunk_size).zip(checksums.as_chunks::<WIDTH>().0);
         pairs.all(|(chunk, sent)| compute(chunk) == u32::from_be_bytes(*sent))

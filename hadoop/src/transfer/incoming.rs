@@ -1,13 +1,10 @@
-//! A writer's packets, as the packets of a pipeline.
+//! Turns the packets of one of Hadoop's writers into those of a pipeline.
 //!
-//! Most have 64 KiB, and a pipeline has only a few in flight, so those that are waiting are merged. One
-//! that is too large is cut. After a flush, most clients send their last partial chunk again; what the
-//! pipeline has already is dropped.
+//! Most have 64 KiB, and a pipeline has only a few in flight, so those that are waiting are merged.
 
 use std::io;
 
 use futures_util::FutureExt;
-use prost::Message;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio::time::timeout;
 use verbline_protocol::checksum::{CHUNK, Prefix, WIDTH};
@@ -15,18 +12,15 @@ use verbline_protocol::{Chunks, ErrorKind, FsError, FsResult, Packet};
 use verbline_rpc::BulkMut;
 
 use super::checksums::Checksums;
-use super::malformed;
+use super::client_packet::ClientPacket;
 use crate::Gate;
-use crate::gate::{Room, SMALL_PIECE};
-use crate::messages::transfer::{ChecksumKind, PacketAck, PacketHeader};
+use crate::memory::{PieceReservation, SMALL_PIECE};
+use crate::messages::transfer::ChecksumKind;
 
-/// As in HDFS.
-const LONGEST_PACKET: usize = 16 << 20;
-/// Those of the longest packet, with the usual chunks.
-const MOST_CHECKSUM_BYTES: usize = LONGEST_PACKET / CHUNK * WIDTH;
-const LONGEST_HEADER: usize = 64;
+/// The most of the client's packets in one of the pipeline's.
 const MOST_MERGED: usize = 64;
-/// A packet under this is what was left at a flush, or at the end, so no other is about to follow.
+/// A packet of fewer bytes is what was left at a flush, or at the end, so no other is about to
+/// follow, and no piece is reserved for merging.
 const SHORT_PACKET: usize = 16 << 10;
 
 /// What a writer has sent.
@@ -38,15 +32,27 @@ pub enum Arrival {
     Packet(Packet, Receipt),
 }
 
-/// To be kept until the pipeline has acknowledged its packet.
+/// Holds a packet's share of the memory budget. Keep it until the pipeline has acknowledged that
+/// packet.
 #[derive(Debug)]
 pub struct Receipt {
-    /// Those of the client's packets that end in that one.
+    /// The numbers of the client's packets to acknowledge then: those that end in this one.
     pub numbers: Vec<i64>,
-    _room: Option<Room>,
+    _reservation: Option<PieceReservation>,
 }
 
 /// Reads one write's packets.
+///
+/// The packets that it gives follow on from each other with no gap or overlap, fit a pipeline, and
+/// have the checksums that a replica stores. To that end:
+///
+/// - A packet that is too large is cut between two chunks.
+/// - Bytes that the pipeline has been given already are dropped. After a flush, most clients send
+///   their last partial chunk again.
+/// - Checksums that a replica can store are passed on, for the datanodes to check. Any others are
+///   checked here, and replaced.
+///
+/// After an error, or a [`Self::next`] that was cancelled, it must not be used again.
 pub struct IncomingPackets<'a, R> {
     input: R,
     gate: &'a Gate,
@@ -55,42 +61,36 @@ pub struct IncomingPackets<'a, R> {
     stored: Prefix,
     /// What the pipeline has been given. `None` before the first packet.
     sent: Option<Prefix>,
-    unfinished: Option<Unread>,
+    /// A packet that was begun, but did not go whole into the last of the pipeline's.
+    unfinished: Option<ClientPacket>,
 }
 
-/// A client's packet, as far as its data is still in the socket.
-struct Unread {
-    header: PacketHeader,
-    offset: u64,
-    length: usize,
-    checksums: Vec<u8>,
-}
-
-/// The client's packets that go into one of the pipeline's.
-struct Merged {
+/// One of the pipeline's packets, while the client's are gathered into it.
+struct MergedPacket {
     offset: u64,
     data: BulkMut,
     capacity: usize,
-    /// `None` if the client's do not serve a replica. They are then checked here.
+    /// The client's checksums; `None` if a replica cannot store those.
     checksums: Option<Vec<u8>>,
     receipt: Receipt,
     sync: bool,
     last: bool,
 }
 
-fn ended(cause: io::Error) -> FsError {
+fn write_ended(cause: io::Error) -> FsError {
     ErrorKind::WriteEnded.because(format_args!("cannot read the client's packet: {cause}"))
 }
 
-impl Merged {
+impl MergedPacket {
     fn end(&self) -> u64 {
         self.offset + self.data.len() as u64
     }
 
-    fn room(&self) -> usize {
+    fn spare_capacity(&self) -> usize {
         self.capacity - self.data.len()
     }
 
+    /// The client's checksums can be joined only at the end of a whole chunk.
     fn may_grow(&self) -> bool {
         let is_aligned = self.checksums.is_none() || self.data.len().is_multiple_of(CHUNK);
         !self.sync && !self.last && is_aligned && self.receipt.numbers.len() < MOST_MERGED
@@ -112,117 +112,116 @@ impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
     /// Waits for a packet with no limit, but not for the rest of one that has begun.
     pub async fn next(&mut self) -> FsResult<Arrival> {
         if self.unfinished.is_none() {
-            self.input.fill_buf().await.map_err(ended)?;
+            self.input.fill_buf().await.map_err(write_ended)?;
         }
-        let patience = self.gate.limits().peer_silence;
-        timeout(patience, self.read_arrival()).await.map_err(|late| ended(late.into()))?
+        let time_limit = self.gate.limits().peer_silence;
+        timeout(time_limit, self.read_arrival()).await.map_err(|late| write_ended(late.into()))?
     }
 
     async fn read_arrival(&mut self) -> FsResult<Arrival> {
-        let mut unread = match self.unfinished.take() {
-            Some(unread) => unread,
-            None => self.read_header().await.map_err(ended)?,
+        let mut packet = match self.unfinished.take() {
+            Some(packet) => packet,
+            None => self.read_head().await?,
         };
-        if unread.is_heartbeat() {
+        if packet.is_heartbeat() {
             return Ok(Arrival::Heartbeat);
         }
-        let room = (unread.length >= SHORT_PACKET).then(|| self.gate.room_for_writing());
-        let capacity = room.as_ref().map_or(unread.length, |room| room.size);
-        let mut merged = Merged {
-            offset: unread.offset,
+        let reservation =
+            (packet.unread >= SHORT_PACKET).then(|| self.gate.write_memory.reserve_piece());
+        let capacity = reservation.as_ref().map_or(packet.unread, |piece| piece.size);
+        let mut merged = MergedPacket {
+            offset: packet.offset,
             data: self.gate.endpoint.buffer(capacity),
             capacity,
-            checksums: self.checksums.are_stored_as_sent(unread.offset).then(Vec::new),
-            receipt: Receipt { numbers: Vec::new(), _room: room },
+            checksums: self.checksums.are_stored_as_sent(packet.offset).then(Vec::new),
+            receipt: Receipt { numbers: Vec::new(), _reservation: reservation },
             sync: false,
             last: false,
         };
         self.unfinished = loop {
-            self.read_data(&mut unread, &mut merged).await?;
-            if unread.length > 0 {
-                break Some(unread);
+            self.read_data(&mut packet, &mut merged).await?;
+            if packet.unread > 0 {
+                break Some(packet);
             }
-            merged.receipt.numbers.push(unread.header.number);
-            merged.sync = unread.header.sync();
-            merged.last = unread.header.is_last;
-            if !merged.may_grow() || self.input.fill_buf().now_or_never().is_none() {
+            merged.receipt.numbers.push(packet.header.number);
+            merged.sync = packet.header.sync();
+            merged.last = packet.header.is_last;
+            if !merged.may_grow() || !self.is_input_ready() {
                 break None;
             }
-            unread = self.read_header().await.map_err(ended)?;
-            let follows = !unread.is_heartbeat() && unread.offset == merged.end();
-            if !follows || unread.length > merged.room() {
-                break Some(unread);
+            packet = self.read_head().await?;
+            let follows = !packet.is_heartbeat() && packet.offset == merged.end();
+            if !follows || packet.unread > merged.spare_capacity() {
+                break Some(packet);
             }
         };
-        self.finish(merged)
+        self.pass_on(merged)
     }
 
-    async fn read_header(&mut self) -> io::Result<Unread> {
-        let payload = self.input.read_u32().await? as usize;
-        let mut header = [0; LONGEST_HEADER];
-        let header = header.get_mut(..self.input.read_u16().await?.into());
-        let header = header.ok_or_else(|| malformed("its header is too long"))?;
-        self.input.read_exact(header).await?;
-        let header = PacketHeader::decode(&*header)?;
-        let offset =
-            u64::try_from(header.offset).map_err(|_| malformed("its offset is negative"))?;
-        let length = usize::try_from(header.length).ok().filter(|&length| length <= LONGEST_PACKET);
-        let length = length.ok_or_else(|| malformed("it has over 16 MiB"))?;
-        let checksum_bytes = self.checksums.size_for(length);
-        if payload != size_of::<u32>() + checksum_bytes + length {
-            return Err(malformed("its lengths do not agree"));
-        }
-        if checksum_bytes > MOST_CHECKSUM_BYTES {
-            return Err(malformed("it has too many checksums"));
-        }
-        let mut checksums = vec![0; checksum_bytes];
-        self.input.read_exact(&mut checksums).await?;
-        Ok(Unread { header, offset, length, checksums })
+    fn is_input_ready(&mut self) -> bool {
+        self.input.fill_buf().now_or_never().is_some()
     }
 
-    /// Reads all that is `unread`, or else as many whole chunks of it as there is room for.
-    async fn read_data(&mut self, unread: &mut Unread, merged: &mut Merged) -> FsResult<()> {
+    async fn read_head(&mut self) -> FsResult<ClientPacket> {
+        ClientPacket::read_head(&mut self.input, self.checksums).await.map_err(write_ended)
+    }
+
+    /// Reads the rest of `packet`, or else as many whole chunks of it as there is room for.
+    async fn read_data(
+        &mut self,
+        packet: &mut ClientPacket,
+        merged: &mut MergedPacket,
+    ) -> FsResult<()> {
         const { assert!(SHORT_PACKET <= SMALL_PIECE) };
-        let room = merged.room();
+        debug_assert_eq!(packet.offset, merged.end(), "only what follows on is merged");
+        let room = merged.spare_capacity();
         let whole_chunks = room - room % self.checksums.chunk_size;
-        let length = if unread.length <= room { unread.length } else { whole_chunks };
+        let length = if packet.unread <= room { packet.unread } else { whole_chunks };
+        debug_assert!(length > 0 || packet.unread == 0, "a piece has room for at least one chunk");
         let start = merged.data.len();
         let mut input = (&mut self.input).take(length as u64);
         while input.limit() > 0 {
-            if input.read_buf(&mut merged.data).await.map_err(ended)? == 0 {
-                return Err(ended(io::ErrorKind::UnexpectedEof.into()));
+            if input.read_buf(&mut merged.data).await.map_err(write_ended)? == 0 {
+                return Err(write_ended(io::ErrorKind::UnexpectedEof.into()));
             }
         }
-        let sent = unread.checksums.drain(..self.checksums.size_for(length));
+        let sent = packet.checksums.drain(..self.checksums.size_for(length));
         match &mut merged.checksums {
             Some(checksums) => checksums.extend(sent),
-            None if self.checksums.are_right(&merged.data[start..], sent.as_slice()) => {}
+            None if self.checksums.matches(&merged.data[start..], sent.as_slice()) => {}
             None => {
                 return Err(ErrorKind::Corrupt.because(format_args!(
                     "the client's packet at offset {} fails its checksum",
-                    unread.offset
+                    packet.offset
                 )));
             }
         }
-        unread.offset += length as u64;
-        unread.length -= length;
+        packet.offset += length as u64;
+        packet.unread -= length;
         Ok(())
     }
 
-    /// What a packet at `offset` follows on from. After a recovery, later datanodes may have less than
-    /// the first, so nothing that the client sends again is dropped.
-    fn start_for(&self, offset: u64) -> Prefix {
-        self.sent.unwrap_or(match offset {
-            _ if offset >= self.stored.length => self.stored,
-            _ => Prefix::before_chunk_of(offset),
-        })
+    /// What a packet at `offset` follows on from. After a recovery, later datanodes may have less
+    /// than the first, so nothing that the client sends again is dropped.
+    fn prefix_before(&self, offset: u64) -> Prefix {
+        match self.sent {
+            Some(sent) => sent,
+            None if offset >= self.stored.length => self.stored,
+            None => Prefix::before_chunk_of(offset),
+        }
     }
 
-    fn finish(&mut self, merged: Merged) -> FsResult<Arrival> {
-        let after = self.start_for(merged.offset);
+    fn pass_on(&mut self, merged: MergedPacket) -> FsResult<Arrival> {
+        debug_assert!(merged.data.len() <= merged.capacity, "a packet stays within its buffer");
+        debug_assert!(
+            merged.checksums.is_none() || merged.offset.is_multiple_of(CHUNK as u64),
+            "the client's checksums are kept only from a chunk's start"
+        );
+        let after = self.prefix_before(merged.offset);
         let is_bare_sync = merged.data.is_empty() && !merged.last;
         if is_bare_sync && self.sent.is_none() && after.length < merged.offset {
-            // It is sent again after a recovery, from within a chunk. Its place does not matter.
+            // After a recovery, a client may first repeat a sync from within a chunk. That has no
+            // data, so its offset does not matter.
             let packet =
                 Packet { after, chunks: Chunks::default(), sync: merged.sync, last: false };
             return Ok(Arrival::Packet(packet, merged.receipt));
@@ -246,11 +245,5 @@ impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
         let chunks = Chunks { data, checksums: checksums.into() };
         let packet = Packet { after, chunks, sync: merged.sync, last: merged.last };
         Ok(Arrival::Packet(packet, merged.receipt))
-    }
-}
-
-impl Unread {
-    fn is_heartbeat(&self) -> bool {
-        self.header.number == PacketAck::HEARTBEAT && self.length == 0
     }
 }

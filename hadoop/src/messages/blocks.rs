@@ -1,12 +1,6 @@
-//! What several calls have in them.
+//! Blocks, their tokens and their datanodes, as they appear in several calls.
 
 use prost::Message;
-
-#[derive(Clone, PartialEq, Message)]
-pub struct Permission {
-    #[prost(uint32, required, tag = 1)]
-    pub mode: u32,
-}
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Token {
@@ -86,18 +80,4 @@ pub struct LocatedBlocks {
     pub last: Option<LocatedBlock>,
     #[prost(bool, required, tag = 5)]
     pub is_last_complete: bool,
-}
-
-/// Any result that is one boolean.
-#[derive(Clone, PartialEq, Message)]
-pub struct Flag {
-    #[prost(bool, required, tag = 1)]
-    pub value: bool,
-}
-
-/// Any result that is one number.
-#[derive(Clone, PartialEq, Message)]
-pub struct Number {
-    #[prost(uint64, required, tag = 1)]
-    pub value: u64,
 }

@@ -12,8 +12,8 @@ use prost::Message;
 use verbline_access::TokenList;
 use verbline_rpc::network::Place;
 
-use super::Service;
-use super::frames::{CONTEXT, Frame, Frames, PING, SASL};
+use super::frames::{CONTEXT_CALL_ID, Frame, FramedSocket, PING_CALL_ID, SASL_CALL_ID};
+use super::service::Service;
 use crate::digest_md5::{Challenge, REALM, Response};
 use crate::messages::ipc::{ConnectionContext, Sasl, SaslAuth};
 use crate::{Exception, Outcome, classes};
@@ -33,34 +33,40 @@ fn forged() -> Exception {
     bad_token("the token is damaged, or was made from another secret")
 }
 
-async fn next_frame(frames: &mut Frames) -> io::Result<Frame> {
+async fn next_frame(frames: &mut FramedSocket) -> io::Result<Frame> {
     frames.next().await?.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }
 
-pub(super) async fn greet<S: Service>(
+/// Reads a connection up to its first call, and returns whom it speaks for.
+///
+/// A client sends the preamble, any SASL messages, and then its connection context. Each SASL
+/// message is answered, and a refusal of one ends the connection. The context gets no answer, so a
+/// client that is refused after it learns why from the answer to its first call. The caller bounds
+/// the time of all this.
+pub(super) async fn authenticate<S: Service>(
     service: &S,
-    frames: &mut Frames,
+    frames: &mut FramedSocket,
     address: IpAddr,
     place: &mut Place,
 ) -> io::Result<S::Identity> {
     frames.read_preamble().await?;
-    let mut greeting = Greeting { service, address, challenge: None, proved: None };
+    let mut handshake = Handshake { service, address, challenge: None, proved: None };
     let context = loop {
         let Frame { header, body } = next_frame(frames).await?;
         match header.call_id {
-            SASL => match greeting.step(Sasl::decode_length_delimited(body)?) {
+            SASL_CALL_ID => match handshake.answer_sasl(Sasl::decode_length_delimited(body)?) {
                 Ok(reply) => frames.answer(header, Ok(reply.encode_to_vec())).await?,
                 Err(refusal) => {
                     frames.answer(header, Err(refusal.clone())).await?;
                     return Err(io::Error::other(refusal.message));
                 }
             },
-            CONTEXT => break ConnectionContext::decode_length_delimited(body)?,
+            CONTEXT_CALL_ID => break ConnectionContext::decode_length_delimited(body)?,
             _ => return Err(io::Error::other("it has made a call before saying who it is")),
         }
     };
     let stated = context.user.and_then(|user| user.effective_user).unwrap_or_default();
-    let admitted = greeting.conclude(stated).and_then(|identity| {
+    let admitted = handshake.into_identity(stated).and_then(|identity| {
         place.admit().map_err(|full| Exception::new(classes::RETRIABLE, full))?;
         Ok(identity)
     });
@@ -71,12 +77,12 @@ pub(super) async fn greet<S: Service>(
     }
 }
 
-/// Clients report only what answers a call.
-async fn turn_away(frames: &mut Frames, refusal: Exception) -> io::Error {
+/// Answers the client's first call with the `refusal`, since clients show no other error.
+async fn turn_away(frames: &mut FramedSocket, refusal: Exception) -> io::Error {
     let answer_first_call = async {
         loop {
             let Frame { header, .. } = next_frame(frames).await?;
-            if header.call_id != PING {
+            if header.call_id != PING_CALL_ID {
                 return frames.answer(header, Err(refusal.clone())).await;
             }
         }
@@ -84,36 +90,39 @@ async fn turn_away(frames: &mut Frames, refusal: Exception) -> io::Error {
     answer_first_call.await.err().unwrap_or_else(|| io::Error::other(refusal.message))
 }
 
-struct Greeting<'a, S: Service> {
+/// The state of SASL on one connection.
+struct Handshake<'a, S: Service> {
     service: &'a S,
     address: IpAddr,
-    /// Until it is answered.
+    /// The one that was offered last, until the client responds. Each serves only once.
     challenge: Option<Challenge>,
+    /// Set once SASL has proved a token.
     proved: Option<S::Identity>,
 }
 
-impl<S: Service> Greeting<'_, S> {
-    fn check_open(&self) -> Outcome<()> {
+impl<S: Service> Handshake<'_, S> {
+    fn check_not_shut(&self) -> Outcome<()> {
         let shut = self.service.gate().why_shut();
         shut.map_or(Ok(()), |why| Err(Exception::new(classes::ACCESS_CONTROL, why)))
     }
 
-    fn step(&mut self, message: Sasl) -> Outcome<Sasl> {
-        self.check_open()?;
+    fn answer_sasl(&mut self, message: Sasl) -> Outcome<Sasl> {
+        self.check_not_shut()?;
         if self.service.gate().authority.is_none() {
             // The client then goes on without its token.
             return Ok(Sasl { state: SUCCESS, ..Sasl::default() });
         }
         if message.state == NEGOTIATE {
-            return self.offer();
+            return self.offer_mechanisms();
         }
         let proof = self.check_response(message.token());
         let proof = proof.inspect_err(|_| self.service.note_stranger(self.address))?;
         Ok(Sasl { state: SUCCESS, token: Some(proof), auths: Vec::new() })
     }
 
-    /// A client with no token for this cluster takes the second offer, and so learns what it lacks.
-    fn offer(&mut self) -> Outcome<Sasl> {
+    /// A client with no token for this cluster takes `SIMPLE`, and is then told what it lacks.
+    fn offer_mechanisms(&mut self) -> Outcome<Sasl> {
+        debug_assert!(self.service.gate().authority.is_some(), "a challenge needs the secret");
         let challenge = Challenge::new().map_err(|error| Exception::new(classes::IO, error))?;
         let token = SaslAuth {
             method: "TOKEN".into(),
@@ -138,9 +147,9 @@ impl<S: Service> Greeting<'_, S> {
         Ok(proof)
     }
 
-    /// The `stated` name may be a token, so nothing repeats it.
-    fn conclude(self, stated: String) -> Outcome<S::Identity> {
-        self.check_open()?;
+    /// The `stated` name may be a token, so it must not appear in an error or in the log.
+    fn into_identity(self, stated: String) -> Outcome<S::Identity> {
+        self.check_not_shut()?;
         if self.service.gate().authority.is_none() {
             return Ok(self.service.believe(stated));
         }
@@ -155,11 +164,10 @@ impl<S: Service> Greeting<'_, S> {
             let text = format_args!("this cluster needs a token; {HOW_TO_GET_A_TOKEN}");
             Exception::new(classes::ACCESS_CONTROL, text)
         })?;
-        let authority = self.service.gate().authority.as_ref();
-        let mut tokens = list.tokens();
-        let own = tokens.find(|token| authority.is_some_and(|own| own.has_issued(token)));
-        let (identity, _) =
-            self.service.find_token(&own.ok_or_else(forged)?.identifier.encode())?;
-        self.service.check_standing(&identity).map(|()| identity)
+        let authority = self.service.gate().authority.as_ref().ok_or_else(forged)?;
+        let token = list.tokens().find(|token| authority.has_issued(token)).ok_or_else(forged)?;
+        let (identity, _password) = self.service.find_token(&token.identifier.encode())?;
+        self.service.check_standing(&identity)?;
+        Ok(identity)
     }
 }
