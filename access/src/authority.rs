@@ -1,5 +1,5 @@
-//! Makes and checks users' tokens. Their keys come from the cluster's secret, so nothing is stored but
-//! the revocations, which the namenode journals and tells its datanodes.
+//! Makes and checks users' tokens. Their keys come from the cluster's secret, so nothing is stored
+//! but the revocations, which the namenode journals and tells its datanodes.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -15,7 +15,7 @@ use verbline_rpc::{Account, Secret, ServerBuilder};
 use crate::{Identifier, Token};
 
 /// How often a wait for a token's end looks at the time of day, which may have jumped.
-const CLOCK_CHECK: Duration = Duration::from_secs(60);
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// Hadoop's times are signed.
 const LATEST_MS: u64 = i64::MAX as u64;
 
@@ -28,24 +28,25 @@ pub enum Refusal {
     #[error("the token is damaged, or was made from another secret")]
     Forged,
     /// Its time is up.
-    #[error("the token of {} has expired, at {}", .0.user, shown(.0.expires_ms))]
+    #[error("the token of {} has expired, at {}", .0.user, format_time(.0.expires_ms))]
     Expired(Identifier),
     /// An administrator has revoked it, or its user.
-    #[error("the token of {} that was issued at {} has been revoked", .0.user, shown(.0.issued_ms))]
+    #[error("the token of {} that was issued at {} has been revoked", .0.user, format_time(.0.issued_ms))]
     Revoked(Identifier),
 }
 
-pub(crate) fn shown(time_ms: u64) -> String {
+pub(crate) fn format_time(time_ms: u64) -> String {
     let time = Timestamp::from_millisecond(time_ms.min(LATEST_MS) as i64);
     format!("{:.0}", time.unwrap_or(Timestamp::MAX))
 }
 
-/// What a holder of the secret knows of tokens.
+/// Issues and checks tokens. Only a holder of the cluster's secret has one.
 pub struct Authority {
+    /// Each kind of token has a key of its own, so that none can pass for another.
     users: Signer,
     pub(crate) blocks: Signer,
     tickets: Signer,
-    /// `None` until they are known.
+    /// `None` until the first [`Self::learn`].
     revocations: watch::Sender<Option<Revocations>>,
     wall_clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
@@ -88,12 +89,12 @@ impl Authority {
         self.sign(identifier).finalize().into_bytes().into()
     }
 
-    /// The same for a block token that one of Hadoop's clients carries.
+    /// The password of a ticket, which is a block token as Hadoop's clients carry it.
     pub fn ticket_password(&self, identifier: &[u8]) -> [u8; 32] {
         self.tickets.clone().chain_update(identifier).finalize().into_bytes().into()
     }
 
-    /// For such a token that was sent whole.
+    /// Whether a ticket that was sent with its `password` was made from this secret.
     pub fn has_issued_ticket(&self, identifier: &[u8], password: &[u8]) -> bool {
         self.tickets.clone().chain_update(identifier).verify_slice(password).is_ok()
     }
@@ -106,12 +107,12 @@ impl Authority {
         Token { password: self.password(&identifier), identifier }
     }
 
-    /// Whether it was made from this secret, whatever has become of it since.
+    /// Whether `token` was made from this secret, even if it has since expired or been revoked.
     pub fn has_issued(&self, token: &Token) -> bool {
         self.sign(&token.identifier).verify_slice(&token.password).is_ok()
     }
 
-    /// For a token that was sent whole, and not proved.
+    /// Checks a token that was sent with its password: its signature, and then its standing.
     pub fn check(&self, token: &Token) -> Result<(), Refusal> {
         if !self.has_issued(token) {
             return Err(Refusal::Forged);
@@ -119,7 +120,7 @@ impl Authority {
         self.check_standing(&token.identifier)
     }
 
-    /// For a token that has been proved.
+    /// Checks that a token whose password has been proved has neither expired nor been revoked.
     pub fn check_standing(&self, token: &Identifier) -> Result<(), Refusal> {
         if self.now_ms() >= token.expires_ms {
             return Err(Refusal::Expired(token.clone()));
@@ -130,7 +131,7 @@ impl Authority {
         Ok(())
     }
 
-    /// For a token that another daemon has checked by what it knew.
+    /// For a token that another daemon has accepted, whose revocations may be out of date.
     pub fn check_not_revoked(&self, user: &str, issued_ms: u64) -> FsResult<()> {
         let token = Identifier { user: user.into(), issued_ms, expires_ms: LATEST_MS };
         if is_revoked(&self.revocations.borrow(), &token) {
@@ -144,7 +145,7 @@ impl Authority {
         self.revocations.send_replace(Some(revocations));
     }
 
-    /// A datanode serves no token's holder until it has heard which tokens are revoked.
+    /// Fails until the revocations are known. A datanode serves no token's holder before that.
     pub fn check_informed(&self) -> FsResult<()> {
         if self.revocations.borrow().is_some() {
             return Ok(());
@@ -158,20 +159,23 @@ impl Authority {
         let mut revocations = self.revocations.subscribe();
         async move {
             if revocations.wait_for(|known| is_revoked(known, &token)).await.is_err() {
+                // The authority is gone, so no revocation will come.
                 std::future::pending::<()>().await;
             }
             Refusal::Revoked(token)
         }
     }
 
-    async fn ended(self: Arc<Self>, token: Identifier) -> Refusal {
+    /// Completes once the token has expired or is revoked.
+    async fn wait_until_refused(self: Arc<Self>, token: Identifier) -> Refusal {
         loop {
             if let Err(refusal) = self.check_standing(&token) {
                 return refusal;
             }
             let left = Duration::from_millis(token.expires_ms.saturating_sub(self.now_ms()));
             let revoked = self.revoked(token.clone());
-            if let Ok(refusal) = tokio::time::timeout(left.min(CLOCK_CHECK), revoked).await {
+            if let Ok(refusal) = tokio::time::timeout(left.min(CLOCK_CHECK_INTERVAL), revoked).await
+            {
                 return refusal;
             }
         }
@@ -184,7 +188,7 @@ impl Authority {
             let token = Identifier::decode(identity).map_err(|problem| problem.to_string())?;
             let key = Secret::new(authority.password(&token)).map_err(|error| error.to_string())?;
             let account = Account::new(&*token.user, key);
-            let end = Arc::clone(&authority).ended(token);
+            let end = Arc::clone(&authority).wait_until_refused(token);
             Ok(account.until(async { format!("{}\n  try: ask for a new one", end.await) }))
         })
     }
@@ -225,7 +229,10 @@ pub(crate) mod tests {
             assert_eq!(own.check(&Token { identifier, ..token }), Err(Refusal::Forged));
         }
         let start = Instant::now();
-        assert_eq!(Arc::clone(&own).ended(honest.clone()).await, Refusal::Expired(honest));
+        assert_eq!(
+            Arc::clone(&own).wait_until_refused(honest.clone()).await,
+            Refusal::Expired(honest)
+        );
         assert_eq!(start.elapsed(), HOUR);
         let refusal = own.check(&token).unwrap_err().to_string();
         assert_eq!(refusal, "the token of bob has expired, at 1970-01-01T01:00:01Z");
@@ -239,7 +246,7 @@ pub(crate) mod tests {
         let other = own.issue("ann", HOUR);
         advance(Duration::from_millis(1)).await;
         let later = own.issue("bob", HOUR);
-        let end = tokio::spawn(Arc::clone(&own).ended(revoked.identifier.clone()));
+        let end = tokio::spawn(Arc::clone(&own).wait_until_refused(revoked.identifier.clone()));
         advance(Duration::from_secs(1)).await;
         own.learn(Revocations { version: 1, list: vec![revoked.identifier.revocation()] });
         assert_eq!(end.await.unwrap(), Refusal::Revoked(revoked.identifier.clone()));

@@ -9,11 +9,11 @@ use verbline_protocol::{
 };
 
 use crate::Authority;
-use crate::authority::{Signer, shown};
+use crate::authority::{Signer, format_time};
 
-const READ_TIME: Duration = Duration::from_secs(10 * 3600);
+const READ_LIFETIME: Duration = Duration::from_secs(10 * 3600);
 /// For opening a write, which may then go on for any time.
-const WRITE_TIME: Duration = Duration::from_secs(10 * 60);
+const WRITE_LIFETIME: Duration = Duration::from_secs(10 * 60);
 
 /// What a user asks of a replica.
 #[derive(Debug, Clone, Copy)]
@@ -27,31 +27,32 @@ pub enum BlockUse<'a> {
 }
 
 /// Adds fields to a signature so that no two lists of them give the same bytes.
-struct Fields(Signer);
+struct FieldSigner(Signer);
 
-impl Fields {
-    fn number(&mut self, number: u64) {
+impl FieldSigner {
+    fn add_number(&mut self, number: u64) {
         self.0.update(&number.to_le_bytes());
     }
 
-    fn bytes(&mut self, bytes: impl AsRef<[u8]>) {
-        self.number(bytes.as_ref().len() as u64);
+    fn add_bytes(&mut self, bytes: impl AsRef<[u8]>) {
+        self.add_number(bytes.as_ref().len() as u64);
         self.0.update(bytes.as_ref());
     }
 
-    fn scope(&mut self, scope: &WriteScope) {
+    fn add_scope(&mut self, scope: &WriteScope) {
         let WriteScope { stamp, block_size, position, pipeline } = scope;
         for number in [stamp.0, *block_size, position.epoch, position.index] {
-            self.number(number);
+            self.add_number(number);
         }
         for node in pipeline {
-            self.bytes(node.cluster.0);
-            self.bytes(node.id.0);
-            self.bytes(&node.address);
+            self.add_bytes(node.cluster.0);
+            self.add_bytes(node.id.0);
+            self.add_bytes(&node.address);
         }
     }
 }
 
+/// A writer may leave datanodes out of its pipeline, but can change nothing else.
 fn allows(scope: &WriteScope, write: &OpenWrite) -> bool {
     write.stamp == scope.stamp
         && write.block_size == scope.block_size
@@ -70,18 +71,18 @@ impl Authority {
         access: &BlockAccess,
         issued_ms: u64,
     ) -> Signer {
-        let mut fields = Fields(self.blocks.clone());
-        fields.bytes(cluster.0);
-        fields.bytes(user);
-        fields.number(block.0);
-        fields.number(issued_ms);
+        let mut fields = FieldSigner(self.blocks.clone());
+        fields.add_bytes(cluster.0);
+        fields.add_bytes(user);
+        fields.add_number(block.0);
+        fields.add_number(issued_ms);
         if let BlockAccess::Write(scope) = access {
-            fields.scope(scope);
+            fields.add_scope(scope);
         }
         fields.0
     }
 
-    /// At the namenode, once it has checked the user's rights.
+    /// Issues a block token. The namenode must have checked the user's rights.
     pub fn sign_block(
         &self,
         cluster: ClusterId,
@@ -94,7 +95,7 @@ impl Authority {
         BlockToken { access, issued_ms, signature: signature.finalize().into_bytes().into() }
     }
 
-    /// At a datanode.
+    /// Checks at a datanode that `token` is genuine, has not expired, and allows what is `asked`.
     pub fn check_block(
         &self,
         cluster: ClusterId,
@@ -113,9 +114,9 @@ impl Authority {
         let expected = self.block_signature(cluster, user, block, access, *issued_ms);
         expected.verify_slice(signature).map_err(|_| denied())?;
         let lifetime = match (asked, access) {
-            (BlockUse::Read, BlockAccess::Read) => READ_TIME,
+            (BlockUse::Read, BlockAccess::Read) => READ_LIFETIME,
             (BlockUse::Write(write), BlockAccess::Write(scope)) if allows(scope, write) => {
-                WRITE_TIME
+                WRITE_LIFETIME
             }
             (BlockUse::Sync, BlockAccess::Write(_)) => Duration::MAX,
             _ => return Err(denied()),
@@ -125,8 +126,8 @@ impl Authority {
             return Err(ErrorKind::RetryLater.because(format_args!(
                 "the token for {block} has expired: the namenode issued it at {}, and the \
                  datanode's clock says {}",
-                shown(*issued_ms),
-                shown(now_ms)
+                format_time(*issued_ms),
+                format_time(now_ms)
             )));
         }
         Ok(())
@@ -172,7 +173,7 @@ mod tests {
         ] {
             assert_eq!(outcome, Err(ErrorKind::PermissionDenied));
         }
-        advance(READ_TIME + Duration::from_secs(1)).await;
+        advance(READ_LIFETIME + Duration::from_secs(1)).await;
         assert_eq!(read(Some(&token)), Err(ErrorKind::RetryLater));
     }
 
@@ -214,7 +215,7 @@ mod tests {
         let widened = WriteScope { pipeline: strayed.pipeline.clone(), ..scope };
         let widened = BlockToken { access: BlockAccess::Write(widened.into()), ..token.clone() };
         assert!(!passes(&widened, BlockUse::Write(&strayed)) && !passes(&token, BlockUse::Read));
-        advance(WRITE_TIME + Duration::from_secs(1)).await;
+        advance(WRITE_LIFETIME + Duration::from_secs(1)).await;
         assert!(!opens(write) && passes(&token, BlockUse::Sync));
     }
 }

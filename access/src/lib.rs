@@ -3,13 +3,13 @@
 
 mod authority;
 mod block_tokens;
-mod search;
+mod credentials;
 mod token;
 mod token_list;
 mod writable;
 
 pub use authority::{Authority, Refusal};
 pub use block_tokens::BlockUse;
-pub use search::{client_endpoint, endpoint_with_token, find_token, read_token_file};
+pub use credentials::{client_endpoint, endpoint_with_token, find_token, read_token_file};
 pub use token::{Identifier, Malformed, Token};
 pub use token_list::{Kind, Label, TokenList};

@@ -1,5 +1,5 @@
-//! A user's token: an identifier that anyone can read, and a password that only the cluster's secret
-//! can make from it.
+//! A user's token: an identifier that anyone can read, and a password that only the cluster's
+//! secret can make from it.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use verbline_protocol::Revocation;
 
 use crate::writable::{put_counted, put_number, take_counted, take_number};
 
-/// Of Hadoop's delegation tokens.
+/// The version of the layout of Hadoop's delegation tokens.
 const LAYOUT: u8 = 0;
 
 /// Why some bytes are no token. It never quotes them.
@@ -34,7 +34,8 @@ pub struct Identifier {
 }
 
 impl Identifier {
-    /// It names no renewer and no real user, and its sequence number and key's id are zero.
+    /// In Hadoop's layout. It names no renewer and no real user, and its sequence number and key's
+    /// id are zero.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = vec![LAYOUT];
         for name in [&self.user, "", ""] {
@@ -72,7 +73,7 @@ impl Identifier {
     }
 }
 
-/// Its holder acts as its user.
+/// A user's credential. Whoever holds it acts as that user.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Token {
     /// The part that may be shown.

@@ -1,7 +1,7 @@
 //! Tokens as Hadoop carries them: in base64 with commas between them, or in a token file.
 //!
-//! Hadoop's clients pick a token by its kind and its service, which differ for each protocol. So one
-//! token is listed several times, under different labels. Labels are not signed.
+//! Hadoop's clients pick a token by its kind and its service, which differ for each protocol. So
+//! one token is listed several times, under different labels. Labels are not signed.
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -45,7 +45,7 @@ pub struct Label {
     pub service: String,
 }
 
-/// One or more of Verbline's tokens.
+/// One or more of Verbline's tokens, each with its label. It is never empty.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TokenList(Vec<(Label, Token)>);
 
@@ -78,8 +78,8 @@ impl TokenList {
         Self(labels.map(|label| (label, token.clone())).collect())
     }
 
-    /// Passes over other services' tokens.
-    fn gather(
+    /// Skips other services' tokens, but fails at a damaged one.
+    fn from_entries(
         entries: impl Iterator<Item = Result<(Label, Token), Malformed>>,
     ) -> Result<Self, Malformed> {
         let own = entries.filter(|entry| *entry != Err(Malformed::Foreign));
@@ -106,7 +106,7 @@ impl TokenList {
             let entry = take_entry(&mut input);
             if input.is_empty() { entry } else { Err(Malformed::Damaged) }
         };
-        Self::gather(text.split(',').map(decode))
+        Self::from_entries(text.split(',').map(decode))
     }
 
     /// As in the file that `HADOOP_TOKEN_FILE_LOCATION` names.
@@ -132,21 +132,22 @@ impl TokenList {
             return Err(Malformed::Foreign);
         }
         let count = take_number(&mut input).ok_or(Malformed::Damaged)?;
-        Self::gather((0..count).map(|_| {
+        Self::from_entries((0..count).map(|_| {
             let _alias = take_counted(&mut input).ok_or(Malformed::Damaged)?;
             take_entry(&mut input)
         }))
     }
 
-    /// Each, as often as it is listed.
+    /// Each token, once for each of its labels.
     pub fn tokens(&self) -> impl Iterator<Item = &Token> {
         self.0.iter().map(|(_, token)| token)
     }
 
     /// The one that is labelled with one of `services`, or else the first.
     pub fn choose(mut self, services: &[String]) -> Token {
-        let place = self.0.iter().position(|(label, _)| services.contains(&label.service));
-        self.0.swap_remove(place.unwrap_or(0)).1
+        debug_assert!(!self.0.is_empty(), "no constructor makes an empty list");
+        let index = self.0.iter().position(|(label, _)| services.contains(&label.service));
+        self.0.swap_remove(index.unwrap_or(0)).1
     }
 }
 

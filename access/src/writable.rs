@@ -5,7 +5,8 @@ const LONG: u8 = 0x90;
 
 pub(crate) fn put_number(out: &mut Vec<u8>, number: u64) {
     if number < 128 {
-        return out.push(number as u8);
+        out.push(number as u8);
+        return;
     }
     let unused = number.leading_zeros() as usize / 8;
     let bytes = &number.to_be_bytes()[unused..];

@@ -1,4 +1,4 @@
-//! Where a client finds its token.
+//! A client's credentials: where it finds its token, and the endpoint that proves it.
 
 use std::env;
 use std::fmt::Display;
@@ -15,23 +15,23 @@ use crate::{Malformed, Token, TokenList};
 
 const TEXT_VARIABLE: &str = "HADOOP_TOKEN";
 const FILE_VARIABLE: &str = "HADOOP_TOKEN_FILE_LOCATION";
-/// A larger file was named by mistake.
-const MAX_FILE: u64 = 1 << 20;
+/// No more of a token file is read, since a larger one was named by mistake.
+const MAX_FILE_SIZE: u64 = 1 << 20;
 
 fn bad_setting(error: impl Display) -> FsError {
     ErrorKind::InvalidArgument.because(error)
 }
 
-fn unusable(place: impl Display, problem: impl Display) -> FsError {
+fn unusable(source: impl Display, problem: impl Display) -> FsError {
     bad_setting(format_args!(
-        "cannot use the token in {place}: {problem}\n  try: have one made with `verbline token USER`"
+        "cannot use the token in {source}: {problem}\n  try: have one made with `verbline token USER`"
     ))
 }
 
-/// Reads Hadoop's token file, or one with a token's text.
+/// Reads Hadoop's token file, or one with a token's text. The inner error is about the content.
 pub fn read_token_file(path: &Path) -> io::Result<Result<TokenList, Malformed>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE).read_to_end(&mut bytes)?;
+    File::open(path)?.take(MAX_FILE_SIZE).read_to_end(&mut bytes)?;
     Ok(TokenList::from_file(&bytes))
 }
 
@@ -42,25 +42,25 @@ fn from_environment() -> FsResult<Option<TokenList>> {
         return list.map(Some).map_err(|problem| unusable(TEXT_VARIABLE, problem));
     }
     let Some(path) = variable(FILE_VARIABLE) else { return Ok(None) };
-    let place = format!("{} ({FILE_VARIABLE})", path.display());
-    match read_token_file(path.as_ref()).map_err(|error| unusable(&place, error))? {
+    let source = format!("{} ({FILE_VARIABLE})", path.display());
+    match read_token_file(path.as_ref()).map_err(|error| unusable(&source, error))? {
         Ok(list) => Ok(Some(list)),
         // YARN gives every container such a file.
         Err(Malformed::Foreign) => Ok(None),
-        Err(problem) => Err(unusable(place, problem)),
+        Err(problem) => Err(unusable(source, problem)),
     }
 }
 
 fn from_settings(config: &Config) -> FsResult<Option<TokenList>> {
     let key = &keys::TOKEN_FILE;
     let path = config.get(key).map_err(bad_setting)?;
-    let is_named = config.given().any(|(name, _)| name == key.name());
-    if !is_named && !path.exists() {
+    let is_set_explicitly = config.given().any(|(name, _)| name == key.name());
+    if !is_set_explicitly && !path.exists() {
         return Ok(None);
     }
-    let place = format!("{} ({})", path.display(), key.name());
-    let list = read_token_file(&path).map_err(|error| unusable(&place, error))?;
-    list.map(Some).map_err(|problem| unusable(place, problem))
+    let source = format!("{} ({})", path.display(), key.name());
+    let list = read_token_file(&path).map_err(|error| unusable(&source, error))?;
+    list.map(Some).map_err(|problem| unusable(source, problem))
 }
 
 /// The user's token, if they have one and the cluster asks for any. One that cannot be used is an
@@ -74,10 +74,13 @@ pub fn find_token(config: &Config) -> FsResult<Option<Token>> {
         None => from_settings(config)?,
     };
     let Some(list) = list else { return Ok(None) };
-    let mut services = vec![config.file_system_address().map_err(bad_setting)?.to_string()];
+    let address = config.file_system_address().map_err(bad_setting)?.to_string();
+    let mut services = vec![address.clone()];
+    // A label may have the namenode's IP address. That takes a look-up, so it is done only if there
+    // is a choice.
     let first = list.tokens().next();
     if list.tokens().any(|token| Some(token) != first) {
-        let resolved = services[0].to_socket_addrs().into_iter().flatten();
+        let resolved = address.to_socket_addrs().into_iter().flatten();
         services.extend(resolved.map(|address| address.to_string()));
     }
     Ok(Some(list.choose(&services)))
