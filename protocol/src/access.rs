@@ -27,7 +27,8 @@ pub struct Origin {
     pub address: IpAddr,
     /// Whether a token has named the user. Otherwise the caller has stated the name.
     pub has_token: bool,
-    /// Of a token that another daemon's door has checked, so that the namenode can check it again.
+    /// When the token was issued, if another daemon's door has checked it. The namenode then checks
+    /// again that it is not revoked.
     pub token_issued_ms: Option<u64>,
 }
 
@@ -42,7 +43,7 @@ pub enum Door {
     Hadoop,
 }
 
-/// Some of one user's tokens, which are no longer taken.
+/// Some of one user's tokens, which are no longer accepted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revocation {
     /// Whose they are.
@@ -66,20 +67,20 @@ impl Revocation {
 /// All revocations that are in force.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revocations {
-    /// The index of an edit after which they were just these.
+    /// The index of an edit of the journal after which the list was as it is here.
     pub version: u64,
     /// In no order.
     pub list: Vec<Revocation>,
 }
 
-/// The namenode's signed word that one user may touch one block. Holders of the secret need none.
+/// The namenode's signed permission for one user to use one block. Holders of the secret need none.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BlockToken {
     /// What it allows.
     pub access: BlockAccess,
     /// In milliseconds since 1970.
     pub issued_ms: u64,
-    /// Of those two, the cluster, the block's id and the user.
+    /// Covers the other fields, the cluster, the block's id and the user.
     pub signature: [u8; 32],
 }
 
@@ -105,7 +106,7 @@ pub struct WriteScope {
     pub stamp: GenerationStamp,
     /// The most bytes that they may get.
     pub block_size: u64,
-    /// As in the grant.
+    /// As in [`Grant::position`](crate::Grant::position).
     pub position: Position,
     /// The writer may leave some out, but cannot make a datanode dial any other address.
     pub pipeline: Vec<DatanodeAddress>,

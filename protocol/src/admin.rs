@@ -35,7 +35,7 @@ pub trait Admin {
     /// Begins to move some replicas, and returns the bytes that their datanode is now moving.
     async fn move_replicas(&self, context: &Context, claim: Claim, asked: Move) -> FsResult<u64>;
 
-    /// This counts in the place of [`Move::bytes_per_second`], for as long as this namenode runs.
+    /// Overrides [`Move::bytes_per_second`], for as long as this namenode runs.
     async fn set_move_bandwidth(
         &self,
         context: &Context,
@@ -60,11 +60,11 @@ pub trait Admin {
 pub struct Move {
     /// The address of the datanode that is to have less.
     pub from: String,
-    /// And of the one that is to have more.
+    /// The address of the one that is to have more.
     pub to: String,
-    /// The namenode may choose far less.
+    /// The most to move. The namenode may choose far less.
     pub most_bytes: u64,
-    /// How fast.
+    /// The limit on the rate of copying.
     pub bytes_per_second: u64,
 }
 
@@ -84,9 +84,9 @@ pub struct OpenFile {
 /// A request with no good token.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Stranger {
-    /// Where it has knocked.
+    /// The protocol that it has used.
     pub door: Door,
-    /// Where it has come from.
+    /// The host that it has come from.
     pub address: IpAddr,
     /// The user of a genuine token that has expired or is revoked.
     pub user: Option<String>,
@@ -109,7 +109,7 @@ pub enum SafeModeAction {
     ForceExit,
 }
 
-/// Numbers of blocks.
+/// The numbers of blocks that lack good replicas.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AilingBlocks {
     /// With a good replica, but fewer than their file wants.

@@ -14,7 +14,7 @@ use crate::{
 
 /// The most data in one packet: one buffer of the bulk path.
 pub const PACKET_SIZE: usize = 1 << 20;
-/// The message that has room for any packet.
+/// The size of a message that has room for any packet.
 pub const PACKET_MESSAGE_SIZE: usize = PACKET_SIZE + checksum::size_for(PACKET_SIZE) + 1024;
 /// Packets of one write that may be unacknowledged.
 pub const PACKET_WINDOW: usize = 4;
@@ -23,8 +23,8 @@ pub const MAX_REPLICATION: u16 = 512;
 /// Keeps a file's length, and offsets in a replica's file, far from overflow.
 pub const MAX_BLOCK_SIZE: u64 = 1 << 40;
 
-/// Replicas. A call whose [`Addressee`] is another datanode does nothing, and fails with
-/// [`WrongDatanode`](crate::ErrorKind::WrongDatanode).
+/// Reads, writes and recovers replicas. A call whose [`Addressee`] is another datanode does
+/// nothing, and fails with [`WrongDatanode`](crate::ErrorKind::WrongDatanode).
 ///
 /// A user who holds no secret needs a [`BlockToken`] where a method takes one, and can call nothing
 /// else.
@@ -39,8 +39,8 @@ pub trait Blocks {
     /// The reply does not wait for the other nodes. If it did, pipelines that cross could each hold
     /// the room for a call that the next one needs.
     ///
-    /// The write ends with its last packet, its first failure, or the end of `packets`. The replicas
-    /// of an unfinished write keep what they have.
+    /// The write ends with its last packet, its first failure, or the end of `packets`. The
+    /// replicas of an unfinished write keep what they have.
     async fn write(
         &self,
         context: &Context,
@@ -49,7 +49,7 @@ pub trait Blocks {
     ) -> Result<Streaming<WriteEvent>, PipelineError>;
 
     /// Says that a replica has failed a reader's check. The datanode checks it again, soon, before
-    /// it is condemned.
+    /// it reports the replica as corrupt.
     async fn suspect(
         &self,
         context: &Context,
@@ -59,8 +59,8 @@ pub trait Blocks {
         stamp: GenerationStamp,
     ) -> FsResult<()>;
 
-    /// Reads `bytes`, from a chunk's start, of a replica with this stamp or a later one. They are cut
-    /// as by [`packets_of`], and go on to the end of their last chunk, or of the replica.
+    /// Reads `bytes`, from a chunk's start, of a replica with this stamp or a later one. They are
+    /// cut as by [`packets_of`], and go on to the end of their last chunk, or of the replica.
     async fn read(
         &self,
         context: &Context,
@@ -111,8 +111,8 @@ pub trait Blocks {
         recovery: GenerationStamp,
     ) -> FsResult<Option<Replica>>;
 
-    /// The second: gives a replica with at least the `committed` stamp the stamp and length of
-    /// `block`, and finalises it durably.
+    /// The second step of a lease's recovery: gives a replica with at least the `committed` stamp
+    /// the stamp and length of `block`, and finalises it durably.
     async fn finish_replica(
         &self,
         context: &Context,
@@ -145,13 +145,13 @@ pub enum WriteKind {
 pub struct OpenWrite {
     /// The block.
     pub block: BlockId,
-    /// Its generation.
+    /// The generation stamp that its replicas take.
     pub stamp: GenerationStamp,
     /// The most bytes that it may get.
     pub block_size: u64,
     /// What it starts from.
     pub kind: WriteKind,
-    /// From the namenode's grant.
+    /// From the namenode's [`Grant`](crate::Grant).
     pub position: Position,
     /// How long to wait for the last node; those before it get a little longer each.
     pub timeout: Duration,
@@ -164,11 +164,11 @@ pub struct OpenWrite {
 /// What a pipeline tells its writer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum WriteEvent {
-    /// It comes first, and once.
+    /// Every node is ready. This comes first, and once.
     Opened(OpenedWrite),
     /// Every node has one more packet.
     Acknowledged,
-    /// It comes last, and perhaps in the place of the first.
+    /// The write has failed. This comes last, and may come without [`Self::Opened`].
     Failed(PipelineError),
 }
 
@@ -213,10 +213,11 @@ pub fn packets_of(mut bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> + S
 /// failed.
 pub type Acknowledgement = Result<(), PipelineError>;
 
-/// The next stretch of a block. After a recovery, it may repeat bytes that a replica has already.
+/// The next bytes of a block that is being written. After a recovery, it may repeat bytes that a
+/// replica has already.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Packet {
-    /// What comes before the bytes.
+    /// The block up to the packet's first byte.
     pub after: Prefix,
     /// The bytes, which may start and end anywhere in a chunk.
     pub chunks: Chunks,

@@ -54,15 +54,16 @@ impl Prefix {
     }
 
     /// The checksum of each chunk that `data` reaches into, from that chunk's start.
-    fn each(self, data: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
-        let (first, rest) = data.split_at(data.len().min((CHUNK - self.tail_length()) % CHUNK));
+    fn chunk_checksums(self, data: &[u8]) -> impl Iterator<Item = [u8; WIDTH]> {
+        let to_chunk_end = (CHUNK - self.tail_length()) % CHUNK;
+        let (first, rest) = data.split_at(data.len().min(to_chunk_end));
         let first = (!first.is_empty()).then(|| crc32c::crc32c_append(self.tail, first));
         first.into_iter().chain(rest.chunks(CHUNK).map(crc32c::crc32c)).map(u32::to_be_bytes)
     }
 
     /// The checksums of `data`, which follows this prefix.
     pub fn compute(self, data: &[u8]) -> Vec<u8> {
-        self.each(data).collect::<Vec<_>>().into_flattened()
+        self.chunk_checksums(data).collect::<Vec<_>>().into_flattened()
     }
 
     /// This prefix and `length` more bytes, which have these `checksums`.
@@ -81,7 +82,7 @@ impl Prefix {
 
     /// How many bytes at the start of `data` lie in chunks that match their `checksums`.
     pub fn sound_length(self, data: &[u8], checksums: &[u8]) -> usize {
-        let pairs = self.each(data).zip(checksums.as_chunks().0);
+        let pairs = self.chunk_checksums(data).zip(checksums.as_chunks().0);
         let sound = pairs.take_while(|(computed, stored)| computed == *stored).count();
         (sound * CHUNK).saturating_sub(self.tail_length()).min(data.len())
     }
@@ -115,7 +116,8 @@ mod tests {
     #[test]
     fn the_checksum_is_crc32c_and_finds_the_bad_chunk() {
         assert_eq!(Prefix::default().compute(b"123456789"), [0xe3, 0x06, 0x92, 0x83]);
-        let (start, mut data) = (Prefix::before_chunk_of(512), vec![7; 1100]);
+        let start = Prefix::before_chunk_of(512);
+        let mut data = vec![7; 1100];
         let checksums = start.compute(&data);
         assert_eq!(start.verify(BlockId(9), &data, &checksums), Ok(()));
         assert!(start.verify(BlockId(9), &data, &checksums[..8]).is_err());
@@ -143,7 +145,8 @@ mod tests {
         let data: Vec<u8> = (0..1300_u32).map(|index| (index % 251) as u8).collect();
         let whole = Prefix::default().compute(&data);
         for cut in 0..data.len() {
-            let (start, rest) = (Prefix::default().followed_by(&data[..cut]), &data[cut..]);
+            let (before, rest) = data.split_at(cut);
+            let start = Prefix::default().followed_by(before);
             assert_eq!(start.verify(BlockId(1), rest, &whole[cut / CHUNK * WIDTH..]), Ok(()));
             assert_eq!(start.followed_by(rest), Prefix::default().followed_by(&data));
         }

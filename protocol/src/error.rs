@@ -140,7 +140,7 @@ impl AsRef<Self> for FsError {
     }
 }
 
-/// Whether an operator should hear of it. That a file is not found is an answer like any other.
+/// Whether the metrics count the error as a failure. "Not found" and the like are ordinary answers.
 pub(crate) fn is_failure(error: &impl AsRef<FsError>) -> bool {
     use ErrorKind::*;
     matches!(error.as_ref().kind, Other | NoSpace | Corrupt | Unavailable | WrongCluster | DiskHung)

@@ -48,7 +48,7 @@ impl Failure {
     }
 }
 
-/// For the peer's own word.
+/// For an error with which the peer has answered.
 impl From<FsError> for Failure {
     fn from(cause: FsError) -> Self {
         let (verdict, kind) = match cause.kind() {
@@ -63,7 +63,8 @@ impl From<FsError> for Failure {
     }
 }
 
-/// Only what may pass is [`ErrorKind::Unavailable`], so that users can try again by that.
+/// Only a transient failure becomes [`ErrorKind::Unavailable`], so that users can tell by the kind
+/// whether to try again.
 impl From<verbline_rpc::Error> for Failure {
     fn from(error: verbline_rpc::Error) -> Self {
         let (verdict, kind) = match error.kind() {

@@ -87,8 +87,8 @@ pub trait Files {
     /// Deletes a file wherever it now is, and never another that has taken its name.
     async fn delete_inode(&self, context: &Context, change: Change, file: InodeId) -> FsResult<()>;
 
-    /// Moves the blocks of the `sources` to the end of `target`, and deletes them, all at once. None
-    /// may be open.
+    /// Moves the blocks of the `sources` to the end of `target`, and deletes them, all at once.
+    /// None may be open.
     async fn concat(
         &self,
         context: &Context,
@@ -148,7 +148,8 @@ pub trait Files {
         last: Block,
     ) -> FsResult<Option<Grant>>;
 
-    /// Gives the block being written with a new stamp, and where its pipeline's datanodes now are.
+    /// The first step of a pipeline's recovery: returns the block being written with a new
+    /// generation stamp, and the present addresses of its datanodes.
     async fn issue_stamp(
         &self,
         context: &Context,
@@ -156,7 +157,8 @@ pub trait Files {
         block: BlockId,
     ) -> FsResult<Grant>;
 
-    /// Records that the replicas on `pipeline` have taken `block`'s stamp. All others are now stale.
+    /// Records that the replicas on `pipeline` have taken `block`'s stamp. All others are now
+    /// stale.
     async fn commit_pipeline(
         &self,
         context: &Context,
@@ -212,8 +214,8 @@ pub trait Files {
         path: FsPath,
     ) -> FsResult<(FileStatus, Vec<LocatedBlock>)>;
 
-    /// Up to `count` of a file's blocks, from the one that has the byte at `offset`. A block that is
-    /// being written counts as endless.
+    /// Up to `count` of a file's blocks, from the one that has the byte at `offset`. A block that
+    /// is being written counts as endless.
     async fn locate(
         &self,
         context: &Context,
@@ -227,9 +229,9 @@ pub trait Files {
 /// Who makes a change, and which of their changes it is.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
-    /// The owner of whatever the change makes.
+    /// The user, who owns whatever the change makes.
     pub claim: Claim,
-    /// The same for each retry.
+    /// The same for each retry of this change.
     pub request: RequestId,
 }
 
@@ -277,7 +279,7 @@ pub struct OpenedFile {
     pub lease_time: Duration,
 }
 
-/// A writer's claim on a file. It names the inode, so it survives a rename.
+/// A writer's exclusive right to a file. It names the inode, so it survives a rename.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Lease {
     /// The file.
@@ -304,10 +306,11 @@ pub struct Grant {
     pub pipeline: Vec<DatanodeAddress>,
     /// The fewest datanodes with which the write may go on.
     pub min_replicas: u16,
-    /// Whether the cluster has one datanode, on loopback, so that a short pipeline is no news.
+    /// Whether the cluster has one datanode, on loopback, so that a short pipeline needs no
+    /// warning.
     pub is_one_host: bool,
-    /// A durable position of the journal that has the block.
+    /// A position up to which the journal is durable, and includes the block.
     pub position: Position,
-    /// For a token's holder.
+    /// What lets the caller write it. A holder of the secret needs none.
     pub token: Option<BlockToken>,
 }

@@ -7,7 +7,8 @@ use verbline_rpc::{Bulk, Context, Streaming};
 
 use crate::{Claim, ClusterId, FsResult};
 
-/// Any member answers [`Self::view`], and to anyone. The rest is for the leader, and needs the secret.
+/// Any member answers [`Self::view`], and to anyone. The rest is for the leader, and needs the
+/// secret.
 #[verbline_rpc::service(name = "group", failure = "crate::is_failure")]
 pub trait Group {
     /// What this member knows. It may be outdated, even where it says that it leads.
@@ -34,7 +35,7 @@ pub trait Group {
     async fn fetch_image(&self, context: &Context, claim: Claim) -> FsResult<FetchedImage>;
 }
 
-/// An image on its way.
+/// An image of the namespace, as it is being sent.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct FetchedImage {
     /// The index of its last edit.
@@ -43,7 +44,7 @@ pub struct FetchedImage {
     pub pieces: Streaming<FsResult<Bulk>>,
 }
 
-/// One member's word on itself and the others.
+/// What one member knows of itself and the others.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct GroupView {
     /// Its cluster.

@@ -1,4 +1,4 @@
-//! The names of things.
+//! The identifiers of files, blocks, datanodes, requests and positions in the journal.
 
 use std::fmt;
 
@@ -30,7 +30,7 @@ ids! {
     DatanodeId(Uuid) = "{}";
     /// One run of a datanode's process, which tells a restart from a copy of its folder.
     RunId(Uuid) = "{}";
-    /// One format of a namenode.
+    /// A cluster, by the UUID that was chosen when its namenode was formatted.
     ClusterId(Uuid) = "{}";
 }
 
@@ -39,15 +39,15 @@ ids! {
 pub struct Block {
     /// Which block.
     pub id: BlockId,
-    /// Which generation.
+    /// Its generation stamp.
     pub stamp: GenerationStamp,
     /// Its own length, which may be under the file's block size anywhere in the file.
     pub length: u64,
 }
 
 impl Block {
-    /// Whether a namenode could have issued it. The limits leave its counters room to go on
-    /// from any value that they are moved past.
+    /// Whether a namenode could have issued it. A namenode moves its counters past the ids and
+    /// stamps that datanodes report, so the limits keep those far from overflow.
     pub fn is_possible(&self) -> bool {
         [self.id.0, self.stamp.0].iter().all(|value| (1..1 << 62).contains(value))
     }
@@ -63,7 +63,7 @@ pub struct Position {
 }
 
 impl Position {
-    /// As [`Block::is_possible`].
+    /// Whether a namenode could have reached it. See [`Block::is_possible`].
     pub fn is_possible(&self) -> bool {
         self.epoch < 1 << 51
     }

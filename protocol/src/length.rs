@@ -1,5 +1,5 @@
-//! The length of a block that is being written, from what its pipeline says. Readers and the recovery
-//! of a lease follow this one rule.
+//! The length of a block that is being written, from what its pipeline says. Readers and the
+//! recovery of a lease follow this one rule.
 
 use crate::{Block, Replica, ReplicaState};
 
@@ -26,47 +26,55 @@ impl Answer {
     }
 }
 
-/// `None` if no length is safe yet.
+/// A length that loses no acknowledged byte of the block that the journal has as `committed`, given
+/// an answer for each member of its pipeline. `None` if no length is safe yet.
+///
+/// The rules are tried in order. `docs/replicas.md` has the argument for each.
 pub fn choose_length(committed: Block, answers: &[Answer]) -> Option<u64> {
-    let in_state = |state| {
-        let usable = answers.iter().filter_map(move |answer| answer.usable(committed));
-        usable.filter(move |replica| replica.state == state).map(|replica| replica.block)
-    };
+    let usable: Vec<_> = answers.iter().filter_map(|answer| answer.usable(committed)).collect();
+    if let Some(length) = finalized_length(&usable) {
+        return Some(length);
+    }
+    // Each of these has every acknowledged byte, so the shortest length is one that all can take.
+    let writing = in_state(&usable, ReplicaState::Writing);
+    if let Some(shortest) = writing.map(|block| block.length).min() {
+        return Some(shortest);
+    }
+    // The others may have lost power, and with it bytes that a silent datanode still has.
+    if answers.contains(&Answer::Silent) {
+        return None;
+    }
+    let recovered = in_state(&usable, ReplicaState::RecoveredAtStart);
+    if let Some(longest) = recovered.map(|block| block.length).max() {
+        return Some(longest);
+    }
+    let has_any_replica = answers.iter().any(|answer| matches!(answer, Answer::Has(_)));
+    let was_never_begun =
+        committed.length == 0 && !has_any_replica && answers.contains(&Answer::HasNone);
+    was_never_begun.then_some(0)
+}
+
+fn in_state(replicas: &[Replica], state: ReplicaState) -> impl Iterator<Item = Block> {
+    replicas.iter().filter(move |replica| replica.state == state).map(|replica| replica.block)
+}
+
+/// The length at which the writer ended the block, if a finalised replica can be trusted for that.
+fn finalized_length(usable: &[Replica]) -> Option<u64> {
     // One that was finalised without a sync may have lost its end in a power cut.
     let is_cut_short = |block: &Block| {
-        answers
-            .iter()
-            .filter_map(|answer| answer.usable(committed))
-            .any(|other| other.block.stamp == block.stamp && other.block.length > block.length)
+        let mut others = usable.iter().map(|other| other.block);
+        others.any(|other| other.stamp == block.stamp && other.length > block.length)
     };
-    // Its end was not acknowledged then, and keeping that would cost the block its other replicas.
+    // If a replica that is still being written is shorter, the end was never acknowledged, and
+    // keeping it would cost the block its other replicas.
     let is_ahead = |block: &Block| {
-        in_state(ReplicaState::Writing)
+        in_state(usable, ReplicaState::Writing)
             .any(|other| other.stamp >= block.stamp && other.length < block.length)
     };
-    let finalized = in_state(ReplicaState::Finalized)
+    in_state(usable, ReplicaState::Finalized)
         .filter(|block| !is_cut_short(block) && !is_ahead(block))
-        .max_by_key(|block| block.stamp);
-    // Each of these has every acknowledged byte, so the shortest length is one that all can take.
-    let never_restarted = || in_state(ReplicaState::Writing).map(|block| block.length).min();
-    // These may have lost power, and with it bytes that a silent one still has.
-    let restarted = || {
-        in_state(ReplicaState::RecoveredAtStart)
-            .map(|block| block.length)
-            .max()
-            .filter(|_| !answers.contains(&Answer::Silent))
-    };
-    let never_begun = || {
-        (committed.length == 0
-            && answers.contains(&Answer::HasNone)
-            && answers.iter().all(|answer| !matches!(answer, Answer::Has(_) | Answer::Silent)))
-        .then_some(0)
-    };
-    finalized
+        .max_by_key(|block| block.stamp)
         .map(|block| block.length)
-        .or_else(never_restarted)
-        .or_else(restarted)
-        .or_else(never_begun)
 }
 
 #[cfg(test)]

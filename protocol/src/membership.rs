@@ -72,10 +72,10 @@ pub struct Welcome {
     pub leader: Option<LeadersWord>,
 }
 
-/// What only the active namenode can be sure of.
+/// The part of an answer that only the active namenode gives.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LeadersWord {
-    /// Its own. A datanode that has had orders of a later epoch takes nothing from it.
+    /// That namenode's epoch. A datanode that has had orders of a later one takes nothing from it.
     pub epoch: u64,
     /// Every block that is added from now on has a higher id.
     pub last_block: BlockId,
@@ -124,7 +124,8 @@ pub struct Usage {
 pub struct Heartbeat {
     /// Counts a registration's heartbeats from 1. A late one is ignored.
     pub sequence: u64,
-    /// The last one whose orders it has had. It will never act on those of any in between.
+    /// The sequence number of the last heartbeat whose orders it has had. It will never act on the
+    /// orders of any between that and this one.
     pub last_answered: u64,
     /// How many more replicas it can be ordered to copy.
     pub copy_room: usize,
@@ -153,7 +154,7 @@ pub struct Orders {
     pub check: Vec<Block>,
     /// Blocks whose orders were lost. Each is to be reported as a deletion that is dealt with.
     pub report: Vec<BlockId>,
-    /// Without this, there is nothing but `report`.
+    /// Only from the active namenode. Any other gives no orders but `report`.
     pub leader: Option<LeadersWord>,
 }
 
@@ -194,9 +195,11 @@ impl Replica {
 pub struct Report {
     /// Counts a registration's reports of both kinds from 1. A late one is ignored.
     pub sequence: u64,
-    /// The highest that the datanode has seen. A member that lags holds the report back until then.
+    /// The highest position of the journal that the datanode has seen. A namenode that lags holds
+    /// the report back until it has come so far.
     pub position: Position,
-    /// The datanode refuses orders from before this epoch, and has told of all that it did on such.
+    /// The datanode refuses orders from before this epoch, and has reported all that it did on such
+    /// orders.
     pub fenced_at: u64,
     /// Replicas that the datanode has.
     pub present: Vec<Replica>,
@@ -221,10 +224,10 @@ impl Report {
 /// Copies that go one after another, and make way for repairs.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MoveOrders {
-    /// What to copy.
+    /// The replicas to copy.
     pub blocks: Vec<Block>,
-    /// Where to.
+    /// The datanode to copy them to.
     pub target: DatanodeAddress,
-    /// The limit.
+    /// The limit on the rate of copying.
     pub bytes_per_second: u64,
 }

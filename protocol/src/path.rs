@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ErrorKind, FsError, FsResult};
 
-/// In bytes.
+/// The most bytes in the name of a file or directory.
 pub const LONGEST_NAME: usize = 255;
+/// In bytes, as in HDFS.
 const MAX_PATH: usize = 8000;
 
 /// An absolute path in its one normal form. Decoding one checks it, so no server sees a bad one.

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ClusterId, DatanodeAddress, NamenodeReport, Usage};
 
-/// The cluster at one moment. The counts of ailing blocks follow a change within a heartbeat or two.
+/// The cluster at one moment. The counts of ailing blocks follow a change within a heartbeat or
+/// two.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ClusterReport {
-    /// Set by the format.
+    /// Chosen when the namenode was formatted.
     pub cluster_id: String,
     /// Why the namenode is in safe mode, if it is.
     pub safe_mode: Option<String>,
@@ -29,7 +30,7 @@ pub struct ClusterReport {
     pub open_files: u64,
     /// Syncs of the journal since the namenode started.
     pub journal_syncs: u64,
-    /// That of all datanodes that are neither dead nor retiring.
+    /// The space of all datanodes that are neither dead nor retiring.
     pub space: Space,
     /// Every datanode that has registered since the namenode started, by address.
     pub datanodes: Vec<DatanodeReport>,
@@ -90,13 +91,13 @@ pub struct DatanodeReport {
     pub rdma_port: Option<String>,
     /// Why that connection fell back to TCP, if it did.
     pub fallback: Option<String>,
-    /// That of its working volumes.
+    /// The space of its working volumes.
     pub space: Space,
     /// The number of its volumes that have failed or hang.
     pub failed_volumes: u64,
     /// What it has received and sent.
     pub traffic: DatanodeTraffic,
-    /// How far it has come, if it is in `dfs.hosts.exclude`.
+    /// The progress of its retirement, if it is in `dfs.hosts.exclude`.
     pub retirement: Option<Retirement>,
     /// What it is moving to another datanode for the balancer.
     pub bytes_moving: u64,
@@ -191,9 +192,7 @@ impl DatanodeReport {
             },
         }
     }
-}
 
-impl DatanodeReport {
     /// Whether it is in `dfs.hosts.exclude`, and no block needs it any more.
     pub fn has_retired(&self) -> bool {
         self.retirement.as_ref().is_some_and(|retirement| retirement.is_complete)

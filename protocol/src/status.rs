@@ -55,7 +55,9 @@ impl FileStatus {
         let kind = if self.is_directory { 'd' } else { '-' };
         let is_sticky = self.mode & 0o1000 != 0;
         let bits = "rwxrwxrwx".chars().zip((0..9).rev()).map(|(letter, bit)| {
-            match (self.mode >> bit & 1 == 1, bit == 0 && is_sticky) {
+            let is_set = self.mode >> bit & 1 == 1;
+            let shows_sticky_bit = bit == 0 && is_sticky;
+            match (is_set, shows_sticky_bit) {
                 (true, true) => 't',
                 (false, true) => 'T',
                 (true, false) => letter,
@@ -117,9 +119,9 @@ pub struct LocatedBlock {
     pub dead: Vec<DatanodeAddress>,
     /// Those whose replica has failed its checksums somewhere.
     pub corrupt: Vec<DatanodeAddress>,
-    /// Members of the pipeline of a block that is being written whose address is not known.
+    /// While it is being written: how many members of its pipeline have no known address.
     pub unregistered: usize,
-    /// For a token's holder.
+    /// What lets the caller read it. A holder of the secret needs none.
     pub token: Option<BlockToken>,
 }
 
