@@ -1,5 +1,5 @@
-//! `verbline-client` as the module `verbline._native`. Every call blocks, without the GIL. The package
-//! around it makes a file system of this; `_native.pyi` describes it to Python.
+//! `verbline-client` as the module `verbline._native`. Every call blocks, without the GIL. The
+//! package around it makes a file system of this; `_native.pyi` describes it to Python.
 
 mod batch;
 mod client;

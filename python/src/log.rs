@@ -1,7 +1,7 @@
 //! Passes Verbline's log to Python's `logging`.
 //!
-//! No thread of Verbline's ever takes the GIL, which could hang it while Python shuts down. Lines wait
-//! here instead, until a call of Python's is under way.
+//! No thread of Verbline's ever takes the GIL, which could hang it while Python shuts down. Lines
+//! wait here instead, until a call of Python's is under way.
 
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicI32, Ordering};

@@ -118,6 +118,54 @@ def test_a_transaction_shows_its_files_only_if_it_succeeds(fs, top):
     assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/one": b"1", f"{top}/two": b"2"}
 
 
+@pytest.mark.parametrize("compression", [None, "gzip", "zip"])
+def test_a_transaction_commits_all_of_a_text_file_that_is_left_open(fs, top, compression):
+    with fs.transaction:
+        file = fs.open(f"{top}/f", "w", compression=compression)
+        file.write("all")
+    assert file.closed
+    assert fs.open(f"{top}/f", compression=compression).read() == b"all"
+
+
+def open_directly(fs, path, mode, compression):
+    return fs.open(path, mode, compression=compression)
+
+
+def open_by_url(fs, path, mode, compression):
+    return fsspec.open(f"verbline://{path}", mode, compression=compression).open()
+
+
+@pytest.mark.parametrize(
+    ("open_file", "mode", "compression"),
+    [
+        (open_directly, "wb", None),
+        (open_directly, "wb", "gzip"),
+        (open_by_url, "wb", "gzip"),
+        (open_by_url, "w", None),
+        (open_by_url, "w", "gzip"),
+    ],
+)
+def test_a_transaction_fails_whole_if_a_wrapper_may_hold_bytes(
+    fs, top, open_file, mode, compression
+):
+    fs.pipe(f"{top}/f", b"old")
+    with pytest.raises(ValueError, match=f"{top}/f was still open"), fs.transaction:
+        fs.pipe(f"{top}/closed", b"")
+        file = open_file(fs, f"{top}/f", mode, compression)
+        file.write(b"all" if "b" in mode else "all")
+    fs.pipe(f"{top}/later", b"")
+    assert fs.cat(fs.ls(top, detail=False)) == {f"{top}/f": b"old", f"{top}/later": b""}
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_a_transaction_commits_wrapped_files_that_are_closed(fs, top, compression):
+    with fs.transaction:
+        with fsspec.open(f"verbline://{top}/f", "w", compression=compression) as file:
+            file.write("all")
+        assert not fs.exists(f"{top}/f")
+    assert fs.open(f"{top}/f", compression=compression).read() == b"all"
+
+
 def test_of_two_exclusive_writers_one_wins(fs, top):
     first = fs.open(f"{top}/f", "xb")
     second = fs.open(f"{top}/f", "xb")

@@ -25,6 +25,7 @@ from ._moves import into_directory, topmost
 from ._reader import FileReader
 from ._reports import Checkup, Transport
 from ._selection import Selection
+from ._transaction import CheckedTransaction
 from ._writer import FileWriter
 
 _SCHEME = "verbline://"
@@ -78,6 +79,7 @@ class VerblineFileSystem(AbstractFileSystem):
 
     protocol = "verbline"
     root_marker = "/"
+    transaction_type = CheckedTransaction
 
     def __init__(
         self,
@@ -318,11 +320,16 @@ class VerblineFileSystem(AbstractFileSystem):
         text_options = {key: kwargs.pop(key) for key in _TEXT_OPTIONS & kwargs.keys()}
         binary_mode = mode if "b" in mode else mode.replace("t", "") + "b"
         file = super().open(path, binary_mode, **kwargs)
-        is_deferred = not file.autocommit
+        binary = file
         if compression is not None:
             compressors: Mapping[Any, Callable[..., Any]] = compr
-            file = CompressedWriter(file, compressors[compression](file, mode=mode[0]))
-        return file if "b" in mode else TextWriter(file, write_through=is_deferred, **text_options)
+            binary = CompressedWriter(file, compressors[compression](file, mode=mode[0]))
+        if "b" in mode:
+            return binary
+        text = TextWriter(binary, **text_options)
+        if not file.autocommit:
+            self.transaction.add_text_layer(file, text)
+        return text
 
     def _open(
         self,

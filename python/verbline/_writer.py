@@ -185,7 +185,7 @@ class FileWriter(io.BufferedIOBase):
 
     def commit(self) -> None:
         """Closes the file and has it appear, even in a transaction or while an exception is handled."""
-        # In a transaction, what has dropped the file has been raised already.
+        # In a transaction, the loss of the file has been raised or logged already.
         if self._is_dropped and self.autocommit:
             raise OSError(errno.EIO, f"{self.path} was not written, and has been dropped")
         self._finish()
