@@ -23,9 +23,14 @@ pub(super) struct User {
     pub token: Option<Identifier>,
 }
 
+struct Identity {
+    name: String,
+    token: Option<Identifier>,
+}
+
 struct TurnedAway {
     answer: RemoteException,
-    /// Only a genuine token's word is taken for this.
+    /// For the audit log: the user of a genuine token that has expired or been revoked.
     user: Option<String>,
 }
 
@@ -55,17 +60,18 @@ fn check_token(authority: &Authority, text: Option<&str>) -> Result<Identifier, 
     Ok(list.choose(&[]).identifier)
 }
 
+/// Who is calling, and by which token. With no `authority`, the stated name is believed.
 fn identify(
     site: &Site,
     head: &Parts,
     parameters: &HashMap<String, String>,
-) -> Result<(String, Option<Identifier>), TurnedAway> {
+) -> Result<Identity, TurnedAway> {
     if let Some(authority) = &site.authority {
         let text = (parameters.get("delegation").map(String::as_str))
             .or_else(|| head.headers.get(TOKEN_HEADER)?.to_str().ok())
             .or_else(|| bearer_token(head));
         let token = check_token(authority, text)?;
-        return Ok((token.user.clone(), Some(token)));
+        return Ok(Identity { name: token.user.clone(), token: Some(token) });
     }
     if site.cross_site.is_foreign(&head.headers) {
         let refusal = "requests from web pages, or under an unknown host name, are refused";
@@ -73,7 +79,7 @@ fn identify(
         return Err(TurnedAway { answer, user: None });
     }
     let stated = parameters.get("doas").or(parameters.get("user.name"));
-    Ok((stated.map_or(ANONYMOUS, String::as_str).into(), None))
+    Ok(Identity { name: stated.map_or(ANONYMOUS, String::as_str).into(), token: None })
 }
 
 pub(super) async fn authenticate(
@@ -86,8 +92,10 @@ pub(super) async fn authenticate(
     let door = Door::WebHdfs;
     let address = peer.address;
     match identify(site, head, parameters) {
-        Ok((name, token)) => {
-            site.authority.as_deref().map(Authority::check_informed).transpose()?;
+        Ok(Identity { name, token }) => {
+            if let Some(authority) = &site.authority {
+                authority.check_informed()?;
+            }
             let token_issued_ms = token.as_ref().map(|token| token.issued_ms);
             let origin = Origin { door, address, has_token: token.is_some(), token_issued_ms };
             Ok(User { name, origin, token })

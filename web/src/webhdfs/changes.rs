@@ -8,18 +8,22 @@ use verbline_client::ErrorKind::{
 };
 
 use super::exception::{Outcome, RemoteException};
-use super::queries::reply;
+use super::queries::reply_json;
 use super::request::Request;
 
-fn boolean(result: verbline_client::Result<()>, mean_false: &[ErrorKind]) -> Outcome {
+/// Answers `true` for a success, and `false` for the errors that `mean_false`.
+fn reply_boolean(result: verbline_client::Result<()>, mean_false: &[ErrorKind]) -> Outcome {
     match result {
         Err(error) if !mean_false.contains(&error.kind()) => Err(error.into()),
-        result => reply(serde_json::json!({ "boolean": result.is_ok() })),
+        result => reply_json(serde_json::json!({ "boolean": result.is_ok() })),
     }
 }
 
 pub(super) async fn make_directories(request: &Request) -> Outcome {
-    boolean(request.client.create_dir_all_with_mode(&request.path, request.mode(0o755)?).await, &[])
+    reply_boolean(
+        request.client.create_dir_all_with_mode(&request.path, request.mode_or(0o755)?).await,
+        &[],
+    )
 }
 
 /// With options it fails with an error; without, it answers `false`, and moves into a directory.
@@ -52,7 +56,7 @@ pub(super) async fn rename(request: &Request) -> Outcome {
     } else {
         client.rename(path, &target).await
     };
-    boolean(moved, &[NotFound, AlreadyExists, NotDirectory, OwnSubtree])
+    reply_boolean(moved, &[NotFound, AlreadyExists, NotDirectory, OwnSubtree])
 }
 
 pub(super) async fn concat(request: &Request) -> Outcome {
@@ -61,20 +65,20 @@ pub(super) async fn concat(request: &Request) -> Outcome {
 
 pub(super) async fn delete(request: &Request) -> Outcome {
     let Request { client, path, .. } = request;
-    let is_recursive = request.switch("recursive", false)?;
+    let is_recursive = request.boolean("recursive")?.unwrap_or(false);
     if path == "/" {
         if is_recursive || client.status(path).await?.entries == 0 {
-            return reply(serde_json::json!({ "boolean": false }));
+            return reply_json(serde_json::json!({ "boolean": false }));
         }
         return Err(ErrorKind::NotEmpty.because("/ is not empty").into());
     }
     let removed =
         if is_recursive { client.remove_all(path).await } else { client.remove(path).await };
-    boolean(removed, &[NotFound])
+    reply_boolean(removed, &[NotFound])
 }
 
 pub(super) async fn set_permission(request: &Request) -> Outcome {
-    Ok(request.client.set_mode(&request.path, request.mode(0o755)?).await?.into_response())
+    Ok(request.client.set_mode(&request.path, request.mode_or(0o755)?).await?.into_response())
 }
 
 pub(super) async fn set_owner(request: &Request) -> Outcome {
@@ -89,7 +93,7 @@ pub(super) async fn set_owner(request: &Request) -> Outcome {
 }
 
 /// `None` leaves the time as it is.
-fn time(request: &Request, name: &str) -> Outcome<Option<SystemTime>> {
+fn time_parameter(request: &Request, name: &str) -> Outcome<Option<SystemTime>> {
     let Some(ms) = request.number::<i64>(name)?.filter(|&ms| ms != -1) else { return Ok(None) };
     let time = u64::try_from(ms)
         .ok()
@@ -98,8 +102,8 @@ fn time(request: &Request, name: &str) -> Outcome<Option<SystemTime>> {
 }
 
 pub(super) async fn set_times(request: &Request) -> Outcome {
-    let modified = time(request, "modificationtime")?;
-    let accessed = time(request, "accesstime")?;
+    let modified = time_parameter(request, "modificationtime")?;
+    let accessed = time_parameter(request, "accesstime")?;
     Ok(request.client.set_times(&request.path, modified, accessed).await?.into_response())
 }
 
@@ -108,5 +112,8 @@ pub(super) async fn set_replication(request: &Request) -> Outcome {
         Some(replicas) => replicas,
         None => request.client.server_defaults().await?.replication,
     };
-    boolean(request.client.set_replication(&request.path, replicas).await, &[NotFound, IsDirectory])
+    reply_boolean(
+        request.client.set_replication(&request.path, replicas).await,
+        &[NotFound, IsDirectory],
+    )
 }

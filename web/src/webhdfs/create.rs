@@ -1,20 +1,20 @@
 //! CREATE, at a datanode. One that fails leaves the namespace's files as they were.
 //!
-//! An upload goes to a hidden file, which takes the real name when it is whole. But a stream to a
-//! free name is written in place, as in HDFS: its writer may use that name while the file is open.
+//! An upload goes to a hidden file, which takes the real name when it is whole. But a chunked one
+//! to a free name is written in place, as in HDFS: its writer may use that name while the file is
+//! open.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use tokio::time::sleep;
-use verbline_client::{Client, CreateOptions, Error, ErrorKind, FileStatus, FileWriter};
+use verbline_client::{CreateOptions, ErrorKind, FileStatus, FileWriter};
 
+use super::discard::{Leftover, discard};
 use super::exception::Outcome;
 use super::request::Request;
-use super::upload::{WRITE, check_whole, is_stream, receive, to_its_end};
+use super::upload::{WRITE_RIGHT, check_not_resumed, is_chunked, receive, run_to_completion};
 use crate::site::Site;
 
 /// Hadoop's flags for a new file. All but the first two are hints.
@@ -30,12 +30,9 @@ const FLAGS: &[&str] = &[
     "IGNORE_CLIENT_LOCALITY",
 ];
 /// A replacement is private until it is whole, since the old file's mode may change meanwhile.
-const PRIVATE: u16 = 0o600;
-/// How long the removal of a broken upload is tried, in safe mode or with the namenode away.
-const CLEAN_UP_TIME: Duration = Duration::from_secs(3600);
-const CLEAN_UP_PAUSE: Duration = Duration::from_secs(1);
+const PRIVATE_MODE: u16 = 0o600;
 
-/// What a request asks for.
+/// A CREATE that has passed its checks.
 pub(super) struct Creation {
     options: CreateOptions,
     mode: u16,
@@ -45,15 +42,17 @@ pub(super) struct Creation {
 }
 
 impl Creation {
-    /// The directory that the file would be made in is checked by making it.
+    /// Checks the parameters and any old file. The right to write in the directory is checked only
+    /// when the file is made.
     pub async fn check(request: &Request) -> Outcome<Self> {
-        check_whole(request)?;
+        check_not_resumed(request)?;
         let flags = request.flags("createflag", FLAGS)?;
         let has_flag = |name| flags.iter().any(|flag| flag == name);
-        let overwrites = request.switch("overwrite", false)? || has_flag("OVERWRITE");
+        let overwrites = request.boolean("overwrite")?.unwrap_or(false) || has_flag("OVERWRITE");
         let must_exist = has_flag("OVERWRITE") && !has_flag("CREATE");
-        let mode = request.mode(0o644)?;
-        let mut options = CreateOptions::new().parents(request.switch("createparent", true)?);
+        let mode = request.mode_or(0o644)?;
+        let mut options =
+            CreateOptions::new().parents(request.boolean("createparent")?.unwrap_or(true));
         if let Some(replicas) = request.number("replication")? {
             options = options.replication(replicas);
         }
@@ -69,7 +68,7 @@ impl Creation {
             Ok(status) if status.is_directory => return Err(taken(" as a directory").into()),
             Ok(_) if !overwrites => return Err(taken("").into()),
             Ok(status) => {
-                client.check_access(path, WRITE).await?;
+                client.check_access(path, WRITE_RIGHT).await?;
                 Some(status)
             }
         };
@@ -79,11 +78,11 @@ impl Creation {
     async fn write_in_place(&self, site: &Site, request: &Request, body: Body) -> Outcome<()> {
         let options = self.options.clone().mode(self.mode).overwrite(self.overwrites);
         let (writer, inode) = request.client.create_inode(&request.path, options).await?;
-        let filled = fill(site, request, body, writer).await;
-        if filled.is_err() {
+        let written = receive_and_close(site, request, body, writer).await;
+        if written.is_err() {
             discard(site, request, Leftover::Anywhere(inode)).await;
         }
-        filled
+        written
     }
 
     async fn write_hidden(
@@ -93,14 +92,14 @@ impl Creation {
         body: Body,
         hidden: &str,
     ) -> Outcome<()> {
-        let mode = if self.old.is_some() { PRIVATE } else { self.mode };
+        let mode = if self.old.is_some() { PRIVATE_MODE } else { self.mode };
         let options = self.options.clone().mode(mode);
         let (writer, inode) = request.client.create_inode(hidden, options).await?;
-        if let Err(error) = fill(site, request, body, writer).await {
+        if let Err(error) = receive_and_close(site, request, body, writer).await {
             discard(site, request, Leftover::Anywhere(inode)).await;
             return Err(error);
         }
-        let Err(error) = self.reveal(request, hidden).await else { return Ok(()) };
+        let Err(error) = self.publish(request, hidden).await else { return Ok(()) };
         if error.kind() == ErrorKind::NotFound {
             discard(site, request, Leftover::Anywhere(inode)).await;
             return Err(error.within("the upload's directory has gone").into());
@@ -111,7 +110,7 @@ impl Creation {
     }
 
     /// Gives a whole file its mode and its name.
-    async fn reveal(&self, request: &Request, hidden: &str) -> verbline_client::Result<()> {
+    async fn publish(&self, request: &Request, hidden: &str) -> verbline_client::Result<()> {
         let Request { client, path, .. } = request;
         if let Some(old) = &self.old {
             client.set_mode(hidden, self.final_mode(request, old).await?).await?;
@@ -136,10 +135,10 @@ impl Creation {
         };
         if present.inode == old.inode && present.mode != old.mode {
             Ok(present.mode)
-        } else if is_stream(request) {
-            // Its writer may have set the mode that the old file had already, which leaves no
-            // trace.
-            Ok(self.mode & (present.mode | PRIVATE))
+        } else if is_chunked(request) {
+            // Its writer may have set the very mode that the old file had, which leaves no trace.
+            // So the group and others get no right that the old file denies them.
+            Ok(self.mode & (present.mode | PRIVATE_MODE))
         } else {
             Ok(self.mode)
         }
@@ -147,52 +146,16 @@ impl Creation {
 }
 
 /// Writes the body, and closes the file even if that fails.
-async fn fill(site: &Site, request: &Request, body: Body, mut writer: FileWriter) -> Outcome<()> {
+async fn receive_and_close(
+    site: &Site,
+    request: &Request,
+    body: Body,
+    mut writer: FileWriter,
+) -> Outcome<()> {
     let received = receive(site, request, body, &mut writer).await;
     let closed = writer.close().await;
     received?;
     Ok(closed?)
-}
-
-/// The file of an upload that has failed.
-enum Leftover {
-    /// By its inode, since it or its directory may have been moved.
-    Anywhere(u64),
-    /// Only while it has this path.
-    At(String),
-}
-
-impl Leftover {
-    async fn remove(&self, client: &Client) -> verbline_client::Result<()> {
-        match self {
-            Self::Anywhere(inode) => client.remove_inode(*inode).await,
-            Self::At(path) => client.remove(path).await,
-        }
-    }
-}
-
-/// The first try comes before the client is answered.
-async fn discard(site: &Site, request: &Request, leftover: Leftover) {
-    let client = request.cleaner.clone();
-    let start = Instant::now();
-    let stopping = site.stopping.clone();
-    let must_wait = |error: &Error| {
-        matches!(error.kind(), ErrorKind::SafeMode | ErrorKind::Unavailable | ErrorKind::RetryLater)
-    };
-    let mut outcome = leftover.remove(&client).await;
-    site.tasks.spawn(async move {
-        while outcome.as_ref().is_err_and(must_wait)
-            && start.elapsed() < CLEAN_UP_TIME
-            && stopping.run_until_cancelled(sleep(CLEAN_UP_PAUSE)).await.is_some()
-        {
-            outcome = leftover.remove(&client).await;
-        }
-        if let Err(error) = outcome
-            && error.kind() != ErrorKind::NotFound
-        {
-            tracing::warn!("cannot remove a broken upload: {error}");
-        }
-    });
 }
 
 /// A fresh name in the same directory, in the form in which the namenode's errors would show it.
@@ -208,13 +171,13 @@ pub(super) async fn create(site: &Arc<Site>, request: Request, body: Body) -> Ou
     let namenode = site.config.file_system_name()?;
     let location = format!("hdfs://{namenode}{}", request.encoded_path());
     let own_site = Arc::clone(site);
-    to_its_end(site, async move {
-        if is_stream(&request) && creation.old.is_none() {
+    run_to_completion(site, async move {
+        if is_chunked(&request) && creation.old.is_none() {
             creation.write_in_place(&own_site, &request, body).await?;
         } else {
             let hidden = hidden_beside(&request.path);
             let written = creation.write_hidden(&own_site, &request, body, &hidden).await;
-            written.map_err(|error| error.naming(&hidden, &request.path))?;
+            written.map_err(|error| error.replace_path(&hidden, &request.path))?;
         }
         Ok((StatusCode::CREATED, [(header::LOCATION, location)]).into_response())
     })

@@ -17,8 +17,8 @@ use crate::site::Site;
 
 /// The offset that a request starts at, in a file of `length` bytes.
 ///
-/// One past the end reads nothing. HDFS refuses it, after which Hadoop's client takes the whole
-/// file for empty.
+/// An offset past the end reads nothing. HDFS refuses that, after which Hadoop's client takes the
+/// whole file for empty.
 pub(super) fn offset_within(request: &Request, length: u64) -> Outcome<u64> {
     Ok(request.number("offset")?.unwrap_or(0).min(length))
 }
@@ -81,7 +81,8 @@ fn body_of(site: &Arc<Site>, request: &Request, reader: FileReader, bytes: Range
         let slot = site.acquire_transfer_slot().await?;
         let pieces = reader.stream_range(bytes).map_err(io::Error::from);
         io::Result::Ok(pieces.inspect_ok(move |_| {
-            let _held = &slot;
+            // The stream owns the slot.
+            let _slot = &slot;
         }))
     };
     let pieces = start

@@ -40,8 +40,8 @@ impl RemoteException {
         Self { status: StatusCode::UNAUTHORIZED, class: "java.lang.SecurityException", message }
     }
 
-    /// The same error, about the path that the client knows.
-    pub fn naming(self, hidden: &str, known: &str) -> Self {
+    /// The same error, with the path that the client knows in the place of a `hidden` one.
+    pub fn replace_path(self, hidden: &str, known: &str) -> Self {
         Self { message: self.message.replace(hidden, known), ..self }
     }
 }

@@ -4,14 +4,17 @@ use serde_json::{Value, json};
 use verbline_client::{BlockLocation, FileStatus};
 
 use super::exception::Outcome;
-use super::queries::reply;
+use super::queries::reply_json;
 use super::request::Request;
 
 /// Hadoop's name for the rack of a cluster that has only one.
 const RACK: &str = "/default-rack";
 
 /// The blocks that are known to have bytes in the request's range.
-async fn in_range(request: &Request, file: &FileStatus) -> Outcome<Vec<BlockLocation>> {
+async fn fetch_blocks_in_range(
+    request: &Request,
+    file: &FileStatus,
+) -> Outcome<Vec<BlockLocation>> {
     let start = request.number::<u64>("offset")?.unwrap_or(0);
     let end = start.saturating_add(request.number("length")?.unwrap_or(u64::MAX));
     let mut blocks = request.client.blocks_of(file, start..end).await?;
@@ -47,11 +50,11 @@ fn block_location(block: &BlockLocation) -> Value {
     })
 }
 
-/// GETFILEBLOCKLOCATIONS, which the manual describes.
+/// GETFILEBLOCKLOCATIONS, which Hadoop's manual describes.
 pub(super) async fn block_locations(request: &Request) -> Outcome {
-    let blocks = in_range(request, &request.file_status().await?).await?;
+    let blocks = fetch_blocks_in_range(request, &request.fetch_file_status().await?).await?;
     let found = blocks.iter().map(block_location);
-    reply(json!({ "BlockLocations": { "BlockLocation": Vec::from_iter(found) } }))
+    reply_json(json!({ "BlockLocations": { "BlockLocation": Vec::from_iter(found) } }))
 }
 
 /// Clients use the host to place tasks. They read through OPEN, so no port here is ever dialled.
@@ -91,13 +94,13 @@ fn located_block(block: &BlockLocation) -> Value {
 
 /// GET_BLOCK_LOCATIONS, which Hadoop's client calls up to version 3.3, and so Spark 3.
 pub(super) async fn located_blocks(request: &Request) -> Outcome {
-    let status = request.file_status().await?;
-    let blocks = in_range(request, &status).await?;
+    let status = request.fetch_file_status().await?;
+    let blocks = fetch_blocks_in_range(request, &status).await?;
     let found = blocks.iter().map(located_block);
     let at_end =
         request.client.blocks_of(&status, status.length.saturating_sub(1)..u64::MAX).await?;
     let last = at_end.last();
-    reply(json!({ "LocatedBlocks": {
+    reply_json(json!({ "LocatedBlocks": {
         "fileLength": last.map_or(0, |last| last.offset.saturating_add(last.length)),
         "isUnderConstruction": status.is_being_written,
         "isLastBlockComplete": last.is_none_or(|last| !last.is_being_written),

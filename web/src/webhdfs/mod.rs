@@ -3,6 +3,7 @@
 mod authentication;
 mod changes;
 mod create;
+mod discard;
 mod download;
 mod exception;
 mod locations;

@@ -1,4 +1,4 @@
-//! The operations that only look.
+//! The operations that change nothing and move no file's bytes.
 
 use std::io;
 
@@ -13,16 +13,16 @@ use verbline_client::{Entries, FileStatus};
 use super::exception::{Outcome, RemoteException};
 use super::request::Request;
 
-const BATCH: usize = 1000;
+const BATCH_SIZE: usize = 1000;
 
-pub(super) fn reply(value: Value) -> Outcome {
+pub(super) fn reply_json(value: Value) -> Outcome {
     Ok(Json(value).into_response())
 }
 
-/// In Hadoop's form, with no tree of values for each of a large directory's entries.
+/// Hadoop's `FileStatus`. It is a struct, so that a large listing builds no `Value` for each entry.
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Status {
+struct HadoopStatus {
     access_time: u64,
     block_size: u64,
     children_num: u64,
@@ -38,7 +38,7 @@ struct Status {
     r#type: &'static str,
 }
 
-impl From<FileStatus> for Status {
+impl From<FileStatus> for HadoopStatus {
     fn from(status: FileStatus) -> Self {
         Self {
             access_time: status.accessed_ms,
@@ -58,22 +58,23 @@ impl From<FileStatus> for Status {
     }
 }
 
-async fn own_status(request: &Request) -> Outcome<FileStatus> {
+/// Hadoop's `pathSuffix` is relative to the request's path, and so is empty for that path itself.
+async fn fetch_nameless_status(request: &Request) -> Outcome<FileStatus> {
     let mut status = request.client.status(&request.path).await?;
     status.name.clear();
     Ok(status)
 }
 
 pub(super) async fn status(request: &Request) -> Outcome {
-    reply(json!({ "FileStatus": Status::from(own_status(request).await?) }))
+    reply_json(json!({ "FileStatus": HadoopStatus::from(fetch_nameless_status(request).await?) }))
 }
 
 /// The entries after a name; a file lists itself.
 async fn entries(
     request: &Request,
     after: &str,
-) -> Outcome<BoxStream<'static, verbline_client::Result<Status>>> {
-    let own = own_status(request).await?;
+) -> Outcome<BoxStream<'static, verbline_client::Result<HadoopStatus>>> {
+    let own = fetch_nameless_status(request).await?;
     if !own.is_directory {
         return Ok(stream::iter([Ok(own.into())]).boxed());
     }
@@ -85,9 +86,10 @@ async fn entries(
 /// Streamed, since a directory has no limit. A failure after the first batch breaks the connection.
 pub(super) async fn list(request: &Request) -> Outcome {
     let mut batches =
-        entries(request, "").await?.try_chunks(BATCH).map_err(|failure| failure.1).fuse();
+        entries(request, "").await?.try_chunks(BATCH_SIZE).map_err(|failure| failure.1).fuse();
     let first = batches.try_next().await?.unwrap_or_default();
-    let items = |lead: &str, batch: Vec<Status>| {
+    // The entries of a batch after `lead`, without the brackets of their array.
+    let items = |lead: &str, batch: Vec<HadoopStatus>| {
         let array = serde_json::to_string(&batch)?;
         io::Result::Ok(format!("{lead}{}", &array[1..array.len() - 1]))
     };
@@ -100,26 +102,26 @@ pub(super) async fn list(request: &Request) -> Outcome {
 /// Clients only ask whether any entries remain, so that count is 0 or 1.
 pub(super) async fn list_batch(request: &Request) -> Outcome {
     let rest = entries(request, request.text("startafter").unwrap_or_default()).await?;
-    let mut found: Vec<_> = rest.take(BATCH + 1).try_collect().await?;
-    let remaining = found.split_off(found.len().min(BATCH)).len();
-    reply(json!({ "DirectoryListing": {
+    let mut found: Vec<_> = rest.take(BATCH_SIZE + 1).try_collect().await?;
+    let remaining = found.split_off(found.len().min(BATCH_SIZE)).len();
+    reply_json(json!({ "DirectoryListing": {
         "partialListing": { "FileStatuses": { "FileStatus": found } },
         "remainingEntries": remaining,
     } }))
 }
 
 pub(super) fn home(request: &Request) -> Outcome {
-    reply(json!({ "Path": format!("/user/{}", request.client.user()) }))
+    reply_json(json!({ "Path": format!("/user/{}", request.client.user()) }))
 }
 
 /// Hadoop's shell moves files there itself, if the namenode has a trash interval.
 pub(super) fn trash_root(request: &Request) -> Outcome {
-    reply(json!({ "Path": format!("/user/{}/.Trash", request.client.user()) }))
+    reply_json(json!({ "Path": format!("/user/{}/.Trash", request.client.user()) }))
 }
 
 pub(super) async fn summary(request: &Request) -> Outcome {
     let summary = request.client.summarize(&request.path).await?;
-    reply(json!({ "ContentSummary": {
+    reply_json(json!({ "ContentSummary": {
         "directoryCount": summary.directories,
         "fileCount": summary.files,
         "length": summary.bytes,
@@ -133,7 +135,7 @@ pub(super) async fn summary(request: &Request) -> Outcome {
 
 pub(super) async fn quota_usage(request: &Request) -> Outcome {
     let summary = request.client.summarize(&request.path).await?;
-    reply(json!({ "QuotaUsage": {
+    reply_json(json!({ "QuotaUsage": {
         "fileAndDirectoryCount": summary.files + summary.directories,
         "spaceConsumed": summary.replicated_bytes,
         "quota": -1,
@@ -144,7 +146,7 @@ pub(super) async fn quota_usage(request: &Request) -> Outcome {
 
 pub(super) async fn space(request: &Request) -> Outcome {
     let space = request.client.cluster_report().await?.space;
-    reply(json!({ "FsStatus": {
+    reply_json(json!({ "FsStatus": {
         "capacity": space.capacity,
         "used": space.used,
         "remaining": space.remaining,
@@ -156,7 +158,7 @@ pub(super) async fn defaults(request: &Request) -> Outcome {
     let defaults = request.client.server_defaults().await?;
     // Rounded up, since 0 would tell Hadoop's shell to delete for good.
     let trash_minutes = defaults.trash_interval.as_millis().div_ceil(60_000);
-    reply(json!({ "FsServerDefaults": {
+    reply_json(json!({ "FsServerDefaults": {
         "blockSize": defaults.block_size,
         "replication": defaults.replication,
         "bytesPerChecksum": 512,
@@ -181,7 +183,7 @@ pub(super) async fn access(request: &Request) -> Outcome {
 
 pub(super) async fn checksum(request: &Request) -> Outcome {
     let checksum = request.client.checksum(&request.path).await?;
-    reply(json!({ "FileChecksum": {
+    reply_json(json!({ "FileChecksum": {
         "algorithm": checksum.algorithm,
         "length": checksum.value.len() / 2,
         "bytes": checksum.value,

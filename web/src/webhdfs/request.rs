@@ -19,8 +19,9 @@ pub(super) struct Request {
     pub head: Parts,
     /// Acts as the request's user.
     pub client: Client,
-    /// For removing a broken upload, which must work though the token has been revoked meanwhile.
-    pub cleaner: Client,
+    /// Acts as the same user, even once the token is revoked, so that a broken upload can be
+    /// removed.
+    pub clean_up_client: Client,
     pub path: String,
     pub scheme: Scheme,
     token: Option<Identifier>,
@@ -30,6 +31,18 @@ pub(super) struct Request {
 
 fn encoded_path(head: &Parts) -> &str {
     head.uri.path().strip_prefix("/webhdfs/v1").unwrap_or_default()
+}
+
+/// Names are in lower case. As in Hadoop, an empty value counts as none, and the first of two
+/// counts.
+fn parse_query(head: &Parts) -> HashMap<String, String> {
+    let mut parameters = HashMap::new();
+    for (name, value) in form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()) {
+        if !value.is_empty() {
+            parameters.entry(name.to_ascii_lowercase()).or_insert(value.into_owned());
+        }
+    }
+    parameters
 }
 
 /// As in HDFS. A name that a script has pasted into a URL must not lead to another directory.
@@ -43,18 +56,13 @@ fn check_no_dots(path: &str) -> Outcome<()> {
 }
 
 impl Request {
+    /// Authenticates a request, and checks its path.
     pub async fn admit(site: &Site, peer: Peer, head: Parts) -> Outcome<Self> {
         if !site.serves_webhdfs {
             let refusal = "WebHDFS is turned off (dfs.webhdfs.enabled)";
             return Err(ErrorKind::PermissionDenied.because(refusal).into());
         }
-        let pairs = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes())
-            .filter(|(_, value)| !value.is_empty());
-        let mut parameters = HashMap::new();
-        for (name, value) in pairs {
-            // As in Hadoop, the first of two counts.
-            parameters.entry(name.to_ascii_lowercase()).or_insert(value.into_owned());
-        }
+        let parameters = parse_query(&head);
         let path = percent_decode_str(encoded_path(&head));
         let shown = path.clone().decode_utf8_lossy();
         let user = authenticate(site, peer, &head, &parameters, &shown).await?;
@@ -64,14 +72,24 @@ impl Request {
         check_no_dots(&path)?;
         let client = site.client.relaying(&user.name, user.origin);
         let origin = Origin { token_issued_ms: None, ..user.origin };
-        let cleaner = site.client.relaying(&user.name, origin);
-        Ok(Self { head, client, cleaner, path, scheme: peer.scheme, token: user.token, parameters })
+        let clean_up_client = site.client.relaying(&user.name, origin);
+        Ok(Self {
+            head,
+            client,
+            clean_up_client,
+            path,
+            scheme: peer.scheme,
+            token: user.token,
+            parameters,
+        })
     }
 
     /// Completes once its token is revoked, which must end a transfer.
     pub fn revoked(&self, site: &Site) -> impl Future<Output = Refusal> + use<> {
-        let both = site.authority.as_ref().zip(self.token.clone());
-        let revoked = both.map(|(authority, token)| authority.revoked(token));
+        let revoked = match (&site.authority, &self.token) {
+            (Some(authority), Some(token)) => Some(authority.revoked(token.clone())),
+            _ => None,
+        };
         async {
             match revoked {
                 Some(revoked) => revoked.await,
@@ -80,8 +98,8 @@ impl Request {
         }
     }
 
-    /// Of the file at its path.
-    pub async fn file_status(&self) -> Outcome<FileStatus> {
+    /// Asks the namenode about the request's path, which must be a file.
+    pub async fn fetch_file_status(&self) -> Outcome<FileStatus> {
         let status = self.client.status(&self.path).await?;
         if status.is_directory {
             let text = format!("Path is not a file: {}", self.path);
@@ -96,7 +114,7 @@ impl Request {
 
     /// The path and query with which to repeat this request at another host. Clients drop
     /// `Authorization` there, so its token moves into the query.
-    pub fn forwarded(&self) -> String {
+    pub fn redirect_path_and_query(&self) -> String {
         let original = self.head.uri.path_and_query().map_or("", |rest| rest.as_str());
         match bearer_token(&self.head) {
             Some(token) if !self.head.headers.contains_key(TOKEN_HEADER) => {
@@ -147,31 +165,27 @@ impl Request {
         expected: &str,
         parse: impl FnOnce(&str) -> Option<T>,
     ) -> Outcome<Option<T>> {
-        let given = self.text(name).filter(|text| *text != "null");
-        given
-            .map(|text| {
-                parse(text).ok_or_else(|| {
-                    RemoteException::bad_parameter(name, format_args!("{text:?} is not {expected}"))
-                })
-            })
-            .transpose()
+        let Some(text) = self.text(name).filter(|text| *text != "null") else { return Ok(None) };
+        match parse(text) {
+            Some(value) => Ok(Some(value)),
+            None => Err(RemoteException::bad_parameter(
+                name,
+                format_args!("{text:?} is not {expected}"),
+            )),
+        }
     }
 
     pub fn number<T: FromStr>(&self, name: &str) -> Outcome<Option<T>> {
         self.parsed(name, "a number in its range", |text| text.parse().ok())
     }
 
-    pub fn switch(&self, name: &str, default: bool) -> Outcome<bool> {
-        Ok(self
-            .parsed(name, "true or false", |text| text.to_ascii_lowercase().parse().ok())?
-            .unwrap_or(default))
+    pub fn boolean(&self, name: &str) -> Outcome<Option<bool>> {
+        self.parsed(name, "true or false", |text| text.to_ascii_lowercase().parse().ok())
     }
 
-    pub fn mode(&self, default: u16) -> Outcome<u16> {
-        Ok(self
-            .parsed("permission", "octal, up to 1777", |text| {
-                u16::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o1777)
-            })?
-            .unwrap_or(default))
+    /// The parameter `permission`.
+    pub fn mode_or(&self, default: u16) -> Outcome<u16> {
+        let parse = |text: &str| u16::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o1777);
+        Ok(self.parsed("permission", "octal, up to 1777", parse)?.unwrap_or(default))
     }
 }

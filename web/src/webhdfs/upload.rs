@@ -18,17 +18,18 @@ use super::request::Request;
 use crate::site::Site;
 use crate::timeouts::{DRAIN_TIME, STALL_TIME};
 
-pub(super) const WRITE: u8 = 2;
-/// A stream may be a log, which stays open for as long as its job runs.
-const STREAM_STALL_TIME: Duration = Duration::from_secs(24 * 3600);
+/// As in a file's mode.
+pub(super) const WRITE_RIGHT: u8 = 2;
+/// A chunked upload may be a log, which stays open for as long as its job runs.
+const CHUNKED_STALL_TIME: Duration = Duration::from_secs(24 * 3600);
 
 /// Whether the body has no announced length, as with every file that Hadoop's client writes.
-pub(super) fn is_stream(request: &Request) -> bool {
+pub(super) fn is_chunked(request: &Request) -> bool {
     request.head.headers.contains_key(header::TRANSFER_ENCODING)
 }
 
 /// A resumed upload sends only the rest of a file, which must not be taken for all of it.
-pub(super) fn check_whole(request: &Request) -> Outcome<()> {
+pub(super) fn check_not_resumed(request: &Request) -> Outcome<()> {
     if !request.head.headers.contains_key(header::CONTENT_RANGE) {
         return Ok(());
     }
@@ -38,9 +39,9 @@ pub(super) fn check_whole(request: &Request) -> Outcome<()> {
 }
 
 pub(super) async fn check_appendable(request: &Request) -> Outcome<FileStatus> {
-    check_whole(request)?;
-    let status = request.file_status().await?;
-    request.client.check_access(&request.path, WRITE).await?;
+    check_not_resumed(request)?;
+    let status = request.fetch_file_status().await?;
+    request.client.check_access(&request.path, WRITE_RIGHT).await?;
     Ok(status)
 }
 
@@ -53,7 +54,7 @@ pub(super) async fn receive(
 ) -> Outcome<()> {
     let broken =
         |why: &dyn Display| ErrorKind::Other.because(format!("the upload broke off: {why}"));
-    let stall_time = if is_stream(request) { STREAM_STALL_TIME } else { STALL_TIME };
+    let stall_time = if is_chunked(request) { CHUNKED_STALL_TIME } else { STALL_TIME };
     let copy = async {
         let mut pieces = body.into_data_stream();
         let silent = |_| broken(&format_args!("nothing arrived for {stall_time:?}"));
@@ -75,8 +76,9 @@ pub(super) async fn receive(
     }
 }
 
-/// In a task of its own, since a handler is dropped with its connection and must still clean up.
-pub(super) async fn to_its_end(
+/// Waits for a transfer slot, and runs `upload` in a task of its own. A handler is dropped with its
+/// connection, and the upload must still clean up then.
+pub(super) async fn run_to_completion(
     site: &Site,
     upload: impl Future<Output = Outcome> + Send + 'static,
 ) -> Outcome {
@@ -91,7 +93,7 @@ pub(super) async fn to_its_end(
 pub(super) async fn append(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
     let inode = check_appendable(&request).await?.inode;
     let own_site = Arc::clone(site);
-    to_its_end(site, async move {
+    run_to_completion(site, async move {
         let Request { client, path, .. } = &request;
         let mut writer = client.append(path).await?;
         let received = receive(&own_site, &request, body, &mut writer).await;
