@@ -15,16 +15,18 @@ use crate::runtime::wait;
 
 const AT_ONCE: usize = 32;
 
-/// A path, and a start and an end as in a slice.
-pub type Request = (String, Option<i64>, Option<i64>);
+/// Python's tuple of a path, a start and an end. Those count as in a slice.
+pub type RangeRequest = (String, Option<i64>, Option<i64>);
 
-type Opening = Shared<BoxFuture<'static, Result<Arc<FileReader>>>>;
+/// One call to open a file, which all reads of it wait for.
+type OpeningFile = Shared<BoxFuture<'static, Result<Arc<FileReader>>>>;
 
+/// A negative `index` counts from the end.
 fn offset_in(length: u64, index: i64) -> u64 {
     u64::try_from(index).unwrap_or_else(|_| length.saturating_add_signed(index))
 }
 
-async fn read(file: Opening, start: Option<i64>, end: Option<i64>) -> Result<Vec<Bytes>> {
+async fn read(file: OpeningFile, start: Option<i64>, end: Option<i64>) -> Result<Vec<Bytes>> {
     let reader = file.await?;
     let length = reader.status().length;
     let start = start.map_or(0, |index| offset_in(length, index));
@@ -32,7 +34,7 @@ async fn read(file: Opening, start: Option<i64>, end: Option<i64>) -> Result<Vec
     reader.stream_range(start..end.max(start)).try_collect().await
 }
 
-fn joined<'py>(py: Python<'py>, pieces: Vec<Bytes>) -> PyResult<Bound<'py, PyBytes>> {
+fn concatenate<'py>(py: Python<'py>, pieces: Vec<Bytes>) -> PyResult<Bound<'py, PyBytes>> {
     if let [only] = &pieces[..] {
         return Ok(PyBytes::new(py, only));
     }
@@ -40,8 +42,8 @@ fn joined<'py>(py: Python<'py>, pieces: Vec<Bytes>) -> PyResult<Bound<'py, PyByt
         py.detach(move || {
             let mut rest = whole;
             for piece in pieces {
-                let (place, later) = rest.split_at_mut(piece.len());
-                place.copy_from_slice(&piece);
+                let (target, later) = rest.split_at_mut(piece.len());
+                target.copy_from_slice(&piece);
                 rest = later;
             }
         });
@@ -53,11 +55,11 @@ fn joined<'py>(py: Python<'py>, pieces: Vec<Bytes>) -> PyResult<Bound<'py, PyByt
 pub fn read_all<'py>(
     py: Python<'py>,
     client: &Client,
-    requests: Vec<Request>,
+    requests: Vec<RangeRequest>,
 ) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let mut results = Vec::with_capacity(requests.len());
-    let mut last: Option<(String, Opening)> = None;
-    let begin = |(path, start, end): Request| {
+    let mut last: Option<(String, OpeningFile)> = None;
+    let begin = |(path, start, end): RangeRequest| {
         last.take_if(|(open, _)| *open != path);
         let (_, file) = last.get_or_insert_with(|| {
             let client = client.clone();
@@ -69,12 +71,11 @@ pub fn read_all<'py>(
     let mut reads = stream::iter(requests).map(begin).buffered(AT_ONCE).ready_chunks(AT_ONCE);
     while let Some(finished) = wait(py, reads.next().map(Ok))? {
         for outcome in finished {
-            results.push(
-                match outcome.unwrap_or_else(|panic| Err(ErrorKind::Other.because(panic))) {
-                    Ok(pieces) => joined(py, pieces)?.into_any(),
-                    Err(error) => to_python(error).into_value(py).into_bound(py).into_any(),
-                },
-            );
+            let pieces = outcome.unwrap_or_else(|panic| Err(ErrorKind::Other.because(panic)));
+            results.push(match pieces {
+                Ok(pieces) => concatenate(py, pieces)?.into_any(),
+                Err(error) => to_python(error).into_value(py).into_bound(py).into_any(),
+            });
         }
         py.check_signals()?;
     }

@@ -10,22 +10,25 @@ use verbline_client::{Config, CreateOptions, ErrorKind, Result};
 use verbline_rpc::{Endpoint, Path};
 
 use crate::errors::bad_setting;
-use crate::files::{Reader, Writer, describe};
-use crate::runtime::{Owned, wait};
+use crate::files::{Reader, Writer, to_info};
+use crate::process_bound::ProcessBound;
+use crate::runtime::wait;
 use crate::{batch, log};
 
-const WRITE: u8 = 2;
+/// As in a file's mode.
+const WRITE_RIGHT: u8 = 2;
 
 #[pyclass(frozen, weakref, module = "verbline._native")]
-pub struct Client(Owned<Parts>);
+pub struct Client(ProcessBound<ClusterClient>);
 
-struct Parts {
+/// The file system's client, with what it was made from.
+struct ClusterClient {
     files: verbline_client::Client,
     endpoint: Endpoint,
     config: Config,
 }
 
-impl Parts {
+impl ClusterClient {
     /// It connects at its first call.
     fn new(
         path: Option<PathBuf>,
@@ -68,7 +71,9 @@ impl Client {
         token: Option<&str>,
     ) -> PyResult<Self> {
         log::follow_logger(py)?;
-        Ok(Self(Owned::new(wait(py, async { Parts::new(config, &settings, token) })?)))
+        Ok(Self(ProcessBound::new(wait(py, async {
+            ClusterClient::new(config, &settings, token)
+        })?)))
     }
 
     /// Whether a URL with this host and port leads to this client's cluster.
@@ -79,15 +84,16 @@ impl Client {
         Ok(other.file_system_name().ok() == own.file_system_name().ok())
     }
 
+    /// Whether calls go over RDMA, and a description of their path.
     fn transport(&self, py: Python<'_>) -> PyResult<(bool, String)> {
         let path = wait(py, self.files()?.connection_info())?.path;
         Ok((matches!(path, Path::Rdma(_)), path.to_string()))
     }
 
-    /// As JSON.
+    /// Runs the checks of `verbline doctor`, and returns their result as JSON.
     fn doctor(&self, py: Python<'_>) -> PyResult<String> {
-        let Parts { endpoint, config, files } = self.0.get()?;
-        let examine = async {
+        let ClusterClient { endpoint, config, files } = self.0.get()?;
+        let checking = async {
             let address = match files.connection_info().await {
                 Ok(active) => active.peer_addr.to_string(),
                 Err(_) => config.file_system_address().map_err(bad_setting)?.to_string(),
@@ -95,21 +101,21 @@ impl Client {
             let checkup = endpoint.doctor(Some(&address)).await;
             serde_json::to_string(&checkup).map_err(|error| ErrorKind::Other.because(error))
         };
-        wait(py, examine)
+        wait(py, checking)
     }
 
     fn info<'py>(&self, py: Python<'py>, path: &str) -> PyResult<Bound<'py, PyDict>> {
-        describe(py, &wait(py, self.files()?.status(path))?)
+        to_info(py, &wait(py, self.files()?.status(path))?)
     }
 
     fn list<'py>(&self, py: Python<'py>, path: &str) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let files = self.files()?;
         let entries = wait(py, async { files.list(path)?.collect().await })?;
-        entries.iter().map(|status| describe(py, status)).collect()
+        entries.iter().map(|status| to_info(py, status)).collect()
     }
 
     fn check_writable(&self, py: Python<'_>, path: &str) -> PyResult<()> {
-        wait(py, self.files()?.check_access(path, WRITE))
+        wait(py, self.files()?.check_access(path, WRITE_RIGHT))
     }
 
     fn make_directory(&self, py: Python<'_>, path: &str) -> PyResult<()> {
@@ -156,7 +162,7 @@ impl Client {
     }
 
     fn open(&self, py: Python<'_>, path: &str) -> PyResult<Reader> {
-        Ok(Reader(Owned::new(wait(py, self.files()?.open(path))?)))
+        Ok(Reader(ProcessBound::new(wait(py, self.files()?.open(path))?)))
     }
 
     /// Makes missing parents too.
@@ -167,20 +173,24 @@ impl Client {
         mode: Option<u16>,
         replication: Option<u16>,
     ) -> PyResult<Writer> {
-        let options = CreateOptions::new().parents(true);
-        let options = mode.into_iter().fold(options, CreateOptions::mode);
-        let options = replication.into_iter().fold(options, CreateOptions::replication);
-        Ok(Writer(Owned::new(wait(py, self.files()?.create(path, options))?)))
+        let mut options = CreateOptions::new().parents(true);
+        if let Some(mode) = mode {
+            options = options.mode(mode);
+        }
+        if let Some(replicas) = replication {
+            options = options.replication(replicas);
+        }
+        Ok(Writer(ProcessBound::new(wait(py, self.files()?.create(path, options))?)))
     }
 
     fn append(&self, py: Python<'_>, path: &str) -> PyResult<Writer> {
-        Ok(Writer(Owned::new(wait(py, self.files()?.append(path))?)))
+        Ok(Writer(ProcessBound::new(wait(py, self.files()?.append(path))?)))
     }
 
     fn read_all<'py>(
         &self,
         py: Python<'py>,
-        requests: Vec<batch::Request>,
+        requests: Vec<batch::RangeRequest>,
     ) -> PyResult<Vec<Bound<'py, PyAny>>> {
         batch::read_all(py, self.files()?, requests)
     }

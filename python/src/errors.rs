@@ -30,8 +30,8 @@ pub fn to_python(error: Error) -> PyErr {
     PyOSError::new_err((number, error.to_string()))
 }
 
-/// For the errors of a reader's or a writer's I/O traits.
-pub fn unwrapped(error: io::Error) -> Error {
+/// Recovers Verbline's error from the one that a reader's or a writer's I/O trait has returned.
+pub fn from_io(error: io::Error) -> Error {
     error.downcast().unwrap_or_else(|other| ErrorKind::Other.because(other))
 }
 

@@ -1,4 +1,4 @@
-//! Open files.
+//! Files that are open for reading or writing, and the description of a file.
 
 use std::io::SeekFrom;
 
@@ -9,11 +9,12 @@ use pyo3::types::{PyBytes, PyDict};
 use tokio::io::{AsyncSeekExt, AsyncWriteExt};
 use verbline_client::{FileReader, FileStatus, FileWriter};
 
-use crate::errors::unwrapped;
-use crate::runtime::{Owned, wait};
+use crate::errors::from_io;
+use crate::process_bound::ProcessBound;
+use crate::runtime::wait;
 
-/// As fsspec has it, but with only the entry's own name.
-pub fn describe<'py>(py: Python<'py>, status: &FileStatus) -> PyResult<Bound<'py, PyDict>> {
+/// The dictionary that fsspec's `info` gives, but with only the last part of the path as `name`.
+pub fn to_info<'py>(py: Python<'py>, status: &FileStatus) -> PyResult<Bound<'py, PyDict>> {
     let info = PyDict::new(py);
     info.set_item("name", &status.name)?;
     info.set_item("type", if status.is_directory { "directory" } else { "file" })?;
@@ -30,13 +31,14 @@ pub fn describe<'py>(py: Python<'py>, status: &FileStatus) -> PyResult<Bound<'py
 }
 
 #[pyclass(module = "verbline._native")]
-pub struct Reader(pub Owned<FileReader>);
+pub struct Reader(pub ProcessBound<FileReader>);
 
-/// Bytes where they have arrived. They stay at their address for as long as this lives.
+/// Bytes in the buffer that has received them. They stay at their address for as long as this
+/// lives.
 ///
 /// The stable ABI has no buffers before Python 3.11, so the package copies from the address.
 #[pyclass(frozen, module = "verbline._native")]
-pub struct Piece(Owned<Bytes>);
+pub struct Piece(ProcessBound<Bytes>);
 
 #[pymethods]
 impl Piece {
@@ -53,7 +55,7 @@ impl Piece {
 #[pymethods]
 impl Reader {
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        describe(py, self.0.get()?.status())
+        to_info(py, self.0.get()?.status())
     }
 
     fn read_piece(&mut self, py: Python<'_>, offset: u64, wanted: usize) -> PyResult<Piece> {
@@ -62,7 +64,7 @@ impl Reader {
             reader.seek(SeekFrom::Start(offset)).await?;
             reader.next_piece(wanted).await
         };
-        Ok(Piece(Owned::new(wait(py, read.map_err(unwrapped))?)))
+        Ok(Piece(ProcessBound::new(wait(py, read.map_err(from_io))?)))
     }
 
     fn read_rest<'py>(&self, py: Python<'py>, offset: u64) -> PyResult<Bound<'py, PyBytes>> {
@@ -73,12 +75,12 @@ impl Reader {
 }
 
 #[pyclass(module = "verbline._native")]
-pub struct Writer(pub Owned<FileWriter>);
+pub struct Writer(pub ProcessBound<FileWriter>);
 
 #[pymethods]
 impl Writer {
     fn write(&mut self, py: Python<'_>, data: &[u8]) -> PyResult<()> {
-        wait(py, self.0.get_mut()?.write_all(data).map_err(unwrapped))
+        wait(py, self.0.get_mut()?.write_all(data).map_err(from_io))
     }
 
     fn hflush(&mut self, py: Python<'_>) -> PyResult<()> {
@@ -90,6 +92,6 @@ impl Writer {
     }
 
     fn close(&mut self, py: Python<'_>) -> PyResult<()> {
-        wait(py, self.0.get_mut()?.shutdown().map_err(unwrapped))
+        wait(py, self.0.get_mut()?.shutdown().map_err(from_io))
     }
 }

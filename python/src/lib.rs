@@ -6,6 +6,7 @@ mod client;
 mod errors;
 mod files;
 mod log;
+mod process_bound;
 mod runtime;
 
 #[pyo3::pymodule]

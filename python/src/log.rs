@@ -15,16 +15,20 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use verbline_rpc::PerProcess;
 
 const LOGGER: &str = "verbline";
-/// Any more are dropped.
+/// Lines beyond so many are dropped.
 const MOST_WAITING: usize = 1000;
 
-/// The logger's level when a client last connected.
+/// The logger's level when the latest client was made.
 static THRESHOLD: AtomicI32 = AtomicI32::new(i32::MAX);
 
-type Lines = Vec<(i32, String)>;
+struct Line {
+    /// As Python numbers it.
+    level: i32,
+    text: String,
+}
 
-fn waiting() -> MutexGuard<'static, Lines> {
-    static WAITING: PerProcess<Mutex<Lines>> = PerProcess::new();
+fn lock_waiting_lines() -> MutexGuard<'static, Vec<Line>> {
+    static WAITING: PerProcess<Mutex<Vec<Line>>> = PerProcess::new();
     WAITING.get().lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -58,9 +62,9 @@ impl<S: Subscriber> Layer<S> for ToPython {
                 name => write!(text, " {name}={value:?}"),
             };
         });
-        let mut waiting = waiting();
+        let mut waiting = lock_waiting_lines();
         if waiting.len() < MOST_WAITING {
-            waiting.push((python_level(*event.metadata().level()), text));
+            waiting.push(Line { level: python_level(*event.metadata().level()), text });
         }
     }
 }
@@ -77,9 +81,10 @@ pub fn follow_logger(py: Python<'_>) -> PyResult<()> {
     Ok(())
 }
 
+/// Hands the waiting lines to the logger.
 pub fn deliver(py: Python<'_>) -> PyResult<()> {
-    let lines = std::mem::take(&mut *waiting());
-    for (level, text) in lines {
+    let lines = std::mem::take(&mut *lock_waiting_lines());
+    for Line { level, text } in lines {
         logger(py)?.call_method1("log", (level, "%s", text))?;
     }
     Ok(())

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from . import _native
 
-# What a client reads besides its own settings.
+# The environment that a client depends on, besides its own settings.
 _VARIABLES = (
     "VERBLINE_CONF_DIR",
     "HADOOP_CONF_DIR",
@@ -20,14 +21,19 @@ _VARIABLES = (
 _clients: WeakValueDictionary[object, _native.Client] = WeakValueDictionary()
 
 
+class _ProcessClient(NamedTuple):
+    process: int
+    client: _native.Client
+
+
 @dataclass
 class Cluster:
-    """It can be pickled, and connects anew in each process."""
+    """The way to one cluster. It can be pickled, and connects anew in each process."""
 
     config: str | None
     settings: tuple[tuple[str, str], ...]
     token: str | None = field(repr=False)
-    _own: tuple[int, _native.Client] | None = field(default=None, repr=False, compare=False)
+    _cached: _ProcessClient | None = field(default=None, repr=False, compare=False)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Cluster, (self.config, self.settings, self.token)
@@ -35,10 +41,10 @@ class Cluster:
     @property
     def client(self) -> _native.Client:
         process = os.getpid()
-        if self._own is None or self._own[0] != process:
+        if self._cached is None or self._cached.process != process:
             environment = tuple(map(os.environ.get, _VARIABLES))
             key = (process, self.config, self.settings, self.token, environment)
             client = _clients.get(key) or _native.Client(self.config, self.settings, self.token)
             _clients[key] = client
-            self._own = process, client
-        return self._own[1]
+            self._cached = _ProcessClient(process, client)
+        return self._cached.client

@@ -46,8 +46,8 @@ _COPY_SIZE = 4 << 20
 Path = str | os.PathLike[str]
 
 
-def _split(url: Path) -> tuple[str, str]:
-    """The host and port, and the path. Nothing is decoded, so `%`, `?` and `#` are plain letters."""
+def _split_url(url: Path) -> tuple[str, str]:
+    """The host and port, and the path. Nothing is decoded: `%`, `?` and `#` are plain letters."""
     text: str = stringify_path(url)
     authority = ""
     if text.startswith(_SCHEME):
@@ -59,7 +59,7 @@ def _as_setting(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _run(batch: Batch | None, work: Callable[[], object]) -> None:
+def _run_now_or_in(batch: Batch | None, work: Callable[[], object]) -> None:
     if batch is None:
         work()
     else:
@@ -121,17 +121,18 @@ class VerblineFileSystem(AbstractFileSystem):
     def _strip_protocol(cls, path: Any) -> Any:
         if isinstance(path, list):
             return [cls._strip_protocol(each) for each in path]
-        return _split(path)[1]
+        return _split_url(path)[1]
 
     @staticmethod
     def _get_kwargs_from_urls(path: str) -> dict[str, str]:
-        authority, _ = _split(path)
+        authority, _ = _split_url(path)
         return {"host": authority} if authority else {}
 
     def _path(self, url: Any) -> Any:
+        """As `_strip_protocol`, but it refuses the URL of another cluster."""
         if isinstance(url, list):
             return [self._path(each) for each in url]
-        authority, path = _split(url)
+        authority, path = _split_url(url)
         if authority not in ("", self._authority) and not self._client.is_at(authority):
             raise ValueError(f"{url} is not in the cluster of this file system")
         return path
@@ -139,10 +140,10 @@ class VerblineFileSystem(AbstractFileSystem):
     def unstrip_protocol(self, name: str) -> str:
         return name if name.startswith(_SCHEME) else f"{_SCHEME}{self._authority}{self._path(name)}"
 
-    # Questions
+    # Queries
 
-    def _entry(self, path: str, info: dict[str, Any]) -> dict[str, Any]:
-        """Only its datanodes know how much of an open file has been flushed."""
+    def _complete_info(self, path: str, info: dict[str, Any]) -> dict[str, Any]:
+        """Adds the full path, and asks the datanodes how much of an open file has been flushed."""
         if info["is_being_written"]:
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 info["size"] = self._client.open(path).info()["size"]
@@ -151,7 +152,7 @@ class VerblineFileSystem(AbstractFileSystem):
 
     def info(self, path: Path, **kwargs: Any) -> dict[str, Any]:
         own = self._path(path)
-        return self._entry(own, self._client.info(own))
+        return self._complete_info(own, self._client.info(own))
 
     def ls(
         self, path: Path, detail: bool = True, selection: Selection | None = None, **kwargs: Any
@@ -164,9 +165,9 @@ class VerblineFileSystem(AbstractFileSystem):
         except NotADirectoryError:
             found = {own: self._client.info(own)}
         names = [name for name in found if selection is None or selection.shows(name)]
-        return [self._entry(name, found[name]) for name in names] if detail else names
+        return [self._complete_info(name, found[name]) for name in names] if detail else names
 
-    def _kind(self, path: Path) -> str | None:
+    def _fetch_type(self, path: Path) -> str | None:
         """Unlike fsspec's own methods, this takes no failure for an absence."""
         try:
             kind: str = self._client.info(self._path(path))["type"]
@@ -175,13 +176,13 @@ class VerblineFileSystem(AbstractFileSystem):
         return kind
 
     def exists(self, path: Path, **kwargs: Any) -> bool:
-        return self._kind(path) is not None
+        return self._fetch_type(path) is not None
 
     def isdir(self, path: Path) -> bool:
-        return self._kind(path) == "directory"
+        return self._fetch_type(path) == "directory"
 
     def isfile(self, path: Path) -> bool:
-        return self._kind(path) == "file"
+        return self._fetch_type(path) == "file"
 
     def walk(
         self,
@@ -254,7 +255,7 @@ class VerblineFileSystem(AbstractFileSystem):
             return
         targets = self.expand_path(path)
         remove = self._client.remove_all if recursive else self._client.remove
-        with Batch() as batch:
+        with Batch.running() as batch:
             for target in topmost(targets) if recursive else targets:
                 batch.add(partial(remove, target))
 
@@ -275,6 +276,7 @@ class VerblineFileSystem(AbstractFileSystem):
                 self._client.replace(source, target)
 
     def _plan_moves(self, given: Any, destination: Any) -> list[tuple[str, str]]:
+        """The source and the target of each rename, in order."""
         source = self._path(given)
         target = self._path(destination)
         if isinstance(target, list):
@@ -286,13 +288,18 @@ class VerblineFileSystem(AbstractFileSystem):
             matches = self.expand_path(source)
             if matches == [source]:
                 raise FileNotFoundError(errno.ENOENT, f"{source} does not exist")
-            return list(into_directory(matches, target, isinstance(source, str)).items())
+            is_pattern = isinstance(source, str)
+            return list(into_directory(matches, target, keeps_tree=is_pattern).items())
         if source == target:
             return []
-        is_into = os.fspath(destination).endswith("/") or self.isdir(target)
-        if is_into and os.fspath(given).endswith("/") and self.isdir(source):
-            return list(into_directory(self.ls(source, detail=False), target, False).items())
-        return [(source, posixpath.join(target, posixpath.basename(source)) if is_into else target)]
+        is_into_directory = os.fspath(destination).endswith("/") or self.isdir(target)
+        if not is_into_directory:
+            return [(source, target)]
+        # With a slash at its end, a directory stands for its entries.
+        if os.fspath(given).endswith("/") and self.isdir(source):
+            entries = self.ls(source, detail=False)
+            return list(into_directory(entries, target, keeps_tree=False).items())
+        return [(source, posixpath.join(target, posixpath.basename(source)))]
 
     def chmod(self, path: Path, mode: int) -> None:
         self._client.set_mode(self._path(path), mode)
@@ -303,7 +310,7 @@ class VerblineFileSystem(AbstractFileSystem):
         else:
             self._client.touch(self._path(path))
 
-    # Bytes
+    # Reading and writing
 
     def open(
         self,
@@ -397,18 +404,18 @@ class VerblineFileSystem(AbstractFileSystem):
         if not isinstance(path, Mapping):
             self.pipe_file(path, value, **kwargs)
             return
-        with Batch() as batch:
+        with Batch.running() as batch:
             for each, content in path.items():
                 batch.add(partial(self.pipe_file, each, content, **kwargs))
 
     # fsspec works out the pairs of paths, and hands `batch` on to the method for each.
 
     def get(self, *args: Any, **kwargs: Any) -> None:
-        with Batch() as batch:
+        with Batch.running() as batch:
             super().get(*args, batch=batch, **kwargs)
 
     def put(self, *args: Any, **kwargs: Any) -> None:
-        with Batch() as batch:
+        with Batch.running() as batch:
             super().put(*args, batch=batch, **kwargs)
 
     def copy(
@@ -424,14 +431,14 @@ class VerblineFileSystem(AbstractFileSystem):
         if on_error == "ignore":
             super().copy(path1, path2, recursive, maxdepth, on_error, **kwargs)
             return
-        with Batch() as batch:
+        with Batch.running() as batch:
             super().copy(path1, path2, recursive, maxdepth, "raise", batch=batch, **kwargs)
 
     def get_file(self, *args: Any, batch: Batch | None = None, **kwargs: Any) -> None:
-        _run(batch, partial(super().get_file, *args, **kwargs))
+        _run_now_or_in(batch, partial(super().get_file, *args, **kwargs))
 
     def put_file(self, *args: Any, batch: Batch | None = None, **kwargs: Any) -> None:
-        _run(batch, partial(super().put_file, *args, **kwargs))
+        _run_now_or_in(batch, partial(super().put_file, *args, **kwargs))
 
     def cp_file(self, path1: Path, path2: Path, batch: Batch | None = None, **kwargs: Any) -> None:
         def copy_one() -> None:
@@ -441,4 +448,4 @@ class VerblineFileSystem(AbstractFileSystem):
             with self.open(path1, "rb") as source, self.open(path2, "wb") as target:
                 shutil.copyfileobj(source, target, _COPY_SIZE)
 
-        _run(batch, copy_one)
+        _run_now_or_in(batch, copy_one)

@@ -1,16 +1,15 @@
 """Text and compression on top of a file that is being written, with that file's own rules."""
 
 import io
-from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any
 
-from ._writer import FileWriter
+from ._writer import FileWriter, WriterContext
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 
-class CompressedWriter(io.BufferedIOBase):
+class CompressedWriter(WriterContext, io.BufferedIOBase):
     """Most compressors leave the file beneath them open. This one closes it."""
 
     def __init__(self, file: FileWriter, compressor: IO[bytes]) -> None:
@@ -44,14 +43,9 @@ class CompressedWriter(io.BufferedIOBase):
         self._end_stream()
         self._file.close()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        exception: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def _close_after(self, exception: BaseException | None) -> None:
         self._end_stream()
-        self._file.__exit__(kind, exception, traceback)
+        self._file._close_after(exception)
 
     def commit(self) -> None:
         self._end_stream()
@@ -67,6 +61,7 @@ class CompressedWriter(io.BufferedIOBase):
     hsync = hflush
 
     def _dealloc_warn(self, wrapper: object) -> None:
+        """See `FileWriter._dealloc_warn`."""
         self.__del__()
 
     def __del__(self) -> None:
@@ -74,7 +69,7 @@ class CompressedWriter(io.BufferedIOBase):
         self._file.abandon()
 
 
-class TextWriter(io.TextIOWrapper):
+class TextWriter(WriterContext, io.TextIOWrapper):
     """It has the methods of `FileWriter` besides a text file's."""
 
     def __init__(self, file: FileWriter | CompressedWriter, **options: Any) -> None:
@@ -98,10 +93,5 @@ class TextWriter(io.TextIOWrapper):
     def discard(self) -> None:
         self._file.discard()
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        exception: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._flushed_file().__exit__(kind, exception, traceback)
+    def _close_after(self, exception: BaseException | None) -> None:
+        self._flushed_file()._close_after(exception)

@@ -27,22 +27,25 @@ class _RawReader(io.RawIOBase):
         self.cluster = cluster
         self.name = path
         self._position = 0
-        self._own: tuple[int, _native.Reader] | None = None
+        self._native_reader: _native.Reader | None = None
+        # The process that has opened `_native_reader`.
+        self._process = os.getpid()
         if details is None:
-            self._own = os.getpid(), cluster.client.open(path)
-            details = self._own[1].info() | {"name": path}
+            self._native_reader = cluster.client.open(path)
+            details = self._native_reader.info() | {"name": path}
         self.details = details
 
-    @property
-    def _reader(self) -> _native.Reader:
+    def _open_in_this_process(self) -> _native.Reader:
+        """It asks the namenode only for the first read after a fork, or after unpickling."""
         self._check_open()
-        if self._own is None or self._own[0] != os.getpid():
+        if self._native_reader is None or self._process != os.getpid():
             reader = self.cluster.client.open(self.name)
             if reader.info()["ino"] != self.details["ino"]:
                 problem = f"{self.name} has been replaced since it was opened"
                 raise FileNotFoundError(errno.ENOENT, problem)
-            self._own = os.getpid(), reader
-        return self._own[1]
+            self._native_reader = reader
+            self._process = os.getpid()
+        return self._native_reader
 
     def _check_open(self) -> None:
         if self.closed:
@@ -66,12 +69,12 @@ class _RawReader(io.RawIOBase):
         return position
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
-        reader = self._reader
+        reader = self._open_in_this_process()
         with memoryview(buffer) as view:
             wanted = min(view.nbytes, self.details["size"] - self._position)
             if wanted <= 0:
                 return 0
-            # It refuses a buffer that is read-only or has gaps, and keeps this one in place.
+            # ctypes refuses a buffer that is read-only or has gaps, and keeps this one in place.
             start = ctypes.c_char.from_buffer(view)
             try:
                 return self._fill(reader, ctypes.addressof(start), wanted)
@@ -91,19 +94,19 @@ class _RawReader(io.RawIOBase):
         return filled
 
     def readall(self) -> bytes:
-        rest = self._reader.read_rest(self._position)[
-            : max(self.details["size"] - self._position, 0)
-        ]
+        # A file that was opened again may have grown since.
+        wanted = max(self.details["size"] - self._position, 0)
+        rest = self._open_in_this_process().read_rest(self._position)[:wanted]
         self._position += len(rest)
         return rest
 
     def close(self) -> None:
-        self._own = None
+        self._native_reader = None
         super().close()
 
 
 class FileReader(io.BufferedReader):
-    """A file as it was when it was opened. Of one that is being written, that is all it had flushed.
+    """A file as it was when it was opened: if it is being written, all that was flushed by then.
 
     Each byte of a large read is copied once, from where it has arrived into the caller's buffer.
     """

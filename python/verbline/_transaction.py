@@ -26,7 +26,7 @@ class CheckedTransaction(Transaction):
         for file in self.files:
             if not file.closed and file in self._text_layers:
                 # Unlike `close`, this keeps the file even in an `except` block.
-                self._text_layers[file].__exit__(None, None, None)
+                self._text_layers[file]._close_after(None)
 
     def _check_all_closed(self) -> None:
         for file in self.files:

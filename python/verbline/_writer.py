@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger("verbline")
 
 # Anything but `bytes` is copied in pieces of this size.
-_PIECE = 1 << 20
+_COPY_SIZE = 1 << 20
 
 
 def _is_in_finalizer() -> bool:
@@ -36,11 +36,27 @@ def _is_in_finalizer() -> bool:
     return frame is not None
 
 
-class FileWriter(io.BufferedIOBase):
+class WriterContext:
+    """Has a `with` block tell its file of any exception. Python's own files only call `close`."""
+
+    def _close_after(self, exception: BaseException | None) -> None:
+        """Closes the file. A new one is dropped if, and only if, there is an `exception`."""
+        raise NotImplementedError
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        exception: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._close_after(exception)
+
+
+class FileWriter(WriterContext, io.BufferedIOBase):
     """A new file appears when it is closed, or at its first `hflush` or `hsync`.
 
-    It does not appear if it is closed while an exception is under way, or is never closed. Once it has
-    appeared, and in mode "ab", it keeps what was written.
+    It does not appear if it is closed while an exception is under way, or is never closed. Once it
+    has appeared, and in mode "ab", it keeps what was written.
     """
 
     def __init__(
@@ -51,8 +67,10 @@ class FileWriter(io.BufferedIOBase):
         autocommit: bool = True,
         replication: int | None = None,
     ) -> None:
-        # For __del__, should the opening fail.
+        # These are set before anything can fail, since `__del__` runs even then.
+        # `None` once the file is closed.
         self._writer: _native.Writer | None = None
+        # `None` once the file has appeared or is dropped, and for an append.
         self._draft: Draft | None = None
         self._process = os.getpid()
         self._lock = threading.RLock()
@@ -80,10 +98,14 @@ class FileWriter(io.BufferedIOBase):
         self._position = client.info(self.path)["size"]
         return writer
 
+    def _is_inherited(self) -> bool:
+        """Whether this process is a forked child of the one that has opened the file."""
+        return self._process != os.getpid()
+
     @contextlib.contextmanager
     def _writing(self) -> Iterator[_native.Writer]:
-        """After a call that has failed or was interrupted, the file may lack some bytes."""
-        if self._process != os.getpid():
+        """A call that fails or is interrupted may lose bytes, so it marks the file as broken."""
+        if self._is_inherited():
             raise OSError(errno.EBADF, f"{self.path} was opened before a fork, and is the parent's")
         with self._lock:
             if self._writer is None:
@@ -107,8 +129,8 @@ class FileWriter(io.BufferedIOBase):
                 writer.write(data)
             elif given.nbytes > 0:
                 with given.cast("B") as view:
-                    for start in range(0, len(view), _PIECE):
-                        writer.write(view[start : start + _PIECE].tobytes())
+                    for start in range(0, len(view), _COPY_SIZE):
+                        writer.write(view[start : start + _COPY_SIZE].tobytes())
             self._position += given.nbytes
             return given.nbytes
 
@@ -116,15 +138,15 @@ class FileWriter(io.BufferedIOBase):
         """Makes the bytes so far readable. They then survive the end of any process."""
         with self._writing() as writer:
             writer.hflush()
-            self._publish_if_due()
+            self._publish_if_autocommit()
 
     def hsync(self) -> None:
         """As `hflush`, and they also survive a power cut."""
         with self._writing() as writer:
             writer.hsync()
-            self._publish_if_due()
+            self._publish_if_autocommit()
 
-    def _publish_if_due(self) -> None:
+    def _publish_if_autocommit(self) -> None:
         if self.autocommit:
             self._publish()
 
@@ -137,76 +159,71 @@ class FileWriter(io.BufferedIOBase):
         self._draft.publish()
         self._draft = None
 
-    def _is_unfinished(self) -> bool:
+    def _is_open_draft(self) -> bool:
         return self._draft is not None and self._writer is not None
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        exception: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        if exception is not None and self._is_unfinished():
-            self._give_up(f"it was closed during {exception!r}")
-        self._finish()
+    def _close_after(self, exception: BaseException | None) -> None:
+        if exception is not None and self._is_open_draft():
+            self._discard_with_warning(f"it was closed during {exception!r}")
+        self._close_and_keep()
 
     def close(self) -> None:
         """If an exception is under way, this drops a new file, and raises that exception again."""
         exception = sys.exc_info()[1]
-        if self._is_unfinished() and self._process == os.getpid():
+        if self._is_open_draft() and not self._is_inherited():
             if _is_in_finalizer() and not self._was_opened_in_finalizer:
                 self.abandon()
             elif exception is not None and exception is not self._exception_at_opening:
-                self._give_up(f"it was closed during {exception!r}")
+                self._discard_with_warning(f"it was closed during {exception!r}")
                 # An `except` block looks just like a `finally`, and must not miss the loss.
                 raise exception
-        self._finish()
+        self._close_and_keep()
 
-    def _finish(self) -> None:
-        if self._writer is None or self._process != os.getpid():
+    def _close_and_keep(self) -> None:
+        if self._writer is None or self._is_inherited():
             return
         try:
             with self._writing() as writer:
                 writer.close()
-                self._publish_if_due()
+                self._publish_if_autocommit()
         except BaseException:
             self.discard()
             raise
-        self._end()
+        self._mark_closed()
 
-    def _end(self) -> None:
+    def _mark_closed(self) -> None:
         self._writer = None
         super().close()
 
-    def _give_up(self, why: str) -> None:
-        if self._process == os.getpid():
+    def _discard_with_warning(self, why: str) -> None:
+        if not self._is_inherited():
             _log.warning("%s was not written, since %s", self.path, why)
             self.discard()
 
     def commit(self) -> None:
-        """Closes the file and has it appear, even in a transaction or while an exception is handled."""
+        """Closes the file and has it appear, even in a transaction or in an `except` block."""
         # In a transaction, the loss of the file has been raised or logged already.
         if self._is_dropped and self.autocommit:
             raise OSError(errno.EIO, f"{self.path} was not written, and has been dropped")
-        self._finish()
+        self._close_and_keep()
         self._publish()
 
     def discard(self) -> None:
         """Closes the file. If it has not appeared yet, it never will."""
-        if self._process != os.getpid():
+        if self._is_inherited():
             return
         with self._lock:
             draft = self._draft
             self._draft = None
             self._is_dropped |= draft is not None
-            self._end()
+            self._mark_closed()
         if draft is not None:
             draft.remove()
 
     def abandon(self) -> None:
         """For a wrapper that its user has lost without closing it."""
-        if self._is_unfinished():
-            self._give_up("it was never closed")
+        if self._is_open_draft():
+            self._discard_with_warning("it was never closed")
 
     def _dealloc_warn(self, wrapper: object) -> None:
         """Python's text files call this before their finalizer closes them."""
@@ -214,6 +231,6 @@ class FileWriter(io.BufferedIOBase):
 
     def __del__(self) -> None:
         if self._draft is None:
-            self._finish()
+            self._close_and_keep()
         else:
-            self._give_up("it was never closed")
+            self._discard_with_warning("it was never closed")
