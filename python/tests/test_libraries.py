@@ -54,6 +54,8 @@ def test_polars(url):
 
 def test_duckdb(url, fs):
     database = duckdb.connect()
+    # Its threads seek and read in one Python file with no lock, which breaks any file system.
+    database.execute("set threads = 1; set async_threads = 0")
     database.register_filesystem(fs)
     database.register("source", pyarrow.table(COLUMNS))
     for _ in range(2):
