@@ -28,7 +28,7 @@ pub use files::*;
 pub use group::*;
 pub use ids::*;
 pub use membership::*;
-pub use path::{FsPath, LONGEST_NAME, check_name};
+pub use path::{FsPath, LONGEST_NAME, UNFINISHED_SUFFIX, check_name};
 pub use report::*;
 pub use status::*;
 pub use volumes::{Sickness, VolumeReport};

@@ -11,6 +11,9 @@ pub const LONGEST_NAME: usize = 255;
 /// In bytes, as in HDFS.
 const MAX_PATH: usize = 8000;
 
+/// Ends the name that a file has until it is whole, as in Hadoop's shell.
+pub const UNFINISHED_SUFFIX: &str = "._COPYING_";
+
 /// An absolute path in its one normal form. Decoding one checks it, so no server sees a bad one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]

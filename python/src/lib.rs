@@ -17,6 +17,9 @@ mod _native {
     use crate::files::{Piece, Reader, Writer};
 
     #[pymodule_export]
+    const UNFINISHED_SUFFIX: &str = verbline_protocol::UNFINISHED_SUFFIX;
+
+    #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "Python's name for it")]
     const __version__: &str = env!("CARGO_PKG_VERSION");
 }

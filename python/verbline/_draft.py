@@ -12,7 +12,7 @@ from . import _native
 
 _log = logging.getLogger("verbline")
 
-SUFFIX = "._COPYING_"
+SUFFIX = _native.UNFINISHED_SUFFIX
 _GROUP_RIGHTS = 0o070
 
 

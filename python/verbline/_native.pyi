@@ -2,6 +2,7 @@ from collections.abc import Sequence
 from typing import Any, final
 
 __version__: str
+UNFINISHED_SUFFIX: str
 
 @final
 class Piece:

@@ -10,6 +10,7 @@ use axum::body::Body;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use verbline_client::{CreateOptions, ErrorKind, FileStatus, FileWriter};
+use verbline_protocol::UNFINISHED_SUFFIX;
 
 use super::discard::{Leftover, discard};
 use super::exception::Outcome;
@@ -163,7 +164,7 @@ fn hidden_beside(path: &str) -> String {
     let mut names: Vec<_> = path.split('/').filter(|name| !name.is_empty()).collect();
     names.pop();
     let directory: String = names.into_iter().flat_map(|name| ["/", name]).collect();
-    format!("{directory}/.{:016x}._COPYING_", fastrand::u64(..))
+    format!("{directory}/.{:016x}{UNFINISHED_SUFFIX}", fastrand::u64(..))
 }
 
 pub(super) async fn create(site: &Arc<Site>, request: Request, body: Body) -> Outcome {
