@@ -98,7 +98,8 @@ impl MergedPacket {
 }
 
 impl<'a, R: AsyncBufRead + Unpin> IncomingPackets<'a, R> {
-    /// Fails if the client's checksums are of a `kind` that cannot be checked.
+    /// Fails if the client's checksums are of a `kind` that cannot be checked. [`Self::new`] needs
+    /// an open pipeline, so this lets a write be refused before any replica is made.
     pub fn check_kind(kind: &ChecksumKind) -> FsResult<()> {
         Checksums::new(kind).map(drop)
     }
