@@ -8,9 +8,9 @@ use verbline_access::{Authority, Identifier, Refusal, TokenList};
 use verbline_client::ErrorKind;
 use verbline_protocol::{Door, Origin, Stranger};
 
-use super::error::{Outcome, RemoteException};
-use crate::Site;
+use super::exception::{Outcome, RemoteException};
 use crate::listener::Peer;
+use crate::site::Site;
 
 /// As in Hadoop.
 const ANONYMOUS: &str = "dr.who";
@@ -23,9 +23,14 @@ pub(super) struct User {
     pub token: Option<Identifier>,
 }
 
+struct Identity {
+    name: String,
+    token: Option<Identifier>,
+}
+
 struct TurnedAway {
     answer: RemoteException,
-    /// Only a genuine token's word is taken for this.
+    /// For the audit log: the user of a genuine token that has expired or been revoked.
     user: Option<String>,
 }
 
@@ -55,25 +60,26 @@ fn check_token(authority: &Authority, text: Option<&str>) -> Result<Identifier, 
     Ok(list.choose(&[]).identifier)
 }
 
+/// Who is calling, and by which token. With no `authority`, the stated name is believed.
 fn identify(
     site: &Site,
     head: &Parts,
     parameters: &HashMap<String, String>,
-) -> Result<(String, Option<Identifier>), TurnedAway> {
+) -> Result<Identity, TurnedAway> {
     if let Some(authority) = &site.authority {
         let text = (parameters.get("delegation").map(String::as_str))
             .or_else(|| head.headers.get(TOKEN_HEADER)?.to_str().ok())
             .or_else(|| bearer_token(head));
         let token = check_token(authority, text)?;
-        return Ok((token.user.clone(), Some(token)));
+        return Ok(Identity { name: token.user.clone(), token: Some(token) });
     }
-    if site.own.is_foreign(&head.headers) {
+    if site.cross_site.is_foreign(&head.headers) {
         let refusal = "requests from web pages, or under an unknown host name, are refused";
         let answer = ErrorKind::PermissionDenied.because(refusal).into();
         return Err(TurnedAway { answer, user: None });
     }
     let stated = parameters.get("doas").or(parameters.get("user.name"));
-    Ok((stated.map_or(ANONYMOUS, String::as_str).into(), None))
+    Ok(Identity { name: stated.map_or(ANONYMOUS, String::as_str).into(), token: None })
 }
 
 pub(super) async fn authenticate(
@@ -86,15 +92,17 @@ pub(super) async fn authenticate(
     let door = Door::WebHdfs;
     let address = peer.address;
     match identify(site, head, parameters) {
-        Ok((name, token)) => {
-            site.authority.as_deref().map(Authority::check_informed).transpose()?;
+        Ok(Identity { name, token }) => {
+            if let Some(authority) = &site.authority {
+                authority.check_informed()?;
+            }
             let token_issued_ms = token.as_ref().map(|token| token.issued_ms);
             let origin = Origin { door, address, has_token: token.is_some(), token_issued_ms };
             Ok(User { name, origin, token })
         }
         Err(TurnedAway { answer, user }) => {
             let stranger = Stranger { door, address, user, path: Some(path.into()) };
-            if let Err(error) = site.hasty_client.audit_stranger(stranger).await {
+            if let Err(error) = site.client_without_retries.audit_stranger(stranger).await {
                 tracing::warn!("the audit log lacks a refused request from {address}: {error}");
             }
             Err(answer)
