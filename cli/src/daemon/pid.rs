@@ -41,6 +41,8 @@ pub enum Phase {
 pub struct Process {
     pub pid: i32,
     pub phase: Phase,
+    /// Whether its pid file has another release's layout. It can then only be stopped.
+    pub is_of_other_release: bool,
 }
 
 /// The file has the process id, and on a second line the phase and the identity, in JSON.
@@ -106,6 +108,7 @@ struct LockHolder {
     pid: i32,
     /// `None` until it has written the file.
     announced: Option<(Phase, Identity)>,
+    is_of_other_release: bool,
 }
 
 impl LockHolder {
@@ -124,8 +127,11 @@ impl LockHolder {
         let read = file.take(MAX_LENGTH).read_to_string(&mut text);
         // Text that starts with another pid was left by an earlier daemon.
         let written = read.ok().and_then(|_| text.strip_prefix(&format!("{pid}\n")));
-        let announced = written.and_then(|rest| serde_json::from_str(rest.lines().next()?).ok());
-        Ok(Some(Self { pid, announced }))
+        let line = written.and_then(|rest| rest.lines().next()).unwrap_or_default();
+        let announced = serde_json::from_str(line);
+        // A line that is still being written is no JSON. Another release's is, with other fields.
+        let is_of_other_release = announced.as_ref().is_err_and(serde_json::Error::is_data);
+        Ok(Some(Self { pid, announced: announced.ok(), is_of_other_release }))
     }
 
     /// The daemon whose pid file was in this config's folder, before a clean-up removed it or the
@@ -183,7 +189,9 @@ impl Process {
             None => LockHolder::of_lost_file(config, role)?,
             holder => holder,
         };
-        let Some(LockHolder { pid, announced }) = holder else { return Ok(None) };
+        let Some(LockHolder { pid, announced, is_of_other_release }) = holder else {
+            return Ok(None);
+        };
         let (phase, identity) = announced.unzip();
         if let Some((other, own)) = identity.zip(Identity::of(config, role).ok())
             && other.namenode != own.namenode
@@ -196,7 +204,7 @@ impl Process {
                 other.namenode
             );
         }
-        Ok(Some(Self { pid, phase: phase.unwrap_or(Phase::Starting) }))
+        Ok(Some(Self { pid, phase: phase.unwrap_or(Phase::Starting), is_of_other_release }))
     }
 
     /// A process that has ended meanwhile is no error.

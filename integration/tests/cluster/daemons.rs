@@ -41,6 +41,21 @@ async fn daemons_are_found_after_their_pid_files_are_gone_or_their_host_is_renam
 }
 
 #[tokio::test]
+async fn a_daemon_of_another_release_is_named_at_once_and_can_be_stopped() {
+    let output = isolated(
+        r#"export VERBLINE_LOG=error; verbline start-dfs >/dev/null
+        file=$(echo .verbline/*/run/*namenode*); other=$(sed s/pid_folder/elsewhere/ "$file")
+        echo "$other" >"$file"
+        for command in start-dfs restart-dfs; do
+            timeout 60 verbline $command 2>&1 | grep -c 'is of another release' || true
+        done
+        verbline stop-dfs | grep -c stopped"#,
+    )
+    .await;
+    assert_eq!(output, "1\n1\n2\n");
+}
+
+#[tokio::test]
 async fn daemons_keep_no_lock_or_pipe_of_their_starter() {
     let output = isolated(
         "export VERBLINE_LOG=error; flock lock verbline start-dfs >/dev/null

@@ -89,8 +89,13 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<HostFacts> {
     for &role in roles {
         check_paths_are_absolute(config, role)?;
         facts.warnings.extend(volatile_folder_warning(config, role)?);
+        let process = find_unless_stopping(config, role)?;
+        ensure!(
+            !process.as_ref().is_some_and(|process| process.is_of_other_release),
+            "the {role} that runs is of another release\n  try: verbline stop-dfs, and then start-dfs"
+        );
         // The folders of a daemon that runs are in use, and are not looked into.
-        let is_running = find_unless_stopping(config, role)?.is_some();
+        let is_running = process.is_some();
         match role {
             Role::Namenode if is_running => {}
             Role::Namenode => match verbline_namenode::is_formatted(config) {
