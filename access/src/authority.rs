@@ -46,7 +46,7 @@ pub struct Authority {
     users: Signer,
     pub(crate) blocks: Signer,
     tickets: Signer,
-    /// `None` until the first [`Self::learn`].
+    /// `None` until the first [`Self::set_revocations`].
     revocations: watch::Sender<Option<Revocations>>,
     wall_clock: Box<dyn Fn() -> SystemTime + Send + Sync>,
 }
@@ -141,12 +141,12 @@ impl Authority {
     }
 
     /// Replaces the revocations, and ends the connections of the tokens that they name.
-    pub fn learn(&self, revocations: Revocations) {
+    pub fn set_revocations(&self, revocations: Revocations) {
         self.revocations.send_replace(Some(revocations));
     }
 
     /// Fails until the revocations are known. A datanode serves no token's holder before that.
-    pub fn check_informed(&self) -> FsResult<()> {
+    pub fn check_revocations_known(&self) -> FsResult<()> {
         if self.revocations.borrow().is_some() {
             return Ok(());
         }
@@ -241,19 +241,22 @@ pub(crate) mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_revocation_names_only_its_users_tokens_of_its_time() {
         let own = authority("a");
-        assert!(own.check_informed().is_err());
+        assert!(own.check_revocations_known().is_err());
         let revoked = own.issue("bob", HOUR);
         let other = own.issue("ann", HOUR);
         advance(Duration::from_millis(1)).await;
         let later = own.issue("bob", HOUR);
         let end = tokio::spawn(Arc::clone(&own).wait_until_refused(revoked.identifier.clone()));
         advance(Duration::from_secs(1)).await;
-        own.learn(Revocations { version: 1, list: vec![revoked.identifier.revocation()] });
+        own.set_revocations(Revocations {
+            version: 1,
+            list: vec![revoked.identifier.revocation()],
+        });
         assert_eq!(end.await.unwrap(), Refusal::Revoked(revoked.identifier.clone()));
         assert_eq!(
             [&revoked, &other, &later].map(|token| own.check(token).is_ok()),
             [false, true, true]
         );
-        own.check_informed().unwrap();
+        own.check_revocations_known().unwrap();
     }
 }

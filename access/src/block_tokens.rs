@@ -104,7 +104,7 @@ impl Authority {
         token: Option<&BlockToken>,
         asked: BlockUse<'_>,
     ) -> FsResult<()> {
-        self.check_informed()?;
+        self.check_revocations_known()?;
         let denied = || {
             ErrorKind::PermissionDenied.because(format_args!(
                 "Permission denied: the namenode has not granted user={user} this use of {block}"
@@ -138,7 +138,9 @@ impl Authority {
 mod tests {
     use tokio::time::advance;
     use uuid::Uuid;
-    use verbline_protocol::{DatanodeAddress, DatanodeId, GenerationStamp, Position, Revocations};
+    use verbline_protocol::{
+        DatanodeAddress, DatanodeId, GenerationStamp, JournalPosition, Revocations,
+    };
 
     use super::*;
     use crate::authority::tests::authority;
@@ -160,7 +162,7 @@ mod tests {
         };
         let read = |token| check(CLUSTER, "bob", BLOCK, token, BlockUse::Read);
         assert_eq!(read(Some(&token)), Err(ErrorKind::RetryLater));
-        own.learn(Revocations::default());
+        own.set_revocations(Revocations::default());
         assert_eq!(read(Some(&token)), Ok(()));
         let prolonged = BlockToken { issued_ms: token.issued_ms + 1, ..token.clone() };
         for outcome in [
@@ -180,13 +182,13 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_token_for_writing_fits_only_the_granted_write_or_a_shorter_pipeline() {
         let own = authority("a");
-        own.learn(Revocations::default());
+        own.set_revocations(Revocations::default());
         let write = OpenWrite {
             block: BLOCK,
             stamp: GenerationStamp(7),
             block_size: 512,
             kind: WriteKind::New,
-            position: Position { epoch: 1, index: 2 },
+            position: JournalPosition { epoch: 1, index: 2 },
             timeout: Duration::ZERO,
             pipeline: vec![node(1), node(2)],
             token: None,
@@ -206,7 +208,7 @@ mod tests {
         for changed in [
             OpenWrite { stamp: GenerationStamp(8), ..write.clone() },
             OpenWrite { block_size: 1024, ..write.clone() },
-            OpenWrite { position: Position { epoch: 9, index: 2 }, ..write.clone() },
+            OpenWrite { position: JournalPosition { epoch: 9, index: 2 }, ..write.clone() },
             OpenWrite { kind: WriteKind::Copy, ..write.clone() },
             strayed.clone(),
         ] {

@@ -12,4 +12,4 @@ pub use authority::{Authority, Refusal};
 pub use block_tokens::BlockUse;
 pub use credentials::{client_endpoint, endpoint_with_token, find_token, read_token_file};
 pub use token::{Identifier, Malformed, Token};
-pub use token_list::{Kind, Label, TokenList};
+pub use token_list::{Label, TokenKind, TokenList};

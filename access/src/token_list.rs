@@ -15,7 +15,7 @@ const FILE_VERSION: u8 = 0;
 
 /// The scheme of the URLs for which Hadoop's clients use a token.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum TokenKind {
     /// `hdfs://`
     Hdfs,
     /// `webhdfs://`
@@ -24,7 +24,7 @@ pub enum Kind {
     SecureWebHdfs,
 }
 
-impl Kind {
+impl TokenKind {
     const ALL: [Self; 3] = [Self::Hdfs, Self::WebHdfs, Self::SecureWebHdfs];
 
     fn name(self) -> &'static str {
@@ -40,7 +40,7 @@ impl Kind {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Label {
     /// The protocol.
-    pub kind: Kind,
+    pub kind: TokenKind,
     /// The namenode's `host:port` for that.
     pub service: String,
 }
@@ -59,7 +59,7 @@ fn put_entry(out: &mut Vec<u8>, (label, token): &(Label, Token)) {
 fn take_entry(input: &mut &[u8]) -> Result<(Label, Token), Malformed> {
     let mut field = || take_counted(input).ok_or(Malformed::Damaged);
     let [identifier, password, kind, service] = [field()?, field()?, field()?, field()?];
-    let kind = Kind::ALL.into_iter().find(|known| known.name().as_bytes() == kind);
+    let kind = TokenKind::ALL.into_iter().find(|known| known.name().as_bytes() == kind);
     let label = Label {
         kind: kind.ok_or(Malformed::Foreign)?,
         service: String::from_utf8_lossy(service).into(),
@@ -162,12 +162,12 @@ mod tests {
 
     fn list(user: &str, service: &str) -> TokenList {
         let label = |kind| Label { kind, service: service.into() };
-        TokenList::new(&token(user), label(Kind::Hdfs), [label(Kind::WebHdfs)])
+        TokenList::new(&token(user), label(TokenKind::Hdfs), [label(TokenKind::WebHdfs)])
     }
 
     #[test]
     fn a_file_has_hadoops_layout() {
-        let label = Label { kind: Kind::Hdfs, service: "h:1".into() };
+        let label = Label { kind: TokenKind::Hdfs, service: "h:1".into() };
         let expected = [
             &b"HDTS\x00\x01\x03h:1"[..],
             b"\x13\x00\x03bob\x00\x00\x8e\x03\xe8\x8a\x01\x00\x00\x00\x00\x00\x00\x00",

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::{Span, SpanRelativeTo};
-use verbline_access::{Authority, Kind, Label, TokenList, read_token_file};
+use verbline_access::{Authority, Label, TokenKind, TokenList, read_token_file};
 use verbline_client::Client;
 use verbline_conf::{Address, Config, HttpPolicy, keys};
 use verbline_protocol::Revocation;
@@ -48,7 +48,7 @@ pub fn issue(config: &Config, user: &str, valid: Duration, file: Option<&Path>) 
 }
 
 fn hdfs_label(service: String) -> Label {
-    Label { kind: Kind::Hdfs, service }
+    Label { kind: TokenKind::Hdfs, service }
 }
 
 /// Each namenode as Java's client names it, and then their group, if there is one.
@@ -72,11 +72,12 @@ fn web_labels(config: &Config) -> Result<Vec<Label>> {
     let policy = config.get(&keys::HTTP_POLICY)?;
     let mut labels = Vec::new();
     if policy != HttpPolicy::HttpsOnly {
-        labels.push(Label { kind: Kind::WebHdfs, service: web_service(config, Scheme::Http)? });
+        labels
+            .push(Label { kind: TokenKind::WebHdfs, service: web_service(config, Scheme::Http)? });
     }
     if policy != HttpPolicy::HttpOnly {
         let service = web_service(config, Scheme::Https)?;
-        labels.push(Label { kind: Kind::SecureWebHdfs, service });
+        labels.push(Label { kind: TokenKind::SecureWebHdfs, service });
     }
     Ok(labels)
 }

@@ -33,9 +33,11 @@ impl Client {
     /// # Errors
     /// [`SafeMode`](crate::ErrorKind::SafeMode) if only [`SafeModeAction::ForceExit`] can end it.
     pub async fn safe_mode(&self, action: SafeModeAction) -> Result<Option<String>> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
-            .ask(|leader| async move { admin(&leader).safe_mode(claim.clone(), action).await })
+            .ask(
+                |leader| async move { admin(&leader).safe_mode(stated_user.clone(), action).await },
+            )
             .await
     }
 
@@ -46,7 +48,10 @@ impl Client {
     pub async fn save_namespace(&self) -> Result<()> {
         self.0
             .ask(|leader| async move {
-                admin(&leader).with_timeout(SAVE_TIME).save_namespace(self.0.claim.clone()).await
+                admin(&leader)
+                    .with_timeout(SAVE_TIME)
+                    .save_namespace(self.0.stated_user.clone())
+                    .await
             })
             .await
     }
@@ -57,7 +62,7 @@ impl Client {
         let tokens = &tokens;
         self.0
             .ask(|leader| async move {
-                admin(&leader).revoke(self.0.claim.clone(), tokens.clone()).await
+                admin(&leader).revoke(self.0.stated_user.clone(), tokens.clone()).await
             })
             .await
     }
@@ -65,19 +70,19 @@ impl Client {
     /// Has the cluster follow the active namenode's lists of hosts. Returns remarks on them.
     #[doc(hidden)]
     pub async fn refresh_nodes(&self) -> Result<Vec<String>> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
             .ask(|leader| async move {
-                admin(&leader).with_timeout(SAVE_TIME).refresh_nodes(claim.clone()).await
+                admin(&leader).with_timeout(SAVE_TIME).refresh_nodes(stated_user.clone()).await
             })
             .await
     }
 
     pub(crate) async fn move_replicas(&self, asked: &Move) -> Result<u64> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
             .ask(|leader| async move {
-                admin(&leader).move_replicas(claim.clone(), asked.clone()).await
+                admin(&leader).move_replicas(stated_user.clone(), asked.clone()).await
             })
             .await
     }
@@ -85,10 +90,10 @@ impl Client {
     /// For the balancer's later rounds.
     #[doc(hidden)]
     pub async fn set_move_bandwidth(&self, bytes_per_second: u64) -> Result<()> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
             .ask(|leader| async move {
-                admin(&leader).set_move_bandwidth(claim.clone(), bytes_per_second).await
+                admin(&leader).set_move_bandwidth(stated_user.clone(), bytes_per_second).await
             })
             .await
     }
@@ -96,9 +101,11 @@ impl Client {
     /// One page of the files that are being written.
     #[doc(hidden)]
     pub async fn open_files(&self, after: InodeId) -> Result<Page<OpenFile>> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
-            .ask(|leader| async move { admin(&leader).open_files(claim.clone(), after).await })
+            .ask(
+                |leader| async move { admin(&leader).open_files(stated_user.clone(), after).await },
+            )
             .await
     }
 
@@ -115,19 +122,21 @@ impl Client {
     /// Returns once the namenode called `name` is the active one.
     #[doc(hidden)]
     pub async fn fail_over_to(&self, name: &str) -> Result<()> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
-            .ask(|leader| async move { group(&leader).hand_over(claim.clone(), name.into()).await })
+            .ask(|leader| async move {
+                group(&leader).hand_over(stated_user.clone(), name.into()).await
+            })
             .await
     }
 
     /// Takes the namenode called `name` out of the group, if it is in it.
     #[doc(hidden)]
     pub async fn remove_namenode(&self, name: &str) -> Result<()> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
             .ask(|leader| async move {
-                group(&leader).remove_member(claim.clone(), name.into()).await
+                group(&leader).remove_member(stated_user.clone(), name.into()).await
             })
             .await
     }
@@ -135,10 +144,10 @@ impl Client {
     /// An image of the namespace as it is now.
     #[doc(hidden)]
     pub async fn fetch_image(&self) -> Result<FetchedImage> {
-        let claim = &self.0.claim;
+        let stated_user = &self.0.stated_user;
         self.0
             .ask(|leader| async move {
-                group(&leader).with_timeout(SAVE_TIME).fetch_image(claim.clone()).await
+                group(&leader).with_timeout(SAVE_TIME).fetch_image(stated_user.clone()).await
             })
             .await
     }

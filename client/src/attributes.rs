@@ -96,7 +96,7 @@ impl Client {
         let path = &FsPath::new(path)?;
         context
             .ask(|leader| async move {
-                leader.files.check_access(context.claim.clone(), path.clone(), rights).await
+                leader.files.check_access(context.stated_user.clone(), path.clone(), rights).await
             })
             .await
     }

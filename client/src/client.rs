@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use verbline_access::client_endpoint;
 use verbline_conf::Config;
-use verbline_protocol::{Claim, Failure, Origin};
+use verbline_protocol::{Failure, Origin, StatedUser};
 use verbline_rpc::{ConnectionInfo, Endpoint};
 
 #[cfg(doc)]
@@ -51,7 +51,7 @@ impl Client {
         let mut retries = self.0.retry_budget();
         let mut has_warned = self.0.retry_time.is_zero();
         while let Err(Failure { verdict, cause }) = self.0.namenodes.leader().await {
-            if !verdict.may_pass() {
+            if !verdict.is_transient() {
                 return Err(cause);
             }
             if !has_warned {
@@ -76,18 +76,18 @@ impl Client {
     /// the secret, and refuses the calls of a token's holder who gives another than the token's.
     #[must_use]
     pub fn as_user(&self, user: &str) -> Self {
-        self.with_claim(Claim { user: user.to_owned(), ..self.0.claim })
+        self.with_stated_user(StatedUser { user: user.to_owned(), ..self.0.stated_user })
     }
 
     /// For a door that has authenticated `user` itself.
     #[doc(hidden)]
     #[must_use]
     pub fn relaying(&self, user: &str, origin: Origin) -> Self {
-        self.with_claim(Claim { user: user.to_owned(), relayed: Some(origin) })
+        self.with_stated_user(StatedUser { user: user.to_owned(), relayed: Some(origin) })
     }
 
-    fn with_claim(&self, claim: Claim) -> Self {
-        Self(Arc::new(ClientContext { claim, ..ClientContext::clone(&self.0) }))
+    fn with_stated_user(&self, stated_user: StatedUser) -> Self {
+        Self(Arc::new(ClientContext { stated_user, ..ClientContext::clone(&self.0) }))
     }
 
     /// The same connections, with this in the place of the process's id and host.
@@ -109,7 +109,7 @@ impl Client {
 
     /// The user who owns what this client makes.
     pub fn user(&self) -> &str {
-        &self.0.claim.user
+        &self.0.stated_user.user
     }
 
     /// The connection to the active namenode, with its transport.

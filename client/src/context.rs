@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 use verbline_access::Identifier;
 use verbline_conf::{Config, keys};
-use verbline_protocol::{BlocksClient, Change, Claim, DatanodeAddress, RequestId};
+use verbline_protocol::{BlocksClient, Change, DatanodeAddress, RequestId, StatedUser};
 use verbline_rpc::{CallError, Endpoint};
 use verbline_transfer::{Leader, Namenodes, Peers, RunningClock};
 
@@ -30,7 +30,7 @@ pub(crate) struct ClientContext {
     pub hedges: Arc<Semaphore>,
     pub takes_damaged_bytes: bool,
     /// The user whom it says it acts as.
-    pub claim: Claim,
+    pub stated_user: StatedUser,
     pub warned_of_short_pipeline: Arc<AtomicBool>,
     pub retry_time: Duration,
     pub replication: u16,
@@ -48,7 +48,7 @@ impl ClientContext {
         check_protection(config, &endpoint)?;
         let datanode_timeout = config.get(&keys::DATANODE_TIMEOUT).map_err(bad_setting)?;
         let clock = RunningClock::start(datanode_timeout / 4);
-        let claim = Claim { user: user_of(&endpoint)?, relayed: None };
+        let stated_user = StatedUser { user: user_of(&endpoint)?, relayed: None };
         let namenodes = config.file_system_addresses().map_err(bad_setting)?;
         Ok(Self {
             retry_time: config.get(&keys::RETRY_TIME).map_err(bad_setting)?,
@@ -62,7 +62,7 @@ impl ClientContext {
             datanodes: Arc::new(Peers::new(endpoint.clone(), clock)),
             takes_damaged_bytes: false,
             endpoint,
-            claim,
+            stated_user,
             writer_name: format!(
                 "process {} on {}",
                 std::process::id(),
@@ -102,7 +102,7 @@ impl ClientContext {
     /// Takes a new request id. Every try of one change must carry the same.
     pub fn new_change(&self) -> Change {
         Change {
-            claim: self.claim.clone(),
+            stated_user: self.stated_user.clone(),
             request: RequestId {
                 client: self.id,
                 call: self.changes.fetch_add(1, Ordering::Relaxed),

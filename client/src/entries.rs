@@ -55,11 +55,13 @@ impl Entries {
     async fn page_after(&self, after: &str) -> Result<Page<FileStatus>> {
         let context = &self.client.0;
         let page = |leader: Arc<Leader>| async move {
-            let claim = context.claim.clone();
+            let stated_user = context.stated_user.clone();
             match &self.directory {
-                Directory::At(path) => leader.files.list(claim, path.clone(), after.into()).await,
+                Directory::At(path) => {
+                    leader.files.list(stated_user, path.clone(), after.into()).await
+                }
                 Directory::Inode(inode) => {
-                    leader.files.list_inode(claim, *inode, after.into()).await
+                    leader.files.list_inode(stated_user, *inode, after.into()).await
                 }
             }
         };

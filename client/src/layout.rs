@@ -36,15 +36,17 @@ impl ClientContext {
         count: u16,
     ) -> Result<Page<LocatedBlock>> {
         self.ask(|leader| async move {
-            leader.files.locate(self.claim.clone(), file, offset, count).await
+            leader.files.locate(self.stated_user.clone(), file, offset, count).await
         })
         .await
     }
 
     /// With the file's first blocks and any that is being written, as the namenode knows them.
     pub async fn open(&self, path: &FsPath) -> Result<(FileStatus, Vec<LocatedBlock>)> {
-        self.ask(|leader| async move { leader.files.open(self.claim.clone(), path.clone()).await })
-            .await
+        self.ask(
+            |leader| async move { leader.files.open(self.stated_user.clone(), path.clone()).await },
+        )
+        .await
     }
 
     /// The blocks that have any of these bytes.
@@ -88,7 +90,7 @@ impl ClientContext {
                 Ok(()) => true,
                 Err(failures) => {
                     let error = unmeasurable(&last, &failures);
-                    if last.unregistered == 0 && !failures.may_pass(&last) {
+                    if last.unregistered == 0 && !failures.is_transient(&last) {
                         return Err(error);
                     }
                     retries.pause_or(error).await?;

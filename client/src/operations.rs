@@ -29,12 +29,11 @@ impl Client {
     pub async fn status(&self, path: &str) -> Result<FileStatus> {
         let context = &self.0;
         let path = &FsPath::new(path)?;
-        let mut status =
-            context
-                .ask(|leader| async move {
-                    leader.files.status(context.claim.clone(), path.clone()).await
-                })
-                .await?;
+        let mut status = context
+            .ask(|leader| async move {
+                leader.files.status(context.stated_user.clone(), path.clone()).await
+            })
+            .await?;
         // The name that was asked for is safe in a local path, whatever the namenode says.
         status.name = path.names().next_back().unwrap_or_default().to_owned();
         Ok(status)
@@ -254,7 +253,7 @@ impl Client {
         let path = &FsPath::new(path)?;
         context
             .ask(|leader| async move {
-                leader.files.recover_lease(context.claim.clone(), path.clone(), force).await
+                leader.files.recover_lease(context.stated_user.clone(), path.clone(), force).await
             })
             .await
     }
@@ -298,7 +297,7 @@ impl Client {
         let path = &FsPath::new(path)?;
         context
             .ask(|leader| async move {
-                leader.files.summarize(context.claim.clone(), path.clone()).await
+                leader.files.summarize(context.stated_user.clone(), path.clone()).await
             })
             .await
     }

@@ -59,7 +59,7 @@ impl RetryBudget {
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
-            if !verdict.may_pass() && !also.contains(&cause.kind()) {
+            if !verdict.is_transient() && !also.contains(&cause.kind()) {
                 return Err(cause);
             }
             self.pause_or(cause).await?;
@@ -89,9 +89,10 @@ impl Failures {
     }
 
     /// Whether a datanode that the namenode still counts on has failed in a way that may pass.
-    pub fn may_pass(&self, located: &LocatedBlock) -> bool {
+    pub fn is_transient(&self, located: &LocatedBlock) -> bool {
         let mut failures = self.0.iter();
-        failures.any(|(node, failure)| failure.verdict.may_pass() && located.holders.contains(node))
+        failures
+            .any(|(node, failure)| failure.verdict.is_transient() && located.holders.contains(node))
     }
 }
 

@@ -7,7 +7,7 @@ use tokio::sync::Semaphore;
 use tokio::time::sleep;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, DatanodeAddress, ErrorKind, FsResult, OpenWrite, PACKET_WINDOW, Packet, Position,
+    Block, DatanodeAddress, ErrorKind, FsResult, JournalPosition, OpenWrite, PACKET_WINDOW, Packet,
     WriteKind, packets_of,
 };
 use verbline_rpc::Endpoint;
@@ -68,7 +68,7 @@ impl Copier {
         &self,
         block: Block,
         targets: Vec<DatanodeAddress>,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<()> {
         let volume = self.store.volume_of(block.id).unwrap_or(0);
         let _stream = self.streams[volume].acquire().await;
@@ -80,7 +80,7 @@ impl Copier {
         &self,
         block: Block,
         targets: Vec<DatanodeAddress>,
-        position: Position,
+        position: JournalPosition,
         bytes_per_second: Option<u64>,
     ) -> FsResult<()> {
         let write = OpenWrite {

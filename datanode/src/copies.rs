@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
-use verbline_protocol::{Block, DatanodeAddress, FsResult, MoveOrders, Position};
+use verbline_protocol::{Block, DatanodeAddress, FsResult, JournalPosition, MoveOrders};
 
 use crate::copier::Copier;
 use crate::orders::Backlog;
@@ -44,7 +44,7 @@ impl Copies {
         self.copier.queue_length().saturating_sub(self.running.len())
     }
 
-    pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: Position) {
+    pub fn start(&mut self, orders: Vec<(Block, Vec<DatanodeAddress>)>, position: JournalPosition) {
         for (block, targets) in orders {
             let copier = Arc::clone(&self.copier);
             let backlog = Arc::clone(&self.backlog);
@@ -57,7 +57,7 @@ impl Copies {
 
     /// The balancer's moves, one after another. They cancel any earlier ones, which the namenode no
     /// longer waits for.
-    pub fn start_moves(&mut self, orders: MoveOrders, position: Position) {
+    pub fn start_moves(&mut self, orders: MoveOrders, position: JournalPosition) {
         let MoveOrders { blocks, target, bytes_per_second } = orders;
         let copier = Arc::clone(&self.copier);
         let backlog = Arc::clone(&self.backlog);

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use futures_util::future::select_all;
 use parking_lot::Mutex;
-use verbline_protocol::{Block, BlockId, FsResult, Orders, Position, REPORT_PAGE, Replica, Report};
+use verbline_protocol::{
+    Block, BlockId, BlockReport, FsResult, JournalPosition, Orders, REPORT_PAGE, Replica,
+};
 
 use crate::block_queue::BlockQueue;
 use crate::scanner::Scanner;
@@ -24,7 +26,7 @@ pub(crate) struct Backlog {
     fenced: Mutex<FencedEpoch>,
 }
 
-/// See [`Report::fenced_at`].
+/// See [`BlockReport::fenced_at`].
 #[derive(Default)]
 struct FencedEpoch {
     /// That of this namenode's last orders.
@@ -42,7 +44,7 @@ struct VolumeBacklog {
 struct Cut {
     reported: Replica,
     block: Block,
-    position: Position,
+    position: JournalPosition,
 }
 
 impl Backlog {
@@ -133,7 +135,7 @@ impl Backlog {
     }
 
     /// Waits until there are outcomes or changes to tell of.
-    pub async fn next_report(&self) -> FsResult<Report> {
+    pub async fn next_report(&self) -> FsResult<BlockReport> {
         loop {
             if let Some(report) = self.take_report()? {
                 return Ok(report);
@@ -142,20 +144,20 @@ impl Backlog {
         }
     }
 
-    fn take_report(&self) -> FsResult<Option<Report>> {
+    fn take_report(&self) -> FsResult<Option<BlockReport>> {
         let mut fenced = self.fenced.lock();
         let ChangeBatch { present, removed, is_all } = self.changes.take(REPORT_PAGE / 2)?;
         let has_fence_moved = is_all && fenced.reported < fenced.epoch;
         if has_fence_moved {
             fenced.reported = fenced.epoch;
         }
-        let report = Report {
+        let report = BlockReport {
             present,
             removed,
             failed_copies: take_some(&mut self.failed_copies.lock(), REPORT_PAGE / 4),
             sound: take_some(&mut self.sound.lock(), REPORT_PAGE / 4),
             fenced_at: fenced.reported,
-            ..Report::default()
+            ..BlockReport::default()
         };
         Ok((has_fence_moved || report.items() > 0).then_some(report))
     }

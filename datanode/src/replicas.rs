@@ -12,8 +12,8 @@ use verbline_access::BlockUse;
 use verbline_protocol::checksum::WholeCrc;
 use verbline_protocol::{
     Block, BlockId, Chunks, ClusterId, DatanodeAddress, ErrorKind, FsError, FsResult,
-    GenerationStamp, MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, Packet, PipelineError, Position,
-    Replica, WriteEvent, packets_of,
+    GenerationStamp, JournalPosition, MAX_BLOCK_SIZE, MAX_REPLICATION, OpenWrite, Packet,
+    PipelineError, Replica, WriteEvent, packets_of,
 };
 use verbline_rpc::Endpoint;
 use verbline_transfer::Peers;
@@ -41,7 +41,7 @@ fn invalid(problem: impl std::fmt::Display) -> FsError {
     ErrorKind::InvalidArgument.because(problem)
 }
 
-fn check_granted(id: BlockId, stamp: GenerationStamp, position: Position) -> FsResult<()> {
+fn check_granted(id: BlockId, stamp: GenerationStamp, position: JournalPosition) -> FsResult<()> {
     let is_possible = position.is_possible() && Block { id, stamp, length: 0 }.is_possible();
     if is_possible {
         Ok(())
@@ -215,7 +215,7 @@ impl Replicas {
         caller: Caller<'_>,
         block: Block,
         committed: GenerationStamp,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<()> {
         self.guard.check_recovery(caller)?;
         check_granted(block.id, block.stamp, position)?;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt};
 use verbline_protocol::{
-    Addressee, Block, BlockId, BlockToken, Blocks, FsError, FsResult, GenerationStamp, OpenWrite,
-    OpenedRead, Packet, PipelineError, Position, Replica, RunId, WriteEvent, packets_of,
+    Addressee, Block, BlockId, BlockToken, Blocks, FsError, FsResult, GenerationStamp,
+    JournalPosition, OpenWrite, OpenedRead, Packet, PipelineError, Replica, RunId, WriteEvent,
+    packets_of,
 };
 use verbline_rpc::{Context, Streaming};
 
@@ -113,7 +114,7 @@ impl Blocks for RpcDoor {
         to: Addressee,
         block: Block,
         committed: GenerationStamp,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<()> {
         self.replicas.finish_replica(caller(context, to, None), block, committed, position).await
     }

@@ -12,9 +12,9 @@ use uuid::Uuid;
 use verbline_client::{Client, SafeModeAction};
 use verbline_integration::{Cluster, datanodes, until_equal};
 use verbline_protocol::{
-    Block, Change, Claim, DatanodeId, FilesClient, FsPath, Heartbeat, Introduction, Lease,
-    LeaseClaim, MembershipClient, NewFile, Position, Replica, ReplicaState, Report, RequestId,
-    RunId, Usage,
+    Block, BlockReport, Change, DatanodeId, FilesClient, FsPath, Heartbeat, Introduction,
+    JournalPosition, Lease, MembershipClient, NewFile, Replica, ReplicaState, RequestId, RunId,
+    StatedUser, Usage, UserLease,
 };
 
 const OWNER: &str = "owner";
@@ -34,7 +34,7 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
         id,
         run: RunId(Uuid::max()),
         cluster: None,
-        position: Position::default(),
+        position: JournalPosition::default(),
         host_name: String::new(),
         address: format!("{host}:1"),
         web: Default::default(),
@@ -42,7 +42,10 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
     };
     let registration = membership.register(introduction).await.unwrap().registration;
     membership
-        .report(registration, Report { sequence: 1, ends_full_report: true, ..Report::default() })
+        .report(
+            registration,
+            BlockReport { sequence: 1, ends_full_report: true, ..BlockReport::default() },
+        )
         .await
         .unwrap();
     let mut blocks = Vec::new();
@@ -57,9 +60,9 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
                 fastrand::Rng::with_seed(number as u64).u64(..)
             ))
             .unwrap();
-            let claim = Claim { user: user.into(), relayed: None };
+            let stated_user = StatedUser { user: user.into(), relayed: None };
             let change = Change {
-                claim: claim.clone(),
+                stated_user: stated_user.clone(),
                 request: RequestId { client: Uuid::max(), call: number as u64 },
             };
             let new = NewFile {
@@ -74,7 +77,7 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
                 holder: new.holder.clone(),
                 file: files.create(change, path, new).await.unwrap().file,
             };
-            let lease = LeaseClaim { claim, lease };
+            let lease = UserLease { stated_user, lease };
             (
                 Block {
                     length: 1,
@@ -89,7 +92,7 @@ async fn make_files(cluster: &Cluster, user: &str, count: usize) -> Vec<Block> {
             .map(|&(block, _)| Replica { block, state: ReplicaState::Finalized })
             .collect();
         membership
-            .report(registration, Report { sequence, present, ..Report::default() })
+            .report(registration, BlockReport { sequence, present, ..BlockReport::default() })
             .await
             .unwrap();
         blocks.extend(

@@ -8,7 +8,7 @@ use std::fmt;
 use bytes::Bytes;
 use prost::{DecodeError, Message, Oneof};
 use serde::{Deserialize, Serialize};
-use verbline_protocol::Position;
+use verbline_protocol::JournalPosition;
 
 use crate::edit::Edit;
 
@@ -164,12 +164,12 @@ pub(crate) fn decode_all<M: Message + Default>(mut bytes: &[u8]) -> Result<Vec<M
 }
 
 impl PlacedEdit {
-    pub fn new(Position { epoch, index }: Position, edit: Edit) -> Self {
+    pub fn new(JournalPosition { epoch, index }: JournalPosition, edit: Edit) -> Self {
         Self { epoch, index, edit }
     }
 
-    pub fn position(&self) -> Position {
-        Position { epoch: self.epoch, index: self.index }
+    pub fn position(&self) -> JournalPosition {
+        JournalPosition { epoch: self.epoch, index: self.index }
     }
 }
 

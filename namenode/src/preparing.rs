@@ -106,7 +106,7 @@ async fn join(namenodes: &Namenodes, member: &Member, patience: Duration) -> FsR
             GroupClient::new(leader.connection()).join(id, name, address).await
         });
         match joining.await {
-            Err(failure) if failure.verdict.may_pass() && Instant::now() < deadline => {}
+            Err(failure) if failure.verdict.is_transient() && Instant::now() < deadline => {}
             outcome => return outcome.map_err(|failure| failure.cause),
         }
         sleep(JOIN_PAUSE).await;

@@ -36,7 +36,7 @@ use futures_util::stream::FuturesUnordered;
 use verbline_protocol::length::{Answer, choose_length};
 use verbline_protocol::{
     Addressee, Block, BlocksClient, DatanodeId, ErrorKind, FsError, FsResult, GenerationStamp,
-    InodeId, Lease, Position,
+    InodeId, JournalPosition, Lease,
 };
 use verbline_rpc::CallError;
 use verbline_transfer::Peers;
@@ -108,7 +108,7 @@ struct FencedBlock {
     pending: PendingBlock,
     new_stamp: GenerationStamp,
     /// That of the edit which has issued the new stamp.
-    position: Position,
+    position: JournalPosition,
 }
 
 /// What the datanodes of a pipeline have said when they were told to stop the write.

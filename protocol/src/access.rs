@@ -6,12 +6,12 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{DatanodeAddress, GenerationStamp, Position};
+use crate::{DatanodeAddress, GenerationStamp, JournalPosition};
 
 /// Whom a call is for. Only a holder of the secret is believed; a token's holder must name the
 /// token's user, and relays for nobody.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Claim {
+pub struct StatedUser {
     /// The user.
     pub user: String,
     /// Set by a door that has authenticated the user itself.
@@ -107,7 +107,7 @@ pub struct WriteScope {
     /// The most bytes that they may get.
     pub block_size: u64,
     /// As in [`Grant::position`](crate::Grant::position).
-    pub position: Position,
+    pub position: JournalPosition,
     /// The writer may leave some out, but cannot make a datanode dial any other address.
     pub pipeline: Vec<DatanodeAddress>,
 }

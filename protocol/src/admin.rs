@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
-use crate::{Claim, ClusterReport, Door, FsResult, InodeId, Page, Revocation};
+use crate::{ClusterReport, Door, FsResult, InodeId, Page, Revocation, StatedUser};
 
 /// The state of the cluster. Anyone may ask; only a superuser who holds the secret may change it.
 #[verbline_rpc::service(name = "admin", evolvable, failure = "crate::is_failure")]
@@ -17,29 +17,43 @@ pub trait Admin {
     async fn safe_mode(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         action: SafeModeAction,
     ) -> FsResult<Option<String>>;
 
     /// Writes an image of the namespace as it is now, and trims the journal.
-    async fn save_namespace(&self, context: &Context, claim: Claim) -> FsResult<()>;
+    async fn save_namespace(&self, context: &Context, stated_user: StatedUser) -> FsResult<()>;
 
     /// Has these tokens refused from now on, and ends their connections. Until every live datanode
     /// knows, the error is [`RetryLater`](crate::ErrorKind::RetryLater).
-    async fn revoke(&self, context: &Context, claim: Claim, tokens: Revocation) -> FsResult<()>;
+    async fn revoke(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        tokens: Revocation,
+    ) -> FsResult<()>;
 
     /// Has the active namenode read `dfs.hosts` and `dfs.hosts.exclude` again, and the group follow
     /// them. Returns remarks for the operator.
-    async fn refresh_nodes(&self, context: &Context, claim: Claim) -> FsResult<Vec<String>>;
+    async fn refresh_nodes(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+    ) -> FsResult<Vec<String>>;
 
     /// Begins to move some replicas, and returns the bytes that their datanode is now moving.
-    async fn move_replicas(&self, context: &Context, claim: Claim, asked: Move) -> FsResult<u64>;
+    async fn move_replicas(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        asked: Move,
+    ) -> FsResult<u64>;
 
     /// Overrides [`Move::bytes_per_second`], for as long as this namenode runs.
     async fn set_move_bandwidth(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         bytes_per_second: u64,
     ) -> FsResult<()>;
 
@@ -47,7 +61,7 @@ pub trait Admin {
     async fn open_files(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         after: InodeId,
     ) -> FsResult<Page<OpenFile>>;
 

@@ -9,7 +9,7 @@ use verbline_rpc::{Bulk, Context, Streaming};
 use crate::checksum::{self, Prefix};
 use crate::{
     Addressee, Block, BlockId, BlockToken, DatanodeAddress, Failure, FsError, FsResult,
-    GenerationStamp, Position, Replica, RunId, Verdict,
+    GenerationStamp, JournalPosition, Replica, RunId, Verdict,
 };
 
 /// The most data in one packet: one buffer of the bulk path.
@@ -119,7 +119,7 @@ pub trait Blocks {
         to: Addressee,
         block: Block,
         committed: GenerationStamp,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<()>;
 }
 
@@ -152,7 +152,7 @@ pub struct OpenWrite {
     /// What it starts from.
     pub kind: WriteKind,
     /// From the namenode's [`Grant`](crate::Grant).
-    pub position: Position,
+    pub position: JournalPosition,
     /// How long to wait for the last node; those before it get a little longer each.
     pub timeout: Duration,
     /// The node that is called, then those after it.

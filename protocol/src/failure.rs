@@ -22,7 +22,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// Whether the same call to the same peer may succeed later.
-    pub fn may_pass(self) -> bool {
+    pub fn is_transient(self) -> bool {
         self != Self::Refused
     }
 

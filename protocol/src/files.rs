@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
 use crate::{
-    Block, BlockId, BlockToken, Claim, DatanodeAddress, DatanodeId, FileStatus, FsPath, FsResult,
-    InodeId, LocatedBlock, Page, Position, RequestId, ServerDefaults, Summary,
+    Block, BlockId, BlockToken, DatanodeAddress, DatanodeId, FileStatus, FsPath, FsResult, InodeId,
+    JournalPosition, LocatedBlock, Page, RequestId, ServerDefaults, StatedUser, Summary,
 };
 
 /// How many blocks a reader locates at once, as in HDFS.
@@ -22,13 +22,18 @@ pub trait Files {
 
     /// Describes one file or directory.
     #[rpc(inline)]
-    async fn status(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<FileStatus>;
+    async fn status(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        path: FsPath,
+    ) -> FsResult<FileStatus>;
 
     /// One page of a directory's entries, by name, starting after `after`.
     async fn list(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         path: FsPath,
         after: String,
     ) -> FsResult<Page<FileStatus>>;
@@ -37,19 +42,24 @@ pub trait Files {
     async fn list_inode(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         directory: InodeId,
         after: String,
     ) -> FsResult<Page<FileStatus>>;
 
     /// Adds up a file, or a directory and all below it.
-    async fn summarize(&self, context: &Context, claim: Claim, path: FsPath) -> FsResult<Summary>;
+    async fn summarize(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        path: FsPath,
+    ) -> FsResult<Summary>;
 
     /// Succeeds if the user has all of `rights` to it: 4 to read, 2 to write and 1 to execute.
     async fn check_access(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         path: FsPath,
         rights: u8,
     ) -> FsResult<()>;
@@ -126,7 +136,7 @@ pub trait Files {
 
     /// Says that the writer is alive, and checks that the file is still its own. Returns the block
     /// being written if that is short of replicas, and should end so that it can be repaired.
-    async fn renew_lease(&self, context: &Context, lease: LeaseClaim) -> FsResult<Option<BlockId>>;
+    async fn renew_lease(&self, context: &Context, lease: UserLease) -> FsResult<Option<BlockId>>;
 
     /// Takes a file from its writer and closes it. Until that is done, the error is
     /// [`RetryLater`](crate::ErrorKind::RetryLater), and says what is in the way.
@@ -134,7 +144,7 @@ pub trait Files {
     async fn recover_lease(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         path: FsPath,
         force: bool,
     ) -> FsResult<()>;
@@ -144,7 +154,7 @@ pub trait Files {
     async fn reopen_block(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         last: Block,
     ) -> FsResult<Option<Grant>>;
 
@@ -153,7 +163,7 @@ pub trait Files {
     async fn issue_stamp(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         block: BlockId,
     ) -> FsResult<Grant>;
 
@@ -162,7 +172,7 @@ pub trait Files {
     async fn commit_pipeline(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         block: Block,
         pipeline: Vec<DatanodeId>,
     ) -> FsResult<()>;
@@ -171,7 +181,7 @@ pub trait Files {
     async fn commit_length(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         block: Block,
     ) -> FsResult<()>;
 
@@ -180,19 +190,19 @@ pub trait Files {
     async fn add_block(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         previous: Option<Block>,
         excluded: Vec<DatanodeId>,
     ) -> FsResult<Grant>;
 
     /// Fixes the length of the `last` block as [`Self::add_block`] does, but begins no other.
-    async fn end_block(&self, context: &Context, lease: LeaseClaim, last: Block) -> FsResult<()>;
+    async fn end_block(&self, context: &Context, lease: UserLease, last: Block) -> FsResult<()>;
 
     /// Drops a last block whose pipeline could not be opened.
     async fn abandon_block(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         block: BlockId,
     ) -> FsResult<()>;
 
@@ -201,7 +211,7 @@ pub trait Files {
     async fn complete(
         &self,
         context: &Context,
-        lease: LeaseClaim,
+        lease: UserLease,
         last: Option<Block>,
     ) -> FsResult<()>;
 
@@ -210,7 +220,7 @@ pub trait Files {
     async fn open(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         path: FsPath,
     ) -> FsResult<(FileStatus, Vec<LocatedBlock>)>;
 
@@ -219,7 +229,7 @@ pub trait Files {
     async fn locate(
         &self,
         context: &Context,
-        claim: Claim,
+        stated_user: StatedUser,
         file: InodeId,
         offset: u64,
         count: u16,
@@ -230,7 +240,7 @@ pub trait Files {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Change {
     /// The user, who owns whatever the change makes.
-    pub claim: Claim,
+    pub stated_user: StatedUser,
     /// The same for each retry of this change.
     pub request: RequestId,
 }
@@ -290,9 +300,9 @@ pub struct Lease {
 
 /// A lease, and the user who opened its file. It is of no use to any other.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct LeaseClaim {
+pub struct UserLease {
     /// The user.
-    pub claim: Claim,
+    pub stated_user: StatedUser,
     /// The lease.
     pub lease: Lease,
 }
@@ -310,7 +320,7 @@ pub struct Grant {
     /// warning.
     pub is_one_host: bool,
     /// A position up to which the journal is durable, and includes the block.
-    pub position: Position,
+    pub position: JournalPosition,
     /// What lets the caller write it. A holder of the secret needs none.
     pub token: Option<BlockToken>,
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use verbline_rpc::{Bulk, Context, Streaming};
 
-use crate::{Claim, ClusterId, FsResult};
+use crate::{ClusterId, FsResult, StatedUser};
 
 /// Any member answers [`Self::view`], and to anyone. The rest is for the leader, and needs the
 /// secret.
@@ -26,13 +26,27 @@ pub trait Group {
 
     /// Succeeds at the member called `to`, once that leads. Any other leader hands over to it, and
     /// fails as [`NotLeader`](crate::ErrorKind::NotLeader).
-    async fn hand_over(&self, context: &Context, claim: Claim, to: String) -> FsResult<()>;
+    async fn hand_over(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        to: String,
+    ) -> FsResult<()>;
 
     /// Takes a member out of the group.
-    async fn remove_member(&self, context: &Context, claim: Claim, name: String) -> FsResult<()>;
+    async fn remove_member(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        name: String,
+    ) -> FsResult<()>;
 
     /// Saves an image of the namespace as it is now, and sends its file.
-    async fn fetch_image(&self, context: &Context, claim: Claim) -> FsResult<FetchedImage>;
+    async fn fetch_image(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+    ) -> FsResult<FetchedImage>;
 }
 
 /// An image of the namespace, as it is being sent.
@@ -66,7 +80,7 @@ pub struct GroupView {
     /// Why it serves no calls, unless it does.
     pub refusal: Option<String>,
     /// What is wrong with its disk.
-    pub ailment: Option<String>,
+    pub disk_fault: Option<String>,
     /// Every member, itself too, by name.
     pub members: Vec<NamenodeReport>,
 }

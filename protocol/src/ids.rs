@@ -55,21 +55,21 @@ impl Block {
 
 /// A place in the namenode's journal.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Position {
+pub struct JournalPosition {
     /// The clock's milliseconds when a namenode began to lead, or more than any earlier epoch.
     pub epoch: u64,
     /// Counts edits from 1, across epochs.
     pub index: u64,
 }
 
-impl Position {
+impl JournalPosition {
     /// Whether a namenode could have reached it. See [`Block::is_possible`].
     pub fn is_possible(&self) -> bool {
         self.epoch < 1 << 51
     }
 }
 
-impl fmt::Display for Position {
+impl fmt::Display for JournalPosition {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "edit {} of epoch {}", self.index, self.epoch)
     }

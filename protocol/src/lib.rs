@@ -31,5 +31,5 @@ pub use membership::*;
 pub use path::{FsPath, LONGEST_NAME, UNFINISHED_SUFFIX, check_name};
 pub use report::*;
 pub use status::*;
-pub use volumes::{Sickness, VolumeReport};
+pub use volumes::{VolumeFault, VolumeReport};
 pub use web::WebAddresses;

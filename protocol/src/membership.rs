@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use verbline_rpc::Context;
 
 use crate::{
-    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, GenerationStamp, Position,
-    Revocations, RunId, WebAddresses,
+    Block, BlockId, ClusterId, DatanodeAddress, DatanodeId, FsResult, GenerationStamp,
+    JournalPosition, Revocations, RunId, WebAddresses,
 };
 
 /// The most replicas in one report.
@@ -33,7 +33,7 @@ pub trait Membership {
         &self,
         context: &Context,
         registration: Registration,
-        report: Report,
+        report: BlockReport,
     ) -> FsResult<()>;
 
     /// Says that the datanode is about to stop, so that clients are sent elsewhere.
@@ -50,7 +50,7 @@ pub struct Introduction {
     /// The cluster that its folder belongs to, unless the folder is new.
     pub cluster: Option<ClusterId>,
     /// The highest position of the journal that it has seen.
-    pub position: Position,
+    pub position: JournalPosition,
     /// Its own name for its host, for people only.
     pub host_name: String,
     /// Where others reach its RPC port, as `host:port`.
@@ -69,12 +69,12 @@ pub struct Welcome {
     /// What the datanode's further calls name.
     pub registration: Registration,
     /// Only from the active namenode.
-    pub leader: Option<LeadersWord>,
+    pub leader: Option<LeaderInfo>,
 }
 
 /// The part of an answer that only the active namenode gives.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LeadersWord {
+pub struct LeaderInfo {
     /// That namenode's epoch. A datanode that has had orders of a later one takes nothing from it.
     pub epoch: u64,
     /// Every block that is added from now on has a higher id.
@@ -140,7 +140,7 @@ pub struct Heartbeat {
 pub struct Orders {
     /// The journal's committed position, to store before obeying. It is withheld from a datanode
     /// that is ahead, which must keep its evidence.
-    pub position: Position,
+    pub position: JournalPosition,
     /// Replicas to delete, each only if its stamp matches.
     pub delete: Vec<(BlockId, GenerationStamp)>,
     /// Replicas to copy, each down its pipeline.
@@ -155,7 +155,7 @@ pub struct Orders {
     /// Blocks whose orders were lost. Each is to be reported as a deletion that is dealt with.
     pub report: Vec<BlockId>,
     /// Only from the active namenode. Any other gives no orders but `report`.
-    pub leader: Option<LeadersWord>,
+    pub leader: Option<LeaderInfo>,
 }
 
 /// A replica's state.
@@ -192,12 +192,12 @@ impl Replica {
 
 /// News of replicas: a page of a full report, or recent changes.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Report {
+pub struct BlockReport {
     /// Counts a registration's reports of both kinds from 1. A late one is ignored.
     pub sequence: u64,
     /// The highest position of the journal that the datanode has seen. A namenode that lags holds
     /// the report back until it has come so far.
-    pub position: Position,
+    pub position: JournalPosition,
     /// The datanode refuses orders from before this epoch, and has reported all that it did on such
     /// orders.
     pub fenced_at: u64,
@@ -214,7 +214,7 @@ pub struct Report {
     pub ends_full_report: bool,
 }
 
-impl Report {
+impl BlockReport {
     /// How many blocks it names, which may be up to [`REPORT_PAGE`].
     pub fn items(&self) -> usize {
         self.present.len() + self.removed.len() + self.failed_copies.len() + self.sound.len()

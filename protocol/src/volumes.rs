@@ -12,7 +12,7 @@ pub struct VolumeReport {
     /// As in `dfs.datanode.data.dir`.
     pub path: PathBuf,
     /// `None` while it works.
-    pub sickness: Option<Sickness>,
+    pub fault: Option<VolumeFault>,
     /// Its replicas.
     pub replicas: u64,
     /// Its capacity and remaining space are those of its file system, and 0 while it is sick.
@@ -23,7 +23,7 @@ pub struct VolumeReport {
 
 /// Why a volume is passed over.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Sickness {
+pub enum VolumeFault {
     /// A call to its disk has not returned.
     Hung,
     /// Its disk has given this error.
@@ -33,10 +33,10 @@ pub enum Sickness {
 impl fmt::Display for VolumeReport {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "the volume {} ", self.path.display())?;
-        match &self.sickness {
+        match &self.fault {
             None => write!(out, "works"),
-            Some(Sickness::Hung) => write!(out, "does not answer"),
-            Some(Sickness::Failed(cause)) => write!(out, "has failed: {cause}"),
+            Some(VolumeFault::Hung) => write!(out, "does not answer"),
+            Some(VolumeFault::Failed(cause)) => write!(out, "has failed: {cause}"),
         }
     }
 }

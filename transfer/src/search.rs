@@ -139,7 +139,7 @@ impl Answers {
     fn into_failure(self) -> Failure {
         let failures: Vec<_> =
             self.0.values().flatten().filter_map(|answer| answer.as_ref().err()).collect();
-        let is_final = failures.iter().all(|failure| !failure.verdict.may_pass());
+        let is_final = failures.iter().all(|failure| !failure.verdict.is_transient());
         if failures.len() == self.0.len()
             && (is_final || self.0.len() == 1)
             && let Some(&first) = failures.first()

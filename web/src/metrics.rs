@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use prometheus::{CounterVec, GaugeVec, Opts, Registry, Result, TextEncoder};
 use verbline_client::{ClusterReport, DatanodeReport, Health, Role};
-use verbline_protocol::{GroupView, Sickness, VolumeReport};
+use verbline_protocol::{GroupView, VolumeFault, VolumeReport};
 use verbline_rpc::{ErrorKind, Stats, Transport};
 
 use crate::call_metrics::CallMetrics;
@@ -144,10 +144,10 @@ impl Scrape {
             self.add_labelled(name, help, "path", series)
         };
         add("volume_hung", "1 while a call to the volume's disk has not returned", |volume| {
-            (volume.sickness == Some(Sickness::Hung)).into()
+            (volume.fault == Some(VolumeFault::Hung)).into()
         })?;
         add("volume_failed", "1 while the volume is not used because of an error", |volume| {
-            matches!(volume.sickness, Some(Sickness::Failed(_))).into()
+            matches!(volume.fault, Some(VolumeFault::Failed(_))).into()
         })?;
         add("volume_replicas", "Replicas on the volume", |volume| volume.replicas)?;
         add("volume_used_bytes", "What those hold", |volume| volume.space.used)?;

@@ -68,20 +68,26 @@ impl WebPorts {
 
     /// Has `/metrics` show these methods before their first call.
     #[must_use]
-    pub fn counting(self, methods: &[&'static str]) -> Self {
+    pub fn with_methods(self, methods: &[&'static str]) -> Self {
         self.calls.start_at_zero(methods);
         self
     }
 
     /// Has `/health` and `/metrics` name the volumes that hang or have failed.
     #[must_use]
-    pub fn watching(self, volumes: impl Fn() -> Vec<VolumeReport> + Send + Sync + 'static) -> Self {
+    pub fn with_volumes(
+        self,
+        volumes: impl Fn() -> Vec<VolumeReport> + Send + Sync + 'static,
+    ) -> Self {
         Self { volumes: Box::new(volumes), ..self }
     }
 
     /// Has `/metrics` tell of a namenode's group, even while that has no leader.
     #[must_use]
-    pub fn viewing(self, view: impl Fn() -> Option<GroupView> + Send + Sync + 'static) -> Self {
+    pub fn with_group_view(
+        self,
+        view: impl Fn() -> Option<GroupView> + Send + Sync + 'static,
+    ) -> Self {
         Self { group_view: Box::new(view), ..self }
     }
 

@@ -55,7 +55,7 @@ async fn status_json(State(site): State<Arc<Site>>) -> Response {
 /// Either daemon is of use only while the namenode answers it, and a datanode only with a volume.
 pub(crate) async fn health(State(site): State<Arc<Site>>) -> Response {
     let volumes = (site.volumes)();
-    let sick = volumes.iter().filter(|volume| volume.sickness.is_some());
+    let sick = volumes.iter().filter(|volume| volume.fault.is_some());
     let lines: String = sick.clone().map(|volume| format!("\n{volume}")).collect();
     if !volumes.is_empty() && sick.count() == volumes.len() {
         return unavailable(format_args!("no volume works{lines}"));

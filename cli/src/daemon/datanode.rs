@@ -33,7 +33,7 @@ pub async fn run(config: &Config, pid_file: Option<&PidFile>) -> Result<()> {
     let starting =
         Datanode::start(config, &endpoint, ports.observing(endpoint.server()), web_addresses);
     let Some(mut datanode) = unless_stopped(&mut signals, starting).await? else { return Ok(()) };
-    let web = ports.counting(&datanode.methods()).watching(datanode.volumes()).serve(
+    let web = ports.with_methods(&datanode.methods()).with_volumes(datanode.volumes()).serve(
         config,
         &endpoint,
         config.namenode_address()?,

@@ -80,7 +80,7 @@ pub async fn run(
     )?;
     let emptier = Emptier::new(config, own_client.as_user(&login_name()))?;
     let emptying = tokio::spawn(emptier.run(namenode.view()));
-    let web = ports.counting(&namenode.methods()).viewing(namenode.view()).serve(
+    let web = ports.with_methods(&namenode.methods()).with_group_view(namenode.view()).serve(
         config,
         &endpoint,
         own_address,

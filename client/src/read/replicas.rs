@@ -62,8 +62,8 @@ impl LocatedFile {
                 continue;
             }
             let mut error = self.unreadable(block.block, &failures);
-            let may_pass = failures.may_pass(&block.located.lock());
-            if !may_pass {
+            let is_transient = failures.is_transient(&block.located.lock());
+            if !is_transient {
                 let Some(reason) = Box::pin(self.reason_to_await_reports(block)).await else {
                     // The report that has just ended safe mode may have brought the block.
                     Box::pin(self.locate_again(block)).await?;
@@ -173,7 +173,7 @@ impl LocatedFile {
         }
         let reason = self.client.namenodes.call(|leader| async move {
             let admin = AdminClient::new(leader.connection());
-            admin.safe_mode(self.client.claim.clone(), SafeModeAction::Get).await
+            admin.safe_mode(self.client.stated_user.clone(), SafeModeAction::Get).await
         });
         reason.await.ok().flatten()
     }

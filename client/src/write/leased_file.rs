@@ -6,9 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
-use verbline_protocol::{
-    DatanodeId, Grant, Lease, LeaseClaim, OpenWrite, PipelineError, WriteKind,
-};
+use verbline_protocol::{DatanodeId, Grant, Lease, OpenWrite, PipelineError, UserLease, WriteKind};
 use verbline_transfer::{Leader, Pipeline};
 
 use crate::context::{ClientContext, Reply};
@@ -19,7 +17,7 @@ const EXCLUSION_TIME: Duration = Duration::from_secs(30);
 
 pub(crate) struct LeasedFile {
     pub client: Arc<ClientContext>,
-    pub lease: LeaseClaim,
+    pub lease: UserLease,
     pub block_size: u64,
     pub replication: u16,
     /// New blocks avoid these datanodes.
@@ -41,7 +39,7 @@ impl LeasedFile {
     ) -> Self {
         Self {
             client: Arc::clone(client),
-            lease: LeaseClaim { claim: client.claim.clone(), lease },
+            lease: UserLease { stated_user: client.stated_user.clone(), lease },
             block_size: block_size.max(1),
             replication,
             excluded: HashMap::new(),
@@ -49,7 +47,7 @@ impl LeasedFile {
     }
 
     /// Calls the namenode. An open file waits out safe mode, as after a restart.
-    pub async fn ask<T, F>(&self, call: impl Fn(Arc<Leader>, LeaseClaim) -> F) -> Result<T>
+    pub async fn ask<T, F>(&self, call: impl Fn(Arc<Leader>, UserLease) -> F) -> Result<T>
     where
         F: Future<Output = Reply<T>>,
     {

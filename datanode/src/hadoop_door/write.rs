@@ -150,7 +150,7 @@ impl HadoopDoor {
         open: &OpenWrite,
     ) -> Result<OpenPipeline, PipelineError> {
         let deadline = Instant::now() + BUSY_TIME;
-        let may_pass = |failure: &PipelineError| {
+        let is_transient = |failure: &PipelineError| {
             // A write that resumes has spent its stamp once it has got past this datanode.
             let can_repeat =
                 open.kind == WriteKind::New || failure.node.id == credentials.to.datanode;
@@ -158,7 +158,7 @@ impl HadoopDoor {
         };
         loop {
             match self.open_pipeline(credentials, open).await {
-                Err(failure) if may_pass(&failure) && Instant::now() < deadline => {
+                Err(failure) if is_transient(&failure) && Instant::now() < deadline => {
                     sleep(BUSY_PAUSE).await;
                 }
                 outcome => return outcome,

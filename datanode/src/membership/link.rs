@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 use verbline_protocol::{
-    ErrorKind, Failure, FsError, FsResult, GroupClient, Heartbeat, Introduction, LeadersWord,
-    MembershipClient, Orders, REPORT_PAGE, Registration, Report, Welcome,
+    BlockReport, ErrorKind, Failure, FsError, FsResult, GroupClient, Heartbeat, Introduction,
+    LeaderInfo, MembershipClient, Orders, REPORT_PAGE, Registration, Welcome,
 };
 use verbline_rpc::CallError;
 
@@ -27,7 +27,7 @@ pub(super) struct Link {
 /// Gives the cause of a failure that may pass, and fails with any other.
 fn transient_cause(error: CallError<FsError>) -> FsResult<FsError> {
     let Failure { verdict, cause } = error.into();
-    if verdict.may_pass() { Ok(cause) } else { Err(cause) }
+    if verdict.is_transient() { Ok(cause) } else { Err(cause) }
 }
 
 /// Whether no later registration can fare better: the namenode is of another cluster, another
@@ -121,11 +121,11 @@ impl Link {
     }
 
     /// Takes in the leader's revocations and its list of namenodes.
-    fn follow(&self, word: &LeadersWord) {
+    fn follow(&self, word: &LeaderInfo) {
         if let Some(authority) = &self.member.authority
             && let Some(revocations) = &word.revocations
         {
-            authority.learn(revocations.clone());
+            authority.set_revocations(revocations.clone());
         }
         self.member.namenodes.learnt.send_if_modified(|learnt| {
             std::mem::replace(learnt, word.namenodes.clone()) != word.namenodes
@@ -217,7 +217,8 @@ impl Link {
             after = present.last().map(|replica| replica.block.id);
             let ends_full_report = present.len() < REPORT_PAGE;
             sequence += 1;
-            let report = Report { sequence, present, ends_full_report, ..Report::default() };
+            let report =
+                BlockReport { sequence, present, ends_full_report, ..BlockReport::default() };
             self.send_report(registration, report).await?;
             if ends_full_report {
                 break;
@@ -225,12 +226,19 @@ impl Link {
         }
         loop {
             sequence += 1;
-            self.send_report(registration, Report { sequence, ..backlog.next_report().await? })
-                .await?;
+            self.send_report(
+                registration,
+                BlockReport { sequence, ..backlog.next_report().await? },
+            )
+            .await?;
         }
     }
 
-    async fn send_report(&self, registration: Registration, mut report: Report) -> FsResult<()> {
+    async fn send_report(
+        &self,
+        registration: Registration,
+        mut report: BlockReport,
+    ) -> FsResult<()> {
         // It is read last, so that it covers the edits behind all that the report tells.
         report.position = self.member.store.identity().position;
         let mut retries = Retries::new(self.member.interval);

@@ -4,7 +4,7 @@
 use prost::Message;
 use uuid::Uuid;
 use verbline_disk::{DiskError, FileFormat, Folder};
-use verbline_protocol::{BlockId, ClusterId, DatanodeId, Position};
+use verbline_protocol::{BlockId, ClusterId, DatanodeId, JournalPosition};
 
 pub(super) const FILE_NAME: &str = "verbline-identity";
 /// Its version stands for the whole volume, whose replicas are not opened at start: it is raised
@@ -55,14 +55,19 @@ impl VolumeSet {
 pub(crate) struct Identity {
     pub id: DatanodeId,
     pub cluster: Option<ClusterId>,
-    pub position: Position,
+    pub position: JournalPosition,
     pub(super) volumes: VolumeSet,
 }
 
 impl Identity {
     /// One that knows nothing else.
     pub(super) fn of(id: DatanodeId) -> Self {
-        Self { id, cluster: None, position: Position::default(), volumes: VolumeSet::default() }
+        Self {
+            id,
+            cluster: None,
+            position: JournalPosition::default(),
+            volumes: VolumeSet::default(),
+        }
     }
 
     /// All that either knows; `None` if they are of different datanodes or clusters.
@@ -89,7 +94,7 @@ impl Identity {
         Ok(Some(Self {
             id: DatanodeId(uuid(&stored.datanode)?),
             cluster,
-            position: Position { epoch: stored.epoch, index: stored.index },
+            position: JournalPosition { epoch: stored.epoch, index: stored.index },
             volumes: VolumeSet {
                 changes: stored.volume_changes,
                 count: stored.volume_count,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 use verbline_disk::{Disk, DiskError};
-use verbline_protocol::{DatanodeId, ErrorKind, FsResult, Sickness};
+use verbline_protocol::{DatanodeId, ErrorKind, FsResult, VolumeFault};
 
 use super::data_folder::DataFolder;
 use super::errors::{disk_failure, is_failure_of_device};
@@ -16,10 +16,10 @@ use super::identity::{Identity, VolumeSet};
 use super::volume::Volume;
 use super::{Store, StoreSettings};
 
-pub(super) fn sickness_of(error: &DiskError) -> Sickness {
+pub(super) fn sickness_of(error: &DiskError) -> VolumeFault {
     match error {
-        DiskError::Hung { .. } => Sickness::Hung,
-        _ => Sickness::Failed(error.to_string()),
+        DiskError::Hung { .. } => VolumeFault::Hung,
+        _ => VolumeFault::Failed(error.to_string()),
     }
 }
 
@@ -97,7 +97,7 @@ impl Store {
             with_folders.filter_map(|(volume, folder)| Some(store.start_volume(volume, folder?)));
         join_all(starts).await;
         store.check_can_start()?;
-        for report in store.volume_reports().iter().filter(|report| report.sickness.is_some()) {
+        for report in store.volume_reports().iter().filter(|report| report.fault.is_some()) {
             tracing::error!("going on without a volume: {report}");
         }
         Ok(store)

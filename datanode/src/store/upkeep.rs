@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tokio::time::{sleep, timeout};
 use verbline_disk::DiskError;
-use verbline_protocol::{Block, Replica, ReplicaState, Sickness};
+use verbline_protocol::{Block, Replica, ReplicaState, VolumeFault};
 
 use super::Store;
 use super::catalog::Entry;
@@ -60,7 +60,7 @@ impl Store {
             }
             was_hung = is_hung;
             if is_hung && volume.longest_wait() >= self.settings.failed_after {
-                self.give_up_on(volume, Sickness::Hung);
+                self.give_up_on(volume, VolumeFault::Hung);
             }
         }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use verbline_disk::{Disk, DiskError, During, Queue};
-use verbline_protocol::{ErrorKind, FsError, FsResult, Sickness, VolumeReport};
+use verbline_protocol::{ErrorKind, FsError, FsResult, VolumeFault, VolumeReport};
 
 use super::data_folder::DataFolder;
 use super::errors::{disk_failure, is_fault_of_disk};
@@ -41,7 +41,7 @@ pub(super) struct Volume {
 enum VolumeState {
     Open(Arc<DataFolder>),
     Closed {
-        why: Sickness,
+        why: VolumeFault,
         /// The folder as it was open. The volume is not opened again while any job still holds it.
         earlier: Weak<DataFolder>,
     },
@@ -69,7 +69,7 @@ impl Volume {
             check_wanted: Notify::new(),
             has_failed_call: false.into(),
             hung_after,
-            state: Mutex::new(VolumeState::Closed { why: Sickness::Hung, earlier: Weak::new() }),
+            state: Mutex::new(VolumeState::Closed { why: VolumeFault::Hung, earlier: Weak::new() }),
         })
     }
 
@@ -87,11 +87,12 @@ impl Volume {
     /// As [`Self::folder`], for work that had better not begin while any call hangs.
     pub fn answering_folder(&self) -> FsResult<Arc<DataFolder>> {
         let folder = self.folder()?;
-        if self.is_hung() { Err(self.refusal(Sickness::Hung)) } else { Ok(folder) }
+        if self.is_hung() { Err(self.refusal(VolumeFault::Hung)) } else { Ok(folder) }
     }
 
-    fn refusal(&self, why: Sickness) -> FsError {
-        let kind = if why == Sickness::Hung { ErrorKind::DiskHung } else { ErrorKind::Unavailable };
+    fn refusal(&self, why: VolumeFault) -> FsError {
+        let kind =
+            if why == VolumeFault::Hung { ErrorKind::DiskHung } else { ErrorKind::Unavailable };
         kind.because(self.report_of(Some(why)))
     }
 
@@ -109,13 +110,13 @@ impl Volume {
             VolumeState::Open(_) => None,
             VolumeState::Closed { why, .. } => Some(why.clone()),
         };
-        self.report_of(why_closed.or_else(|| self.is_hung().then_some(Sickness::Hung)))
+        self.report_of(why_closed.or_else(|| self.is_hung().then_some(VolumeFault::Hung)))
     }
 
-    fn report_of(&self, sickness: Option<Sickness>) -> VolumeReport {
+    fn report_of(&self, fault: Option<VolumeFault>) -> VolumeReport {
         VolumeReport {
             path: self.path.clone(),
-            sickness,
+            fault,
             replicas: 0,
             space: Default::default(),
             longest_wait: self.longest_wait(),
@@ -129,7 +130,7 @@ impl Volume {
     }
 
     /// Returns whether it was open.
-    pub fn close(&self, why: Sickness) -> bool {
+    pub fn close(&self, why: VolumeFault) -> bool {
         let mut state = self.state.lock();
         let was_open = matches!(*state, VolumeState::Open(_));
         let earlier = match &*state {

@@ -3,7 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use verbline_protocol::{
-    BlockId, ClusterId, ErrorKind, FsResult, Position, Sickness, VolumeReport,
+    BlockId, ClusterId, ErrorKind, FsResult, JournalPosition, VolumeFault, VolumeReport,
 };
 
 use super::Store;
@@ -18,9 +18,9 @@ impl Store {
     /// Fails if more volumes have failed than are tolerated. One that only hangs does not count,
     /// since it may answer again.
     pub fn check_enough_volumes(&self) -> FsResult<()> {
-        let cause_of = |report: VolumeReport| match report.sickness? {
-            Sickness::Failed(cause) => Some(cause),
-            Sickness::Hung => None,
+        let cause_of = |report: VolumeReport| match report.fault? {
+            VolumeFault::Failed(cause) => Some(cause),
+            VolumeFault::Hung => None,
         };
         let failures: Vec<_> =
             self.volumes.iter().map(|volume| volume.report()).filter_map(cause_of).collect();
@@ -41,7 +41,7 @@ impl Store {
     }
 
     /// Closes a volume, or gives a closed one a newer reason.
-    pub(super) fn give_up_on(&self, volume: &Volume, why: Sickness) {
+    pub(super) fn give_up_on(&self, volume: &Volume, why: VolumeFault) {
         if volume.close(why) {
             let lost = self.catalog.lock().drop_volume(volume.index);
             drop(std::mem::take(&mut *volume.removals.lock()));
@@ -74,7 +74,7 @@ impl Store {
     /// Notes, in memory, that the cluster's journal has come as far as `position`. Returns the
     /// identity with just that position, which a volume must store before it syncs a replica for
     /// it.
-    pub fn note_position(&self, position: Position) -> Identity {
+    pub fn note_position(&self, position: JournalPosition) -> Identity {
         let mut identity = self.identity.lock();
         identity.position = identity.position.max(position);
         Identity { position, ..*identity }
@@ -111,7 +111,7 @@ impl Store {
             *identity
         };
         // On a full disk the position cannot be stored, and registering leads to deletions.
-        self.store_on_any_volume(Identity { position: Position::default(), ..news }).await?;
+        self.store_on_any_volume(Identity { position: JournalPosition::default(), ..news }).await?;
         self.cluster.get_or_init(|| news.cluster.unwrap_or(cluster));
         Ok(())
     }

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use verbline_disk::Access;
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
-    Block, BlockId, ErrorKind, FsError, FsResult, GenerationStamp, OpenWrite, Position, Replica,
-    ReplicaState, WriteKind,
+    Block, BlockId, ErrorKind, FsError, FsResult, GenerationStamp, JournalPosition, OpenWrite,
+    Replica, ReplicaState, WriteKind,
 };
 
 use super::Store;
@@ -56,7 +56,7 @@ impl Store {
         &self,
         block: Block,
         suffix: Suffix,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<ReplicaWriter> {
         let (claim, old) = self.catalog.claim(block.id)?;
         let is_better = |old: Replica| {
@@ -87,7 +87,7 @@ impl Store {
         block: Block,
         is_expected: impl Fn(Replica) -> bool,
         purpose: Purpose,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<(ReplicaWriter, Prefix)> {
         // A hung call may hold the claim. The caller must hear of the hang, and not be told to
         // retry.
@@ -128,14 +128,19 @@ impl Store {
         &self,
         block: Block,
         committed: GenerationStamp,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<()> {
         self.finalize_as(block, stamped_within(committed..block.stamp), position).await
     }
 
     /// Durably makes a replica exactly the `block` that it contains, unless it has changed since it
     /// was `reported`. It contains the block at every step.
-    pub async fn cut(&self, reported: Replica, block: Block, position: Position) -> FsResult<()> {
+    pub async fn cut(
+        &self,
+        reported: Replica,
+        block: Block,
+        position: JournalPosition,
+    ) -> FsResult<()> {
         if !reported.contains(block) || self.replica(block.id, block.stamp) != Some(reported) {
             return Ok(());
         }
@@ -146,7 +151,7 @@ impl Store {
         &self,
         block: Block,
         is_expected: impl Fn(Replica) -> bool,
-        position: Position,
+        position: JournalPosition,
     ) -> FsResult<()> {
         let (writer, end) = self.reopen(block, is_expected, Purpose::Finalize, position).await?;
         writer.into_job(move |replica| replica.finalize_at(end)).await

@@ -5,7 +5,7 @@ use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 use verbline_client::{Client, CreateOptions, ErrorKind};
 use verbline_integration::{Group, MIB, assert_mentions, random_bytes, until_equal};
-use verbline_protocol::{Change, Claim, FilesClient, FsPath, RequestId};
+use verbline_protocol::{Change, FilesClient, FsPath, RequestId, StatedUser};
 
 use crate::launch::isolated;
 use crate::web::http_address;
@@ -129,8 +129,8 @@ async fn a_change_over_a_connection_that_is_older_than_the_lead_is_refused() {
     let standby = (group.wait_until_whole().await + 1) % 3;
     let endpoint = group.config().endpoint().unwrap();
     let make_directory = async |files: &FilesClient| {
-        let claim = Claim { user: verbline_conf::login_name(), relayed: None };
-        let change = Change { claim, request: RequestId { client: Uuid::max(), call: 0 } };
+        let stated_user = StatedUser { user: verbline_conf::login_name(), relayed: None };
+        let change = Change { stated_user, request: RequestId { client: Uuid::max(), call: 0 } };
         let made = files.make_directory(change, FsPath::new("/d").unwrap(), 0o755, false).await;
         made.map_err(|error| match error {
             verbline_rpc::CallError::Service(refusal) => refusal.kind(),

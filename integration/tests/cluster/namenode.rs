@@ -4,13 +4,13 @@ use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 use verbline_client::{Client, ErrorKind, SafeModeAction};
 use verbline_integration::{Cluster, Host, assert_mentions, eventually, until_equal};
-use verbline_protocol::{Change, Claim, FilesClient, FsPath, NewFile, RequestId};
+use verbline_protocol::{Change, FilesClient, FsPath, NewFile, RequestId, StatedUser};
 
 use crate::{read, replica_files, write};
 
 pub fn change(call: u64) -> Change {
-    let claim = Claim { user: verbline_conf::login_name(), relayed: None };
-    Change { claim, request: RequestId { client: Uuid::max(), call } }
+    let stated_user = StatedUser { user: verbline_conf::login_name(), relayed: None };
+    Change { stated_user, request: RequestId { client: Uuid::max(), call } }
 }
 
 pub fn path(text: &str) -> FsPath {
@@ -52,7 +52,7 @@ async fn a_retried_change_takes_effect_once_across_a_checkpoint_and_a_restart() 
 
     assert_eq!(connect().create(change(1), path("/f"), new_file()).await, Ok(first));
     connect().delete(change(2), path("/f"), false).await.unwrap();
-    assert_eq!(connect().status(change(0).claim, path("/f")).await.unwrap().inode, second.0);
+    assert_eq!(connect().status(change(0).stated_user, path("/f")).await.unwrap().inode, second.0);
 }
 
 #[tokio::test]

@@ -15,8 +15,8 @@ use verbline_integration::{
 use verbline_protocol::checksum::Prefix;
 use verbline_protocol::{
     Acknowledgement, Addressee, Block, BlockId, BlocksClient, Chunks, ClusterId, DatanodeAddress,
-    DatanodeId, ErrorKind, FilesClient, FsError, GenerationStamp, Lease, LeaseClaim, OpenWrite,
-    Packet, PipelineError, WriteEvent, WriteKind,
+    DatanodeId, ErrorKind, FilesClient, FsError, GenerationStamp, Lease, OpenWrite, Packet,
+    PipelineError, UserLease, WriteEvent, WriteKind,
 };
 use verbline_rpc::{CallError, Streaming};
 
@@ -45,7 +45,7 @@ impl Granted {
         let file = files.create(change(call), path(&name), new_file()).await.unwrap().file;
         let lease = Lease { file, holder: new_file().holder };
         let grant = files
-            .add_block(LeaseClaim { claim: change(call).claim, lease }, None, Vec::new())
+            .add_block(UserLease { stated_user: change(call).stated_user, lease }, None, Vec::new())
             .await
             .unwrap();
         let nodes: Vec<_> = grant

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 use verbline_integration::{Cluster, Host, assert_mentions, until_equal};
-use verbline_protocol::{Claim, FileStatus, FsPath, FsResult, GroupView, Page};
+use verbline_protocol::{FileStatus, FsPath, FsResult, GroupView, Page, StatedUser};
 
 /// Starts a script in which `dfs` is the shell.
 pub fn with_dfs(cluster: &Cluster, script: &str) -> String {
@@ -290,8 +290,13 @@ async fn a_url_reaches_another_cluster() {
 /// As much of a namenode as `-get` needs to be told of an entry.
 #[verbline_rpc::service(name = "namenode")]
 trait Lister {
-    async fn status(&self, claim: Claim, path: FsPath) -> FsResult<FileStatus>;
-    async fn list(&self, claim: Claim, path: FsPath, after: String) -> FsResult<Page<FileStatus>>;
+    async fn status(&self, stated_user: StatedUser, path: FsPath) -> FsResult<FileStatus>;
+    async fn list(
+        &self,
+        stated_user: StatedUser,
+        path: FsPath,
+        after: String,
+    ) -> FsResult<Page<FileStatus>>;
 }
 
 #[verbline_rpc::service(name = "group")]
@@ -309,11 +314,11 @@ impl Member for GroupView {
 struct Misnamer(FileStatus);
 
 impl Lister for Misnamer {
-    async fn status(&self, _: Claim, _: FsPath) -> FsResult<FileStatus> {
+    async fn status(&self, _: StatedUser, _: FsPath) -> FsResult<FileStatus> {
         Ok(self.0.clone())
     }
 
-    async fn list(&self, _: Claim, path: FsPath, _: String) -> FsResult<Page<FileStatus>> {
+    async fn list(&self, _: StatedUser, path: FsPath, _: String) -> FsResult<Page<FileStatus>> {
         Ok(Page {
             items: Vec::from_iter((path.as_str() == "/d").then(|| self.0.clone())),
             has_more: false,
@@ -330,7 +335,7 @@ async fn no_name_from_a_server_leads_get_out_of_its_target() {
         cluster.config().endpoint().unwrap().connect_lazy(cluster.namenode.address().await);
     let view = MemberClient::new(namenode.clone()).view().await.unwrap();
     let directory = ListerClient::new(namenode)
-        .status(Claim { user: "alice".into(), relayed: None }, FsPath::new("/").unwrap())
+        .status(StatedUser { user: "alice".into(), relayed: None }, FsPath::new("/").unwrap())
         .await
         .unwrap();
     for name in ["../../escaped", "..", &format!("{}/escaped", host.home.display()), "a/b"] {

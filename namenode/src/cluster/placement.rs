@@ -85,8 +85,8 @@ impl Cluster {
                     && !excluded.contains(&datanode.address.id)
                     && !self.is_retiring(datanode)
             };
-            let may_pass = must_wait || self.datanodes.values().any(is_late);
-            let kind = if may_pass { ErrorKind::RetryLater } else { ErrorKind::NoSpace };
+            let is_transient = must_wait || self.datanodes.values().any(is_late);
+            let kind = if is_transient { ErrorKind::RetryLater } else { ErrorKind::NoSpace };
             return Err(kind.because(text));
         }
 

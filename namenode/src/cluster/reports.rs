@@ -1,8 +1,8 @@
 //! Takes in datanodes' reports of their replicas.
 
 use verbline_protocol::{
-    BlockId, DatanodeId, ErrorKind, FsResult, Health, Position, REPORT_PAGE, Registration, Replica,
-    Report,
+    BlockId, BlockReport, DatanodeId, ErrorKind, FsResult, Health, JournalPosition, REPORT_PAGE,
+    Registration, Replica,
 };
 
 use super::{BLOCKS_PER_ROUND, Cluster, DatanodeDescriptor};
@@ -13,7 +13,7 @@ impl Cluster {
     pub fn take_report(
         &mut self,
         registration: Registration,
-        report: &Report,
+        report: &BlockReport,
         namespace: &Namespace,
     ) -> FsResult<()> {
         if report.items() > REPORT_PAGE {
@@ -91,7 +91,7 @@ impl Cluster {
         if !namespace.has_issued(block.id, block.stamp) {
             self.safe_mode.note_datanode_ahead(
                 &datanode.address.address,
-                Position::default(),
+                JournalPosition::default(),
                 Some(block),
             );
         }

@@ -1,6 +1,6 @@
 //! The reasons for which the namenode refuses changes and orders no deletions.
 
-use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, GenerationStamp, Position};
+use verbline_protocol::{Block, BlockId, ErrorKind, FsResult, GenerationStamp, JournalPosition};
 
 use super::block_set::BlockSet;
 use crate::edit::Disown;
@@ -145,7 +145,7 @@ impl SafeMode {
     pub(super) fn note_datanode_ahead(
         &mut self,
         datanode: &str,
-        position: Position,
+        position: JournalPosition,
         block: Option<Block>,
     ) {
         let is_new = self.behind.is_none();
@@ -182,7 +182,9 @@ impl SafeMode {
     /// After an operator has given up on edits.
     pub fn note_disowned(&mut self, namespace: &Namespace) {
         self.behind.take_if(|JournalBehind { highest, .. }| {
-            namespace.history().covers(Position { epoch: highest.epoch, index: highest.index })
+            namespace
+                .history()
+                .covers(JournalPosition { epoch: highest.epoch, index: highest.index })
                 && namespace.has_issued(BlockId(highest.block), GenerationStamp(highest.stamp))
         });
     }

@@ -1,6 +1,6 @@
 //! Keeps the state in step with the committed log, on every member.
 
-use verbline_protocol::{ErrorKind, FsResult, InodeId, Position};
+use verbline_protocol::{ErrorKind, FsResult, InodeId, JournalPosition};
 
 use super::state::CatchUp;
 use super::{CALL_WAIT, Core, NamenodeState};
@@ -142,7 +142,7 @@ impl Core {
 
     /// Waits until the namespace has the edits up to `position`, which a datanode has seen, or this
     /// member is confirmed to lead. A namespace that lacks them after that has lost them.
-    pub async fn await_position(&self, position: Position) -> FsResult<()> {
+    pub async fn await_position(&self, position: JournalPosition) -> FsResult<()> {
         let has_reached = |state: &NamenodeState| {
             state.catch_up == CatchUp::Done && state.namespace.history().last() >= position
         };

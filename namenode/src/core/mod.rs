@@ -121,7 +121,7 @@ impl Core {
         let version = namespace.history().last().index;
         cluster.revocations = Revocations { version, list: namespace.revocations().to_vec() };
         if let Some(authority) = &self.authority {
-            authority.learn(cluster.revocations.clone());
+            authority.set_revocations(cluster.revocations.clone());
         }
     }
 

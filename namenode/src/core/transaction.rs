@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use prost::Message;
-use verbline_protocol::{ErrorKind, FsError, FsResult, InodeId, Position, RequestId};
+use verbline_protocol::{ErrorKind, FsError, FsResult, InodeId, JournalPosition, RequestId};
 
 use super::{CALL_WAIT, Core, Leadership, NamenodeState};
 use crate::edit::{Action, Edit};
@@ -156,8 +156,8 @@ impl<'a> Transaction<'a> {
         self.make_edit(self.epoch(), request, action, SpacePriority::Usual).map(Some).map_err(
             |error| {
                 // This member is about to hand over to one that has room, if there is one.
-                let may_pass = error.kind() == ErrorKind::NoSpace && !self.state.is_alone();
-                if may_pass { ErrorKind::RetryLater.because(error) } else { error }
+                let is_transient = error.kind() == ErrorKind::NoSpace && !self.state.is_alone();
+                if is_transient { ErrorKind::RetryLater.because(error) } else { error }
             },
         )
     }
@@ -188,7 +188,7 @@ impl<'a> Transaction<'a> {
         action: Action,
         priority: SpacePriority,
     ) -> FsResult<InodeId> {
-        let position = Position { epoch, index: self.state.last_edit() + 1 };
+        let position = JournalPosition { epoch, index: self.state.last_edit() + 1 };
         let edit = PlacedEdit::new(position, Edit::new(self.core.host.now_ms(), request, action));
         let encoded = edit.encode_length_delimited_to_vec();
         self.core.storage.journal.promise(encoded.len(), priority)?;

@@ -20,11 +20,11 @@ const HAND_OVER_BACKOFF: Duration = Duration::from_secs(1);
 pub(super) async fn leave_when_sick(group: Arc<Group>, leadership: Arc<Leadership>) -> Infallible {
     loop {
         sleep(group.heartbeat()).await;
-        if let Some(ailment) = group.ailment()
+        if let Some(disk_fault) = group.disk_fault()
             && leadership.trouble().is_none()
             && let Some(successor) = group.best_successor()
         {
-            tracing::warn!("handing over to {successor}: {ailment}");
+            tracing::warn!("handing over to {successor}: {disk_fault}");
             group.transfer_lead(&successor).await;
             sleep(HAND_OVER_BACKOFF).await;
         }
@@ -36,7 +36,7 @@ impl Group {
     fn best_successor(&self) -> Option<Member> {
         let candidates = self.others().into_iter().filter_map(|member| {
             let status = self.contacts.status_of(&member).ok()?;
-            let is_fit = status.view.role == Role::Standby && status.view.ailment.is_none();
+            let is_fit = status.view.role == Role::Standby && status.view.disk_fault.is_none();
             is_fit.then_some((status.lag, member))
         });
         candidates.min_by_key(|(lag, _)| *lag).map(|(_, member)| member)
@@ -77,7 +77,7 @@ impl Group {
         let _ = self.probe(&successor.address).await;
         let status = self.contacts.status_of(&successor);
         let problem =
-            status.map_or_else(|error| Some(error.to_string()), |status| status.view.ailment);
+            status.map_or_else(|error| Some(error.to_string()), |status| status.view.disk_fault);
         if let Some(problem) = problem {
             return Err(unavailable(format_args!("{successor} cannot take over: {problem}")));
         }

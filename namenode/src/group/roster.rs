@@ -106,7 +106,7 @@ impl Group {
         let has_roster = matched >= *self.metrics().membership_config.log_id();
         has_roster
             && metrics.last_log.is_some_and(|last| is_near(last.index))
-            && self.contacts.status_of(member).is_ok_and(|status| status.view.ailment.is_none())
+            && self.contacts.status_of(member).is_ok_and(|status| status.view.disk_fault.is_none())
     }
 
     /// See [`verbline_protocol::Group::join`].

@@ -60,9 +60,9 @@ impl Group {
         other.cluster != self.core.cluster_id() && is_greater()
     }
 
-    pub(super) fn ailment(&self) -> Option<String> {
+    pub(super) fn disk_fault(&self) -> Option<String> {
         let limit = DISK_TIME.max(2 * self.core.settings.group.election_timeout);
-        self.core.storage.journal.ailment(limit)
+        self.core.storage.journal.disk_fault(limit)
     }
 
     /// The leader that this member has lately heard from.
@@ -127,7 +127,7 @@ impl Group {
             last_edit: self.core.peek(|state| state.applied.last_edit),
             inodes: self.core.peek(|state| state.namespace.inode_count() as u64),
             refusal,
-            ailment: self.ailment(),
+            disk_fault: self.disk_fault(),
             members: self.reports(role),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use verbline_protocol::{Block, BlockId, GenerationStamp, InodeId, Position};
+use verbline_protocol::{Block, BlockId, GenerationStamp, InodeId, JournalPosition};
 
 use super::{
     BlockSlot, Children, File, FileWriter, Inconsistent, Inode, Namespace, PendingBlock, ROOT,
@@ -54,7 +54,11 @@ impl Namespace {
     }
 
     /// Returns the inode that the edit concerned, with its effects.
-    pub fn apply(&mut self, position: Position, edit: &Edit) -> ApplyResult<(InodeId, Effects)> {
+    pub fn apply(
+        &mut self,
+        position: JournalPosition,
+        edit: &Edit,
+    ) -> ApplyResult<(InodeId, Effects)> {
         let action = edit.action.as_ref().ok_or(Inconsistent("an edit is of an unknown kind"))?;
         let mut applying =
             Applying { namespace: self, time_ms: edit.time_ms, effects: Effects::default() };
@@ -114,7 +118,7 @@ impl Applying<'_> {
             Action::Complete(complete) => self.complete(complete),
             Action::Disown(lost) => {
                 let stored = &mut self.namespace.stored;
-                stored.history.disown(Position { epoch: lost.epoch, index: lost.index });
+                stored.history.disown(JournalPosition { epoch: lost.epoch, index: lost.index });
                 stored.last_block = stored.last_block.max(lost.block);
                 stored.last_stamp = stored.last_stamp.max(lost.stamp);
                 Ok(ROOT)

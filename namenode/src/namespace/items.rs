@@ -1,7 +1,7 @@
 //! The items that an image is made of. They change by the same rules as edits.
 
 use prost::{Message, Oneof};
-use verbline_protocol::{Block, BlockId, GenerationStamp, Position};
+use verbline_protocol::{Block, BlockId, GenerationStamp, JournalPosition};
 
 use crate::edit::{StoredRevocation, StoredUuid};
 use crate::host_lists::HostLists;
@@ -125,13 +125,13 @@ pub(super) struct Trailer {
     pub(super) is_in_safe_mode: bool,
 }
 
-impl From<Position> for StoredPosition {
-    fn from(Position { epoch, index }: Position) -> Self {
+impl From<JournalPosition> for StoredPosition {
+    fn from(JournalPosition { epoch, index }: JournalPosition) -> Self {
         Self { epoch, index }
     }
 }
 
-impl From<StoredPosition> for Position {
+impl From<StoredPosition> for JournalPosition {
     fn from(StoredPosition { epoch, index }: StoredPosition) -> Self {
         Self { epoch, index }
     }

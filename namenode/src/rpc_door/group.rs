@@ -1,6 +1,6 @@
 //! Calls about the group of namenodes.
 
-use verbline_protocol::{Claim, ClusterId, FetchedImage, FsResult, Group, GroupView};
+use verbline_protocol::{ClusterId, FetchedImage, FsResult, Group, GroupView, StatedUser};
 use verbline_rpc::{Context, Streaming};
 
 use super::RpcDoor;
@@ -24,21 +24,35 @@ impl Group for RpcDoor {
         Ok(self.core.cluster_id())
     }
 
-    async fn hand_over(&self, context: &Context, claim: Claim, to: String) -> FsResult<()> {
-        let caller = self.caller(context, claim)?;
+    async fn hand_over(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        to: String,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, stated_user)?;
         self.api
             .administer(&caller, AuditEvent::on("failover", &to), self.group.hand_over(&to))
             .await
     }
 
-    async fn remove_member(&self, context: &Context, claim: Claim, name: String) -> FsResult<()> {
-        let caller = self.caller(context, claim)?;
+    async fn remove_member(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+        name: String,
+    ) -> FsResult<()> {
+        let caller = self.caller(context, stated_user)?;
         let removal = self.group.remove_member(&name);
         self.api.administer(&caller, AuditEvent::on("removeMember", &name), removal).await
     }
 
-    async fn fetch_image(&self, context: &Context, claim: Claim) -> FsResult<FetchedImage> {
-        let caller = self.caller(context, claim)?;
+    async fn fetch_image(
+        &self,
+        context: &Context,
+        stated_user: StatedUser,
+    ) -> FsResult<FetchedImage> {
+        let caller = self.caller(context, stated_user)?;
         let image = self
             .api
             .administer(&caller, AuditEvent::named("fetchImage"), self.core.checkpoint())

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use verbline_protocol::{
-    ErrorKind, FsResult, Heartbeat, Introduction, LeadersWord, Membership, Orders, Registration,
-    Report, RunId, Welcome,
+    BlockReport, ErrorKind, FsResult, Heartbeat, Introduction, LeaderInfo, Membership, Orders,
+    Registration, RunId, Welcome,
 };
 use verbline_rpc::Context;
 use verbline_transfer::Pause;
@@ -46,10 +46,10 @@ impl RpcDoor {
     }
 
     /// `None` from a standby, which may lag. The revocations are left out if they are `known`.
-    fn leaders_word(&self, state: &NamenodeState, known: Option<u64>) -> Option<LeadersWord> {
+    fn leaders_word(&self, state: &NamenodeState, known: Option<u64>) -> Option<LeaderInfo> {
         let members = state.applied.roster.members.iter().filter(|_| !state.is_alone());
         let revocations = &state.cluster.revocations;
-        state.is_leading().then(|| LeadersWord {
+        state.is_leading().then(|| LeaderInfo {
             epoch: state.namespace.history().last().epoch,
             last_block: state.namespace.last_block(),
             namenodes: members
@@ -124,7 +124,7 @@ impl Membership for RpcDoor {
         &self,
         context: &Context,
         registration: Registration,
-        report: Report,
+        report: BlockReport,
     ) -> FsResult<()> {
         self.require_secret(context, "blockReport")?;
         let core = &self.core;

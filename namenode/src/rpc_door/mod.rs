@@ -8,7 +8,7 @@ mod membership;
 use std::sync::Arc;
 
 use verbline_protocol::{
-    AdminServer, Claim, Door, FilesServer, FsResult, GroupServer, MembershipServer, Origin,
+    AdminServer, Door, FilesServer, FsResult, GroupServer, MembershipServer, Origin, StatedUser,
     Stranger,
 };
 use verbline_rpc::{Context, Endpoint, ServerBuilder};
@@ -68,7 +68,11 @@ fn origin_of(context: &Context) -> Origin {
 
 impl RpcDoor {
     /// The connection's token decides. Only a holder of the secret is taken at its word.
-    fn caller(&self, context: &Context, Claim { user, relayed }: Claim) -> FsResult<Caller> {
+    fn caller(
+        &self,
+        context: &Context,
+        StatedUser { user, relayed }: StatedUser,
+    ) -> FsResult<Caller> {
         if context.client_name().is_some_and(|name| name != user || relayed.is_some()) {
             self.require_secret(context, "impersonate")
                 .map_err(|error| error.within(format_args!("cannot act as {user:?}")))?;

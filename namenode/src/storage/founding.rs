@@ -5,7 +5,7 @@ use std::path::Path;
 
 use uuid::Uuid;
 use verbline_disk::{Disk, DiskError};
-use verbline_protocol::{ClusterId, ErrorKind, Position};
+use verbline_protocol::{ClusterId, ErrorKind, JournalPosition};
 
 use super::folder::NameFolder;
 use super::image;
@@ -40,7 +40,7 @@ impl NewFolder {
     /// For a new cluster, whose one namenode is `founder`.
     pub fn format(self, founder: Member, make_root: Edit) -> Result<ClusterId, DiskError> {
         let owner = JournalOwner { cluster_id: ClusterId(Uuid::new_v4()), member_id: founder.id };
-        let make_root = PlacedEdit::new(Position { epoch: 0, index: 1 }, make_root);
+        let make_root = PlacedEdit::new(JournalPosition { epoch: 0, index: 1 }, make_root);
         let contents = [
             EntryContent::Edits(Edits::of_one(&make_root)),
             EntryContent::Roster(Roster::of_one(founder)),

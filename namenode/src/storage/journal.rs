@@ -89,7 +89,7 @@ impl Journal {
     }
 
     /// Why another member had better lead: its disk is full, or has been silent for `limit`.
-    pub fn ailment(&self, limit: Duration) -> Option<String> {
+    pub fn disk_fault(&self, limit: Duration) -> Option<String> {
         let state = self.shared.state.lock();
         if state.busy_since.is_some_and(|since| since.elapsed() >= limit) {
             return Some(format!("its disk has not answered for {limit:?}"));

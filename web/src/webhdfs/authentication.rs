@@ -94,7 +94,7 @@ pub(super) async fn authenticate(
     match identify(site, head, parameters) {
         Ok(Identity { name, token }) => {
             if let Some(authority) = &site.authority {
-                authority.check_informed()?;
+                authority.check_revocations_known()?;
             }
             let token_issued_ms = token.as_ref().map(|token| token.issued_ms);
             let origin = Origin { door, address, has_token: token.is_some(), token_issued_ms };

@@ -10,12 +10,12 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use rustix::fs::{AtFlags, Mode, OFlags};
 use tempfile::TempPath;
+use verbline_protocol::UNFINISHED_SUFFIX;
 
 use super::attributes::{Attributes, PRIVATE_DIRECTORY, PRIVATE_FILE};
 use super::copier::Copier;
 use super::local_paths::{is_descriptor, local_error, url_of};
 use super::source::Source;
-use super::unfinished::UNFINISHED;
 use crate::shell::errors::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, NOT_FOUND, about};
 
 fn creation_error(path: &Path, error: io::Error) -> anyhow::Error {
@@ -75,7 +75,7 @@ impl Drop for CleanUp {
 fn create_unfinished(directory: &Path, mode: u16) -> io::Result<(File, TempPath, CleanUp)> {
     let handle = rustix::fs::open(directory, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let (file, path) = tempfile::Builder::new()
-        .suffix(UNFINISHED)
+        .suffix(UNFINISHED_SUFFIX)
         .permissions(Permissions::from_mode(mode.into()))
         .tempfile_in(directory)?
         .into_parts();

@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use verbline_client::{ErrorKind, FileStatus};
+use verbline_protocol::UNFINISHED_SUFFIX;
 
 use super::attributes::{Attributes, PRIVATE_DIRECTORY, PRIVATE_FILE};
 use super::copier::Copier;
 use super::source::Source;
-use super::unfinished::UNFINISHED;
 use crate::shell::errors::{EXISTS, IS_DIRECTORY, NOT_DIRECTORY, about};
 use crate::shell::location::Location;
 
@@ -101,7 +101,8 @@ pub(super) async fn write(
     let reader = interrupt.at_once(source.open()).await?;
 
     // Its own name for each copy, so that neither a rival nor one that was killed is in the way.
-    let unfinished = target.join("..").join(&format!(".{:016x}{UNFINISHED}", fastrand::u64(..)));
+    let unfinished =
+        target.join("..").join(&format!(".{:016x}{UNFINISHED_SUFFIX}", fastrand::u64(..)));
     let mut options = copier.create_options.clone();
     if attributes.is_some() {
         options = options.mode(PRIVATE_FILE);

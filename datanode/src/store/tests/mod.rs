@@ -8,7 +8,7 @@ use verbline_disk::Access;
 use verbline_disk::simulation::{SimulatedDisk, Trouble};
 use verbline_protocol::checksum::size_for;
 use verbline_protocol::{
-    Block, Chunks, OpenWrite, Packet, Position, ReplicaState, Sickness, WriteKind,
+    Block, Chunks, JournalPosition, OpenWrite, Packet, ReplicaState, VolumeFault, WriteKind,
 };
 
 use super::*;
@@ -17,7 +17,7 @@ mod read_cache;
 mod volumes;
 
 const ID: BlockId = BlockId(7);
-const POSITION: Position = Position { epoch: 3, index: 4 };
+const POSITION: JournalPosition = JournalPosition { epoch: 3, index: 4 };
 const MIB: usize = 1 << 20;
 
 static DATA: LazyLock<Vec<u8>> = LazyLock::new(|| {

@@ -50,7 +50,7 @@ fn an_emptied_volume_is_not_taken_back_before_a_start() {
     disk.empty("/a".as_ref());
     tend(&store);
     tend(&store);
-    let Some(Sickness::Failed(cause)) = &store.volume_reports()[0].sickness else { panic!() };
+    let Some(VolumeFault::Failed(cause)) = &store.volume_reports()[0].fault else { panic!() };
     assert!(cause.contains("at the next start"), "{cause}");
     assert_eq!(disk.file_names().len(), 1);
 }

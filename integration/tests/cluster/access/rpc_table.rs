@@ -6,10 +6,11 @@ use std::time::Duration;
 use futures_util::stream;
 use uuid::Uuid;
 use verbline_protocol::{
-    AdminClient, Attributes, BlocksClient, Change, Claim, DatanodeId, Door, ErrorKind, FilesClient,
-    FsError, FsPath, Grant, GroupClient, Heartbeat, InodeId, Introduction, Lease, LeaseClaim,
-    LocatedBlock, MembershipClient, Move, NewFile, OpenWrite, Origin, Position, Registration,
-    Report, RequestId, Revocation, RunId, SafeModeAction, Stranger, Usage, WebAddresses, WriteKind,
+    AdminClient, Attributes, BlockReport, BlocksClient, Change, DatanodeId, Door, ErrorKind,
+    FilesClient, FsError, FsPath, Grant, GroupClient, Heartbeat, InodeId, Introduction,
+    JournalPosition, Lease, LocatedBlock, MembershipClient, Move, NewFile, OpenWrite, Origin,
+    Registration, RequestId, Revocation, RunId, SafeModeAction, StatedUser, Stranger, Usage,
+    UserLease, WebAddresses, WriteKind,
 };
 use verbline_rpc::{CallError, Streaming};
 
@@ -20,7 +21,7 @@ const BLOCK_SIZE: u64 = 1 << 20;
 
 /// One visitor's connections.
 struct Caller {
-    claim: Claim,
+    stated_user: StatedUser,
     files: FilesClient,
     admin: AdminClient,
     group: GroupClient,
@@ -39,7 +40,7 @@ impl Caller {
         };
         let namenode = endpoint.connect_lazy(site.cluster.namenode.address().await);
         Self {
-            claim: Claim { user: visitor.user.clone(), relayed: None },
+            stated_user: StatedUser { user: visitor.user.clone(), relayed: None },
             files: FilesClient::new(namenode.clone()),
             admin: AdminClient::new(namenode.clone()),
             group: GroupClient::new(namenode.clone()),
@@ -50,12 +51,15 @@ impl Caller {
         }
     }
 
-    fn claim(&self) -> Claim {
-        self.claim.clone()
+    fn stated_user(&self) -> StatedUser {
+        self.stated_user.clone()
     }
 
     fn change(&self) -> Change {
-        Change { claim: self.claim(), request: RequestId { client: Uuid::new_v4(), call: 0 } }
+        Change {
+            stated_user: self.stated_user(),
+            request: RequestId { client: Uuid::new_v4(), call: 0 },
+        }
     }
 }
 
@@ -84,10 +88,10 @@ impl Scene {
     async fn new(client: &verbline_client::Client, owner: &Caller, directory: String) -> Self {
         make_private_directory(client, &directory).await;
         let path = |name| FsPath::new(&format!("{directory}/{name}")).unwrap();
-        let (status, mut blocks) = owner.files.open(owner.claim(), path("f")).await.unwrap();
+        let (status, mut blocks) = owner.files.open(owner.stated_user(), path("f")).await.unwrap();
         let opened = owner.files.create(owner.change(), path("open"), new_file()).await.unwrap();
         let lease = Lease { file: opened.file, holder: new_file().holder };
-        let own_lease = LeaseClaim { claim: owner.claim(), lease: lease.clone() };
+        let own_lease = UserLease { stated_user: owner.stated_user(), lease: lease.clone() };
         Self {
             directory_inode: InodeId(client.status(&directory).await.unwrap().inode),
             file: InodeId(status.inode),
@@ -163,16 +167,16 @@ const TABLE: &[(Allows, &[&str])] = &[
 
 async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> Outcome {
     let files = &caller.files;
-    let claim = caller.claim();
+    let stated_user = caller.stated_user();
     let change = caller.change();
     let file = scene.path("f");
     let block = scene.grant.block;
-    let as_owner = Claim { user: OWNER.into(), relayed: None };
-    let holder = if who == Who::Administrator { as_owner.clone() } else { claim.clone() };
-    let lease = LeaseClaim { claim: holder, lease: scene.lease.clone() };
+    let as_owner = StatedUser { user: OWNER.into(), relayed: None };
+    let holder = if who == Who::Administrator { as_owner.clone() } else { stated_user.clone() };
+    let lease = UserLease { stated_user: holder, lease: scene.lease.clone() };
     match method {
         "server_defaults" => outcome(files.server_defaults().await),
-        "status" => outcome(files.status(claim, file).await),
+        "status" => outcome(files.status(stated_user, file).await),
         "status as the owner" => outcome(files.status(as_owner, file).await),
         "status for another door" => {
             let origin = Origin {
@@ -181,16 +185,16 @@ async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> O
                 has_token: false,
                 token_issued_ms: None,
             };
-            outcome(files.status(Claim { relayed: Some(origin), ..claim }, file).await)
+            outcome(files.status(StatedUser { relayed: Some(origin), ..stated_user }, file).await)
         }
-        "list" => outcome(files.list(claim, scene.path(""), String::new()).await),
+        "list" => outcome(files.list(stated_user, scene.path(""), String::new()).await),
         "list_inode" => {
-            outcome(files.list_inode(claim, scene.directory_inode, String::new()).await)
+            outcome(files.list_inode(stated_user, scene.directory_inode, String::new()).await)
         }
-        "summarize" => outcome(files.summarize(claim, scene.path("")).await),
-        "check_access" => outcome(files.check_access(claim, file, 4).await),
-        "open" => outcome(files.open(claim, file).await),
-        "locate" => outcome(files.locate(claim, scene.file, 0, 1).await),
+        "summarize" => outcome(files.summarize(stated_user, scene.path("")).await),
+        "check_access" => outcome(files.check_access(stated_user, file, 4).await),
+        "open" => outcome(files.open(stated_user, file).await),
+        "locate" => outcome(files.locate(stated_user, scene.file, 0, 1).await),
         "make_directory" => outcome(files.make_directory(change, scene.path("d"), 0, false).await),
         "rename" => outcome(files.rename(change, file, scene.path("moved"), false).await),
         "concat" => outcome(files.concat(change, file, vec![scene.path("open")]).await),
@@ -202,9 +206,11 @@ async fn call_files(method: &str, caller: &Caller, who: Who, scene: &Scene) -> O
         }
         "create" => outcome(files.create(change, scene.path("new"), new_file()).await),
         "append" => outcome(files.append(change, file, "holder".into()).await),
-        "recover_lease" => outcome(files.recover_lease(claim, scene.path("open"), false).await),
+        "recover_lease" => {
+            outcome(files.recover_lease(stated_user, scene.path("open"), false).await)
+        }
         "recover_lease by force" => {
-            outcome(files.recover_lease(claim, scene.path("open"), true).await)
+            outcome(files.recover_lease(stated_user, scene.path("open"), true).await)
         }
         "renew_lease" => outcome(files.renew_lease(lease).await),
         "reopen_block" => outcome(files.reopen_block(lease, block).await),
@@ -223,19 +229,19 @@ async fn call_admin(method: &str, caller: &Caller) -> Outcome {
     let Caller { admin, .. } = caller;
     match method {
         "report" => outcome(admin.report().await),
-        "safe_mode" => outcome(admin.safe_mode(caller.claim(), SafeModeAction::Leave).await),
-        "save_namespace" => outcome(admin.save_namespace(caller.claim()).await),
-        "refresh_nodes" => outcome(admin.refresh_nodes(caller.claim()).await),
-        "open_files" => outcome(admin.open_files(caller.claim(), InodeId(0)).await),
-        "set_move_bandwidth" => outcome(admin.set_move_bandwidth(caller.claim(), 1).await),
+        "safe_mode" => outcome(admin.safe_mode(caller.stated_user(), SafeModeAction::Leave).await),
+        "save_namespace" => outcome(admin.save_namespace(caller.stated_user()).await),
+        "refresh_nodes" => outcome(admin.refresh_nodes(caller.stated_user()).await),
+        "open_files" => outcome(admin.open_files(caller.stated_user(), InodeId(0)).await),
+        "set_move_bandwidth" => outcome(admin.set_move_bandwidth(caller.stated_user(), 1).await),
         "move_replicas" => {
             let asked =
                 Move { from: String::new(), to: String::new(), most_bytes: 1, bytes_per_second: 1 };
-            outcome(admin.move_replicas(caller.claim(), asked).await)
+            outcome(admin.move_replicas(caller.stated_user(), asked).await)
         }
         "revoke" => {
             let tokens = Revocation { user: "ann".into(), issued_ms: 1..=1, expires_ms: None };
-            outcome(admin.revoke(caller.claim(), tokens).await)
+            outcome(admin.revoke(caller.stated_user(), tokens).await)
         }
         "audit_stranger" => {
             let address = [192, 0, 2, 1].into();
@@ -251,9 +257,11 @@ async fn call_group(method: &str, caller: &Caller) -> Outcome {
     match method {
         "view" => outcome(group.view().await),
         "join" => outcome(group.join(1, String::new(), String::new()).await),
-        "hand_over" => outcome(group.hand_over(caller.claim(), "nobody".into()).await),
-        "remove_member" => outcome(group.remove_member(caller.claim(), "nobody".into()).await),
-        "fetch_image" => outcome(group.fetch_image(caller.claim()).await),
+        "hand_over" => outcome(group.hand_over(caller.stated_user(), "nobody".into()).await),
+        "remove_member" => {
+            outcome(group.remove_member(caller.stated_user(), "nobody".into()).await)
+        }
+        "fetch_image" => outcome(group.fetch_image(caller.stated_user()).await),
         other => panic!("{other} has no call"),
     }
 }
@@ -266,7 +274,7 @@ async fn call_membership(method: &str, Caller { membership, .. }: &Caller) -> Ou
                 id: registration.datanode,
                 run: RunId(Uuid::max()),
                 cluster: None,
-                position: Position::default(),
+                position: JournalPosition::default(),
                 host_name: String::new(),
                 address: String::new(),
                 web: WebAddresses::default(),
@@ -275,7 +283,7 @@ async fn call_membership(method: &str, Caller { membership, .. }: &Caller) -> Ou
             outcome(membership.register(with_no_port).await)
         }
         "heartbeat" => outcome(membership.heartbeat(registration, Heartbeat::default()).await),
-        "report" => outcome(membership.report(registration, Report::default()).await),
+        "report" => outcome(membership.report(registration, BlockReport::default()).await),
         "announce_stop" => outcome(membership.announce_stop(registration).await),
         other => panic!("{other} has no call"),
     }

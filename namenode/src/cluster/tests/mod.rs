@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use uuid::Uuid;
 use verbline_protocol::{
-    Block, GenerationStamp, Heartbeat, Introduction, Orders, Position, Registration, Replica,
-    ReplicaState, Report, RunId, Usage,
+    Block, BlockReport, GenerationStamp, Heartbeat, Introduction, JournalPosition, Orders,
+    Registration, Replica, ReplicaState, RunId, Usage,
 };
 use verbline_rpc::Transport;
 
@@ -50,7 +50,7 @@ fn introduction(number: u8, port: u16) -> Introduction {
         id: DatanodeId(id),
         run: RunId(id),
         cluster: None,
-        position: Position::default(),
+        position: JournalPosition::default(),
         host_name: String::new(),
         address: format!("{}:{port}", host(number)),
         web: Default::default(),
@@ -105,7 +105,9 @@ impl Started {
         ];
         let mut namespace = Namespace::default();
         for (index, action) in (1..).zip(actions) {
-            namespace.apply(Position { epoch: 10, index }, &Edit::new(0, None, action)).unwrap();
+            namespace
+                .apply(JournalPosition { epoch: 10, index }, &Edit::new(0, None, action))
+                .unwrap();
         }
         let now = Instant::now();
         let mut cluster = Cluster::new(ClusterId(Uuid::max()), settings, &namespace, now);
@@ -131,7 +133,7 @@ impl Started {
         }
     }
 
-    fn register(&mut self, number: u8, port: u16, position: Position) -> Registration {
+    fn register(&mut self, number: u8, port: u16, position: JournalPosition) -> Registration {
         let introduction = Introduction { position, ..introduction(number, port) };
         self.cluster.register(&introduction, self.contact(number), &self.namespace).unwrap()
     }
@@ -147,19 +149,19 @@ impl Started {
             blocks.iter().map(|&block| Replica { block, state: ReplicaState::Finalized }).collect();
         self.cluster.take_report(
             registration,
-            &Report {
+            &BlockReport {
                 sequence,
                 present,
                 ends_full_report,
                 fenced_at: self.fenced_at,
-                ..Report::default()
+                ..BlockReport::default()
             },
             &self.namespace,
         )
     }
 
     fn join(&mut self, number: u8, port: u16, blocks: &[Block]) -> Registration {
-        let registration = self.register(number, port, Position::default());
+        let registration = self.register(number, port, JournalPosition::default());
         self.report(registration, 1, blocks, true).unwrap();
         registration
     }
@@ -212,8 +214,11 @@ impl Started {
         block: Block,
         state: ReplicaState,
     ) {
-        let report =
-            Report { sequence, present: vec![Replica { block, state }], ..Report::default() };
+        let report = BlockReport {
+            sequence,
+            present: vec![Replica { block, state }],
+            ..BlockReport::default()
+        };
         self.cluster.take_report(registration, &report, &self.namespace).unwrap();
     }
 
@@ -240,7 +245,7 @@ fn safe_mode_lasts_until_the_blocks_are_reported_and_nothing_is_deleted_meanwhil
     assert_eq!(
         started.orders(first),
         Orders {
-            position: Position { epoch: 10, index: 7 },
+            position: JournalPosition { epoch: 10, index: 7 },
             delete: vec![(BlockId(1), GenerationStamp(1))],
             ..Orders::default()
         }
@@ -269,7 +274,7 @@ fn with_a_threshold_above_one_only_the_operator_ends_the_start() {
 fn absence_counts_only_after_the_last_page_and_late_news_changes_nothing() {
     let mut started = Started::new();
     let earlier = started.join(1, 1, &[block(2), block(3)]);
-    let current = started.register(1, 1, Position::default());
+    let current = started.register(1, 1, JournalPosition::default());
     started.report(current, 1, &[block(2)], false).unwrap();
     assert_eq!(started.report(current, 3, &[], true).unwrap_err().kind(), ErrorKind::NotRegistered);
     assert_eq!(started.holders(3), 1);
@@ -284,9 +289,9 @@ fn absence_counts_only_after_the_last_page_and_late_news_changes_nothing() {
 
 #[test]
 fn a_datanode_that_is_ahead_holds_the_namenode_in_safe_mode() {
-    let later_edit = (Position { epoch: 10, index: 8 }, block(1));
-    let forgotten_term = (Position { epoch: 9, index: 1 }, block(1));
-    let unknown_block = (Position { epoch: 10, index: 7 }, block(4));
+    let later_edit = (JournalPosition { epoch: 10, index: 8 }, block(1));
+    let forgotten_term = (JournalPosition { epoch: 9, index: 1 }, block(1));
+    let unknown_block = (JournalPosition { epoch: 10, index: 7 }, block(4));
     for (position, extra) in [later_edit, forgotten_term, unknown_block] {
         let mut started = Started::new();
         let registration = started.register(1, 1, position);
@@ -351,7 +356,7 @@ fn a_block_that_cannot_be_placed_gives_the_reason_for_each_datanode() {
     started.now += Duration::from_secs(40);
     let excluded = started.join(2, 1, &[]).datanode;
     started.join(3, 1, &[]);
-    started.register(4, 1, Position::default());
+    started.register(4, 1, JournalPosition::default());
     assert_eq!(
         started
             .cluster

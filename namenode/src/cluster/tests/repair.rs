@@ -28,7 +28,8 @@ fn the_most_endangered_block_is_copied_first_and_only_once() {
     assert_eq!(copies(&started.repair_after(60, &alive)), [(3, 2), (2, 1)]);
     assert_eq!(copies(&started.repair_after(3, &alive)), []);
 
-    let failure = Report { sequence: 2, failed_copies: vec![BlockId(3)], ..Report::default() };
+    let failure =
+        BlockReport { sequence: 2, failed_copies: vec![BlockId(3)], ..BlockReport::default() };
     started.cluster.take_report(source, &failure, &started.namespace).unwrap();
     assert_eq!(
         copies(&started.repair_after(3, &alive)),
@@ -108,7 +109,7 @@ fn nothing_is_trimmed_until_a_survivor_has_passed_its_check() {
     }
     assert_eq!(checks.len(), 2, "one survivor of each block is asked, once");
     let (survivor, checked) = checks[0];
-    let report = Report { sequence: 2, sound: vec![checked], ..Report::default() };
+    let report = BlockReport { sequence: 2, sound: vec![checked], ..BlockReport::default() };
     started.cluster.take_report(survivor, &report, &started.namespace).unwrap();
     assert_eq!(deletions(&started.repair_after(3, &all)).concat(), [checked.id.0]);
 
@@ -141,7 +142,7 @@ fn a_replica_that_contains_its_block_counts_and_is_cut_before_it_is_copied() {
 fn replicas_of_a_datanode_that_has_not_reported_again_justify_no_deletion() {
     let mut started = Started::new();
     let mut all = [1, 2, 3, 4].map(|number| started.join(number, 1, &[block(2), block(3)]));
-    all[0] = started.register(1, 1, Position::default());
+    all[0] = started.register(1, 1, JournalPosition::default());
     assert_eq!(started.trims_after(10, &all).concat(), []);
 }
 

@@ -5,7 +5,7 @@ mod slices;
 
 use prost::Message;
 use uuid::Uuid;
-use verbline_protocol::{Attributes, Lease, NewFile, Position, RequestId, Summary};
+use verbline_protocol::{Attributes, JournalPosition, Lease, NewFile, RequestId, Summary};
 
 use super::items::Item;
 use super::*;
@@ -67,8 +67,8 @@ fn path(text: &str) -> FsPath {
     FsPath::new(text).unwrap()
 }
 
-fn position(index: usize) -> Position {
-    Position { epoch: 1, index: index as u64 }
+fn position(index: usize) -> JournalPosition {
+    JournalPosition { epoch: 1, index: index as u64 }
 }
 
 impl Recorded {

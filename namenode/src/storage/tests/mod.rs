@@ -11,7 +11,7 @@ use tokio::runtime::{Builder, Runtime};
 use uuid::Uuid;
 use verbline_disk::simulation::SimulatedDisk;
 use verbline_disk::{Access, DiskError};
-use verbline_protocol::{ClusterId, ErrorKind, FsPath, FsResult, Position, RequestId};
+use verbline_protocol::{ClusterId, ErrorKind, FsPath, FsResult, JournalPosition, RequestId};
 
 use super::*;
 use crate::edit::{Action, Edit, MakeRoot};
@@ -79,7 +79,7 @@ impl Running {
             let name = FsPath::new(&format!("/{:x<90} {index}.", "")).unwrap();
             let action = self.namespace.plan_directory(&superuser(), &name, 0, false).unwrap();
             let edit = Edit::new(0, Some(request(index)), action.unwrap());
-            let edits = Edits::of_one(&PlacedEdit::new(Position { epoch: 1, index }, edit));
+            let edits = Edits::of_one(&PlacedEdit::new(JournalPosition { epoch: 1, index }, edit));
             journal.check_room(edits.encoded.len())?;
             self.namespace.replay(&edits).unwrap();
             let id = EntryId { term: self.term, index: self.applied.last.index + 1 };
