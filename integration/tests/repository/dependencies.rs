@@ -1,5 +1,4 @@
 //! What the crates may depend on.
-#![allow(clippy::unwrap_used, reason = "helpers of tests fail by panicking")]
 
 use std::process::Command;
 
