@@ -43,7 +43,7 @@ pub enum Source {
         /// From 1.
         line: usize,
     },
-    /// [`Config::set`], or `-D` on the command line.
+    /// [`Config::set`](crate::Config::set), or `-D` on the command line.
     Program,
 }
 

@@ -15,16 +15,21 @@
 // 9. The doors, which authenticate and translate: `rpc_door`, `hadoop_door`.
 // 10. What the crate exports: `preparing` (a name folder), `daemon` (a running namenode).
 //
-// To add an operation that changes the namespace, follow `concat` through these files:
+// To add an operation that changes the namespace, follow `rename` through these files:
 //
 // 1. `edit.rs`: its message, and a variant of `Action` with a new tag.
-// 2. `storage/formats.rs`: the journal's version, unless it has been raised since the last release.
-// 3. `namespace/plan.rs`, or `namespace/writing.rs` for an open file: check it, and make the edit.
-// 4. `namespace/apply.rs`: carry the edit out. If that keeps a new kind of state, add it to
+// 2. `namespace/plan.rs`, or `namespace/writing.rs` for an open file: check it, and make the edit.
+// 3. `namespace/apply.rs`: carry the edit out. If that keeps a new kind of state, add it to
 //    `Snapshot` in `namespace/mod.rs`, and to images in `namespace/items.rs` and `image.rs`.
-// 5. `api/changes.rs`, or `api/writing.rs`: the method, with its line in the audit log.
-// 6. The trait `Files` in verbline-protocol, and `rpc_door/files.rs`.
-// 7. For Hadoop's clients, `hadoop_door/changes.rs` and the table in `hadoop_door/mod.rs`.
+// 4. `api/changes.rs`, or `api/writing.rs`: the method, with its line in the audit log. If it makes
+//    a name, also `check_new_names` in `api/arguments.rs`.
+// 5. The trait `Files` in `protocol/src/files.rs`, and `rpc_door/files.rs`.
+// 6. `client/src/operations.rs`: the method of `Client`.
+// 7. For `hdfs://`: the request in `hadoop/src/messages/files.rs`, `hadoop_door/changes.rs`, and
+//    the table in `hadoop_door/mod.rs`. Take it out of `hadoop_door/unsupported.rs`.
+// 8. For WebHDFS: `web/src/webhdfs/changes.rs`, and the tables in `web/src/webhdfs/mod.rs`.
+// 9. Once for each release, raise the journal's version in `storage/formats.rs`, the image's too
+//    for new state, and the wire's in `rpc/src/handshake/greeting.rs`.
 //
 // `core/following.rs` needs a change only if the edit concerns datanodes in another way than by
 // freeing or changing blocks, and `namespace/delete_check.rs` only if it changes who may delete

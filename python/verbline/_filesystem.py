@@ -334,7 +334,7 @@ class VerblineFileSystem(AbstractFileSystem):
         if "b" in mode:
             return binary
         text = TextWriter(binary, **text_options)
-        if not file.autocommit:
+        if self._intrans and not file.autocommit:
             self.transaction.add_text_layer(file, text)
         return text
 

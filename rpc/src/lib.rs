@@ -57,9 +57,14 @@
 // 7. The ends     client and server, neither of which imports the other
 // 8. Front door   endpoint, builder, doctor, in_memory, network
 //
-// To add an option: give it a field and a default in `Settings` (settings.rs), a range in
-// `Settings::check`, and a method on `EndpointBuilder` (builder.rs). The layers read it from
-// `EndpointCore::settings`. Its key is the crate verbline-conf's, in keys.rs and endpoint.rs.
+// To add an option, follow `ack_timeout` through these files:
+//
+// 1. `settings.rs`: a field and a default in `Settings`, and a range in `Settings::check`.
+// 2. `builder.rs`: a method of `EndpointBuilder`.
+// 3. Its use. Layers 6 to 8 read `EndpointCore::settings`, and pass values to the lower ones as
+//    arguments. One for queue pairs goes from `handshake/attempt.rs`, by `transport/rdma/setup.rs`
+//    and `verbs/queues.rs`, to `verbs/queue_pair.rs`.
+// 4. Its key, in `conf/src/keys.rs`; `conf/src/endpoint.rs` hands that to the builder.
 mod account;
 mod blocking;
 mod builder;

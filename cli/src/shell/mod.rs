@@ -2,7 +2,7 @@
 //!
 //! To add a command:
 //! 1. Give it a [`Verb`] and a row of `COMMANDS` in `syntax.rs`. Its parsing, help and completion
-//!    all come from that row.
+//!    all come from that row. If it is in `UNSUPPORTED` there, take it out.
 //! 2. Write it as a method of [`Shell`], in one of the commands' files below. `Shell::head` in
 //!    `content.rs` is a small example.
 //! 3. Call it from [`dispatch`].

@@ -36,8 +36,8 @@ fn replica_folders(folder: &Folder) -> Result<Vec<String>, DiskError> {
     Ok(possible.filter(|inner| present.contains(inner)).collect())
 }
 
-/// To be safe, any entry of any folder inside [`BLOCKS`] counts as a replica.
-fn has_any_replica(folder: &Folder) -> Result<bool, DiskError> {
+/// Whether any folder inside [`BLOCKS`] has an entry, be it a replica or not.
+fn has_any_entry(folder: &Folder) -> Result<bool, DiskError> {
     for inner in folder.names_in(BLOCKS)? {
         if !folder.names_in(&format!("{BLOCKS}/{inner}"))?.is_empty() {
             return Ok(true);
@@ -59,7 +59,7 @@ impl DataFolder {
         let identity = Identity::load(&folder)?;
         let was_blank = folder.names_in("")?.iter().all(|name| name != BLOCKS);
         // A start that was emptied half way leaves folders with nothing in them.
-        let was_blank = was_blank || identity.is_none() && !has_any_replica(&folder)?;
+        let was_blank = was_blank || identity.is_none() && !has_any_entry(&folder)?;
         if identity.is_none() && !was_blank {
             return Err(DiskError::damaged(
                 &folder.path().join(identity::FILE_NAME),
@@ -207,9 +207,18 @@ impl DataFolder {
         removed
     }
 
-    /// For a folder that has just been opened.
+    /// For a folder that has just been opened. Stray entries beside the replicas' folders do not
+    /// count.
     pub fn has_replicas(&self) -> Result<bool, DiskError> {
-        Ok(!self.was_blank && has_any_replica(&self.folder)?)
+        if self.was_blank {
+            return Ok(false);
+        }
+        for inner in replica_folders(&self.folder)? {
+            if !self.folder.names_in(&inner)?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Finds the replicas, makes their names durable, and mends those that a crash left unfinished.

@@ -90,6 +90,12 @@ impl Visit<'_> for Module {
             Item::Mod(child) if child.content.is_none() => {
                 self.children.push(child.ident.to_string());
             }
+            // An inline module's own `use` lines must not hide those of its file.
+            Item::Mod(_) => {
+                let used = self.used.clone();
+                visit::visit_item(self, item);
+                self.used = used;
+            }
             _ => visit::visit_item(self, item),
         }
     }
@@ -146,8 +152,10 @@ impl Crate {
         if let Some(used) = module.used.get(first) {
             return self.resolve(at, &[used, rest].concat());
         }
-        let mut children = module.globs.iter().filter(|glob| module.children.contains(&glob[0]));
-        children.find_map(|glob| self.resolve(at, &[glob, path].concat()))
+        let globbed = module.globs.iter().map(|glob| [at, glob].concat());
+        let mut children = globbed.filter(|child| self.0.contains_key(child));
+        let owner = children.find(|child| self.0[child].defined.contains(first))?;
+        Some((owner, Some(first.clone())))
     }
 
     /// Each circle, as the imports that make it.

@@ -12,7 +12,7 @@ use super::dialer::keeps_closing;
 use super::session::Session;
 use crate::codec::{self, COMPACT, Form, Payload, Sources};
 use crate::intercept::CallDetails;
-use crate::machine::{CallId, Request, Unanswered};
+use crate::machine::{CallId, EncodedRequest, Unanswered};
 use crate::metadata::Metadata;
 use crate::region::Destination;
 use crate::signature::{PING, Signature};
@@ -134,12 +134,18 @@ impl Connection {
         method: &Signature,
         metadata: &Metadata,
         mut payload: Payload,
-    ) -> Result<Request, Error> {
+    ) -> Result<EncodedRequest, Error> {
         let metadata_length = metadata
             .append_to(&mut payload.body)
             .map_err(|error| self.describe("the call of", method, error))?;
         let is_one_way = method.is_one_way;
-        Ok(Request { method: method.name, metadata_length, is_one_way, payload, destination: None })
+        Ok(EncodedRequest {
+            method: method.name,
+            metadata_length,
+            is_one_way,
+            payload,
+            destination: None,
+        })
     }
 
     #[inline]
@@ -241,7 +247,7 @@ impl Connection {
 
     async fn try_once(
         &self,
-        mut request: Request,
+        mut request: EncodedRequest,
         sources: &mut Sources,
         deadline: Instant,
     ) -> Result<ReceivedReply, Error> {

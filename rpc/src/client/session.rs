@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio_util::task::TaskTracker;
 
 use crate::codec::{Payload, ReaderSlot, Sources};
-use crate::machine::{CallId, Calling, Machine, Request, Unanswered};
+use crate::machine::{CallId, Calling, EncodedRequest, Machine, Unanswered};
 use crate::stats::Monitor;
 use crate::transport::{self, SharedConnection, now};
 
@@ -37,7 +37,7 @@ impl Session {
     #[inline]
     pub fn call<'a>(
         &'a self,
-        request: Request,
+        request: EncodedRequest,
         sources: &'a mut Sources,
         now: Instant,
         timeout: Duration,
@@ -93,7 +93,7 @@ impl Drop for Session {
 pub(super) struct PendingCall<'a> {
     shared: &'a Arc<SharedConnection<Calling>>,
     /// Until the first poll.
-    request: Option<Request>,
+    request: Option<EncodedRequest>,
     is_one_way: bool,
     sources: &'a mut Sources,
     now: Instant,

@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use crate::codec::Payload;
 use crate::machine::frame::{Frame, Signal};
-use crate::machine::{CallId, Event, Machine, Method, Methods, Request, Role, StreamId, Terms};
+use crate::machine::{
+    CallId, EncodedRequest, Event, Machine, Method, Methods, Role, StreamId, Terms,
+};
 use crate::{Error, ErrorKind, Limits};
 
 /// The time between two frames: long enough for a conversation to cross ticks and deadlines.
@@ -122,7 +124,7 @@ pub(super) fn call(input: &[u8]) -> usize {
     let mut client = Machine::client(&terms, now);
     let mut calls = Vec::new();
     for timeout in [10 * STEP, 1000 * STEP] {
-        let request = Request::plain("a.b", payload(1));
+        let request = EncodedRequest::plain("a.b", payload(1));
         calls.extend(client.start_call(request, now, timeout, Waker::noop()));
     }
     let sources = calls.iter().map(|call| call.stream(1)).collect();

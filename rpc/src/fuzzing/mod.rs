@@ -30,7 +30,7 @@ pub fn handshake(bytes: &[u8]) {
         let (clients, servers) = candidates.split_at(candidates.len() / 2);
         let now = Instant::now();
         let hints = Hints { history: &History::default(), now, route_sources: &[] };
-        let choices = fabric::rank(clients, servers, &hints, |_, _| true).unwrap_or_default();
+        let Ok(choices) = fabric::rank(clients, servers, &hints, |_, _| true) else { return };
         let count = choices.len();
         let search = Search::new((clients, servers), choices, Goal::EveryPair, 1, (now, now));
         for Pair { client, server } in (0..count).map(|place| search.pair(place)) {

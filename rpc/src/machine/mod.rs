@@ -64,7 +64,7 @@ mod terms;
 mod tests;
 mod window;
 
-pub(crate) use client::{Calling, Request, Unanswered};
+pub(crate) use client::{Calling, EncodedRequest, Unanswered};
 pub(crate) use ending::{Ending, aborted};
 pub(crate) use ids::{CallId, StreamId};
 pub(crate) use inbox::{LentBuffer, PieceData};

@@ -92,7 +92,7 @@ pub fn check(config: &Config, roles: &[Role]) -> Result<HostFacts> {
         let process = find_unless_stopping(config, role)?;
         ensure!(
             !process.as_ref().is_some_and(|process| process.is_of_other_release),
-            "the {role} that runs is of another release\n  try: verbline stop-dfs, and then start-dfs"
+            "the {role} that runs is of another release\n  try: stop it first, with stop-dfs or --daemon stop"
         );
         // The folders of a daemon that runs are in use, and are not looked into.
         let is_running = process.is_some();

@@ -10,7 +10,7 @@ use crate::machine::exchange::Exchange;
 use crate::region::WeakDestination;
 
 #[derive(Debug, Clone)]
-pub(crate) struct Request {
+pub(crate) struct EncodedRequest {
     pub method: &'static str,
     /// How many bytes at the end of the payload's body are metadata.
     pub metadata_length: u16,
@@ -21,7 +21,7 @@ pub(crate) struct Request {
 }
 
 #[cfg(any(test, fuzzing))]
-impl Request {
+impl EncodedRequest {
     pub fn plain(method: &'static str, payload: Payload) -> Self {
         Self { method, metadata_length: 0, is_one_way: false, payload, destination: None }
     }
@@ -35,14 +35,14 @@ pub(crate) enum Unanswered {
         was_sent: bool,
     },
     /// The connection takes no more calls, but another may.
-    Unsent(Box<Request>),
+    Unsent(Box<EncodedRequest>),
 }
 
 pub(super) type Outcome = Result<Payload, Unanswered>;
 
 /// Where a call stands with the server.
 pub(super) enum CallStage {
-    WaitingForRoom(Box<Request>),
+    WaitingForRoom(Box<EncodedRequest>),
     InFlight,
     Over,
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use rustc_hash::FxHashMap;
 
 use super::admission::Admission;
-use super::call::{CallStage, CallerState, Outcome, OutstandingCall, Request, Unanswered};
+use super::call::{CallStage, CallerState, EncodedRequest, Outcome, OutstandingCall, Unanswered};
 use super::call_table::CallTable;
 use super::deadlines::Deadlines;
 use crate::codec::Payload;
@@ -36,7 +36,7 @@ pub(super) fn send_request(
     exchange: &mut Exchange,
     streams: &mut Streams,
     id: CallId,
-    Request { method, metadata_length, payload, .. }: Request,
+    EncodedRequest { method, metadata_length, payload, .. }: EncodedRequest,
     time_left: Duration,
 ) {
     exchange.counters.calls.add(1);

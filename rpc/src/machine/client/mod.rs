@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use self::admission::CallCost;
 use self::call::{CallStage, CallerState, Outcome, OutstandingCall};
-pub(crate) use self::call::{Request, Unanswered};
+pub(crate) use self::call::{EncodedRequest, Unanswered};
 pub(crate) use self::calling::Calling;
 use self::calling::{cancelled, drop_streams, send_request};
 use super::exchange::store_waker;
@@ -37,7 +37,7 @@ impl Machine<Calling> {
     #[inline]
     pub fn start_call(
         &mut self,
-        request: Request,
+        request: EncodedRequest,
         now: Instant,
         timeout: Duration,
         waker: &Waker,

@@ -5,7 +5,7 @@ use std::task::{Poll, Waker};
 use super::simulation::*;
 use crate::ErrorKind;
 use crate::machine::frame::{Frame, MIN_ROOM};
-use crate::machine::{Ending, Request, Unanswered};
+use crate::machine::{EncodedRequest, Ending, Unanswered};
 use crate::samples::written;
 
 #[test]
@@ -77,7 +77,7 @@ fn a_draining_server_finishes_its_calls_and_streams_and_serves_those_that_crosse
     ends.answer(crossing, body(2));
     ends.settle();
     assert!(matches!(ends.reply(crossing), Poll::Ready(Ok(reply)) if reply == body(2)));
-    let late = Request::plain("t.first", body(1));
+    let late = EncodedRequest::plain("t.first", body(1));
     let late = ends.client.machine.start_call(late, ends.now, SECOND, Waker::noop());
     assert!(matches!(late, Err(Unanswered::Unsent(_))));
 

@@ -217,7 +217,7 @@ impl Simulation {
     }
 
     pub fn call_within(&mut self, method: usize, payload: Payload, timeout: Duration) -> CallId {
-        let request = Request::plain(METHODS[method], payload);
+        let request = EncodedRequest::plain(METHODS[method], payload);
         self.client.machine.start_call(request, self.now, timeout, Waker::noop()).unwrap()
     }
 

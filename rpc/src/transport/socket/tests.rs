@@ -12,7 +12,7 @@ use tokio::io::AsyncWrite;
 
 use super::*;
 use crate::codec::Payload;
-use crate::machine::{Event, Method, Methods, Request, Terms};
+use crate::machine::{EncodedRequest, Event, Method, Methods, Terms};
 use crate::seal::{Channel, Keys};
 use crate::{Bulk, Limits};
 
@@ -90,7 +90,7 @@ fn carry(requests: &[Payload], chunk: usize, sealing: Sealing) -> (Vec<Payload>,
 
     let mut client = Machine::client(&terms, now);
     for payload in requests.iter().cloned() {
-        let request = Request::plain("a.b", payload);
+        let request = EncodedRequest::plain("a.b", payload);
         client.start_call(request, now, Duration::from_secs(1), Waker::noop()).unwrap();
     }
     let client = LockedMachine::new(client);
