@@ -11,7 +11,7 @@ use verbline_integration::{
 const COUNT_PACKETS: &str = "nft -f - <<<'table inet count {
     counter roce {}
     counter tcp_bytes {}
-    pipeline input {
+    chain input {
         type filter hook input priority 0
         iifname eth0 udp dport 4791 counter name roce
         iifname eth0 meta l4proto tcp counter name tcp_bytes
