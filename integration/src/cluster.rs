@@ -1,5 +1,6 @@
 //! A namenode and datanodes, as real processes. They end with their hosts.
 
+use rustix::process::Signal;
 use verbline_client::Client;
 use verbline_conf::Config;
 
@@ -77,11 +78,20 @@ impl Cluster {
         self.datanodes[index] = host.serve(self.datanode_command(index, &host)).await;
     }
 
+    /// All are frozen first. Otherwise a writer could go on with the last, and end its block there.
+    pub async fn kill_datanodes(&self) {
+        for datanode in &self.datanodes {
+            datanode.signal(Signal::STOP).await;
+        }
+        for datanode in &self.datanodes {
+            datanode.kill().await;
+        }
+    }
+
     /// Kills every daemon without warning, starts them again, and waits until they serve.
     pub async fn restart(&mut self) {
-        for daemon in self.datanodes.iter().chain([&self.namenode]) {
-            daemon.kill().await;
-        }
+        self.kill_datanodes().await;
+        self.namenode.kill().await;
         for index in 0..self.datanodes.len() {
             self.revive_datanode(index).await;
         }

@@ -83,9 +83,7 @@ async fn a_dead_datanode_is_passed_over_for_reads_and_new_blocks() {
         assert!(read(&client, path).await.unwrap() == bytes);
     }
 
-    for datanode in &cluster.datanodes {
-        datanode.kill().await;
-    }
+    cluster.kill_datanodes().await;
     let client =
         Client::from_config(cluster.config().set("dfs.client.retry.time", "0")).await.unwrap();
     let mut writer = client.create("/nowhere", CreateOptions::new()).await.unwrap();

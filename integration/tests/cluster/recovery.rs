@@ -58,9 +58,7 @@ async fn the_closed_bytes_of_a_file_that_was_forced_shut_return_with_its_datanod
     let client = cluster.client().await;
     let bytes = random_bytes(MIB);
     let _writer = reopened(&client, "/f", &bytes, 1000).await;
-    for datanode in &cluster.datanodes {
-        datanode.kill().await;
-    }
+    cluster.kill_datanodes().await;
     client.force_close("/f").await.unwrap();
     cluster.restart().await;
     assert!(read(&client, "/f").await.unwrap() == bytes[..1000]);
@@ -80,9 +78,7 @@ async fn an_open_file_is_not_read_short_from_a_datanode_that_has_lost_its_tail()
     let mut writer = hasty.create("/f", CreateOptions::new()).await.unwrap();
     writer.write_all(&bytes).await.unwrap();
     writer.hflush().await.unwrap();
-    for datanode in &cluster.datanodes {
-        datanode.kill().await;
-    }
+    cluster.kill_datanodes().await;
     drop(writer);
     cluster.host().run("truncate -s 100000 data0/*/*/blk_*").await;
     cluster.revive_datanode(0).await;

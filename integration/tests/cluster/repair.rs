@@ -174,9 +174,7 @@ async fn replicas_follow_a_change_of_replication_and_fsck_finds_a_missing_block(
     until_equal(async || replica_files(&cluster).await, 2).await;
     assert!(read(&client, "/d/f").await.unwrap() == bytes);
 
-    for datanode in &cluster.datanodes {
-        datanode.kill().await;
-    }
+    cluster.kill_datanodes().await;
     until_equal(
         async || cluster.host().try_run(&*fsck).await.stdout.contains("0 corrupt, 2 missing"),
         true,

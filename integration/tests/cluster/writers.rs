@@ -176,9 +176,7 @@ async fn with_its_datanodes_away_an_open_file_is_neither_read_nor_closed_as_empt
     let mut forced = flushed(&client, "/forced", b"synced").await;
     forced.hsync().await.unwrap();
     forced.write_all(b" and lost").await.unwrap();
-    for datanode in &cluster.datanodes {
-        datanode.kill().await;
-    }
+    cluster.kill_datanodes().await;
     assert_mentions(
         hasty_client(&cluster).await.open("/f").await.unwrap_err(),
         &["cannot read /f", "no datanode can tell the length of blk_"],
