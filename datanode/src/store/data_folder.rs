@@ -27,19 +27,24 @@ pub(super) struct DataFolder {
     durable_folders: Mutex<BTreeSet<String>>,
 }
 
+/// The paths of everything directly inside [`BLOCKS`].
+fn paths_in_blocks(folder: &Folder) -> Result<Vec<String>, DiskError> {
+    let names = folder.names_in(BLOCKS)?;
+    Ok(names.iter().map(|name| format!("{BLOCKS}/{name}")).collect())
+}
+
 /// The folders inside [`BLOCKS`] in which replicas are kept, in order. Other entries are left
 /// alone.
 fn replica_folders(folder: &Folder) -> Result<Vec<String>, DiskError> {
-    let names = folder.names_in(BLOCKS)?;
-    let present: BTreeSet<_> = names.iter().map(|name| format!("{BLOCKS}/{name}")).collect();
+    let present = BTreeSet::from_iter(paths_in_blocks(folder)?);
     let possible = (0..256).map(|low_byte| folder_of(BlockId(low_byte)));
     Ok(possible.filter(|inner| present.contains(inner)).collect())
 }
 
-/// Whether any folder inside [`BLOCKS`] has an entry, be it a replica or not.
-fn has_any_entry(folder: &Folder) -> Result<bool, DiskError> {
-    for inner in folder.names_in(BLOCKS)? {
-        if !folder.names_in(&format!("{BLOCKS}/{inner}"))?.is_empty() {
+/// Whether any of the `inner_folders` has an entry, be it a replica or not.
+fn has_any_entry(folder: &Folder, inner_folders: &[String]) -> Result<bool, DiskError> {
+    for inner in inner_folders {
+        if !folder.names_in(inner)?.is_empty() {
             return Ok(true);
         }
     }
@@ -59,7 +64,8 @@ impl DataFolder {
         let identity = Identity::load(&folder)?;
         let was_blank = folder.names_in("")?.iter().all(|name| name != BLOCKS);
         // A start that was emptied half way leaves folders with nothing in them.
-        let was_blank = was_blank || identity.is_none() && !has_any_entry(&folder)?;
+        let was_blank =
+            was_blank || identity.is_none() && !has_any_entry(&folder, &paths_in_blocks(&folder)?)?;
         if identity.is_none() && !was_blank {
             return Err(DiskError::damaged(
                 &folder.path().join(identity::FILE_NAME),
@@ -213,12 +219,7 @@ impl DataFolder {
         if self.was_blank {
             return Ok(false);
         }
-        for inner in replica_folders(&self.folder)? {
-            if !self.folder.names_in(&inner)?.is_empty() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        has_any_entry(&self.folder, &replica_folders(&self.folder)?)
     }
 
     /// Finds the replicas, makes their names durable, and mends those that a crash left unfinished.
