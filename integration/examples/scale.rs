@@ -190,7 +190,7 @@ async fn main() {
     // A superuser's deletion would not check each file.
     let owner = client.as_user(OWNER);
     measure("delete everything", bystander, owner.remove_all("/top")).await.unwrap();
-    let used = async || client.cluster_report().await.unwrap().datanodes[0].space.used;
+    let used = async || datanodes(&client).await[0].space.used;
     let emptied = async {
         // The whole of it may take longer than one wait is allowed to.
         while let before @ 1.. = used().await {

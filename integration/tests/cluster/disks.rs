@@ -3,7 +3,7 @@
 use tokio::io::AsyncWriteExt;
 use verbline_client::{Client, CreateOptions, ErrorKind};
 use verbline_integration::{
-    Cluster, MIB, Process, assert_mentions, eventually, random_bytes, until_equal,
+    Cluster, MIB, Process, assert_mentions, datanodes, eventually, random_bytes, until_equal,
 };
 
 use crate::recovery::{first_block, hasty_client};
@@ -116,11 +116,7 @@ async fn a_full_disk_under_a_datanode_is_named_loses_nothing_and_is_got_over() {
     let patient = tokio::spawn(patient.close());
     let block = first_block(&client, "/patient").await.id;
     cluster.datanodes[0].logged(&format!("the write of blk_{block} ended unfinished")).await;
-    until_equal(
-        async || client.cluster_report().await.unwrap().datanodes[0].space.remaining < MIB as u64,
-        true,
-    )
-    .await;
+    until_equal(async || datanodes(&client).await[0].space.remaining < MIB as u64, true).await;
     let put = format!("echo x | {} dfs -put - /new", cluster.verbline());
     assert_mentions(
         cluster.host().refused(&*put).await,
@@ -155,7 +151,7 @@ async fn reserved_space_stays_free() {
     )
     .await;
     let client = cluster.client().await;
-    assert_eq!(client.cluster_report().await.unwrap().datanodes[0].space.capacity, 7 << 20);
+    assert_eq!(datanodes(&client).await[0].space.capacity, 7 << 20);
     let mut writer = client.create("/f", CreateOptions::new()).await.unwrap();
     // It may be refused already, and then says the same again.
     let _ = writer.write_all(&random_bytes(7 * MIB)).await;

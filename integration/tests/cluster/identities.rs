@@ -2,7 +2,7 @@
 
 use tokio::io::AsyncWriteExt;
 use verbline_client::{Client, CreateOptions, Health, SafeModeAction};
-use verbline_integration::{Cluster, assert_mentions, until_equal};
+use verbline_integration::{Cluster, assert_mentions, datanodes, until_equal};
 
 use crate::recovery::{append, first_block, hasty_client};
 use crate::{read, write};
@@ -10,7 +10,7 @@ use crate::{read, write};
 const OWN_NAME_FOLDER: &str = "-D dfs.namenode.name.dir=name -D dfs.replication=1";
 
 async fn live_datanodes(client: &Client) -> Vec<String> {
-    let datanodes = client.cluster_report().await.unwrap().datanodes;
+    let datanodes = datanodes(client).await;
     let live = datanodes.into_iter().filter(|datanode| datanode.health == Health::Live);
     live.map(|datanode| datanode.address).collect()
 }
@@ -79,7 +79,7 @@ async fn a_datanode_with_a_live_ones_identity_is_refused_by_name() {
     let cluster = Cluster::local(1, "").await;
     let client = cluster.client().await;
     let original = cluster.datanodes[0].address().await;
-    let id = client.cluster_report().await.unwrap().datanodes.remove(0).id;
+    let id = datanodes(&client).await.remove(0).id;
     cluster.host().run("mkdir data1; until cp data0/verbline-identity data1/; do :; done").await;
 
     let refusal = cluster.host().refused(cluster.datanode_command(1, cluster.host())).await;

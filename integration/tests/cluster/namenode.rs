@@ -3,7 +3,7 @@
 use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 use verbline_client::{Client, ErrorKind, SafeModeAction};
-use verbline_integration::{Cluster, Host, assert_mentions, eventually, until_equal};
+use verbline_integration::{Cluster, Host, assert_mentions, datanodes, eventually, until_equal};
 use verbline_protocol::{Change, FilesClient, FsPath, NewFile, RequestId, StatedUser};
 
 use crate::{read, replica_files, write};
@@ -110,7 +110,7 @@ async fn a_namenode_restored_from_an_old_copy_deletes_nothing_until_forced() {
         cluster.wait_for_datanodes().await;
         let registered = std::time::Instant::now();
         let heartbeat = async || {
-            client.cluster_report().await.unwrap().datanodes[0].last_contact_ms + 400
+            datanodes(&client).await[0].last_contact_ms + 400
                 < registered.elapsed().as_millis() as u64
         };
         until_equal(heartbeat, true).await;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tokio::io::AsyncWriteExt;
 use verbline_client::CreateOptions;
-use verbline_integration::{Cluster, Group, Host, assert_mentions, until_equal};
+use verbline_integration::{Cluster, Group, Host, assert_mentions, datanodes, until_equal};
 
 use crate::launch::isolated;
 use crate::web::{Site, http_address};
@@ -77,7 +77,7 @@ async fn the_balancer_prints_its_progress_and_ends_with_hadoops_lines() {
     assert_mentions(run(&cluster, "balancer").await, &["The cluster is balanced"]);
     let client = cluster.client().await;
     assert!(crate::replicas(&client).await.contains(&0));
-    let capacity = client.cluster_report().await.unwrap().datanodes[0].space.capacity;
+    let capacity = datanodes(&client).await[0].space.capacity;
     let one_mebibyte = 100.0 * f64::from(1 << 20) / capacity as f64;
     let output = run(&cluster, &format!("balancer -threshold {one_mebibyte}")).await;
     assert_mentions(output, &["Bytes Already Moved", "The cluster is balanced"]);

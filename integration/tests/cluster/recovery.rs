@@ -2,7 +2,9 @@
 
 use tokio::io::AsyncWriteExt;
 use verbline_client::{BlockLocation, Client, CreateOptions, FileWriter, Health, SafeModeAction};
-use verbline_integration::{Cluster, MIB, assert_mentions, eventually, random_bytes, until_equal};
+use verbline_integration::{
+    Cluster, MIB, assert_mentions, datanodes, eventually, random_bytes, until_equal,
+};
 
 use crate::{read, replica_files, write};
 
@@ -167,7 +169,7 @@ async fn hsync_waits_for_a_datanode_of_an_earlier_block_that_is_restarting() {
 
     let mut hsync = std::pin::pin!(writer.hsync());
     let is_missed = async || {
-        let datanodes = client.cluster_report().await.unwrap().datanodes;
+        let datanodes = datanodes(&client).await;
         datanodes.iter().any(|node| node.address == address && node.health == Health::Stale)
     };
     tokio::select! {
@@ -303,7 +305,7 @@ async fn reads_and_writes_ride_out_a_clean_restart_of_their_only_datanode() {
     writer.write_all(&bytes[..700]).await.unwrap();
     writer.hflush().await.unwrap();
     cluster.datanodes[0].stop().await;
-    assert_eq!(client.cluster_report().await.unwrap().datanodes[0].health, Health::Stale);
+    assert_eq!(datanodes(&client).await[0].health, Health::Stale);
 
     let writing = async {
         let flushed = read(&client, "/open").await.unwrap();

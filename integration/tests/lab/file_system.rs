@@ -54,7 +54,7 @@ lab_tests!(
         assert!(size >= 20 << 20, "the file has only {size} bytes");
         first.run(format!("{verbline} dfs -put '{file}' /file")).await;
         eventually(async || {
-            let datanodes = client.cluster_report().await.unwrap().datanodes;
+            let datanodes = datanodes(&client).await;
             // Only a last packet of under 32 KiB does not take the bulk path.
             let stored = datanodes.iter().all(|node| {
                 node.replicas == size.div_ceil(8 << 20)
@@ -223,7 +223,7 @@ lab_tests!(
         let client = cluster.client().await;
         assert_eq!(client.status("/file").await.unwrap().owner, "bob");
         let bulk_bytes = async || {
-            let datanodes = client.cluster_report().await.unwrap().datanodes;
+            let datanodes = datanodes(&client).await;
             let received = datanodes.iter().map(|node| node.traffic.bulk_bytes_received).sum();
             let sent = datanodes.iter().map(|node| node.traffic.bulk_bytes_sent).sum();
             [received, sent]

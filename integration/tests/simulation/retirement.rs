@@ -6,7 +6,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep};
 use verbline_client::tools::Balancer;
 use verbline_client::{Client, ClusterReport, CreateOptions, Retirement};
-use verbline_integration::random_bytes;
+use verbline_integration::{datanodes, random_bytes};
 
 use crate::cluster::{Cluster, EXCLUDED_HOSTS, VOLUMES, seconds};
 use crate::files::{is_readable, write};
@@ -126,7 +126,7 @@ fn the_balancer_fills_a_new_datanode_at_its_bandwidth_and_no_block_is_ever_short
         cluster.wait_for_datanodes();
         let host = cluster.world.add_host("balancer".into());
         let balancing = cluster.begin(host, async |client| {
-            let capacity = client.cluster_report().await.unwrap().datanodes[0].space.capacity;
+            let capacity = datanodes(&client).await[0].space.capacity;
             let balancer = balancer(client, 2.0 * FILE as f64 / capacity as f64, BANDWIDTH);
             let start = Instant::now();
             while balancer.next_round().await.unwrap().bytes_left > 0 {}
