@@ -66,7 +66,7 @@ pub fn verbline(build: &Build, syncs: bool) -> System {
         ),
         reads: Some(format!(
             "head -c {MEBIBYTES}M /dev/zero | {verbline} dfs -put - /f; sync; \
-             '{folder}/examples/reads' /f {options}"
+             '{folder}/reads' /f {options}"
         )),
         live_datanodes: format!("{verbline} dfsadmin -report | grep -c ' live  '"),
         host,
